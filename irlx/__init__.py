@@ -1,0 +1,1 @@
+"""Bayesian inverse reinforcement learning in finite MDPs."""

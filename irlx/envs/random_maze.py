@@ -1,0 +1,55 @@
+"""Random mazes with slippery moves, cut to an exact number of states."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from irlx.arrays import Ints
+from irlx.envs.base import Environment, Grid, World
+from irlx.mdp.dynamics import LIMITS, Dynamics, Size
+
+MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
+WALL_CHANCE = 0.25
+MOVE_CHANCES = np.where(np.eye(4, dtype=bool), 0.7, 0.1)  # [intended, actual]
+
+
+def _neighbours(cells: Ints) -> Ints:
+    """(S, 4) the state that each move reaches; a move into a wall stays put."""
+    index = np.full(cells.max(axis=0) + 3, -1)
+    states = np.arange(len(cells))
+    index[*(cells + 1).T] = states
+    reached = index[*np.moveaxis(cells[:, None] + 1 + MOVES, -1, 0)]
+    return np.where(reached < 0, states[:, None], reached)
+
+
+class RandomMaze(Environment):
+    name = "random_maze"
+    n_states: int = Field(25, ge=1, le=LIMITS.states)
+
+    def size(self) -> Size:
+        return Size(self.n_states, 4 * self.n_states, 16 * self.n_states)
+
+    def build(self, rng: np.random.Generator) -> World:
+        n = self.n_states
+        cells = self._open_cells(rng)
+        state, action, move = np.indices((n, 4, 4)).reshape(3, -1)
+        next_state = _neighbours(cells)[state, move]
+        dynamics = Dynamics.from_transitions(n, state, action, next_state, MOVE_CHANCES[action, move])
+        return World(dynamics, np.full(n, 1 / n), grid=Grid(cells, MOVES))
+
+    def _open_cells(self, rng: np.random.Generator) -> Ints:
+        """(S, 2) the first cells of a breadth-first walk in the largest open region, in reading order."""
+        side = math.ceil(math.sqrt(self.n_states / 0.7))
+        region = np.empty((0, 2), int)
+        while len(region) < self.n_states:
+            labels, n_regions = ndimage.label(rng.random((side, side)) >= WALL_CHANCE)
+            if n_regions:
+                region = np.argwhere(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
+        size = len(region)
+        edges = (np.repeat(np.arange(size), 4), _neighbours(region).ravel())
+        graph = sparse.csr_array((np.ones(4 * size), edges), shape=(size, size))
+        walk = breadth_first_order(graph, rng.integers(size), return_predecessors=False)
+        return region[np.sort(walk[: self.n_states])]

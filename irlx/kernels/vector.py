@@ -1,0 +1,115 @@
+"""Small array operations, written so that the compiler vectorises them."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from irlx.arrays import Floats
+from irlx.kernels.jit import inline, kernel
+from irlx.kernels.layout import Rows
+
+
+@intrinsic
+def _float_from_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+_TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, k + 1)) for k in range(13))
+
+
+@inline
+def exp(x: float) -> float:
+    """exp(x) to about 1e-14, with x clipped to +-700. Unlike the C library's, it vectorises."""
+    x = -700.0 if x < -700.0 else (700.0 if x > 700.0 else x)
+    power = np.rint(x * 1.4426950408889634)
+    t = x - power * 0.6931471805599453
+    c = _TAYLOR
+    high = c[7] + t * (c[8] + t * (c[9] + t * (c[10] + t * (c[11] + t * c[12]))))
+    series = c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * (c[5] + t * (c[6] + t * high))))))
+    return series * _float_from_bits((np.int64(np.int32(power)) + 1023) << 52)  # type: ignore[call-arg]
+
+
+@inline
+def copy(target: Floats, source: Floats) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@inline
+def fill(target: Floats, value: float) -> None:
+    for i in range(target.size):
+        target[i] = value
+
+
+@inline
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for i in range(x.size):
+        total += x[i] * y[i]
+    return total
+
+
+@inline
+def add_scaled(target: Floats, scale: float, source: Floats) -> None:
+    """target += scale * source."""
+    for i in range(source.size):
+        target[i] += scale * source[i]
+
+
+@inline
+def largest_magnitude(x: Floats) -> float:
+    top = 0.0
+    for i in range(x.size):
+        top = max(top, abs(x[i]))
+    return top
+
+
+@inline
+def row_dot(rows: Rows, row: int, x: Floats) -> float:
+    """rows[row] @ x."""
+    total = 0.0
+    k, stop = rows.start[row], rows.start[row + 1]
+    while k < stop:
+        total += rows.value[k] * x[rows.column[k]]
+        k += np.uint32(1)
+    return total
+
+
+@inline
+def add_row(target: Floats, scale: float, rows: Rows, row: int) -> None:
+    """target += scale * rows[row]."""
+    for k in range(rows.start[row], rows.start[row + 1]):
+        target[rows.column[k]] += scale * rows.value[k]
+
+
+@kernel
+def add_product(target: Floats, matrix: Floats, x: Floats) -> None:
+    """target += matrix @ x, for a dense matrix. Four rows at a time share the loads of x."""
+    height, width = matrix.shape
+    for block in range(height // 4):
+        i = 4 * block
+        a = b = c = d = 0.0
+        for j in range(width):
+            a += matrix[i, j] * x[j]
+            b += matrix[i + 1, j] * x[j]
+            c += matrix[i + 2, j] * x[j]
+            d += matrix[i + 3, j] * x[j]
+        target[i] += a
+        target[i + 1] += b
+        target[i + 2] += c
+        target[i + 3] += d
+    for i in range(height - height % 4, height):
+        target[i] += dot(matrix[i], x)
+
+
+@kernel
+def add_transposed_product(target: Floats, matrix: Floats, x: Floats) -> None:
+    """target += matrix.T @ x, for a dense matrix."""
+    for i in range(matrix.shape[0]):
+        if x[i] != 0.0:
+            add_scaled(target, x[i], matrix[i])

@@ -1,0 +1,1 @@
+"""Markov chains over the model's parameters, and their diagnostics."""

@@ -1,0 +1,40 @@
+"""Has a chain converged? Rank-normalised split R-hat and bulk ESS, from arviz-stats."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from irlx.arrays import Floats
+
+RHAT_AT_MOST = 1.05
+ESS_AT_LEAST = 100
+FEWEST_DRAWS = 8  # a chain, or a piece of one
+
+
+class Diagnostics(NamedTuple):
+    ess_min: float
+    rhat_max: float
+
+    @property
+    def converged(self) -> bool:
+        return self.rhat_max <= RHAT_AT_MOST and self.ess_min >= ESS_AT_LEAST
+
+
+def diagnose(draws: Floats) -> Diagnostics:
+    """The worst figures over the parameters of `draws` (chain, draw, parameter), none fixed by design.
+
+    A lone chain is cut in two, as R-hat compares chains. A parameter that never moves, which arviz-stats would
+    give a perfect ESS, gets ESS 0 and an infinite R-hat; so do chains too short to judge.
+    """
+    if len(draws) == 1:
+        half = draws.shape[1] // 2
+        draws = draws[0, : 2 * half].reshape(2, half, draws.shape[2])
+    if draws.shape[1] < FEWEST_DRAWS or not np.isfinite(draws).all() or not np.ptp(draws, axis=(0, 1)).all():
+        return Diagnostics(0.0, math.inf)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rhat = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
+        ess = array_stats.ess(draws, chain_axis=0, draw_axis=1)
+    worst = np.where(np.isnan(rhat), math.inf, rhat).max()
+    return Diagnostics(float(np.nan_to_num(ess).min()), float(worst))

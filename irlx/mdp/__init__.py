@@ -1,0 +1,1 @@
+"""Finite MDPs: dynamics, exact planning and policy evaluation."""

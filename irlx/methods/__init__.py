@@ -1,0 +1,43 @@
+"""The inference methods, and the one way to run them."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from irlx.errors import InputError
+from irlx.mcmc.context import Context
+from irlx.methods.base import Estimate, Method
+from irlx.model.problem import Outline, Problem
+from irlx.settings import Registry
+
+METHODS: Registry[Method] = Registry(
+    "method",
+    {
+        "lp": "irlx.methods.lp:LinearProgram",
+        "cloning": "irlx.methods.cloning:Cloning",
+    },
+    "irlx.methods",
+)
+
+
+def check_method(method: Method, outline: Outline) -> None:
+    """Refuse a problem that `method` cannot serve, naming the methods that can."""
+    if reason := method.refusal(outline):
+        able = [name for name in METHODS.targets() if not METHODS.build(name).refusal(outline)]
+        raise InputError(f"method={method.name} {reason}. Methods that can: {', '.join(able) or 'none'}.")
+
+
+def run_method(
+    method: Method, problem: Problem, rng: np.random.Generator, context: Context | None = None
+) -> Estimate:
+    """Check, run and time a method. Only a first call in a process includes loading or compiling kernels."""
+    check_method(method, problem.outline)
+    problem = replace(problem, planner=problem.planner.fresh())
+    began = time.process_time()
+    estimate = method.estimate(problem, rng, context or Context())
+    diagnosing = estimate.posterior.diagnostic_seconds if estimate.posterior else 0.0
+    return replace(estimate, seconds=time.process_time() - began - diagnosing)
+
+
+__all__ = ["METHODS", "Context", "Estimate", "Method", "check_method", "run_method"]

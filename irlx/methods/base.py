@@ -1,0 +1,95 @@
+"""What every method takes and returns."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from irlx.arrays import Floats
+from irlx.mcmc.context import Context
+from irlx.mcmc.posterior import Posterior
+from irlx.model.problem import Model, Outline, Problem
+from irlx.settings import Component
+
+MAX_STEPS = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    policy: Floats  # (n,) the recommended policy
+    weights: Floats | None = None  # (k,) the estimated reward, if the method has one
+    model: Model | None = None  # what the method assumed, if it has a likelihood
+    noise: float | None = None  # the estimate of eta, or epsilon, under that model
+    present_bias: float = 1.0
+    posterior: Posterior | None = None  # from samplers
+    covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
+    converged: bool | None = None  # None if there is nothing to converge
+    notes: tuple[str, ...] = ()  # sentences that the user must see
+    seconds: float = 0.0  # CPU time, set by `run_method`
+
+    @classmethod
+    def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
+        """The posterior mean, and its greedy policy."""
+        mean = posterior.mean
+        return cls(
+            problem.planner.greedy_policy(problem.basis.reward(mean.weights)),
+            mean.weights,
+            problem.model,
+            float(mean.noise),
+            float(mean.present_bias),
+            posterior,
+            converged=posterior.diagnostics.converged,
+        )
+
+
+class Method(Component):
+    """Its fields are the `method.*` config keys."""
+
+    def refusal(self, outline: Outline) -> str | None:
+        """Why it cannot serve such a problem, worded to follow "method=NAME"; None if it can."""
+        return None
+
+    @abstractmethod
+    def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        """Solve a problem that it did not refuse, with all randomness from `rng`."""
+
+    def rehearsal(self) -> Self:
+        """The same method at its cheapest, run once untimed so that its kernels are compiled."""
+        return self
+
+
+class Sampler(Method):
+    """A method that runs Markov chains."""
+
+    samples: int = Field(10_000, ge=1, le=MAX_STEPS)  # steps a chain, burn-in included
+    burn_in: int = Field(2_000, ge=0)
+    chains: int = Field(1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _leaves_draws(self) -> Self:
+        if self.burn_in >= self.samples:
+            raise ValueError(
+                f"method.burn_in={self.burn_in} leaves no draws of method.samples={self.samples} "
+                f"for {self.name}; samples counts the burn-in too"
+            )
+        return self
+
+    def rehearsal(self) -> Self:
+        return self.model_copy(update={"samples": 200, "burn_in": 100})
+
+
+class ConvergingSampler(Sampler):
+    """A sampler that goes on past `samples` until it converges, or has taken `max_samples` steps a chain."""
+
+    chains: int = Field(4, ge=1, le=256)
+    max_samples: int = Field(20_000, ge=0, le=MAX_STEPS)  # at most `samples`: stop there
+
+    def rehearsal(self) -> Self:
+        return super().rehearsal().model_copy(update={"max_samples": 0})
+
+
+def too_large(what: str, count: int, limit: int) -> str | None:
+    """The refusal of a problem with more than `limit` of `what`."""
+    return f"is limited to {limit:,} {what}, and this problem has {count:,}" if count > limit else None

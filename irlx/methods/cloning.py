@@ -1,0 +1,21 @@
+"""Behavioural cloning: the most frequent action in each state. It infers no reward."""
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.context import Context
+from irlx.methods.base import Estimate, Method
+from irlx.model.problem import Problem
+
+
+def modal_policy(problem: Problem) -> Floats:
+    """(n,) uniform over each state's most frequent actions, and so over all of them where unvisited."""
+    dynamics = problem.dynamics
+    return dynamics.normalise(problem.counts == dynamics.max_by_state(problem.counts)[dynamics.state])
+
+
+class Cloning(Method):
+    name = "cloning"
+
+    def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        return Estimate(modal_policy(problem))

@@ -1,0 +1,1 @@
+"""The statistical model: reward families, priors, agents and demonstrations."""

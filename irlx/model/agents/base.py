@@ -1,0 +1,28 @@
+"""What every agent provides."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from irlx.arrays import Floats
+from irlx.mdp.planner import Planner
+from irlx.model.priors import Distribution
+from irlx.settings import Component
+
+
+class Agent(Component):
+    """A policy for each reward, with one parameter for how noisily the agent chooses."""
+
+    noise_name: ClassVar[str] = "eta"
+
+    def noise_prior(self, eta_prior: Distribution) -> Distribution:
+        """The prior of the noise parameter."""
+        return eta_prior
+
+    @abstractmethod
+    def log_policy(self, planner: Planner, reward: Floats, noise: Floats, present_bias: Floats) -> Floats:
+        """Log-probabilities (..., n) from rewards (..., n); `noise` and `present_bias` are (..., 1)."""
+
+
+def action_values(planner: Planner, reward: Floats, present_bias: Floats, soft: bool = False) -> Floats:
+    """r + beta * gamma * E[V*]: the quasi-hyperbolic values of a naive agent, and Q* at beta = 1."""
+    return reward + present_bias * (planner.optimal_q(reward, soft) - reward)

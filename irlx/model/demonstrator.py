@@ -1,0 +1,79 @@
+"""The simulated agent whose decisions are observed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field, field_validator
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.kernels.rollout import roll_out
+from irlx.mdp.compiled import as_rows
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.planner import Planner
+from irlx.model.agents import AGENTS
+from irlx.model.problem import PresentBias
+from irlx.settings import Settings
+
+MAX_DECISIONS = 50_000_000
+
+
+class Demonstration(NamedTuple):
+    """Decisions in time order."""
+
+    pairs: Ints  # (T,)
+    episodes: Ints  # (T,) numbered from 0
+
+
+class Demonstrator(Settings):
+    """The `demo` config group."""
+
+    agent: str = "softmax"
+    eta: float = Field(4.0, ge=0, le=1e9)
+    epsilon: float = Field(0.2, ge=0, le=1)
+    present_bias: PresentBias = 1.0
+    length: int = Field(500, ge=0, le=MAX_DECISIONS)
+    per_state: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+
+    @field_validator("agent")
+    @classmethod
+    def _known_agent(cls, name: str) -> str:
+        AGENTS.load(name)
+        return name
+
+    def policy(self, planner: Planner, reward: Floats) -> Floats:
+        """Its probabilities (n,) under the true reward (n,)."""
+        agent = AGENTS.build(self.agent)
+        noise, bias = np.array([getattr(self, agent.noise_name)]), np.array([self.present_bias])
+        return np.exp(agent.log_policy(planner, reward, noise, bias))
+
+    def counts(self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator) -> Floats:
+        """How often each pair (n,) is chosen in one demonstration."""
+        if self.per_state is None:
+            pairs = self.demonstrate(dynamics, start, policy, rng).pairs
+            return np.bincount(pairs, minlength=dynamics.n_pairs).astype(float)
+        counts = np.zeros(dynamics.n_pairs)
+        n_actions = np.where(dynamics.terminal, 0, np.diff(dynamics.first_pair))
+        for width in np.unique(n_actions[n_actions > 0]):
+            table = dynamics.first_pair[:-1][n_actions == width, None] + np.arange(width)
+            counts[table] = rng.multinomial(self.per_state, policy[table])
+        return counts
+
+    def demonstrate(
+        self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator
+    ) -> Demonstration:
+        """`length` decisions, restarting from `start` (S,) whenever an episode ends.
+
+        With `per_state`, that many decisions in each state instead, each an episode of its own.
+        """
+        if self.per_state is not None:
+            counts = self.counts(dynamics, start, policy, rng).astype(np.int64)
+            return Demonstration(np.repeat(np.arange(dynamics.n_pairs), counts), np.arange(counts.sum()))
+        outcomes = sparse.hstack([dynamics.continuing, dynamics.ending], format="csr")
+        start_cdf = np.cumsum(np.where(dynamics.terminal, 0.0, start))
+        demonstration = Demonstration(*np.empty((2, self.length), np.int64))
+        choices = as_rows(dynamics.policy_matrix(policy))
+        roll_out(
+            choices, as_rows(outcomes), dynamics.terminal, start_cdf / start_cdf[-1], rng, *demonstration
+        )
+        return demonstration

@@ -1,0 +1,29 @@
+"""What every prior provides."""
+
+from abc import abstractmethod
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from irlx.arrays import Floats
+from irlx.settings import Component
+
+Positive = Annotated[float, Field(ge=1e-12, le=1e12)]
+Shape = Annotated[float, Field(ge=1e-3, le=1e9)]
+
+
+class Distribution(Component):
+    """A distribution of one number. A reward prior applies it to each weight independently."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
+        """Independent draws."""
+
+    @abstractmethod
+    def log_density(self, x: Floats) -> Floats:
+        """The log density (or log mass) of each element."""
+
+    @abstractmethod
+    def moments(self) -> tuple[float, float]:
+        """The mean and the standard deviation."""

@@ -1,0 +1,60 @@
+"""Reward families. In each, the pairs' rewards are linear in k unknown weights."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.mdp.dynamics import EXIT, Dynamics
+
+Family = Literal["state_action", "state", "features"]
+
+
+@dataclass(frozen=True, eq=False)
+class RewardBasis:
+    """reward = matrix @ weights."""
+
+    family: Family
+    matrix: sparse.csr_array  # (n, k)
+    owner: Ints | None = None  # (n,) in a tabular family, the weight that is the pair's own reward, or -1
+
+    @property
+    def n_weights(self) -> int:
+        return self.matrix.shape[1]
+
+    def reward(self, weights: Floats) -> Floats:
+        """(..., k) to (..., n)."""
+        flat = np.reshape(weights, (-1, self.n_weights))
+        return (self.matrix @ flat.T).T.reshape(*np.shape(weights)[:-1], -1)
+
+    def visits(self, counts: Floats) -> Floats:
+        """(k,) how many of the decisions `counts` (n,) were paid by each tabular weight."""
+        assert self.owner is not None
+        return np.bincount(self.owner + 1, counts, minlength=self.n_weights + 1)[1:]
+
+
+def _paid_states(dynamics: Dynamics, gamma: float) -> sparse.csr_array:
+    """(n, S): a pair pays its state's reward, and one step later that of the state where it ends the episode."""
+    return sparse.csr_array(dynamics.policy_matrix(np.ones(dynamics.n_pairs)).T + gamma * dynamics.ending)
+
+
+def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
+    """One weight a state, or one for each pair in order, leaving out terminal states, which are worth 0."""
+    if family == "state":
+        return RewardBasis(family, _paid_states(dynamics, gamma), dynamics.state)
+    real = dynamics.action != EXIT
+    matrix = sparse.eye_array(dynamics.n_pairs, format="csc")[:, np.flatnonzero(real)]
+    return RewardBasis(family, sparse.csr_array(matrix), np.where(real, np.cumsum(real) - 1, -1))
+
+
+def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBasis:
+    """Features (S, k). The state where an episode ends pays its reward once."""
+    return RewardBasis("features", _paid_states(dynamics, gamma) @ sparse.csr_array(features, dtype=float))
+
+
+def pair_features(dynamics: Dynamics, features: Any) -> RewardBasis:
+    """Features (n, k). Terminal states are worth 0, whatever their rows hold."""
+    real = sparse.diags_array((dynamics.action != EXIT).astype(float))
+    return RewardBasis("features", sparse.csr_array(real @ sparse.csr_array(features, dtype=float)))
