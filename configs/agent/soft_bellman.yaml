@@ -1,0 +1,1 @@
+name: soft_bellman

@@ -1,0 +1,6 @@
+agent: softmax  # or soft_bellman, epsilon_greedy
+eta: 4.0
+epsilon: 0.2  # takes the place of eta for epsilon_greedy
+present_bias: 1.0
+length: 500
+per_state: null  # if set, that many decisions in every state replace the trajectory

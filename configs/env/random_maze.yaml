@@ -1,0 +1,2 @@
+name: random_maze
+n_states: 25

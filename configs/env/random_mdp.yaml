@@ -1,0 +1,2 @@
+name: random_mdp
+n_states: 16

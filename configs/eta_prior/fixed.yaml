@@ -1,0 +1,2 @@
+name: fixed
+value: 1.0

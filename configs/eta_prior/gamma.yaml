@@ -1,0 +1,3 @@
+name: gamma
+shape: 1.0
+scale: 1.0

@@ -1,0 +1,3 @@
+name: normal
+loc: 0.0
+scale: 1.0

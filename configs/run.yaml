@@ -1,0 +1,16 @@
+# The keys of `irlx run`. An experiment file changes them, and the command line changes both.
+defaults:
+  - env: random_mdp
+  - true_reward: beta
+  - demo: default
+  - prior: beta
+  - eta_prior: gamma
+  - agent: softmax
+  - _self_
+
+experiment: null
+method: null  # if neither names any: those of experiment/paper.yaml
+reward: state_action
+gamma: 0.95
+present_bias: 1.0  # what inference assumes: a number, or infer
+seeds: 100

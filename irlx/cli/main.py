@@ -1,0 +1,26 @@
+"""The entry point, and the exit status of each way to fail."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from irlx.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def irlx() -> None:
+    """Bayesian inverse reinforcement learning in finite MDPs."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
+    try:
+        app(arguments, prog_name="irlx")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    sys.exit(0)

@@ -1,0 +1,1 @@
+"""Tables to pictures. No statistics are computed here."""

@@ -1,0 +1,69 @@
+"""The look of every figure. Nothing here touches pyplot or leaves a global setting changed."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, with three of Paul Tol's: told apart under the common colour blindnesses.
+BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+INDIGO, WINE, OLIVE, GREY, BLACK = "#332288", "#882255", "#999933", "#777777", "#000000"
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str
+
+
+METHOD_LOOKS = {
+    "demonstrator": Look(BLACK, "*"),
+    "mh": Look(RED, "o"),
+    "gmh": Look(ORANGE, "s"),
+    "lp": Look(GREEN, "^"),
+    "birl": Look(PINK, "v"),
+    "mwal": Look(SKY, "D"),
+    "cloning": Look(GREY, "X"),
+    "hmc": Look(BLUE, "P"),
+    "forest": Look(WINE, "p"),
+    "maxent": Look(OLIVE, "h"),
+}
+_OTHER_COLOURS = (INDIGO, "#44AA99", "#AA4499", "#117733", "#CC6677", "#663333", "#225555")
+_OTHER_MARKERS = "<>dH8"
+
+_SETTINGS: Any = {
+    "text.parse_math": False,  # a label such as $a$ is the user's text
+    "text.usetex": False,
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#E4E4E4",
+    "legend.frameon": False,
+    "savefig.dpi": 130,
+    "svg.hashsalt": "irlx",
+}
+
+
+def look(method: str) -> Look:
+    """A method's colour and marker, which depend on its name alone."""
+    code = zlib.crc32(method.encode())
+    other = Look(_OTHER_COLOURS[code % len(_OTHER_COLOURS)], _OTHER_MARKERS[code % len(_OTHER_MARKERS)])
+    return METHOD_LOOKS.get(method, other)
+
+
+@contextmanager
+def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """A figure of that many inches, saved to `path` when the block ends.
+
+    Math text is off, so a log axis needs a plain tick formatter.
+    """
+    with matplotlib.rc_context(_SETTINGS):
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path)

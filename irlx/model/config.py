@@ -1,0 +1,53 @@
+"""Plain nested dicts to components, and back.
+
+A component is written as its name, or as a mapping of `name` and its fields: `{"name": "beta", "a": 2}`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from irlx.errors import InputError
+from irlx.model.agents import AGENTS
+from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
+from irlx.model.problem import AssumedBias, Model
+from irlx.settings import C, Component, Registry, Settings
+
+Config = dict[str, Any]
+Spec = str | Mapping[str, Any] | None
+
+
+def build(registry: Registry[C], spec: Spec, default: C | None = None, group: str = "") -> C:
+    """The component that `spec` describes. Without a name, its fields change those of `default`."""
+    fields = {"name": spec} if isinstance(spec, str) else dict(spec or {})
+    if "name" not in fields:
+        if default is None:
+            raise InputError(f"Choose a {group or registry.group}: {', '.join(registry.targets())}.")
+        fields = dump(default) | fields
+    return registry.build(str(fields.pop("name")), fields, group)
+
+
+def dump(component: Component) -> Config:
+    """The inverse of `build`, with every default filled in."""
+    return {"name": component.name, **component.model_dump(mode="json")}
+
+
+class _Bias(Settings):
+    present_bias: AssumedBias
+
+
+def build_model(config: Mapping[str, Any], default: Model | None = None) -> Model:
+    """From the keys `prior`, `eta_prior`, `agent` and `present_bias`. `default` fills in what is missing."""
+    default = default or Model()
+    bias = config.get("present_bias")
+    return Model(
+        build(REWARD_PRIORS, config.get("prior"), default.prior),
+        build(ETA_PRIORS, config.get("eta_prior"), default.eta_prior),
+        build(AGENTS, config.get("agent"), default.agent),
+        _Bias.parse({"present_bias": default.present_bias if bias is None else bias}).present_bias,
+    )
+
+
+def dump_model(model: Model) -> Config:
+    """The inverse of `build_model`."""
+    parts = {group: dump(getattr(model, group)) for group in ("prior", "eta_prior", "agent")}
+    return parts | {"present_bias": model.present_bias}
