@@ -49,4 +49,4 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small helper into each of its callers."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)

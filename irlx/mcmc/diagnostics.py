@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 
 RHAT_AT_MOST = 1.05
 ESS_AT_LEAST = 100
@@ -38,3 +38,12 @@ def diagnose(draws: Floats) -> Diagnostics:
         ess = array_stats.ess(draws, chain_axis=0, draw_axis=1)
     worst = np.where(np.isnan(rhat), math.inf, rhat).max()
     return Diagnostics(float(np.nan_to_num(ess).min()), float(worst))
+
+
+def slowest(draws: Floats, count: int) -> Ints:
+    """The `count` parameters whose batch means hold the largest share of their variance: a cheap guess at ESS."""
+    batches = np.array_split(draws, min(8, draws.shape[1]), axis=1)
+    means = np.concatenate([batch.mean(axis=1) for batch in batches])
+    moves = np.ptp(draws, axis=(0, 1)) > 0
+    share = np.divide(means.var(axis=0), draws.var(axis=(0, 1)), out=np.full(len(moves), np.inf), where=moves)
+    return np.argsort(-share, kind="stable")[:count]

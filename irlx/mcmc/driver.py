@@ -2,30 +2,51 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from irlx.mcmc.context import Context
 from irlx.mcmc.diagnostics import ESS_AT_LEAST
-from irlx.mcmc.posterior import Draws, Posterior
+from irlx.mcmc.posterior import Draws, Held, Posterior
 from irlx.mcmc.recorder import Recorder
 
 
 class Chain(Protocol):
     """A sampler's state, with its own random generator."""
 
-    accept_rate: float  # since burn-in
+    @property
+    def accept_rate(self) -> float:
+        """Since burn-in."""
 
     @property
     def chunk(self) -> int:
         """How many steps one call may take and stay short: Ctrl-C waits for it. It must not use a clock."""
 
-    def advance(self, steps: int) -> Draws:
-        """Take `steps` steps, and return one draw for each."""
+    def advance(self, steps: int) -> Draws | Held:
+        """Take `steps` steps, and return them."""
+
+
+class CountingChain(ABC):
+    """A chain whose acceptance rate is the share of its steps that moved."""
+
+    chunk: int
+    tried = 0
+    accepted: float = 0
+
+    @property
+    def accept_rate(self) -> float:
+        return self.accepted / self.tried
+
+    def end_burn_in(self) -> None:
+        self.tried = self.accepted = 0
+
+    @abstractmethod
+    def advance(self, steps: int) -> Draws | Held: ...
 
 
 class Driver:
@@ -36,7 +57,7 @@ class Driver:
         self.status = "warming up"
         self._shown = 0.0
 
-    def run(self, steps: int, take: Callable[[int, Draws], None] | None = None) -> None:
+    def run(self, steps: int, take: Callable[[int, Any], None] | None = None) -> None:
         """Advance every chain by `steps`, passing the chain's number and each chunk of draws to `take`."""
         stop = Event()
         self.planned = max(self.planned, self.done[0] + steps)

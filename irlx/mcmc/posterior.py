@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.mcmc.diagnostics import Diagnostics
 
 
@@ -14,6 +14,13 @@ class Draws(NamedTuple):
     noise: Floats  # (...) eta, or epsilon
     present_bias: Floats  # (...)
     log_likelihood: Floats  # (...)
+
+
+class Held(NamedTuple):
+    """A chain that seldom moves, written as its distinct states."""
+
+    draws: Draws
+    holds: Ints  # the consecutive steps that each stands for
 
 
 @dataclass(frozen=True, eq=False)

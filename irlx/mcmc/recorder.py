@@ -6,12 +6,14 @@ import numpy as np
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.context import Context
-from irlx.mcmc.diagnostics import Diagnostics, diagnose
-from irlx.mcmc.posterior import Draws, Posterior
+from irlx.mcmc.diagnostics import Diagnostics, diagnose, slowest
+from irlx.mcmc.posterior import Draws, Held, Posterior
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
 
 KEPT_VALUES = 25_000_000  # over all chains and weights
+CHECK_ALL_UP_TO = 4000  # weights; with more, diagnostics cover a random subset
+CHECK_SUBSET = 400
 SCALARS = len(Draws._fields) - 1
 
 
@@ -64,25 +66,26 @@ class Recorder:
 
     def __init__(self, problem: Problem, chains: int, rng: np.random.Generator, context: Context) -> None:
         model, k = problem.model, problem.basis.n_weights
-        subset = np.arange(k) if k <= context.check_all_up_to else rng.choice(k, context.check_subset, False)
+        subset = np.arange(k) if k <= CHECK_ALL_UP_TO else rng.choice(k, CHECK_SUBSET, False)
         free = [not isinstance(prior, Fixed) for prior in (model.noise_prior, model.bias_prior)]
         self.checked = np.concatenate([np.flatnonzero([*free, True]), SCALARS + subset])
-        self.likelihood_column = sum(free)
+        self.likelihood_column, self.check_worst = sum(free), context.check_worst
         rows = max(32, context.kept_draws // chains)
         self.traces = [_Trace(max(2, min(rows, KEPT_VALUES // (chains * k))), rows) for _ in range(chains)]
         self.diagnostic_seconds = 0.0
 
-    def add(self, chain: int, draws: Draws, holds: Ints | None = None) -> None:
-        """Append draws (draw, ...), each standing for `holds` consecutive steps (by default one)."""
-        table = np.column_stack([*draws[1:], draws.weights])
-        holds = np.ones(len(table), np.int64) if holds is None else holds
-        if holds.any():
-            self.traces[chain].add(table, holds, self.checked)
+    def add(self, chain: int, steps: Draws | Held) -> None:
+        """Append one or more steps, shaped (draw, ...)."""
+        draws, holds = steps if isinstance(steps, Held) else (steps, np.ones(len(steps.noise), np.int64))
+        self.traces[chain].add(np.column_stack([*draws[1:], draws.weights]), holds, self.checked)
 
     def diagnose(self) -> Diagnostics:
         """Check the free scalars, the log-likelihood and the chosen weights."""
         began = time.process_time()
         draws = np.stack([trace.checked.rows() for trace in self.traces])
+        if self.check_worst:
+            scalars, weights = np.split(draws, [self.likelihood_column + 1], axis=-1)
+            draws = np.concatenate([scalars, weights[..., slowest(weights, self.check_worst)]], axis=-1)
         likelihood = draws[..., self.likelihood_column]
         if np.ptp(likelihood) <= 1e-9 * (1 + np.abs(likelihood).max()):  # as when there are no data
             draws = np.delete(draws, self.likelihood_column, axis=-1)
@@ -95,5 +98,5 @@ class Recorder:
         means = np.stack([trace.mean for trace in self.traces])
         variance = np.mean([trace.squares / trace.steps for trace in self.traces], axis=0) + means.var(axis=0)
         draws = np.stack([trace.kept.rows() for trace in self.traces])
-        summaries = map(_unpack, (draws, means.mean(axis=0), np.sqrt(variance)))
-        return Posterior(*summaries, accept_rate, diagnostics, steps, self.diagnostic_seconds)  # type: ignore[call-arg]
+        mean, sd = _unpack(means.mean(axis=0)), _unpack(np.sqrt(variance))
+        return Posterior(_unpack(draws), mean, sd, accept_rate, diagnostics, steps, self.diagnostic_seconds)

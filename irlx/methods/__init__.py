@@ -14,6 +14,12 @@ from irlx.settings import Registry
 METHODS: Registry[Method] = Registry(
     "method",
     {
+        "mh": "irlx.methods.mh:MH",
+        "gmh": "irlx.methods.gmh:GMH",
+        "hmc": "irlx.methods.hmc:HMC",
+        "maxent": "irlx.methods.maxent:MaxEnt",
+        "birl": "irlx.methods.birl:BIRL",
+        "mwal": "irlx.methods.mwal:MWAL",
         "lp": "irlx.methods.lp:LinearProgram",
         "cloning": "irlx.methods.cloning:Cloning",
     },

@@ -1,6 +1,7 @@
 """What every method takes and returns."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,9 @@ from pydantic import Field, model_validator
 
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
+from irlx.mcmc.driver import CountingChain, Driver
 from irlx.mcmc.posterior import Posterior
+from irlx.mcmc.recorder import Recorder
 from irlx.model.problem import Model, Outline, Problem
 from irlx.settings import Component
 
@@ -79,6 +82,18 @@ class Sampler(Method):
     def rehearsal(self) -> Self:
         return self.model_copy(update={"samples": 200, "burn_in": 100})
 
+    def run_chains(
+        self, problem: Problem, chains: Sequence[CountingChain], rng: np.random.Generator, context: Context
+    ) -> Estimate:
+        """Run chains that need no tuning for exactly `samples` steps."""
+        driver = Driver(chains, context)
+        driver.planned = self.samples
+        driver.run(self.burn_in)
+        for chain in chains:
+            chain.end_burn_in()
+        recorder = Recorder(problem, len(chains), rng, context)
+        return Estimate.from_posterior(problem, driver.sample(recorder, self.samples, self.samples))
+
 
 class ConvergingSampler(Sampler):
     """A sampler that goes on past `samples` until it converges, or has taken `max_samples` steps a chain."""
@@ -93,3 +108,16 @@ class ConvergingSampler(Sampler):
 def too_large(what: str, count: int, limit: int) -> str | None:
     """The refusal of a problem with more than `limit` of `what`."""
     return f"is limited to {limit:,} {what}, and this problem has {count:,}" if count > limit else None
+
+
+def unserved(
+    model: Model, agents: tuple[type, ...], priors: tuple[type, ...], present_bias: bool
+) -> str | None:
+    """The refusal of a model outside these agents and priors, or with a present bias that is not served."""
+    if type(model.agent) not in agents:
+        return f"cannot serve agent={model.agent.name}"
+    if type(model.prior) not in priors:
+        return f"cannot serve prior={model.prior.name}"
+    if model.present_bias != 1 and not present_bias:
+        return f"cannot serve present_bias={model.present_bias}"
+    return None

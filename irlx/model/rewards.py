@@ -32,7 +32,7 @@ class RewardBasis:
     def visits(self, counts: Floats) -> Floats:
         """(k,) how many of the decisions `counts` (n,) were paid by each tabular weight."""
         assert self.owner is not None
-        return np.bincount(self.owner + 1, counts, minlength=self.n_weights + 1)[1:]
+        return np.bincount(self.owner + 1, counts, minlength=self.n_weights + 1)[1:].astype(float)
 
 
 def _paid_states(dynamics: Dynamics, gamma: float) -> sparse.csr_array:

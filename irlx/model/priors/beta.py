@@ -4,10 +4,11 @@ import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
 from irlx.arrays import Floats
-from irlx.model.priors.base import Distribution, Shape
+from irlx.kernels.conjugate import TABLE_UP_TO, propose_beta
+from irlx.model.priors.base import Conjugate, Shape
 
 
-class Beta(Distribution):
+class Beta(Conjugate):
     name = "beta"
     a: Shape = 1.0
     b: Shape = 1.0
@@ -21,3 +22,13 @@ class Beta(Distribution):
     def moments(self) -> tuple[float, float]:
         mean = self.a / (self.a + self.b)
         return mean, (mean * (1 - mean) / (self.a + self.b + 1)) ** 0.5
+
+    def hidden_rewards(self, rng: np.random.Generator, mean: Floats) -> Floats:
+        return (rng.random(mean.shape) < mean).astype(float)
+
+    def given_hidden_rewards(
+        self, rng: np.random.Generator, mean: Floats, visits: Floats, size: int
+    ) -> Floats:
+        out = np.empty((len(mean), size))
+        propose_beta(rng, mean, visits, self.a, self.b, np.empty(TABLE_UP_TO), out)
+        return out

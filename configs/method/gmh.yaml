@@ -1,0 +1,5 @@
+name: gmh
+samples: 10000  # steps a chain, burn-in included
+burn_in: 2000
+chains: 1
+acceptance: correct  # or printed, which also divides by the prior density

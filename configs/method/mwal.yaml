@@ -1,0 +1,2 @@
+name: mwal
+rounds: 500

@@ -1,0 +1,85 @@
+"""The posterior over unconstrained coordinates x: the weights, then log eta and logit beta where they are free.
+
+A weight is `loc + scale * x` under a normal prior, and `logistic(x)` under a Beta prior. With the Jacobian, a
+Beta(a, b) prior gives the log density `a log w + b log(1 - w)`, and Gamma gives `shape * x - eta / scale`.
+"""
+
+import math
+from typing import NamedTuple
+
+from irlx.arrays import Floats
+from irlx.kernels.jit import inline, kernel
+from irlx.kernels.likelihood import Likelihood, gradient, log_likelihood, respond
+from irlx.kernels.vector import exp
+
+FARTHEST = 1e8  # beyond it a trajectory has diverged, and planning could overflow
+LARGEST_LOG_ETA = 100.0
+
+
+class Target(NamedTuple):
+    likelihood: Likelihood
+    bounded: bool  # a Beta prior on the weights, and otherwise a normal one
+    prior: tuple[float, float]  # (a, b) or (loc, scale)
+    eta_prior: tuple[float, float]  # (shape, scale), or (0, value) if eta is fixed
+    bias: float  # 0 if it is free
+    natural: Floats  # (k + 3,) the weights, eta, beta and the log-likelihood at the last x
+
+
+@inline
+def _logistic(x: float) -> float:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@inline
+def _log_logistic(x: float) -> float:
+    return min(x, 0.0) - math.log1p(exp(-abs(x)))
+
+
+@kernel
+def force(target: Target, x: Floats, g: Floats) -> bool:
+    """Write the log posterior's gradient at x to g. False if x is out of range."""
+    k = target.natural.size - 3
+    weights, (a, b), (shape, scale) = target.natural[:k], target.prior, target.eta_prior
+    size = 0.0
+    for j in range(x.size):
+        size += abs(x[j])
+    if not size < FARTHEST * x.size or (shape > 0 and x[k] > LARGEST_LOG_ETA):
+        return False
+    if target.bounded:
+        for j in range(k):
+            weights[j] = _logistic(x[j])
+    else:
+        for j in range(k):
+            weights[j] = a + b * x[j]
+    eta = target.natural[k] = math.exp(x[k]) if shape > 0 else scale
+    bias = target.natural[k + 1] = target.bias if target.bias > 0 else _logistic(x[x.size - 1])
+    respond(target.likelihood, weights, eta, bias)
+    by_bias = gradient(target.likelihood, eta, bias, g[:k])
+    if shape > 0:
+        by_log_eta = 0.0  # the likelihood depends on eta * weights alone
+        for j in range(k):
+            by_log_eta += weights[j] * g[j]
+        g[k] = by_log_eta + shape - eta / scale
+    if target.bias == 0:
+        g[x.size - 1] = by_bias * bias * (1.0 - bias) + 1.0 - 2.0 * bias
+    if target.bounded:
+        for j in range(k):
+            g[j] = g[j] * weights[j] * (1.0 - weights[j]) + a - (a + b) * weights[j]
+    else:
+        for j in range(k):
+            g[j] = g[j] * b - x[j]
+    return True
+
+
+@kernel
+def log_posterior(target: Target, x: Floats) -> float:
+    """Up to a constant, at the x last given to `force`."""
+    k, (a, b), (shape, scale) = target.natural.size - 3, target.prior, target.eta_prior
+    total = target.natural[k + 2] = log_likelihood(target.likelihood)
+    for j in range(k):
+        total += (a + b) * _log_logistic(x[j]) - b * x[j] if target.bounded else -0.5 * x[j] ** 2
+    if shape > 0:
+        total += shape * x[k] - target.natural[k] / scale
+    if target.bias == 0:
+        total += 2.0 * _log_logistic(x[x.size - 1]) - x[x.size - 1]
+    return total
