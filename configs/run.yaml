@@ -9,8 +9,9 @@ defaults:
   - _self_
 
 experiment: null
-method: null  # if neither names any: those of experiment/paper.yaml
+method: [demonstrator, mh, gmh, lp, birl, mwal, cloning, hmc]
 reward: state_action
 gamma: 0.95
 present_bias: 1.0  # what inference assumes: a number, or infer
 seeds: 100
+first_seed: 0

@@ -131,7 +131,7 @@ class Composer:
         known = {*self.defaults}
         for group in known.intersection(GROUPS):
             fields = Demonstrator.model_fields if group == "demo" else self.defaults[group] or {}
-            known |= {f"{group}.{field}" for field in fields if field != "name"}
+            known |= {f"{group}.{field}" for field in fields if field != "name" and group != "method"}
         if "method" in known:
             known |= {"method.samples", "method.burn_in", "method.chains"}
         ending = sorted(k for k in known if k.endswith("." + key.rpartition(".")[2]))

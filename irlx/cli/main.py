@@ -6,9 +6,14 @@ from typing import NoReturn
 
 import typer
 
+from irlx.cli.results import plot, report
+from irlx.cli.run import run
 from irlx.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+app.command()(plot)
+app.command()(report)
 
 
 @app.callback()

@@ -1,0 +1,32 @@
+"""Shell completion of KEY=VALUE. It reads the config files alone, as importing the library takes seconds."""
+
+import os
+from pathlib import Path
+
+import irlx.configs
+
+
+def _settings() -> list[str]:
+    import yaml
+
+    folder = Path(irlx.configs.__file__).parent
+    words = {f"{key}=" for key in yaml.safe_load((folder / "run.yaml").read_bytes()) if key != "defaults"}
+    for path in folder.glob("*/*.yaml"):
+        group = path.parent.name
+        words.add(f"{group}={path.stem}")
+        if group != "experiment":
+            words |= {f"{group}.{key}=" for key in yaml.safe_load(path.read_bytes()) if key != "name"}
+    return sorted(words - {"demo=default"} | {"reward=state", "reward=state_action"})
+
+
+def complete_setting(incomplete: str) -> list[str]:
+    """Keys, and after the equals sign or a comma, the options of a group."""
+    key, equals, values = incomplete.partition("=")
+    before = os.environ.get("COMP_WORDS", "").split()[: int(os.environ.get("COMP_CWORD", 0))]
+    if before[-1:] == ["="]:  # Bash makes three words of key=value, and wants the last one completed
+        key, values = before[-2], incomplete
+    elif not equals:
+        return sorted({word.partition("=")[0] + "=" for word in _settings() if word.startswith(key)})
+    last = values.rpartition(",")[2]
+    options = [word.partition("=")[2] for word in _settings() if word.startswith(f"{key}={last}")]
+    return [incomplete.removesuffix(last) + option for option in options if option]

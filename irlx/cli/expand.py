@@ -1,0 +1,169 @@
+"""From an experiment file and the command line to the cells of a sweep, refusing every mistake on the way."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from irlx.cli.compose import GROUPS, REGISTRIES, Composer, parse_overrides, parse_values
+from irlx.envs.scenario import Scenario
+from irlx.errors import InputError, suggestion
+from irlx.experiments.cell import DEMONSTRATOR, MODEL_KEYS, SCENARIO_KEYS, Cell, flatten
+from irlx.experiments.sweep import Sweep
+from irlx.methods import METHODS, Method, check_method
+from irlx.model.config import build_model
+from irlx.model.demonstrator import Demonstrator
+from irlx.settings import Settings
+
+MAX_CELLS = 20_000
+MAX_ROWS = 5_000_000
+
+Block = dict[str, list[Any]]  # each dotted key's values; it stands for their product
+
+
+class _Seeds(Settings):
+    seeds: int = Field(ge=1)
+    first_seed: int = Field(ge=0, le=10**15)
+
+
+def _block(values: Any, source: str) -> Block:
+    if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
+        raise InputError(f"{source}: expected `key: value` lines, and found {values!r}.")
+    block = {}
+    for key, value in flatten(values).items():
+        listed = value if isinstance(value, list) else [value]
+        block[key] = parse_values(key, value) if isinstance(value, str) else listed
+        if not block[key]:
+            raise InputError(f"{source}: {key} is empty: it gives no value.")
+    return block
+
+
+def _file_blocks(composer: Composer, experiment: str | None) -> list[Block]:
+    """The file's top-level keys hold for each entry of its `blocks`, unless the entry sets them."""
+    source = f"experiment={experiment}"
+    values = composer.option("experiment", experiment) if experiment else {}
+    entries = values.pop("blocks", [{}])
+    if not isinstance(entries, list) or not entries:
+        raise InputError(f"{source}: `blocks` must be a list of one or more sets of keys.")
+    common = {"method": composer.defaults["method"]} | _block(values, source)
+    return [common | _block(entry, source) for entry in entries]
+
+
+def _override(blocks: list[Block], overrides: Block) -> Iterator[Block]:
+    """The command line wins. A name that only some blocks list, such as a method, goes to those blocks alone."""
+    for block in blocks:
+        changed = dict(block)
+        for key, values in overrides.items():
+            listed = [value for other in blocks for value in other.get(key, []) if isinstance(value, str)]
+            changed[key] = [v for v in values if v not in listed or v in block.get(key, [v])]
+        if all(changed.values()):
+            yield changed
+
+
+def _single(key: str, blocks: list[Block], default: Any) -> Any:
+    values = blocks[0].get(key, [default])
+    if len(values) > 1 or any(block.get(key, [default]) != values for block in blocks[1:]):
+        hint = " seeds=N runs seeds 0 to N-1, and first_seed moves the start." if "seed" in key else ""
+        raise InputError(f"{key} takes one value for the whole sweep.{hint}")
+    return values[0]
+
+
+class _Axis:
+    """Every value of one top-level key in a block. A group's field applies to the options that have it."""
+
+    def __init__(self, key: str, block: Block, composer: Composer) -> None:
+        self.key = key
+        self.known: set[str] = set()  # the dotted keys that some option has
+        self._options: list[tuple[Any, Block]] = []
+        if key not in GROUPS:
+            self._options = [(value, {}) for value in block.get(key, [composer.defaults[key]])]
+            return
+        for option in [composer.option(key, name) for name in block.get(key, [])] or [composer.defaults[key]]:
+            fields = {f"{key}.{field}": field for field in self._fields(option)}
+            self.known |= set(fields)
+            self._options.append(
+                (option, {fields[dotted]: block[dotted] for dotted in block if dotted in fields})
+            )
+
+    def _fields(self, option: Mapping[str, Any]) -> list[str]:
+        if self.key == "demo":
+            return list(Demonstrator.model_fields)
+        if (self.key, option["name"]) == ("method", DEMONSTRATOR):
+            return []
+        return list(REGISTRIES[self.key].load(option["name"]).model_fields)
+
+    def count(self) -> int:
+        return sum(math.prod(map(len, swept.values())) for _, swept in self._options)
+
+    def __iter__(self) -> Iterator[Any]:
+        for option, swept in self._options:
+            for values in itertools.product(*swept.values()):
+                yield option | dict(zip(swept, values, strict=True)) if swept else option
+
+
+def _check_fields(blocks: list[Block], axes: list[dict[str, _Axis]], overrides: Block) -> None:
+    for key in dict.fromkeys(key for block in blocks for key in block if "." in key):
+        group = key.partition(".")[0]
+        known = set().union(*(axis[group].known for axis in axes))
+        left_behind = (
+            group in overrides and key not in overrides
+        )  # the file set it for an option now replaced
+        if key not in known and not left_behind:
+            reason = "" if group == "demo" else f": no chosen {group} has it"
+            raise InputError(f"Unknown key {key!r}{reason}. {suggestion(key, known)}")
+
+
+def _methods(axis: _Axis) -> Iterator[Method | None]:
+    classes: dict[str, type[Method]] = {}  # finding a plugin's class is slow
+    for spec in axis:
+        name, fields = spec["name"], {key: value for key, value in spec.items() if key != "name"}
+        if name != DEMONSTRATOR and name not in classes:
+            classes[name] = METHODS.load(name)
+        yield classes[name].parse(fields, "method") if name in classes else None
+
+
+def _cells(axes: dict[str, _Axis]) -> Iterator[Cell]:
+    def configs(keys: Sequence[str]) -> Iterator[dict[str, Any]]:
+        return (dict(zip(keys, v, strict=True)) for v in itertools.product(*(axes[key] for key in keys)))
+
+    scenarios = [Scenario.from_config(config) for config in configs(SCENARIO_KEYS)]
+    if all(s.demo.per_state for s in scenarios) and len({s.demo.length for s in scenarios}) > 1:
+        raise InputError("demo.length is swept, but demo.per_state replaces it. Set only one of them.")
+    models = [build_model(config) for config in configs(MODEL_KEYS)]
+    methods = list(_methods(axes["method"]))
+    for scenario, model in itertools.product(scenarios, models):
+        outline = scenario.outline(model)
+        for method in methods:
+            if method:
+                check_method(method, outline)
+            yield Cell(scenario, model, method)
+
+
+def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
+    composer, overrides = Composer("run", config_dir), parse_overrides(arguments)
+    experiment = _single("experiment", [overrides], None)
+    experiment = None if experiment is None else str(experiment)
+    blocks = list(_override(_file_blocks(composer, experiment), overrides))
+    if not blocks:
+        raise InputError(f"The sweep is empty: no block of experiment={experiment} has all of these choices.")
+    for key in dict.fromkeys(key for block in blocks for key in block):
+        composer.check_key(key)
+    asked = _Seeds.parse({key: _single(key, blocks, composer.defaults[key]) for key in _Seeds.model_fields})
+    keys = (*SCENARIO_KEYS, *MODEL_KEYS, "method")
+    axes = [{key: _Axis(key, block, composer) for key in keys} for block in blocks]
+    _check_fields(blocks, axes, overrides)
+    count = sum(math.prod(axis.count() for axis in block.values()) for block in axes)
+    for what, size, limit in [
+        ("points times methods", count, MAX_CELLS),
+        ("rows", count * asked.seeds, MAX_ROWS),
+    ]:
+        if size > limit:
+            raise InputError(f"The sweep has {size:,} {what}, and the limit is {limit:,}.")
+    by_scenario: dict[str, dict[str, Cell]] = {}
+    for cell in itertools.chain.from_iterable(map(_cells, axes)):
+        by_scenario.setdefault(repr(cell.scenario), {})[cell.config] = cell
+    cells = [cell for group in by_scenario.values() for cell in group.values()]
+    return Sweep(cells, range(asked.first_seed, asked.first_seed + asked.seeds), experiment)

@@ -1,0 +1,79 @@
+"""`irlx plot` and `irlx report`, which read results folders."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from irlx.errors import InputError
+
+if TYPE_CHECKING:
+    from irlx.experiments.results import Results
+
+
+class Format(StrEnum):
+    png = "png"
+    pdf = "pdf"
+    svg = "svg"
+
+
+def _read(folder: Path) -> "Results":
+    from irlx.experiments.results import Results
+
+    results = Results.read(folder)
+    for warning in results.warnings():
+        print(f"{folder}: {warning}", file=sys.stderr)
+    if results.rows.empty:
+        raise InputError(f"{folder} has no finished rows, so there is nothing to show.")
+    return results
+
+
+def plot(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder of `irlx run`.")],
+    x: Annotated[
+        str | None,
+        typer.Option(
+            "--x", metavar="COLUMN", help="A column or config key, or seconds.  [default: the swept one]"
+        ),
+    ] = None,
+    methods: Annotated[str | None, typer.Option(metavar="a,b", help="Draw only these methods.")] = None,
+    log_y: Annotated[bool, typer.Option("--log-y", help="Put the loss on a log scale.")] = False,
+    file_format: Annotated[Format, typer.Option("--format")] = Format.png,
+) -> None:
+    """Draw loss against the swept setting, into DIR/figures."""
+    from irlx.figures.sweep import draw_sweep
+
+    chosen = None if methods is None else [name.strip() for name in methods.split(",")]
+    for path in draw_sweep(_read(folder), x, chosen, log_y, file_format.value):
+        print(path)
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders of `irlx run`.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or above several]"
+        ),
+    ] = None,
+) -> None:
+    """Tabulate the losses, and judge the paper's claims by them."""
+    from irlx.experiments.report import TITLE, Report
+
+    found = {folder.resolve(): folder for folder in folders}
+    if out is None:
+        out = Path(os.path.relpath(os.path.commonpath(list(found)))) / "report.md"
+        if out.is_file() and not out.read_bytes().startswith(TITLE.encode()):
+            raise InputError(f"{out} exists and is not a report of ours. Name another file with --out.")
+    # `irlx report results/*` also names the report that it wrote last time.
+    written = Report([_read(folder) for path, folder in found.items() if path != out.resolve()])
+    print(written.text())
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(written.markdown(), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
+    print(f"\nWrote {out}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Sweeps of simulated trials: running them, keeping their rows, and summarising them."""

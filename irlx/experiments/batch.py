@@ -1,0 +1,114 @@
+"""What a worker does with a batch of rows, on this machine or on a cluster."""
+
+import json
+import threading
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from irlx.envs.random_mdp import RandomMDP
+from irlx.errors import InputError
+from irlx.experiments.cell import Cell, flatten
+from irlx.experiments.fingerprint import code_of
+from irlx.experiments.trial import Trial
+from irlx.model.demonstrator import Demonstrator
+
+Row = dict[str, Any]
+
+
+class Job(NamedTuple):
+    """One row to compute."""
+
+    cell: Cell
+    seed: int
+    code: str | None  # the fingerprint that the parent expects
+
+
+class Batch(NamedTuple):
+    jobs: list[Job]
+    rehearse_only: bool = False
+
+
+class Workers(Protocol):
+    """Processes that run batches."""
+
+    def free(self) -> int:
+        """How many more batches they can take now."""
+
+    def submit(self, batch: Batch) -> None:
+        """Start a batch."""
+
+    def collect(self, timeout: float) -> list[tuple[Batch, list[Row] | None]]:
+        """Wait for batches to end. A batch whose worker died has None for its rows."""
+
+
+_ONE_AT_A_TIME = threading.Lock()  # `seconds` is the process's CPU time, and a Dask worker may have threads
+_rehearsed: set[tuple[Any, ...]] = set()
+
+
+@cache
+def _kind(config: str) -> tuple[Any, ...]:
+    """The named choices of a config. Cells that differ only in numbers run the same compiled code."""
+    return tuple(item for item in flatten(json.loads(config)).items() if isinstance(item[1], str | bool))
+
+
+def one_of_each_kind(jobs: Iterable[Job]) -> list[Job]:
+    return list({_kind(job.cell.config): job for job in jobs}.values())
+
+
+def _rehearse(cell: Cell) -> None:
+    """Compile or load the cell's kernels on a tiny problem, so that no row is charged for it."""
+    if _kind(cell.config) in _rehearsed:
+        return
+    _rehearsed.add(_kind(cell.config))
+    tiny = replace(cell.scenario, env=RandomMDP(n_states=8), demo=Demonstrator.parse({"length": 20}))
+    with suppress(Exception):  # if the fault is real, the row will report it
+        Trial(tiny, 0).measure(cell.model, cell.method and cell.method.rehearsal())
+    threadpool_limits(1)  # after the method has loaded its libraries
+
+
+def identity(job: Job) -> Row:
+    """The columns that say which row this is."""
+    scenario, demo = job.cell.scenario, job.cell.scenario.demo
+    return {
+        "env": scenario.env.name,
+        "reward": scenario.reward,
+        "gamma": scenario.gamma,
+        "eta": demo.eta,
+        "length": None if demo.per_state else demo.length,
+        "method": job.cell.method_name,
+        "seed": job.seed,
+        "config": job.cell.config,
+        "code": job.code,
+    }
+
+
+def run_batch(batch: Batch) -> list[Row]:
+    """A row for each job, with `error` in place of the measurements if it raised, and its `elapsed` time."""
+    rows, trial = [], None
+    with _ONE_AT_A_TIME:
+        for job in batch.jobs:
+            cell = job.cell
+            if code_of(cell.config) != job.code:
+                raise InputError(
+                    f"A worker has other code for method={cell.method_name} than this command has. Install the "
+                    "same irlx and plugins everywhere, restart the workers, and run the command again."
+                )
+            _rehearse(cell)
+            if batch.rehearse_only:
+                continue
+            began = time.perf_counter()
+            try:
+                if trial is None or (trial.seed, trial.scenario) != (job.seed, cell.scenario):
+                    trial = Trial(cell.scenario, job.seed)
+                measured = trial.measure(cell.model, cell.method)
+            except (Exception, SystemExit):
+                measured = {"error": traceback.format_exc()}
+            rows.append(identity(job) | measured | {"elapsed": time.perf_counter() - began})
+    return rows

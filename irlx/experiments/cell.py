@@ -1,0 +1,63 @@
+"""A cell of a sweep: one point and one method. It has one row for each seed."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from irlx.envs.scenario import Scenario
+from irlx.methods import Method
+from irlx.model.config import dump, dump_model
+from irlx.model.problem import Model
+
+DEMONSTRATOR = "demonstrator"
+SCENARIO_KEYS = ("env", "reward", "gamma", "true_reward", "demo")
+MODEL_KEYS = ("prior", "eta_prior", "agent", "present_bias")
+
+
+@dataclass(frozen=True)
+class Cell:
+    scenario: Scenario
+    model: Model
+    method: Method | None  # None scores the demonstrator's own policy
+
+    @property
+    def method_name(self) -> str:
+        return self.method.name if self.method else DEMONSTRATOR
+
+    @cached_property
+    def config(self) -> str:
+        """Every resolved setting as canonical JSON. With the seed, it is a row's key."""
+        method = dump(self.method) if self.method else {"name": DEMONSTRATOR}
+        return json.dumps(
+            self.scenario.config() | dump_model(self.model) | {"method": method}, sort_keys=True
+        )
+
+
+def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyed as on the command line: `{"env": {"name": "a", "b": 1}}` becomes `{"env": "a", "env.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping) and "." not in key:
+            flat |= {key if field == "name" else f"{key}.{field}": v for field, v in value.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _literal(value: Any) -> str:
+    """In Hydra's override syntax."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_literal(v)}" for key, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_literal, value)) + "]"
+    return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, ensure_ascii=False)
+
+
+def repeat_command(config: str, seed: int) -> str:
+    """The command that computes this one row, whatever the defaults and config files then are."""
+    settings = flatten(json.loads(config)) | {"first_seed": seed, "seeds": 1}
+    words = [f"{key}={_literal([v] if isinstance(v, list) else v)}" for key, v in sorted(settings.items())]
+    return shlex.join(["irlx", "run", *words, "--out", "results/repeat"])

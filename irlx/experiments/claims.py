@@ -1,0 +1,94 @@
+"""The paper's claims, each judged at each setting by paired differences of loss."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from irlx.experiments.cell import DEMONSTRATOR, SCENARIO_KEYS
+from irlx.experiments.summary import Difference, Entry, Labels, group, series_name, show, without
+
+PAPERS_SAMPLERS = ("mh", "gmh")
+BASELINES = ("lp", "birl", "mwal")
+LENGTH, STATES = "demo.length", "env.n_states"
+
+
+class Finding(NamedTuple):
+    """The claim that the loss of `entry` is lower than that of `other`."""
+
+    entry: Entry
+    other: Entry
+    against: str  # what to call `other`
+    difference: Difference
+
+    @property
+    def verdict(self) -> str:
+        return {-1: "holds", 0: "undecided", 1: "fails"}[self.difference.sign]
+
+
+def _finding(entry: Entry, other: Entry, against: str) -> Finding:
+    return Finding(entry, other, against, entry.minus(other))
+
+
+def _finished(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if len(entry.seeds)]
+
+
+def against_demonstrator(entries: list[Entry]) -> dict[Entry, Finding]:
+    """For each method's entry. What inference assumes is nothing to the demonstrator, so it need not match."""
+
+    def scenario(entry: Entry) -> Any:
+        return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in SCENARIO_KEYS)
+
+    by_seeds = sorted(_finished(entries), key=lambda entry: len(entry.seeds))
+    references = {scenario(entry): entry for entry in by_seeds if entry.method == DEMONSTRATOR}
+    return {
+        entry: _finding(entry, references[scenario(entry)], DEMONSTRATOR)
+        for entry in _finished(entries)
+        if entry.method != DEMONSTRATOR and scenario(entry) in references
+    }
+
+
+def samplers_win(entries: list[Entry]) -> Iterator[Finding]:
+    """`mh` and `gmh` against the demonstrator and each baseline. Swept chain lengths are compared like for like."""
+    demonstrator = against_demonstrator(entries)
+    for rivals in group(_finished(entries), lambda entry: entry.point).values():
+        for entry in (entry for entry in rivals if entry.method in PAPERS_SAMPLERS):
+            if entry in demonstrator:
+                yield demonstrator[entry]
+            for other in (other for other in rivals if other.method in BASELINES):
+                shared = {key for key, _ in entry.variant} & {key for key, _ in other.variant}
+                if all(entry.settings[key] == other.settings[key] for key in shared):
+                    yield _finding(entry, other, series_name(other.method, without(other.variant, *shared)))
+
+
+def falls_with_length(entries: list[Entry]) -> Iterator[tuple[Finding, list[str]]]:
+    """Each method's longest demonstration against its shortest, with the steps between at which loss rises."""
+    inferred = (
+        e for e in _finished(entries) if e.method != DEMONSTRATOR and not e.settings["demo.per_state"]
+    )
+    for line in group(inferred, lambda entry: (without(entry.point, LENGTH), entry.series)).values():
+        if len(line) > 1:
+            line.sort(key=lambda entry: entry.settings[LENGTH])
+            rises = [
+                f"{show(short.settings[LENGTH])} to {show(long.settings[LENGTH])}"
+                for short, long in pairwise(line)
+                if long.minus(short).sign > 0
+            ]
+            yield _finding(line[-1], line[0], "its shortest T"), rises
+
+
+def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
+    """Not the paper's claim: `hmc` against the other inference method with the lowest mean loss."""
+    for rivals in group(_finished(entries), lambda entry: entry.point).values():
+        if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
+            best = min(others, key=lambda entry: entry.mean)
+            yield from (_finding(entry, best, "the best other") for entry in rivals if entry.method == "hmc")
+
+
+def rankings(entries: list[Entry]) -> Iterator[tuple[Labels, str]]:
+    """If the number of states is swept, each point's methods from best to worst, as in `a < b ~ c`."""
+    for point, rivals in group(_finished(entries), lambda entry: entry.point).items():
+        if STATES in dict(point) and len(rivals) > 1:
+            rivals.sort(key=lambda entry: entry.mean)
+            rest = (f" {'<' if a.minus(b).sign < 0 else '~'} {b.series}" for a, b in pairwise(rivals))
+            yield point, rivals[0].series + "".join(rest)

@@ -1,0 +1,105 @@
+"""Workers on this machine.
+
+The standard library's pools cannot say which task killed a worker, nor stop one that is busy. So each worker has
+its own pipe and one batch at a time.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, Self
+
+from irlx.errors import InputError
+from irlx.experiments.batch import Batch, Row, run_batch
+
+_PR_SET_PDEATHSIG = 1
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _die_with_parent() -> None:
+    def watch() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if sys.platform == "linux":  # works even while a plugin's compiled code holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _serve(parent: Connection) -> None:
+    _die_with_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            try:
+                parent.send(run_batch(parent.recv()))
+            except InputError as refusal:
+                parent.send(refusal)
+
+
+class LocalPool:
+    """Leaving its `with` block kills the workers, whatever they are doing."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._processes: dict[Any, Any] = {}  # by the parent's end of the pipe
+        self._busy: dict[Any, Batch] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._processes.values():
+            process.kill()
+        for pipe in list(self._processes):
+            self._bury(pipe)
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs,))
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited: Ctrl-C is for the parent alone
+        try:
+            process.start()
+            self._processes[ours] = process
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            theirs.close()
+
+    def _bury(self, pipe: Any) -> None:
+        process = self._processes.pop(pipe)
+        process.kill()
+        process.join()
+        pipe.close()
+
+    def free(self) -> int:
+        return self.size - len(self._busy)
+
+    def submit(self, batch: Batch) -> None:
+        while len(self._processes) < self.size:
+            self._start()
+        pipe = next(pipe for pipe in self._processes if pipe not in self._busy)
+        self._busy[pipe] = batch
+        with suppress(ConnectionError):  # `collect` will find the worker dead
+            pipe.send(batch)
+
+    def collect(self, timeout: float) -> list[tuple[Batch, list[Row] | None]]:
+        ended = []
+        ready: list[Any] = wait(list(self._busy), timeout)
+        for pipe in ready:
+            try:
+                rows = pipe.recv()
+            except (EOFError, OSError):
+                rows = None
+                self._bury(pipe)
+            if isinstance(rows, InputError):
+                raise rows
+            ended.append((self._busy.pop(pipe), rows))
+        return ended

@@ -1,0 +1,120 @@
+"""The format of a results folder, and how to read one. Reading takes no lock and writes nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from irlx.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST, RESULTS, FAILURES, PLAN = "config.yaml", "results.parquet", "failures.parquet", "plan.parquet"
+PARTS = "parts/part-*.parquet"
+
+# Plain strings on disk. In memory each distinct one is held once, or a million configs would fill a gigabyte.
+TEXT = pa.dictionary(pa.int32(), pa.string())
+ROW_SCHEMA = pa.schema(
+    {"env": TEXT, "n_states": pa.int64(), "reward": TEXT, "gamma": pa.float64(), "eta": pa.float64()}
+    | {"length": pa.int64(), "method": TEXT, "seed": pa.int64(), "config": TEXT}
+    | dict.fromkeys(["loss", "seconds", "accept_rate", "ess_min", "rhat_max"], pa.float64())
+    | {"converged": pa.bool_(), "steps": pa.int64(), "notes": TEXT, "code": TEXT}
+)
+ATTEMPT_SCHEMA = ROW_SCHEMA.append(pa.field("error", TEXT)).append(pa.field("command", TEXT))
+PLAN_SCHEMA = pa.schema({"config": pa.string(), "first_seed": pa.int64(), "seeds": pa.int64()})
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        reason = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        inside = sorted(str(found.parent) for found in folder.glob(f"*/{PLAN}"))
+        hint = f" These are: {', '.join(inside)}." if inside else ""
+        raise InputError(f"{folder} is not a results folder of `irlx run`: {reason}.{hint}")
+    try:
+        manifest = yaml.safe_load(path.read_bytes())
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (yaml.YAMLError, KeyError, TypeError):
+        raise InputError(f"{path} was not written by `irlx run`: it has no format_version.") from None
+    if newer:
+        raise InputError(
+            f"{folder} has format version {manifest['format_version']}, and this irlx reads up to version "
+            f"{FORMAT_VERSION}. Upgrade irlx."
+        )
+    return manifest
+
+
+def _read(paths: list[Path], schema: pa.Schema) -> pd.DataFrame:
+    """The files that exist, as one table. Columns that a file lacks are null."""
+    tables = [schema.empty_table()]
+    text = {field.name for field in schema if field.type == TEXT}
+    for path in paths:
+        try:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                names = [name for name in pq.read_schema(file).names if name in schema.names]
+                table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(names)
+                tables.append(table.cast(pa.schema(map(schema.field, names))))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"Cannot read {path}: {error}") from None
+    table = pa.concat_tables(tables, promote_options="default")
+    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+
+
+def _read_attempts(folder: Path) -> pd.DataFrame:
+    """One attempt for each config and seed, in that order: its success, or else its latest failure."""
+    # A running sweep deletes a part only after merging it, so reading the parts first misses nothing.
+    parts = sorted(folder.glob(PARTS), reverse=True)
+    rows = _read([*parts, folder / RESULTS, folder / FAILURES], ATTEMPT_SCHEMA)
+    rows["config"] = rows.config.cat.reorder_categories(sorted(rows.config.cat.categories))
+    keys = rows[["config", "seed"]].assign(failed=rows.error.notna())
+    kept = keys.sort_values(["config", "seed", "failed"]).drop_duplicates(["config", "seed"])
+    return rows.take(kept.index).reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    folder: Path
+    manifest: dict[str, Any]
+    rows: pd.DataFrame  # finished trials
+    failures: pd.DataFrame  # trials that raised and have not succeeded since
+    plan: pd.DataFrame  # the seeds last asked of each config
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        manifest, attempts = read_manifest(folder), _read_attempts(folder)
+        failed = attempts.error.notna()
+        plan = _read([folder / PLAN], PLAN_SCHEMA)
+        return cls(folder, manifest, attempts.loc[~failed, ROW_SCHEMA.names], attempts[failed], plan)
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    @cached_property
+    def missing(self) -> pd.Series:
+        """For each config, how many trials were asked for or failed, and have no row."""
+        plan = self.plan.set_index("config")
+
+        def count(rows: pd.DataFrame, planned: bool) -> pd.Series:
+            asked = plan.reindex(rows.config.cat.categories).to_numpy(float)[rows.config.cat.codes]
+            inside = (rows.seed >= asked[:, 0]) & (rows.seed < asked.sum(axis=1))
+            return rows.config[inside == planned].value_counts().rename(index=str)
+
+        unfinished = plan.seeds.sub(count(self.rows, True), fill_value=0)
+        return unfinished.add(count(self.failures, False), fill_value=0).astype(int)
+
+    def warnings(self) -> list[str]:
+        """What a reader of its means must know."""
+        found = []
+        if missing := int(self.missing.sum()):
+            failed = f" ({len(self.failures):,} failed)" if len(self.failures) else ""
+            found.append(f"Unfinished: {missing:,} of {missing + len(self.rows):,} rows are missing{failed}.")
+        codes = self.rows[["config", "code"]].drop_duplicates()
+        if codes.config.duplicated().any() or len({code.partition("-")[0] for code in codes.code}) > 1:
+            found.append("These rows were computed by different versions of the numerical code.")
+        return found

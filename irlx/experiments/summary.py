@@ -1,0 +1,197 @@
+"""Statistics of a results folder. No two configs are ever averaged together."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import stdtrit
+
+from irlx.arrays import Floats, Ints
+from irlx.experiments.cell import flatten
+from irlx.experiments.results import Results
+
+ROUNDING = 1e-9  # a smaller difference in loss is no difference
+_ORDER = ["state_action", "state", "softmax", "soft_bellman", "epsilon_greedy"]
+_ORDER += ["demonstrator", "mh", "gmh", "lp", "birl", "mwal", "cloning", "hmc", "forest", "maxent"]
+
+T = TypeVar("T")
+K = TypeVar("K")
+Labels = tuple[tuple[str, Any], ...]  # (key, value) pairs
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def rank(value: Any) -> tuple[int, float, str]:
+    """Sorts numbers by size, then our names in the paper's order, then all else."""
+    if is_number(value):
+        return 0, value, ""
+    return 1, _ORDER.index(value) if value in _ORDER else len(_ORDER), str(value)
+
+
+def show(value: Any) -> str:
+    return f"{value:.12g}" if is_number(value) else "null" if value is None else str(value)
+
+
+def describe(labels: Labels) -> str:
+    return ", ".join(f"{key.removeprefix('method.')}={show(value)}" for key, value in labels)
+
+
+def without(labels: Labels, *keys: str) -> Labels:
+    return tuple(label for label in labels if label[0] not in keys)
+
+
+def series_name(method: str, variant: Labels) -> str:
+    return f"{method} ({describe(variant)})" if variant else method
+
+
+def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def _standard_error(values: Floats) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+
+
+class Difference(NamedTuple):
+    """A mean of paired differences, and half the width of its Student's t interval (NaN from one pair)."""
+
+    mean: float
+    margin: float
+    pairs: int
+
+    @property
+    def sign(self) -> int:
+        """-1 or 1 if the whole interval is on that side of zero, and otherwise 0."""
+        return int(np.sign(self.mean)) if abs(self.mean) > self.margin + ROUNDING else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """The rows of one config."""
+
+    config: str
+    settings: dict[str, Any]  # by dotted key
+    point: Labels  # the settings that vary in the folder, apart from the method's
+    variant: Labels  # the method's settings that vary for this method
+    seeds: Ints  # (n,)
+    losses: Floats  # (n,)
+    missing: int  # trials that failed or have not run
+    seconds: float  # the mean
+    converged: float  # the share of trials; NaN without a chain
+    notes: Counter[str]
+
+    @property
+    def method(self) -> str:
+        return self.settings["method"]
+
+    @property
+    def series(self) -> str:
+        return series_name(self.method, self.variant)
+
+    @property
+    def mean(self) -> float:
+        return float(self.losses.mean()) if len(self.losses) else math.nan
+
+    @property
+    def se(self) -> float:
+        return _standard_error(self.losses)
+
+    @property
+    def unconverged(self) -> bool:
+        """Whether most of its trials' chains did not converge."""
+        return self.converged < 0.5
+
+    def percentile(self, q: float) -> float:
+        return float(np.percentile(self.losses, q)) if len(self.losses) else math.nan
+
+    def minus(self, other: "Entry", level: float = 0.95) -> Difference:
+        """Its loss less the other's, over the seeds that both have."""
+        _, ours, theirs = np.intersect1d(self.seeds, other.seeds, assume_unique=True, return_indices=True)
+        gaps = self.losses[ours] - other.losses[theirs]
+        if not len(gaps):
+            return Difference(math.nan, math.nan, 0)
+        margin = stdtrit(len(gaps) - 1, (1 + level) / 2) * _standard_error(gaps)
+        return Difference(float(gaps.mean()), float(margin), len(gaps))
+
+
+def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
+    """By method, and under None for all else, the keys that tell configs apart.
+
+    A field counts only if it varies within one option of its group: a maze's size is no sweep of the size.
+    """
+    keys = {key for flat in settings for key in flat} - {"method"}
+    values = defaultdict(set)
+    for flat in settings:
+        for key in keys:
+            top, dot, _ = key.partition(".")
+            values[key, flat.get(top) if dot else None].add(flat.get(key))
+    found = defaultdict(set)
+    for (key, option), seen in values.items():
+        if len(seen) > 1:
+            found[option if key.startswith("method.") else None].add(key)
+    numeric = {key for flat in settings for key in keys if is_number(flat.get(key))}
+    return {
+        owner: sorted(
+            keys, key=lambda key: (key != "reward", key in numeric, not key.startswith("demo."), key)
+        )
+        for owner, keys in found.items()
+    }
+
+
+def summarise(results: Results, configs: Collection[str] | None = None) -> list[Entry]:
+    """An entry for each of `configs` (by default, all that have rows or are planned), by point and method."""
+    rows = results.rows
+    places = rows.groupby("config", observed=True).indices
+    settings = {}
+    for config in configs or {*places, *results.plan.config}:
+        flat = flatten(json.loads(config))
+        settings[config] = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in flat.items()}
+    varying, missing = _varying(settings.values()), results.missing.to_dict()
+    seeds, losses, seconds = (rows[name].to_numpy() for name in ("seed", "loss", "seconds"))
+    converged = rows.converged.to_numpy(float, na_value=np.nan)
+    notes = rows.notes.to_numpy(object, na_value="")
+    entries = []
+    for config, flat in settings.items():
+        at = places.get(config, np.empty(0, int))
+        point, variant = (
+            tuple((key, flat[key]) for key in varying.get(owner, []) if key in flat)
+            for owner in (None, flat["method"])
+        )
+        means = (float(column[at].mean()) if len(at) else math.nan for column in (seconds, converged))
+        said = Counter(note for text in notes[at] for note in text.splitlines())
+        entries.append(
+            Entry(
+                config,
+                flat,
+                point,
+                variant,
+                seeds[at],
+                losses[at],
+                missing.get(config, 0),
+                next(means),
+                next(means),
+                said,
+            )
+        )
+
+    def order(entry: Entry) -> Any:
+        return [rank(v) for _, v in entry.point], rank(entry.method), [rank(v) for _, v in entry.variant]
+
+    return sorted(entries, key=order)
+
+
+def seed_count(entries: Iterable[Entry]) -> str:
+    """For example `100 seeds`, or `5 to 100 seeds`."""
+    counts = [len(entry.seeds) for entry in entries]
+    low, high = min(counts), max(counts)
+    return f"{f'{low:,} to ' * (low < high)}{high:,} seed{'s' * (high != 1)}"

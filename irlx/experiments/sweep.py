@@ -1,0 +1,167 @@
+"""Run a sweep into a folder, computing only the rows that it lacks."""
+
+import json
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from irlx.arrays import Bools
+from irlx.errors import InputError
+from irlx.experiments.batch import Job, Workers, one_of_each_kind
+from irlx.experiments.cell import Cell, flatten, repeat_command
+from irlx.experiments.dispatch import dispatch, rehearse
+from irlx.experiments.fingerprint import code_of, is_current
+from irlx.experiments.results import FORMAT_VERSION, Results
+from irlx.experiments.store import Store, existing, open_store
+from irlx.version import VERSION
+
+LIBRARIES = ("numpy", "scipy", "numba", "arviz-stats")  # those that a row's numbers pass through
+
+
+def tell(message: str) -> None:
+    """To standard error, above the progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
+def distinct_settings(configs: list[str]) -> dict[str, Any]:
+    """Each dotted key's value, or the list of its values."""
+    seen: dict[str, dict[str, Any]] = {}
+    for config in configs:
+        for key, value in flatten(json.loads(config)).items():
+            seen.setdefault(key, {})[repr(value)] = value
+    listed = {key: list(seen[key].values()) for key in sorted(seen)}
+    return {key: values if len(values) > 1 else values[0] for key, values in listed.items()}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    cells: list[Cell]  # distinct, with those of one scenario together
+    seeds: range
+    experiment: str | None = None
+
+    @property
+    def configs(self) -> list[str]:
+        return [cell.config for cell in self.cells]
+
+    def pending(self, rows: pd.DataFrame | None) -> Bools:
+        """(seed, cell) which rows are not among `rows`."""
+        pending = np.ones((len(self.seeds), len(self.cells)), bool)
+        if rows is not None:
+            cell = pd.Index(self.configs).get_indexer(rows.config.cat.categories)[rows.config.cat.codes]
+            seed = rows.seed.to_numpy() - self.seeds.start
+            ours = (cell >= 0) & (seed >= 0) & (seed < len(self.seeds))
+            pending[seed[ours], cell[ours]] = False
+        return pending
+
+    def jobs(self, pending: Bools) -> Iterator[Job]:
+        """Seed by seed, so that an unfinished sweep has all its points, and the time left is easy to judge."""
+        for index in np.flatnonzero(pending.any(axis=1)):
+            for cell in (self.cells[i] for i in np.flatnonzero(pending[index])):
+                yield Job(cell, self.seeds[index], code_of(cell.config))
+
+
+def _stale(found: Results, recompute: bool) -> pd.Series:
+    """Which rows came from other numerical code. Any such row stops a run that is not to `recompute`."""
+    rows = found.rows
+    groups = rows.groupby(["config", "code"], observed=True)
+    current = np.array([is_current(config, code) for config, code in groups.size().index], bool)
+    stale = pd.Series(~current[groups.ngroup().to_numpy(int)], rows.index)
+    if stale.any() and not recompute:
+        raise InputError(
+            f"{stale.sum():,} of the {len(rows):,} rows in {found.folder} were computed by other numerical code "
+            f"(method {', '.join(sorted(set(rows.method[stale])))}). Add --recompute to set them aside and "
+            "compute them again, or choose another folder with --out."
+        )
+    return stale
+
+
+def count_pending(sweep: Sweep, folder: Path, recompute: bool) -> int:
+    """How many rows `run_sweep` would compute. It writes nothing."""
+    found = existing(folder)
+    return int(sweep.pending(found.rows[~_stale(found, recompute)] if found else None).sum())
+
+
+def _versions(found: Results | None) -> list[dict[str, str]]:
+    """Each set of library versions that has run in the folder, ending with ours."""
+    ours = {"irlx": VERSION, "python": platform.python_version()} | {
+        name: version(name) for name in LIBRARIES
+    }
+    earlier = found.manifest.get("versions", []) if found and len(found.rows) else []
+    if earlier and (changed := [name for name in LIBRARIES if earlier[-1].get(name) != ours[name]]):
+        moves = ", ".join(f"{name} {earlier[-1].get(name)} (now {ours[name]})" for name in changed)
+        tell(f"Warning: the rows already here were computed with {moves}.")
+    return [*(versions for versions in earlier if versions != ours), ours]
+
+
+def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
+    """Record what is asked for, and return the rows still to compute."""
+    plan = pd.DataFrame({"config": sweep.configs, "first_seed": sweep.seeds.start, "seeds": len(sweep.seeds)})
+    found, rows, experiment = existing(store.folder), None, sweep.experiment
+    if found:
+        stale = _stale(found, recompute)
+        rows, experiment = found.rows[~stale], experiment or found.manifest.get("experiment")
+        store.merge()
+        if stale.any():
+            tell(f"Moved {stale.sum():,} rows from other code to {store.set_aside(found.rows, stale)}.")
+        elif recompute:
+            tell("Every row here came from the present code, so --recompute has nothing to replace.")
+        # An earlier cell stays in the plan as long as it has a mean that its gaps could distort.
+        earlier = found.plan[found.plan.config.isin(rows.config.unique())]
+        plan = pd.concat([plan, earlier]).drop_duplicates("config")
+        store.keep_failures(found.failures[found.failures.config.isin(plan.config)])
+    settings = distinct_settings(list(plan.config))
+    settings |= {"first_seed": sweep.seeds.start, "seeds": len(sweep.seeds)}
+    manifest = {"format_version": FORMAT_VERSION, "experiment": experiment}
+    store.describe(manifest | {"settings": settings, "versions": _versions(found)}, plan)
+    return sweep.pending(rows)
+
+
+def _compute(sweep: Sweep, pending: Bools, store: Store, workers: Workers) -> None:
+    needed = (sweep.cells[index] for index in np.flatnonzero(pending.any(axis=0)))
+    tell("Loading the compiled code. The first run after an install or an edit compiles it, which is slow.")
+    rehearse(one_of_each_kind(Job(cell, 0, code_of(cell.config)) for cell in needed), workers)
+    failed, pause = 0, 0.2 if sys.stderr.isatty() else 30  # a log file wants few lines
+    with tqdm(total=int(pending.sum()), unit="row", smoothing=0, mininterval=pause, miniters=0) as bar:
+        for rows in dispatch(sweep.jobs(pending), workers):
+            for row in rows:
+                if "error" in row:
+                    failed += 1
+                    row["command"] = repeat_command(row["config"], row["seed"])
+                    bar.set_postfix(failed=failed, refresh=False)
+            store.add(rows)
+            bar.update(len(rows))
+
+
+def run_sweep(
+    sweep: Sweep,
+    folder: Path,
+    start_workers: Callable[[int], AbstractContextManager[Workers]],
+    recompute: bool = False,
+) -> Results:
+    """`start_workers` gets the number of rows to compute, and is not called if there are none."""
+    if not (folder / ".lock").exists():
+        existing(folder)  # refuse a stranger's folder before leaving a lock file in it
+    with open_store(folder) as store:
+        pending = _prepare(sweep, store, recompute)
+        todo = int(pending.sum())
+        tell(f"{folder}: {pending.size - todo:,} of {pending.size:,} rows are done, {todo:,} to compute.")
+        if todo:
+            try:
+                with start_workers(todo) as workers:
+                    _compute(sweep, pending, store, workers)
+            except KeyboardInterrupt:
+                store.save()
+                tell("Interrupted. The finished rows are saved, and the same command resumes.")
+                raise
+            finally:
+                store.save()
+        return store.merge()

@@ -1,0 +1,97 @@
+"""Which setting goes on the x axis, and which become panels. No swept setting is ever averaged away."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from irlx.errors import InputError, suggestion
+from irlx.experiments.summary import Entry, Labels, describe, group, is_number, show, without
+
+SECONDS = "seconds"
+COLUMNS = {"eta": "demo.eta", "length": "demo.length", "n_states": "env.n_states"}
+MATRICES = (("demo.agent", "agent"), ("true_reward", "prior"))  # what is true, and what is assumed
+PANEL_ROWS = 3  # on one page
+MAX_PAGES = 30
+AXIS_NAMES = {
+    "demo.eta": "Demonstrator's inverse temperature η",
+    "demo.length": "Demonstration length T",
+    "env.n_states": "Number of states |S|",
+    "gamma": "Discount γ",  # noqa: RUF001
+    "method.samples": "Steps a chain",
+    "demo.agent": "True behaviour",
+    "agent": "Assumed behaviour",
+    SECONDS: "Mean CPU seconds a trial",
+}
+_FAMILIES = {"state_action": "A reward for each state and action", "state": "A reward for each state"}
+
+Page = list[list[tuple[str, list[Entry]]]]  # rows of panels, each with its title
+
+
+def swept(entries: list[Entry]) -> dict[str, set[Any]]:
+    """The values of each key that varies among `entries`."""
+    values: dict[str, set[Any]] = {}
+    for entry in entries:
+        for key, value in entry.point + entry.variant:
+            values.setdefault(key, set()).add(value)
+    return {key: found for key, found in values.items() if len(found) > 1}
+
+
+def _numeric(entries: list[Entry]) -> list[str]:
+    """The swept keys whose values are all numbers, the finest grid first."""
+    grids = Counter({key: len(found) for key, found in swept(entries).items() if all(map(is_number, found))})
+    if "method.samples" in grids:
+        del grids["method.burn_in"]
+    return [key for key, _ in grids.most_common()]
+
+
+def effort_key(entries: list[Entry]) -> str | None:
+    """The method's setting along which a line of loss against CPU time runs."""
+    return next((key for key in _numeric(entries) if key.startswith("method.")), None)
+
+
+def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
+    """The key of the x axis, or the row and column keys of a matrix."""
+    if asked is not None:
+        known = {SECONDS, *COLUMNS, *(key for entry in entries for key in entry.settings)}
+        if asked not in known:
+            raise InputError(f"--x {asked}: no such column or config key. {suggestion(asked, known)}")
+        return (COLUMNS.get(asked, asked),)
+    if numeric := _numeric(entries):
+        return (SECONDS if numeric[0] == "method.samples" else numeric[0],)
+    named = [key for key in swept(entries) if key != "reward" and not key.startswith("method.")]
+    return next((pair for pair in MATRICES if set(pair) <= set(named)), (named[0] if named else "method",))
+
+
+def pages(entries: list[Entry], axes: tuple[str, ...]) -> Iterator[Page]:
+    """A column for each reward family, and a row for each combination of the other swept settings."""
+    by_family = "reward" not in axes
+
+    def rest(entry: Entry) -> Labels:
+        return without(entry.point, "reward", *axes)
+
+    def title(entry: Entry) -> str:
+        family = entry.settings["reward"]
+        return "\n".join(filter(None, [_FAMILIES.get(family, family) * by_family, describe(rest(entry))]))
+
+    rows = [list(group(row, title).items()) for row in group(entries, rest).values()]
+    if len(rows) > PANEL_ROWS * MAX_PAGES:
+        raise InputError(
+            f"The other swept settings have {len(rows):,} combinations, and the limit is "
+            f"{PANEL_ROWS * MAX_PAGES}. Use `irlx report`, or read results.parquet."
+        )
+    return (rows[first : first + PANEL_ROWS] for first in range(0, len(rows), PANEL_ROWS))
+
+
+def fixed_settings(entries: list[Entry]) -> str:
+    """The main settings that all the entries share."""
+    first = entries[0].settings
+    names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
+    names |= {"demo.eta": "η = {}"} if first["demo.agent"] != "epsilon_greedy" else {"demo.epsilon": "ε = {}"}
+    names |= (
+        {"demo.per_state": "{} decisions a state"} if first["demo.per_state"] else {"demo.length": "T = {}"}
+    )
+    names["gamma"] = "γ = {}"  # noqa: RUF001
+    shared = (
+        key for key in names if key in first and all(e.settings.get(key) == first[key] for e in entries)
+    )
+    return ", ".join(names[key].format(show(first[key])) for key in shared)

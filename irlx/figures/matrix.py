@@ -1,0 +1,65 @@
+"""A panel of loss as a matrix: what is true down the side, and each method's assumption along the top."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+
+from irlx.experiments.summary import Entry, group, rank, show
+from irlx.experiments.tables import number
+from irlx.figures.layout import AXIS_NAMES
+
+
+class MatrixPanels:
+    """Every panel has the same rows, columns and colour scale."""
+
+    def __init__(self, entries: list[Entry], true: str, assumed: str) -> None:
+        self.true, self.assumed = true, assumed
+        self.rows = sorted({entry.settings[true] for entry in entries}, key=rank)
+        by_method = sorted(
+            entries, key=lambda entry: (rank(entry.method), entry.series, rank(entry.settings[assumed]))
+        )
+        self.columns = list(dict.fromkeys(map(self._column, by_method)))
+        # A method with no chain and one assumption is only a reference, and its assumption would mislead.
+        self.references = {
+            series
+            for series, own in group(entries, lambda entry: entry.series).items()
+            if len({self._column(entry) for entry in own}) == 1 and all(math.isnan(e.converged) for e in own)
+        }
+        self.columns.sort(key=lambda column: column[0] not in self.references)
+        means = [entry.mean for entry in entries if entry.mean > 0] or [1.0]
+        self.norm = LogNorm(max(min(means), max(means) / 1000), max(means) * 1.001, clip=True)
+
+    def _column(self, entry: Entry) -> tuple[str, str]:
+        return entry.series, entry.settings[self.assumed]
+
+    def draw(self, axes: Axes, entries: list[Entry]) -> None:
+        means = np.full((len(self.rows), len(self.columns)), np.nan)
+        for entry in entries:
+            row, column = self.rows.index(entry.settings[self.true]), self.columns.index(self._column(entry))
+            if len(entry.seeds):
+                means[row, column] = shade = max(entry.mean, self.norm.vmin or 0)
+                words = number(entry.mean) + "!" * entry.unconverged
+                words += "" if math.isnan(entry.se) else f"\n± {number(entry.se)}"
+                colour = "white" if self.norm(shade) > 0.6 else "black"
+                weight = (
+                    "bold"
+                    if self.columns[column][1] == self.rows[row] and entry.series not in self.references
+                    else None
+                )
+                axes.text(column, row, words, ha="center", va="center", color=colour, size=9, weight=weight)
+        axes.imshow(means, cmap="Blues", norm=self.norm, aspect="auto")
+        labels = [
+            series if series in self.references else f"{series}\n{show(assumed).replace('_', chr(10))}"
+            for series, assumed in self.columns
+        ]
+        axes.set_xticks(range(len(labels)), labels, size=8.5)
+        axes.set_yticks(range(len(self.rows)), [show(value) for value in self.rows])
+        for column in range(1, len(self.columns)):
+            if self.columns[column][0] != self.columns[column - 1][0]:
+                axes.axvline(column - 0.5, color="white", linewidth=4)
+        axes.set_xlabel(f"Method and {AXIS_NAMES.get(self.assumed, self.assumed).lower()}")
+        axes.set_ylabel(AXIS_NAMES.get(self.true, self.true))
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
