@@ -17,6 +17,7 @@ METHODS: Registry[Method] = Registry(
         "mh": "irlx.methods.mh:MH",
         "gmh": "irlx.methods.gmh:GMH",
         "hmc": "irlx.methods.hmc:HMC",
+        "forest": "irlx.methods.forest:Forest",
         "maxent": "irlx.methods.maxent:MaxEnt",
         "birl": "irlx.methods.birl:BIRL",
         "mwal": "irlx.methods.mwal:MWAL",

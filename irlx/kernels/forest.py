@@ -1,0 +1,52 @@
+"""Sweeps of the forest sampler. irlx.mcmc.forest gives the distribution that each move keeps."""
+
+from irlx.arrays import Floats
+from irlx.kernels.forest_density import log_likelihood
+from irlx.kernels.forest_global import lift, stretch, transport
+from irlx.kernels.forest_layout import ETA, SWEEPS, Target, Walker
+from irlx.kernels.forest_local import move_gaps, move_values, restore_rewards
+from irlx.kernels.forest_pointers import move_roots, redraw_lots, swap_best
+from irlx.kernels.jit import inline, kernel
+from irlx.kernels.vector import copy
+
+CREDIT = 64  # pointers that one sweep may follow, for each state
+
+
+@inline
+def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> float:
+    """Returns the log-likelihood."""
+    walker.scalars[SWEEPS] += 1.0
+    turn = int(walker.scalars[SWEEPS])
+    walker.forest.credit[0] = CREDIT * walker.v.size
+    move_gaps(target, walker)
+    swap_best(target, walker)
+    if turn % 2:
+        redraw_lots(target, walker)
+    elif turn % 4:
+        move_roots(target, walker)
+    move_values(target, walker)
+    current = log_likelihood(target, walker.now, walker.scalars[ETA], walker.by_state)
+    if move_eta:
+        current = transport(target, walker, current, tuning)
+        for _ in range(2):
+            stretch(target, walker, tuning)
+    return lift(target, walker, current, tuning) if target.ends else current
+
+
+@kernel
+def take_steps(
+    target: Target, walker: Walker, sweeps: int, tuning: float, move_eta: bool, draws: Floats, wins: Floats
+) -> None:
+    """Fill each row of `draws` with eta, the log-likelihood and the rewards, after `sweeps` more sweeps.
+
+    `wins` (n,) counts the rows in which each pair is best. A positive `tuning` adapts the global moves' strides.
+    """
+    log_likelihood(target, walker.now, walker.scalars[ETA], walker.by_state)
+    for step in range(draws.shape[0]):
+        for _ in range(sweeps):
+            draws[step, 1] = _sweep(target, walker, tuning, move_eta)
+        restore_rewards(target, walker)
+        draws[step, 0] = walker.scalars[ETA]
+        copy(draws[step, 2:], walker.now.reward)
+        for s in range(walker.v.size):
+            wins[walker.best[s]] += 1.0

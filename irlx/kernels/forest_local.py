@@ -1,0 +1,169 @@
+"""Moves of one gap with V held, and of V with the gaps held."""
+
+import math
+
+import numpy as np
+
+from irlx.arrays import Floats, Ints
+from irlx.kernels.forest_density import IMPOSSIBLE, in_box, is_uniform, log_prior_ratios, total_odds
+from irlx.kernels.forest_layout import ACCEPTED, ETA, PROPOSED, Directions, Priors, Target, Walker
+from irlx.kernels.forest_random import exponential, fill_uniform, log, uniform
+from irlx.kernels.jit import inline, kernel
+from irlx.kernels.layout import Rows
+from irlx.kernels.vector import exp, row_dot
+
+GAP_STRIDE = 1.3  # in standard deviations
+REDRAW = 0.1  # the share of V moves that draw afresh; the others reflect, which travels further
+
+
+@inline
+def _propose_gaps(target: Target, walker: Walker) -> None:
+    """Step each gap along its heading, bouncing off the walls. by_pair[0] gets the heading if accepted."""
+    (reward, gap, _), trial, priors = walker.now, walker.trial, target.priors
+    onward, eta = walker.by_pair[0], walker.scalars[ETA]
+    room, precision = 0.0 if priors.bounded else 1e300, 1.0 / priors.variance
+    fill_uniform(walker.stream, onward)
+    for pair in range(gap.size):
+        width = GAP_STRIDE / math.sqrt(precision + eta * eta * target.information[pair])
+        onward[pair] = walker.heading[pair] * width * (0.5 + onward[pair])
+    for pair in range(gap.size):
+        step, low, high = onward[pair], -reward[pair] - room, min(-gap[pair], 1.0 - reward[pair] + room)
+        bounced = 2.0 * high - step if step > high else (2.0 * low - step if step < low else step)
+        onward[pair] = 1.0 if (step > 0.0) == (bounced == step) else -1.0
+        trial.reward[pair], trial.gap[pair] = reward[pair] + bounced, gap[pair] + bounced
+
+
+@inline
+def move_gaps(target: Target, walker: Walker) -> None:
+    """A guided walk (Gustafson 1998) for each pair but the best: it keeps its heading until it is rejected.
+
+    A move passes if it multiplies its state's total odds by less than a bar. The bars do not depend on each
+    other, so all the costly work vectorises.
+    """
+    (reward, gap, odds), trial, eta = walker.now, walker.trial, walker.scalars[ETA]
+    onward, bar = walker.by_pair[0], walker.by_pair[1]
+    _propose_gaps(target, walker)
+    log_prior_ratios(target.priors, trial.reward, reward, bar)
+    fill_uniform(walker.stream, trial.odds)
+    for pair in range(gap.size):
+        slack = bar[pair] + eta * target.counts[pair] * (trial.gap[pair] - gap[pair]) - log(trial.odds[pair])
+        allowed = (gap[pair] < 0.0) & (trial.gap[pair] < 0.0)
+        bar[pair] = slack * target.per_visit[pair] if allowed else IMPOSSIBLE
+    for pair in range(gap.size):
+        bar[pair], trial.odds[pair] = exp(bar[pair]), exp(eta * trial.gap[pair])
+    for s in range(walker.v.size):
+        at, stop = target.first_pair[s], target.first_pair[s + 1]
+        total = total_odds(odds, at, stop)
+        while at < stop:
+            change = trial.odds[at] - odds[at]
+            passes = np.float64(max(total + change, 1.0) < total * bar[at])
+            total += passes * change
+            bar[at] = passes
+            at += np.uint32(1)
+    _take(bar, trial.reward, reward)
+    _take(bar, trial.gap, gap)
+    _take(bar, trial.odds, odds)
+    accepted = 0.0
+    for pair in range(gap.size):
+        kept, turned = onward[pair], -walker.heading[pair]
+        walker.heading[pair] = kept if bar[pair] else turned
+        accepted += bar[pair]
+    walker.scalars[ACCEPTED] += accepted
+    walker.scalars[PROPOSED] += gap.size - walker.v.size
+
+
+@inline
+def _take(where: Floats, new: Floats, old: Floats) -> None:
+    for i in range(old.size):
+        moved, stayed = new[i], old[i]
+        old[i] = moved if where[i] else stayed
+
+
+@inline
+def _room(directions: Directions, row: int, reward: Floats) -> tuple[float, float]:
+    """The interval of steps that keep every reward in [0, 1]."""
+    effect, low, high = directions.effect, -1e300, 1e300
+    k, stop = effect.start[row], effect.start[row + 1]
+    while k < stop:
+        to_zero = -reward[effect.column[k]] * directions.reciprocal[k]
+        to_one = to_zero + directions.reciprocal[k]
+        low, high = max(low, min(to_zero, to_one)), min(high, max(to_zero, to_one))
+        k += np.uint32(1)
+    return low, high
+
+
+@kernel
+def _log_beta_along(priors: Priors, effect: Rows, row: int, reward: Floats, step: float) -> float:
+    """The log prior after a step. Multiplying first saves most of the logarithms."""
+    total, below, above = 0.0, 1.0, 1.0
+    for k in range(effect.start[row], effect.start[row + 1]):
+        moved = reward[effect.column[k]] + step * effect.value[k]
+        if not in_box(moved):
+            return IMPOSSIBLE
+        below, above = below * moved, above * (1.0 - moved)
+        if min(below, above) < 1e-200 or k + 1 == effect.start[row + 1]:
+            total += (priors.a - 1.0) * log(below) + (priors.b - 1.0) * log(above)
+            below = above = 1.0
+    return total
+
+
+@inline
+def _beta_step(priors: Priors, directions: Directions, row: int, reward: Floats, stream: Ints) -> float:
+    """Slice sampling, shrinking from the walls."""
+    low, high = _room(directions, row, reward)
+    level = _log_beta_along(priors, directions.effect, row, reward, 0.0) - exponential(stream)
+    for _ in range(100):
+        step = low + (high - low) * uniform(stream)
+        if _log_beta_along(priors, directions.effect, row, reward, step) > level:
+            return step
+        low, high = (step, high) if step < 0.0 else (low, step)
+    return 0.0
+
+
+@inline
+def _normal_step(priors: Priors, effect: Rows, row: int, reward: Floats, stream: Ints, redraw: bool) -> float:
+    pull = stiffness = 0.0
+    k, stop = effect.start[row], effect.start[row + 1]
+    while k < stop:
+        pull += effect.value[k] * (priors.mean - reward[effect.column[k]])
+        stiffness += effect.value[k] ** 2
+        k += np.uint32(1)
+    if not redraw:
+        return 2.0 * pull / stiffness
+    spread = math.sqrt(2.0 * exponential(stream) * priors.variance / stiffness)
+    return pull / stiffness + spread * math.cos(2.0 * math.pi * uniform(stream))
+
+
+@inline
+def _add_row(target: Floats, scale: float, rows: Rows, row: int) -> None:
+    """As vector.add_row, for rows too short to gain from vectorising."""
+    k, stop = rows.start[row], rows.start[row + 1]
+    while k < stop:
+        target[rows.column[k]] += scale * rows.value[k]
+        k += np.uint32(1)
+
+
+@inline
+def move_values(target: Target, walker: Walker) -> None:
+    """Move V along each direction in turn. The likelihood does not change, so only the prior decides."""
+    directions, priors, reward, stream = target.directions, target.priors, walker.now.reward, walker.stream
+    redraw = uniform(stream) < REDRAW
+    for row in range(directions.effect.start.size - 1):
+        if is_uniform(priors):
+            low, high = _room(directions, row, reward)
+            step = low + (high - low) * uniform(stream) if redraw else low + high
+        elif priors.bounded:
+            step = _beta_step(priors, directions, row, reward, stream)
+        else:
+            step = _normal_step(priors, directions.effect, row, reward, stream, redraw)
+        _add_row(reward, step, directions.effect, row)
+        _add_row(walker.v, step, directions.members, row)
+
+
+@inline
+def restore_rewards(target: Target, walker: Walker) -> None:
+    """Recompute r = V + gap - gamma P V, since stretching would let rounding errors grow without bound."""
+    reward, gap, _ = walker.now
+    for pair in range(reward.size):
+        exact = walker.v[target.state[pair]] - row_dot(target.onward, pair, walker.v) + gap[pair]
+        reward[pair] = min(max(exact, 1e-99), 1.0 - 2e-16) if target.priors.bounded else exact

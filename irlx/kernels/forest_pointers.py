@@ -1,0 +1,93 @@
+"""Moves of the pointers, and of the best actions that they follow.
+
+A state's lot picks its pointer: the root with probability 1 - gamma or when the episode ends, and otherwise a
+successor under the best action. The lots are uniform, given that the pointers close no cycle.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from irlx.kernels.forest_density import log_prior
+from irlx.kernels.forest_layout import ETA, ROOT, Forest, Target, Walker
+from irlx.kernels.forest_links import leads_to, set_parent
+from irlx.kernels.forest_random import exponential, uniform
+from irlx.kernels.jit import inline
+
+
+@inline
+def _pointer(target: Target, pair: int, lot: float) -> Any:
+    """Lots from gamma up point at the root under every action."""
+    first, stop = target.onward.start[pair], target.onward.start[pair + 1]
+    passed, k = 0, first
+    while k < stop:
+        passed += lot < target.tail[k]
+        k += np.uint32(1)
+    return np.int64(target.onward.column[first + passed - 1]) if passed else ROOT
+
+
+@inline
+def _repoint(forest: Forest, s: int, parent: int) -> bool:
+    """Point `s` at `parent`, unless that closes a cycle."""
+    if parent != forest.parent[s]:
+        if leads_to(forest, parent, s):
+            return False
+        set_parent(forest, s, parent)
+    return True
+
+
+@inline
+def redraw_lots(target: Target, walker: Walker) -> None:
+    forest = walker.forest
+    for s in range(forest.lot.size):
+        lot = uniform(walker.stream)
+        if _repoint(forest, s, _pointer(target, walker.best[s], lot)):
+            forest.lot[s] = lot
+
+
+@inline
+def move_roots(target: Target, walker: Walker) -> None:
+    """Let a state that points at the root close a cycle, and open the cycle at a random state instead.
+
+    Near gamma = 1 a tree could otherwise change its root only through a rare second root. The states are picked
+    at random, as the reverse move starts from another one.
+    """
+    forest, stream, gamma = walker.forest, walker.stream, target.gamma
+    for _ in range(forest.lot.size):
+        s = int(uniform(stream) * forest.lot.size)
+        if forest.lot[s] < gamma:
+            continue
+        lot = gamma * uniform(stream)
+        parent = _pointer(target, walker.best[s], lot)
+        if parent == s or not leads_to(forest, parent, s):
+            continue
+        opened, at, length = s, parent, 1
+        while at != s:
+            length += 1
+            opened = at if uniform(stream) * length < 1.0 else opened
+            at = forest.parent[at]
+        if opened != s:
+            set_parent(forest, opened, ROOT)
+            set_parent(forest, s, parent)
+            forest.lot[opened], forest.lot[s] = forest.lot[s], lot
+
+
+@inline
+def swap_best(target: Target, walker: Walker) -> None:
+    """Propose that a random action and the best one exchange their Q, which leaves V and the normaliser alone."""
+    (reward, gap, odds), priors, eta = walker.now, target.priors, walker.scalars[ETA]
+    for s in range(walker.best.size):
+        first = np.int64(target.first_pair[s])
+        others = np.int64(target.first_pair[s + 1]) - first - 1
+        for _ in range((others + 2) // 3):
+            old = np.int64(walker.best[s])
+            new = first + int(uniform(walker.stream) * others)
+            new += new >= old
+            raised, lowered = reward[new] - gap[new], reward[old] + gap[new]
+            ratio = eta * gap[new] * (target.counts[old] - target.counts[new])
+            ratio += log_prior(priors, raised) - log_prior(priors, reward[new])
+            ratio += log_prior(priors, lowered) - log_prior(priors, reward[old])
+            passes = ratio + exponential(walker.stream) > 0.0
+            if passes and _repoint(walker.forest, s, _pointer(target, new, walker.forest.lot[s])):
+                walker.best[s], reward[new], reward[old] = new, raised, lowered
+                gap[old], gap[new], odds[old], odds[new] = gap[new], 0.0, odds[new], 1.0

@@ -1,0 +1,87 @@
+"""Chains in value space, which never plan after their start.
+
+Write Q = V + gap, with each state's largest gap 0. Then r = V + gap - gamma P V, and the likelihood depends on
+eta * gap alone. The Jacobian of r is det(I - gamma P_best). By the matrix-tree theorem that is the chance of no
+cycle, when each state points at a successor under its best action with probability gamma, and else at a root.
+So the chain carries such pointers, and samples
+
+    prior(r) * prior(eta) * likelihood(eta * gap) * chance(pointers) * [the pointers form a forest].
+"""
+
+import math
+
+import numpy as np
+
+from irlx.kernels.forest import take_steps
+from irlx.kernels.forest_layout import ACCEPTED, PROPOSED, ROOT, Forest, Point, Target, Walker
+from irlx.mcmc.driver import Driver
+from irlx.mcmc.posterior import Draws
+from irlx.mdp.dynamics import EXIT
+from irlx.model.problem import Problem
+
+WORK_A_CALL = 3_000_000  # transitions and pairs, times sweeps
+
+
+def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker:
+    """Rewards from the prior, and eta anywhere within a factor of 4 of their scale's reciprocal."""
+    priors, n_pairs, n_states = target.priors, len(target.state), len(target.visits)
+    sd = math.sqrt(priors.variance)
+    reward = problem.model.prior.sample(rng, (n_pairs,))
+    if priors.bounded:
+        reward = np.clip(reward, 1e-6 * priors.mean, 1 - 1e-6 * (1 - priors.mean))
+    q = problem.planner.optimal_q(problem.basis.reward(reward))[problem.dynamics.action != EXIT]
+    best = np.lexsort((q, target.state))[target.first_pair[1:] - 1]
+    gap = np.minimum(q - q[best][target.state], -1e-12 * sd)
+    gap[best] = 0
+    eta = 4 ** rng.uniform(-1, 1) / sd if priors.eta_shape else problem.model.eta_prior.moments()[0]
+    return Walker(
+        now=Point(reward, gap, np.empty(n_pairs)),
+        trial=Point(*np.empty((3, n_pairs))),
+        v=q[best],
+        best=best.astype(np.uint32),
+        forest=Forest(
+            lot=rng.uniform(target.gamma, 1, n_states),
+            parent=np.full(n_states, ROOT, np.int32),
+            links=np.empty((3, n_states), np.int32),
+            credit=np.zeros(1, np.int64),
+        ),
+        scalars=np.array([eta, math.log(eta), 0, 0, 0]),
+        heading=rng.choice([-1.0, 1.0], n_pairs),
+        strides=np.array([1, 1, sd]) / math.sqrt(n_pairs),
+        stream=rng.integers(2**64, size=1, dtype=np.uint64),
+        by_pair=np.empty((2, n_pairs)),
+        by_state=np.empty(n_states),
+    )
+
+
+class ForestChain:
+    """One step is `sweeps` sweeps."""
+
+    def __init__(self, problem: Problem, target: Target, sweeps: int, rng: np.random.Generator) -> None:
+        self.target, self.walker = target, _start(problem, target, rng)
+        self.wins = np.zeros(len(target.state))  # in proportion to how often each pair was best
+        self.tuning, self.move_eta = 0.0, False
+        affordable = WORK_A_CALL // (len(target.tail) + 4 * len(target.state) + 100)
+        self.calls, self.sweeps = (1, sweeps) if sweeps <= affordable else (sweeps, 1)
+        self.chunk = max(1, affordable // sweeps)
+
+    @property
+    def accept_rate(self) -> float:
+        """Of the moves of single gaps."""
+        return self.walker.scalars[ACCEPTED] / max(self.walker.scalars[PROPOSED], 1)
+
+    def advance(self, steps: int) -> Draws:
+        draws = np.empty((steps, 2 + len(self.wins)))
+        for _ in range(self.calls):
+            take_steps(self.target, self.walker, self.sweeps, self.tuning, self.move_eta, draws, self.wins)
+        return Draws(draws[:, 2:], draws[:, 0], np.ones(steps), draws[:, 1])
+
+
+def warm_up(driver: Driver, chains: list[ForestChain], steps: int) -> None:
+    """Tune ever more gently. Eta is held at first: rewards that ignore the data would drive it to 0."""
+    stages = np.diff(np.round(steps * np.array([0, 0.2, 0.6, 1]))).astype(int)
+    for stage, (length, tuning) in enumerate(zip([*stages, 0], [0.3, 0.3, 0.05, 0.0], strict=True)):
+        for chain in chains:
+            chain.tuning, chain.move_eta = tuning, stage > 0 and chain.target.priors.eta_shape > 0
+            chain.wins[:] = chain.walker.scalars[[PROPOSED, ACCEPTED]] = 0
+        driver.run(int(length))
