@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.kernels.dense import add_product, add_transposed_product
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.target import Target, force, log_posterior
-from irlx.kernels.vector import add_product, add_scaled, add_transposed_product, copy, dot, fill
+from irlx.kernels.vector import add_scaled, copy, dot, fill
 
-ACCEPT_TARGET = 0.7
+ACCEPT_TARGET = 0.75
 
 
 class Metric(NamedTuple):
@@ -100,8 +101,8 @@ def transitions(
         copy(s.x, point.x)
         copy(s.g, point.g)
         # Random steps and times avoid resonance, and let the chain leave places where the curvature is high.
-        size = step * (0.5 + rng.random())
-        leaps = 1 + int(min(time / size, max_leaps) * (0.5 + rng.random()))
+        size = step * rng.uniform(0.7, 1.3)
+        leaps = 1 + int(min(time / size, max_leaps) * rng.uniform(0.6, 1.4))
         after, proposed = _leapfrog(target, metric, s, size, leaps), -math.inf
         if after > -math.inf:
             proposed = log_posterior(target, s.x)

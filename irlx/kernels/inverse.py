@@ -1,6 +1,7 @@
 """The kept inverse of I - gamma P_greedy, which makes re-planning a small MDP cost O(S^2) a changed action."""
 
-from irlx.kernels.jit import kernel
+from irlx.kernels.dense import add_outer, add_transposed_product
+from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import INVERSE_READY, Process, Workspace
 from irlx.kernels.vector import add_row, add_scaled, fill
 
@@ -25,16 +26,16 @@ def rebuild(process: Process, work: Workspace) -> None:
     work.flags[INVERSE_READY] = 1
 
 
-@kernel
+@inline
 def switch(process: Process, work: Workspace, state: int, pair: int) -> None:
     """Update the inverse for `state` leaving its greedy pair for `pair` (Sherman-Morrison)."""
-    a, change, onward = work.inverse, work.scratch, process.onward
+    change, column = work.scratch, work.rhs
+    fill(column, 0.0)
+    add_row(column, 1.0, process.onward, pair)
+    add_row(column, -1.0, process.onward, work.greedy[state])
     fill(change, 0.0)
-    for k in range(onward.start[pair], onward.start[pair + 1]):
-        add_scaled(change, onward.value[k], a[onward.column[k]])
-    old = work.greedy[state]
-    for k in range(onward.start[old], onward.start[old + 1]):
-        add_scaled(change, -onward.value[k], a[onward.column[k]])
+    add_transposed_product(change, work.inverse, column)
     scale = 1.0 / (1.0 - change[state])
-    for i in range(change.size):
-        add_scaled(a[i], scale * a[i, state], change)
+    for i in range(column.size):
+        column[i] = scale * work.inverse[i, state]
+    add_outer(work.inverse, column, change)

@@ -49,4 +49,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small helper into each of its callers."""
-    return numba.njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)

@@ -1,103 +1,171 @@
-"""A Numba type for LANES float32 numbers that are worked on at once, and its arithmetic.
+"""Numba types for 512 bits of numbers that are worked on at once, and their arithmetic.
 
-LLVM maps it to the vector registers of whatever processor it compiles for.
+LLVM maps them to the vector registers of whatever processor it compiles for. `load` gives LANES float32 numbers,
+and `load_doubles` gives DOUBLES float64 numbers. Arrays are contiguous, and indexed as if flat.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
 
-LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+from irlx.arrays import Floats
 
-
-class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+LANES, DOUBLES = 16, 8
+_INT = ir.IntType(32)
 
 
-@register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = float) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
-_lanes = LanesType()
+class Vector(types.Type):
+    def __init__(self, element: Any, llvm: Any) -> None:
+        super().__init__(name=f"Vector({element})")
+        self.element, self.llvm = element, llvm
+
+    @property
+    def suffix(self) -> str:
+        return f"v{self.llvm.count}f{self.element.bitwidth}"
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    """Lanes as they are, and a number repeated in every lane."""
-    if kind == _lanes:
-        return value
-    first = builder.insert_element(
-        _VECTOR(None), context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+_singles = Vector(types.float32, ir.VectorType(ir.FloatType(), LANES))
+_doubles = Vector(types.float64, ir.VectorType(ir.DoubleType(), DOUBLES))
+
+
+def _repeat(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any, to: Vector) -> Any:
+    """A vector as it is, and a number repeated in every lane."""
+    return (
+        value
+        if kind == to
+        else _repeat(builder, context.cast(builder, value, kind, to.element), to.llvm.count)
     )
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """A pointer to LANES elements of the contiguous array args[0], from flat index args[1]."""
+def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args, **options)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
+    """A pointer to `count` elements of the array args[0], from index args[1]."""
     array = signature.args[0]
+    assert array.layout == "C"
     data = context.make_array(array)(context, builder, args[0]).data
-    index = context.cast(builder, args[1], signature.args[1], types.intp)
-    vector = ir.VectorType(context.get_data_type(array.dtype), LANES)
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+    first = builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)])
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(array.dtype), count).as_pointer())
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """The mask of the first `count` doubles."""
+    lanes = ir.VectorType(count.type, DOUBLES)(list(range(DOUBLES)))
+    return builder.icmp_signed("<", lanes, _repeat(builder, count, DOUBLES))
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(_address(context, builder, signature, args), align=4)
-        return builder.fptrunc(value, _VECTOR) if array.dtype == types.float64 else value
+        value = builder.load(_address(context, builder, signature, args, LANES), align=4)
+        return builder.fptrunc(value, _singles.llvm) if array.dtype == types.float64 else value
 
-    return (_lanes(array, index), generate) if array.layout == "C" else None
+    return _singles(array, index), generate
 
 
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
-        builder.store(_widen(context, builder, args[2], value), address, align=4)
+        address = _address(context, builder, signature, args, LANES)
+        builder.store(_widen(context, builder, args[2], value, _singles), address, align=4)
 
-    return (types.none(array, index, value), generate) if array.dtype == types.float32 else None
+    return types.none(array, index, value), generate
+
+
+def _load_doubles(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Only the first `count` lanes are read; the others are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, mask = _address(context, builder, signature, args, DOUBLES), _first(builder, args[2])
+        return _call(
+            builder, "masked.load.v8f64.p0", _doubles.llvm, address, _INT(8), mask, _doubles.llvm(None)
+        )
+
+    return _doubles(array, index, types.intp), generate
+
+
+def _store_doubles(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """Only the first `count` lanes are written."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, mask = _address(context, builder, signature, args, DOUBLES), _first(builder, args[2])
+        _call(builder, "masked.store.v8f64.p0", ir.VoidType(), args[3], address, _INT(8), mask)
+
+    return types.none(array, index, types.intp, value), generate
 
 
 def _spread(_: Any, x: Any) -> Any:
-    return _lanes(x), lambda context, builder, signature, args: _widen(context, builder, args[0], x)
+    return _singles(x), lambda context, builder, signature, args: _widen(
+        context, builder, args[0], x, _singles
+    )
 
 
 def _sqrt(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, signature, args: _call(builder, f"sqrt.{x.suffix}", x.llvm, args[0])
+
+
+def _sum_lanes(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), args
+        zero = x.llvm.element(-0.0)
+        return _call(
+            builder, f"vector.reduce.fadd.{x.suffix}", zero.type, zero, args[0], fastmath=("reassoc",)
         )
 
-    return _lanes(x), generate
+    return x.element(x), generate
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def typed(_: Any, x: Any, y: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return emit(builder, _widen(context, builder, args[0], x), _widen(context, builder, args[1], y))
+        kind = x if isinstance(x, Vector) else y
 
-        return _lanes(x, y), generate
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit(
+                builder, *(_widen(context, builder, *arg, kind) for arg in zip(args, (x, y), strict=True))
+            )
+
+        return kind(x, y), generate
 
     return intrinsic(typed)
 
 
 def _define(symbol: Any, instruction: str) -> None:
     apply = _binary(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=("contract",)))
-    overload(symbol)(lambda x, y: (lambda x, y: apply(x, y)) if _lanes in (x, y) else None)
+    overload(symbol)(lambda x, y: (lambda x, y: apply(x, y)) if Vector in (type(x), type(y)) else None)
 
 
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
+load_doubles: Any = intrinsic(_load_doubles)
+store_doubles: Any = intrinsic(_store_doubles)
 spread: Any = intrinsic(_spread)
 sqrt: Any = intrinsic(_sqrt)
+sum_lanes: Any = intrinsic(_sum_lanes)
 larger = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 smaller = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 _define(operator.add, "fadd")

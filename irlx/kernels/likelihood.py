@@ -10,11 +10,12 @@ import math
 from typing import NamedTuple
 
 from irlx.arrays import Floats
-from irlx.kernels.jit import kernel
+from irlx.kernels.dense import add_transposed_product
+from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import Process, Rows, Workspace
 from irlx.kernels.linear import solve
 from irlx.kernels.planning import plan, plan_soft, softmax, solve_greedy
-from irlx.kernels.vector import add_row, add_transposed_product, fill, row_dot
+from irlx.kernels.vector import add_row, fill, row_dot
 
 
 class Likelihood(NamedTuple):
@@ -34,7 +35,7 @@ class Likelihood(NamedTuple):
     adjoint: Floats  # (S,) y
 
 
-@kernel
+@inline
 def respond(model: Likelihood, weights: Floats, eta: float, bias: float) -> None:
     """Plan for these parameters, and leave the agent's values and policy in `model`."""
     theta, q = model.theta, model.work.q
@@ -65,7 +66,7 @@ def log_likelihood(model: Likelihood) -> float:
     return total
 
 
-@kernel
+@inline
 def gradient(model: Likelihood, eta: float, bias: float, by_weights: Floats) -> float:
     """At the parameters last given to `respond`, write dL/dweights (k,) and return dL/dbeta."""
     process, work, g, y = model.process, model.work, model.by_theta, model.adjoint

@@ -8,12 +8,11 @@ import math
 
 from irlx.arrays import Floats
 from irlx.kernels import inverse
+from irlx.kernels.dense import add_product, add_transposed_product
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import FACTOR_READY, INVERSE_READY, Process, Workspace
 from irlx.kernels.linear import solve
 from irlx.kernels.vector import (
-    add_product,
-    add_transposed_product,
     copy,
     exp,
     fill,
@@ -57,7 +56,7 @@ def softmax(process: Process, q: Floats, policy: Floats, top: Floats, total: Flo
             policy[pair] *= share
 
 
-@kernel
+@inline
 def solve_greedy(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
     """Solve (I - gamma P_greedy) x = b, or its transpose."""
     if not work.inverse.size:
@@ -80,7 +79,7 @@ def _adopt_greedy(work: Workspace) -> None:
     work.flags[FACTOR_READY] = 0
 
 
-@kernel
+@inline
 def _improve(process: Process, work: Workspace, tolerance: float) -> bool:
     """Move each state to its best pair; True if any moved."""
     q, moved = work.q, False

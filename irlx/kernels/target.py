@@ -1,7 +1,8 @@
 """The posterior over unconstrained coordinates x: the weights, then log eta and logit beta where they are free.
 
-A weight is `loc + scale * x` under a normal prior, and `logistic(x)` under a Beta prior. With the Jacobian, a
-Beta(a, b) prior gives the log density `a log w + b log(1 - w)`, and Gamma gives `shape * x - eta / scale`.
+A weight is `loc + scale * x` under a normal prior. Under Beta(a, b) it is `logistic(z)`, where the cubic
+`z = 1.6 x + 0.07 x^3` makes a uniform weight nearly normal in x. With the Jacobians, the log densities are
+`a log w + b log(1 - w) + log z'` for Beta, and `shape * x - eta / scale` for Gamma.
 """
 
 import math
@@ -12,6 +13,7 @@ from irlx.kernels.jit import inline, kernel
 from irlx.kernels.likelihood import Likelihood, gradient, log_likelihood, respond
 from irlx.kernels.vector import exp
 
+LINEAR, CUBIC = 1.6, 0.07
 FARTHEST = 1e8  # beyond it a trajectory has diverged, and planning could overflow
 LARGEST_LOG_ETA = 100.0
 
@@ -23,6 +25,16 @@ class Target(NamedTuple):
     eta_prior: tuple[float, float]  # (shape, scale), or (0, value) if eta is fixed
     bias: float  # 0 if it is free
     natural: Floats  # (k + 3,) the weights, eta, beta and the log-likelihood at the last x
+
+
+@inline
+def _logit(x: float) -> float:
+    return x * (LINEAR + CUBIC * x * x)
+
+
+@inline
+def _logit_slope(x: float) -> float:
+    return LINEAR + 3.0 * CUBIC * x * x
 
 
 @inline
@@ -47,7 +59,7 @@ def force(target: Target, x: Floats, g: Floats) -> bool:
         return False
     if target.bounded:
         for j in range(k):
-            weights[j] = _logistic(x[j])
+            weights[j] = _logistic(_logit(x[j]))
     else:
         for j in range(k):
             weights[j] = a + b * x[j]
@@ -64,7 +76,8 @@ def force(target: Target, x: Floats, g: Floats) -> bool:
         g[x.size - 1] = by_bias * bias * (1.0 - bias) + 1.0 - 2.0 * bias
     if target.bounded:
         for j in range(k):
-            g[j] = g[j] * weights[j] * (1.0 - weights[j]) + a - (a + b) * weights[j]
+            by_logit = g[j] * weights[j] * (1.0 - weights[j]) + a - (a + b) * weights[j]
+            g[j] = by_logit * _logit_slope(x[j]) + 6.0 * CUBIC * x[j] / _logit_slope(x[j])
     else:
         for j in range(k):
             g[j] = g[j] * b - x[j]
@@ -77,7 +90,12 @@ def log_posterior(target: Target, x: Floats) -> float:
     k, (a, b), (shape, scale) = target.natural.size - 3, target.prior, target.eta_prior
     total = target.natural[k + 2] = log_likelihood(target.likelihood)
     for j in range(k):
-        total += (a + b) * _log_logistic(x[j]) - b * x[j] if target.bounded else -0.5 * x[j] ** 2
+        if target.bounded:
+            z = _logit(x[j])
+            total += a * min(z, 0.0) - b * max(z, 0.0) - (a + b) * math.log1p(exp(-abs(z)))
+            total += math.log(_logit_slope(x[j]))
+        else:
+            total -= 0.5 * x[j] ** 2
     if shape > 0:
         total += shape * x[k] - target.natural[k] / scale
     if target.bias == 0:

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from irlx.arrays import Floats
-from irlx.kernels.jit import inline, kernel
+from irlx.kernels.jit import inline
 from irlx.kernels.layout import Rows
 
 
@@ -85,31 +85,3 @@ def add_row(target: Floats, scale: float, rows: Rows, row: int) -> None:
     """target += scale * rows[row]."""
     for k in range(rows.start[row], rows.start[row + 1]):
         target[rows.column[k]] += scale * rows.value[k]
-
-
-@kernel
-def add_product(target: Floats, matrix: Floats, x: Floats) -> None:
-    """target += matrix @ x, for a dense matrix. Four rows at a time share the loads of x."""
-    height, width = matrix.shape
-    for block in range(height // 4):
-        i = 4 * block
-        a = b = c = d = 0.0
-        for j in range(width):
-            a += matrix[i, j] * x[j]
-            b += matrix[i + 1, j] * x[j]
-            c += matrix[i + 2, j] * x[j]
-            d += matrix[i + 3, j] * x[j]
-        target[i] += a
-        target[i + 1] += b
-        target[i + 2] += c
-        target[i + 3] += d
-    for i in range(height - height % 4, height):
-        target[i] += dot(matrix[i], x)
-
-
-@kernel
-def add_transposed_product(target: Floats, matrix: Floats, x: Floats) -> None:
-    """target += matrix.T @ x, for a dense matrix."""
-    for i in range(matrix.shape[0]):
-        if x[i] != 0.0:
-            add_scaled(target, x[i], matrix[i])

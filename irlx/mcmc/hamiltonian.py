@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irlx.kernels.hamiltonian import Metric, Point, Scratch, transitions
-from irlx.kernels.target import Target, force
+from irlx.kernels.target import LINEAR, Target, force
 from irlx.mcmc.driver import CountingChain, Driver
 from irlx.mcmc.metric import diagonal_metric, estimate_metric
 from irlx.mcmc.posterior import Draws
@@ -13,7 +13,7 @@ from irlx.model.compiled import as_likelihood
 from irlx.model.priors import Beta, Gamma
 from irlx.model.problem import Problem
 
-TIME = 2.0  # of a trajectory on average, in units of the metric
+TIME = 2.3  # of a trajectory on average, in units of the metric
 MAX_LEAPS = 256
 WINDOWS = (0.1, 0.1, 0.15, 0.45, 0.2)  # shares of the warm-up; the metric changes after each but the last
 WINDOW_DRAWS = 128  # kept of a window, for each chain
@@ -39,7 +39,7 @@ class HamiltonianChain(CountingChain):
         # Starts are about as dispersed as the prior.
         a, b = self.target.prior
         x = (
-            rng.normal(np.log(a / b), min(2, np.sqrt(1 / a + 1 / b)), k)
+            rng.normal(np.clip(np.log(a / b) / LINEAR, -3, 3), min(1, np.sqrt(1 / a + 1 / b) / LINEAR), k)
             if self.target.bounded
             else rng.normal(size=k)
         )
@@ -123,5 +123,7 @@ def warm_up(driver: Driver, chains: Sequence[HamiltonianChain], steps: int) -> N
             metric = estimate_metric(*_run_window(driver, chains, length), chains[0].metric, index >= 2)
         else:
             driver.run(length)
+    step = float(np.exp(np.mean([np.log(chain.step) for chain in chains])))
     for chain in chains:
+        chain.step = min(step, 2 * chain.step)
         chain.end_burn_in()

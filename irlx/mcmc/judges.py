@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.kernels.lanes import LANES
+from irlx.kernels.lanes import LANES, aligned
 from irlx.kernels.screen import Screen, first_above
 from irlx.model.agents import Softmax
 from irlx.model.compiled import as_likelihood
@@ -40,12 +40,6 @@ class PlainJudge:
         return (int(above[0]), float(self.values[above[0]])) if len(above) else (len(bar), 0.0)
 
 
-def _aligned(rows: int) -> Floats:
-    """(rows * LANES,) float32 on a cache line's boundary, so that no vector load straddles two."""
-    buffer = np.zeros((rows + 1) * LANES, np.float32)
-    return buffer[-buffer.ctypes.data % 64 // 4 :][: rows * LANES]
-
-
 class ScreeningJudge:
     """Gives PlainJudge's answers for the softmax agent, but rejects most proposals unsolved."""
 
@@ -54,11 +48,11 @@ class ScreeningJudge:
         onward, size = self.model.process.onward, problem.dynamics.size
         self.screen = Screen(
             onward=onward.value.astype(np.float32),
-            theta=_aligned(size.pairs),
-            q=_aligned(size.pairs),
-            v=_aligned(size.states),
-            ceiling=_aligned(1),
-            floor=_aligned(1),
+            theta=aligned((size.pairs * LANES,), np.float32),
+            q=aligned((size.pairs * LANES,), np.float32),
+            v=aligned((size.states * LANES,), np.float32),
+            ceiling=aligned((LANES,), np.float32),
+            floor=aligned((LANES,), np.float32),
             proposal=np.empty(problem.basis.n_weights),
             longest_sum=int(np.diff(onward.start).max() + np.diff(self.model.basis.start).max()),
             decisions=float(problem.counts.sum()),

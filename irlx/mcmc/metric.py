@@ -9,10 +9,11 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.kernels.hamiltonian import Metric
+from irlx.kernels.lanes import aligned
 
 MAX_RANK = 64
-RIDGE = 0.1
-WORTH_KEEPING = 2.0  # a direction's variance, or its reciprocal
+RIDGE = 0.5
+WORTH_KEEPING = 1.8  # a direction's variance, or its reciprocal
 
 
 def diagonal_metric(scale: Floats) -> Metric:
@@ -52,4 +53,6 @@ def estimate_metric(x: Floats, g: Floats, old: Metric, low_rank: bool) -> Metric
     keep = np.argsort(-np.abs(np.log(stretch)))[:MAX_RANK]
     keep = keep[np.abs(np.log(stretch[keep])) > np.log(WORTH_KEEPING)]
     directions = vectors[:, keep] if span is None else span @ vectors[:, keep]
-    return Metric(scale, np.ascontiguousarray(directions.T), stretch[keep])
+    rows = aligned(directions.T.shape)
+    rows[:] = directions.T
+    return Metric(scale, rows, stretch[keep])

@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spilu
 
 from irlx.kernels.factor import lower_pattern
+from irlx.kernels.lanes import aligned
 from irlx.kernels.layout import Factor, Process, Rows, Workspace
 from irlx.mdp.dynamics import Dynamics
 
@@ -20,7 +21,7 @@ def as_rows(matrix: sparse.csr_array) -> Rows:
 def as_process(dynamics: Dynamics, gamma: float) -> Process:
     onward = gamma * dynamics.continuing
     is_dense = onward.nnz >= DENSE_FROM * dynamics.n_pairs * dynamics.n_states
-    dense = onward.toarray() if is_dense else np.empty((0, 0))
+    dense = onward.toarray(out=aligned(onward.shape)) if is_dense else np.empty((0, 0))
     return Process(dynamics.first_pair.astype(np.uint32), as_rows(onward), dense, gamma, dynamics.can_end)
 
 
@@ -61,7 +62,7 @@ def new_workspace(dynamics: Dynamics, pattern: Factor) -> Workspace:
         v=np.zeros(n_states),
         policy=np.zeros(n_pairs),
         greedy=dynamics.first_pair[:-1].astype(np.uint32),
-        inverse=np.zeros((side, side)),
+        inverse=aligned((side, side)),
         factor=pattern._replace(rows=pattern.rows._replace(value=np.empty_like(pattern.rows.value))),
         flags=np.zeros(3, np.int64),
         rhs=np.zeros(n_states),

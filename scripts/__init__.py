@@ -1,0 +1,1 @@
+"""Checks and benchmarks that are run by hand or through make."""

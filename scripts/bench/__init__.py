@@ -1,0 +1,1 @@
+"""irlx beside its peers, in one run on one thread."""
