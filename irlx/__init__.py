@@ -1,1 +1,37 @@
-"""Bayesian inverse reinforcement learning in finite MDPs."""
+"""Bayesian inverse reinforcement learning in finite MDPs.
+
+The names below load on first use, which keeps `import irlx` and `irlx --help` quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from irlx.api import from_gym, save
+    from irlx.errors import InputError
+    from irlx.files.arrays import from_arrays
+    from irlx.files.mdp import MDP
+    from irlx.fitting.infer import fit
+    from irlx.fitting.result import Fit
+
+__all__ = ["MDP", "Fit", "InputError", "fit", "from_arrays", "from_gym", "save"]
+
+_HOMES = {
+    "MDP": "files.mdp",
+    "Fit": "fitting.result",
+    "InputError": "errors",
+    "fit": "fitting.infer",
+    "from_arrays": "files.arrays",
+    "from_gym": "api",
+    "save": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'irlx' has no attribute {name!r}")
+    return getattr(import_module(f"irlx.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

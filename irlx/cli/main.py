@@ -6,14 +6,18 @@ from typing import NoReturn
 
 import typer
 
+from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
 from irlx.cli.run import run
+from irlx.cli.simulate import simulate
 from irlx.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
 app.command()(plot)
 app.command()(report)
+app.command()(fit)
+app.command()(simulate)
 
 
 @app.callback()

@@ -8,6 +8,7 @@ ENVIRONMENTS: Registry[Environment] = Registry(
     {
         "random_mdp": "irlx.envs.random_mdp:RandomMDP",
         "random_maze": "irlx.envs.random_maze:RandomMaze",
+        "gym": "irlx.envs.gym:Gym",
     },
     "irlx.environments",
 )

@@ -1,0 +1,13 @@
+# The keys of `irlx fit`.
+defaults:
+  - agent: softmax
+  - _self_
+
+method: null  # hmc
+gamma: 0.95
+reward: null  # state_action; linear in the features, with --features
+prior: null  # normal(0, 1); with features, normal(0, 10 / the feature's standard deviation)
+eta_prior: null  # gamma(1, 1); with features, fixed at 1
+present_bias: 1.0  # a number, or infer
+env: null  # options of --gym, such as env.is_slippery
+seed: 0

@@ -1,0 +1,150 @@
+"""The pictures of a fit."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, drawing
+from irlx.fitting.answer import extremes, row_names
+from irlx.fitting.result import Fit
+
+MOST_INTERVALS = 36
+MOST_POINTS = 20_000
+MOST_CELLS = 4_000_000
+ARROWS_UP_TO = 110  # cells a side
+
+
+def draw_fit(fit: Fit, folder: Path) -> None:
+    """Each picture that the fit has something to show in."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the label
+        if fit.rewards["mean"].notna().any():
+            _intervals(fit, folder / "intervals.png")
+        _choices(fit, folder / "choices.png")
+        if fit.draws:
+            _traces(fit, folder / "traces.png")
+        if fit.mdp.grid is not None:
+            _map(fit, folder / "map.png")
+
+
+def _title(figure: Figure, fit: Fit, text: str) -> None:
+    failed = fit.converged is False
+    heading = "NOT CONVERGED\n" * failed + f"{text} ({fit.summary['method']})"
+    figure.suptitle(heading, color=RED if failed else BLACK, fontsize=11)
+
+
+def _intervals(fit: Fit, path: Path) -> None:
+    table, what = (fit.rewards, "reward") if fit.weights is None else (fit.weights, "weight")
+    shown = extremes(table, MOST_INTERVALS)
+    identified = shown["identified"].to_numpy() if "identified" in shown else np.ones(len(shown), bool)
+    names = [
+        name + " (not identified)" * (not ok) for name, ok in zip(row_names(shown), identified, strict=True)
+    ]
+    y, colours = np.arange(len(shown)), [BLUE if ok else GREY for ok in identified]
+    with drawing(path, 6 + 0.07 * max(map(len, names)), 1.6 + 0.22 * len(shown)) as figure:
+        axes = figure.subplots()
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.hlines(y, shown["q05"], shown["q95"], colours)
+        axes.scatter(shown["mean"], y, 20, colours, zorder=3)
+        axes.set(xlabel=what, ylim=(len(y) - 0.4, -0.6))
+        axes.set_yticks(y, names)
+        axes.grid(axis="x")
+        text = f"{what.capitalize()}s" + " with 90% intervals" * int(shown["sd"].notna().any())
+        if len(shown) < len(table):
+            axes.axhline(len(y) - len(y) // 3 - 0.5, color=GREY, linestyle=":")
+            text += f": highest and lowest of {len(table):,}"
+        _title(figure, fit, text)
+
+
+def _choices(fit: Fit, path: Path) -> None:
+    policy = fit.policy.assign(total=fit.policy.groupby("state")["visits"].transform("sum"))
+    seen = policy[policy["total"] > 0].nlargest(MOST_POINTS, "total")
+    has_agent = seen["predicted"].notna().any()
+    with drawing(path, 5.6, 5.6) as figure:
+        axes = figure.subplots()
+        axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+        area = 4 + 150 * seen["total"] / max(seen["total"].max(), 30)
+        predicted = seen["predicted" if has_agent else "probability"]
+        axes.scatter(predicted, seen["visits"] / seen["total"], area, BLUE, alpha=0.45, linewidths=0)
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), aspect="equal", ylabel="observed share of decisions")
+        axes.set_xlabel("predicted probability" if has_agent else "probability under the recommended policy")
+        axes.set_title("A dot is one action in one state; larger dots have more decisions", color=GREY)
+        _title(figure, fit, "Observed against predicted choices")
+
+
+def _traces(fit: Fit, path: Path) -> None:
+    table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
+    shown = extremes(table, 4)
+    series = [(name, values) for name, values in fit.draws.items() if name != key]
+    series += [(name, fit.draws[key][..., i]) for name, i in zip(row_names(shown), shown.index, strict=True)]
+    with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:
+        panels = figure.subplots(len(series), sharex=True)
+        for axes, (name, values) in zip(panels, series, strict=True):
+            axes.set_prop_cycle(color=[BLUE, ORANGE, GREEN, PINK])
+            axes.plot(values.T, linewidth=0.5, alpha=0.75)
+            axes.set_title(name, loc="left")
+        panels[-1].set_xlabel("kept draw, after burn-in")
+        _title(figure, fit, "Traces, one colour a chain")
+
+
+def _map(fit: Fit, path: Path) -> None:
+    mdp, policy, rewards = fit.mdp, fit.policy, fit.rewards
+    assert mdp.grid is not None
+    cells = mdp.grid.cells
+    low, high = cells.min(axis=0), cells.max(axis=0)
+    height, width = high - low + 1
+    if height * width > MOST_CELLS:
+        return
+    by_state = (rewards["action"] == "").all()
+    chosen = policy.assign(mean=0.0 if by_state else rewards["mean"] * policy["probability"])
+    value = (rewards if by_state else chosen).groupby("state")["mean"].sum(min_count=1)
+    image = np.full((height, width), np.nan)
+    image[*(cells - low).T] = value.reindex(mdp.states.names, fill_value=0.0)
+    has_reward = rewards["mean"].notna().any()
+    inches = min(0.6, 11 / max(height, width))
+    with drawing(path, max(6.5, width * inches + 2), max(3, height * inches + 1.7)) as figure:
+        axes = figure.subplots()
+        axes.set_facecolor("#444444")
+        extent = (low[1] - 0.5, high[1] + 0.5, high[0] + 0.5, low[0] - 0.5)
+        if not has_reward:
+            image[*(cells - low).T] = 0.0
+        size = np.nanmax(np.abs(image)) or 1.0
+        # The ends of the colour scale stay light enough for black arrows.
+        picture = axes.imshow(
+            image, "RdBu", vmin=-1.4 * size, vmax=1.4 * size, extent=extent, interpolation="nearest"
+        )
+        if has_reward:
+            label = "reward" if by_state else "reward of the recommended action"
+            figure.colorbar(picture, label=label, shrink=0.8).ax.set_ylim(-size, size)
+        axes.set(xlabel="column", ylabel="row")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if max(height, width) <= ARROWS_UP_TO:
+            _arrows(axes, fit, inches)
+        _title(figure, fit, "Recommended policy")
+
+
+def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
+    mdp, policy = fit.mdp, fit.policy
+    assert mdp.grid is not None
+    taken = policy.assign(seen=policy.groupby("state")["visits"].transform("sum") > 0)
+    taken = taken[taken["probability"] > 0]
+    row, column = mdp.grid.cells[mdp.states.find(taken["state"])].T
+    down, right = mdp.grid.moves[mdp.actions.find(taken["action"])].T * (
+        0.25 + 0.4 * taken["probability"].to_numpy()
+    )
+    back = np.where(taken["probability"] > 0.999, 0.5, 0.0)  # a lone arrow is centred in its cell
+    colours = np.where(taken["seen"], BLACK, "#999999")
+    shape: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.05}
+    axes.quiver(column - back * right, row - back * down, right, down, color=colours, **shape)
+    ends = mdp.grid.cells[mdp.dynamics.terminal]
+    axes.scatter(ends[:, 1], ends[:, 0], (30 * inches) ** 2, marker="s", facecolors="none", edgecolors=BLACK)
+    key = ["grey arrow: no decision seen"] * (not taken["seen"].all()) + ["square: episodes end"] * bool(
+        len(ends)
+    )
+    axes.set_title("; ".join(key), color=GREY)

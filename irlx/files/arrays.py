@@ -1,0 +1,123 @@
+"""The same inputs as NumPy or SciPy arrays. States and actions are then numbered from 0."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from irlx.arrays import Floats
+from irlx.errors import InputError
+from irlx.files.features import LARGEST, Features, check_feature_count
+from irlx.files.labels import Labels
+from irlx.files.mdp import MDP
+from irlx.files.transitions import declared_terminal, renormalised, wrong_sums
+from irlx.mdp.dynamics import EXIT, Dynamics, Size, check_size
+
+Axes = Literal["state,action,next_state", "action,state,next_state"]
+
+
+def _floats(array: ArrayLike, name: str) -> Floats:
+    try:
+        return np.asarray(array.toarray() if sparse.issparse(array) else array, dtype=float)  # type: ignore[union-attr]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+
+
+def _entries(p: Any) -> sparse.coo_array:
+    """The nonzero entries of a 3-D array, or of a list of sparse matrices along its first axis."""
+    if isinstance(p, list | tuple) and any(map(sparse.issparse, p)):
+        if len({np.shape(matrix) for matrix in p}) > 1:
+            raise InputError("The matrices in the list of transitions differ in shape.")
+        return sparse.coo_array(sparse.vstack(list(map(sparse.coo_array, p)))).reshape((len(p), *p[0].shape))
+    p = p if sparse.issparse(p) else _floats(p, "transitions")
+    if p.ndim != 3:
+        raise InputError(f"transitions has shape {p.shape}, but needs three axes.")
+    return sparse.coo_array(p)
+
+
+def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -> MDP:
+    """An MDP from transition probabilities whose three axes are in the order that `axes` states.
+
+    `transitions` is a NumPy array, a 3-D `scipy.sparse.coo_array`, or a list of sparse matrices along the
+    first axis. An all-zero row is an unavailable action. Episodes end in the `terminal` states.
+    """
+    order = str(axes).replace(" ", "")
+    if order not in get_args(Axes):
+        raise InputError(f"axes={axes!r}: choose {' or '.join(map(repr, get_args(Axes)))}.")
+    entries = _entries(transitions)
+    first = 0 if order.startswith("state") else 1
+    n_states, n_actions = entries.shape[first], entries.shape[1 - first]
+    if entries.shape[2] != n_states:
+        raise InputError(
+            f"transitions has shape {entries.shape}, so axes={axes!r} would mean {n_states} states but "
+            f"{entries.shape[2]} next states. Is the axis order right?"
+        )
+    check_size(Size(n_states, n_actions, entries.nnz))
+    states = Labels(range(n_states))
+    is_terminal = declared_terminal(states, terminal)
+    used = (entries.data != 0) & ~is_terminal[entries.coords[first]]
+    state, action, onto = (entries.coords[axis][used].astype(np.int64) for axis in (first, 1 - first, 2))
+    p = entries.data[used].astype(float)
+    if not len(p):
+        raise InputError("transitions has no available action.")
+    pair = np.unique(state * n_actions + action, return_inverse=True)[1]
+    for i in np.flatnonzero(~((p > 0) & np.isfinite(p)))[:1]:
+        raise InputError(
+            f"transitions: state {state[i]} and action {action[i]} have a probability of {p[i]:g}."
+        )
+    total, wrong = wrong_sums(pair, p)
+    for i in np.flatnonzero(wrong[pair])[:1]:
+        raise InputError(
+            f"transitions: the probabilities of state {state[i]} and action {action[i]} sum to "
+            f"{total[pair[i]]:.6g}, not 1. Is the axis order {axes!r} right?"
+        )
+    dynamics = Dynamics.from_transitions(n_states, state, action, onto, p)
+    check_size(dynamics.size)
+    for s in np.flatnonzero(dynamics.terminal & ~is_terminal)[:1]:
+        raise InputError(
+            f"transitions: state {s} has no action. If episodes end there, list it in `terminal`."
+        )
+    return replace(MDP.numbered(dynamics), actions=Labels(range(n_actions)), notes=tuple(renormalised(total)))
+
+
+def _shape(mdp: MDP, name: str) -> tuple[int, int]:
+    """(S, A), if the MDP's labels say which row and column of an array is which."""
+    if not all(labels.names.equals(Labels(range(len(labels))).names) for labels in (mdp.states, mdp.actions)):
+        raise InputError(
+            f"{name} can be an array only if states and actions are numbered from 0. Give a table."
+        )
+    return len(mdp.states), len(mdp.actions)
+
+
+def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
+    """(n,) from counts[state, action]."""
+    table, dynamics = _floats(counts, "counts"), mdp.dynamics
+    if table.shape != (shape := _shape(mdp, "counts")):
+        raise InputError(f"counts has shape {table.shape}, but counts[state, action] needs {shape}.")
+    if not (np.isfinite(table) & (table >= 0) & (table == np.rint(table))).all() or not table.any():
+        raise InputError("counts must be whole numbers, none negative and not all zero.")
+    state, action = np.nonzero(table)
+    pair = mdp.pairs(state, action)
+    for i in np.flatnonzero(pair < 0)[:1]:
+        raise InputError(f"counts: action {action[i]} is not available in state {state[i]}.")
+    return np.bincount(pair, table[state, action], minlength=dynamics.n_pairs).astype(float)
+
+
+def features_from_array(features: ArrayLike, mdp: MDP) -> Features:
+    """From features[state, feature] or features[state, action, feature]."""
+    values, dynamics = _floats(features, "features"), mdp.dynamics
+    n_states, n_actions = _shape(mdp, "features")
+    if values.shape[:-1] not in ((n_states,), (n_states, n_actions)):
+        raise InputError(
+            f"features has shape {values.shape}, but needs ({n_states}, k) as [state, feature] "
+            f"or ({n_states}, {n_actions}, k) as [state, action, feature]."
+        )
+    check_feature_count(values.shape[-1], mdp, "features")
+    if by_pair := values.ndim == 3:
+        values = np.where((dynamics.action != EXIT)[:, None], values[dynamics.state, dynamics.action], 0.0)
+    if not (np.abs(values) <= LARGEST).all():
+        raise InputError(f"features must be finite, and within {LARGEST:g}.")
+    return Features([f"feature_{j}" for j in range(values.shape[1])], values, by_pair)

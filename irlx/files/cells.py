@@ -1,0 +1,72 @@
+"""Numbers and truth values, as people write them."""
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Bools, Floats
+from irlx.files.labels import as_text
+from irlx.files.table import Table
+
+TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
+_SPACES = " '\u00a0\u202f\u2019"  # between groups of three digits
+
+
+def truths(table: Table, rows: pd.DataFrame, column: str) -> Bools:
+    text = as_text(rows[column])
+    word = text.str.lower().str.replace(r"[.,]0+$", "", regex=True)
+    table.refuse(
+        rows.index, ~word.isin(TRUE + FALSE), lambda i: f"{column} is {text.iloc[i]!r}. Write true or false."
+    )
+    return word.isin(TRUE).to_numpy(bool)
+
+
+def _read(text: pd.Series, point: str, grouped: bool) -> Floats:
+    """Values when `point` is the decimal mark, and NaN for text that is then no number."""
+    marks = _SPACES + ("," if point == "." else ".")
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{3}})+)" if grouped else r"\d+"
+    valid = text.str.fullmatch(rf"[+-]?({whole}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?(\s?%)?")
+    plain = text.where(valid).str.replace(f"[{marks}%+]", "", regex=True).str.replace(",", ".")
+    percent = text.str.endswith("%").to_numpy(bool)
+    plain = plain.mask(percent & ~text.str.contains("e"), plain + "e-2")  # exact, where dividing would round
+    values = plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return np.where(percent & text.str.contains("e").to_numpy(bool), np.nan, values)
+
+
+def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool = True) -> Floats:
+    """(rows, columns) finite numbers. One decimal mark, point or comma, must serve the whole table.
+
+    `grouped` allows thousands marks. Where that makes 1,234 or 1.234 readable both ways, it is taken as a
+    decimal if that is the custom of files with this separator, and refused otherwise.
+    """
+    custom, other = ",." if table.separator == ";" else ".,"
+    first, second = np.empty((2, len(rows), len(columns)))
+    guessed = np.zeros(first.shape, bool)
+    for j, name in enumerate(columns):
+        if pd.api.types.is_numeric_dtype(rows[name]):
+            first[:, j] = second[:, j] = rows[name].to_numpy(float, na_value=np.nan)
+            continue
+        codes, distinct = pd.factorize(as_text(rows[name]))
+        text = pd.Series(distinct).str.lower().str.replace("\u2212", "-").replace({"true": "1", "false": "0"})
+        first[:, j], second[:, j] = (_read(text, point, grouped)[codes] for point in (custom, other))
+        guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
+
+    def refuse(bad: Bools, cause: str) -> None:
+        def describe(i: int) -> str:
+            name = columns[bad[i].argmax()]
+            cell = as_text(rows[name].iloc[[i]]).iloc[0]
+            return f"{name} is {cell!r}, {cause}" if cell else f"{name} is empty. Give a number."
+
+        table.refuse(rows.index, bad.any(axis=1), describe)
+
+    bad_first, bad_second = ~np.isfinite(first), ~np.isfinite(second)
+    refuse(bad_first & bad_second, "which is not a finite number.")
+    if not bad_first.any():
+        if not bad_second.any():
+            refuse(
+                guessed, f"where {other!r} may mark decimals or thousands. Write decimals with {custom!r}."
+            )
+        return first
+    if bad_second.any():
+        fewer = min(bad_first, bad_second, key=np.sum)
+        refuse(fewer, "but other numbers have another decimal mark. Use one throughout.")
+    return second

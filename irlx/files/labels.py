@@ -1,0 +1,82 @@
+"""Labels are text, whatever they look like."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Ints
+
+_FORMULA = r"'*[=+\-@]"
+_NUMBER = r"[+-]?\d+(\.\d+)?"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Trimmed text, empty where missing, with the apostrophe that `defuse` adds taken off."""
+    if column.dtype.kind == "f":  # one missing value turns a pandas column of integers into floats
+        column = column.astype("string[pyarrow]").str.removesuffix(".0")
+    text = column.astype("string[pyarrow]").fillna("").str.strip()
+    if text.str.startswith("'").any():
+        text = text.mask(text.str.match("'" + _FORMULA), text.str[1:])
+    return text
+
+
+def defuse(text: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = text.astype("string[pyarrow]")
+    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+
+
+def _natural(label: str) -> tuple[list[str | tuple[int, str]], str]:
+    parts = re.split(r"0*([0-9]+)", label)
+    return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)], label
+
+
+def _loose(text: pd.Series) -> pd.Series:
+    return text.str.normalize("NFKC").str.casefold().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+
+
+class Labels:
+    """The names of the states, or of the actions, in the order of their numbers."""
+
+    def __init__(self, names: Iterable[object]) -> None:
+        self.names = pd.Index([str(name) for name in names], dtype=object)
+
+    @classmethod
+    def sorted(cls, *columns: pd.Series) -> "Labels":
+        """The columns' labels with s2 before s10, so that the order of rows changes no result."""
+        return cls(sorted({label for column in columns for label in column.unique()}, key=_natural))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, number: int | np.integer) -> str:
+        return self.names[number]
+
+    def take(self, numbers: Ints) -> np.ndarray:
+        """The labels of `numbers`, and empty text for -1."""
+        return np.append(self.names.to_numpy(), "")[numbers]
+
+    def find(self, text: pd.Series) -> Ints:
+        """Each label's number, or -1. `Keep` finds `keep`, and `1.0` finds `1`, if nothing else fits."""
+        codes, distinct = pd.factorize(text)
+        found = self.names.get_indexer(distinct.astype(object)).astype(np.int32)
+        missing = (found < 0) & np.asarray(distinct != "", dtype=bool)
+        if missing.any():
+            found[missing] = self._by_loose.reindex(_loose(pd.Series(distinct[missing])), fill_value=-1)
+        return found[codes]
+
+    @cached_property
+    def _by_loose(self) -> pd.Series:
+        numbers = pd.Series(np.arange(len(self)), index=_loose(pd.Series(self.names)))
+        return numbers[~numbers.index.duplicated(keep=False)]
+
+    def nearest(self, label: str) -> str:
+        """The known label most like `label`, among those that sort near it."""
+        ordered = self.names.sort_values()
+        place = int(ordered.searchsorted(label))
+        near = ordered[max(0, place - 2500) : place + 2500]
+        return get_close_matches(label[:200], list(near), n=1, cutoff=0)[0]

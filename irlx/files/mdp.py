@@ -1,0 +1,93 @@
+"""An MDP with its user's names for states and actions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Ints
+from irlx.envs import Grid, World
+from irlx.files.labels import Labels
+from irlx.files.table import Table
+from irlx.mdp.dynamics import Dynamics
+
+DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MDP:
+    """Labelled dynamics, with no reward and no discount."""
+
+    dynamics: Dynamics
+    states: Labels
+    actions: Labels
+    grid: Grid | None = None
+    notes: tuple[str, ...] = ()  # what reading changed or left out
+
+    @classmethod
+    def numbered(cls, dynamics: Dynamics, grid: Grid | None = None) -> Self:
+        return cls(dynamics, Labels(range(dynamics.n_states)), Labels(range(dynamics.action.max() + 1)), grid)
+
+    @classmethod
+    def by_cell(cls, world: World) -> Self:
+        """Name a grid world's states as in `r2c5`, which keeps its map in a file. Number any other's."""
+        grid = world.grid
+        if grid is None or len(np.unique(grid.cells, axis=0)) < len(grid.cells):
+            return cls.numbered(world.dynamics)
+        names = [DIRECTIONS.get(tuple(move)) for move in grid.moves.tolist()]
+        actions = Labels(names if all(names) and len(set(names)) == len(names) else range(len(names)))
+        return cls(world.dynamics, Labels(f"r{r}c{c}" for r, c in grid.cells.tolist()), actions, grid)
+
+    def __repr__(self) -> str:
+        return f"MDP({len(self.states):,} states, {len(self.actions):,} actions)"
+
+    @cached_property
+    def _keys(self) -> pd.Index:
+        return pd.Index(self._key(self.dynamics.state, self.dynamics.action))
+
+    def _key(self, state: Ints, action: Ints) -> Ints:
+        return state.astype(np.int64) * (len(self.actions) + 1) + action + 1
+
+    def pairs(self, state: Ints, action: Ints) -> Ints:
+        """The number of each (state, action), or -1 where the action is unavailable."""
+        return self._keys.get_indexer(self._key(state, action)).astype(np.int32)
+
+    def pair_table(self, pairs: Ints) -> pd.DataFrame:
+        """The columns `state` and `action` for `pairs`."""
+        state, action = self.dynamics.state[pairs], self.dynamics.action[pairs]
+        return pd.DataFrame({"state": self.states.take(state), "action": self.actions.take(action)})
+
+    def look_up(self, table: Table, text: pd.Series) -> Ints:
+        """The numbers of a `state` or `action` column, -1 where empty, refusing labels that the MDP lacks."""
+        own, other = (self.states, self.actions) if text.name == "state" else (self.actions, self.states)
+        found = own.find(text)
+
+        def cause(i: int) -> str:
+            label = text.iloc[i]
+            hint = " Are the state and action columns swapped?" if label in other.names else ""
+            return (
+                f"the transitions have no {text.name} {label[:200]!r}. "
+                f"The nearest is {own.nearest(label)!r}.{hint}"
+            )
+
+        table.refuse(text.index, (found < 0) & (text != "").to_numpy(bool), cause)
+        return found
+
+
+def grid_from_labels(dynamics: Dynamics, states: Labels) -> Grid | None:
+    """The map of states named like `r2c5` or `(2, 5)`, if each action mostly moves in one direction."""
+    pattern = r"^(?:r(\d{1,4})c(\d{1,4})|[(\[]?(\d{1,4})[,_] ?(\d{1,4})[)\]]?)$"
+    if not states.names.str.match(pattern).all():
+        return None
+    parts = states.names.str.extract(pattern).astype(float).fillna(0).to_numpy(np.int64)
+    cells = parts[:, :2] + parts[:, 2:]
+    steps = (dynamics.continuing + dynamics.ending).tocoo()
+    shift = cells[steps.col] - cells[dynamics.state[steps.row]]
+    if len(np.unique(cells, axis=0)) < len(cells) or np.median(np.abs(shift).max(axis=1)) > 1:
+        return None
+    action = dynamics.action[steps.row]
+    drift = np.column_stack([np.bincount(action, steps.data * shift[:, axis]) for axis in (0, 1)])
+    moves = np.rint(drift / np.maximum(np.abs(drift).max(axis=1, keepdims=True), 1e-9)).astype(np.int64)
+    return Grid(cells, moves) if len(np.unique(moves, axis=0)) == len(moves) else None

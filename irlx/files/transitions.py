@@ -1,0 +1,115 @@
+"""The transitions table: state, action, next_state, probability and perhaps terminated."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Floats, Ints
+from irlx.errors import InputError
+from irlx.files.cells import numbers, truths
+from irlx.files.labels import Labels, as_text
+from irlx.files.mdp import MDP, grid_from_labels
+from irlx.files.table import Source, Table
+from irlx.mdp.dynamics import Dynamics, Size, check_size
+
+COLUMNS = ("state", "action", "next_state", "probability")
+MOST_ROUNDING = 0.0201
+
+
+def wrong_sums(pair: Ints, p: Floats) -> tuple[Floats, np.ndarray]:
+    """Each pair's total, and whether it is further from 1 than rounding to 2 or 3 decimals can explain."""
+    total = np.bincount(pair, p).astype(float)
+    slack = np.where(np.abs(100 * p - np.rint(100 * p)) < 1e-5, 0.005, 0.0005) * (p > 0)
+    return total, np.abs(total - 1) > np.minimum(np.bincount(pair, slack), MOST_ROUNDING) - 1e-9
+
+
+def renormalised(total: Floats) -> list[str]:
+    gap = np.abs(total - 1)
+    note = f"Rounded probabilities were rescaled to sum to 1 (the largest gap was {gap.max():.2g})."
+    return [note] if gap.max() > 1e-6 else []
+
+
+def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
+    """(S,) whether each state is among `terminal`."""
+    text = as_text(pd.Series([terminal] if np.isscalar(terminal) else list(terminal), dtype=object))
+    found = states.find(text)
+    for label in text[found < 0]:
+        raise InputError(
+            f"--terminal {label}: there is no such state. The nearest is {states.nearest(label)!r}."
+        )
+    return np.isin(np.arange(len(states)), found)
+
+
+def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
+    """The MDP of a table. Episodes end at the states in `terminal`, whatever rows those have."""
+    table = Table(source, "transitions", COLUMNS, ["terminated"])
+    rows = table.whole()
+    notes = _check_other_columns(table, "terminated" in rows)
+    origin, choice, arrival = (table.labels(rows, name) for name in COLUMNS[:3])
+    p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
+    ends = truths(table, rows, "terminated") if "terminated" in rows else np.zeros(len(p), bool)
+    lines = rows.index
+    table.refuse(
+        lines, (p < 0) | (p > 1 + 1e-6), lambda i: f"the probability {p[i]:g} is not between 0 and 1."
+    )
+    check_size(Size(max(origin.nunique(), arrival.nunique()), choice.nunique(), len(p)))
+
+    states, actions = Labels.sorted(origin, arrival[p > 0]), Labels.sorted(choice)
+    state, action, onto = states.find(origin), actions.find(choice), states.find(arrival)
+    is_terminal = declared_terminal(states, terminal)
+    used = ~is_terminal[state]
+    if not used.any():
+        raise InputError(f"{table.name}: every state is terminal, so there is nothing to decide.")
+    if not used.all():
+        notes.append(f"Left out {np.sum(~used):,} rows of {table.name} that start in a terminal state.")
+
+    pair = pd.factorize(state.astype(np.int64) * len(actions) + action)[0]
+    total, wrong = wrong_sums(pair, p)
+    table.refuse(
+        lines,
+        wrong[pair] & used,
+        lambda i: (
+            f"the probabilities of state {origin.iloc[i]!r} and action {choice.iloc[i]!r} sum to "
+            f"{total[pair[i]]:.6g}, not 1." + " An unavailable action has no rows." * int(not total[pair[i]])
+        ),
+    )
+    notes += renormalised(total[pair[used]])
+    used &= p > 0
+    dead_end = ~is_terminal & (np.bincount(state, minlength=len(states)) == 0)
+    table.refuse(
+        lines,
+        used & dead_end[onto] & ~ends,
+        lambda i: (
+            f"state {arrival.iloc[i]!r} can be reached but has no rows of its own. If episodes end there, "
+            f"pass --terminal {arrival.iloc[i]!r}; otherwise add its rows, or correct the label."
+        ),
+    )
+    order = np.flatnonzero(used)
+    order = order[np.lexsort((p[order], onto[order], action[order], state[order]))]  # sums must not vary
+    dynamics = Dynamics.from_transitions(len(states), *(x[order] for x in (state, action, onto, p, ends)))
+    check_size(dynamics.size)
+    return MDP(dynamics, states, actions, grid_from_labels(dynamics, states), tuple(notes))
+
+
+def _check_other_columns(table: Table, has_terminated: bool) -> list[str]:
+    """Ignoring a misnamed `terminated` would change every value, so that is refused."""
+    for name in table.others:
+        if not has_terminated and re.search(r"termin|done|^(is.?)?(end|final|absorb)", name, re.IGNORECASE):
+            raise InputError(
+                f"{table.name} has a column {name!r}. If it marks the transitions that end an episode, "
+                "name it 'terminated'; otherwise remove it."
+            )
+    return [f"Ignored these columns of {table.name}: {', '.join(table.others)}."] if table.others else []
+
+
+def transitions_table(mdp: MDP) -> pd.DataFrame:
+    """The table that reads back as `mdp` with no state declared terminal."""
+    dynamics = mdp.dynamics
+    going, ending = dynamics.continuing.tocoo(), dynamics.ending.tocoo()
+    pair, onto, p = (np.r_[getattr(going, part), getattr(ending, part)] for part in ("row", "col", "data"))
+    ends = (np.arange(len(pair)) >= going.nnz) | dynamics.terminal[onto]
+    order = np.lexsort((onto, pair))
+    table = mdp.pair_table(pair[order]).assign(next_state=mdp.states.take(onto[order]), probability=p[order])
+    return table.assign(terminated=ends[order]) if ends.any() else table

@@ -1,0 +1,168 @@
+"""From a method's estimate to the tables and statements of a Fit."""
+
+import math
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.files.mdp import MDP
+from irlx.fitting import uncertainty
+from irlx.fitting.identification import identify
+from irlx.fitting.result import FORMAT_VERSION, Fit
+from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Prediction, score
+from irlx.fitting.unknowns import Unknowns
+from irlx.mdp.dynamics import EXIT
+from irlx.methods import Estimate, Method
+from irlx.model.config import dump, dump_model
+from irlx.model.priors import Fixed
+from irlx.model.problem import Problem
+
+UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
+
+
+def assemble(
+    mdp: MDP,
+    unknowns: Unknowns,
+    problem: Problem,
+    method: Method,
+    estimate: Estimate,
+    holdout: Floats | None,
+    seed: int,
+    notes: list[str],
+    progress: Callable[[int, int, str], None],
+) -> Fit:
+    dynamics, model, posterior = mdp.dynamics, estimate.model, estimate.posterior
+    identified, statements = identify(problem, unknowns, estimate)
+    prediction = uncertainty.predict(problem, estimate, np.random.default_rng(seed), progress)
+    rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
+    if unknowns.features is not None:
+        weights = rewards.assign(identified=False if identified is None else identified)
+        weights.insert(0, "feature", unknowns.names)
+        rewards = uncertainty.feature_reward_summary(
+            estimate, unknowns.features, weights["sd"].notna().to_numpy()
+        )
+    real = np.flatnonzero(dynamics.action != EXIT)
+    policy = mdp.pair_table(real).assign(
+        probability=estimate.policy[real],
+        p_optimal=prediction.p_optimal[real],
+        visits=problem.counts[real].astype(np.int64),
+        predicted=np.exp(prediction.log_policy[real]),
+    )
+    scalars = uncertainty.scalar_summary(estimate)
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "irlx_version": _version(),
+        "method": method.name,
+        "gamma": problem.planner.gamma,
+        "reward": problem.basis.family,
+        "seed": seed,
+        "eta": None,
+        **({model.agent.noise_name: estimate.noise} if model else {}),
+        "present_bias": estimate.present_bias if model else None,
+        "inferred": scalars.to_dict("index"),
+        "log_likelihood": prediction.log_likelihood,
+        **_holdout(problem, estimate, prediction, holdout),
+        "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
+        "ess_min": posterior.diagnostics.ess_min if posterior else None,
+        "converged": estimate.converged,
+        "steps": posterior.steps if posterior else None,
+        "accept_rate": posterior.accept_rate if posterior else None,
+        "decisions": int(problem.counts.sum()),
+        "states": dynamics.n_states,
+        "actions": len(mdp.actions),
+        "unmoved_by_data": _unmoved(estimate),
+        "settings": {"method": dump(method), **(dump_model(model) if model else {})},
+        "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
+        "assumptions": _assumptions(problem, unknowns, estimate),
+        "not_identified": statements,
+        "notes": [*estimate.notes, *notes, *_precision(estimate, prediction)],
+    }
+    draws = {}
+    if posterior and model:
+        kept = posterior.draws
+        named = {model.agent.noise_name: kept.noise, "present_bias": kept.present_bias}
+        values = kept.weights if unknowns.scale is None else kept.weights / unknowns.scale
+        draws = {"rewards" if weights is None else "weights": values, "log_likelihood": kept.log_likelihood}
+        draws |= {name: named[name] for name in scalars.index}
+    return Fit(unknowns.rows.join(rewards), weights, policy, _plain(summary), draws, mdp)
+
+
+def _version() -> str | None:
+    try:
+        return version("irlx")
+    except PackageNotFoundError:  # run from a checkout
+        return None
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types, with None for the numbers that JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _holdout(
+    problem: Problem, estimate: Estimate, prediction: Prediction, counts: Floats | None
+) -> dict[str, Any]:
+    if counts is None:
+        return {"holdout_log_likelihood": None, "holdout": None}
+    policy_from = problem.dynamics.normalise
+    return {
+        "holdout_log_likelihood": score(prediction.log_policy, counts),
+        "holdout": {
+            "decisions": int(counts.sum()),
+            "uniform_log_likelihood": score(np.log(policy_from(np.ones(len(counts)))), counts),
+            "cloning_log_likelihood": score(np.log(policy_from(problem.counts + 1)), counts),
+            "agreement": estimate.policy @ counts / counts.sum(),
+        },
+    }
+
+
+def _unmoved(estimate: Estimate) -> int | None:
+    if not (estimate.posterior and estimate.model):
+        return None
+    (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
+    return int(np.sum((found.sd.weights > UNMOVED * sd) & (np.abs(found.mean.weights - mean) < sd / 2)))
+
+
+def _assumptions(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> dict[str, str]:
+    model, family = estimate.model, problem.basis.family
+    said = {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
+    if estimate.weights is not None:
+        forms = {"state_action": "one for each state and action", "state": "one for each state"}
+        said["reward"] = forms.get(family, "linear in the features")
+    if model is None:
+        return said | {"agent": "this method uses no model of choice noise or bias, and no prior"}
+    prior = model.prior.describe()
+    if estimate.posterior is None:
+        prior = "none (maximum likelihood)" if family == "features" else f"{prior}, as a penalty"
+    elif family == "features":
+        prior += " on each weight" + " times its feature's standard deviation" * (unknowns.scale is not None)
+    said |= {"agent": model.agent.describe(), "prior": prior}
+    noise = model.noise_prior
+    said[model.agent.noise_name] = (
+        f"fixed at {noise.value:g}"
+        if isinstance(noise, Fixed)
+        else f"inferred, with prior {noise.describe()}"
+    )
+    if model.present_bias != 1:
+        bias = model.present_bias
+        said["present_bias"] = "inferred, with a uniform prior" if bias == "infer" else f"fixed at {bias:g}"
+    return said
+
+
+def _precision(estimate: Estimate, prediction: Prediction) -> list[str]:
+    """Say where few draws, or none, stand behind a figure."""
+    said, posterior = [], estimate.posterior
+    if posterior and (kept := posterior.draws.noise.size) < DRAWS_FOR_QUANTILES:
+        said.append(f"Only {kept} draws were kept, so q05 and q95 are approximate: the mean -/+ 1.645 sd.")
+    if 0 < prediction.n_draws < DRAWS_FOR_QUANTILES:
+        what = "Predictions" if posterior and posterior.p_optimal is not None else "p_optimal and predictions"
+        said.append(f"{what} are rough: they rest on {prediction.n_draws} draws.")
+    if prediction.n_draws and not posterior:
+        said.append("Intervals and p_optimal come from the normal approximation at the maximum.")
+    return said

@@ -1,0 +1,140 @@
+"""`fit`: from tables or arrays to an answer."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+from scipy import sparse
+
+from irlx.envs.scenario import Stream, TabularFamily
+from irlx.errors import InputError
+from irlx.files.arrays import counts_from_array, features_from_array
+from irlx.files.demos import read_demos
+from irlx.files.features import read_features
+from irlx.files.mdp import MDP
+from irlx.files.table import Source
+from irlx.files.transitions import read_transitions
+from irlx.fitting.assemble import assemble
+from irlx.fitting.progress import progress_bar
+from irlx.fitting.result import Fit
+from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
+from irlx.mcmc.context import THOROUGH
+from irlx.mdp.planner import Planner, check_gamma
+from irlx.methods import METHODS, Context, check_method, run_method
+from irlx.model.config import Spec, build, build_model
+from irlx.model.problem import Outline, Problem
+from irlx.model.rewards import Family
+from irlx.settings import Settings
+
+
+class Seeded(Settings):
+    seed: int = Field(0, ge=0)
+
+
+class _Scalars(Seeded):
+    gamma: float
+    reward: Family | None
+    threads: int | None = Field(ge=1)
+
+
+def fit(
+    transitions: Source | MDP,
+    demos: Source | None = None,
+    *,
+    counts: ArrayLike | None = None,
+    features: Source | NDArray[Any] | None = None,
+    holdout: Source | None = None,
+    terminal: Iterable[str | int] = (),
+    independent: bool = False,
+    gamma: float = 0.95,
+    reward: TabularFamily | Literal["features"] | None = None,
+    method: Spec = "hmc",
+    agent: Spec = None,
+    prior: Spec = None,
+    eta_prior: Spec = None,
+    present_bias: float | Literal["infer"] = 1.0,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Infer the reward behind demonstrations. Bad input raises InputError.
+
+    Each table is a DataFrame, or the path of a CSV or Parquet file.
+
+    Args:
+        transitions: `state, action, next_state, probability` and perhaps `terminated`; or an MDP from
+            `from_arrays` or `from_gym`.
+        demos: `state, action` and perhaps `episode`, in time order.
+        counts: in place of `demos`, how often each action was chosen, as counts[state, action].
+        features: `state`, perhaps `action`, and a column for each feature; or an array indexed
+            [state, feature] or [state, action, feature]. The reward is then linear in them.
+        holdout: further demonstrations, to score the fit on.
+        terminal: the states of a transitions table at which episodes end.
+        independent: the rows of `demos` and `holdout` are separate decisions, not paths.
+        gamma: the agent's discount, in [0, 1).
+        reward: without features, "state_action" (the default) or "state".
+        method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
+        present_bias: the agent's extra discount on all of the future, or "infer".
+        threads: chains run at once; all cores by default. It changes no result.
+        progress: show a bar on standard error.
+    """
+    checked = _Scalars.parse({"gamma": gamma, "reward": reward, "seed": seed, "threads": threads})
+    gamma, family = check_gamma(checked.gamma), _family(checked.reward, features is not None)
+    chosen = (
+        build(METHODS, method)
+        if isinstance(method, str)
+        else build(METHODS, {"name": "hmc", **(method or {})})
+    )
+    model = build_model(
+        {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias},
+        FEATURE_MODEL if family == "features" else TABULAR_MODEL,
+    )
+    if (demos is None) == (counts is None):
+        raise InputError("Give either demos or counts.")
+
+    mdp = _mdp(transitions, terminal)
+    notes = list(mdp.notes)
+    if family != "features":
+        unknowns = Unknowns.tabular(mdp, gamma, family)
+    else:
+        is_table = isinstance(features, str | os.PathLike | pd.DataFrame)
+        given = (read_features if is_table else features_from_array)(features, mdp)  # type: ignore[arg-type]
+        unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
+        notes += given.notes
+    check_method(chosen, Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights))
+    seen = counts_from_array(counts, mdp) if counts is not None else read_demos(demos, mdp, independent)
+    held = None if holdout is None else read_demos(holdout, mdp, independent, "holdout")
+
+    problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
+    with progress_bar(chosen.name, progress) as show:
+        context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
+        estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
+        return assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)
+
+
+def _family(reward: Family | None, has_features: bool) -> Family:
+    if has_features and reward not in (None, "features"):
+        raise InputError(
+            f"reward={reward} asks for a table of rewards, but features were given. Drop one of them."
+        )
+    if reward == "features" and not has_features:
+        raise InputError("reward=features needs --features.")
+    return "features" if has_features else reward or "state_action"
+
+
+def _mdp(transitions: Source | MDP, terminal: Iterable[str | int]) -> MDP:
+    if isinstance(transitions, np.ndarray | list) or sparse.issparse(transitions):
+        raise InputError(
+            "An array's axis order must be stated: pass irlx.from_arrays(transitions, axes=...)."
+        )
+    if not isinstance(transitions, MDP):
+        return read_transitions(transitions, terminal)
+    if np.isscalar(terminal) or list(terminal):
+        raise InputError(
+            "--terminal goes with a transitions table. This MDP already says where episodes end."
+        )
+    return transitions

@@ -1,0 +1,71 @@
+"""A small problem as files, and the command line in-process."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+
+from irlx.cli.main import main
+
+TRANSITIONS = """state,action,next_state,probability
+home,stay,home,1
+home,go,road,0.75
+home,go,home,0.25
+road,go,shop,0.5
+road,go,home,0.5
+road,stay,road,1
+shop,go,home,1
+"""
+DEMOS = """episode,state,action
+a,home,go
+b,home,stay
+b,home,go
+b,road,go
+"""
+FEATURES = """state,action,effort,fun
+home,stay,0,0.5
+home,go,1.5,0
+road,go,1.25,0
+road,stay,0,-0.25
+shop,go,1,3
+"""
+QUICK = {"name": "hmc", "chains": 2, "samples": 400, "burn_in": 200, "max_samples": 0}
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+
+
+def write(text, name="table.csv"):
+    """A file in the working folder, which is a fresh one in each test."""
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return name
+
+
+def read(path):
+    return pd.read_csv(path, dtype={"state": str, "action": str}, keep_default_na=False, na_values=[""])
+
+
+def summary_of(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(Path(folder, "summary.json").read_text(), parse_constant=refuse)
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def irlx_command(line, *more, expect=0):
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+        main([*line.split(), *more])
+    assert stop.value.code == expect, err.getvalue()
+    return Ran(stop.value.code, out.getvalue(), err.getvalue())
