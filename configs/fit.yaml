@@ -1,9 +1,9 @@
 # The keys of `irlx fit`.
 defaults:
+  - method: hmc
   - agent: softmax
   - _self_
 
-method: null  # hmc
 gamma: 0.95
 reward: null  # state_action; linear in the features, with --features
 prior: null  # normal(0, 1); with features, normal(0, 10 / the feature's standard deviation)

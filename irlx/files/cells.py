@@ -24,12 +24,12 @@ def _read(text: pd.Series, point: str, grouped: bool) -> Floats:
     """Values when `point` is the decimal mark, and NaN for text that is then no number."""
     marks = _SPACES + ("," if point == "." else ".")
     whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{3}})+)" if grouped else r"\d+"
-    valid = text.str.fullmatch(rf"[+-]?({whole}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?(\s?%)?")
-    plain = text.where(valid).str.replace(f"[{marks}%+]", "", regex=True).str.replace(",", ".")
-    percent = text.str.endswith("%").to_numpy(bool)
-    plain = plain.mask(percent & ~text.str.contains("e"), plain + "e-2")  # exact, where dividing would round
-    values = plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    return np.where(percent & text.str.contains("e").to_numpy(bool), np.nan, values)
+    valid = text.str.fullmatch(
+        rf"[+-]?({whole}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+| ?%)?".replace(r"\d", "[0-9]")
+    )
+    plain = text.where(valid).str.replace(f"[{marks}+]", "", regex=True).str.replace(",", ".")
+    plain = plain.str.replace("%", "e-2")  # exact, where dividing would round
+    return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
 
 
 def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool = True) -> Floats:
@@ -59,7 +59,10 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
         table.refuse(rows.index, bad.any(axis=1), describe)
 
     bad_first, bad_second = ~np.isfinite(first), ~np.isfinite(second)
-    refuse(bad_first & bad_second, "which is not a finite number.")
+    wordy = len(rows) > 1 and (bad_first & bad_second).all(axis=0).any() and grouped
+    refuse(
+        bad_first & bad_second, "which is not a finite number." + " Remove any column of text." * int(wordy)
+    )
     if not bad_first.any():
         if not bad_second.any():
             refuse(

@@ -19,6 +19,8 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":  # one missing value turns a pandas column of integers into floats
         column = column.astype("string[pyarrow]").str.removesuffix(".0")
     text = column.astype("string[pyarrow]").fillna("").str.strip()
+    if text.str.contains("[^ -~]").any():  # an accent may be stored in its letter or after it
+        text = text.str.normalize("NFC")
     if text.str.startswith("'").any():
         text = text.mask(text.str.match("'" + _FORMULA), text.str[1:])
     return text
@@ -70,8 +72,18 @@ class Labels:
         return found[codes]
 
     @cached_property
+    def twins(self) -> Ints:
+        """For each label, the number of the first that differs from it at most as `Keep` does from `keep`."""
+        codes = pd.factorize(self._loose)[0]
+        return np.unique(codes, return_index=True)[1][codes]
+
+    @cached_property
+    def _loose(self) -> pd.Series:
+        return _loose(pd.Series(self.names))
+
+    @cached_property
     def _by_loose(self) -> pd.Series:
-        numbers = pd.Series(np.arange(len(self)), index=_loose(pd.Series(self.names)))
+        numbers = pd.Series(np.arange(len(self)), index=self._loose)
         return numbers[~numbers.index.duplicated(keep=False)]
 
     def nearest(self, label: str) -> str:

@@ -59,6 +59,8 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
     states, actions = Labels.sorted(origin, arrival[p > 0]), Labels.sorted(choice)
     state, action, onto = states.find(origin), actions.find(choice), states.find(arrival)
     is_terminal = declared_terminal(states, terminal)
+    has_rows, entered = (np.bincount(x, minlength=len(states)) > 0 for x in (state, onto[p > 0]))
+    _check_spelling(table, lines, "state", states, np.column_stack([state, onto]), has_rows + 2 * entered)
     used = ~is_terminal[state]
     if not used.any():
         raise InputError(f"{table.name}: every state is terminal, so there is nothing to decide.")
@@ -67,6 +69,8 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
 
     pair = pd.factorize(state.astype(np.int64) * len(actions) + action)[0]
     total, wrong = wrong_sums(pair, p)
+    if wrong[pair[used]].any():
+        _check_spelling(table, lines, "action", actions, action[:, None], np.arange(len(actions)))
     table.refuse(
         lines,
         wrong[pair] & used,
@@ -77,7 +81,7 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
     )
     notes += renormalised(total[pair[used]])
     used &= p > 0
-    dead_end = ~is_terminal & (np.bincount(state, minlength=len(states)) == 0)
+    dead_end = ~is_terminal & ~has_rows
     table.refuse(
         lines,
         used & dead_end[onto] & ~ends,
@@ -91,6 +95,22 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
     dynamics = Dynamics.from_transitions(len(states), *(x[order] for x in (state, action, onto, p, ends)))
     check_size(dynamics.size)
     return MDP(dynamics, states, actions, grid_from_labels(dynamics, states), tuple(notes))
+
+
+def _check_spelling(
+    table: Table, lines: pd.Index, what: str, labels: Labels, cells: Ints, role: Ints
+) -> None:
+    """Refuse labels in `cells` (rows, columns) that look like one label typed two ways, and differ in `role`."""
+    odd = np.append(role != role[labels.twins], False)[cells]
+
+    def cause(i: int) -> str:
+        label = cells[i, odd[i].argmax()]
+        return (
+            f"the {what} {labels[label]!r} is also written {labels[labels.twins[label]]!r}. "
+            "Spell it one way or, if they differ, tell them apart by more than that."
+        )
+
+    table.refuse(lines, odd.any(axis=1), cause)
 
 
 def _check_other_columns(table: Table, has_terminated: bool) -> list[str]:

@@ -39,7 +39,7 @@ def assemble(
     prediction = uncertainty.predict(problem, estimate, np.random.default_rng(seed), progress)
     rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
     if unknowns.features is not None:
-        weights = rewards.assign(identified=False if identified is None else identified)
+        weights = rewards.assign(identified=np.nan if identified is None else identified)
         weights.insert(0, "feature", unknowns.names)
         rewards = uncertainty.feature_reward_summary(
             estimate, unknowns.features, weights["sd"].notna().to_numpy()

@@ -80,7 +80,7 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
     if problem.basis.family == "state_action":
         said.append(
             "Potential shaping: adding f(state) - gamma * E[f(next state)] to the rewards changes no choice, "
-            "for any f. So comparisons of rewards between states rest on the prior or the method, not the data."
+            "for any f. So the data cannot say whether one state pays more than another."
         )
     elif gamma == 0:
         said.append("All rewards: at gamma 0 a state's actions all pay alike, so choices say nothing.")

@@ -84,6 +84,23 @@ def test_an_unclear_terminated_column_is_refused(old, new, message):
         read_transitions(write(ENDING.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("road,stay", "Road,stay", "state 'road' is also written 'Road'"),
+        ("go,home,0.25", "GO,home,0.25", "'GO'"),
+    ],
+)
+def test_a_label_typed_two_ways_is_refused(old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_transitions(write(TRANSITIONS.replace(old, new)))
+
+
+def test_labels_may_differ_in_case_alone_but_not_in_how_an_accent_is_stored():
+    found = read_transitions(write(HEADER + "\u00e9,go,\u00c9,1\nE\u0301,go,e\u0301,1\n"))
+    assert list(found.states.names) == ["\u00c9", "\u00e9"]
+
+
 def test_labels_sort_naturally_and_stay_distinct():
     labels = ["007", "7", "10", "NA", "null", "s2", "s10"]
     found = read_transitions(write(HEADER + "".join(f"{s},go,{s},1\n" for s in labels[::-1])))

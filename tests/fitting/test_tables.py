@@ -149,6 +149,7 @@ def test_numbers_as_people_write_them(separator, cells, values):
         (";", ("1", "2", "1.234"), "line 4: x is '1.234', where '.' may mark decimals or thousands"),
         (";", ("0.5", "0,5", "0.25"), "line 3: x is '0,5', but other numbers have another decimal mark"),
         (",", ("1", "NA", "3"), "line 3: x is 'NA', which is not a finite number"),
+        (",", ("1", "\uff12", "3"), "line 3: x is .*, which is not a finite number"),
         (",", ("1", "1e999", "3"), "line 3: x is '1e999', which is not a finite number"),
     ],
 )
