@@ -1,22 +1,23 @@
 """What every method takes and returns."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
-from irlx.mcmc.driver import CountingChain, Driver
+from irlx.mcmc.driver import Chain, CountingChain, Driver
 from irlx.mcmc.posterior import Posterior
 from irlx.mcmc.recorder import Recorder
 from irlx.model.problem import Model, Outline, Problem
 from irlx.settings import Component
 
 MAX_STEPS = 10**9
+C = TypeVar("C", bound=Chain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,31 @@ class ConvergingSampler(Sampler):
 
     def rehearsal(self) -> Self:
         return super().rehearsal().model_copy(update={"max_samples": 0})
+
+    def converge(
+        self,
+        problem: Problem,
+        chains: list[C],
+        warm_up: Callable[[Driver, list[C], int], None],
+        rng: np.random.Generator,
+        context: Context,
+    ) -> Posterior:
+        """Warm the chains up for a number of steps with `warm_up`, and sample."""
+        driver = Driver(chains, context)
+        driver.planned = self.samples
+        budget, diagnosing = max(self.samples, self.max_samples), 0.0
+        warm, keep = self.burn_in, self.samples - self.burn_in
+        while True:
+            warm_up(driver, chains, warm)
+            done = driver.done[0]
+            # Chains that are slow to converge were tuned too early: tune again, if the budget allows a longer try.
+            last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
+            recorder = Recorder(problem, self.chains, rng, context)
+            recorder.diagnostic_seconds = diagnosing
+            posterior = driver.sample(recorder, done + keep, budget if last_try else done + 4 * keep)
+            if posterior.diagnostics.converged or last_try:
+                return posterior
+            warm, keep, diagnosing = 3 * warm, 4 * keep, posterior.diagnostic_seconds
 
 
 def too_large(what: str, count: int, limit: int) -> str | None:
