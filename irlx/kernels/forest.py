@@ -2,14 +2,13 @@
 
 from irlx.arrays import Floats
 from irlx.kernels.forest_density import log_likelihood
-from irlx.kernels.forest_global import lift, stretch, transport
+from irlx.kernels.forest_global import stretch, transport
 from irlx.kernels.forest_layout import ETA, SWEEPS, Target, Walker
 from irlx.kernels.forest_local import move_gaps, move_values, restore_rewards
 from irlx.kernels.forest_pointers import move_roots, redraw_lots, swap_best
+from irlx.kernels.forest_traps import move_trap
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.vector import copy
-
-CREDIT = 64  # pointers that one sweep may follow, for each state
 
 
 @inline
@@ -17,7 +16,7 @@ def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> flo
     """Returns the log-likelihood."""
     walker.scalars[SWEEPS] += 1.0
     turn = int(walker.scalars[SWEEPS])
-    walker.forest.credit[0] = CREDIT * walker.v.size
+    walker.forest.credit[0] = target.credit
     move_gaps(target, walker)
     swap_best(target, walker)
     if turn % 2:
@@ -30,7 +29,8 @@ def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> flo
         current = transport(target, walker, current, tuning)
         for _ in range(2):
             stretch(target, walker, tuning)
-    return lift(target, walker, current, tuning) if target.ends else current
+    period = walker.solver.period
+    return move_trap(target, walker, current) if period and turn % period == 0 else current
 
 
 @kernel
@@ -39,7 +39,7 @@ def take_steps(
 ) -> None:
     """Fill each row of `draws` with eta, the log-likelihood and the rewards, after `sweeps` more sweeps.
 
-    `wins` (n,) counts the rows in which each pair is best. A positive `tuning` adapts the global moves' strides.
+    `wins` (n,) counts the rows in which each pair is best. A positive `tuning` adapts the strides of eta.
     """
     log_likelihood(target, walker.now, walker.scalars[ETA], walker.by_state)
     for step in range(draws.shape[0]):

@@ -1,4 +1,4 @@
-"""Moves of eta, and of everything at once. Each is a guided walk along a flow, accepted with its Jacobian."""
+"""Moves of eta that take the rewards along. Each is a guided walk along a flow, accepted with its Jacobian."""
 
 from irlx.kernels.forest_density import IMPOSSIBLE, log_likelihood, log_prior_ratios
 from irlx.kernels.forest_layout import ETA, LOG_ETA, Target, Walker
@@ -6,7 +6,7 @@ from irlx.kernels.forest_random import exponential, log, uniform
 from irlx.kernels.jit import inline
 from irlx.kernels.vector import copy, exp
 
-TRANSPORT, STRETCH, LIFT = range(3)  # they index Walker.strides
+TRANSPORT, STRETCH = range(2)  # they index Walker.strides
 ACCEPTANCE = 0.65  # that warm-up tunes the strides to
 REACH = 8.0  # in prior standard deviations: `transport` leaves wider gaps alone
 
@@ -46,19 +46,12 @@ def _reward_ratio(target: Target, walker: Walker) -> float:
 
 
 @inline
-def _adopt_trial(walker: Walker) -> None:
-    copy(walker.now.reward, walker.trial.reward)
-    copy(walker.now.gap, walker.trial.gap)
-    copy(walker.now.odds, walker.trial.odds)
-
-
-@inline
 def transport(target: Target, walker: Walker, current: float, tuning: float) -> float:
     """Change eta, and shrink each gap against it as far as the data pin eta * gap. Returns the log-likelihood.
 
     V is held. Each gap moves on the logit scale of the interval that it can reach, so that no wall blocks it.
     """
-    (reward, gap, _), trial, priors = walker.now, walker.trial, target.priors
+    (reward, gap, odds), trial, priors = walker.now, walker.trial, target.priors
     step, change = _step(walker, TRANSPORT), walker.by_pair[0]
     new_eta, ratio = _propose_eta(target, walker, step)
     weight = walker.scalars[ETA] * new_eta * priors.variance  # the reverse move has the same
@@ -80,7 +73,9 @@ def transport(target: Target, walker: Walker, current: float, tuning: float) -> 
     ratio += proposed - current + log_jacobian + _reward_ratio(target, walker)
     if not _decide(walker, TRANSPORT, ratio if ties == walker.v.size else IMPOSSIBLE, tuning):
         return current
-    _adopt_trial(walker)
+    copy(reward, trial.reward)
+    copy(gap, trial.gap)
+    copy(odds, trial.odds)
     _adopt_eta(walker, new_eta, step)
     return proposed
 
@@ -102,26 +97,3 @@ def stretch(target: Target, walker: Walker, tuning: float) -> None:
         for s in range(walker.v.size):
             walker.v[s] = target.centre_value + factor * (walker.v[s] - target.centre_value)
         _adopt_eta(walker, new_eta, -step)
-
-
-@inline
-def lift(target: Target, walker: Walker, current: float, tuning: float) -> float:
-    """Raise all of V, while the Q of a risk that the agent avoids, ending the episode, stays behind.
-
-    With the gaps held, the rewards of those pairs would have to make up the difference. Returns the log-likelihood.
-    """
-    (reward, gap, _), trial = walker.now, walker.trial
-    step, ties = _step(walker, LIFT), 0
-    for pair in range(gap.size):
-        behind = step * target.leak[pair] if gap[pair] < 0.0 else 0.0
-        trial.reward[pair] = reward[pair] + step * (1.0 - target.gamma + target.leak[pair]) - behind
-        trial.gap[pair] = gap[pair] - behind
-        ties += trial.gap[pair] >= 0.0
-    proposed = log_likelihood(target, trial, walker.scalars[ETA], walker.by_state)
-    ratio = proposed - current + _reward_ratio(target, walker)
-    if not _decide(walker, LIFT, ratio if ties == walker.v.size else IMPOSSIBLE, tuning):
-        return current
-    _adopt_trial(walker)
-    for s in range(walker.v.size):
-        walker.v[s] += step
-    return proposed

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from irlx.arrays import Floats, Ints
-from irlx.kernels.layout import Rows
+from irlx.kernels.layout import Factor, Process, Rows
 
 ROOT = -1  # as a parent
 
@@ -34,7 +34,7 @@ class Target(NamedTuple):
     onward: Rows  # (n, S) gamma * P
     tail: Floats  # for each entry of `onward`, the sum of its row from that entry on
     gamma: float
-    leak: Floats  # (n,) gamma times the chance that the episode ends
+    credit: int  # pointers that one sweep may follow
     directions: Directions
     counts: Floats  # (n,)
     visits: Floats  # (S,)
@@ -42,7 +42,6 @@ class Target(NamedTuple):
     information: Floats  # (n,) roughly, the log-likelihood's curvature in eta * gap
     centre: Floats  # (n,) the rewards if every gap is 0 and every V is `centre_value`
     centre_value: float
-    ends: bool  # whether any `leak` is positive
     priors: Priors
 
 
@@ -63,6 +62,19 @@ class Point(NamedTuple):
     odds: Floats  # exp(eta * gap)
 
 
+class Solver(NamedTuple):
+    """What solves with I - gamma P_best need. Its arrays are over the whole MDP, terminal states included."""
+
+    period: int  # sweeps from one solve to the next; 0 for none
+    process: Process
+    factor: Factor
+    states: Ints  # (S,) our states' numbers there
+    pairs: Ints  # (n,) likewise
+    policy: Floats
+    x: Floats
+    scratch: Floats
+
+
 class Walker(NamedTuple):
     """One chain."""
 
@@ -71,9 +83,10 @@ class Walker(NamedTuple):
     v: Floats  # (S,)
     best: Ints  # (S,) a pair
     forest: Forest
+    solver: Solver
     scalars: Floats  # indexed by the constants below
     heading: Floats  # (n,) +-1, the way each gap moves next
-    strides: Floats  # of the global moves; the sign is the way each goes next
+    strides: Floats  # of the moves of eta; the sign is the way each goes next
     stream: Ints  # (1,) the random generator's state
     by_pair: Floats  # (2, n) scratch
     by_state: Floats  # (S,) scratch

@@ -27,7 +27,7 @@ def log(x: float) -> float:
     """log(x) to about 1e-15, for finite x of at least 1e-307. Unlike the C library's, it vectorises."""
     bits: int = _bits_of(x)  # type: ignore[call-arg]
     power = (bits - _ROOT_HALF) >> 52
-    mantissa = _float_from_bits(bits - (power << 52))  # type: ignore[call-arg]
+    mantissa = _float_from_bits(bits - (power << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
     t = s * s
     high = 2 / 9 + t * (2 / 11 + t * (2 / 13 + t * (2 / 15 + t * (2 / 17))))

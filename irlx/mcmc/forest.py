@@ -13,13 +13,34 @@ import math
 import numpy as np
 
 from irlx.kernels.forest import take_steps
-from irlx.kernels.forest_layout import ACCEPTED, PROPOSED, ROOT, Forest, Point, Target, Walker
+from irlx.kernels.forest_layout import (
+    ACCEPTED,
+    ETA,
+    LOG_ETA,
+    PROPOSED,
+    ROOT,
+    Forest,
+    Point,
+    Solver,
+    Target,
+    Walker,
+)
 from irlx.mcmc.driver import Driver
 from irlx.mcmc.posterior import Draws
 from irlx.mdp.dynamics import EXIT
 from irlx.model.problem import Problem
 
 WORK_A_CALL = 3_000_000  # transitions and pairs, times sweeps
+TRAPS_ABOVE = 0.96  # gamma
+
+
+def _solver(problem: Problem) -> Solver:
+    """Solves are spaced out so that they cost no more than the sweeps between them."""
+    planner, dynamics = problem.planner.fresh(), problem.dynamics
+    work = planner.work
+    period = 2 + work.factor.cost // 10 if planner.gamma > TRAPS_ABOVE and work.factor.order.size else 0
+    states, pairs = np.flatnonzero(~dynamics.terminal), np.flatnonzero(dynamics.action != EXIT)
+    return Solver(period, planner.process, work.factor, states, pairs, work.policy, work.v, work.scratch)
 
 
 def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker:
@@ -45,9 +66,10 @@ def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker
             links=np.empty((3, n_states), np.int32),
             credit=np.zeros(1, np.int64),
         ),
+        solver=_solver(problem),
         scalars=np.array([eta, math.log(eta), 0, 0, 0]),
         heading=rng.choice([-1.0, 1.0], n_pairs),
-        strides=np.array([1, 1, sd]) / math.sqrt(n_pairs),
+        strides=np.full(2, n_pairs**-0.5),
         stream=rng.integers(2**64, size=1, dtype=np.uint64),
         by_pair=np.empty((2, n_pairs)),
         by_state=np.empty(n_states),
@@ -61,6 +83,7 @@ class ForestChain:
         self.target, self.walker = target, _start(problem, target, rng)
         self.wins = np.zeros(len(target.state))  # in proportion to how often each pair was best
         self.tuning, self.move_eta = 0.0, False
+        self.first_eta = self.walker.scalars[ETA]
         affordable = WORK_A_CALL // (len(target.tail) + 4 * len(target.state) + 100)
         self.calls, self.sweeps = (1, sweeps) if sweeps <= affordable else (sweeps, 1)
         self.chunk = max(1, affordable // sweeps)
@@ -79,6 +102,9 @@ class ForestChain:
 
 def warm_up(driver: Driver, chains: list[ForestChain], steps: int) -> None:
     """Tune ever more gently. Eta is held at first: rewards that ignore the data would drive it to 0."""
+    for chain in chains:  # and it may have, if this warm-up is a second try
+        eta = max(chain.walker.scalars[ETA], chain.first_eta)
+        chain.walker.scalars[[ETA, LOG_ETA]] = eta, math.log(eta)
     stages = np.diff(np.round(steps * np.array([0, 0.2, 0.6, 1]))).astype(int)
     for stage, (length, tuning) in enumerate(zip([*stages, 0], [0.3, 0.3, 0.05, 0.0], strict=True)):
         for chain in chains:

@@ -45,12 +45,11 @@ def as_target(problem: Problem) -> Target:
     dynamics, gamma, priors = problem.dynamics, problem.planner.gamma, _priors(problem.model)
     live, real = ~dynamics.terminal, dynamics.action != EXIT
     onward = gamma * sparse.csr_array(dynamics.continuing[real][:, live]).sorted_indices()
-    leak = gamma * (dynamics.ending.sum(axis=1) + dynamics.continuing @ (1.0 * dynamics.terminal))[real]
     state, counts = (np.cumsum(live) - 1)[dynamics.state[real]], problem.counts[real].astype(float)
     visits = np.bincount(state, counts).astype(float)
     own_state = sparse.csr_array((np.ones(len(state)), (np.arange(len(state)), state)))
     share = (counts + 0.5) / np.bincount(state, counts + 0.5)[state]
-    level = 1 - gamma + leak  # the rewards if every Q is 1
+    level = 1 - onward.sum(axis=1)  # the rewards if every Q is 1
     centre_value = priors.mean * level.sum() / (level @ level)
     return Target(
         first_pair=np.searchsorted(state, np.arange(len(visits) + 1)).astype(np.uint32),
@@ -58,7 +57,7 @@ def as_target(problem: Problem) -> Target:
         onward=as_rows(onward),
         tail=np.minimum(_tails(onward), gamma),
         gamma=gamma,
-        leak=leak,
+        credit=64 * len(visits),
         directions=_directions(own_state - onward),
         counts=counts,
         visits=visits,
@@ -66,6 +65,5 @@ def as_target(problem: Problem) -> Target:
         information=visits[state] * share * (1 - share),
         centre=centre_value * level,
         centre_value=centre_value,
-        ends=bool(leak.any()),
         priors=priors,
     )
