@@ -31,6 +31,7 @@ class MetropolisChain(CountingChain):
         weights = self.model.prior.sample(rng, (problem.basis.n_weights,))
         self.state = (weights, self.noise_prior.moments()[0], self.bias_prior.moments()[0], -np.inf)
         self.log_p = -np.inf
+        self.visited, self.arrivals = [self.state], [0]
 
     @property
     def weights(self) -> Floats:

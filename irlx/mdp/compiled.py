@@ -11,7 +11,7 @@ from irlx.mdp.dynamics import Dynamics
 
 DENSE_FROM = 0.125  # share of nonzeros from which a vectorised dense product beats a sparse one
 INVERSE_UP_TO = 160  # states
-FILL_UP_TO = 20  # entries of L for each transition
+FILL_AT_LEAST, FILL_UP_TO = 1_000_000, 20  # entries of L that we store: in any case, and for each transition
 
 
 def as_rows(matrix: sparse.csr_array) -> Rows:
@@ -38,7 +38,7 @@ def factor_pattern(dynamics: Dynamics) -> Factor:
         rank = spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec=ordering, diag_pivot_thresh=0).perm_c
     order = np.argsort(rank)
     start = np.zeros(n + 1, np.int64)
-    column = np.empty(min(n * n // 2, 1_000_000 + FILL_UP_TO * dynamics.continuing.nnz), np.int32)
+    column = np.empty(min(n * n // 2, FILL_AT_LEAST + FILL_UP_TO * dynamics.continuing.nnz), np.int32)
     parent, seen = np.empty((2, n), np.int64)
     if not lower_pattern(as_rows(graph[order][:, order]), parent, seen, start, column):
         none = np.empty(0, np.uint32)

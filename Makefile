@@ -1,0 +1,55 @@
+PYTHON ?= python3
+SEEDS ?= 100
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PAPER := mdp_eta maze_eta mdp_length mdp_states
+OURS := maze_states misspecification cpu_time printed
+JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
+
+# $(call experiments,NAMES,FOLDER) runs and draws each experiment, then reports on them all.
+define experiments
+	for name in $(1); do \
+	  $(BIN)/irlx run experiment=$$name seeds=$(SEEDS) --out $(2)/$$name $(JOBS_FLAG) && \
+	  $(BIN)/irlx plot $(2)/$$name || exit; \
+	done
+	$(BIN)/irlx report $(addprefix $(2)/,$(1))
+endef
+
+.PHONY: reproduce test lint bench calibrate reference compare
+
+reproduce: .venv/base
+	$(call experiments,$(PAPER),results)
+
+test: .venv/dev
+	$(BIN)/python -m pytest -n auto --dist worksteal
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench
+	$(BIN)/python -m scripts.bench $(PARTS)
+
+calibrate: .venv/base
+	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG)
+
+# The published run is replaced only once the new one is whole.
+reference: .venv/base
+	$(call experiments,$(PAPER) $(OURS),results/next_reference)
+	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG) --out results/next_reference/calibration
+	rm -rf results/reference
+	mv results/next_reference results/reference
+
+compare: .venv/base
+	$(BIN)/python -m scripts.compare_reference $(addprefix results/,$(PAPER))
+
+.venv/base: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/dev .venv/bench: .venv/%: .venv/base
+	$(INSTALL) -e ".[$*]"
+	touch $@

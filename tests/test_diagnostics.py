@@ -1,0 +1,67 @@
+"""Convergence verdicts, and the recorder that feeds them."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from irlx.mcmc.context import Context
+from irlx.mcmc.diagnostics import diagnose
+from irlx.mcmc.posterior import Draws, Held
+from irlx.mcmc.recorder import Recorder
+from tests.oracles import exact_problem, simulated_problem
+
+
+def noise(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def as_draws(table):
+    return Draws(table[:, 2:], table[:, 0], np.ones(len(table)), table[:, 1])
+
+
+@pytest.mark.parametrize("chains", [1, 4])
+def test_mixed_chains_converge_and_constant_ones_do_not(chains):
+    draws = noise(chains, 1000, 3)
+    assert diagnose(draws).converged
+    draws[..., 1] = 0.3
+    assert not diagnose(draws).converged
+    assert diagnose(draws).ess_min == 0
+
+
+@pytest.mark.parametrize("place", [0.0, 0.7, 3.0])
+def test_one_stuck_chain_among_four_is_not_converged(place):
+    draws = noise(4, 1000, 3)
+    draws[2] = place
+    assert not diagnose(draws).converged
+
+
+def test_drifting_and_very_short_chains_are_not_converged():
+    assert not diagnose(noise(1, 1000, 1) + np.linspace(0, 3, 1000)[:, None]).converged
+    assert not diagnose(noise(1, 1, 1)).converged
+
+
+def test_the_quick_check_finds_one_slow_weight_among_many():
+    problem, _ = simulated_problem("random_mdp", 64)
+    tables = noise(4, 250, 258)
+    tables[..., 200] = lfilter([1], [1, -0.95], tables[..., 200])
+    recorder = Recorder(problem, 4, np.random.default_rng(0), Context())
+    for chain, table in enumerate(tables):
+        recorder.add(chain, as_draws(table))
+    assert recorder.diagnose() == diagnose(tables[..., [200]])
+    assert not recorder.diagnose().converged
+
+
+def test_moments_cover_every_step_while_kept_draws_are_thinned_evenly():
+    rng = np.random.default_rng(0)
+    tables, holds = 1e6 + noise(2, 300, 5), rng.integers(1, 9, size=300)
+    recorder = Recorder(exact_problem("state"), 2, rng, Context(kept_draws=200))
+    for chain, table in enumerate(tables):
+        for part in np.array_split(np.arange(300), 7):
+            recorder.add(chain, Held(as_draws(table[part]), holds[part]))
+    posterior, steps = (
+        recorder.posterior(1.0, 0, recorder.diagnose()),
+        np.repeat(tables, holds, axis=1)[..., 2:],
+    )
+    assert posterior.mean.weights == pytest.approx(steps.mean(axis=(0, 1)), abs=1e-7)
+    assert posterior.sd.weights == pytest.approx(steps.std(axis=(0, 1)))
+    assert np.array_equal(posterior.draws.weights, steps[:, ::16])

@@ -1,0 +1,71 @@
+"""Random MDPs, mazes and demonstrations."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.sparse.csgraph import connected_components
+
+from irlx.envs import ENVIRONMENTS
+from irlx.model.demonstrator import Demonstrator
+from irlx.model.problem import Model
+from tests.oracles import episodic_problem
+
+
+def build(name, n_states, seed=0):
+    return ENVIRONMENTS.build(name, {"n_states": n_states}).build(np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("name", ["random_mdp", "random_maze"])
+@pytest.mark.parametrize("n_states", [1, 2, 5, 16, 49])
+def test_worlds_have_the_stated_size_and_communicate(name, n_states):
+    for seed in range(5):
+        dynamics = build(name, n_states, seed).dynamics
+        assert (dynamics.n_states, dynamics.n_pairs) == (n_states, 4 * n_states)
+        assert dynamics.continuing.sum(axis=1) == pytest.approx(1)
+        graph = dynamics.continuing.toarray().reshape(n_states, 4, n_states).sum(axis=1)
+        assert connected_components(graph, connection="strong")[0] == 1
+
+
+def test_each_pair_reaches_its_own_quarter_of_the_states():
+    support = build("random_mdp", 32).dynamics.continuing.toarray() > 0
+    assert (support.sum(axis=1) == 8).all()
+    assert len(np.unique(support, axis=0)) == 128
+
+
+def test_maze_moves_slip_and_walls_block():
+    world = build("random_maze", 25)
+    where = {tuple(cell): state for state, cell in enumerate(world.grid.cells)}
+    expected = np.zeros((25, 4, 25))
+    for cell, state in where.items():
+        for action, actual in np.ndindex(4, 4):
+            reached = where.get(tuple(cell + world.grid.moves[actual]), state)
+            expected[state, action, reached] += 0.7 if action == actual else 0.1
+    assert world.dynamics.continuing.toarray() == pytest.approx(expected.reshape(100, 25))
+
+
+def test_demonstrations_follow_the_policy_and_restart_after_an_episode():
+    dynamics, rng = episodic_problem("state", Model()).dynamics, np.random.default_rng(0)
+    policy = dynamics.normalise(1 + rng.random(dynamics.n_pairs))
+    pairs, episodes = Demonstrator(length=20_000).demonstrate(dynamics, np.eye(4)[1], policy, rng)
+    states, same = dynamics.state[pairs], np.diff(episodes) == 0
+    assert (states[1:][~same] == 1).all()
+    assert 3 not in states
+    seen = np.zeros((dynamics.n_pairs, 4))
+    np.add.at(seen, (pairs[:-1], np.where(same, states[1:], 3)), 1)
+    visits = dynamics.sum_by_state(seen.sum(axis=1))[dynamics.state, None]
+
+    def p_value(policy):
+        expected = visits * policy[:, None] * dynamics.continuing.toarray()
+        assert not seen[expected == 0].any()
+        return stats.chisquare(seen[expected > 0], expected[expected > 0], ddof=2).pvalue
+
+    assert p_value(policy) > 0.01
+    assert p_value(dynamics.normalise(np.ones(dynamics.n_pairs))) < 1e-6
+
+
+def test_per_state_gives_each_live_state_that_many_decisions():
+    dynamics = episodic_problem("state", Model()).dynamics
+    policy = dynamics.normalise(np.arange(dynamics.n_pairs))
+    counts = Demonstrator(per_state=3000).counts(dynamics, np.ones(4) / 4, policy, np.random.default_rng(0))
+    assert list(dynamics.sum_by_state(counts)) == [3000, 3000, 3000, 0]
+    assert counts[:-1] / 3000 == pytest.approx(policy[:-1], abs=0.03)

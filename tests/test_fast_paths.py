@@ -1,0 +1,163 @@
+"""Each speed-up against a plain version on the same random draws."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from irlx.kernels.lanes import LANES
+from irlx.kernels.screen import bound_lanes
+from irlx.mcmc.judges import PlainJudge, Proposals, ScreeningJudge
+from irlx.methods import METHODS, run_method
+from irlx.methods.birl import WalkChain
+from irlx.methods.gmh import GibbsChain
+from irlx.methods.mh import DirectChain
+from irlx.model.priors import Beta, Gamma, Normal
+from irlx.model.problem import Model
+from irlx.model.rewards import pair_features
+from tests.oracles import episodic_problem, exact_problem, simulated_problem
+
+
+def with_features(problem):
+    features = np.random.default_rng(0).normal(size=(problem.dynamics.n_pairs, 3))
+    return replace(problem, basis=pair_features(problem.dynamics, features))
+
+
+PROBLEMS = {
+    "exact": lambda: exact_problem("state_action"),
+    "episodic": lambda: episodic_problem("state", Model(Normal(), present_bias="infer")),
+    "mdp": lambda: simulated_problem("random_mdp", 16, eta=1, length=100)[0],
+    "long": lambda: simulated_problem("random_mdp", 8, "state", length=100_000)[0],
+    "maze": lambda: simulated_problem("random_maze", 25, "state", eta=1, length=60)[0],
+    "patient": lambda: simulated_problem("random_maze", 9, gamma=0.9999, length=30)[0],
+    "large": lambda: simulated_problem(
+        "random_mdp", 8, model=Model(Normal(loc=1e4), Gamma(scale=30)), length=30
+    )[0],
+    "features": lambda: with_features(
+        simulated_problem("random_maze", 9, model=Model(Normal()), length=30)[0]
+    ),
+}
+
+
+def one_at_a_time(problem, proposals, log_u):
+    """Algorithm 1 with nothing else: the indices of the accepted proposals."""
+    current, accepted = -np.inf, []
+    for i, u in enumerate(log_u):
+        value = problem.log_likelihood(proposals.weights[:, i], proposals.noise[i], proposals.present_bias[i])
+        if u < value - current:
+            current = value
+            accepted.append(i)
+    return accepted
+
+
+def from_prior(problem, rng, size):
+    model = problem.model
+    weights = model.prior.sample(rng, (problem.basis.n_weights, size))
+    return Proposals(weights, model.noise_prior.sample(rng, (size,)), model.bias_prior.sample(rng, (size,)))
+
+
+def batched(problem, proposals, judge=None):
+    chain = DirectChain(problem, np.random.default_rng(0), printed=False)
+    chain.rng, chain.judge = np.random.default_rng(1), judge or chain.judge
+    chain.consider(proposals, len(proposals.noise), stop_on_move=False)
+    return chain.arrivals[1:]
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_screened_mh_makes_the_plain_decisions(name):
+    problem = PROBLEMS[name]()
+    proposals = from_prior(problem, np.random.default_rng(2), 2048)
+    expected = one_at_a_time(problem, proposals, -np.random.default_rng(1).standard_exponential(2048))
+    assert batched(problem, proposals) == expected
+
+
+def test_a_stale_threshold_would_be_caught():
+    class Stale(PlainJudge):
+        dropped = False
+
+        def first_above(self, proposals, bar, start):
+            if start == 1:
+                super().first_above(proposals, bar, start)
+                self.dropped = self.values < bar
+            return super().first_above(proposals, np.where(self.dropped, np.inf, bar), start)
+
+    problem = PROBLEMS["exact"]()
+    proposals = from_prior(problem, np.random.default_rng(2), 2048)
+    assert batched(problem, proposals, Stale(problem)) != batched(problem, proposals)
+
+
+@pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "features"])
+def test_screened_gmh_makes_the_plain_decisions(name):
+    problem = PROBLEMS[name]()
+    fast, plain = (GibbsChain(problem, np.random.default_rng(0), printed=False) for _ in range(2))
+    plain.judge = PlainJudge(problem)
+    ours, theirs = fast.advance(1000), plain.advance(1000)
+    assert np.array_equal(ours.holds, theirs.holds)
+    assert np.array_equal(ours.draws.weights, theirs.draws.weights)
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("margin", [-1000, 0, 3, 1000])
+def test_ceilings_are_never_under_the_likelihood(name, margin):
+    problem = PROBLEMS[name]()
+    proposals, judge = from_prior(problem, np.random.default_rng(0), 8 * LANES), ScreeningJudge(problem)
+    exact = problem.log_likelihood(proposals.weights.T, *proposals[1:])
+    for at in range(0, len(exact), LANES):
+        bound_lanes(judge.model, judge.screen, *proposals, exact + margin, at)
+        assert (judge.screen.ceiling >= exact[at : at + LANES]).all()
+
+
+@pytest.mark.parametrize("prior", [Beta(), Beta(a=2.5, b=0.5), Normal(loc=1, scale=2)], ids=str)
+@pytest.mark.parametrize(("mean", "visits"), [(0.3, 0), (0.3, 1), (0.8, 9), (0.02, 64), (1.0, 5), (0.6, 400)])
+def test_conjugate_proposals_match_drawing_every_hidden_reward(prior, mean, visits):
+    rng, size = np.random.default_rng(0), 10_000
+    total = prior.hidden_rewards(rng, np.full((size, visits), mean)).sum(axis=1)
+    if isinstance(prior, Beta):
+        plain = rng.beta(prior.a + total, prior.b + visits - total)
+    else:
+        plain = rng.normal((prior.loc + total) / (visits + 1), prior.scale / np.sqrt(visits + 1))
+    fast, wrong = prior.given_hidden_rewards(
+        rng, np.full(2, mean), np.array([visits, 3.0 * visits + 3]), size
+    )
+    assert stats.ks_2samp(fast, plain).pvalue > 1e-3 > stats.ks_2samp(wrong, plain).pvalue
+
+
+@pytest.mark.parametrize("family", ["state_action", "state"])
+@pytest.mark.parametrize("likelihood", ["normalised", "printed"])
+def test_birl_makes_the_plain_decisions(family, likelihood):
+    problem, _ = simulated_problem("random_maze", 9, family, length=80)
+    chain = WalkChain(problem, METHODS.build("birl", {"likelihood": likelihood}), np.random.default_rng(0))
+    position, rng = chain.walk.position.copy(), np.random.default_rng(1)
+    chain.rng = np.random.default_rng(1)
+    draws = chain.advance(1500)
+
+    def value(position):
+        if likelihood == "printed":
+            return problem.counts @ problem.planner.optimal_q(problem.basis.reward(position / 10))
+        return problem.log_likelihood(position / 10, 1.0)
+
+    moves, log_u = rng.integers(2 * len(position), size=1500), -rng.standard_exponential(1500)
+    for move, u, weights in zip(moves, log_u, draws.weights, strict=True):
+        proposal = position.copy()
+        proposal[move // 2] += 1 if move % 2 else -1
+        if 0 <= proposal[move // 2] <= 10 and u < value(proposal) - value(position):
+            position = proposal
+        assert np.allclose(weights, position / 10)
+
+
+@pytest.mark.parametrize("family", ["state_action", "state"])
+def test_mwal_matches_the_plain_algorithm_and_keeps_the_mixture_value(family):
+    problem, reward = simulated_problem("random_mdp", 8, family)
+    planner, dynamics, features = problem.planner, problem.dynamics, problem.basis.matrix.toarray()
+    start, rounds = np.full(8, 1 / 8), 60
+    expert = planner.occupancy(dynamics.normalise(problem.counts), start) @ features
+    beta, w, policies = 1 / (1 + np.sqrt(2 * np.log(len(expert)) / rounds)), np.ones(len(expert)), []
+    for _ in range(rounds):
+        best = planner.greedy_policy(features @ (w / w.sum())).reshape(8, 4).argmax(axis=1)
+        policies.append(np.eye(4)[best].ravel())
+        w *= beta ** ((0.05 * (planner.occupancy(policies[-1], start) @ features - expert) + 2) / 4)
+    found = run_method(METHODS.build("mwal", {"rounds": rounds}), problem, np.random.default_rng(0)).policy
+    mixture = np.mean([planner.loss(policy, reward) for policy in policies])
+    assert planner.loss(found, reward) == pytest.approx(mixture)
+    assert planner.loss(np.mean(policies, axis=0), reward) != pytest.approx(mixture)
