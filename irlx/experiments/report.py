@@ -17,7 +17,7 @@ TITLE = "# irlx report"
 CLOSING_LINES = 40
 FAILURES_SHOWN = 10
 UNCONVERGED = (
-    "! Most of these trials' chains did not converge, so the loss is not that of the posterior mean."
+    "! Most of these trials' chains did not converge, so the loss may not be that of the posterior mean."
 )
 HOW_TO_READ = (
     "The loss is the L1 value loss, and lower is better. A claim compares two losses on the same seeds. It holds "

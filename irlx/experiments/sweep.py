@@ -33,13 +33,19 @@ def tell(message: str) -> None:
 
 
 def distinct_settings(configs: list[str]) -> dict[str, Any]:
-    """Each dotted key's value, or the list of its values."""
-    seen: dict[str, dict[str, Any]] = {}
-    for config in configs:
-        for key, value in flatten(json.loads(config)).items():
-            seen.setdefault(key, {})[repr(value)] = value
-    listed = {key: list(seen[key].values()) for key in sorted(seen)}
-    return {key: values if len(values) > 1 else values[0] for key, values in listed.items()}
+    """Each dotted key's value or list of values, with each method's keys under its name."""
+    seen: dict[str, dict[str, dict[str, Any]]] = {"": {}}
+    for config in map(json.loads, configs):
+        method = config.pop("method")
+        for owner, settings in [("", flatten(config)), (method.pop("name"), method)]:
+            own = seen.setdefault(owner, {})
+            for key, value in settings.items():
+                own.setdefault(key, {})[repr(value)] = value
+    listed = {
+        owner: {key: list(v.values()) if len(v) > 1 else next(iter(v.values())) for key, v in sorted(own.items())}
+        for owner, own in seen.items()
+    }
+    return listed.pop("") | {"method": listed}
 
 
 @dataclass(frozen=True)
