@@ -77,6 +77,17 @@ def falls_with_length(entries: list[Entry]) -> Iterator[tuple[Finding, list[str]
             yield _finding(line[-1], line[0], "its shortest T"), rises
 
 
+def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
+    """Each method as its source prints it, against the same method with only that setting corrected."""
+    for own in group(_finished(entries), lambda entry: (entry.point, entry.method)).values():
+        for entry in own:
+            if keys := [key for key, value in entry.variant if value == "printed"]:
+                alike = (
+                    other for other in own if without(other.variant, *keys) == without(entry.variant, *keys)
+                )
+                yield from (_finding(entry, other, other.series) for other in alike if other is not entry)
+
+
 def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
     """Not the paper's claim: `hmc` against the other inference method with the lowest mean loss."""
     for rivals in group(_finished(entries), lambda entry: entry.point).values():

@@ -10,7 +10,18 @@ import pandas as pd
 from irlx.experiments import claims
 from irlx.experiments.claims import LENGTH, Finding
 from irlx.experiments.results import FAILURES, Results
-from irlx.experiments.summary import Difference, Entry, Labels, group, seed_count, show, summarise, without
+from irlx.experiments.summary import (
+    Difference,
+    Entry,
+    Labels,
+    describe,
+    group,
+    rank,
+    seed_count,
+    show,
+    summarise,
+    without,
+)
 from irlx.experiments.tables import Code, Part, Table, Text, number
 
 TITLE = "# irlx report"
@@ -54,10 +65,12 @@ def _notes(entries: list[Entry]) -> Iterator[str]:
 def closing_table(results: Results, configs: list[str]) -> str:
     """Mean losses, a line for each point and a column for each method."""
     entries = summarise(results, configs)
-    lines = [
-        _columns(point + variant) | {entry.method: number(entry.mean) + _marks(entry) for entry in own}
-        for (point, variant), own in group(entries, lambda entry: (entry.point, entry.variant)).items()
-    ]
+    blank = {"variant": ""} if any(entry.variant for entry in entries) else {}
+    blank |= dict.fromkeys(sorted({entry.method for entry in entries}, key=rank), "")
+    lines = []
+    for (point, variant), own in group(entries, lambda entry: (entry.point, entry.variant)).items():
+        line = _columns(point) | blank | ({"variant": describe(variant)} if variant else {})
+        lines.append(line | {entry.method: number(entry.mean) + _marks(entry) for entry in own})
     more = f"... and {len(lines) - CLOSING_LINES:,} more lines." * (len(lines) > CLOSING_LINES)
     parts = [f"Mean loss over {seed_count(entries)}:", Table(lines[:CLOSING_LINES]).text(), more]
     parts += [UNCONVERGED * any(entry.unconverged for entry in entries), *_notes(entries)]
@@ -127,6 +140,16 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         yield Text("The ranking as the number of states grows", 3)
         yield Text("By mean loss, best first. Neighbours joined by ~ do not differ at the 95% level.")
         yield Table([_columns(point) | {"ranking": ranking} for point, ranking in ranked])
+    if printed := list(claims.printed_variants(entries)):
+        yield Text("The printed variants against the defaults", 3)
+        yield Table(
+            [
+                _columns(f.entry.point)
+                | _method(f.entry)
+                | {"printed minus default": _interval(f.difference)}
+                for f in printed
+            ]
+        )
     if best := list(claims.hmc_wins(entries)):
         findings += [(f"beyond the paper: {f.entry.series} beats the best other method", f) for f in best]
         yield Text("Beyond the paper: hmc against the best other inference method", 3)

@@ -42,7 +42,9 @@ def distinct_settings(configs: list[str]) -> dict[str, Any]:
             for key, value in settings.items():
                 own.setdefault(key, {})[repr(value)] = value
     listed = {
-        owner: {key: list(v.values()) if len(v) > 1 else next(iter(v.values())) for key, v in sorted(own.items())}
+        owner: {
+            key: list(v.values()) if len(v) > 1 else next(iter(v.values())) for key, v in sorted(own.items())
+        }
         for owner, own in seen.items()
     }
     return listed.pop("") | {"method": listed}

@@ -10,7 +10,17 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLoca
 from matplotlib.transforms import ScaledTranslation
 
 from irlx.errors import InputError
-from irlx.experiments.summary import Entry, Labels, group, is_number, rank, series_name, show, without
+from irlx.experiments.summary import (
+    ROUNDING,
+    Entry,
+    Labels,
+    group,
+    is_number,
+    rank,
+    series_name,
+    show,
+    without,
+)
 from irlx.figures.layout import AXIS_NAMES, SECONDS, effort_key
 from irlx.figures.style import look
 
@@ -74,7 +84,7 @@ class LossPanels:
     def _labels(self) -> list[Any]:
         return list(self.styles) if self.x == "method" else self.values
 
-    def _has_x(self, entry: Entry) -> bool:
+    def has_x(self, entry: Entry) -> bool:
         return entry.seconds > 0 if self.x == SECONDS else self.x in entry.settings
 
     def draw(self, axes: Axes, entries: list[Entry]) -> None:
@@ -84,19 +94,19 @@ class LossPanels:
         for name, line in group((e for e in entries if len(e.seeds)), self.names.__getitem__).items():
             style = self.styles[name]
             for entry in line:
-                if not self._has_x(entry):  # it is the same all along the axis
+                if not self.has_x(entry):  # it is the same all along the axis
                     axes.axhline(
                         entry.mean, color=style["color"], linestyle=style["linestyle"], linewidth=1.2
                     )
                     axes.axhspan(
                         entry.percentile(10), entry.percentile(90), color=style["color"], alpha=0.07, lw=0
                     )
-                    self._mark(axes, [0.02], [entry], style, axes.get_yaxis_transform())
-            if line := [entry for entry in line if self._has_x(entry)]:
+                    self._mark(axes, [1.0], [entry], style, axes.get_yaxis_transform())
+            if line := [entry for entry in line if self.has_x(entry)]:
                 self._line(axes, sorted(line, key=lambda e: rank(e.settings.get(self.along or ""))), name)
         axes.grid(axis="y")
         axes.set_ylabel("L1 value loss")
-        positive = [entry.mean for entry in entries if entry.mean > 1e-9]
+        positive = [entry.mean for entry in entries if entry.mean > ROUNDING]
         if self.log_y and positive:
             top = max(max(entry.percentile(90), entry.mean) for entry in entries if len(entry.seeds))
             axes.set_ylim(min(positive) / 2, top * 1.3)
@@ -116,7 +126,7 @@ class LossPanels:
         if self.categorical or len(line) == 1:
             axes.vlines(x, low, high, color=style["color"], alpha=0.22, linewidth=8, transform=shifted)
         else:
-            axes.fill_between(x, low, high, color=style["color"], alpha=0.09, linewidth=0)
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.09, linewidth=0, transform=shifted)
             axes.plot(
                 x,
                 [e.mean for e in line],
@@ -145,7 +155,7 @@ class LossPanels:
             edgecolors=colour,
             transform=transform,
             zorder=4,
-            clip_on=self.log_y,
+            clip_on=self.log_y and min(means) <= ROUNDING,
         )
 
     def _x_axis(self, axes: Axes, entries: list[Entry]) -> None:

@@ -1,12 +1,13 @@
 """The figures of `irlx plot`."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from irlx.errors import InputError, suggestion
 from irlx.experiments.results import Results
-from irlx.experiments.summary import Entry, seed_count, summarise
+from irlx.experiments.summary import ROUNDING, Entry, seed_count, summarise
 from irlx.figures.layout import COLUMNS, choose_axes, fixed_settings, pages
 from irlx.figures.losses import LossPanels
 from irlx.figures.matrix import MatrixPanels
@@ -26,19 +27,27 @@ def _chosen(results: Results, methods: list[str] | None) -> list[Entry]:
     return summarise(results, [entry.config for entry in entries if entry.method in methods])
 
 
-def _caption(entries: list[Entry], is_matrix: bool, log_y: bool) -> str:
-    if is_matrix:
+def _caption(entries: list[Entry], panels: LossPanels | MatrixPanels) -> str:
+    if isinstance(panels, MatrixPanels):
         caption = f"Mean L1 value loss over {seed_count(entries)}, ± one standard error. Darker is worse."
-        caption += " Bold: the assumption is right."
+        caption, mark = caption + " Bold: the assumption is right.", "Marked !"
     else:
         caption = (
             f"Mean over {seed_count(entries)}. Bars: one standard error. Shading: 10th to 90th percentile."
         )
-    if any(entry.unconverged for entry in entries):
-        caption += f" {'!' if is_matrix else 'Hollow markers'}: most chains did not converge."
-    if log_y and not is_matrix and any(entry.mean <= 1e-9 for entry in entries):
-        caption += " Means of zero are off the log scale."
-    return caption
+        mark = "Hollow markers"
+        if any(len(entry.seeds) and not panels.has_x(entry) for entry in entries):
+            caption += " Level lines have no value on the x axis."
+        if panels.log_y and any(entry.mean <= ROUNDING for entry in entries):
+            caption += " Means of zero are off the log scale."
+    return caption + f" {mark}: most chains did not converge." * any(entry.unconverged for entry in entries)
+
+
+def _stem(keys: tuple[str, ...], methods: list[str] | None, log_y: bool) -> str:
+    """Each choice of options has its own file."""
+    x = {key: column for column, key in COLUMNS.items()}.get(keys[0], keys[0])
+    words = ["loss_matrix"] if len(keys) == 2 else ["loss_vs", x, *["log"] * log_y]
+    return re.sub(r"\W", "_", "_".join([*words, *(methods or [])]))[:200]
 
 
 def draw_sweep(
@@ -48,9 +57,7 @@ def draw_sweep(
     entries = _chosen(results, methods)
     keys = choose_axes(entries, x)
     panels = MatrixPanels(entries, *keys) if len(keys) == 2 else LossPanels(entries, keys[0], log_y)
-    is_matrix = isinstance(panels, MatrixPanels)
-    short = {key: column for column, key in COLUMNS.items()}.get(keys[-1], keys[-1])
-    stem = "loss_matrix" if is_matrix else "loss_vs_" + "".join(c if c.isalnum() else "_" for c in short)
+    stem = _stem(keys, methods, log_y)
     for index, page in enumerate(pages(entries, keys)):
         path = results.folder / "figures" / f"{stem}{f'_{index + 1}' * (index > 0)}.{suffix}"
         columns = max(map(len, page))
@@ -77,6 +84,6 @@ def draw_sweep(
             figure.suptitle(
                 textwrap.fill(f"{results.name}: {fixed_settings(entries)}", int(11 * width)), size=11
             )
-            caption = " ".join([_caption(entries, is_matrix, log_y), *results.warnings()])
+            caption = " ".join([_caption(entries, panels), *results.warnings()])
             figure.supxlabel(textwrap.fill(caption, int(14 * width)), size=8.5, color="#444444")
         yield path
