@@ -126,6 +126,7 @@ def million(size: int = 1_000_000) -> None:
     """A sweep of cheap rows must stay under 1 GB, take time in proportion, and resume in seconds."""
     cheap, cpu = ["method=cloning", "env.n_states=2", "demo.length=4", "prior.a=range(1,501)"], []
     with tempfile.TemporaryDirectory() as scratch:
+        finish([*cheap, "seeds=1"], Path(scratch, "compiles"))
         for n in (size // 10, size):
             settings, folder = [*cheap, f"seeds={n // 500}"], Path(scratch, str(n))
             first, again = finish(settings, folder), finish(settings, folder)

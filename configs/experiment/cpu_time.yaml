@@ -12,3 +12,7 @@ blocks:
   - {method: hmc, method.samples: 60, method.burn_in: 25, method.max_samples: 0}
   - {method: hmc, method.samples: 200, method.burn_in: 75, method.max_samples: 0}
   - {method: hmc, method.samples: 600, method.burn_in: 150, method.max_samples: 0}
+  - {method: forest, reward: state_action, method.samples: 20, method.burn_in: 10, method.max_samples: 0}
+  - {method: forest, reward: state_action, method.samples: 60, method.burn_in: 25, method.max_samples: 0}
+  - {method: forest, reward: state_action, method.samples: 200, method.burn_in: 75, method.max_samples: 0}
+  - {method: forest, reward: state_action, method.samples: 1000, method.burn_in: 200, method.max_samples: 0}

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from irlx.envs.random_mdp import RandomMDP
 from irlx.errors import InputError
 from irlx.experiments.cell import Cell, flatten
-from irlx.experiments.fingerprint import code_of
+from irlx.experiments.fingerprint import code_of, shared_code
 from irlx.experiments.trial import Trial
 from irlx.model.demonstrator import Demonstrator
 
@@ -91,6 +91,7 @@ def identity(job: Job) -> Row:
 
 def run_batch(batch: Batch) -> list[Row]:
     """A row for each job, with `error` in place of the measurements if it raised, and its `elapsed` time."""
+    shared_code()  # read now, before an edit can make the files differ from what this process imported
     rows, trial = [], None
     with _ONE_AT_A_TIME:
         for job in batch.jobs:

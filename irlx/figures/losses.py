@@ -88,7 +88,8 @@ class LossPanels:
         return entry.seconds > 0 if self.x == SECONDS else self.x in entry.settings
 
     def draw(self, axes: Axes, entries: list[Entry]) -> None:
-        if self.log_y:
+        positive = [entry.mean for entry in entries if entry.mean > ROUNDING]
+        if self.log_y and positive:
             axes.set_yscale("log", nonpositive="clip")
         self._x_axis(axes, entries)
         for name, line in group((e for e in entries if len(e.seeds)), self.names.__getitem__).items():
@@ -106,13 +107,11 @@ class LossPanels:
                 self._line(axes, sorted(line, key=lambda e: rank(e.settings.get(self.along or ""))), name)
         axes.grid(axis="y")
         axes.set_ylabel("L1 value loss")
-        positive = [entry.mean for entry in entries if entry.mean > ROUNDING]
         if self.log_y and positive:
             top = max(max(entry.percentile(90), entry.mean) for entry in entries if len(entry.seeds))
             axes.set_ylim(min(positive) / 2, top * 1.3)
             _log_ticks(axes.yaxis, *axes.get_ylim())
         else:
-            axes.set_yscale("linear")
             axes.set_ylim(bottom=0)
 
     def _line(self, axes: Axes, line: list[Entry], name: str) -> None:
@@ -179,7 +178,7 @@ class LossPanels:
                 axes.set_xscale("log")
                 axes.xaxis.set_minor_locator(NullLocator())
             ticks = self.values[:: math.ceil(len(self.values) / 9)]
-            if geometric or np.diff(ticks).min(initial=math.inf) > 0.06 * np.ptp(ticks):
+            if geometric or all(np.diff(ticks) > 0.06 * np.ptp(ticks)):
                 axes.set_xticks(ticks, [_PLAIN(value) for value in ticks])
 
     def legend(self) -> dict[str, Line2D]:

@@ -1,0 +1,1 @@
+"""An outside package that adds to irlx."""

@@ -1,0 +1,2 @@
+def smooth(counts, count):
+    return counts + count

@@ -1,0 +1,74 @@
+"""Edited code must never be mistaken for the old: not by the results folder, nor by the compiler's cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from irlx.cli.expand import expand
+from irlx.experiments import fingerprint
+from irlx.experiments.fingerprint import code_of, digest
+from tests.sweeps.conftest import ROOT, forget_code
+
+SAMPLE = """
+class A:
+    def f(self, x: int = 0, *, y=None) -> str:
+        match x:
+            case [1, *rest] if not rest:
+                return f"{x:>{y}} é{x!r}" "" f"{y:.{x}f}"
+        return lambda: (x[1:], b"", ..., 0.0, False, {**y})
+"""
+
+
+def test_the_digest_ignores_layout_and_is_the_same_on_every_python():
+    assert digest('"""Doc."""\ndef f(x):\n    "Doc."\n    return (x+1)  # note') == digest(
+        "def f(x): return x + 1"
+    )
+    assert len({digest(f"x = {value}") for value in ("0", "0.0", "False", "None", "''", "[]", "()")}) == 7
+    assert digest(SAMPLE)[:16] == "8fbf9a3a5750035c"
+
+
+@pytest.mark.parametrize(
+    ("module", "edit", "changed"),
+    [
+        ("methods/lp.py", ("RESIDUE = ", "RESIDUE = 2 * "), {"lp"}),
+        ("methods/cloning.py", ("dynamics = problem", "dynamics = _ = problem"), {"lp", "cloning"}),
+        ("methods/__init__.py", ('"lp":', '"new": "irlx.methods.new:New", "lp":'), set()),
+        ("kernels/planning.py", ("\nfrom ", "\nEDITED = 1\nfrom "), {"demonstrator", "lp", "cloning", "mh"}),
+        ("envs/random_maze.py", ("WALL_CHANCE = ", "WALL_CHANCE = 2 * "), set()),
+        ("experiments/report.py", ("TITLE = ", "TITLE = 2 * "), set()),
+    ],
+)
+def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, edit, changed):
+    cells = expand(["method=demonstrator,lp,cloning,mh"]).cells
+    before = {cell.method_name: code_of(cell.config) for cell in cells}
+    source = (ROOT / "irlx" / module).read_bytes()
+    edited = source.decode().replace(*edit, 1).encode()
+    assert edited != source
+    with monkeypatch.context() as patch:
+        patch.setattr(fingerprint, "digest", lambda text: digest(edited if text == source else text))
+        forget_code()
+        after = {cell.method_name: code_of(cell.config) for cell in cells}
+    forget_code()
+    assert {name for name in before if before[name] != after[name]} == changed
+
+
+def test_editing_a_compiled_helper_recompiles_its_cached_caller(tmp_path):
+    package = tmp_path / "small"
+    package.mkdir()
+    shutil.copy(ROOT / "irlx/kernels/jit.py", package)
+    helper = "from small.jit import kernel\n@kernel\ndef helper():\n    return {}\n"
+    caller = "from small.helper import helper, kernel\n@kernel\ndef call():\n    return helper()\n"
+    (package / "caller.py").write_text(caller)
+
+    def answer_and_cache_hits(value):
+        (package / "helper.py").write_text(helper.format(value))
+        script = "from small.caller import call; print(call(), len(call.stats.cache_hits))"
+        env = os.environ | {"IRLX_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(
+            [sys.executable, "-Bc", script], cwd=tmp_path, env=env, text=True
+        ).split()
+
+    assert [answer_and_cache_hits(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
