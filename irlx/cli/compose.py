@@ -92,6 +92,11 @@ class Composer:
         self.config_dir = config_dir
         self._options: dict[tuple[str, str], Config] = {}
         self.defaults = self._compose(root, BUILT_IN)
+        for group in GROUPS:
+            if config_dir and isinstance(default := self.defaults.get(group), dict):
+                name = default.get("name", "default")
+                if self.files(group).get(name) == config_dir:
+                    self.defaults[group] = self.option(group, name)
 
     def _compose(self, name: str, folder: Path) -> Config:
         """The file `name` in `folder`, whose defaults list may name built-in files."""
@@ -117,7 +122,10 @@ class Composer:
         if (group, name) not in self._options:
             files, registered = self.files(group), REGISTRIES[group].targets() if group in REGISTRIES else {}
             if name not in files and name not in registered:
-                raise InputError(f"Unknown {group} {name!r}. {suggestion(name, {*files, *registered})}")
+                lacks = f" There is no {self.config_dir / group / name}.yaml." if self.config_dir else ""
+                raise InputError(
+                    f"Unknown {group} {name!r}.{lacks} {suggestion(name, {*files, *registered})}"
+                )
             found = self._compose(f"{group}/{name}", files[name]) if name in files else {}
             found = found[group] if list(found) == [group] and isinstance(found[group], dict) else found
             self._options[group, name] = {"name": name} | found if group in REGISTRIES else found

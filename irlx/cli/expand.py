@@ -93,7 +93,11 @@ class _Axis:
             return list(Demonstrator.model_fields)
         if (self.key, option["name"]) == ("method", DEMONSTRATOR):
             return []
-        return list(REGISTRIES[self.key].load(option["name"]).model_fields)
+        name = str(option["name"])
+        kind = REGISTRIES[self.key].load(name)
+        if getattr(kind, "name", None) != name:  # its rows would pass for those of the class that it extends
+            raise InputError(f"{self.key}={name}: its class {kind.__name__} must set name = {name!r}.")
+        return list(kind.model_fields)
 
     def count(self) -> int:
         return sum(math.prod(map(len, swept.values())) for _, swept in self._options)

@@ -56,7 +56,7 @@ def report(
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or above several]"
+            metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or beside several]"
         ),
     ] = None,
 ) -> None:
@@ -64,12 +64,16 @@ def report(
     from irlx.experiments.report import TITLE, Report
 
     found = {folder.resolve(): folder for folder in folders}
+    parents = {path.parent for path in found}
     if out is None:
-        out = Path(os.path.relpath(os.path.commonpath(list(found)))) / "report.md"
+        beside = Path(os.path.relpath(min(parents))) if len(parents) == 1 else Path()
+        out = (beside if len(found) > 1 else folders[0]) / "report.md"
         if out.is_file() and not out.read_bytes().startswith(TITLE.encode()):
             raise InputError(f"{out} exists and is not a report of ours. Name another file with --out.")
-    # `irlx report results/*` also names the report that it wrote last time.
-    written = Report([_read(folder) for path, folder in found.items() if path != out.resolve()])
+    if len(found) > 1 and out.is_file():
+        found.pop(out.resolve(), None)  # `irlx report results/*` also names the last report
+    common = os.path.commonpath(list(parents))
+    written = Report({path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()})
     print(written.text())
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

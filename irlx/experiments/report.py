@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -177,19 +177,19 @@ def _tally(findings: list[tuple[str, Finding]]) -> Table:
 
 
 class Report:
-    def __init__(self, folders: Iterable[Results]) -> None:
+    def __init__(self, folders: dict[str, Results]) -> None:
         self._verdicts: list[Part] = [Text("Verdicts", 2), Text(HOW_TO_READ)]
-        self._details = [part for results in folders for part in self._section(results)]
+        self._details = [part for name, results in folders.items() for part in self._section(name, results)]
 
-    def _section(self, results: Results) -> Iterator[Part]:
+    def _section(self, name: str, results: Results) -> Iterator[Part]:
         entries = summarise(results)
-        yield Text(results.name, 2)
+        yield Text(name, 2)
         first = entries[0].settings
         fixed = {k: v for k, v in first.items() if all(entry.settings.get(k) == v for entry in entries)}
         yield Text("Fixed: " + ", ".join(f"{k}={show(v)}" for k, v in fixed.items() if v is not None) + ".")
         yield from map(Text, results.warnings())
         if len(results.failures):
-            yield Code(failure_list(results.failures, Path(results.name)))
+            yield Code(failure_list(results.failures, Path(name)))
         yield Text("Losses", 3)
         yield _losses(entries)
         yield from map(Text, _notes(entries))
@@ -197,7 +197,7 @@ class Report:
         yield from _claims(entries, findings)
         if any(finding.entry.unconverged for _, finding in findings):
             yield Text(UNCONVERGED)
-        self._verdicts += [Text(f"{results.name}, {seed_count(entries)}", 3), *map(Text, results.warnings())]
+        self._verdicts += [Text(f"{name}, {seed_count(entries)}", 3), *map(Text, results.warnings())]
         self._verdicts.append(
             _tally(findings) if findings else Text("These rows bear on none of the claims.")
         )

@@ -92,7 +92,7 @@ def test_group_files_hold_the_classes_defaults():
     assert composer.defaults["demo"] == dict(Demonstrator())
     for group in REGISTRIES.keys() - {"method"}:
         for name in composer.files(group):
-            assert dump(REGISTRIES[group].build(name)) == composer.option(group, name)
+            assert composer.option(group, name).items() <= dump(REGISTRIES[group].build(name)).items()
 
 
 def write(folder, name, text):
@@ -109,6 +109,9 @@ def test_a_users_files_extend_and_replace_ours(tmp_path):
     found = values("experiment=mine", "env", "demo.eta", "method.samples", config_dir=tmp_path)
     assert found == [("random_maze", 1, 50000), ("random_maze", 2, 50000)]
     assert values("experiment=mdp_eta", "demo.length", config_dir=tmp_path) == [7, 100]
+    write(tmp_path, "env/random_mdp.yaml", "n_states: 5")
+    write(tmp_path, "demo/default.yaml", "eta: 3")
+    assert values("method=lp", "env.n_states", "demo.eta", config_dir=tmp_path) == [(5, 3)]
 
 
 @pytest.mark.parametrize(

@@ -32,3 +32,10 @@ def test_an_outside_method_and_environment_are_swept_and_plotted(irlx, workers, 
     uniform = table[table.config.str.contains('"count": 1000000000')].loss.to_numpy()
     assert abs(uniform - table[table.method == "demonstrator"].loss.to_numpy()).max() < 1e-4
     assert Path(irlx("plot a").out.strip()).samefile("a/figures/loss_vs_method_count.png")
+
+
+def test_an_outside_method_cannot_take_anothers_name(irlx, plugin):
+    source = plugin / "smoothed.py"
+    source.write_text(source.read_text().replace('name = "smoothed"', 'name = "mh"'))
+    outcome = irlx("run method=smoothed --dry-run")
+    assert (outcome.status, "must set name = 'smoothed'" in outcome.err) == (2, True)

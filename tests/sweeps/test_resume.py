@@ -139,7 +139,7 @@ def test_rows_from_other_code_stop_the_run_until_they_are_recomputed(irlx, worke
     assert set(pd.read_parquet("a/superseded").code) == set(before.code) - set(rows("a").code)
 
 
-@pytest.mark.parametrize("survived", range(6))
+@pytest.mark.parametrize("survived", range(0, 12, 2))
 def test_a_full_disk_at_any_write_damages_nothing(irlx, monkeypatch, survived):
     command = "run method=cloning demo.eta=1,2 seeds=3"
     irlx("run method=cloning demo.eta=1 seeds=2 --out a")
