@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, drawing
-from irlx.fitting.answer import extremes, row_names
+from irlx.fitting.answer import extremes, row_kind, row_names
 from irlx.fitting.result import Fit
 
 MOST_INTERVALS = 36
@@ -51,7 +51,7 @@ def _intervals(fit: Fit, path: Path) -> None:
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(y, shown["q05"], shown["q95"], colours)
         axes.scatter(shown["mean"], y, 20, colours, zorder=3)
-        axes.set(xlabel=what, ylim=(len(y) - 0.4, -0.6))
+        axes.set(xlabel=what, ylabel=row_kind(table), ylim=(len(y) - 0.4, -0.6))
         axes.set_yticks(y, names)
         axes.grid(axis="x")
         text = f"{what.capitalize()}s" + " with 90% intervals" * int(shown["sd"].notna().any())
@@ -81,7 +81,10 @@ def _traces(fit: Fit, path: Path) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
     shown = extremes(table, 4)
     series = [(name, values) for name, values in fit.draws.items() if name != key]
-    series += [(name, fit.draws[key][..., i]) for name, i in zip(row_names(shown), shown.index, strict=True)]
+    series += [
+        (f"{key[:-1]} of {name}", fit.draws[key][..., i])
+        for name, i in zip(row_names(shown), shown.index, strict=True)
+    ]
     with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:
         panels = figure.subplots(len(series), sharex=True)
         for axes, (name, values) in zip(panels, series, strict=True):

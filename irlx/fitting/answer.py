@@ -21,6 +21,13 @@ def short(label: str) -> str:
     return "".join(c if c.isprintable() else " " for c in label)
 
 
+def row_kind(table: pd.DataFrame) -> str:
+    """What the rows of the rewards or the weights stand for."""
+    if "action" not in table:
+        return "feature" if "feature" in table else ""
+    return "state / action" if table["action"].iloc[0] else "state"
+
+
 def row_names(table: pd.DataFrame) -> list[str]:
     """A name for each row of the rewards or the weights."""
     if "feature" in table:
@@ -68,6 +75,8 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
         if sampled:
             can_go_on = "max_samples" in summary["settings"]["method"]
             remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
+            if method != "forest" and summary["reward"] == "state_action":
+                remedy += ", or try method=forest, which is built for rewards by pair"
             lines.append(
                 f"{figures} after {summary['steps']:,} steps a chain; it needs R-hat at most {RHAT_AT_MOST} "
                 f"and ESS at least {ESS_AT_LEAST}. Raise {remedy}."
@@ -82,14 +91,16 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
 
 
 def _estimates(title: str, names: Sequence[str], table: pd.DataFrame, sampled: bool) -> list[str]:
-    rows = [["", *(("mean", "sd") if sampled else ("estimate", "std. error")), "90% interval", ""]]
+    rows = [
+        [row_kind(table), *(("mean", "sd") if sampled else ("estimate", "std. error")), "90% interval", ""]
+    ]
     for name, row in zip(names, table.to_dict("records"), strict=True):
         interval = f"{_number(row['q05'])} to {_number(row['q95'])}" * bool(_number(row["sd"]))
         flag = "" if row.get("identified", True) else "not identified"
         rows.append(
             [
                 name,
-                _number(row["mean"], ".5g" if "feature" in row else ".4g"),
+                _number(row["mean"], ".4g" if sampled else ".5g"),
                 _number(row["sd"], ".3g"),
                 interval,
                 flag,

@@ -1,0 +1,90 @@
+"""Run the ```bash and ```python blocks of the manual, a page at a time, in an empty folder.
+
+A block in any language whose first line is a comment that names a file, as in `# my/experiment/a.yaml`, is written
+there. Commands that cannot run in a test belong in ```sh blocks.
+"""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from irlx.experiments import pool
+from tests.fitting.helpers import irlx_command
+from tests.sweeps.conftest import InProcess
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# (\w[\w/.-]*\.\w+)\n")
+COMMAND = re.compile(r"[^\n]*<<-? ?['\"]?(\w+)[^\n]*\n.*?\n\1$|[^\n]+", re.MULTILINE | re.DOTALL)
+NEEDS_A_CHECKOUT = re.compile(
+    r"(\S*/)?(make|pip|git|source|\.|pytest|python3? -m (venv|pip|scripts\S*))( |$)"
+)
+SMALL = ["seeds=2"]
+
+
+def run_command(command, monkeypatch):
+    if NEEDS_A_CHECKOUT.match(command) or command.startswith("#"):
+        return
+    if "\n" not in command:
+        words = shlex.split(command, comments=True)
+        if words[0] == "cd" and len(words) == 2:
+            return monkeypatch.chdir(words[1])
+        if Path(words[0]).name == "irlx" and not re.search(r"[|&;<>$*]", " ".join(words)):
+            return irlx_command("", *words[1:], *SMALL * (words[1] == "run"))
+    python = f"PYTHONPATH={shlex.quote(str(ROOT))} {shlex.quote(sys.executable)}"
+    prelude = f"""set -eo pipefail
+        python() {{ {python} "$@"; }}
+        irlx() {{ if [ "$1" = run ]; then set -- "$@" {shlex.join(SMALL)}; fi; python -m irlx "$@"; }}
+    """
+    subprocess.run(["bash", "-c", prelude + command], check=True)
+
+
+def run_page(text, monkeypatch):
+    names = {"__name__": "__main__"}
+    for indent, language, block in BLOCK.findall(text):
+        block = re.sub(f"(?m)^{indent}", "", block)
+        if file := FILE_NAME.match(block):
+            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(file[1]).write_text(block, encoding="utf-8")
+        if language == "python":
+            exec(block, names)
+        elif language == "bash":
+            for command in COMMAND.finditer(block.replace("\\\n", "")):
+                if command[0].strip():
+                    run_command(command[0].strip(), monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pool, "LocalPool", lambda jobs: InProcess())  # starting workers costs seconds
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_commands_run(page, monkeypatch):
+    run_page(page.read_text(encoding="utf-8"), monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("block", "error"),
+    [
+        ("bash\nirlx run sedes=3", AssertionError),
+        ("bash\nfalse | true", subprocess.CalledProcessError),
+        ("python\nimport irlx\nirlx.missing", AttributeError),
+    ],
+)
+def test_a_broken_example_fails(block, error, monkeypatch):
+    with pytest.raises(error):
+        run_page(f"```{block}\n```\n", monkeypatch)
+
+
+def test_examples_can_write_files(monkeypatch):
+    shell = "mkdir b  # comment\ncd b\ncat > b.txt <<'END'\none\n\ntwo\nEND\nmake nothing\ncat b.txt \\\n  > c.txt\n"
+    run_page(f"```yaml\n# a/a.yaml\nx: 1\n```\n\n```bash\n{shell}```\n\n```sh\nfalse\n```\n", monkeypatch)
+    assert Path("c.txt").read_text() == "one\n\ntwo\n"
+    assert Path("../a/a.yaml").read_text().endswith("x: 1\n")
