@@ -1,7 +1,7 @@
 """Measure the forest sampler on large mazes, with 10 decisions in each state at eta 4.
 
-python scripts/forest_scale.py converge    the default settings at 10,000 states, on two threads
-python scripts/forest_scale.py cost        a sweep's cost at 10,000 and 100,000 states, and peak memory
+python -m scripts.forest_scale converge    the default settings at 10,000 states, on two threads
+python -m scripts.forest_scale cost        a sweep's cost at 10,000 and 100,000 states, and peak memory
 """
 
 import resource
@@ -16,7 +16,7 @@ from irlx.mcmc.context import THOROUGH, Context
 from irlx.mcmc.forest import ForestChain
 from irlx.mcmc.forest_target import as_target
 from irlx.mdp.planner import Planner
-from irlx.methods import METHODS, Method, run_method
+from irlx.methods import METHODS, run_method
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular
@@ -39,25 +39,21 @@ def peak_gigabytes() -> float:
     )
 
 
-def report_run(method: Method, n_states: int, seed: int) -> None:
-    rng = np.random.default_rng(seed)
+@app.command()
+def converge(states: int = 10_000, seed: int = 0) -> None:
+    """Run to convergence of eta, the log-likelihood and 400 random rewards."""
+    rng, method = np.random.default_rng(seed), METHODS.build("forest")
     run_method(method.rehearsal(), maze_problem(16, rng), rng)
-    problem = maze_problem(n_states, rng)
+    problem = maze_problem(states, rng)
     began = time.monotonic()
     estimate = run_method(method, problem, rng, Context(threads=2, **THOROUGH))
     posterior = estimate.posterior
     assert posterior
     found = posterior.diagnostics
-    print(f"{n_states:,} states, {len(posterior.draws.noise)} chains of {posterior.steps} steps")
-    print(f"  converged {found.converged}: largest R-hat {found.rhat_max:.3f}, least ESS {found.ess_min:.0f}")
-    print(f"  eta {posterior.mean.noise:.3f} with sd {posterior.sd.noise:.3f}")
-    print(f"  {estimate.seconds:.0f} CPU s, {time.monotonic() - began:.0f} s, peak {peak_gigabytes():.2f} GB")
-
-
-@app.command()
-def converge(states: int = 10_000, seed: int = 0) -> None:
-    """Run to convergence of eta, the log-likelihood and 400 random rewards."""
-    report_run(METHODS.build("forest"), states, seed)
+    print(f"{states:,} states, {len(posterior.draws.noise)} chains of {posterior.steps} steps")
+    print(f"Converged {found.converged}: largest R-hat {found.rhat_max:.3f}, least ESS {found.ess_min:.0f}")
+    print(f"Eta {posterior.mean.noise:.3f}, with sd {posterior.sd.noise:.3f}")
+    print(f"{estimate.seconds:.0f} CPU s, {time.monotonic() - began:.0f} s, peak {peak_gigabytes():.2f} GB")
 
 
 @app.command()
@@ -78,9 +74,9 @@ def cost(states: int = 100_000, seed: int = 0) -> None:
         f"A sweep: {small:.2f} ms at {states // 10:,} states, {large:.2f} ms at {states:,}: {large / small:.1f} times"
     )
     del chains, chain
-    report_run(
-        METHODS.build("forest", {"samples": 150, "burn_in": 50, "sweeps": 1, "max_samples": 0}), states, seed
-    )
+    brief = METHODS.build("forest", {"samples": 150, "burn_in": 50, "sweeps": 1, "max_samples": 0})
+    run_method(brief, maze_problem(states, rng), rng, Context(threads=2, **THOROUGH))
+    print(f"Peak memory with four chains at {states:,} states: {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

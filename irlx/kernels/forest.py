@@ -2,13 +2,16 @@
 
 from irlx.arrays import Floats
 from irlx.kernels.forest_density import log_likelihood
-from irlx.kernels.forest_global import stretch, transport
+from irlx.kernels.forest_eta import stretch, transport
+from irlx.kernels.forest_gaps import move_gaps
 from irlx.kernels.forest_layout import ETA, SWEEPS, Target, Walker
-from irlx.kernels.forest_local import move_gaps, move_values, restore_rewards
 from irlx.kernels.forest_pointers import move_roots, redraw_lots, swap_best
 from irlx.kernels.forest_traps import move_trap
+from irlx.kernels.forest_values import move_values, restore_rewards
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.vector import copy
+
+TILE = 128  # states whose arrays stay in the cache from one loop to the next
 
 
 @inline
@@ -17,11 +20,12 @@ def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> flo
     walker.scalars[SWEEPS] += 1.0
     turn = int(walker.scalars[SWEEPS])
     walker.forest.credit[0] = target.credit
-    move_gaps(target, walker)
-    swap_best(target, walker)
-    if turn % 2:
-        redraw_lots(target, walker)
-    elif turn % 4:
+    for first in range(0, walker.v.size, TILE):
+        stop = min(first + TILE, walker.v.size)
+        move_gaps(target, walker, first, stop)
+        redraw_lots(target, walker, first, stop)
+        swap_best(target, walker, first, stop)
+    if turn % 4 == 0:
         move_roots(target, walker)
     move_values(target, walker)
     current = log_likelihood(target, walker.now, walker.scalars[ETA], walker.by_state)

@@ -50,6 +50,7 @@ class Forest(NamedTuple):
 
     lot: Floats  # in [0, 1): it fixes the pointer under each action
     parent: Ints  # the pointer under the best action: a state, or ROOT
+    roots: Ints  # scratch
     links: Ints  # (3, S) scratch for a link-cut tree
     credit: Ints  # (1,) steps that may still be walked in this sweep; negative once `links` is in use
 

@@ -37,12 +37,22 @@ def _repoint(forest: Forest, s: int, parent: int) -> bool:
 
 
 @inline
-def redraw_lots(target: Target, walker: Walker) -> None:
+def redraw_lots(target: Target, walker: Walker, first_state: int, stop: int) -> None:
     forest = walker.forest
-    for s in range(forest.lot.size):
+    for s in range(first_state, stop):
         lot = uniform(walker.stream)
         if _repoint(forest, s, _pointer(target, walker.best[s], lot)):
             forest.lot[s] = lot
+
+
+@inline
+def list_roots(target: Target, forest: Forest) -> int:
+    """Put first in `forest.roots` the states that point at the root under every action, and count them."""
+    count = 0
+    for s in range(forest.lot.size):
+        forest.roots[count] = s
+        count += forest.lot[s] >= target.gamma
+    return count
 
 
 @inline
@@ -53,11 +63,10 @@ def move_roots(target: Target, walker: Walker) -> None:
     at random, as the reverse move starts from another one.
     """
     forest, stream, gamma = walker.forest, walker.stream, target.gamma
-    for _ in range(forest.lot.size):
-        s = int(uniform(stream) * forest.lot.size)
-        if forest.lot[s] < gamma:
-            continue
-        lot = gamma * uniform(stream)
+    count = list_roots(target, forest)
+    for _ in range(count):
+        picked = int(uniform(stream) * count)
+        s, lot = forest.roots[picked], gamma * uniform(stream)
         parent = _pointer(target, walker.best[s], lot)
         if parent == s or not leads_to(forest, parent, s):
             continue
@@ -70,13 +79,14 @@ def move_roots(target: Target, walker: Walker) -> None:
             set_parent(forest, opened, ROOT)
             set_parent(forest, s, parent)
             forest.lot[opened], forest.lot[s] = forest.lot[s], lot
+            forest.roots[picked] = opened
 
 
 @inline
-def swap_best(target: Target, walker: Walker) -> None:
+def swap_best(target: Target, walker: Walker, first_state: int, stop: int) -> None:
     """Propose that a random action and the best one exchange their Q, which leaves V and the normaliser alone."""
     (reward, gap, odds), priors, eta = walker.now, target.priors, walker.scalars[ETA]
-    for s in range(walker.best.size):
+    for s in range(first_state, stop):
         first = np.int64(target.first_pair[s])
         others = np.int64(target.first_pair[s + 1]) - first - 1
         for _ in range((others + 2) // 3):

@@ -9,22 +9,12 @@ import math
 from irlx.kernels.factor import factorise, substitute
 from irlx.kernels.forest_density import IMPOSSIBLE, log_likelihood, log_prior
 from irlx.kernels.forest_layout import ETA, Target, Walker
+from irlx.kernels.forest_pointers import list_roots
 from irlx.kernels.forest_random import exponential, uniform
 from irlx.kernels.jit import inline
 from irlx.kernels.vector import copy, fill, row_dot
 
 WINDOW = 6.0  # in prior standard deviations
-
-
-@inline
-def _random_root(target: Target, walker: Walker) -> int:
-    """A state whose lot points at the root under every action, or -1."""
-    chosen, seen = -1, 0
-    for s in range(walker.v.size):
-        if walker.forest.lot[s] >= target.gamma:
-            seen += 1
-            chosen = s if uniform(walker.stream) * seen < 1.0 else chosen
-    return chosen
 
 
 @inline
@@ -48,9 +38,10 @@ def _respond(target: Target, walker: Walker, source: int) -> None:
 @inline
 def move_trap(target: Target, walker: Walker, current: float) -> float:
     """Slice sample the best reward of a random root, as far as the policy holds. Returns the log-likelihood."""
-    source = _random_root(target, walker)
-    if source < 0:
+    count = list_roots(target, walker.forest)
+    if not count:
         return current
+    source = walker.forest.roots[int(uniform(walker.stream) * count)]
     _respond(target, walker, source)
     (reward, gap, odds), trial, slope = walker.now, walker.trial, walker.by_pair[0]
     moved, width = walker.best[source], WINDOW * math.sqrt(target.priors.variance)

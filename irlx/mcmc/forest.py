@@ -63,6 +63,7 @@ def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker
         forest=Forest(
             lot=rng.uniform(target.gamma, 1, n_states),
             parent=np.full(n_states, ROOT, np.int32),
+            roots=np.empty(n_states, np.int32),
             links=np.empty((3, n_states), np.int32),
             credit=np.zeros(1, np.int64),
         ),

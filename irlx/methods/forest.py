@@ -27,7 +27,7 @@ def _default_sweeps(n_states: int, gamma: float) -> int:
     sweeps. A run that is too short to see that would call one of the two converged.
     """
     for_crossings = min(round(0.01 / (1 - gamma)), 100, 20_000 // n_states)
-    return max(min(math.isqrt(n_states), 16), 4, for_crossings)
+    return max(min(math.isqrt(n_states) // 2, 16), 4, for_crossings)
 
 
 class Forest(ConvergingSampler):

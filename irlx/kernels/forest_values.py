@@ -1,82 +1,18 @@
-"""Moves of one gap with V held, and of V with the gaps held."""
+"""Moves of V with the gaps held. They leave the likelihood as it is."""
 
 import math
 
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.kernels.forest_density import IMPOSSIBLE, in_box, is_uniform, log_prior_ratios, total_odds
-from irlx.kernels.forest_layout import ACCEPTED, ETA, PROPOSED, Directions, Priors, Target, Walker
-from irlx.kernels.forest_random import exponential, fill_uniform, log, uniform
+from irlx.kernels.forest_density import IMPOSSIBLE, in_box, is_uniform
+from irlx.kernels.forest_layout import Directions, Priors, Target, Walker
+from irlx.kernels.forest_random import exponential, log, uniform
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import Rows
-from irlx.kernels.vector import exp, row_dot
+from irlx.kernels.vector import row_dot
 
-GAP_STRIDE = 1.3  # in standard deviations
 REDRAW = 0.1  # the share of V moves that draw afresh; the others reflect, which travels further
-
-
-@inline
-def _propose_gaps(target: Target, walker: Walker) -> None:
-    """Step each gap along its heading, bouncing off the walls. by_pair[0] gets the heading if accepted."""
-    (reward, gap, _), trial, priors = walker.now, walker.trial, target.priors
-    onward, eta = walker.by_pair[0], walker.scalars[ETA]
-    room, precision = 0.0 if priors.bounded else 1e300, 1.0 / priors.variance
-    fill_uniform(walker.stream, onward)
-    for pair in range(gap.size):
-        width = GAP_STRIDE / math.sqrt(precision + eta * eta * target.information[pair])
-        onward[pair] = walker.heading[pair] * width * (0.5 + onward[pair])
-    for pair in range(gap.size):
-        step, low, high = onward[pair], -reward[pair] - room, min(-gap[pair], 1.0 - reward[pair] + room)
-        bounced = 2.0 * high - step if step > high else (2.0 * low - step if step < low else step)
-        onward[pair] = 1.0 if (step > 0.0) == (bounced == step) else -1.0
-        trial.reward[pair], trial.gap[pair] = reward[pair] + bounced, gap[pair] + bounced
-
-
-@inline
-def move_gaps(target: Target, walker: Walker) -> None:
-    """A guided walk (Gustafson 1998) for each pair but the best: it keeps its heading until it is rejected.
-
-    A move passes if it multiplies its state's total odds by less than a bar. The bars do not depend on each
-    other, so all the costly work vectorises.
-    """
-    (reward, gap, odds), trial, eta = walker.now, walker.trial, walker.scalars[ETA]
-    onward, bar = walker.by_pair[0], walker.by_pair[1]
-    _propose_gaps(target, walker)
-    log_prior_ratios(target.priors, trial.reward, reward, bar)
-    fill_uniform(walker.stream, trial.odds)
-    for pair in range(gap.size):
-        slack = bar[pair] + eta * target.counts[pair] * (trial.gap[pair] - gap[pair]) - log(trial.odds[pair])
-        allowed = (gap[pair] < 0.0) & (trial.gap[pair] < 0.0)
-        bar[pair] = slack * target.per_visit[pair] if allowed else IMPOSSIBLE
-    for pair in range(gap.size):
-        bar[pair], trial.odds[pair] = exp(bar[pair]), exp(eta * trial.gap[pair])
-    for s in range(walker.v.size):
-        at, stop = target.first_pair[s], target.first_pair[s + 1]
-        total = total_odds(odds, at, stop)
-        while at < stop:
-            change = trial.odds[at] - odds[at]
-            passes = np.float64(max(total + change, 1.0) < total * bar[at])
-            total += passes * change
-            bar[at] = passes
-            at += np.uint32(1)
-    _take(bar, trial.reward, reward)
-    _take(bar, trial.gap, gap)
-    _take(bar, trial.odds, odds)
-    accepted = 0.0
-    for pair in range(gap.size):
-        kept, turned = onward[pair], -walker.heading[pair]
-        walker.heading[pair] = kept if bar[pair] else turned
-        accepted += bar[pair]
-    walker.scalars[ACCEPTED] += accepted
-    walker.scalars[PROPOSED] += gap.size - walker.v.size
-
-
-@inline
-def _take(where: Floats, new: Floats, old: Floats) -> None:
-    for i in range(old.size):
-        moved, stayed = new[i], old[i]
-        old[i] = moved if where[i] else stayed
 
 
 @inline
@@ -145,7 +81,7 @@ def _add_row(target: Floats, scale: float, rows: Rows, row: int) -> None:
 
 @inline
 def move_values(target: Target, walker: Walker) -> None:
-    """Move V along each direction in turn. The likelihood does not change, so only the prior decides."""
+    """Move V along each direction in turn, under the prior alone."""
     directions, priors, reward, stream = target.directions, target.priors, walker.now.reward, walker.stream
     redraw = uniform(stream) < REDRAW
     for row in range(directions.effect.start.size - 1):
