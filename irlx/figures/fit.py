@@ -127,9 +127,9 @@ def _map(fit: Fit, path: Path) -> None:
         axes.set(xlabel="column", ylabel="row")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if max(height, width) <= ARROWS_UP_TO:
+        if legible := max(height, width) <= ARROWS_UP_TO:
             _arrows(axes, fit, inches)
-        _title(figure, fit, "Recommended policy")
+        _title(figure, fit, "Recommended policy" if legible else "Map, too large for arrows")
 
 
 def _arrows(axes: Axes, fit: Fit, inches: float) -> None:

@@ -42,7 +42,7 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
     first, second = np.empty((2, len(rows), len(columns)))
     guessed = np.zeros(first.shape, bool)
     for j, name in enumerate(columns):
-        if pd.api.types.is_numeric_dtype(rows[name]):
+        if rows[name].dtype.kind in "biuf":
             first[:, j] = second[:, j] = rows[name].to_numpy(float, na_value=np.nan)
             continue
         codes, distinct = pd.factorize(as_text(rows[name]))

@@ -1,5 +1,6 @@
 """The demonstrations table: state, action and perhaps episode. All that inference needs of it is counts."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,21 @@ class _Rows(NamedTuple):
     episode: Ints  # a hash of the label: ten million labels would not fit in memory
 
 
-def read_demos(source: Source, mdp: MDP, independent: bool = False, role: str = "demos") -> Floats:
+def read_demos(
+    source: Source,
+    mdp: MDP,
+    independent: bool = False,
+    role: str = "demos",
+    report: Callable[[str], None] | None = None,
+) -> Floats:
     """How often each pair (n,) was chosen. Unless rows are `independent`, each step must be possible."""
     table = Table(source, role, ["state", "action"], ["episode"])
     chunks, has_episodes = [], False
     for chunk in table.chunks():
         has_episodes = "episode" in chunk and not independent
         chunks.append(_decode(table, chunk, mdp, has_episodes))
+        if report:
+            report(f"reading {table.name}, {table.unit} {chunk.index[-1]:,}")
     rows = _Rows(*map(np.concatenate, zip(*chunks, strict=True)))
     del chunks
     if not independent:

@@ -81,7 +81,9 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
                 f"{figures} after {summary['steps']:,} steps a chain; it needs R-hat at most {RHAT_AT_MOST} "
                 f"and ESS at least {ESS_AT_LEAST}. Raise {remedy}."
             )
-    size = "{decisions:,} decisions, {states:,} states, {actions:,} actions".format(**summary)
+    size = ", ".join(
+        f"{summary[k]:,} {k[: -1 if summary[k] == 1 else None]}" for k in ("decisions", "states", "actions")
+    )
     lines.append(f"Fitted with {method}: {size}.")
     if summary["converged"]:
         lines[-1] += f" Converged ({figures})." if sampled else " Converged."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -106,11 +107,11 @@ def fit(
         unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
         notes += given.notes
     check_method(chosen, Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights))
-    seen = counts_from_array(counts, mdp) if counts is not None else read_demos(demos, mdp, independent)
-    held = None if holdout is None else read_demos(holdout, mdp, independent, "holdout")
-
-    problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
     with progress_bar(chosen.name, progress) as show:
+        read = partial(read_demos, mdp=mdp, independent=independent, report=partial(show, 0, 1))
+        seen = counts_from_array(counts, mdp) if counts is not None else read(demos)
+        held = None if holdout is None else read(holdout, role="holdout")
+        problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
         context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
         estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
         return assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)

@@ -166,6 +166,21 @@ def test_simulate_writes_the_trial_that_a_sweep_would_run(keys):
     assert "--overwrite" in irlx_command("simulate --out sim", expect=2).err
 
 
+@pytest.mark.parametrize(
+    "keys", ["gamma=0.5 reward=state", "demo.agent=epsilon_greedy demo.present_bias=0.5"]
+)
+def test_the_command_that_simulate_offers_runs(keys, no_figures):
+    offered = irlx_command(f"simulate env.n_states=4 demo.length=20 {keys} --out sim").out.splitlines()[-1]
+    irlx_command(offered.strip().removeprefix("irlx"))
+    assert keys.replace("demo.", "") in offered and summary_of("sim/fit")["decisions"] == 20
+
+
+def test_a_long_fit_shows_progress_on_standard_error(no_figures, monkeypatch):
+    monkeypatch.setattr("irlx.fitting.progress.DELAY", 0)
+    ran = irlx_command(f"fit {FILES} --out fit")
+    assert "%|" in ran.err and "%|" not in ran.out
+
+
 def test_the_command_and_the_api_agree(no_figures):
     irlx_command(f"fit method.chains=2 seed=5 gamma=0.5 {FILES} --features f.csv --jobs 1 --out fit")
     tables = frame(TRANSITIONS).iloc[::-1], frame(DEMOS)
