@@ -33,18 +33,18 @@ def _finished(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if len(entry.seeds)]
 
 
+def _scenario(entry: Entry) -> Any:
+    return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in SCENARIO_KEYS)
+
+
 def against_demonstrator(entries: list[Entry]) -> dict[Entry, Finding]:
     """For each method's entry. What inference assumes is nothing to the demonstrator, so it need not match."""
-
-    def scenario(entry: Entry) -> Any:
-        return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in SCENARIO_KEYS)
-
     by_seeds = sorted(_finished(entries), key=lambda entry: len(entry.seeds))
-    references = {scenario(entry): entry for entry in by_seeds if entry.method == DEMONSTRATOR}
+    references = {_scenario(entry): entry for entry in by_seeds if entry.method == DEMONSTRATOR}
     return {
-        entry: _finding(entry, references[scenario(entry)], DEMONSTRATOR)
+        entry: _finding(entry, references[_scenario(entry)], DEMONSTRATOR)
         for entry in _finished(entries)
-        if entry.method != DEMONSTRATOR and scenario(entry) in references
+        if entry.method != DEMONSTRATOR and _scenario(entry) in references
     }
 
 
@@ -89,11 +89,13 @@ def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
 
 
 def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
-    """Not the paper's claim: `hmc` against the other inference method with the lowest mean loss."""
-    for rivals in group(_finished(entries), lambda entry: entry.point).values():
+    """Not the paper's claim: `hmc` against the best other method on the same data, whatever that assumed."""
+    for rivals in group(_finished(entries), _scenario).values():
         if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
             best = min(others, key=lambda entry: entry.mean)
-            yield from (_finding(entry, best, "the best other") for entry in rivals if entry.method == "hmc")
+            for entry in (entry for entry in rivals if entry.method == "hmc"):
+                assumed = tuple(label for label in best.point if label not in entry.point)
+                yield _finding(entry, best, series_name(best.method, best.variant + assumed))
 
 
 def rankings(entries: list[Entry]) -> Iterator[tuple[Labels, str]]:

@@ -157,7 +157,7 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
             [
                 _columns(f.entry.point)
                 | _method(f.entry)
-                | {"best other": f.other.series, "difference": _judged(f)}
+                | {"best other": f.against, "difference": _judged(f)}
                 for f in best
             ]
         )

@@ -168,7 +168,7 @@ class LossPanels:
             labels = [show(value).replace(" (", "\n(") for value in self._labels()]
             slant: Any = (
                 {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-                if len("".join(labels)) > 40
+                if len(labels) * max(map(len, labels)) > 50
                 else {}
             )
             axes.set_xticks(range(len(labels)), labels, **slant)
