@@ -1,5 +1,7 @@
 """The entry point, and the exit status of each way to fail."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -27,6 +29,7 @@ def irlx() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
+    atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
     try:
         app(arguments, prog_name="irlx")
     except (InputError, OSError) as error:

@@ -1,9 +1,11 @@
 """Workers of a Dask scheduler. Rows come back through it, so the workers need no shared disk."""
 
+import logging
 import pickle
 import queue
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, Self
 
@@ -12,6 +14,7 @@ from irlx.experiments.batch import Batch, Row
 from irlx.version import VERSION
 
 CONNECT_SECONDS = 10
+LOST = "Lost the Dask scheduler, or it cancelled our work. The same command resumes."
 QUEUED = 2  # batches a worker, to hide the network's delay
 
 
@@ -54,11 +57,15 @@ class Cluster:
             import distributed
         except ImportError:
             raise InputError('--scheduler needs the cluster extra: pip install ".[cluster]"') from None
+        logging.getLogger("distributed.client").setLevel(
+            logging.CRITICAL
+        )  # we name a lost scheduler ourselves
         try:
             self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
         self._died, self._tell = distributed.KilledWorker, tell
+        self._lost = (distributed.comm.CommClosedError, distributed.client.ClosedClientError, CancelledError)
         self._busy: dict[Any, Batch] = {}
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._workers, self._counted = 0, 0.0
@@ -78,9 +85,11 @@ class Cluster:
             self._tell("A worker runs one trial at a time. Start them with --nworkers N --nthreads 1.")
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: BaseException | None = None, _: object = None) -> None:
         with suppress(TimeoutError):
             self._client.close(timeout=1)  # the scheduler then drops our waiting batches
+        if isinstance(error, self._lost):
+            raise ConnectionError(LOST) from None
 
     def free(self) -> int:
         if time.monotonic() - self._counted > 2:
@@ -94,15 +103,11 @@ class Cluster:
 
     def collect(self, timeout: float) -> list[tuple[Batch, list[Row] | None]]:
         if self._client.status != "running":
-            raise ConnectionError("Lost the Dask scheduler. The same command resumes.")
+            raise ConnectionError(LOST)
         try:
             future = self._ended.get(timeout=timeout)
         except queue.Empty:
             return []
-        if future.cancelled():
-            raise ConnectionError(
-                "The Dask scheduler stopped, or cancelled our work. The same command resumes."
-            )
         try:
             rows = _accepted(future.result())
         except self._died:
