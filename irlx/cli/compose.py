@@ -21,25 +21,13 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import irlx.configs
-from irlx.envs import ENVIRONMENTS
 from irlx.errors import InputError, suggestion
-from irlx.methods import METHODS
-from irlx.model.agents import AGENTS
+from irlx.experiments.cell import REGISTRIES
 from irlx.model.config import Config
 from irlx.model.demonstrator import Demonstrator
-from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
-from irlx.settings import Registry
 
 BUILT_IN = Path(irlx.configs.__file__).parent
 MAX_VALUES = 100_000  # of one key
-REGISTRIES: dict[str, Registry[Any]] = {
-    "env": ENVIRONMENTS,
-    "method": METHODS,
-    "prior": REWARD_PRIORS,
-    "true_reward": REWARD_PRIORS,
-    "eta_prior": ETA_PRIORS,
-    "agent": AGENTS,
-}
 GROUPS = (*REGISTRIES, "demo")
 
 

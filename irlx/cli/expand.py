@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
-from irlx.cli.compose import GROUPS, REGISTRIES, Composer, parse_overrides, parse_values
+from irlx.cli.compose import GROUPS, Composer, parse_overrides, parse_values
 from irlx.envs.scenario import Scenario
 from irlx.errors import InputError, suggestion
-from irlx.experiments.cell import DEMONSTRATOR, MODEL_KEYS, SCENARIO_KEYS, Cell, flatten
+from irlx.experiments.cell import DEMONSTRATOR, MODEL_KEYS, REGISTRIES, SCENARIO_KEYS, Cell, flatten
 from irlx.experiments.sweep import Sweep
 from irlx.methods import METHODS, Method, check_method
 from irlx.model.config import build_model

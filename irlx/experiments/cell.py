@@ -7,12 +7,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario
-from irlx.methods import Method
+from irlx.methods import METHODS, Method
+from irlx.model.agents import AGENTS
 from irlx.model.config import dump, dump_model
+from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
 from irlx.model.problem import Model
+from irlx.settings import Registry
 
 DEMONSTRATOR = "demonstrator"
+REGISTRIES: dict[str, Registry[Any]] = {
+    "env": ENVIRONMENTS,
+    "method": METHODS,
+    "prior": REWARD_PRIORS,
+    "true_reward": REWARD_PRIORS,
+    "eta_prior": ETA_PRIORS,
+    "agent": AGENTS,
+}
 SCENARIO_KEYS = ("env", "reward", "gamma", "true_reward", "demo")
 MODEL_KEYS = ("prior", "eta_prior", "agent", "present_bias")
 

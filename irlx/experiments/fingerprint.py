@@ -16,22 +16,10 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from irlx.envs import ENVIRONMENTS
-from irlx.experiments.cell import DEMONSTRATOR, flatten
+from irlx.experiments.cell import DEMONSTRATOR, REGISTRIES, flatten
 from irlx.methods import METHODS
-from irlx.model.agents import AGENTS
-from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
-from irlx.settings import Registry
 
-COMPONENTS: dict[str, Registry[Any]] = {
-    "env": ENVIRONMENTS,
-    "method": METHODS,
-    "prior": REWARD_PRIORS,
-    "true_reward": REWARD_PRIORS,
-    "eta_prior": ETA_PRIORS,
-    "agent": AGENTS,
-    "demo.agent": AGENTS,
-}
+COMPONENTS = REGISTRIES | {"demo.agent": REGISTRIES["agent"]}
 _NOT_NUMERICAL = {"irlx", "irlx.errors", "irlx.version"}
 
 

@@ -57,12 +57,16 @@ def _read(paths: list[Path], schema: pa.Schema) -> pd.DataFrame:
         try:
             with suppress(FileNotFoundError), path.open("rb") as file:
                 names = [name for name in pq.read_schema(file).names if name in schema.names]
-                table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(names)
+                table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(
+                    names, use_threads=False
+                )
                 tables.append(table.cast(pa.schema(map(schema.field, names))))
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Cannot read {path}: {error}") from None
     table = pa.concat_tables(tables, promote_options="default")
-    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    tables.clear()  # so that `self_destruct` can free each column once it is converted
+    flags = {pa.bool_(): pd.BooleanDtype()}.get
+    return table.to_pandas(types_mapper=flags, split_blocks=True, self_destruct=True, use_threads=False)
 
 
 def _read_attempts(folder: Path) -> pd.DataFrame:
@@ -73,7 +77,7 @@ def _read_attempts(folder: Path) -> pd.DataFrame:
     rows["config"] = rows.config.cat.reorder_categories(sorted(rows.config.cat.categories))
     keys = rows[["config", "seed"]].assign(failed=rows.error.notna())
     kept = keys.sort_values(["config", "seed", "failed"]).drop_duplicates(["config", "seed"])
-    return rows.take(kept.index).reset_index(drop=True)
+    return rows if kept.index.equals(rows.index) else rows.take(kept.index).reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,8 @@ class Results:
         manifest, attempts = read_manifest(folder), _read_attempts(folder)
         failed = attempts.error.notna()
         plan = _read([folder / PLAN], PLAN_SCHEMA)
-        return cls(folder, manifest, attempts.loc[~failed, ROW_SCHEMA.names], attempts[failed], plan)
+        rows = (attempts[~failed] if failed.any() else attempts)[ROW_SCHEMA.names]
+        return cls(folder, manifest, rows, attempts[failed], plan)
 
     @property
     def name(self) -> str:

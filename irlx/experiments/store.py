@@ -98,10 +98,10 @@ class Store:
             _write_table(path, self._waiting, results.ATTEMPT_SCHEMA)
             self._waiting, self._saved_at, self._parts = [], time.monotonic(), self._parts + 1
 
-    def merge(self) -> Results:
-        """Move every part into results.parquet and failures.parquet."""
+    def merge(self, found: Results | None = None) -> Results:
+        """Move every part into results.parquet and failures.parquet. `found` saves reading the folder again."""
         self.save()
-        found, parts = Results.read(self.folder), list(self.folder.glob(PARTS))
+        found, parts = found or Results.read(self.folder), list(self.folder.glob(PARTS))
         if parts:
             _write_table(self.folder / RESULTS, found.rows, results.ROW_SCHEMA)
             self.keep_failures(found.failures)

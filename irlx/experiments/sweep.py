@@ -116,8 +116,9 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
     found, rows, experiment = existing(store.folder), None, sweep.experiment
     if found:
         stale = _stale(found, recompute)
-        rows, experiment = found.rows[~stale], experiment or found.manifest.get("experiment")
-        store.merge()
+        rows = found.rows.loc[~stale, ["config", "seed"]]
+        experiment = experiment or found.manifest.get("experiment")
+        store.merge(found)
         if stale.any():
             tell(f"Moved {stale.sum():,} rows from other code to {store.set_aside(found.rows, stale)}.")
         elif recompute:

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 from irlx.experiments import claims
+from irlx.experiments.report import Report
 from irlx.experiments.summary import summarise
 from scripts.compare_reference import compare
 from tests.sweeps.conftest import ROOT
@@ -61,7 +62,9 @@ def test_the_trend_in_length_and_the_printed_variants(tmp_path):
         for method, shifts in shapes.items()
         for length, shift in zip((30, 100, 1000), shifts, strict=True)
     ]
-    found = claims.falls_with_length(summarise(folder_of(tmp_path / "a", *groups)))
+    results = folder_of(tmp_path / "a", *groups)
+    assert "| lp | 30 to 1000 | fails: 1.00 [1.00, 1.00] | 100 to 1000 |" in Report({"a": results}).markdown()
+    found = claims.falls_with_length(summarise(results))
     assert {finding.entry.method: (finding.verdict, rises) for finding, rises in found} == {
         "mh": ("holds", ["100 to 1000"]),
         "gmh": ("undecided", []),
@@ -82,7 +85,9 @@ def test_rankings_mark_ties(tmp_path):
         ("hmc", 64): 1,
     }
     groups = [made_up(method, WORLDS + shift, {"env.n_states": n}) for (method, n), shift in shifts.items()]
-    entries = summarise(folder_of(tmp_path, *groups))
+    results = folder_of(tmp_path, *groups)
+    assert "| 8 | mh < lp ~ hmc |" in Report({"a": results}).markdown()
+    entries = summarise(results)
     assert [ranking for _, ranking in claims.rankings(entries)] == ["mh < lp ~ hmc", "hmc < lp < mh"]
     assert [(f.other.method, f.verdict) for f in claims.hmc_wins(entries)] == [
         ("mh", "fails"),
