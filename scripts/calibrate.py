@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from irlx.arrays import Ints
-from irlx.envs.random_mdp import RandomMDP
+from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario, Stream, TabularFamily
 from irlx.figures.style import GREY, drawing, look
 from irlx.methods import METHODS, Context, Method, run_method
@@ -32,7 +33,8 @@ def ranks(method: Method, family: TabularFamily, seed: int) -> Ints:
     """(k + 2,) the ranks of the true weights, eta and log-likelihood."""
     model, rng = Model(), np.random.default_rng(seed)
     eta = float(model.eta_prior.sample(rng, ()))
-    truth = Scenario(RandomMDP(), family, 0.95, model.prior, Demonstrator(eta=eta)).realise(seed)
+    demo = Demonstrator.parse({"eta": eta})
+    truth = Scenario(ENVIRONMENTS.build("random_mdp"), family, 0.95, model.prior, demo).realise(seed)
     problem = Problem(truth.planner, truth.basis, truth.counts(), model)
     weights = np.empty(truth.basis.n_weights)
     weights[truth.basis.owner] = truth.reward
@@ -107,7 +109,7 @@ def main() -> int:
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
         for case in options.cases:
             name, family = [*case.split(":"), "state_action"][:2]
-            replicate = partial(ranks, METHODS.build(name), family)
+            replicate = partial(ranks, METHODS.build(name), cast(TabularFamily, family))
             found = Calibration(
                 np.array(list(pool.map(replicate, range(options.replications), chunksize=10)))
             )

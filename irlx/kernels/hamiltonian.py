@@ -8,7 +8,7 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.kernels.dense import add_product, add_transposed_product
 from irlx.kernels.jit import inline, kernel
-from irlx.kernels.target import Target, force, log_posterior
+from irlx.kernels.target import Target, force, log_posterior, stretch
 from irlx.kernels.vector import add_scaled, copy, dot, fill
 
 ACCEPT_TARGET = 0.75
@@ -37,7 +37,7 @@ class Scratch(NamedTuple):
 
 
 @inline
-def _stretch(metric: Metric, v: Floats, along: Floats, inverse_root: bool) -> None:
+def _correlate(metric: Metric, v: Floats, along: Floats, inverse_root: bool) -> None:
     """v = (I + U' (diag(stretch) - I) U) v, or that matrix to the power -1/2."""
     if along.size:
         fill(along, 0.0)
@@ -51,7 +51,7 @@ def _stretch(metric: Metric, v: Floats, along: Floats, inverse_root: bool) -> No
 def _set_velocity(metric: Metric, s: Scratch) -> None:
     for j in range(s.x.size):
         s.velocity[j] = metric.scale[j] * s.momentum[j]
-    _stretch(metric, s.velocity, s.along, False)
+    _correlate(metric, s.velocity, s.along, False)
     for j in range(s.x.size):
         s.velocity[j] *= metric.scale[j]
 
@@ -88,14 +88,16 @@ def transitions(
     After transition i the log step size moves by gains[i] * (acceptance - ACCEPT_TARGET), so zero gains leave a
     valid Markov chain. Returns the step size, the summed acceptance probabilities and the gradients taken.
     """
-    force(target, point.x, point.g)
-    current, accepted, gradients = log_posterior(target, point.x), 0.0, 0
-    copy(point.natural, target.natural)
+    current, accepted, gradients = 0.0, 0.0, 0
     for i in range(gains.size):
+        if stretch(target, point.x, rng) or i == 0:
+            force(target, point.x, point.g)
+            current = log_posterior(target, point.x)
+            copy(point.natural, target.natural)
         for j in range(s.x.size):
             s.momentum[j] = rng.standard_normal()
         before = current - 0.5 * dot(s.momentum, s.momentum)
-        _stretch(metric, s.momentum, s.along, True)
+        _correlate(metric, s.momentum, s.along, True)
         for j in range(s.x.size):
             s.momentum[j] /= metric.scale[j]
         copy(s.x, point.x)

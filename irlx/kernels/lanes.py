@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 
 from irlx.arrays import Floats
 
-LANES, DOUBLES = 16, 8
+LANES, DOUBLES = 32, 8
 _INT = ir.IntType(32)
 
 

@@ -8,6 +8,8 @@ A weight is `loc + scale * x` under a normal prior. Under Beta(a, b) it is `logi
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from irlx.arrays import Floats
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.likelihood import Likelihood, gradient, log_likelihood, respond
@@ -101,3 +103,29 @@ def log_posterior(target: Target, x: Floats) -> float:
     if target.bias == 0:
         total += 2.0 * _log_logistic(x[x.size - 1]) - x[x.size - 1]
     return total
+
+
+@kernel
+def stretch(target: Target, x: Floats, rng: np.random.Generator) -> bool:
+    """Under a normal prior, Metropolis steps on u in (w / e^u, eta * e^u), which leaves the likelihood as it is.
+
+    That ridge is narrow and curved when data are plenty, and trajectories only creep along it. True if x moved.
+    """
+    k, (loc, sd), (shape, scale) = target.natural.size - 3, target.prior, target.eta_prior
+    if target.bounded or shape == 0:
+        return False
+    offset, total, squares = loc / sd, 0.0, 0.0
+    for j in range(k):
+        total, squares = total + x[j] + offset, squares + (x[j] + offset) ** 2
+    u, rate = 0.0, math.exp(x[k]) / scale
+    current = offset * total - 0.5 * squares - rate
+    for _ in range(6):
+        v = u + 2.0 * rng.standard_normal() / math.sqrt(2.0 * k + shape)
+        c = math.exp(v)
+        proposed = offset * total / c - 0.5 * squares / c**2 - rate * c + (shape - k) * v
+        if proposed - current > -rng.standard_exponential():
+            u, current = v, proposed
+    for j in range(k):
+        x[j] = (x[j] + offset) * math.exp(-u) - offset
+    x[k] += u
+    return u != 0.0

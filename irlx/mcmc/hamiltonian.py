@@ -116,6 +116,9 @@ def warm_up(driver: Driver, chains: Sequence[HamiltonianChain], steps: int) -> N
     first = driver.done[0] == 0
     driver.status = "warming up"
     metric = None
+    if not first:  # some direction is wider than the metric knows, and short trajectories diffuse along it
+        for chain in chains:
+            chain.time *= 3
     for index, length in enumerate(np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()):
         for chain in chains:
             chain.adapt(metric or chain.metric, 16 if first and index < 2 else MAX_LEAPS)

@@ -5,6 +5,7 @@ from scipy.special import betaln, xlog1py, xlogy
 
 from irlx.arrays import Floats
 from irlx.kernels.conjugate import TABLE_UP_TO, propose_beta
+from irlx.kernels.forest_random import fill_uniform
 from irlx.model.priors.base import Conjugate, Shape
 
 
@@ -14,7 +15,11 @@ class Beta(Conjugate):
     b: Shape = 1.0
 
     def sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
-        return rng.random(size) if self.a == self.b == 1 else rng.beta(self.a, self.b, size)
+        if not self.a == self.b == 1:
+            return rng.beta(self.a, self.b, size)
+        out = np.empty(size)  # NumPy's uniform draws would be a third of the cost of `mh`
+        fill_uniform(rng.bit_generator.random_raw(1), out.reshape(-1))
+        return out
 
     def log_density(self, x: Floats) -> Floats:
         return xlogy(self.a - 1, x) + xlog1py(self.b - 1, -x) - betaln(self.a, self.b)
