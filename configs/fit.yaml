@@ -1,10 +1,10 @@
 # The keys of `irlx fit`.
 defaults:
-  - method: hmc
   - agent: softmax
   - _self_
 
 gamma: 0.95
+method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features
 prior: null  # normal(0, 1); with features, normal(0, 10 / the feature's standard deviation)
 eta_prior: null  # gamma(1, 1); with features, fixed at 1

@@ -31,6 +31,8 @@ from irlx.model.problem import Outline, Problem
 from irlx.model.rewards import Family
 from irlx.settings import Settings
 
+HMC_UP_TO = 1000  # rewards by pair
+
 
 class Seeded(Settings):
     seed: int = Field(0, ge=0)
@@ -53,7 +55,7 @@ def fit(
     independent: bool = False,
     gamma: float = 0.95,
     reward: TabularFamily | Literal["features"] | None = None,
-    method: Spec = "hmc",
+    method: Spec = None,
     agent: Spec = None,
     prior: Spec = None,
     eta_prior: Spec = None,
@@ -79,17 +81,16 @@ def fit(
         gamma: the agent's discount, in [0, 1).
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
+            The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
         present_bias: the agent's extra discount on all of the future, or "infer".
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
     """
     checked = _Scalars.parse({"gamma": gamma, "reward": reward, "seed": seed, "threads": threads})
     gamma, family = check_gamma(checked.gamma), _family(checked.reward, features is not None)
-    chosen = (
-        build(METHODS, method)
-        if isinstance(method, str)
-        else build(METHODS, {"name": "hmc", **(method or {})})
-    )
+    fields = {"name": method} if isinstance(method, str) else dict(method or {})
+    if "name" in fields:
+        build(METHODS, fields)  # a mistake need not wait for the files to be read
     model = build_model(
         {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias},
         FEATURE_MODEL if family == "features" else TABULAR_MODEL,
@@ -106,7 +107,9 @@ def fit(
         given = (read_features if is_table else features_from_array)(features, mdp)  # type: ignore[arg-type]
         unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
         notes += given.notes
-    check_method(chosen, Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights))
+    outline = Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights)
+    chosen = build(METHODS, {"name": _default_method(outline)} | fields)
+    check_method(chosen, outline)
     with progress_bar(chosen.name, progress) as show:
         read = partial(read_demos, mdp=mdp, independent=independent, report=partial(show, 0, 1))
         seen = counts_from_array(counts, mdp) if counts is not None else read(demos)
@@ -115,6 +118,12 @@ def fit(
         context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
         estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
         return assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)
+
+
+def _default_method(outline: Outline) -> str:
+    """Both sample the same posterior, but with many rewards by pair `hmc` can take hours and `forest` seconds."""
+    many = outline.n_weights > HMC_UP_TO
+    return "forest" if many and not METHODS.build("forest").refusal(outline) else "hmc"
 
 
 def _family(reward: Family | None, has_features: bool) -> Family:

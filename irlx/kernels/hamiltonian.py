@@ -58,7 +58,7 @@ def _set_velocity(metric: Metric, s: Scratch) -> None:
 
 @kernel
 def _leapfrog(target: Target, metric: Metric, s: Scratch, step: float, leaps: int) -> float:
-    """Move (s.x, s.momentum), and return the log posterior minus the kinetic energy there."""
+    """Move (s.x, s.momentum), and return minus the kinetic energy there; -inf if the path diverged."""
     for leap in range(leaps):
         add_scaled(s.momentum, step if leap else 0.5 * step, s.g)
         _set_velocity(metric, s)

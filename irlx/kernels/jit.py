@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 
 def _cache_folder() -> Path:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     root = os.environ.get("IRLX_CACHE_DIR") or user_cache_path("irlx")
     return Path(root) / hashlib.sha256(sources).hexdigest()[:16]
 

@@ -1,8 +1,8 @@
 """Exact early rejection for the softmax agent: find the first proposal whose log-likelihood clears its bar.
 
 Value iteration runs on LANES proposals at once, in float32. After a sweep that changed V by d, Q is known up to a
-constant within `gamma / (1 - gamma) * span(d)`, so the log-likelihood of T decisions is known within T times
-that. A proposal whose ceiling is under its bar is rejected unsolved, and any other is solved in float64. The
+constant within `gamma / (1 - gamma) * span(d)`, and the log-likelihood, being concave in Q, can rise by at most that times
+`sum max(N - N(s) pi, 0)`. A proposal whose ceiling is under its bar is rejected unsolved, and any other is solved in float64. The
 ceilings allow for rounding, so the decisions are those of solving every proposal.
 """
 
@@ -52,9 +52,17 @@ def _log_below(z: Any) -> Any:
 
 
 @inline
+def _best(model: Likelihood, values: Floats, s: int) -> Any:
+    best = spread(-np.inf)
+    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+        best = larger(best, load(values, pair * LANES))
+    return best
+
+
+@inline
 def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
     """Back up Q and V. Returns the span of V's change, and the largest magnitude of V before or after."""
-    first, onward = model.process.first_pair, model.process.onward
+    onward = model.process.onward
     for pair in range(model.counts.size):
         total = load(screen.theta, pair * LANES)
         for k in range(onward.start[pair], onward.start[pair + 1]):
@@ -65,9 +73,7 @@ def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
     high = 0.0 - low
     shift = spread(0.0) if model.process.leaks else load(screen.q, 0)  # keeps V, and its rounding, small
     for s in range(model.visits.size):
-        best, old = spread(-np.inf), load(screen.v, s * LANES)
-        for pair in range(first[s], first[s + 1]):
-            best = larger(best, load(screen.q, pair * LANES))
+        best, old = _best(model, screen.q, s), load(screen.v, s * LANES)
         low, high = smaller(low, best - old), larger(high, best - old)
         size = larger(size, larger(larger(best, old), 0.0 - smaller(best, old)))
         store(screen.v, s * LANES, best - shift)
@@ -75,9 +81,10 @@ def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
 
 
 @inline
-def _likelihood_above(model: Likelihood, screen: Screen, bias: Any) -> Any:
-    """A little more than the log-likelihood of the current Q, which it overwrites."""
-    first, total = model.process.first_pair, spread(0.0)
+def _likelihood_above(model: Likelihood, screen: Screen, bias: Any) -> tuple[Any, Any]:
+    """A little more than the log-likelihood of the current Q, which it overwrites, and than its slope in Q."""
+    first, slack = model.process.first_pair, 1e-4 * screen.decisions
+    total = slope = spread(0.0)
     for s in range(model.visits.size):
         if model.visits[s] > 0:
             top, mass = spread(-np.inf), spread(0.0)
@@ -88,10 +95,15 @@ def _likelihood_above(model: Likelihood, screen: Screen, bias: Any) -> Any:
                 top = larger(top, value)
             for pair in range(first[s], first[s + 1]):
                 gap = load(screen.q, pair * LANES) - top
-                total, mass = total + model.counts[pair] * gap, mass + _exp_below(gap)
-            total = total - model.visits[s] * _log_below(mass)
-    # Every term is negative, so the sum's rounding error is relative.
-    return total * (1.0 - EPSILON * (2 * model.counts.size + 16)) + 1e-4 * screen.decisions
+                odds = _exp_below(gap)
+                store(screen.q, pair * LANES, odds)
+                total, mass = total + model.counts[pair] * gap, mass + odds
+            total, share = total - model.visits[s] * _log_below(mass), model.visits[s] / mass
+            for pair in range(first[s], first[s + 1]):
+                slope = slope + larger(model.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
+    # Each sum's terms have one sign, so its rounding error is relative.
+    error = EPSILON * (2 * model.counts.size + 16)
+    return total * (1.0 - error) + slack, slope * (1.0 + error) + slack
 
 
 @kernel
@@ -108,15 +120,15 @@ def bound_lanes(
         store(screen.theta, pair * LANES, scale * total)
         largest = larger(largest, scale * magnitude)
     for s in range(model.visits.size):
-        store(screen.v, s * LANES, 0.0)
-    gamma, next_look = model.process.gamma, 4
+        store(screen.v, s * LANES, _best(model, screen.theta, s))
+    gamma, next_look = model.process.gamma, 3
     for sweep in range(1, MAX_SWEEPS):
         span, size = _sweep(model, screen)
         if sweep == next_look:
             next_look += max(2, sweep // 2)
             rounding = (largest + size) * (2 * EPSILON * (screen.longest_sum + 8))
-            unsolved = span * (screen.decisions * gamma / (1.0 - gamma))
-            value = _likelihood_above(model, screen, load(bias, at))
+            value, slope = _likelihood_above(model, screen, load(bias, at))
+            unsolved = span * slope * (gamma / (1.0 - gamma))
             store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
             store(screen.floor, 0, value - 0.02 * unsolved)
             settled = True

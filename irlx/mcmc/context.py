@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from irlx.mcmc.diagnostics import ESS_AT_LEAST
+
 
 def _quiet(done: int, total: int, status: str) -> None:
     """Show no progress."""
@@ -15,8 +17,9 @@ class Context:
 
     threads: int = 1  # chains run at once
     check_worst: int = 10  # diagnose only this many weights, those that seem to mix worst; 0 means all
+    wanted_ess: float = ESS_AT_LEAST  # a sampler that has converged goes on towards this
     kept_draws: int = 1000  # at most, over all chains
     progress: Callable[[int, int, str], None] = _quiet  # steps done, steps now planned, a short status
 
 
-THOROUGH: dict[str, Any] = {"check_worst": 0, "kept_draws": 8000}
+THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "kept_draws": 8000}

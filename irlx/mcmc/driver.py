@@ -11,7 +11,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from irlx.mcmc.context import Context
-from irlx.mcmc.diagnostics import ESS_AT_LEAST
 from irlx.mcmc.posterior import Draws, Held, Posterior
 from irlx.mcmc.recorder import Recorder
 
@@ -84,16 +83,16 @@ class Driver:
 
     def sample(self, recorder: Recorder, steps: int, max_steps: int) -> Posterior:
         """Record until each chain has `steps` steps in all, then go on to convergence or `max_steps`."""
-        burn_in = self.done[0]
+        burn_in, wanted = self.done[0], self.context.wanted_ess
         self.status = "sampling"
         while True:
             self.run(steps - self.done[0], recorder.add)
             found = recorder.diagnose()
-            if found.converged or steps >= max_steps:
+            if (found.converged and found.ess_min >= wanted) or steps >= max_steps:
                 accept_rate = float(np.mean([chain.accept_rate for chain in self.chains]))
                 return recorder.posterior(accept_rate, steps, found)
             self.status = f"R-hat {found.rhat_max:.2f}, ESS {found.ess_min:.0f}"
-            growth = np.clip(1.2 * ESS_AT_LEAST / max(found.ess_min, 1), 1.5, 2)
+            growth = np.clip(1.2 * wanted / max(found.ess_min, 1), 1.5, 2)
             steps = min(max_steps, burn_in + math.ceil(growth * (steps - burn_in)))
 
     def _show(self) -> None:

@@ -12,8 +12,7 @@ import math
 
 import numpy as np
 
-from irlx.kernels.forest import take_steps
-from irlx.kernels.forest_layout import (
+from irlx.kernels.forest.layout import (
     ACCEPTED,
     ETA,
     LOG_ETA,
@@ -25,6 +24,7 @@ from irlx.kernels.forest_layout import (
     Target,
     Walker,
 )
+from irlx.kernels.forest.sweep import take_steps
 from irlx.mcmc.driver import Driver
 from irlx.mcmc.posterior import Draws
 from irlx.mdp.dynamics import EXIT

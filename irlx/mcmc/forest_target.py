@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats
-from irlx.kernels.forest_layout import Directions, Priors, Target
+from irlx.kernels.forest.layout import Directions, Priors, Target
 from irlx.mdp.compiled import as_rows
 from irlx.mdp.dynamics import EXIT
 from irlx.model.priors import Beta, Gamma

@@ -32,6 +32,7 @@ def log_likelihood(problem: Problem) -> Callable[[Any, Any], Any]:
         return reward + onward @ jnp.linalg.solve(jnp.eye(n) - onward[states, policy], reward[states, policy])
 
     def evaluate(reward: Any, eta: Any) -> Any:
+        reward = jnp.asarray(reward)
         fixed = q = jax.lax.stop_gradient(reward)
         for _ in range(4):
             q = fixed + onward @ q.max(axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 
 from irlx.model.problem import Problem
-from scripts.bench.measure import by_case, run_warm, timed
+from scripts.bench.measure import by_case, problem_of, run_warm, timed
 
 
 def _solves_a_second(problem: Problem) -> float:
@@ -32,4 +32,5 @@ def _measure(problem: Problem) -> dict[str, float]:
 
 
 def report() -> str:
+    _measure(problem_of("random_mdp", 4))  # first imports are not steps
     return by_case(_measure, seeds=9)

@@ -78,9 +78,7 @@ def test_frozen_lakes_goal_comes_out_above_its_holes():
 def test_the_recommended_policy_beats_the_demonstrator_in_taxi():
     taxi = next(name for name in pytest.importorskip("gymnasium").registry if name.startswith("Taxi"))
     world = f"env=gym env.id={taxi} demo.per_state=100"
-    ours, theirs = losses_after_simulate_and_fit(
-        world, 0.5, "method=forest --transitions sim/transitions.csv"
-    )
+    ours, theirs = losses_after_simulate_and_fit(world, 0.5, "--transitions sim/transitions.csv")
     assert ours < theirs / 4
 
 

@@ -5,7 +5,7 @@ from scipy.special import betaln, xlog1py, xlogy
 
 from irlx.arrays import Floats
 from irlx.kernels.conjugate import TABLE_UP_TO, propose_beta
-from irlx.kernels.forest_random import fill_uniform
+from irlx.kernels.random import fill_uniform
 from irlx.model.priors.base import Conjugate, Shape
 
 

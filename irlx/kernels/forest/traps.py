@@ -7,11 +7,11 @@ single states would take ages to cross. Such a trap almost surely holds a root o
 import math
 
 from irlx.kernels.factor import factorise, substitute
-from irlx.kernels.forest_density import IMPOSSIBLE, log_likelihood, log_prior
-from irlx.kernels.forest_layout import ETA, Target, Walker
-from irlx.kernels.forest_pointers import list_roots
-from irlx.kernels.forest_random import exponential, uniform
+from irlx.kernels.forest.density import IMPOSSIBLE, log_likelihood, log_prior
+from irlx.kernels.forest.layout import ETA, Target, Walker
+from irlx.kernels.forest.pointers import list_roots
 from irlx.kernels.jit import inline
+from irlx.kernels.random import exponential, uniform
 from irlx.kernels.vector import copy, fill, row_dot
 
 WINDOW = 6.0  # in prior standard deviations

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.kernels.forest_density import IMPOSSIBLE, in_box, is_uniform
-from irlx.kernels.forest_layout import Directions, Priors, Target, Walker
-from irlx.kernels.forest_random import exponential, log, uniform
+from irlx.kernels.forest.density import IMPOSSIBLE, in_box, is_uniform
+from irlx.kernels.forest.layout import Directions, Priors, Target, Walker
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import Rows
-from irlx.kernels.vector import row_dot
+from irlx.kernels.random import exponential, uniform
+from irlx.kernels.vector import log, row_dot
 
 REDRAW = 0.1  # the share of V moves that draw afresh; the others reflect, which travels further
 

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.kernels.forest_layout import Point, Priors, Target
-from irlx.kernels.forest_random import log
+from irlx.kernels.forest.layout import Point, Priors, Target
 from irlx.kernels.jit import inline, kernel
-from irlx.kernels.vector import dot, exp
+from irlx.kernels.vector import dot, exp, log
 
 IMPOSSIBLE = -1e200  # finite, so that differences and multiples stay numbers
 INSIDE = 1e-100  # a bounded reward stays above this

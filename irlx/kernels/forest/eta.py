@@ -1,10 +1,10 @@
 """Moves of eta that take the rewards along. Each is a guided walk along a flow, accepted with its Jacobian."""
 
-from irlx.kernels.forest_density import IMPOSSIBLE, log_likelihood, log_prior_ratios
-from irlx.kernels.forest_layout import ETA, LOG_ETA, Target, Walker
-from irlx.kernels.forest_random import exponential, log, uniform
+from irlx.kernels.forest.density import IMPOSSIBLE, log_likelihood, log_prior_ratios
+from irlx.kernels.forest.layout import ETA, LOG_ETA, Target, Walker
 from irlx.kernels.jit import inline
-from irlx.kernels.vector import copy, exp
+from irlx.kernels.random import exponential, uniform
+from irlx.kernels.vector import copy, exp, log
 
 TRANSPORT, STRETCH = range(2)  # they index Walker.strides
 ACCEPTANCE = 0.65  # that warm-up tunes the strides to

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.kernels.forest_density import IMPOSSIBLE, log_prior_ratios, total_odds
-from irlx.kernels.forest_layout import ACCEPTED, ETA, PROPOSED, Point, Priors, Target, Walker
-from irlx.kernels.forest_random import fill_uniform, log
+from irlx.kernels.forest.density import IMPOSSIBLE, log_prior_ratios, total_odds
+from irlx.kernels.forest.layout import ACCEPTED, ETA, PROPOSED, Point, Priors, Target, Walker
 from irlx.kernels.jit import inline
-from irlx.kernels.vector import exp
+from irlx.kernels.random import fill_uniform
+from irlx.kernels.vector import exp, log
 
 STRIDE = 1.3  # in standard deviations
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from irlx.kernels.forest_density import log_prior
-from irlx.kernels.forest_layout import ETA, ROOT, Forest, Target, Walker
-from irlx.kernels.forest_links import leads_to, set_parent
-from irlx.kernels.forest_random import exponential, uniform
+from irlx.kernels.forest.density import log_prior
+from irlx.kernels.forest.layout import ETA, ROOT, Forest, Target, Walker
+from irlx.kernels.forest.links import leads_to, set_parent
 from irlx.kernels.jit import inline
+from irlx.kernels.random import exponential, uniform
 
 
 @inline

@@ -1,13 +1,13 @@
 """Sweeps of the forest sampler. irlx.mcmc.forest gives the distribution that each move keeps."""
 
 from irlx.arrays import Floats
-from irlx.kernels.forest_density import log_likelihood
-from irlx.kernels.forest_eta import stretch, transport
-from irlx.kernels.forest_gaps import move_gaps
-from irlx.kernels.forest_layout import ETA, SWEEPS, Target, Walker
-from irlx.kernels.forest_pointers import move_roots, redraw_lots, swap_best
-from irlx.kernels.forest_traps import move_trap
-from irlx.kernels.forest_values import move_values, restore_rewards
+from irlx.kernels.forest.density import log_likelihood
+from irlx.kernels.forest.eta import stretch, transport
+from irlx.kernels.forest.gaps import move_gaps
+from irlx.kernels.forest.layout import ETA, SWEEPS, Target, Walker
+from irlx.kernels.forest.pointers import move_roots, redraw_lots, swap_best
+from irlx.kernels.forest.traps import move_trap
+from irlx.kernels.forest.values import move_values, restore_rewards
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.vector import copy
 

@@ -6,7 +6,7 @@ O(log S) a question. The answers are the same either way.
 """
 
 from irlx.arrays import Ints
-from irlx.kernels.forest_layout import ROOT, Forest
+from irlx.kernels.forest.layout import ROOT, Forest
 from irlx.kernels.jit import inline, kernel
 
 # Rows of `links`. Each path of the forest is a splay tree, ordered from the root's end on the left.

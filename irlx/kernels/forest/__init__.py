@@ -1,0 +1,1 @@
+"""The kernels of the forest sampler; `sweep` puts the moves together."""
