@@ -72,11 +72,13 @@ def solve_greedy(process: Process, work: Workspace, b: Floats, x: Floats, transp
 
 
 @inline
-def _adopt_greedy(work: Workspace) -> None:
-    fill(work.policy, 0.0)
+def _adopt_greedy(process: Process, work: Workspace) -> None:
+    """Make linear solves refer to the greedy policy, keeping the factors if they already do."""
     for s in range(work.greedy.size):
-        work.policy[work.greedy[s]] = 1.0
-    work.flags[FACTOR_READY] = 0
+        if work.policy[work.greedy[s]] != 1.0:
+            for pair in range(process.first_pair[s], process.first_pair[s + 1]):
+                work.policy[pair] = pair == work.greedy[s]
+            work.flags[FACTOR_READY] = 0
 
 
 @inline
@@ -102,7 +104,7 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
     n_states = work.v.size
     for _ in range(1000 + 10 * n_states):
         if not work.inverse.size:
-            _adopt_greedy(work)
+            _adopt_greedy(process, work)
         for s in range(n_states):
             work.rhs[s] = reward[work.greedy[s]]
         updated = work.flags[INVERSE_READY]

@@ -1,9 +1,9 @@
 """Exact early rejection for the softmax agent: find the first proposal whose log-likelihood clears its bar.
 
 Value iteration runs on LANES proposals at once, in float32. After a sweep that changed V by d, Q is known up to a
-constant within `gamma / (1 - gamma) * span(d)`, and the log-likelihood, being concave in Q, can rise by at most that times
-`sum max(N - N(s) pi, 0)`. A proposal whose ceiling is under its bar is rejected unsolved, and any other is solved in float64. The
-ceilings allow for rounding, so the decisions are those of solving every proposal.
+constant within `gamma / (1 - gamma) * span(d)`. The log-likelihood is concave in Q, so it can rise by at most
+that times `sum max(N - N(s) pi, 0)`. A proposal whose ceiling is under its bar is rejected unsolved, and any other
+is solved in float64. The ceilings allow for rounding, so the decisions are those of solving every proposal.
 """
 
 from typing import Any, NamedTuple

@@ -9,7 +9,7 @@ from irlx.kernels.lanes import aligned
 from irlx.kernels.layout import Factor, Process, Rows, Workspace
 from irlx.mdp.dynamics import Dynamics
 
-DENSE_FROM = 0.125  # share of nonzeros from which a vectorised dense product beats a sparse one
+CACHED_UP_TO = 2**17  # entries of a dense matrix that stays in the processor's cache
 INVERSE_UP_TO = 160  # states
 FILL_AT_LEAST, FILL_UP_TO = 1_000_000, 20  # entries of L that we store: in any case, and for each transition
 
@@ -20,7 +20,9 @@ def as_rows(matrix: sparse.csr_array) -> Rows:
 
 def as_process(dynamics: Dynamics, gamma: float) -> Process:
     onward = gamma * dynamics.continuing
-    is_dense = onward.nnz >= DENSE_FROM * dynamics.n_pairs * dynamics.n_states
+    entries = dynamics.n_pairs * dynamics.n_states
+    # In the cache a dense product wins by vectorising; beyond it, whichever reads fewer bytes wins.
+    is_dense = onward.nnz >= entries * (1 / 8 if entries <= CACHED_UP_TO else 2 / 3)
     dense = onward.toarray(out=aligned(onward.shape)) if is_dense else np.empty((0, 0))
     return Process(dynamics.first_pair.astype(np.uint32), as_rows(onward), dense, gamma, dynamics.can_end)
 
