@@ -5,11 +5,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PAPER := mdp_eta maze_eta mdp_length mdp_states
 OURS := maze_states misspecification cpu_time printed
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
+# After an edit to numerical code: make reproduce RECOMPUTE=1
+RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
 
 # $(call experiments,NAMES,FOLDER) runs and draws each experiment, then reports on them all.
 define experiments
 	for name in $(1); do \
-	  $(BIN)/irlx run experiment=$$name seeds=$(SEEDS) --out $(2)/$$name $(JOBS_FLAG) && \
+	  $(BIN)/irlx run experiment=$$name seeds=$(SEEDS) --out $(2)/$$name $(RUN_FLAGS) && \
 	  $(BIN)/irlx plot $(2)/$$name || exit; \
 	done
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
