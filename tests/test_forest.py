@@ -73,7 +73,7 @@ def test_misses_the_exact_posterior_without_the_cycle_check(monkeypatch):
         Model(Beta(a=2, b=3)),
         Model(Beta(a=0.6, b=1), Gamma(shape=3, scale=2)),
         Model(Normal(loc=-3, scale=0.5), Fixed(value=2)),
-        Model(Beta(), Gamma(shape=0.05, scale=20)),
+        Model(Beta(), Gamma(shape=0.1, scale=10)),
     ],
     ids=lambda model: f"{model.prior.describe()}-{model.eta_prior.describe()}",
 )

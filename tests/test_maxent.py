@@ -73,3 +73,20 @@ def test_perfect_prediction_is_reported_not_estimated(gamma):
     assert estimate.converged is False
     assert np.isnan(estimate.covariance).all()
     assert "no finite maximum" in estimate.notes[0]
+
+
+def one_feature_problem(seed):
+    rng = np.random.default_rng(seed)
+    problem, _ = simulated_problem("random_mdp", 3, seed=seed, model=MODEL, length=0)
+    problem = replace(problem, basis=pair_features(problem.dynamics, rng.normal(size=(12, 1))))
+    policy = np.exp(problem.log_policy(10 * rng.normal(size=1), 1.0)).reshape(3, 4)
+    return replace(problem, counts=1.0 * rng.multinomial(10, policy / (1 + 1e-12)).ravel())
+
+
+@pytest.mark.parametrize("seed", [110, 274, 384, 400])
+def test_restarts_find_the_higher_of_two_peaks(seed, monkeypatch):
+    problem = one_feature_problem(seed)
+    top = problem.log_likelihood(np.linspace(-40, 40, 321)[:, None], 1.0).max()
+    assert problem.log_likelihood(fit(problem).weights, 1.0) > top - 0.01
+    monkeypatch.setattr("irlx.methods.maxent.RESTARTS", 0)
+    assert problem.log_likelihood(fit(problem).weights, 1.0) < top - 1

@@ -12,7 +12,7 @@ from irlx.mdp.dynamics import Size
 from irlx.methods import METHODS, check_method, run_method
 from irlx.methods.cloning import modal_policy
 from irlx.model.agents import AGENTS
-from irlx.model.priors import Normal
+from irlx.model.priors import Gamma, Normal
 from irlx.model.problem import Model, Outline
 from tests.oracles import episodic_problem, make_problem, simulated_problem
 
@@ -59,6 +59,7 @@ def test_a_method_beats_a_uniform_policy(name):
     [
         ("hmc", Model(agent=AGENTS.build("epsilon_greedy")), 16, "agent=epsilon_greedy.*can: mh, gmh"),
         ("birl", Model(present_bias=0.5), 16, "present_bias=0.5.*hmc"),
+        ("hmc", Model(eta_prior=Gamma(shape=0.001)), 16, "shape of at least.*mh"),
         ("mh", Model(), 100_000, "limited to.*forest"),
         ("maxent", Model(), 10_000, "limited to.*hmc"),
     ],

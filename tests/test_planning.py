@@ -13,6 +13,7 @@ from irlx.mdp import compiled
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
+from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular
 from tests.oracles import simulated_problem
 
@@ -165,3 +166,28 @@ def test_a_large_maze_is_solved_with_nothing_dense():
     assert q == pytest.approx(reward + 0.95 * problem.dynamics.continuing @ problem.dynamics.max_by_state(q))
     assert planner.process.dense.size == planner.work.inverse.size == 0
     assert planner.work.factor.rows.value.size < 40 * 20_000
+
+
+def test_gamma_too_near_one_to_tell_actions_apart_is_refused():
+    with pytest.raises(InputError, match=r"limit is 0\.999999"):
+        planner_of(TWO_LOOPS, 1 - 1e-10)
+
+
+def test_rewards_that_underflow_are_planned_for():
+    problem, reward = simulated_problem("random_mdp", 16)
+    assert np.abs(problem.planner.optimal_q(np.outer([1e-318, 1e-321, 1e-323], reward))).max() < 1e-300
+
+
+@pytest.mark.parametrize("flagged", [False, True])
+def test_present_bias_discounts_the_last_state_however_the_episode_ends(flagged):
+    dynamics = Dynamics.from_transitions(3, [0, 0], [0, 1], [1, 2], [1.0, 1.0], [flagged] * 2)
+    reward = tabular(dynamics, 0.9, "state").reward(np.array([0.0, 3, 0]))
+    assert play(Planner(dynamics, 0.9), reward, bias=0.2)[0] == pytest.approx(
+        1 / (1 + np.exp(-0.2 * 0.9 * 3))
+    )
+
+
+def test_present_bias_is_refused_where_a_state_reward_would_escape_it():
+    dynamics = Dynamics.from_transitions(2, [0, 1], [0, 0], [1, 0], [1.0, 1.0], [True, False])
+    with pytest.raises(InputError, match="terminal state"):
+        Problem(Planner(dynamics, 0.9), tabular(dynamics, 0.9, "state"), np.ones(2), Model(present_bias=0.5))

@@ -36,6 +36,7 @@ MODELS = {
     "bias inferred": Model(Normal(), present_bias="infer"),
     "soft, bias inferred": Model(Normal(), agent=AGENTS.build("soft_bellman"), present_bias="infer"),
     "greedy, bias inferred": Model(Normal(), agent=AGENTS.build("epsilon_greedy"), present_bias="infer"),
+    "vague eta": Model(Normal(), Gamma(shape=0.1, scale=10)),
     "sparse": Model(REWARD_PRIORS.build("sparse", {"density": 0.3})),
 }
 CASES = [

@@ -101,6 +101,7 @@ class Scenario:
         basis = tabular(world.dynamics, self.gamma, self.reward)
         reward = world.reward
         if reward is None:
+            basis.check_bias(self.demo.present_bias)
             reward = basis.reward(self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
         policy = self.demo.policy(planner.fresh(), reward)
         return Truth(seed, self.demo, world, planner, basis, reward, policy)

@@ -78,7 +78,7 @@ def fit(
         holdout: further demonstrations, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
-        gamma: the agent's discount, in [0, 1).
+        gamma: the agent's discount, from 0 to 0.999999.
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.

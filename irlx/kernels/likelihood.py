@@ -54,15 +54,22 @@ def respond(model: Likelihood, weights: Floats, eta: float, bias: float) -> None
     softmax(model.process, model.values, model.policy, model.top, model.total)
 
 
+@inline
+def state_log_likelihood(model: Likelihood, s: int, values: Floats, log_normaliser: float) -> float:
+    """sum N (U - log_normaliser) over the pairs of state `s`."""
+    total = 0.0
+    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+        total += model.counts[pair] * (values[pair] - log_normaliser)
+    return total
+
+
 @kernel
 def log_likelihood(model: Likelihood) -> float:
     """At the parameters last given to `respond`."""
-    first, total = model.process.first_pair, 0.0
+    total = 0.0
     for s in range(model.visits.size):
         if model.visits[s] > 0:
-            total -= model.visits[s] * math.log(model.total[s])
-            for pair in range(first[s], first[s + 1]):
-                total += model.counts[pair] * (model.values[pair] - model.top[s])
+            total += state_log_likelihood(model, s, model.values, model.top[s] + math.log(model.total[s]))
     return total
 
 

@@ -110,7 +110,7 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
         updated = work.flags[INVERSE_READY]
         solve_greedy(process, work, work.rhs, work.v, False)
         back_up(process, reward, work.v, work.q)
-        size = residual = 0.0
+        size, residual = 1e-280, 0.0  # the floor keeps the tolerance from underflowing
         for s in range(n_states):
             size = max(size, abs(work.v[s]))
             residual = max(residual, abs(work.q[work.greedy[s]] - work.v[s]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from irlx.arrays import Floats, Ints
 from irlx.kernels.jit import inline, kernel
 from irlx.kernels.layout import Rows
-from irlx.kernels.likelihood import Likelihood
+from irlx.kernels.likelihood import Likelihood, state_log_likelihood
 from irlx.kernels.planning import plan, softmax
 from irlx.kernels.vector import add_row, copy
 
@@ -24,31 +24,28 @@ class Walk(NamedTuple):
 
 
 @inline
-def _share(model: Likelihood, walk: Walk, s: int) -> float:
-    """The log-likelihood of state `s` under `walk.q`."""
-    total = mass = 0.0
-    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
-        total += model.counts[pair] * walk.q[pair]
-        mass += math.exp(walk.q[pair] - walk.top[s])
-    return total if walk.printed else total - model.visits[s] * (walk.top[s] + math.log(mass))
+def _share(model: Likelihood, walk: Walk, s: int, q: Floats, top: float, mass: float) -> float:
+    """The log-likelihood of state `s`, whose logsumexp is top + log(mass)."""
+    return state_log_likelihood(model, s, q, 0.0 if walk.printed else top + math.log(mass))
 
 
 @inline
-def _replan(model: Likelihood, printed: bool) -> float:
+def _replan(model: Likelihood, walk: Walk) -> float:
     """Plan for `model.theta`, leave each state's log-likelihood in `model.adjoint`, and return their sum."""
-    first, q, total = model.process.first_pair, model.work.q, 0.0
+    q, total = model.work.q, 0.0
     plan(model.process, model.work, model.theta)
     softmax(model.process, q, model.policy, model.top, model.total)
     for s in range(model.visits.size):
-        share = 0.0
-        if model.visits[s] > 0:
-            for pair in range(first[s], first[s + 1]):
-                share += model.counts[pair] * q[pair]
-            if not printed:
-                share -= model.visits[s] * (model.top[s] + math.log(model.total[s]))
-        model.adjoint[s] = share
-        total += share
+        model.adjoint[s] = _share(model, walk, s, q, model.top[s], model.total[s]) if model.visits[s] else 0.0
+        total += model.adjoint[s]
     return total
+
+
+@inline
+def _keep_plan(model: Likelihood, walk: Walk) -> None:
+    copy(walk.q, model.work.q)
+    copy(walk.top, model.top)
+    copy(walk.shares, model.adjoint)
 
 
 @kernel
@@ -59,10 +56,8 @@ def walk_on(model: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: In
         theta[pair] = 0.0
     for j in range(walk.position.size):
         add_row(theta, walk.grid[walk.position[j]], columns, j)
-    current = _replan(model, walk.printed)
-    copy(walk.q, model.work.q)
-    copy(walk.top, model.top)
-    copy(walk.shares, model.adjoint)
+    current = _replan(model, walk)
+    _keep_plan(model, walk)
     for i in range(moves.size):
         j, direction = moves[i] // 2, 2 * (moves[i] % 2) - 1
         here, moved[i] = walk.position[j], 0
@@ -77,19 +72,19 @@ def walk_on(model: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: In
                 new = old + change * columns.value[columns.start[j]]
                 local = max(old, new) < walk.top[s]
             if local:  # one pair's reward changes, and it is best neither before nor after: V stands
-                walk.q[pair] = new
-                share = _share(model, walk, s)
+                walk.q[pair], mass = new, 0.0
+                for other in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+                    mass += math.exp(walk.q[other] - walk.top[s])
+                share = _share(model, walk, s, walk.q, walk.top[s], mass)
                 proposed = current + share - walk.shares[s]
                 if proposed > bar:
                     walk.shares[s] = share
                 else:
                     walk.q[pair] = old
             else:
-                proposed = _replan(model, walk.printed)
+                proposed = _replan(model, walk)
                 if proposed > bar:
-                    copy(walk.q, model.work.q)
-                    copy(walk.top, model.top)
-                    copy(walk.shares, model.adjoint)
+                    _keep_plan(model, walk)
             if proposed > bar:
                 walk.position[j], moved[i], current = here + direction, direction, proposed
             else:

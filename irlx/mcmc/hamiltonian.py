@@ -43,7 +43,7 @@ class HamiltonianChain(CountingChain):
             if self.target.bounded
             else rng.normal(size=k)
         )
-        log_eta = [rng.normal(np.log(shape * scale), min(1, shape**-0.5))] if shape else []
+        log_eta = [np.log(scale * max(rng.gamma(shape), 1e-4))] if shape else []
         x = np.concatenate([x, log_eta, rng.normal(size=int(self.target.bias == 0))])
         self.point = Point(x, np.zeros_like(x), np.zeros(k + 3))
         force(self.target, x, self.point.g)

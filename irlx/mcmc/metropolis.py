@@ -86,4 +86,4 @@ class MetropolisChain(CountingChain):
 
     def _log_prior(self, proposals: Proposals) -> Floats:
         weights = self.model.prior.log_density(proposals.weights).sum(axis=0)
-        return weights + self.noise_prior.log_density(proposals.noise)
+        return np.nan_to_num(weights + self.noise_prior.log_density(proposals.noise), posinf=1e300)

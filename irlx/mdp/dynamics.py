@@ -44,7 +44,9 @@ class Dynamics:
     state: Ints  # (n,) of each pair, ascending
     action: Ints  # (n,) of each pair, or EXIT
     continuing: sparse.csr_array  # (n, S) the chance of each next state with the episode going on
-    ending: sparse.csr_array  # (n, S) the chance of each next state with the episode ending on arrival
+    ending: (
+        sparse.csr_array
+    )  # (n, S) the chance of each next state with the episode ending there, though not terminal
 
     @classmethod
     def from_transitions(
@@ -65,7 +67,8 @@ class Dynamics:
         s, a, onto = (np.asarray(x, dtype=np.int64)[keep] for x in (state, action, next_state))
         ends = np.zeros(len(s), bool) if terminated is None else np.asarray(terminated, dtype=bool)[keep]
         width = int(a.max(initial=0)) + 2
-        exits = np.flatnonzero(np.bincount(s, minlength=n_states) == 0)
+        terminal = np.bincount(s, minlength=n_states) == 0
+        exits, ends = np.flatnonzero(terminal), ends & ~terminal[onto]  # a terminal state ends it anyway
         keys, pair = np.unique(np.concatenate([s * width + a + 1, exits * width]), return_inverse=True)
         pair = pair[: len(s)]
         p = p[keep] / np.bincount(pair, p[keep])[pair]

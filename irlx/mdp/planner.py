@@ -13,10 +13,16 @@ from irlx.kernels.planning import plan_each
 from irlx.mdp.compiled import as_process, factor_pattern, new_workspace
 from irlx.mdp.dynamics import Dynamics
 
+LARGEST_GAMMA = 0.999999
+
 
 def check_gamma(gamma: float) -> float:
     if not 0 <= gamma < 1:
         raise InputError(f"gamma={gamma}: it must lie in [0, 1), since values need not be finite at 1.")
+    if gamma > LARGEST_GAMMA:
+        raise InputError(
+            f"gamma={gamma}: the limit is {LARGEST_GAMMA}. Beyond it, rounding hides which action is best."
+        )
     return float(gamma)
 
 

@@ -13,10 +13,12 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, CountingChain, Driver
 from irlx.mcmc.posterior import Posterior
 from irlx.mcmc.recorder import Recorder
+from irlx.model.priors import Gamma
 from irlx.model.problem import Model, Outline, Problem
 from irlx.settings import Component
 
 MAX_STEPS = 10**9
+LEAST_ETA_SHAPE = 0.1
 C = TypeVar("C", bound=Chain)
 
 
@@ -101,6 +103,15 @@ class ConvergingSampler(Sampler):
 
     chains: int = Field(4, ge=1, le=256)
     max_samples: int = Field(20_000, ge=0, le=MAX_STEPS)  # at most `samples`: stop there
+
+    def refusal(self, outline: Outline) -> str | None:
+        # Such a prior has most of its mass on a plateau where eta is next to 0, which small steps would miss.
+        prior = outline.model.eta_prior
+        if isinstance(prior, Gamma) and prior.shape < LEAST_ETA_SHAPE:
+            return (
+                f"cannot serve eta_prior={prior.describe()}: it needs a shape of at least {LEAST_ETA_SHAPE}"
+            )
+        return None
 
     def rehearsal(self) -> Self:
         return super().rehearsal().model_copy(update={"max_samples": 0})

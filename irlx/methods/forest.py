@@ -42,7 +42,9 @@ class Forest(ConvergingSampler):
         prior = outline.model.prior
         if isinstance(prior, Beta) and min(prior.a, prior.b) < LEAST_SHAPE:
             return f"cannot serve prior={prior.describe()}: it needs both shapes to be at least {LEAST_SHAPE}"
-        return unserved(outline.model, (Softmax,), (Beta, Normal), present_bias=False)
+        return unserved(outline.model, (Softmax,), (Beta, Normal), present_bias=False) or super().refusal(
+            outline
+        )
 
     def rehearsal(self) -> Self:
         return super().rehearsal().model_copy(update={"samples": 10, "burn_in": 0, "sweeps": 1, "chains": 1})

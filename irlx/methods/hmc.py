@@ -18,7 +18,7 @@ class HMC(ConvergingSampler):
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal), present_bias=True)
-        return unfit or too_large("pairs", outline.size.pairs, 200_000)
+        return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, 200_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         chains = [HamiltonianChain(problem, own) for own in rng.spawn(self.chains)]

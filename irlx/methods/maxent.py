@@ -24,10 +24,23 @@ from irlx.model.problem import Outline, Problem
 
 MAX_ITERATIONS = 200
 FLAT = 1e-7  # a singular value of J, relative to the features' size, that rounding could explain
+LONGEST_STEP = 100  # in log-odds
+RAYS, SIZES, RESTARTS = 8, 2.0 ** np.arange(-2, 9), 4  # sizes are of the largest reward, times eta
+SAME_HEIGHT, RIVAL_WITHIN = 1e-3, 3  # nats
 NO_MAXIMUM = (
-    "The likelihood has no finite maximum: some weights can grow without end, because they predict some choices "
-    "perfectly. Use method=hmc, whose prior keeps them finite."
+    "Newton's method found no finite maximum. Most often some weights can grow without end, because they predict "
+    "some choices perfectly. Use method=hmc, whose prior keeps them finite."
 )
+RIVAL = (
+    "Other weights are a local maximum nearly as high, which the standard errors do not reflect. "
+    "Use method=hmc agent=soft_bellman to weigh both."
+)
+
+
+class Peak(NamedTuple):
+    value: float
+    z: Floats  # (m,)
+    covariance: Floats | None  # (m, m); None if z is only where the search gave up
 
 
 class Coordinates(NamedTuple):
@@ -94,40 +107,61 @@ def _solve(matrix: Floats, right: Floats) -> Floats | None:
         return None
 
 
-def _newton(
-    problem: Problem, eta: float, space: Coordinates, context: Context
-) -> tuple[Floats, Floats | None]:
-    """The maximum z (m,) and its covariance; or the last z and None, if there is no finite maximum."""
-    origin, basis, ridge, z, _ = space
+def _objective(problem: Problem, eta: float, space: Coordinates, z: Floats) -> Floats:
+    """(...) the penalised log-likelihood at z (..., m)."""
+    return (
+        problem.log_likelihood(space.origin + z @ space.basis.T, eta) - space.ridge * (z * z).sum(axis=-1) / 2
+    )
+
+
+def _newton(problem: Problem, eta: float, space: Coordinates, z: Floats, context: Context) -> Peak:
+    """Climb from z (m,)."""
+    origin, basis, ridge, *_ = space
+    value = float(_objective(problem, eta, space, z))
     if not len(z):
-        return z, np.empty((0, 0))
+        return Peak(value, z, np.empty((0, 0)))
     directions, identity = eta * problem.basis.reward(basis.T), np.eye(len(z))
-
-    def objective(z: Floats) -> float:
-        return float(problem.log_likelihood(origin + basis @ z, eta) - ridge * z @ z / 2)
-
-    value = objective(z)
     for iteration in range(MAX_ITERATIONS):
         context.progress(iteration, iteration + 1, f"log-likelihood {value:.3f}")
         policy = np.exp(problem.log_policy(origin + basis @ z, eta))
         jacobian, (fisher, exact) = _jacobian(problem, policy, directions), _expected_counts(problem, policy)
-        slope, hessian = (
-            problem.counts @ jacobian - ridge * z,
-            (jacobian.T * exact) @ jacobian + ridge * identity,
-        )
+        slope = problem.counts @ jacobian - ridge * z
+        hessian = (jacobian.T * exact) @ jacobian + ridge * identity
         step = newton = _solve(hessian, slope)
         if step is None:
             step = linalg.pinvh((jacobian.T * fisher) @ jacobian + ridge * identity) @ slope
+        log_odds = np.abs(jacobian[_visited(problem)] @ step).max(initial=0)
         if slope @ step < 1e-7:
             # Near a true maximum the next step changes no log-odds; towards one at infinity it keeps its size.
-            if newton is None or np.abs(jacobian[_visited(problem)] @ step).max(initial=0) > 0.1:
-                return z, None
-            return z + step, _solve(hessian, identity)
+            if newton is None or log_odds > 0.1:
+                break
+            return Peak(value, z + step, _solve(hessian, identity))
         rounding = 1e-13 * abs(value) / (1 - problem.planner.gamma)
-        while not (better := objective(z + step)) >= value - rounding:
-            step = step / 2
-        z, value = z + step, better
-    return z, None
+        trials = (z + step * min(1, LONGEST_STEP / log_odds) / 2**halvings for halvings in range(40))
+        scored = ((float(_objective(problem, eta, space, trial)), trial) for trial in trials)
+        if not (better := next((found for found in scored if found[0] >= value - rounding), None)):
+            break
+        value, z = better
+    return Peak(value, z, None)
+
+
+def _other_starts(problem: Problem, eta: float, space: Coordinates, found: Floats) -> list[Floats]:
+    """The highest bumps of the likelihood along rays from 0, one of them through the maximum `found`.
+
+    With gamma > 0 it is not concave: rewards of another size can make a wholly different plan the best.
+    """
+    rays = np.vstack(
+        [found, np.random.default_rng(0).normal(size=(min(4 * len(found) - 4, RAYS), len(found)))]
+    )
+    if not found.any():
+        rays[0] = 1
+    rays /= eta * np.abs(problem.basis.reward(rays @ space.basis.T)).max(axis=1, keepdims=True)
+    bumps = []
+    for points in rays[:, None] * np.r_[-SIZES[::-1], 0, SIZES][:, None]:
+        values = np.r_[-np.inf, [_objective(problem, eta, space, point) for point in points], -np.inf]
+        tops = np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+        bumps += [(values[i + 1], points[i]) for i in tops if points[i].any()]
+    return [point for _, point in sorted(bumps, key=lambda bump: -bump[0])[:RESTARTS]]
 
 
 class MaxEnt(Method):
@@ -145,10 +179,16 @@ class MaxEnt(Method):
         model = replace(problem.model, agent=SoftBellman(), eta_prior=Fixed(value=eta))
         problem, linear = replace(problem, model=model), problem.basis.family == "features"
         space = (_feature_coordinates if linear else _tabular_coordinates)(problem, eta)
-        z, spread = _newton(problem, eta, space, context)
+        peaks = [_newton(problem, eta, space, space.start, context)]
+        if linear and problem.planner.gamma > 0 and len(space.start):
+            starts = _other_starts(problem, eta, space, peaks[0].z)
+            peaks += [_newton(problem, eta, space, start, context) for start in starts]
+        height = max(peak.value for peak in peaks)
+        value, z, spread = next(peak for peak in peaks if peak.value > height - SAME_HEIGHT)
         weights, converged = space.origin + space.basis @ z, spread is not None
         covariance = np.full((k, k), np.nan) if spread is None else space.basis @ spread @ space.basis.T
         covariance[space.unidentified] = covariance[:, space.unidentified] = np.nan
         policy = problem.planner.greedy_policy(problem.basis.reward(weights))
-        notes = (NO_MAXIMUM,) if linear and not converged else ()
+        rivals = [peak for peak in peaks if SAME_HEIGHT < value - peak.value < RIVAL_WITHIN]
+        notes = (RIVAL,) * bool(rivals) if converged else (NO_MAXIMUM,)
         return Estimate(policy, weights, model, eta, covariance=covariance, converged=converged, notes=notes)

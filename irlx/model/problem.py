@@ -53,6 +53,9 @@ class Problem:
     counts: Floats  # (n,) how often each pair was chosen
     model: Model
 
+    def __post_init__(self) -> None:
+        self.basis.check_bias(self.model.present_bias)
+
     @property
     def dynamics(self) -> Dynamics:
         return self.planner.dynamics

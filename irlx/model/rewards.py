@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
+from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
 
 Family = Literal["state_action", "state", "features"]
@@ -19,6 +20,7 @@ class RewardBasis:
     family: Family
     matrix: sparse.csr_array  # (n, k)
     owner: Ints | None = None  # (n,) in a tabular family, the weight that is the pair's own reward, or -1
+    pays_ahead: bool = False  # whether a pair's reward includes that of the state where it ends the episode
 
     @property
     def n_weights(self) -> int:
@@ -28,6 +30,14 @@ class RewardBasis:
         """(..., k) to (..., n)."""
         flat = np.reshape(weights, (-1, self.n_weights))
         return (self.matrix @ flat.T).T.reshape(*np.shape(weights)[:-1], -1)
+
+    def check_bias(self, present_bias: object) -> None:
+        """A reward that is paid ahead would escape the agent's discount of the future."""
+        if self.pays_ahead and present_bias != 1:
+            raise InputError(
+                "Present bias cannot go with rewards or features by state here, because a `terminated` transition "
+                "ends in a state that has actions. Send such transitions to a terminal state, or use rewards by pair."
+            )
 
     def visits(self, counts: Floats) -> Floats:
         """(k,) how many of the decisions `counts` (n,) were paid by each tabular weight."""
@@ -43,7 +53,7 @@ def _paid_states(dynamics: Dynamics, gamma: float) -> sparse.csr_array:
 def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
     """One weight a state, or one for each pair in order, leaving out terminal states, which are worth 0."""
     if family == "state":
-        return RewardBasis(family, _paid_states(dynamics, gamma), dynamics.state)
+        return RewardBasis(family, _paid_states(dynamics, gamma), dynamics.state, dynamics.ending.nnz > 0)
     real = dynamics.action != EXIT
     matrix = sparse.eye_array(dynamics.n_pairs, format="csc")[:, np.flatnonzero(real)]
     return RewardBasis(family, sparse.csr_array(matrix), np.where(real, np.cumsum(real) - 1, -1))
@@ -51,7 +61,8 @@ def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
 
 def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBasis:
     """Features (S, k). The state where an episode ends pays its reward once."""
-    return RewardBasis("features", _paid_states(dynamics, gamma) @ sparse.csr_array(features, dtype=float))
+    matrix = _paid_states(dynamics, gamma) @ sparse.csr_array(features, dtype=float)
+    return RewardBasis("features", matrix, pays_ahead=dynamics.ending.nnz > 0)
 
 
 def pair_features(dynamics: Dynamics, features: Any) -> RewardBasis:

@@ -8,7 +8,7 @@ from irlx.model.problem import Problem
 from scripts.bench import numpyro_peer
 from scripts.bench.measure import by_case, run_warm, timed
 
-WARM_UP, DRAWS, CHAINS = 500, 2500, 4
+WARM_UP, DRAWS, CHAINS = 500, 2000, 4
 
 
 def _ess(draws: Floats) -> Floats:

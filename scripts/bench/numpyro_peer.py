@@ -36,11 +36,15 @@ def log_likelihood(problem: Problem) -> Callable[[Any, Any], Any]:
         fixed = q = jax.lax.stop_gradient(reward)
         for _ in range(4):
             q = fixed + onward @ q.max(axis=1)
-        _, policy = jax.lax.while_loop(
-            lambda pair: jnp.any(pair[0] != pair[1]),
-            lambda pair: (pair[1], q_of(pair[1], fixed).argmax(axis=1)),
-            (jnp.full(n, -1), q.argmax(axis=1)),
-        )
+
+        def improve(state: Any) -> Any:
+            policy = state[1].argmax(axis=1)
+            q = q_of(policy, fixed)
+            return policy, q, jnp.max(q.max(axis=1) - q[states, policy])
+
+        # Stopping on the gain, not on an unchanged policy, keeps tied actions from cycling for ever.
+        start = jnp.zeros(n, int), q, jnp.inf
+        policy, _, _ = jax.lax.while_loop(lambda state: state[2] > 1e-10, improve, start)
         return jnp.sum(counts * jax.nn.log_softmax(eta * q_of(policy, reward)))
 
     return evaluate

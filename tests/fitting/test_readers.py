@@ -66,7 +66,8 @@ def test_a_dead_end_must_be_declared_terminal():
 def test_a_state_entered_only_by_terminated_transitions_is_terminal():
     dynamics = read_transitions(write(ENDING)).dynamics
     assert list(dynamics.terminal) == [False, True]
-    assert dynamics.ending.toarray().tolist() == [[0, 0.5], [1, 0], [0, 0]]
+    assert dynamics.ending.toarray().tolist() == [[0, 0], [1, 0], [0, 0]]
+    assert dynamics.continuing[0, 1] == 0.5
 
 
 def test_a_terminal_states_own_rows_are_dropped_with_a_note():
