@@ -29,7 +29,11 @@ def _peer(transitions: pd.DataFrame, demos: pd.DataFrame, features: pd.DataFrame
         n_states=int(n), discount=0.9999, utility=RewardSpec(jnp.asarray(phi), names), se_method="asymptotic"
     )
     return model.fit(
-        demos.assign(action=demos.action.map(ACTIONS)), "state", "action", "episode", transitions=p
+        demos.assign(action=demos.action.map(ACTIONS)),
+        state="state",
+        action="action",
+        id="episode",
+        transitions=p,
     ).coef_
 
 

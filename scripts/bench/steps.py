@@ -4,7 +4,7 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 
 from irlx.model.problem import Problem
-from scripts.bench.measure import by_case, problem_of, run_warm, timed
+from scripts.bench.measure import by_case, run_warm, timed
 
 
 def _solves_a_second(problem: Problem) -> float:
@@ -23,14 +23,15 @@ def _solves_a_second(problem: Problem) -> float:
 
 
 def _measure(problem: Problem) -> dict[str, float]:
-    solves = _solves_a_second(problem)
-    rates = {f"`{name}` steps": 10_000 / run_warm(name, problem).seconds for name in ("mh", "gmh", "birl")}
-    rates["`mwal` rounds"] = 500 / run_warm("mwal", problem).seconds
-    return {"QuantEcon solves a second": solves} | {
-        f"{name} over that": rate / solves for name, rate in rates.items()
-    }
+    """Whole runs at the default length. One takes milliseconds, so we take the median of five rounds."""
+    work = {"mh": 10_000, "gmh": 10_000, "birl": 10_000, "mwal": 500}
+    rounds = []
+    for _ in range(5):
+        solves = _solves_a_second(problem)
+        rounds.append([solves, *(n / run_warm(name, problem).seconds / solves for name, n in work.items())])
+    names = ["QuantEcon solves a second", *(f"`{name}` steps over that" for name in work)]
+    return dict(zip(names, np.median(rounds, axis=0), strict=True))
 
 
 def report() -> str:
-    _measure(problem_of("random_mdp", 4))  # first imports are not steps
     return by_case(_measure, seeds=9)
