@@ -48,6 +48,8 @@ def test_a_trial_that_kills_its_worker_fails_alone(irlx, plugin, monkeypatch):
 def test_stopping_the_parent_stops_a_worker_that_is_in_endless_compiled_code(irlx, plugin, monkeypatch, how):
     monkeypatch.setenv("FAULT", "spin")
     options = {"stderr": subprocess.PIPE, "text": True, "process_group": 0}
+    # A suite started in a shell's background ignores SIGINT, and would pass that on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with started("irlx", "run method=faulty seeds=3 --jobs 1 --out a", **options) as parent:
         wait_until(lambda: Path("spinning").exists() and any(Path("a").glob("parts/part-*")))
         children = parent.children()
