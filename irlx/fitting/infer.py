@@ -1,25 +1,19 @@
 """`fit`: from tables or arrays to an answer."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
-from scipy import sparse
 
 from irlx.envs.scenario import Stream, TabularFamily
 from irlx.errors import InputError
-from irlx.files.arrays import counts_from_array, features_from_array
-from irlx.files.demos import read_demos
-from irlx.files.features import read_features
 from irlx.files.mdp import MDP
 from irlx.files.table import Source
-from irlx.files.transitions import read_transitions
 from irlx.fitting.assemble import assemble
+from irlx.fitting.inputs import Tables, read_inputs
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
@@ -53,6 +47,8 @@ def fit(
     holdout: Source | None = None,
     terminal: Iterable[str | int] = (),
     independent: bool = False,
+    columns: Mapping[str, str] | None = None,
+    ignore: Iterable[str] = (),
     gamma: float = 0.95,
     reward: TabularFamily | Literal["features"] | None = None,
     method: Spec = None,
@@ -78,6 +74,8 @@ def fit(
         holdout: further demonstrations, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
+        columns: your names for our columns, as in {"state": "chid"}, in every table that has them.
+        ignore: columns to leave out of every table.
         gamma: the agent's discount, from 0 to 0.999999.
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
@@ -95,25 +93,17 @@ def fit(
         {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias},
         FEATURE_MODEL if family == "features" else TABULAR_MODEL,
     )
-    if (demos is None) == (counts is None):
-        raise InputError("Give either demos or counts.")
-
-    mdp = _mdp(transitions, terminal)
-    notes = list(mdp.notes)
-    if family != "features":
-        unknowns = Unknowns.tabular(mdp, gamma, family)
-    else:
-        is_table = isinstance(features, str | os.PathLike | pd.DataFrame)
-        given = (read_features if is_table else features_from_array)(features, mdp)  # type: ignore[arg-type]
-        unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
-        notes += given.notes
-    outline = Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights)
-    chosen = build(METHODS, {"name": _default_method(outline)} | fields)
-    check_method(chosen, outline)
-    with progress_bar(chosen.name, progress) as show:
-        read = partial(read_demos, mdp=mdp, independent=independent, report=partial(show, 0, 1))
-        seen = counts_from_array(counts, mdp) if counts is not None else read(demos)
-        held = None if holdout is None else read(holdout, role="holdout")
+    with progress_bar(str(fields.get("name", "fit")), progress) as show:
+        tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
+        mdp, given, seen, held, notes = read_inputs(tables, partial(show, 0, 1))
+        if given is None:
+            assert family != "features"
+            unknowns = Unknowns.tabular(mdp, gamma, family)
+        else:
+            unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
+        outline = Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights)
+        chosen = build(METHODS, {"name": _default_method(outline)} | fields)
+        check_method(chosen, outline)
         problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
         context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
         estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
@@ -134,17 +124,3 @@ def _family(reward: Family | None, has_features: bool) -> Family:
     if reward == "features" and not has_features:
         raise InputError("reward=features needs --features.")
     return "features" if has_features else reward or "state_action"
-
-
-def _mdp(transitions: Source | MDP, terminal: Iterable[str | int]) -> MDP:
-    if isinstance(transitions, np.ndarray | list) or sparse.issparse(transitions):
-        raise InputError(
-            "An array's axis order must be stated: pass irlx.from_arrays(transitions, axes=...)."
-        )
-    if not isinstance(transitions, MDP):
-        return read_transitions(transitions, terminal)
-    if np.isscalar(terminal) or list(terminal):
-        raise InputError(
-            "--terminal goes with a transitions table. This MDP already says where episodes end."
-        )
-    return transitions

@@ -24,6 +24,7 @@ class Target(NamedTuple):
     likelihood: Likelihood
     bounded: bool  # a Beta prior on the weights, and otherwise a normal one
     prior: tuple[float, float]  # (a, b) or (loc, scale)
+    tails: float  # 1 / the degrees of freedom of an unbounded prior, so 0 for a normal one
     eta_prior: tuple[float, float]  # (shape, scale), or (0, value) if eta is fixed
     bias: float  # 0 if it is free
     natural: Floats  # (k + 3,) the weights, eta, beta and the log-likelihood at the last x
@@ -82,7 +83,7 @@ def force(target: Target, x: Floats, g: Floats) -> bool:
             g[j] = by_logit * _logit_slope(x[j]) + 6.0 * CUBIC * x[j] / _logit_slope(x[j])
     else:
         for j in range(k):
-            g[j] = g[j] * b - x[j]
+            g[j] = g[j] * b - x[j] * (1.0 + target.tails) / (1.0 + target.tails * x[j] ** 2)
     return True
 
 
@@ -96,6 +97,8 @@ def log_posterior(target: Target, x: Floats) -> float:
             z = _logit(x[j])
             total += a * min(z, 0.0) - b * max(z, 0.0) - (a + b) * math.log1p(exp(-abs(z)))
             total += math.log(_logit_slope(x[j]))
+        elif target.tails:
+            total -= 0.5 * (1.0 + 1.0 / target.tails) * math.log1p(target.tails * x[j] ** 2)
         else:
             total -= 0.5 * x[j] ** 2
     if shape > 0:
@@ -112,7 +115,7 @@ def stretch(target: Target, x: Floats, rng: np.random.Generator) -> bool:
     That ridge is narrow and curved when data are plenty, and trajectories only creep along it. True if x moved.
     """
     k, (loc, sd), (shape, scale) = target.natural.size - 3, target.prior, target.eta_prior
-    if target.bounded or shape == 0:
+    if target.bounded or target.tails or shape == 0:
         return False
     offset, total, squares = loc / sd, 0.0, 0.0
     for j in range(k):

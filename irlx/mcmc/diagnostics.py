@@ -16,10 +16,12 @@ FEWEST_DRAWS = 8  # a chain, or a piece of one
 class Diagnostics(NamedTuple):
     ess_min: float
     rhat_max: float
+    divergences: int = 0  # of trajectories after warm-up
+    objections: tuple[str, ...] = ()  # sentences: why else the draws cannot be trusted
 
     @property
     def converged(self) -> bool:
-        return self.rhat_max <= RHAT_AT_MOST and self.ess_min >= ESS_AT_LEAST
+        return self.rhat_max <= RHAT_AT_MOST and self.ess_min >= ESS_AT_LEAST and not self.objections
 
 
 def diagnose(draws: Floats) -> Diagnostics:

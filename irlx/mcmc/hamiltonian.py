@@ -10,7 +10,7 @@ from irlx.mcmc.driver import CountingChain, Driver
 from irlx.mcmc.metric import diagonal_metric, estimate_metric
 from irlx.mcmc.posterior import Draws
 from irlx.model.compiled import as_likelihood
-from irlx.model.priors import Beta, Gamma
+from irlx.model.priors import Beta, Gamma, StudentT
 from irlx.model.problem import Problem
 
 TIME = 2.3  # of a trajectory on average, in units of the metric
@@ -25,7 +25,8 @@ def as_target(problem: Problem) -> Target:
     return Target(
         as_likelihood(problem),
         isinstance(prior, Beta),
-        (float(prior.a), float(prior.b)) if isinstance(prior, Beta) else prior.moments(),
+        (float(prior.a), float(prior.b)) if isinstance(prior, Beta) else (prior.loc, prior.scale),  # type: ignore[attr-defined]
+        1 / prior.df if isinstance(prior, StudentT) else 0.0,
         (float(eta.shape), float(eta.scale)) if isinstance(eta, Gamma) else (0.0, eta.moments()[0]),
         0.0 if model.present_bias == "infer" else float(model.present_bias),
         np.zeros(problem.basis.n_weights + 3),

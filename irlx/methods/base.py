@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, CountingChain, Driver
 from irlx.mcmc.posterior import Posterior
@@ -31,6 +31,7 @@ class Estimate:
     present_bias: float = 1.0
     posterior: Posterior | None = None  # from samplers
     covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
+    unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see
     seconds: float = 0.0  # CPU time, set by `run_method`

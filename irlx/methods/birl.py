@@ -21,7 +21,7 @@ from irlx.mdp.compiled import as_rows
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
 from irlx.model.agents import Softmax
 from irlx.model.compiled import as_likelihood
-from irlx.model.priors import Beta, Distribution, Fixed, Normal
+from irlx.model.priors import Beta, Distribution, Fixed, Normal, StudentT
 from irlx.model.priors.base import Positive
 from irlx.model.problem import Outline, Problem
 
@@ -81,7 +81,9 @@ class BIRL(Sampler):
     likelihood: Literal["normalised", "printed"] = "normalised"
 
     def refusal(self, outline: Outline) -> str | None:
-        unfit = unserved(outline.model, agents=(Softmax,), priors=(Beta, Normal), present_bias=False)
+        unfit = unserved(
+            outline.model, agents=(Softmax,), priors=(Beta, Normal, StudentT), present_bias=False
+        )
         return unfit or too_large("pairs", outline.size.pairs, 50_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:

@@ -7,7 +7,7 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.hamiltonian import HamiltonianChain, warm_up
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.priors import Beta, Normal
+from irlx.model.priors import Beta, Normal, StudentT
 from irlx.model.problem import Outline, Problem
 
 
@@ -17,7 +17,7 @@ class HMC(ConvergingSampler):
     burn_in: int = Field(150, ge=0)
 
     def refusal(self, outline: Outline) -> str | None:
-        unfit = unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal), present_bias=True)
+        unfit = unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal, StudentT), present_bias=True)
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, 200_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:

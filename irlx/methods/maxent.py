@@ -19,7 +19,7 @@ from irlx.arrays import Bools, Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.priors import Beta, Fixed, Normal
+from irlx.model.priors import Beta, Fixed, Normal, StudentT
 from irlx.model.problem import Outline, Problem
 
 MAX_ITERATIONS = 200
@@ -169,7 +169,7 @@ class MaxEnt(Method):
 
     def refusal(self, outline: Outline) -> str | None:
         return (
-            unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal), present_bias=False)
+            unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal, StudentT), present_bias=False)
             or too_large("weights", outline.n_weights, 4_000)
             or too_large("pairs times weights", outline.size.pairs * outline.n_weights, 20_000_000)
         )
