@@ -58,6 +58,10 @@ class Method(Component):
         """Why it cannot serve such a problem, worded to follow "method=NAME"; None if it can."""
         return None
 
+    def ignored(self, outline: Outline) -> dict[str, str]:
+        """The model's keys that it would not use, each with what it assumes instead. `fit` refuses them."""
+        return {}
+
     @abstractmethod
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         """Solve a problem that it did not refuse, with all randomness from `rng`."""
