@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from irlx.api import from_gym, save
-    from irlx.errors import InputError
+    from irlx.errors import ConvergenceWarning, InputError
     from irlx.files.arrays import from_arrays
     from irlx.files.mdp import MDP
     from irlx.fitting.infer import fit
     from irlx.fitting.result import Fit
 
-__all__ = ["MDP", "Fit", "InputError", "fit", "from_arrays", "from_gym", "save"]
+__all__ = ["MDP", "ConvergenceWarning", "Fit", "InputError", "fit", "from_arrays", "from_gym", "save"]
 
 _HOMES = {
     "MDP": "files.mdp",
+    "ConvergenceWarning": "errors",
     "Fit": "fitting.result",
     "InputError": "errors",
     "fit": "fitting.infer",

@@ -1,4 +1,4 @@
-"""The error for a mistake in what the user gave us."""
+"""The error for a mistake in what the user gave us, and the warning of an answer not to rely on."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input. The command line prints the message alone and exits with status 2."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit did not converge. The command line exits with status 3 instead."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """`fit`: from tables or arrays to an answer."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from irlx.envs.scenario import Stream, TabularFamily
-from irlx.errors import InputError
+from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP
 from irlx.files.table import Source
 from irlx.fitting.assemble import assemble
@@ -60,8 +61,9 @@ def fit(
     threads: int | None = None,
     progress: bool = False,
 ) -> Fit:
-    """Infer the reward behind demonstrations. Bad input raises InputError.
+    """Infer the reward behind demonstrations.
 
+    Bad input raises InputError, and a fit that did not converge issues a ConvergenceWarning.
     Each table is a DataFrame, or the path of a CSV or Parquet file.
 
     Args:
@@ -107,7 +109,11 @@ def fit(
         problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
         context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
         estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
-        return assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)
+        found = assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)
+    if found.converged is False:
+        message = f"{chosen.name} did not converge: do not rely on this fit. Print it for the reason."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return found
 
 
 def _default_method(outline: Outline) -> str:
