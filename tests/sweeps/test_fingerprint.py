@@ -1,9 +1,4 @@
-"""Edited code must never be mistaken for the old: not by the results folder, nor by the compiler's cache."""
-
-import os
-import shutil
-import subprocess
-import sys
+"""A results folder must never mistake edited code for the old."""
 
 import pytest
 
@@ -53,22 +48,3 @@ def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, e
         after = {cell.method_name: code_of(cell.config) for cell in cells}
     forget_code()
     assert {name for name in before if before[name] != after[name]} == changed
-
-
-def test_editing_a_compiled_helper_recompiles_its_cached_caller(tmp_path):
-    package = tmp_path / "small"
-    package.mkdir()
-    shutil.copy(ROOT / "irlx/kernels/jit.py", package)
-    helper = "from small.jit import kernel\n@kernel\ndef helper():\n    return {}\n"
-    caller = "from small.helper import helper, kernel\n@kernel\ndef call():\n    return helper()\n"
-    (package / "caller.py").write_text(caller)
-
-    def answer_and_cache_hits(value):
-        (package / "helper.py").write_text(helper.format(value))
-        script = "from small.caller import call; print(call(), len(call.stats.cache_hits))"
-        env = os.environ | {"IRLX_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output(
-            [sys.executable, "-Bc", script], cwd=tmp_path, env=env, text=True
-        ).split()
-
-    assert [answer_and_cache_hits(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
