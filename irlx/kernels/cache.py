@@ -9,7 +9,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ def _name(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def _classes(arguments: Iterable[Any]) -> Iterator[type]:
+def _classes(arguments: Any) -> Iterator[type]:
     """The named tuples among Numba types, at any depth. Such a class may bring compiled code of its own."""
     for argument in arguments:
         if isinstance(argument, types.NamedTuple | types.NamedUniTuple):
