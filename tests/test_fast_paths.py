@@ -11,6 +11,7 @@ from irlx.kernels.screen import bound_lanes
 from irlx.mcmc.judges import PlainJudge, Proposals, ScreeningJudge
 from irlx.methods import METHODS, run_method
 from irlx.methods.birl import WalkChain
+from irlx.methods.conjugate import given_hidden_rewards, hidden_rewards
 from irlx.methods.gmh import GibbsChain
 from irlx.methods.mh import DirectChain
 from irlx.model.priors import Beta, Gamma, Normal
@@ -112,13 +113,13 @@ def test_ceilings_are_never_under_the_likelihood(name, margin):
 @pytest.mark.parametrize(("mean", "visits"), [(0.3, 0), (0.3, 1), (0.8, 9), (0.02, 64), (1.0, 5), (0.6, 400)])
 def test_conjugate_proposals_match_drawing_every_hidden_reward(prior, mean, visits):
     rng, size = np.random.default_rng(0), 10_000
-    total = prior.hidden_rewards(rng, np.full((size, visits), mean)).sum(axis=1)
+    total = hidden_rewards(prior, rng, np.full((size, visits), mean)).sum(axis=1)
     if isinstance(prior, Beta):
         plain = rng.beta(prior.a + total, prior.b + visits - total)
     else:
         plain = rng.normal((prior.loc + total) / (visits + 1), prior.scale / np.sqrt(visits + 1))
-    fast, wrong = prior.given_hidden_rewards(
-        rng, np.full(2, mean), np.array([visits, 3.0 * visits + 3]), size
+    fast, wrong = given_hidden_rewards(
+        prior, rng, np.full(2, mean), np.array([visits, 3.0 * visits + 3]), size
     )
     assert stats.ks_2samp(fast, plain).pvalue > 1e-3 > stats.ks_2samp(wrong, plain).pvalue
 

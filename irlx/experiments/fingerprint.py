@@ -41,6 +41,9 @@ def _canonical(node: Any) -> Any:
     if isinstance(node, ast.JoinedStr):
         return ["f", *(_canonical(part) for part in node.values if getattr(part, "value", None) != "")]
     fields = {name: _canonical(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+    fields.pop(
+        "is_lazy", None
+    )  # on each import from Python 3.15; it changes when a module loads, not what it does
     return [type(node).__name__, fields]
 
 

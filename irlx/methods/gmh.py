@@ -8,8 +8,8 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.judges import Proposals
 from irlx.mcmc.metropolis import MetropolisChain
 from irlx.methods.base import Estimate
+from irlx.methods.conjugate import Conjugate, given_hidden_rewards, hidden_rewards
 from irlx.methods.mh import MH
-from irlx.model.priors.base import Conjugate
 from irlx.model.problem import Outline, Problem
 
 
@@ -25,7 +25,9 @@ class GibbsChain(MetropolisChain):
         # Half a batch is wasted at each move, and each batch has a fixed cost: the square root balances them.
         stay = (self.tried + 1) / (self.accepted + 1)
         size = self.batch_size(min(limit, np.sqrt(2000 * stay / len(self.visits))))
-        weights = self.prior.given_hidden_rewards(self.rng, self.weights, self.visits, size)  # lines 11 and 2
+        weights = given_hidden_rewards(
+            self.prior, self.rng, self.weights, self.visits, size
+        )  # lines 11 and 2
         noise = self.noise_prior.sample(self.rng, (size,))  # line 3
         bias = self.bias_prior.sample(self.rng, (size,))
         self.consider(Proposals(weights, noise, bias), limit, stop_on_move=True)  # lines 4 to 10
@@ -51,4 +53,4 @@ def reward_sequence(problem: Problem, estimate: Estimate, pairs: Ints, rng: np.r
     prior, owner = problem.model.prior, problem.basis.owner
     if estimate.posterior is None or owner is None or not isinstance(prior, Conjugate):
         raise InputError("The reward sequence needs a sampler, tabular rewards and a beta or normal prior.")
-    return prior.hidden_rewards(rng, estimate.posterior.draws.weights[..., owner[pairs]])
+    return hidden_rewards(prior, rng, estimate.posterior.draws.weights[..., owner[pairs]])

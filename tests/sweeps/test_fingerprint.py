@@ -1,5 +1,7 @@
 """A results folder must never mistake edited code for the old."""
 
+import ast
+
 import pytest
 
 from irlx.cli.expand import expand
@@ -25,19 +27,33 @@ def test_the_digest_ignores_layout_and_is_the_same_on_every_python():
     assert digest(SAMPLE)[:16] == "8fbf9a3a5750035c"
 
 
+def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
+    source = "import a.b as c\nfrom . import d"
+    assert digest(source)[:16] == "aafc8ceb2bceb27f"
+    for kind in (ast.Import, ast.ImportFrom):
+        monkeypatch.setattr(kind, "_fields", (*kind._fields, "is_lazy"))
+        monkeypatch.setattr(kind, "is_lazy", 0, raising=False)
+    assert digest(source)[:16] == "aafc8ceb2bceb27f"
+
+
 @pytest.mark.parametrize(
     ("module", "edit", "changed"),
     [
         ("methods/lp.py", ("RESIDUE = ", "RESIDUE = 2 * "), {"lp"}),
         ("methods/cloning.py", ("dynamics = problem", "dynamics = _ = problem"), {"lp", "cloning"}),
         ("methods/__init__.py", ('"lp":', '"new": "irlx.methods.new:New", "lp":'), set()),
-        ("kernels/planning.py", ("\nfrom ", "\nEDITED = 1\nfrom "), {"demonstrator", "lp", "cloning", "mh"}),
+        (
+            "kernels/planning.py",
+            ("\nfrom ", "\nEDITED = 1\nfrom "),
+            {"demonstrator", "lp", "cloning", "mh", "gmh"},
+        ),
+        ("kernels/conjugate.py", ("TABLE_UP_TO = ", "TABLE_UP_TO = 2 * "), {"gmh"}),
         ("envs/random_maze.py", ("WALL_CHANCE = ", "WALL_CHANCE = 2 * "), set()),
         ("experiments/report.py", ("TITLE = ", "TITLE = 2 * "), set()),
     ],
 )
 def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, edit, changed):
-    cells = expand(["method=demonstrator,lp,cloning,mh"]).cells
+    cells = expand(["method=demonstrator,lp,cloning,mh,gmh"]).cells
     before = {cell.method_name: code_of(cell.config) for cell in cells}
     source = (ROOT / "irlx" / module).read_bytes()
     edited = source.decode().replace(*edit, 1).encode()

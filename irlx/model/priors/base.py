@@ -27,20 +27,3 @@ class Distribution(Component):
     @abstractmethod
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation."""
-
-
-class Conjugate(Distribution):
-    """A prior on the mean of a random reward, to whose distribution it is conjugate."""
-
-    @abstractmethod
-    def hidden_rewards(self, rng: np.random.Generator, mean: Floats) -> Floats:
-        """One reward for each element of `mean`."""
-
-    @abstractmethod
-    def given_hidden_rewards(
-        self, rng: np.random.Generator, mean: Floats, visits: Floats, size: int
-    ) -> Floats:
-        """(k, size). Each column draws `visits` (k,) rewards about `mean` (k,), then a new mean given them.
-
-        Only the rewards' sums matter, so only they are drawn.
-        """

@@ -4,12 +4,11 @@ import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
 from irlx.arrays import Floats
-from irlx.kernels.conjugate import TABLE_UP_TO, propose_beta
 from irlx.kernels.random import fill_uniform
-from irlx.model.priors.base import Conjugate, Shape
+from irlx.model.priors.base import Distribution, Shape
 
 
-class Beta(Conjugate):
+class Beta(Distribution):
     name = "beta"
     a: Shape = 1.0
     b: Shape = 1.0
@@ -27,13 +26,3 @@ class Beta(Conjugate):
     def moments(self) -> tuple[float, float]:
         mean = self.a / (self.a + self.b)
         return mean, (mean * (1 - mean) / (self.a + self.b + 1)) ** 0.5
-
-    def hidden_rewards(self, rng: np.random.Generator, mean: Floats) -> Floats:
-        return (rng.random(mean.shape) < mean).astype(float)
-
-    def given_hidden_rewards(
-        self, rng: np.random.Generator, mean: Floats, visits: Floats, size: int
-    ) -> Floats:
-        out = np.empty((len(mean), size))
-        propose_beta(rng, mean, visits, self.a, self.b, np.empty(TABLE_UP_TO), out)
-        return out
