@@ -4,6 +4,7 @@ import logging
 import pickle
 import queue
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -11,42 +12,19 @@ from typing import Any, Self
 
 from irlx.errors import InputError
 from irlx.experiments.batch import Batch, Row
-from irlx.version import VERSION
+from irlx.experiments.remote import VERSIONS, compare, request
 
 CONNECT_SECONDS = 10
 LOST = "Lost the Dask scheduler, or it cancelled our work. The same command resumes."
 QUEUED = 2  # batches a worker, to hide the network's delay
 
 
-def _remote() -> Callable[[str, bytes], Any]:
-    """A nested function travels by value, so it runs whichever irlx the worker has, or none.
-
-    It returns the rows, or as text the reason to refuse the worker.
-    """
-
-    def irlx_batch(version: str, batch: bytes) -> Any:
-        import pickle
-
-        try:
-            from irlx.version import VERSION
-
-            if version != VERSION:
-                return f"A Dask worker has irlx {VERSION}, and this command is irlx {version}."
-            from irlx.experiments.batch import run_batch
-
-            return run_batch(pickle.loads(batch))
-        except (ImportError, AttributeError) as error:
-            return f"A Dask worker lacks irlx {version} or a plugin: {error}."
-        except ValueError as refusal:
-            return str(refusal)
-
-    return irlx_batch
-
-
-def _accepted(answer: Any) -> Any:
-    if isinstance(answer, str):
-        raise InputError(answer)
-    return answer
+def _refuse_if_unfit(outcome: object) -> None:
+    """Raise what a worker's answer says against the worker."""
+    if isinstance(outcome, ImportError | AttributeError):
+        raise InputError(f"A Dask worker lacks irlx {VERSIONS['irlx']} or a plugin: {outcome}.") from None
+    if isinstance(outcome, ValueError):
+        raise InputError(str(outcome)) from None
 
 
 class Cluster:
@@ -72,9 +50,12 @@ class Cluster:
 
     def __enter__(self) -> Self:
         try:
-            answers = self._client.run(_remote(), VERSION, pickle.dumps(Batch([])), on_error="ignore")
-            for answer in answers.values():
-                _accepted(answer)
+            found: Any = self._client.get_versions()
+            peers = {f"The Dask worker at {address}": own for address, own in found["workers"].items()}
+            for who, own in ({"The Dask scheduler": found["scheduler"]} | peers).items():
+                compare(who, {"Python": ".".join(own["host"]["python"].split(".")[:2])}, VERSIONS)
+            for outcome in self._client.run(pickle.loads, request(Batch([])), on_error="return").values():
+                _refuse_if_unfit(outcome)
             threads = self._client.nthreads().values()
         except BaseException:
             self.__exit__()
@@ -97,7 +78,7 @@ class Cluster:
         return max(0, QUEUED * max(1, self._workers) - len(self._busy))
 
     def submit(self, batch: Batch) -> None:
-        future = self._client.submit(_remote(), VERSION, pickle.dumps(batch), pure=False)
+        future = self._client.submit(pickle.loads, request(batch), key=f"irlx-{uuid.uuid4().hex}")
         self._busy[future] = batch
         future.add_done_callback(self._ended.put)
 
@@ -109,7 +90,10 @@ class Cluster:
         except queue.Empty:
             return []
         try:
-            rows = _accepted(future.result())
+            rows = future.result()
         except self._died:
             rows = None
+        except Exception as error:
+            _refuse_if_unfit(error)
+            raise
         return [(self._busy.pop(future), rows)]

@@ -12,7 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from irlx.experiments import cluster
+from irlx.errors import InputError
+from irlx.experiments import cluster, remote
+from irlx.experiments.batch import Batch
 from irlx.experiments.results import Results
 from irlx.experiments.store import Store
 from scripts.check_sweeps import is_alive
@@ -30,6 +32,16 @@ def started(module, arguments, **options):
         finally:
             if process.poll() is None:
                 process.kill()
+
+
+@contextmanager
+def dask_scheduler():
+    """Its address, and the arguments that start a worker for it."""
+    local = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-dashboard"
+    with started("dask", f"scheduler {local} --port 0 --scheduler-file dask.json"):
+        wait_until(lambda: Path("dask.json").exists() and Path("dask.json").read_text().endswith("}"))
+        address = json.loads(Path("dask.json").read_text())["address"]
+        yield address, f"worker {address} {local} --nthreads 1 --no-nanny --local-directory scratch"
 
 
 def test_killing_the_parent_or_a_worker_loses_no_row(irlx):
@@ -68,20 +80,17 @@ def test_one_job_two_jobs_and_dask_with_a_killed_worker_give_the_same_rows(irlx,
     assert irlx(f"{SWEEP} --jobs 1 --out one").status == irlx(f"{SWEEP} --jobs 2 --out two").status == 0
     assert rows("one").equals(rows("two"))
 
-    local = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-dashboard"
     with ExitStack() as stack:
-        stack.enter_context(started("dask", f"scheduler {local} --port 0 --scheduler-file dask.json"))
-        wait_until(lambda: Path("dask.json").exists() and Path("dask.json").read_text().endswith("}"))
-        address = json.loads(Path("dask.json").read_text())["address"]
-        worker = f"worker {address} {local} --nthreads 1 --no-nanny --local-directory scratch"
+        address, worker = stack.enter_context(dask_scheduler())
         doomed, _ = (stack.enter_context(started("dask", worker)) for _ in range(2))
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
 
-        with monkeypatch.context() as patch:
-            patch.setattr(cluster, "VERSION", "0.0.0")
-            outcome = irlx(f"{SWEEP} --scheduler {address} --out refused")
-        assert (outcome.status, "this command is irlx 0.0.0" in outcome.err) == (2, True)
+        for name, who in [("irlx", "A Dask worker"), ("Python", "The Dask scheduler")]:
+            with monkeypatch.context() as patch:
+                patch.setitem(remote.VERSIONS, name, "0.0")
+                outcome = irlx(f"{SWEEP} --scheduler {address} --out refused")
+            assert (outcome.status, f"{who} has {name} {remote.VERSIONS[name]}," in outcome.err) == (2, True)
 
         add, arrived = Store.add, []
 
@@ -97,6 +106,19 @@ def test_one_job_two_jobs_and_dask_with_a_killed_worker_give_the_same_rows(irlx,
         assert doomed.returncode == -signal.SIGKILL
     assert len(arrived) == 240
     assert rows("dask").equals(rows("one"))
+
+
+def test_a_worker_on_another_python_that_joins_late_stops_the_run(irlx):
+    pytest.importorskip("distributed")
+    Path("other.py").write_text("from irlx.experiments.remote import VERSIONS\nVERSIONS['Python'] = '3.0'")
+    with dask_scheduler() as (address, worker), cluster.Cluster(address, print) as workers:
+        workers.submit(Batch([]))
+        with (
+            started("dask", f"{worker} --preload other.py"),
+            pytest.raises(InputError, match=r"has Python 3\.0,"),
+        ):
+            workers.collect(120)
+    assert b"cloudpickle" not in remote.request(Batch([]))  # which would carry bytecode
 
 
 def test_a_scheduler_that_does_not_answer_is_named(irlx, monkeypatch):
