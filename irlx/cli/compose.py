@@ -8,6 +8,7 @@ import copy
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import QuotedString, RangeSweep
+from hydra.core.override_parser.types import FloatRange, QuotedString, RangeSweep
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -38,7 +39,11 @@ def parse_values(key: str, text: str) -> list[Any]:
         value = override.value()
         if isinstance(value, RangeSweep) and value.step == 0:
             raise InputError(f"{key}={text}: the step of a range cannot be 0.")
-        if not override.is_sweep_override():
+        if isinstance(value, RangeSweep) and isinstance(value.range(), FloatRange):
+            # In binary, 0.7 + 3 * 0.1 falls short of 1.
+            decimals = (Decimal(f"{x:.15g}") for x in (value.start, value.stop, value.step))
+            values = list(itertools.islice(FloatRange(*decimals), MAX_VALUES + 1))
+        elif not override.is_sweep_override():
             values = value if isinstance(value, list) else [value]
         elif override.is_discrete_sweep():
             values = list(itertools.islice(override.sweep_iterator(), MAX_VALUES + 1))
@@ -48,8 +53,6 @@ def parse_values(key: str, text: str) -> list[Any]:
         raise InputError(
             f"Cannot read {key}={text}. Write a value, a,b,c or range(start,stop,step)."
         ) from None
-    if isinstance(value, RangeSweep):
-        values = [float(f"{v:.12g}") if isinstance(v, float) else v for v in values]  # no 0.30000000000000004
     if not values or values == [""]:
         raise InputError(f"{key}={text} is empty: it gives no value.")
     if len(values) > MAX_VALUES:

@@ -46,6 +46,7 @@ def values(arguments, *keys, config_dir=None):
         ("seeds=100000000", "limit is 5,000,000"),
         ("demo.eta=range(1,1000) demo.length=range(1,1000)", "limit is 20,000"),
         ("demo.eta=range(1,1e18)", "limit"),
+        ("demo.eta=range(1,nan)", "Cannot read"),
         ("method=hmc agent=epsilon_greedy", "Methods that can: "),
         ("experiment=mdp_length demo.per_state=3", "replaces it"),
         ("present_bias=2", "present_bias=2"),
@@ -62,6 +63,15 @@ def test_bad_input_is_refused_before_any_work(irlx, workers, arguments, cause):
 
 def test_sweeps_lose_duplicates_and_float_drift():
     assert values("method=lp gamma=range(0,0.35,0.1)", "gamma") == [0, 0.1, 0.2, 0.3]
+    assert values("method=lp demo.eta=range(0.7,1.0,0.1)", "demo.eta") == [0.7, 0.8, 0.9]
+    assert values("method=lp demo.eta=range(1.0,0.7,-0.1)", "demo.eta") == [1, 0.9, 0.8]
+    assert values("method=lp prior=normal prior.loc=range(-0.3,0.2,0.1)", "prior.loc") == [
+        -0.3,
+        -0.2,
+        -0.1,
+        0,
+        0.1,
+    ]
     assert values("method=lp,lp demo.eta=1,1.0,2", "demo.eta") == [1, 2]
 
 
