@@ -8,13 +8,19 @@ import numpy as np
 
 from irlx.envs.gym import Gym, gym_world
 from irlx.errors import InputError
+from irlx.files.marks import files_of_fit
 from irlx.files.mdp import MDP
-from irlx.files.output import OutputFolder, write_csv
+from irlx.files.output import FileSet, OutputFolder, write_csv
 from irlx.fitting.result import Fit
 
-FIT_FILES = (
-    *(f"figures/{name}.png" for name in ("intervals", "choices", "traces", "map")),
-    *("rewards.csv", "weights.csv", "policy.csv", "draws.npz", "answer.txt", "summary.json"),
+FIT_FILES = FileSet(
+    ".irlx-fit.sha256",
+    always=("rewards.csv", "policy.csv", "answer.txt", "summary.json"),
+    sometimes=(
+        *(f"figures/{name}.png" for name in ("intervals", "choices", "traces", "map")),
+        *("weights.csv", "draws.npz"),
+    ),
+    recognise=files_of_fit,
 )
 
 

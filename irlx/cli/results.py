@@ -62,14 +62,16 @@ def report(
 ) -> None:
     """Tabulate the losses, and judge the paper's claims by them."""
     from irlx.experiments.report import TITLE, Report
+    from irlx.files.marks import first_line
 
     found = {folder.resolve(): folder for folder in folders}
     parents = {path.parent for path in found}
     if out is None:
         beside = Path(os.path.relpath(min(parents))) if len(parents) == 1 else Path()
         out = (beside if len(found) > 1 else folders[0]) / "report.md"
-        if out.is_file() and not out.read_bytes().startswith(TITLE.encode()):
-            raise InputError(f"{out} exists and is not a report of ours. Name another file with --out.")
+    taken = out.is_file() and out.stat().st_size and first_line(out) != TITLE.encode()
+    if taken or out.suffix in (".parquet", ".yaml"):  # a sweep may be about to write it
+        raise InputError(f"{out} is not a report of ours. Name another file with --out.")
     if len(found) > 1 and out.is_file():
         found.pop(out.resolve(), None)  # `irlx report results/*` also names the last report
     common = os.path.commonpath(list(parents))

@@ -12,7 +12,7 @@ FILES = ("transitions.csv", "true_rewards.csv", "demos.csv")
 def simulate(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the three files.")],
     settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier files in DIR.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier simulation in DIR.")] = False,
 ) -> None:
     """Write example files for `irlx fit`: transitions, demonstrations and the true rewards.
 
@@ -24,13 +24,13 @@ def simulate(
     """
     from irlx.cli.compose import compose
     from irlx.envs.scenario import Scenario
-    from irlx.files.output import OutputFolder, write_csv
+    from irlx.files.output import FileSet, OutputFolder, write_csv
     from irlx.fitting.infer import Seeded
     from irlx.fitting.simulate import simulate
 
     config = compose("simulate", settings or [])
     scenario, seed = Scenario.from_config(config), Seeded.parse({"seed": config["seed"]}).seed
-    with OutputFolder(out, FILES, overwrite).writing() as folder:
+    with OutputFolder(out, FileSet(".irlx-simulate.sha256", FILES), overwrite).writing() as folder:
         tables = simulate(scenario, seed)
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")

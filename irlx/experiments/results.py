@@ -15,7 +15,8 @@ from irlx.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST, RESULTS, FAILURES, PLAN = "config.yaml", "results.parquet", "failures.parquet", "plan.parquet"
-PARTS = "parts/part-*.parquet"
+PART = "parts/part-{}.parquet"
+PARTS = PART.format("[0-9]" * 20)  # other tools write part-0.parquet
 
 # Plain strings on disk. In memory each distinct one is held once, or a million configs would fill a gigabyte.
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -49,31 +50,41 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _read(paths: list[Path], schema: pa.Schema) -> pd.DataFrame:
-    """The files that exist, as one table. Columns that a file lacks are null."""
-    tables = [schema.empty_table()]
+def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
     text = {field.name for field in schema if field.type == TEXT}
+    with path.open("rb") as file:
+        names = [name for name in pq.read_schema(file).names if name in schema.names]
+        if "config" not in names:
+            raise pa.ArrowInvalid("It has no column 'config', so `irlx run` did not write it.")
+        table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(names, use_threads=False)
+    return table.cast(pa.schema(map(schema.field, names)))
+
+
+def _read(paths: list[Path], schema: pa.Schema, damaged: list[Path]) -> pd.DataFrame:
+    """The files that exist, as one table. Columns that a file lacks are null. Bad parts join `damaged`."""
+    tables = [schema.empty_table()]
     for path in paths:
         try:
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                names = [name for name in pq.read_schema(file).names if name in schema.names]
-                table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(
-                    names, use_threads=False
-                )
-                tables.append(table.cast(pa.schema(map(schema.field, names))))
+            with suppress(FileNotFoundError):
+                tables.append(_read_file(path, schema))
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"Cannot read {path}: {error}") from None
+            if not path.match(PARTS):
+                raise InputError(
+                    f"Cannot read {path}: {str(error).strip()} Restore it from a copy, or move it away and "
+                    "repeat `irlx run`, which makes it again."
+                ) from None
+            damaged.append(path)
     table = pa.concat_tables(tables, promote_options="default")
     tables.clear()  # so that `self_destruct` can free each column once it is converted
     flags = {pa.bool_(): pd.BooleanDtype()}.get
     return table.to_pandas(types_mapper=flags, split_blocks=True, self_destruct=True, use_threads=False)
 
 
-def _read_attempts(folder: Path) -> pd.DataFrame:
+def _read_attempts(folder: Path, damaged: list[Path]) -> pd.DataFrame:
     """One attempt for each config and seed, in that order: its success, or else its latest failure."""
     # A running sweep deletes a part only after merging it, so reading the parts first misses nothing.
     parts = sorted(folder.glob(PARTS), reverse=True)
-    rows = _read([*parts, folder / RESULTS, folder / FAILURES], ATTEMPT_SCHEMA)
+    rows = _read([*parts, folder / RESULTS, folder / FAILURES], ATTEMPT_SCHEMA, damaged)
     rows["config"] = rows.config.cat.reorder_categories(sorted(rows.config.cat.categories))
     keys = rows[["config", "seed"]].assign(failed=rows.error.notna())
     kept = keys.sort_values(["config", "seed", "failed"]).drop_duplicates(["config", "seed"])
@@ -87,14 +98,16 @@ class Results:
     rows: pd.DataFrame  # finished trials
     failures: pd.DataFrame  # trials that raised and have not succeeded since
     plan: pd.DataFrame  # the seeds last asked of each config
+    damaged: list[Path]  # parts that cannot be read
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        manifest, attempts = read_manifest(folder), _read_attempts(folder)
+        damaged: list[Path] = []
+        manifest, attempts = read_manifest(folder), _read_attempts(folder, damaged)
         failed = attempts.error.notna()
-        plan = _read([folder / PLAN], PLAN_SCHEMA)
+        plan = _read([folder / PLAN], PLAN_SCHEMA, damaged)
         rows = (attempts[~failed] if failed.any() else attempts)[ROW_SCHEMA.names]
-        return cls(folder, manifest, rows, attempts[failed], plan)
+        return cls(folder, manifest, rows, attempts[failed], plan, damaged)
 
     @property
     def name(self) -> str:
@@ -115,7 +128,7 @@ class Results:
 
     def warnings(self) -> list[str]:
         """What a reader of its means must know."""
-        found = []
+        found = [f"{path.name} is damaged, so its rows are left out." for path in self.damaged]
         if missing := int(self.missing.sum()):
             failed = f" ({len(self.failures):,} failed)" if len(self.failures) else ""
             found.append(f"Unfinished: {missing:,} of {missing + len(self.rows):,} rows are missing{failed}.")

@@ -19,10 +19,11 @@ from filelock import FileLock, Timeout
 
 from irlx.errors import InputError
 from irlx.experiments import results
-from irlx.experiments.results import FAILURES, MANIFEST, PARTS, PLAN, RESULTS, Results
+from irlx.experiments.results import FAILURES, MANIFEST, PART, PARTS, PLAN, RESULTS, Results
 
 SAVE_EVERY = 1.0  # seconds
 MERGE_AFTER = 500  # parts
+SUPERSEDED = "superseded"
 
 
 def _write(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
@@ -62,6 +63,8 @@ def existing(folder: Path) -> Results | None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file, not a folder.")
     if (folder / MANIFEST).exists():
+        if not {"settings", "versions"} <= results.read_manifest(folder).keys():
+            raise InputError(f"{folder / MANIFEST} was not written by `irlx run`. Choose another --out.")
         return Results.read(folder)
     for pattern in (RESULTS, FAILURES, PLAN, PARTS):
         if found := next(folder.glob(pattern), None):
@@ -94,7 +97,7 @@ class Store:
 
     def save(self) -> None:
         if self._waiting:
-            path = self.folder / PARTS.replace("*", f"{time.time_ns():020d}")
+            path = self.folder / PART.format(f"{time.time_ns():020d}")
             _write_table(path, self._waiting, results.ATTEMPT_SCHEMA)
             self._waiting, self._saved_at, self._parts = [], time.monotonic(), self._parts + 1
 
@@ -106,7 +109,11 @@ class Store:
             _write_table(self.folder / RESULTS, found.rows, results.ROW_SCHEMA)
             self.keep_failures(found.failures)
             for path in [*parts, *parts[0].parent.glob(".part-*.tmp")]:
-                path.unlink()
+                if path in found.damaged:
+                    (self.folder / SUPERSEDED).mkdir(exist_ok=True)
+                    path.replace(self.folder / SUPERSEDED / f"{path.name}.damaged")
+                else:
+                    path.unlink()
             if not any(parts[0].parent.iterdir()):
                 parts[0].parent.rmdir()
         self._parts = 0
@@ -120,9 +127,7 @@ class Store:
 
     def set_aside(self, rows: pd.DataFrame, stale: pd.Series) -> Path:
         """Move the `stale` rows of a merged folder to a file of their own, which nothing reads."""
-        path = (
-            self.folder / "superseded" / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**9}.parquet"
-        )
+        path = self.folder / SUPERSEDED / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**9}.parquet"
         _write_table(path, rows[stale], results.ROW_SCHEMA)
         _write_table(self.folder / RESULTS, rows[~stale], results.ROW_SCHEMA)
         return path

@@ -21,7 +21,7 @@ from irlx.experiments.cell import Cell, flatten, repeat_command
 from irlx.experiments.dispatch import dispatch, rehearse
 from irlx.experiments.fingerprint import code_of, is_current
 from irlx.experiments.results import FORMAT_VERSION, Results
-from irlx.experiments.store import Store, existing, open_store
+from irlx.experiments.store import SUPERSEDED, Store, existing, open_store
 from irlx.version import VERSION
 
 LIBRARIES = ("numpy", "scipy", "numba", "arviz-stats")  # those that a row's numbers pass through
@@ -119,6 +119,8 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
         rows = found.rows.loc[~stale, ["config", "seed"]]
         experiment = experiment or found.manifest.get("experiment")
         store.merge(found)
+        for path in found.damaged:
+            tell(f"{path} is damaged. Moved it to {SUPERSEDED}/; its rows will be computed again.")
         if stale.any():
             tell(f"Moved {stale.sum():,} rows from other code to {store.set_aside(found.rows, stale)}.")
         elif recompute:

@@ -1,13 +1,17 @@
 """The look of every figure. Nothing here touches pyplot or leaves a global setting changed."""
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import matplotlib
+import matplotlib.style
 from matplotlib.figure import Figure
+
+from irlx.errors import InputError
+from irlx.files.marks import CREATOR, is_our_figure
 
 # Okabe and Ito's palette, with three of Paul Tol's: told apart under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -36,7 +40,6 @@ _OTHER_MARKERS = "<>dH8"
 
 _SETTINGS: Any = {
     "text.parse_math": False,  # a label such as $a$ is the user's text
-    "text.usetex": False,
     "font.size": 10,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -47,6 +50,8 @@ _SETTINGS: Any = {
     "savefig.dpi": 130,
     "svg.hashsalt": "irlx",
 }
+# All that counts of the user's matplotlibrc: labels may need their fonts, and journals a way to embed them.
+_THEIRS = ("font.serif", "font.sans-serif", "font.monospace", "pdf.fonttype", "svg.fonttype")
 
 
 def look(method: str) -> Look:
@@ -62,8 +67,15 @@ def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
 
     Math text is off, so a log axis needs a plain tick formatter.
     """
-    with matplotlib.rc_context(_SETTINGS):
+    if os.path.lexists(path) and not is_our_figure(path):
+        raise InputError(
+            f"{path} is not marked as a figure of ours. Move it away, and run the command again."
+        )
+    settings: Any = matplotlib.rcParams
+    fonts = {key: settings[key] for key in _THEIRS}
+    fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
+    with matplotlib.style.context(["default", fonts, _SETTINGS]):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path)
+        figure.savefig(path, metadata={"Creator": CREATOR})

@@ -1,10 +1,12 @@
-"""Write a folder of results whole or not at all."""
+"""Write a folder of results whole or not at all, and never over a file of the user's."""
 
+import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -21,47 +23,89 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     )
 
 
+class FileSet(NamedTuple):
+    """The files of one command. The last of `always` marks a whole set: it goes first and arrives last."""
+
+    receipt: str  # a hidden file with the checksum of each file as it was written
+    always: tuple[str, ...]
+    sometimes: tuple[str, ...] = ()
+    recognise: Callable[[Path], Iterable[str]] = lambda folder: ()  # those of a set that has no receipt
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.sometimes, *self.always)
+
+
+def _checksums(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
+    """A line, as `sha256sum` prints it, for each file that exists."""
+    lines = {}
+    for name in names:
+        if (folder / name).is_file():
+            with (folder / name).open("rb") as file:
+                lines[name] = f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}".encode()
+    return lines
+
+
 class OutputFolder:
-    """A folder in which a command owns the files `names`, and touches no others.
+    """A folder in which a command replaces or removes only what it wrote itself, unchanged since."""
 
-    The last name marks a complete set: it is the first to be removed and the last to arrive.
-    """
-
-    def __init__(self, path: str | os.PathLike[str], names: Sequence[str], overwrite: bool) -> None:
+    def __init__(self, path: str | os.PathLike[str], files: FileSet, overwrite: bool) -> None:
         self.shown, self.path = os.fspath(path), Path(path).resolve()
-        self.names, self.overwrite = names, overwrite
+        self.files, self.overwrite = files, overwrite
 
-    def check(self, inputs: Sequence[Path] = ()) -> Path:
-        """Refuse what would fail or lose data. Returns the nearest folder that exists, from `path` up."""
-        for name in self.names:
+    def _earlier(self) -> set[str]:
+        receipt = self.path / self.files.receipt
+        if not receipt.is_file():
+            return set(self.files.recognise(self.path))
+        written = receipt.read_bytes().splitlines()
+        return {name for name, line in _checksums(self.path, self.files.names).items() if line in written}
+
+    def check(self, inputs: Sequence[Path] = (), also: Iterable[str] = ()) -> set[str]:
+        """Refuse what would fail or lose data, and return the names of the earlier set.
+
+        `also` names those of `files.sometimes` that are known to be coming.
+        """
+        earlier, coming = self._earlier(), {*self.files.always, *also}
+        present = [name for name in self.files.names if os.path.lexists(self.path / name)]
+        for name in self.files.names:
             target = self.path / name
             home = next(folder for folder in target.parents if os.path.lexists(folder))
             if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
                 raise InputError(
                     f"Cannot write to {self.shown}: {home} is not a folder that you may write in."
                 )
-            if target.is_dir() or any(target.resolve() == path.resolve() for path in inputs):
+            if any(target.resolve() == path.resolve() for path in inputs):
                 raise InputError(f"Writing to {self.shown} would replace your {name}. Choose another --out.")
-            if os.path.lexists(target) and not self.overwrite:
+            if name in present and name in coming and name not in earlier:
                 raise InputError(
-                    f"{self.shown} already holds {name}. Choose another --out, or pass --overwrite."
+                    f"Writing to {self.shown} would replace your {name}: irlx has no record of writing it, "
+                    "or it has been changed since. Move it away, or choose another --out."
                 )
-        return next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        if present and not self.overwrite:
+            raise InputError(
+                f"{self.shown} already holds {present[-1]}. Choose another --out, or pass --overwrite."
+            )
+        return earlier
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A scratch folder whose files replace the earlier set if the block succeeds."""
-        with tempfile.TemporaryDirectory(prefix=".irlx-", dir=self.check()) as scratch:
+        self.check()
+        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        with tempfile.TemporaryDirectory(prefix=".irlx-", dir=nearest) as scratch:
             stage = Path(scratch, "new")
             stage.mkdir()
             yield stage
-            if self.check() != self.path:  # checked again, in case another run has written meanwhile
+            new = _checksums(stage, self.files.names)
+            (stage / self.files.receipt).write_bytes(b"".join(line + b"\n" for line in new.values()))
+            earlier = self.check(also=new)  # again, as another run may have written meanwhile
+            if not self.path.exists():
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 stage.rename(self.path)
                 return
-            for name in reversed(self.names):
-                (self.path / name).unlink(missing_ok=True)
-            for name in self.names:
-                if (stage / name).exists():
-                    (self.path / name).parent.mkdir(exist_ok=True)
-                    (stage / name).replace(self.path / name)
+            for name in reversed(self.files.names):
+                if name in earlier:
+                    (self.path / name).unlink()
+            for name in (self.files.receipt, *new):
+                (self.path / name).parent.mkdir(exist_ok=True)
+                (stage / name).replace(self.path / name)

@@ -134,8 +134,8 @@ def test_labels_that_look_like_values_stay_text(monkeypatch):
     write("episode,state,action\n" + "".join(f"{s},{s},=go\n" for s in labels), "d.csv")
     drawn, save = [], Figure.savefig
 
-    def spy(figure, path):
-        save(figure, path)
+    def spy(figure, path, **options):
+        save(figure, path, **options)
         drawn.extend(text.get_text() for text in figure.findobj(Text) if not text.get_parse_math())
 
     monkeypatch.setattr(Figure, "savefig", spy)

@@ -17,7 +17,7 @@ from tests.sweeps.helpers import folder_of, made_up
 def plot(irlx, monkeypatch):
     """The figures drawn from groups of made-up rows."""
     figures = []
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path: figures.append(figure))
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **_: figures.append(figure))
 
     def draw(groups, options=""):
         folder_of(Path("a"), *groups)

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from filelock import FileLock
+from matplotlib.figure import Figure
 
 from irlx.cli.expand import expand
 from irlx.experiments import store
@@ -165,11 +166,52 @@ def test_a_full_disk_at_any_write_damages_nothing(irlx, monkeypatch, survived):
 def test_a_kill_while_merging_doubles_no_row(irlx, workers):
     irlx("run method=cloning seeds=3 --out a")
     Path("a/parts").mkdir()
-    shutil.copy("a/results.parquet", "a/parts/part-1.parquet")
+    shutil.copy("a/results.parquet", f"a/parts/part-{1:020}.parquet")
     Path("a/parts/.part-2.parquet.tmp").write_text("half writ")
     irlx("run method=cloning seeds=3 --out a")
     assert workers.computed == len(rows("a")) == 3
     assert not Path("a/parts").exists()
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_part_is_set_aside_and_its_rows_are_computed_again(irlx, workers, kept):
+    irlx("run method=cloning seeds=4 --out whole")
+    irlx("run method=cloning seeds=2 --out a")
+    whole, part = Path("whole/results.parquet").read_bytes(), Path(f"a/parts/part-{1:020}.parquet")
+    part.parent.mkdir()
+    part.write_bytes(cut := whole[: int(kept * len(whole))])
+    Path("a/parts/part-0.parquet").write_bytes(whole)  # a name that other tools use
+    outcome = irlx("report a")
+    assert (outcome.status, f"{part.name} is damaged" in outcome.err, part.exists()) == (0, True, True)
+    outcome = irlx("run method=cloning seeds=4 --out a")
+    assert (outcome.status, f"{part} is damaged. Moved" in outcome.err, workers.computed) == (0, True, 8)
+    assert rows("a").equals(rows("whole"))
+    assert Path(f"a/superseded/{part.name}.damaged").read_bytes() == cut
+    assert [path.name for path in part.parent.iterdir()] == ["part-0.parquet"]
+
+
+def test_run_plot_and_report_replace_only_their_own_kind_of_file(irlx):
+    def refused(command, name):
+        before = Path(name).read_bytes()
+        outcome = irlx(command)
+        return (outcome.status, name in outcome.err, Path(name).read_bytes()) == (2, True, before)
+
+    sweep = "run method=cloning demo.eta=1,2 seeds=2 --out"
+    irlx(f"{sweep} a")
+    Path("notes.md").write_text("# irlx report, with my notes\n")
+    for name in ("a/results.parquet", "a/config.yaml", "notes.md"):
+        assert refused(f"report a --out {name}", name)
+    assert irlx("report a --out a/failures.parquet").status == 2
+    assert irlx("report a --out new.md").status == irlx("report a --out new.md").status == 0
+    for suffix in ("png", "pdf", "svg"):
+        plot, name = f"plot a --format {suffix}", f"a/figures/loss_vs_eta.{suffix}"
+        assert irlx(plot).status == irlx(plot).status == 0
+        Figure((1, 1)).savefig(name)
+        assert refused(plot, name)
+    pd.DataFrame({"seed": [1]}).to_parquet("a/failures.parquet")
+    assert refused(f"{sweep} a", "a/failures.parquet")
+    Path("config.yaml").write_text("format_version: 1\nmine: 1")
+    assert refused(f"{sweep} .", "config.yaml")
 
 
 def test_a_folder_in_use_or_read_only_is_refused(irlx, monkeypatch):
