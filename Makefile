@@ -1,7 +1,11 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
 SEEDS ?= 100
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# The Pythons for which everything in constraints.txt has a wheel.
+CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
+  sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
 OURS := maze_states misspecification cpu_time printed
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
@@ -17,13 +21,17 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lint bench calibrate reference compare
+.PHONY: reproduce test lowest lint bench calibrate reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
 
 test: .venv/dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
+
+# The tests, on the oldest release that pyproject.toml allows of each library. TESTS=... narrows them.
+lowest: .venv/lowest/installed
+	.venv/lowest/bin/python -m pytest $(or $(TESTS),-n auto --dist worksteal)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -48,10 +56,20 @@ compare: .venv/base
 	$(BIN)/python -m scripts.compare_reference $(addprefix results/,$(PAPER))
 
 .venv/base: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || { $(PYTHON) -c '$(CHECK_PYTHON)' && $(PYTHON) -m venv .venv; }
 	$(INSTALL) -e .
 	touch $@
 
 .venv/dev .venv/bench: .venv/%: .venv/base
 	$(INSTALL) -e ".[$*]"
+	touch $@
+
+# Those releases have no wheels for later Pythons.
+.venv/lowest/installed: pyproject.toml
+	rm -rf $(@D)
+	$(OLDEST_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct \
+	  -r pyproject.toml --extra cluster --extra gymnasium
+	$(@D)/bin/uv pip install --quiet --python $(@D) -e ".[dev]"
 	touch $@

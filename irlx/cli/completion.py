@@ -19,6 +19,14 @@ def _settings() -> list[str]:
     return sorted(words - {"demo=default"} | {"reward=state", "reward=state_action"})
 
 
+def step_past_equals() -> None:
+    """After `key=`, Bash calls the equals sign the word to complete, though it completes what follows it."""
+    if os.environ.get("_IRLX_COMPLETE") == "complete_bash":
+        words = os.environ["COMP_WORDS"].split()[: int(os.environ["COMP_CWORD"]) + 1]
+        if words[int(os.environ["COMP_CWORD"]) :] == ["="]:
+            os.environ.update(COMP_WORDS="\n".join(words), COMP_CWORD=str(len(words)))
+
+
 def complete_setting(incomplete: str) -> list[str]:
     """Keys, and after the equals sign or a comma, the options of a group."""
     key, equals, values = incomplete.partition("=")

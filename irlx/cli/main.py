@@ -2,12 +2,14 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
+from irlx.cli.completion import step_past_equals
 from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
 from irlx.cli.run import run
@@ -30,6 +32,11 @@ def irlx() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
     atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # as on stderr: a console may lack a label's letters
+    step_past_equals()
     try:
         app(arguments, prog_name="irlx")
     except (InputError, OSError) as error:
