@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.features import LARGEST, Features, check_feature_count
-from irlx.files.labels import Labels
+from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
+from irlx.files.naming import key
 from irlx.files.transitions import declared_terminal, renormalised, wrong_sums
 from irlx.mdp.dynamics import EXIT, Dynamics, Size, check_size
 
@@ -26,12 +28,27 @@ def _floats(array: ArrayLike, name: str) -> Floats:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
+def _matrix(matrix: Any) -> sparse.coo_array:
+    if isinstance(matrix, pd.DataFrame):  # labels sorted as text put 10 before 2
+        places = [
+            Labels(range(len(axis))).find(as_text(pd.Series(axis.to_flat_index()))) for axis in matrix.axes
+        ]
+        matrix = matrix.iloc[tuple(np.argsort(x) if x.min(initial=0) >= 0 else slice(None) for x in places)]
+    matrix = matrix if sparse.issparse(matrix) else _floats(matrix, "transitions")
+    if matrix.ndim != 2:
+        raise InputError(f"transitions needs three axes, but holds an item of shape {matrix.shape}.")
+    return sparse.coo_array(matrix)
+
+
 def _entries(p: Any) -> sparse.coo_array:
-    """The nonzero entries of a 3-D array, or of a list of sparse matrices along its first axis."""
-    if isinstance(p, list | tuple) and any(map(sparse.issparse, p)):
-        if len({np.shape(matrix) for matrix in p}) > 1:
+    """The nonzero entries of a 3-D array, or of a sequence of matrices along its first axis."""
+    if isinstance(p, np.ndarray) and p.dtype == object:
+        p = p.tolist()
+    if isinstance(p, list | tuple) and p:
+        matrices = list(map(_matrix, p))
+        if len({matrix.shape for matrix in matrices}) > 1:
             raise InputError("The matrices in the list of transitions differ in shape.")
-        return sparse.coo_array(sparse.vstack(list(map(sparse.coo_array, p)))).reshape((len(p), *p[0].shape))
+        return sparse.coo_array(sparse.vstack(matrices)).reshape((len(p), *matrices[0].shape))
     p = p if sparse.issparse(p) else _floats(p, "transitions")
     if p.ndim != 3:
         raise InputError(f"transitions has shape {p.shape}, but needs three axes.")
@@ -41,8 +58,9 @@ def _entries(p: Any) -> sparse.coo_array:
 def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -> MDP:
     """An MDP from transition probabilities whose three axes are in the order that `axes` states.
 
-    `transitions` is a NumPy array, a 3-D `scipy.sparse.coo_array`, or a list of sparse matrices along the
-    first axis. An all-zero row is an unavailable action. Episodes end in the `terminal` states.
+    `transitions` is a NumPy array, a 3-D `scipy.sparse.coo_array`, or a list or object array of dense or
+    sparse matrices along the first axis. An all-zero row is an unavailable action. Episodes end in the
+    `terminal` states.
     """
     order = str(axes).replace(" ", "")
     if order not in get_args(Axes):
@@ -92,18 +110,45 @@ def _shape(mdp: MDP, name: str) -> tuple[int, int]:
     return len(mdp.states), len(mdp.actions)
 
 
+def _axis(labels: pd.Index, known: Labels, what: str) -> Ints:
+    text = as_text(pd.Series(labels.to_flat_index()))
+    found = known.find(text)
+    for label in text[found < 0]:
+        raise InputError(
+            f"counts: the transitions have no {what} {label!r}. The nearest is {known.nearest(label)!r}. A "
+            "DataFrame of counts has states as its index and actions as its columns, and no totals."
+        )
+    return found
+
+
 def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
-    """(n,) from counts[state, action]."""
-    table, dynamics = _floats(counts, "counts"), mdp.dynamics
-    if table.shape != (shape := _shape(mdp, "counts")):
-        raise InputError(f"counts has shape {table.shape}, but counts[state, action] needs {shape}.")
+    """(n,) from counts[state, action]. A DataFrame, or a Series by state and action, is read by its labels."""
+    if isinstance(counts, pd.Series) and counts.index.nlevels == 2 and counts.index.is_unique:
+        counts = counts.unstack(fill_value=0)
+    # pandas numbers an array's axes itself, and those numbers are no labels.
+    if isinstance(counts, pd.DataFrame) and not all(_unlabelled(axis) for axis in counts.axes):
+        turned = key(counts.index.name) == "action" or key(counts.columns.name) == "state"
+        frame = counts.T if turned else counts
+        actions, states = _axis(frame.columns, mdp.actions, "action"), _axis(frame.index, mdp.states, "state")
+        table = _floats(frame, "counts")
+    else:
+        table = _floats(counts, "counts")
+        if table.shape != (shape := _shape(mdp, "counts")):
+            raise InputError(f"counts has shape {table.shape}, but counts[state, action] needs {shape}.")
+        states, actions = np.arange(shape[0]), np.arange(shape[1])
     if not (np.isfinite(table) & (table >= 0) & (table == np.rint(table))).all() or not table.any():
-        raise InputError("counts must be whole numbers, none negative and not all zero.")
-    state, action = np.nonzero(table)
-    pair = mdp.pairs(state, action)
+        raise InputError("counts must be whole numbers, none missing or negative and not all zero.")
+    row, column = np.nonzero(table)
+    pair = mdp.pairs(state := states[row], action := actions[column])
     for i in np.flatnonzero(pair < 0)[:1]:
-        raise InputError(f"counts: action {action[i]} is not available in state {state[i]}.")
-    return np.bincount(pair, table[state, action], minlength=dynamics.n_pairs).astype(float)
+        raise InputError(
+            f"counts: action {mdp.actions[action[i]]} is not available in state {mdp.states[state[i]]}."
+        )
+    return np.bincount(pair, table[row, column], minlength=mdp.dynamics.n_pairs).astype(float)
+
+
+def _unlabelled(axis: pd.Index) -> bool:
+    return axis.name is None and isinstance(axis, pd.RangeIndex) and axis.equals(pd.RangeIndex(len(axis)))
 
 
 def features_from_array(features: ArrayLike, mdp: MDP) -> Features:

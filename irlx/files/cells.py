@@ -3,21 +3,36 @@
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools, Floats, Ints
 from irlx.files.labels import as_text
 from irlx.files.table import Table
 
-TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
+TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _SPACES = " '\u00a0\u202f\u2019"  # between groups of three digits
 
 
-def truths(table: Table, rows: pd.DataFrame, column: str) -> Bools:
-    text = as_text(rows[column])
-    word = text.str.lower().str.replace(r"[.,]0+$", "", regex=True)
+def _words(column: pd.Series) -> tuple[Ints, pd.Series]:
+    """Each cell's position among the distinct ones, and those with `1.0` and `1.0e+00` as `1`."""
+    codes, distinct = pd.factorize(as_text(column))
+    return codes, pd.Series(distinct).str.lower().str.replace(r"[.,]0+(e\+0+)?$", "", regex=True)
+
+
+def yes_or_no(column: pd.Series) -> Bools | None:
+    """Where the column says yes, if it says only yes, no or nothing."""
+    codes, words = _words(column)
+    return words.isin(TRUE).to_numpy(bool)[codes] if words.isin((*TRUE, *FALSE, "", "na")).all() else None
+
+
+def truths(table: Table, rows: pd.DataFrame, column: str, may_be_empty: bool = True) -> Bools:
+    """An empty cell is false."""
+    codes, words = _words(rows[column])
+    valid = words.isin(TRUE + FALSE) | (words == "") & may_be_empty
     table.refuse(
-        rows.index, ~word.isin(TRUE + FALSE), lambda i: f"{column} is {text.iloc[i]!r}. Write true or false."
+        rows.index,
+        ~valid.to_numpy(bool)[codes],
+        lambda i: f"{table.written[column]} is {as_text(rows[column]).iloc[i]!r}. Write true or false.",
     )
-    return word.isin(TRUE).to_numpy(bool)
+    return words.isin(TRUE).to_numpy(bool)[codes]
 
 
 def _read(text: pd.Series, point: str, grouped: bool) -> Floats:
@@ -54,15 +69,15 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
         def describe(i: int) -> str:
             name = columns[bad[i].argmax()]
             cell = as_text(rows[name].iloc[[i]]).iloc[0]
+            name = table.written[name]
             return f"{name} is {cell!r}, {cause}" if cell else f"{name} is empty. Give a number."
 
         table.refuse(rows.index, bad.any(axis=1), describe)
 
     bad_first, bad_second = ~np.isfinite(first), ~np.isfinite(second)
     wordy = len(rows) > 1 and (bad_first & bad_second).all(axis=0).any() and grouped
-    refuse(
-        bad_first & bad_second, "which is not a finite number." + " Remove any column of text." * int(wordy)
-    )
+    advice = " Leave out any column of text with --ignore." if wordy else ""
+    refuse(bad_first & bad_second, f"which is not a finite number.{advice}")
     if not bad_first.any():
         if not bad_second.any():
             refuse(

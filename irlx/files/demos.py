@@ -1,26 +1,24 @@
-"""The demonstrations table: state, action and perhaps episode. All that inference needs of it is counts."""
+"""The demonstrations table: state, action and perhaps episode, subject, count and chosen."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
-from irlx.files.labels import as_text
-from irlx.files.mdp import MDP
+from irlx.files.cells import numbers, truths
+from irlx.files.labels import Labels, as_text
+from irlx.files.lookalikes import Suspects, subject_hint
+from irlx.files.mdp import MDP, MISSING
+from irlx.files.naming import Naming
+from irlx.files.steps import Rows, check_menus, check_steps, select
 from irlx.files.table import Source, Table
+from irlx.model.decisions import Decisions
 
-STEPS_AT_ONCE = 1_000_000
-IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
-
-
-class _Rows(NamedTuple):
-    line: Ints
-    state: Ints
-    pair: Ints  # -1 for a state with no action
-    episode: Ints  # a hash of the label: ten million labels would not fit in memory
+OPTIONAL = ("episode", "subject", "count", "chosen", "available")
+MAX_COUNT = 10**12
+MAX_SUBJECTS = 1_000_000
 
 
 def read_demos(
@@ -29,74 +27,165 @@ def read_demos(
     independent: bool = False,
     role: str = "demos",
     report: Callable[[str], None] | None = None,
-) -> Floats:
-    """How often each pair (n,) was chosen. Unless rows are `independent`, each step must be possible."""
-    table = Table(source, role, ["state", "action"], ["episode"])
-    chunks, has_episodes = [], False
+    naming: Naming | None = None,
+) -> Decisions:
+    """Unless rows are `independent` or have a `count`, each step must be possible."""
+    table = Table(source, role, ["state", "action"], OPTIONAL, naming)
+    subjects: dict[str, int] = {}
+    chunks, suspects = [], None
     for chunk in table.chunks():
-        has_episodes = "episode" in chunk and not independent
-        chunks.append(_decode(table, chunk, mdp, has_episodes))
+        independent = independent or "count" in chunk
+        suspects = suspects or Suspects(table, chunk, mdp)
+        part, kept = _decode(table, chunk, mdp, independent, subjects)
+        suspects.add(chunk, part.pair, part.count)
+        chunks.append(part.where(kept))
         if report:
             report(f"reading {table.name}, {table.unit} {chunk.index[-1]:,}")
-    rows = _Rows(*map(np.concatenate, zip(*chunks, strict=True)))
+    rows = Rows(*map(_join, zip(*chunks, strict=True)))
     del chunks
+    notes = table.notes(table.others) + subject_hint(table) + _near_twins(Labels(subjects))
+    if "chosen" in table.written:
+        notes += check_menus(table, rows, mdp)
+    rows = rows.where((rows.chosen | (rows.pair < 0)) & (rows.count > 0))
+    acted = rows.pair >= 0
+    if not acted.any():
+        raise InputError(f"{table.name} has no decisions: no row has an action that was taken.")
+    assert suspects
+    suspects.check(rows.pair[acted], select(rows.subject, acted))
+    # Episodes may be interleaved, as in panel data.
+    order = np.argsort(rows.episode, kind="stable").astype(np.int32)
     if not independent:
-        order = np.argsort(rows.episode, kind="stable")  # episodes may be interleaved, as in panel data
-        _check_steps(table, rows, order, mdp, has_episodes)
-    counts = np.bincount(rows.pair + 1, minlength=mdp.dynamics.n_pairs + 1)[1:]
-    if not counts.any():
-        raise InputError(f"{table.name} has no decisions: every action is empty.")
-    return counts.astype(float)
+        check_steps(table, rows, order, mdp)
+    episode, step, last = _number_episodes(rows.episode, order)
+    if missed := np.sum(~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)):
+        notes.append(f"Skipped {missed:,} rows of {table.name} with no action.")
+    columns = rows.pair, episode, step, rows.subject, rows.count
+    pair, episode, step, subject, count = columns if acted.all() else (select(x, acted) for x in columns)
+    names = tuple(subjects)
+    if not acted.all() or "chosen" in table.written or "count" in table.written:  # some may have no decision
+        episode = _renumber(episode)[0]
+        if names:
+            subject, present = _renumber(subject)
+            names = tuple(names[i] for i in present)
+    return Decisions(
+        mdp.dynamics.n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes)
+    )
 
 
-def _decode(table: Table, chunk: pd.DataFrame, mdp: MDP, has_episodes: bool) -> _Rows:
+def _constant(value: object, dtype: type, length: int) -> np.ndarray:
+    return np.broadcast_to(np.array(value, dtype), length)
+
+
+def _join(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+    filled = [part for part in parts if len(part)]
+    if filled and all(part.strides == (0,) and part[0] == filled[0][0] for part in filled):
+        return np.broadcast_to(filled[0][0], sum(map(len, filled)))
+    return np.concatenate(parts)
+
+
+def _decode(
+    table: Table, chunk: pd.DataFrame, mdp: MDP, independent: bool, subjects: dict[str, int]
+) -> tuple[Rows, Bools]:
+    """A chunk as numbers, and which of its rows name something that was on offer."""
+    size = len(chunk)
     state = mdp.look_up(table, table.labels(chunk, "state"))
-    action = mdp.look_up(table, as_text(chunk["action"]))
+    action = mdp.look_up(table, mdp.action_text(chunk["action"]))
+    _check_lost_labels(table, chunk, mdp)
     pair = np.where(action < 0, -1, mdp.pairs(state, action))
+    chosen = truths(table, chunk, "chosen") if "chosen" in chunk else _constant(True, bool, size)
+    count = _counts(table, chunk, chosen & (action >= 0)) if "count" in chunk else _constant(1, float, size)
+    taken = chosen & (count > 0) & (action >= 0)
 
     def unavailable(i: int) -> str:
-        where, chosen = mdp.states[state[i]], mdp.actions[action[i]]
+        where, what = mdp.states[state[i]], mdp.actions[action[i]]
         if mdp.dynamics.terminal[state[i]]:
             return f"state {where!r} is terminal, so no action can be taken there. Leave the action empty."
-        return f"action {chosen!r} is not available in state {where!r}: the transitions have no row for it."
+        return f"action {what!r} is not available in state {where!r}: the transitions do not offer it."
 
-    table.refuse(chunk.index, (pair < 0) & (action >= 0), unavailable)
-    episode = np.zeros(len(chunk), np.uint64)
-    if has_episodes:
-        episode = pd.util.hash_pandas_object(table.labels(chunk, "episode"), index=False).to_numpy()
-    return _Rows(chunk.index.to_numpy(np.int32), state, pair, episode)
-
-
-def _check_steps(table: Table, rows: _Rows, order: Ints, mdp: MDP, has_episodes: bool) -> None:
-    """Refuse the earliest row that cannot follow the one before it in its episode."""
-    dynamics, faults = mdp.dynamics, []
-    for begin in range(0, len(order) - 1, STEPS_AT_ONCE):
-        window = order[begin : begin + STEPS_AT_ONCE + 1]
-        same = rows.episode[window[:-1]] == rows.episode[window[1:]]
-        before, after = window[:-1][same], window[1:][same]
-        if len(before):
-            step = rows.pair[before], rows.state[after]
-            possible = (dynamics.continuing[step] > 0) | (dynamics.ending[step] > 0) & (rows.pair[after] < 0)
-            bad = np.flatnonzero(~possible | (step[0] < 0))
-            faults += [(after[i], before[i]) for i in bad[np.argsort(after[bad])[:1]]]
-    if not faults:
-        return
-    later, earlier = min(faults)
-    pair, arrival = rows.pair[earlier], rows.state[later]
-    episodes = "an episode label may be used twice" if has_episodes else "an `episode` column may be missing"
-    if pair < 0:
-        raise table.error(
-            rows.line[earlier],
-            f"the action is empty, but the episode goes on at {table.unit} {rows.line[later]}. Only an "
-            f"episode's last row may lack one; {episodes}. {IF_INDEPENDENT}",
+    offered = np.ones(size, bool)
+    if "available" in chunk:
+        offered[action >= 0] = truths(table, chunk[action >= 0], "available", may_be_empty=False)
+        table.refuse(
+            chunk.index,
+            ~offered & (taken | (pair >= 0)),
+            lambda i: (
+                "the action was taken, but is marked unavailable."
+                if taken[i]
+                else "the transitions offer what this row marks unavailable. Give each menu a state of its "
+                "own, and put the column `available` in the transitions."
+            ),
         )
-    state, action = mdp.pair_table(np.array([pair])).iloc[0]
-    taken = f"action {action!r} in state {state!r} ({table.unit} {rows.line[earlier]})"
-    if dynamics.ending[pair, arrival] > 0:
-        cause = f"the episode goes on, though {taken} ended it on reaching {mdp.states[arrival]!r};"
-    else:
-        cause = (
-            f"state {mdp.states[arrival]!r} cannot follow {taken}: the transitions give that probability 0. "
-            "Columns may be swapped, rows may be out of time order, or"
+    impossible = (pair < 0) & (action >= 0)
+    table.refuse(chunk.index, impossible & offered & (count > 0), unavailable)
+    subject = _subjects(table, chunk, subjects) if "subject" in chunk else _constant(0, np.int32, size)
+    episode = subject.astype(np.uint64) if "subject" in chunk else _constant(0, np.uint64, size)
+    if "episode" in chunk:
+        labels = as_text(chunk["episode"]) if independent else table.labels(chunk, "episode")
+        episode = episode + pd.util.hash_pandas_object(labels, index=False).to_numpy()
+    return Rows(chunk.index.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
+
+
+def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:
+    """pandas reads the labels NA and None as missing, and those decisions would be skipped."""
+    if (missing := chunk["action"].isna()).any():
+        names = mdp.actions.names
+        for label in names[names.str.fullmatch(MISSING, case=False) | (names == "None")][:1]:
+            advice = "Give pandas keep_default_na=False, and write no action as empty text."
+            line = chunk.index[missing.argmax()]
+            raise table.error(line, f"the action is missing, or pandas took {label!r} for missing. {advice}")
+
+
+def _counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
+    """The `count` of the `taken` rows, and 1 for the others."""
+    count = np.ones(len(chunk))
+    if taken.any():
+        count[taken] = numbers(table, chunk[taken], ["count"])[:, 0]
+    text = as_text(chunk["count"])
+    if text.str.isdecimal().any():  # then 2.000 is no whole number printed to three decimals
+        table.refuse(
+            chunk.index,
+            taken & (count < 1000) & text.str.fullmatch(r"[1-9]\d*[.,]000").to_numpy(bool),
+            lambda i: f"the count {text.iloc[i]!r} may be in thousands. Write it with digits alone.",
         )
-    raise table.error(rows.line[later], f"{cause} {episodes}. {IF_INDEPENDENT}")
+    table.refuse(
+        chunk.index,
+        (count < 0) | (count > MAX_COUNT) | (count != np.rint(count)),
+        lambda i: (
+            f"{table.written['count']} is {count[i]:.15g}, but a count of decisions is a whole number from 0 "
+            f"to {MAX_COUNT:,}. Shares and sampling weights would give wrong intervals."
+        ),
+    )
+    return count
+
+
+def _subjects(table: Table, chunk: pd.DataFrame, subjects: dict[str, int]) -> Ints:
+    """Each row's number in `subjects`, which grows."""
+    codes, distinct = pd.factorize(table.labels(chunk, "subject"))
+    known = np.array([subjects.setdefault(name, len(subjects)) for name in distinct.tolist()], np.int32)
+    if len(subjects) > MAX_SUBJECTS:
+        raise InputError(f"{table.name} has more than {MAX_SUBJECTS:,} subjects, which is the limit.")
+    return known[codes]
+
+
+def _near_twins(subjects: Labels) -> list[str]:
+    again = np.flatnonzero(subjects.twins != np.arange(len(subjects))) if len(subjects) else []
+    return [f"Took {subjects[subjects.twins[i]]!r} and {subjects[i]!r} for two subjects." for i in again[:3]]
+
+
+def _number_episodes(key: Ints, order: Ints) -> tuple[Ints, Ints, Bools]:
+    """Each row's episode, its step, and whether it is the last. `order` sorts `key` stably."""
+    ordered = key[order]
+    opens = np.r_[True, ordered[1:] != ordered[:-1]]
+    del ordered
+    place = np.arange(len(key), dtype=np.int32)
+    start = np.maximum.accumulate(place * opens)
+    first, step, last = np.empty_like(place), np.empty_like(place), np.empty_like(opens)
+    first[order], step[order], last[order] = order[start], place - start, np.roll(opens, -1)
+    return np.cumsum(step == 0, dtype=np.int32)[first] - 1, step, last
+
+
+def _renumber(group: Ints) -> tuple[Ints, Ints]:
+    """`group` with no number left unused, and the old number of each new one."""
+    present = np.zeros(int(group.max()) + 1, bool)
+    present[group] = True
+    return np.cumsum(present, dtype=np.int32)[group] - 1, np.flatnonzero(present)

@@ -1,21 +1,26 @@
-"""The features table: state, perhaps action, and then one column a feature."""
+"""The features table: state, perhaps action and next_state, and then one column a feature."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
-from irlx.files.cells import numbers
+from irlx.files.cells import numbers, yes_or_no
 from irlx.files.labels import as_text
 from irlx.files.mdp import MDP
+from irlx.files.naming import OURS, Naming, key
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import EXIT
 
 MAX_FEATURES = 1000
 MAX_VALUES = 100_000_000
 LARGEST = 1e100
+NOT_FEATURES = ("available", "chosen", "episode", "subject")
+ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|number|nr)"
 
 
 class Features(NamedTuple):
@@ -31,52 +36,104 @@ def check_feature_count(count: int, mdp: MDP, name: str) -> None:
         raise InputError(f"{name} has {count:,} feature columns, and this MDP can take from 1 to {limit:,}.")
 
 
-def read_features(source: Source, mdp: MDP) -> Features:
-    """One row for each state or, with an `action` column, for each available pair."""
-    table = Table(source, "features", ["state"], ["action"])
+def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_demos: bool = False) -> Features:
+    """One row for each state, available pair or possible transition. `is_demos` if the table also serves so."""
+    spare = (*NOT_FEATURES, "count") if is_demos else NOT_FEATURES
+    table = Table(source, "features", ["state"], ["action", "next_state", *spare], naming)
     chunks = []
     for chunk in table.chunks():
         check_feature_count(len(table.others), mdp, table.name)
         chunks.append(chunk)
-    rows, dynamics = pd.concat(chunks), mdp.dynamics
-    place = state = mdp.look_up(table, table.labels(rows, "state"))
-    by_pair = "action" in rows and bool((as_text(rows["action"]) != "").any())
-    needed = np.ones(dynamics.n_states, bool)
-    notes = []
-    if by_pair:
-        acting = ~dynamics.terminal[state]
-        place = np.full(len(rows), -1)
-        place[acting] = mdp.pairs(state[acting], mdp.look_up(table, table.labels(rows[acting], "action")))
-        needed = dynamics.action != EXIT
-        if spare := np.sum(place < 0):
-            notes.append(
-                f"Left out {spare:,} rows of {table.name} for terminal states or unavailable actions."
-            )
-        rows, place = rows[place >= 0], place[place >= 0]
-
-    def name(number: int) -> str:
-        if by_pair:
-            return "state {!r} and action {!r}".format(*mdp.pair_table(np.array([number])).iloc[0])
-        return f"state {mdp.states[number]!r}"
-
-    table.refuse(
-        rows.index,
-        pd.Index(place).duplicated(),
-        lambda i: (
-            f"{name(place[i])} came before, at {table.unit} {rows.index[np.argmax(place == place[i])]}."
-            + " Features that depend on the action need a column named 'action'." * (not by_pair)
-        ),
-    )
-    needed[place] = False
-    if needed.any():
-        more = f" and {needed.sum() - 1:,} more" if needed.sum() > 1 else ""
-        raise InputError(
-            f"{table.name} has no row for {name(int(needed.argmax()))}{more}. Zeros are not assumed."
+    rows = pd.concat(chunks)
+    keys = ["state"]
+    if "action" in rows and (mdp.action_text(rows["action"]) != "").any():
+        keys.append("action")
+    if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
+        keys.append("next_state")
+    names = [name for name in table.others if _is_feature(rows, name, keys)]
+    check_feature_count(len(names), mdp, table.name)
+    notes = table.notes([name for name in rows if name not in (*keys, *names)])
+    notes += [
+        f"The column {name!r} of {table.name} is fitted as a feature." for name in names if key(name) in OURS
+    ]
+    needed, mixture = _needed(mdp, keys)
+    place = _places(table, rows, mdp, needed)
+    if "available" in rows:
+        offered = yes_or_no(rows["available"])
+        table.refuse(
+            rows.index,
+            (place >= 0) & (True if offered is None else ~offered),
+            lambda _: "the column `available` belongs in the transitions. If it is a feature, rename it.",
         )
-    given = numbers(table, rows, table.others)
+    if left := np.sum(place < 0):
+        what = "impossible transitions" if "next_state" in keys else "unavailable actions"
+        notes.append(f"Left out {left:,} rows of {table.name} for terminal states or {what}.")
+    rows, place = rows[place >= 0], place[place >= 0]
+    _check_one_row_each(table, rows.index, place, needed, mdp)
+    given = numbers(table, rows, names)
     table.refuse(
         rows.index, (np.abs(given) > LARGEST).any(axis=1), lambda _: f"a value is beyond {LARGEST:g}."
     )
-    values = np.zeros((len(needed), len(table.others)))
-    values[place] = given
-    return Features(table.others, values, by_pair, tuple(notes))
+    return Features(names, mixture @ given[np.argsort(place)], len(keys) > 1, tuple(notes))
+
+
+def _is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
+    """Row numbers are not, nor is what a copy of the transitions brings along."""
+    if re.fullmatch(ROW_NUMBERS, name):
+        text = as_text(rows[name])
+        return not (text.str.isdecimal().all() and (text.is_unique or name == rows.columns[0]))
+    return not ("next_state" in keys and key(name) in ("probability", "terminated"))
+
+
+def _needed(mdp: MDP, keys: list[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
+    """The m combinations of `keys` that need a row, and the (S, m) or (n, m) weights that average them."""
+    dynamics = mdp.dynamics
+    if len(keys) == 1:
+        states = np.arange(dynamics.n_states)
+        return pd.MultiIndex.from_arrays([states], names=keys), sparse.eye_array(len(states), format="csr")
+    if "next_state" in keys:
+        steps = (dynamics.continuing + dynamics.ending).tocoo()
+        pair, onto, p = steps.row, steps.col, steps.data
+    else:
+        pair = np.flatnonzero(dynamics.action != EXIT)
+        onto, p = np.zeros_like(pair), np.ones(len(pair))
+    parts = {"state": dynamics.state[pair], "action": dynamics.action[pair], "next_state": onto}
+    every = pd.MultiIndex.from_arrays([parts[name] for name in keys], names=keys)
+    needed = every.unique()
+    return needed, sparse.csr_array((p, (pair, needed.get_indexer(every))), (dynamics.n_pairs, len(needed)))
+
+
+def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -> Ints:
+    """Each row's position in `needed`, or -1."""
+    state = mdp.look_up(table, table.labels(rows, "state"))
+    found, acting = [state], ~mdp.dynamics.terminal[state]
+    for name in needed.names[1:]:
+        found.append(column := np.full(len(rows), -1))
+        column[acting] = mdp.look_up(table, table.labels(rows[acting], name))
+        if name == "action":
+            acting &= mdp.pairs(state, column) >= 0
+    return needed.get_indexer(pd.MultiIndex.from_arrays(found))
+
+
+def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.MultiIndex, mdp: MDP) -> None:
+    def name(number: int) -> str:
+        return " and ".join(
+            f"{column} {(mdp.actions if column == 'action' else mdp.states)[label]!r}"
+            for column, label in zip(needed.names, needed[number], strict=True)
+        )
+
+    advice = (
+        ""
+        if "action" in needed.names
+        else " Features that depend on the action need a column named 'action'."
+    )
+    table.refuse(
+        lines,
+        pd.Index(place).duplicated(),
+        lambda i: (
+            f"{name(place[i])} came before, at {table.unit} {lines[np.argmax(place == place[i])]}.{advice}"
+        ),
+    )
+    if len(missing := np.flatnonzero(np.bincount(place, minlength=len(needed)) == 0)):
+        more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise InputError(f"{table.name} has no row for {name(missing[0])}{more}. Zeros are not assumed.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -37,8 +38,14 @@ def _natural(label: str) -> tuple[list[str | tuple[int, str]], str]:
     return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)], label
 
 
+def _written_out(number: re.Match[str]) -> str:
+    exact = Decimal(number[0])
+    return str(int(exact)) if exact == int(exact) else repr(float(exact))
+
+
 def _loose(text: pd.Series) -> pd.Series:
-    return text.str.normalize("NFKC").str.casefold().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+    text = text.str.normalize("NFKC").str.casefold().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+    return text.str.replace(r"^-?[0-9](\.[0-9]{1,30})?e[+-]?[0-9]{1,3}$", _written_out, regex=True)
 
 
 class Labels:
@@ -63,7 +70,7 @@ class Labels:
         return np.append(self.names.to_numpy(), "")[numbers]
 
     def find(self, text: pd.Series) -> Ints:
-        """Each label's number, or -1. `Keep` finds `keep`, and `1.0` finds `1`, if nothing else fits."""
+        """Each label's number, or -1. `Keep` finds `keep`, and `1.0` or `1e+00` finds `1`, if nothing else fits."""
         codes, distinct = pd.factorize(text)
         found = self.names.get_indexer(distinct.astype(object)).astype(np.int32)
         missing = (found < 0) & np.asarray(distinct != "", dtype=bool)

@@ -9,11 +9,12 @@ import pandas as pd
 
 from irlx.arrays import Ints
 from irlx.envs import Grid, World
-from irlx.files.labels import Labels
+from irlx.files.labels import Labels, as_text
 from irlx.files.table import Table
 from irlx.mdp.dynamics import Dynamics
 
 DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
+MISSING = r"na|nan|n/a|#n/a|<na>|null|\.[a-z]?"  # as R, pandas, Excel, SQL and Stata write it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,9 +60,16 @@ class MDP:
         state, action = self.dynamics.state[pairs], self.dynamics.action[pairs]
         return pd.DataFrame({"state": self.states.take(state), "action": self.actions.take(action)})
 
+    def action_text(self, column: pd.Series) -> pd.Series:
+        """A column of actions as text, empty for a mark such as `NA` that is no action's label."""
+        text = as_text(column)
+        distinct = pd.Series(text.unique())
+        marks = distinct[distinct.str.fullmatch(MISSING, case=False)]
+        return text.mask(text.isin(marks[self.actions.find(marks) < 0]), "") if len(marks) else text
+
     def look_up(self, table: Table, text: pd.Series) -> Ints:
-        """The numbers of a `state` or `action` column, -1 where empty, refusing labels that the MDP lacks."""
-        own, other = (self.states, self.actions) if text.name == "state" else (self.actions, self.states)
+        """The numbers of a column of states or actions, -1 where empty, refusing labels that the MDP lacks."""
+        own, other = (self.actions, self.states) if text.name == "action" else (self.states, self.actions)
         found = own.find(text)
 
         def cause(i: int) -> str:

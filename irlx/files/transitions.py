@@ -1,16 +1,17 @@
-"""The transitions table: state, action, next_state, probability and perhaps terminated."""
+"""The transitions table: state, action, next_state, probability and perhaps terminated and available."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.labels import Labels, as_text
+from irlx.files.lookalikes import check_flags
 from irlx.files.mdp import MDP, grid_from_labels
+from irlx.files.naming import Naming
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 
@@ -42,12 +43,17 @@ def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     return np.isin(np.arange(len(states)), found)
 
 
-def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
+def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Naming | None = None) -> MDP:
     """The MDP of a table. Episodes end at the states in `terminal`, whatever rows those have."""
-    table = Table(source, "transitions", COLUMNS, ["terminated"])
+    table = Table(source, "transitions", COLUMNS, ["terminated", "available"], naming)
     rows = table.whole()
-    notes = _check_other_columns(table, "terminated" in rows)
-    origin, choice, arrival = (table.labels(rows, name) for name in COLUMNS[:3])
+    check_flags(table, "terminated", "available")
+    notes = table.notes(table.others)
+    # Labels outlive their unavailable rows, as other tables may list them too.
+    all_origins, all_choices = table.labels(rows, "state"), table.labels(rows, "action")
+    offered = _available(table, rows, all_origins, all_choices)
+    rows, origin, choice = (x if offered.all() else x[offered] for x in (rows, all_origins, all_choices))
+    arrival = _respelled(table.labels(rows, "next_state"), all_origins)
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
     ends = truths(table, rows, "terminated") if "terminated" in rows else np.zeros(len(p), bool)
     lines = rows.index
@@ -56,7 +62,7 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
     )
     check_size(Size(max(origin.nunique(), arrival.nunique()), choice.nunique(), len(p)))
 
-    states, actions = Labels.sorted(origin, arrival[p > 0]), Labels.sorted(choice)
+    states, actions = Labels.sorted(all_origins, arrival[p > 0]), Labels.sorted(all_choices)
     state, action, onto = states.find(origin), actions.find(choice), states.find(arrival)
     is_terminal = declared_terminal(states, terminal)
     has_rows, entered = (np.bincount(x, minlength=len(states)) > 0 for x in (state, onto[p > 0]))
@@ -82,14 +88,20 @@ def read_transitions(source: Source, terminal: Iterable[object] = ()) -> MDP:
     notes += renormalised(total[pair[used]])
     used &= p > 0
     dead_end = ~is_terminal & ~has_rows
+    own = "rows of its own" if offered.all() else "available action"
     table.refuse(
         lines,
         used & dead_end[onto] & ~ends,
         lambda i: (
-            f"state {arrival.iloc[i]!r} can be reached but has no rows of its own. If episodes end there, "
+            f"state {arrival.iloc[i]!r} can be reached but has no {own}. If episodes end there, "
             f"pass --terminal {arrival.iloc[i]!r}; otherwise add its rows, or correct the label."
         ),
     )
+    for alone in np.flatnonzero(dead_end & ~entered)[:1]:
+        raise InputError(
+            f"{table.name}: state {states[alone]!r} has no available action. Remove its rows or, if episodes "
+            f"end there, pass --terminal {states[alone]!r}."
+        )
     order = np.flatnonzero(used)
     order = order[np.lexsort((p[order], onto[order], action[order], state[order]))]  # sums must not vary
     dynamics = Dynamics.from_transitions(len(states), *(x[order] for x in (state, action, onto, p, ends)))
@@ -113,15 +125,35 @@ def _check_spelling(
     table.refuse(lines, odd.any(axis=1), cause)
 
 
-def _check_other_columns(table: Table, has_terminated: bool) -> list[str]:
-    """Ignoring a misnamed `terminated` would change every value, so that is refused."""
-    for name in table.others:
-        if not has_terminated and re.search(r"termin|done|^(is.?)?(end|final|absorb)", name, re.IGNORECASE):
-            raise InputError(
-                f"{table.name} has a column {name!r}. If it marks the transitions that end an episode, "
-                "name it 'terminated'; otherwise remove it."
-            )
-    return [f"Ignored these columns of {table.name}: {', '.join(table.others)}."] if table.others else []
+def _available(table: Table, rows: pd.DataFrame, origin: pd.Series, choice: pd.Series) -> Bools:
+    """(rows,) which all rows of a pair must agree on."""
+    if "available" not in rows:
+        return np.ones(len(rows), bool)
+    offered = truths(table, rows, "available", may_be_empty=False)
+    first = pd.Series(offered, rows.index).groupby([origin, choice]).transform("first")
+    table.refuse(
+        rows.index,
+        offered != first,
+        lambda i: (
+            f"action {choice.iloc[i]!r} in state {origin.iloc[i]!r} is available in some rows and not in "
+            "others. Mark all of its rows alike."
+        ),
+    )
+    if not offered.any():
+        raise InputError(f"{table.name}: no action is available.")
+    return offered
+
+
+def _respelled(arrival: pd.Series, origin: pd.Series) -> pd.Series:
+    """`arrival` with numbers written as in `origin`: one column may have 100000 and the other 1e+05."""
+    new = pd.Series(arrival[~arrival.isin(origin.unique())].unique())
+    new = new[new.str.fullmatch(r"-?\d[\d.eE+-]*")]
+    if new.empty:
+        return arrival
+    known = Labels(origin.unique())
+    found = known.find(new)
+    spelling = dict(zip(new[found >= 0], known.take(found[found >= 0]), strict=True))
+    return arrival.mask(arrival.isin(list(spelling)), arrival.map(spelling)) if spelling else arrival
 
 
 def transitions_table(mdp: MDP) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from irlx.errors import InputError
-from irlx.files import demos
+from irlx.files import steps
 from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions
@@ -109,7 +109,13 @@ def test_labels_sort_naturally_and_stay_distinct():
 
 
 def test_episodes_of_different_lengths_give_one_term_a_decision(mdp):
-    assert list(read_demos(write(DEMOS), mdp)) == [2, 1, 1, 0, 0]  # go and stay at home, on the road; go
+    assert list(read_demos(write(DEMOS), mdp).counts()) == [
+        2,
+        1,
+        1,
+        0,
+        0,
+    ]  # go and stay at home, on the road; go
     assert not mdp.dynamics.terminal.any()
 
 
@@ -124,13 +130,17 @@ def test_episodes_of_different_lengths_give_one_term_a_decision(mdp):
     ids=["last observation", "short last row", "letter case", "interleaved"],
 )
 def test_the_same_decisions_in_another_form(text, mdp):
-    assert list(read_demos(write(text), mdp)) == [2, 1, 1, 0, 0]
+    assert list(read_demos(write(text), mdp).counts()) == [2, 1, 1, 0, 0]
 
 
 def test_integers_that_pandas_made_floats_are_found():
     loop = read_transitions(frame(HEADER + "0,0,0,1\n0,1,0,1\n"))
     table = pd.DataFrame({"state": [0, 0, 0], "action": [1, 1, None]})
-    assert list(read_demos(table, loop)) == list(read_demos(write(table.to_csv()), loop)) == [0, 2]
+    assert (
+        list(read_demos(table, loop).counts())
+        == list(read_demos(write(table.to_csv()), loop).counts())
+        == [0, 2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -148,20 +158,20 @@ def test_integers_that_pandas_made_floats_are_found():
         ),
         (DEMOS.replace("state,action", "action,state"), "line 2: .* swapped"),
         (DEMOS + "b,shop,stay\n", "line 6: action 'stay' is not available in state 'shop'"),
-        (DEMOS.replace("stay", ""), "line 3: the action is empty, but the episode goes on at line 4"),
+        (DEMOS.replace("stay", "") + "b,road,go\n", "line 6: state 'road' cannot follow"),
         (DEMOS.replace("b,road", ",road"), "line 5: the episode is empty"),
         ("state,action\nhome,\n", "no decisions"),
     ],
 )
 @pytest.mark.parametrize("steps_at_once", [1, 1000])
 def test_wrong_demonstrations_are_refused(text, message, mdp, steps_at_once, monkeypatch):
-    monkeypatch.setattr(demos, "STEPS_AT_ONCE", steps_at_once)
+    monkeypatch.setattr(steps, "STEPS_AT_ONCE", steps_at_once)
     with pytest.raises(InputError, match=message):
         read_demos(write(text), mdp)
 
 
 def test_independent_decisions_need_no_path(mdp):
-    assert list(read_demos(frame("state,action\nhome,stay\nshop,go\n"), mdp, independent=True)) == [
+    assert list(read_demos(frame("state,action\nhome,stay\nshop,go\n"), mdp, independent=True).counts()) == [
         0,
         1,
         0,
@@ -172,7 +182,7 @@ def test_independent_decisions_need_no_path(mdp):
 
 def test_an_episode_stops_at_a_terminated_transition():
     ending = read_transitions(write(ENDING))
-    assert read_demos(frame("state,action\na,go\na,go\nend,\n"), ending).sum() == 2
+    assert read_demos(frame("state,action\na,go\na,go\nend,\n"), ending).counts().sum() == 2
     with pytest.raises(InputError, match="demos, row 2: the episode goes on, though action 'quit'"):
         read_demos(frame("state,action\na,quit\na,go\n"), ending)
     with pytest.raises(InputError, match="row 2: state 'end' is terminal"):

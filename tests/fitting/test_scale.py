@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import irlx
@@ -22,15 +23,23 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-def test_long_demonstrations_take_few_bytes_a_row(monkeypatch):
+@pytest.mark.parametrize("header", ["episode,note", "episode,subject"])
+def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 6000)
     mdp, length = read_transitions(frame(TRANSITIONS)), 60_000
-    text = "episode,state,action\n" + "".join(f"{i // 3:0200},home,stay\n" for i in range(length))
+    rows = (f"{i // 3:0200},{i % 50:0200},home,stay\n" for i in range(length))
+    text = f"{header},state,action\n" + "".join(rows)
     name = write(text)
-    assert peak_bytes(lambda: read_demos(name, mdp)) < 120 * length
-    assert read_demos(name, mdp).sum() == length
+    assert read_demos(name, mdp).counts().sum() == length
+    arrow = [pa.total_allocated_bytes()]  # text is held by Arrow, whose memory tracemalloc cannot see
+
+    def after_chunk(_):
+        arrow.append(pa.total_allocated_bytes())
+
+    traced = peak_bytes(lambda: read_demos(name, mdp, report=after_chunk))
+    assert len(arrow) > 30 and traced + max(arrow) - arrow[0] < 120 * length
     with pytest.raises(irlx.InputError, match=f"line {length + 3}: state 'shop' cannot follow"):
-        read_demos(write(text + "last,home,stay\nlast,shop,go\n"), mdp)
+        read_demos(write(text + "last,x,home,stay\nlast,x,shop,go\n"), mdp)
 
 
 def test_a_large_mdp_is_never_dense():

@@ -20,7 +20,7 @@ def contents(transitions, demos, features):
     found = read_features(features, mdp)
     return (
         transitions_table(mdp).values.tolist(),
-        list(read_demos(demos, mdp)),
+        list(read_demos(demos, mdp).counts()),
         found.names,
         found.values.tolist(),
     )

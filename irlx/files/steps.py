@@ -1,0 +1,112 @@
+"""Check that the rows of demonstrations make paths, or whole menus."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Bools, Floats, Ints
+from irlx.files.mdp import MDP
+from irlx.files.table import Table
+
+STEPS_AT_ONCE = 1_000_000
+IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
+
+
+class Rows(NamedTuple):
+    """(m,) each. A column that the table lacks is a constant, which takes no memory."""
+
+    line: Ints
+    state: Ints
+    pair: Ints  # -1 for a state with no action
+    episode: Ints  # a hash of the label and the subject: ten million labels would not fit in memory
+    subject: Ints
+    count: Floats  # type: ignore[assignment]
+    chosen: Bools
+
+    def where(self, keep: Bools) -> "Rows":
+        return self if keep.all() else Rows(*(select(column, keep) for column in self))
+
+
+def select(column: np.ndarray, keep: Bools) -> np.ndarray:
+    """`column[keep]`, in which a constant stays one."""
+    return column[: np.count_nonzero(keep)] if column.strides == (0,) else column[keep]
+
+
+def check_menus(table: Table, rows: Rows, mdp: MDP) -> list[str]:
+    """Refuse `chosen` unless each occasion lists its state's actions and takes at most one. Returns notes.
+
+    No column names the occasions, so they are counted for each state within an episode.
+    """
+    dynamics = mdp.dynamics
+    rows = rows.where(rows.pair >= 0)
+    if rows.chosen.all():  # the rejected options were removed
+        return []
+    group = pd.factorize(pd.factorize(rows.episode)[0] * dynamics.n_states + rows.state)[0]
+    option = pd.factorize(group * dynamics.n_pairs + rows.pair)[0]
+    listed, size = np.bincount(option)[option], np.diff(dynamics.first_pair)[rows.state]
+
+    def partial(i: int) -> str:
+        menu = np.arange(size[i]) + dynamics.first_pair[rows.state[i]]
+        times = np.bincount(rows.pair[group == group[i]] - menu[0], minlength=len(menu))
+        return (
+            f"the options listed for state {mdp.states[rows.state[i]]!r} are not its whole menu: action "
+            f"{mdp.actions[dynamics.action[menu[times.argmin()]]]!r} is missing at times. An occasion's rows "
+            "share their episode and subject. If menus vary, give each a state of its own in the transitions."
+        )
+
+    table.refuse(rows.line, np.bincount(group)[group] != listed * size, partial)
+    occasions = np.bincount(group, 1 / size).round()
+    taken = np.bincount(group, rows.chosen)
+    excess = (taken > occasions)[group]
+    # Where the options of each occasion stand together, each can be checked on its own.
+    place = np.arange(len(group))
+    in_run = place - np.maximum.accumulate(place * (np.diff(group, prepend=-1) != 0))
+    block = np.cumsum(in_run % size == 0)
+    if pd.Index(block * dynamics.n_pairs + rows.pair).is_unique and np.all(np.bincount(block)[block] == size):
+        excess |= (np.bincount(block, rows.chosen) > 1)[block]
+    table.refuse(
+        rows.line,
+        excess & rows.chosen,
+        lambda i: (
+            f"state {mdp.states[rows.state[i]]!r} has more chosen rows than whole menus. Each occasion must "
+            "list all of the state's actions, and choose one."
+        ),
+    )
+    missed = int((occasions - taken).sum())
+    return [f"Skipped {missed:,} occasions of {table.name} with no chosen option."] if missed else []
+
+
+def check_steps(table: Table, rows: Rows, order: Ints, mdp: MDP) -> None:
+    """Refuse the earliest row that cannot follow the one before it in its episode."""
+    dynamics, faults = mdp.dynamics, []
+    for begin in range(0, len(order) - 1, STEPS_AT_ONCE):
+        window = order[begin : begin + STEPS_AT_ONCE + 2]
+        same = np.append(rows.episode[window[:-1]] == rows.episode[window[1:]], False)
+        at = np.flatnonzero(same[:STEPS_AT_ONCE])
+        if len(at):
+            before, after = window[at], window[at + 1]
+            step = rows.pair[before], rows.state[after]
+            is_end = (rows.pair[after] < 0) & ~same[at + 1]
+            possible = (dynamics.continuing[step] > 0) | (dynamics.ending[step] > 0) & is_end
+            # Anything may follow a missed decision.
+            bad = np.flatnonzero(np.where(step[0] < 0, dynamics.terminal[rows.state[before]], ~possible))
+            faults += [(after[i], before[i]) for i in bad[np.argsort(after[bad])[:1]]]
+    if not faults:
+        return
+    later, earlier = min(faults)
+    pair, arrival = rows.pair[earlier], rows.state[later]
+    has_episodes = "episode" in table.written
+    episodes = "an episode label may be used twice" if has_episodes else "an `episode` column may be missing"
+    where = f"state {mdp.states[rows.state[earlier]]!r} ({table.unit} {rows.line[earlier]})"
+    taken = f"action {mdp.actions[dynamics.action[pair]]!r} in {where}"
+    if pair < 0:
+        cause = f"the episode goes on, though it ended in the terminal {where};"
+    elif dynamics.ending[pair, arrival] > 0:
+        cause = f"the episode goes on, though {taken} ended it on reaching {mdp.states[arrival]!r};"
+    else:
+        cause = (
+            f"state {mdp.states[arrival]!r} cannot follow {taken}: the transitions give that probability 0. "
+            "Columns may be swapped, rows may be out of time order, or"
+        )
+    raise table.error(rows.line[later], f"{cause} {episodes}. {IF_INDEPENDENT}")
