@@ -168,7 +168,9 @@ def _subjects(table: Table, chunk: pd.DataFrame, subjects: dict[str, int]) -> In
 
 
 def _near_twins(subjects: Labels) -> list[str]:
-    again = np.flatnonzero(subjects.twins != np.arange(len(subjects))) if len(subjects) else []
+    if len(subjects) < 2:
+        return []
+    again = np.flatnonzero(subjects.twins != np.arange(len(subjects)))
     return [f"Took {subjects[subjects.twins[i]]!r} and {subjects[i]!r} for two subjects." for i in again[:3]]
 
 

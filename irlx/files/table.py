@@ -59,7 +59,9 @@ class Table:
             "Unused columns of": [*(self.written[name] for name in unused), *self._unread],
             "Ignored on request in": self._ignored,
         }
-        return self._notes + [f"{how} {self.name}: {', '.join(x)}." for how, x in left_out.items() if x]
+        # One file may serve in two roles, and each uses other columns.
+        which = self.role if self.name == self.role else f"{self.role} ({self.name})"
+        return self._notes + [f"{how} {which}: {', '.join(x)}." for how, x in left_out.items() if x]
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.name}, {self.unit} {line}: {cause}")

@@ -329,7 +329,7 @@ def test_the_options_name_and_ignore_columns(command):
     irlx_command(f"{command} method=lp --column episode=who --column subject=who --ignore Fun")
     assert list(pd.read_csv("fit/weights.csv")["feature"]) == ["effort"]
     said = " ".join(summary_of("fit")["notes"])
-    assert "Ignored on request in f.csv: fun." in said and "2 subjects" in said
+    assert "Ignored on request in features (f.csv): fun." in said and "2 subjects" in said
 
 
 @pytest.mark.parametrize(
