@@ -1,12 +1,9 @@
 # The keys of `irlx fit`.
-defaults:
-  - agent: softmax
-  - _self_
-
 gamma: 0.95
 method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features
-prior: null  # normal(0, 1); with features, normal(0, 10 / the feature's standard deviation)
+agent: null  # softmax
+prior: null  # normal(0, 1); with features, Student's t with a scale that suits each
 eta_prior: null  # gamma(1, 1); with features, fixed at 1
 present_bias: 1.0  # a number, or infer
 env: null  # options of --gym, such as env.is_slippery

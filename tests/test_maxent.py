@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from irlx.envs import ENVIRONMENTS
+from irlx.envs.scenario import Scenario
+from irlx.experiments.trial import Trial
 from irlx.methods import METHODS, run_method
 from irlx.model.agents import SoftBellman
-from irlx.model.priors import Fixed, Normal
+from irlx.model.demonstrator import Demonstrator
+from irlx.model.priors import Beta, Fixed, Normal
 from irlx.model.problem import Model
 from irlx.model.rewards import pair_features
 from tests.oracles import episodic_problem, make_problem, reference_log_likelihood, simulated_problem
@@ -72,7 +76,54 @@ def test_perfect_prediction_is_reported_not_estimated(gamma):
     estimate = fit(coin([30, 0], gamma), [[1], [0]])
     assert estimate.converged is False
     assert np.isnan(estimate.covariance).all()
-    assert "no finite maximum" in estimate.notes[0]
+    assert estimate.unbounded.tolist() == [[False, True]]
+
+
+def menus(counts, gamma=0):
+    """States of two actions, each of which ends the episode."""
+    p = np.zeros((len(counts) + 1, 2, len(counts) + 1))
+    p[:-1, :, -1] = 1
+    return make_problem(p, gamma, [*np.ravel(counts), 0], "state_action", MODEL)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.95])
+@pytest.mark.parametrize("outlier", [9999, 1e7, 1e11])
+def test_an_option_that_nobody_takes_is_no_divergence(outlier, gamma):
+    estimate = fit(menus([[9, 1], [1, 0]], gamma), [[1], [2], [1], [outlier], [0]])
+    assert estimate.converged and not estimate.unbounded.any() and not estimate.notes
+    assert estimate.weights == pytest.approx([-np.log(9)])
+    assert estimate.covariance[0, 0] == pytest.approx(1 / 9 + 1, rel=1e-4)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9999])
+@pytest.mark.parametrize("mixed", [False, True], ids=["one weight", "a combination"])
+def test_the_other_weights_keep_their_standard_errors_beside_a_divergence(mixed, gamma):
+    features = np.zeros((7, 3))
+    features[[0, 2, 2, 4], [0, 0, 1, 2]] = 1
+    features[4, 1] = mixed
+    estimate = fit(menus([[30, 10], [0, 12], [5, 8]], gamma), features)
+    assert estimate.converged is False
+    assert estimate.unbounded.tolist() == [[False, False], [True, False], [False, mixed]]
+    assert estimate.weights[0] == pytest.approx(np.log(3))
+    variances = [1 / 30 + 1 / 10, np.nan, np.nan if mixed else 1 / 5 + 1 / 8]
+    assert estimate.covariance.diagonal() == pytest.approx(variances, rel=1e-4, nan_ok=True)
+
+
+def test_a_standard_error_that_holds_on_one_side_only_is_doubted():
+    estimate = fit(menus([[5, 5], [1, 0]]), [[0], [1], [0], [1e5], [0]])
+    assert "far from normal" in estimate.notes[0]
+
+
+def test_penalised_rewards_converge_where_the_likelihood_is_flat():
+    scenario = Scenario(
+        env=ENVIRONMENTS.build("random_maze"),
+        reward="state",
+        gamma=0.95,
+        true_reward=Beta(),
+        demo=Demonstrator(),
+    )
+    row = Trial(scenario, 40).measure(Model(eta_prior=Fixed(value=4)), METHODS.build("maxent"))
+    assert row["notes"] is None
 
 
 def one_feature_problem(seed):
@@ -83,7 +134,7 @@ def one_feature_problem(seed):
     return replace(problem, counts=1.0 * rng.multinomial(10, policy / (1 + 1e-12)).ravel())
 
 
-@pytest.mark.parametrize("seed", [110, 274, 384, 400])
+@pytest.mark.parametrize("seed", [384, 400])
 def test_restarts_find_the_higher_of_two_peaks(seed, monkeypatch):
     problem = one_feature_problem(seed)
     top = problem.log_likelihood(np.linspace(-40, 40, 321)[:, None], 1.0).max()

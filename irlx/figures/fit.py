@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, drawing
-from irlx.fitting.answer import extremes, row_kind, row_names
+from irlx.fitting.answer import caveats, extremes, row_kind, row_names
 from irlx.fitting.result import Fit
 
 MOST_INTERVALS = 36
@@ -41,11 +41,9 @@ def _title(figure: Figure, fit: Fit, text: str) -> None:
 def _intervals(fit: Fit, path: Path) -> None:
     table, what = (fit.rewards, "reward") if fit.weights is None else (fit.weights, "weight")
     shown = extremes(table, MOST_INTERVALS)
-    identified = shown["identified"].to_numpy() if "identified" in shown else np.ones(len(shown), bool)
-    names = [
-        name + " (not identified)" * (not ok) for name, ok in zip(row_names(shown), identified, strict=True)
-    ]
-    y, colours = np.arange(len(shown)), [BLUE if ok else GREY for ok in identified]
+    flags = caveats(shown, fit.summary)
+    names = [f"{name} ({flag})" if flag else name for name, flag in zip(row_names(shown), flags, strict=True)]
+    y, colours = np.arange(len(shown)), [GREY if flag else BLUE for flag in flags]
     with drawing(path, 6 + 0.07 * max(map(len, names)), 1.6 + 0.22 * len(shown)) as figure:
         axes = figure.subplots()
         axes.axvline(0, color=GREY, linewidth=0.8)

@@ -66,21 +66,46 @@ def _number(value: float | None, form: str = ".4g") -> str:
     return "" if value is None or np.isnan(value) else format(value + 0.0, form)
 
 
+def caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
+    """A few words for each row of a table of estimates, or none."""
+    if "feature" not in table:
+        return [""] * len(table)
+    sides = {"below": "no lower bound", "above": "no upper bound", "both": "no bounds"}
+    return [
+        sides.get(summary["unbounded"].get(name), "" if identified else "not identified")
+        for name, identified in zip(table["feature"], table["identified"], strict=True)
+    ]
+
+
+def _failure(summary: Mapping[str, Any], figures: str) -> list[str]:
+    """Why a fit did not converge, and what to do."""
+    method, heading = summary["method"], "NOT CONVERGED: do not rely on this answer."
+    if summary["steps"] is None:
+        reason = "found no finite maximum" if summary["unbounded"] else "did not settle"
+        return [f"{heading} {method} {reason}."]
+    if (summary["rhat_max"] or np.inf) <= RHAT_AT_MOST and (summary["ess_min"] or 0) >= ESS_AT_LEAST:
+        return [
+            f"{heading} The draws of {method} pass the usual checks ({figures}), but:",
+            *summary["objections"],
+        ]
+    can_go_on = "max_samples" in summary["settings"]["method"]
+    remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
+    if method != "forest" and summary["reward"] == "state_action":
+        remedy += ", or try method=forest, which is built for rewards by pair"
+    return [
+        f"{heading} {method} did not settle.",
+        *summary["objections"],
+        f"{figures} after {summary['steps']:,} steps a chain; it needs R-hat at most {RHAT_AT_MOST} "
+        f"and ESS at least {ESS_AT_LEAST}. Raise {remedy}.",
+    ]
+
+
 def _status(summary: Mapping[str, Any]) -> list[str]:
     method, rhat, sampled = summary["method"], summary["rhat_max"], summary["steps"] is not None
     figures = f"R-hat {_number(rhat, '.3f') or 'undefined'}, least ESS {_number(summary['ess_min'], '.0f')}"
-    lines = []
-    if summary["converged"] is False:
-        lines.append(f"NOT CONVERGED: do not rely on this answer. {method} did not settle.")
-        if sampled:
-            can_go_on = "max_samples" in summary["settings"]["method"]
-            remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
-            if method != "forest" and summary["reward"] == "state_action":
-                remedy += ", or try method=forest, which is built for rewards by pair"
-            lines.append(
-                f"{figures} after {summary['steps']:,} steps a chain; it needs R-hat at most {RHAT_AT_MOST} "
-                f"and ESS at least {ESS_AT_LEAST}. Raise {remedy}."
-            )
+    if count := summary["divergences"]:
+        figures += f", {count:,} divergent {'trajectory' if count == 1 else 'trajectories'}"
+    lines = _failure(summary, figures) if summary["converged"] is False else []
     size = ", ".join(
         f"{summary[k]:,} {k[: -1 if summary[k] == 1 else None]}" for k in ("decisions", "states", "actions")
     )
@@ -92,33 +117,42 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
     return [_wrap(line) for line in lines]
 
 
-def _estimates(title: str, names: Sequence[str], table: pd.DataFrame, sampled: bool) -> list[str]:
+def _estimates(
+    title: str, names: Sequence[str], table: pd.DataFrame, summary: Mapping[str, Any]
+) -> list[str]:
+    sampled, scales = summary["steps"] is not None, summary["prior_scale"] or {}
     rows = [
-        [row_kind(table), *(("mean", "sd") if sampled else ("estimate", "std. error")), "90% interval", ""]
+        [
+            row_kind(table),
+            *(("mean", "sd") if sampled else ("estimate", "std. error")),
+            "90% interval",
+            "prior scale",
+            "",
+        ]
     ]
-    for name, row in zip(names, table.to_dict("records"), strict=True):
+    for name, row, flag in zip(names, table.to_dict("records"), caveats(table, summary), strict=True):
         interval = f"{_number(row['q05'])} to {_number(row['q95'])}" * bool(_number(row["sd"]))
-        flag = "" if row.get("identified", True) else "not identified"
         rows.append(
             [
                 name,
                 _number(row["mean"], ".4g" if sampled else ".5g"),
                 _number(row["sd"], ".3g"),
                 interval,
+                _number(scales.get(row.get("feature")), ".3g"),
                 flag,
             ]
         )
     return _grid(title, rows)
 
 
-def _rewards(rewards: pd.DataFrame, weights: pd.DataFrame | None, sampled: bool) -> list[str]:
+def _rewards(rewards: pd.DataFrame, weights: pd.DataFrame | None, summary: Mapping[str, Any]) -> list[str]:
     table, what = (rewards, "Rewards") if weights is None else (weights, "Weights")
     if table["mean"].isna().all():
         return ["This method estimates no reward."]
     shown = table if weights is not None and len(table) <= 2 * SHOWN else extremes(table, SHOWN)
     if len(shown) < len(table):
         what += f": the {SHOWN - SHOWN // 3} highest and {SHOWN // 3} lowest of {len(table):,}"
-    return _estimates(what, row_names(shown), shown, sampled)
+    return _estimates(what, row_names(shown), shown, summary)
 
 
 def _policy(policy: pd.DataFrame, visits: pd.Series) -> list[str]:
@@ -137,7 +171,7 @@ def _policy(policy: pd.DataFrame, visits: pd.Series) -> list[str]:
     return _grid(title, rows, text_columns=2)
 
 
-def _silence(summary: Mapping[str, Any], visits: pd.Series, unknowns: int) -> list[str]:
+def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series, unknowns: int) -> list[str]:
     said, unvisited = [], visits.index[visits == 0]
     if len(unvisited):
         names = ", ".join(map(short, unvisited[:8])) + ", ..." * (len(unvisited) > 8)
@@ -145,7 +179,13 @@ def _silence(summary: Mapping[str, Any], visits: pd.Series, unknowns: int) -> li
             f"No decision was seen in {len(unvisited):,} of {len(visits):,} states ({names}). "
             "What is recommended there comes from the assumptions, not from observed choices."
         )
-    if unmoved := summary["unmoved_by_data"]:
+    shunned = np.sum((policy["visits"] == 0) & (policy["state"].map(visits) > 0))
+    if shunned and summary["reward"] == "state_action" and "prior" in summary["settings"]:
+        said.append(
+            f"In the visited states, {shunned:,} of the actions went unchosen. "
+            "Only the prior bounds their rewards from below."
+        )
+    if (unmoved := summary["unmoved_by_data"]) and not summary["prior_conflict"]:
         what = "weights" if summary["reward"] == "features" else "rewards"
         said.append(
             f"For {unmoved:,} of {unknowns:,} {what}, the posterior is still about the same as the prior."
@@ -174,13 +214,14 @@ def answer(
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     sections = [
         _status(summary),
+        _bullets("WARNING", summary["warnings"]),
         _bullets("Notes", summary["notes"]),
         ["Assumptions", *(f"  {key:<13} {text}" for key, text in summary["assumptions"].items())],
-        _rewards(rewards, weights, summary["steps"] is not None),
-        _estimates("Behaviour", list(inferred.index), inferred, True) if len(inferred) else [],
+        _rewards(rewards, weights, summary),
+        _estimates("Behaviour", list(inferred.index), inferred, summary) if len(inferred) else [],
         _policy(policy, visits),
         _holdout(summary),
-        _silence(summary, visits, len(rewards if weights is None else weights)),
+        _silence(summary, policy, visits, len(rewards if weights is None else weights)),
         _bullets("Not identified", summary["not_identified"]),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)

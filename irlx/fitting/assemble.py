@@ -11,12 +11,14 @@ from irlx.arrays import Floats
 from irlx.files.mdp import MDP
 from irlx.fitting import uncertainty
 from irlx.fitting.identification import identify
+from irlx.fitting.influence import prior_influence
+from irlx.fitting.prepare import Setup
 from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Prediction, score
-from irlx.fitting.unknowns import Unknowns
 from irlx.mdp.dynamics import EXIT
 from irlx.methods import Estimate, Method
 from irlx.model.config import dump, dump_model
+from irlx.model.default_prior import STANDARD
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
 
@@ -25,8 +27,7 @@ UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next 
 
 def assemble(
     mdp: MDP,
-    unknowns: Unknowns,
-    problem: Problem,
+    setup: Setup,
     method: Method,
     estimate: Estimate,
     holdout: Floats | None,
@@ -35,7 +36,14 @@ def assemble(
     progress: Callable[[int, int, str], None],
 ) -> Fit:
     dynamics, model, posterior = mdp.dynamics, estimate.model, estimate.posterior
+    problem, unknowns = setup.problem, setup.unknowns
     identified, statements = identify(problem, unknowns, estimate)
+    influence = prior_influence(setup, estimate, identified)
+    if identified is not None:
+        identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
+    prior_scale = None
+    if setup.survey and unknowns.names and unknowns.scale is not None:
+        prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
     prediction = uncertainty.predict(problem, estimate, np.random.default_rng(seed), progress)
     rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
     if unknowns.features is not None:
@@ -67,6 +75,8 @@ def assemble(
         **_holdout(problem, estimate, prediction, holdout),
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
         "ess_min": posterior.diagnostics.ess_min if posterior else None,
+        "divergences": posterior.diagnostics.divergences if posterior else None,
+        "objections": list(posterior.diagnostics.objections) if posterior else [],
         "converged": estimate.converged,
         "steps": posterior.steps if posterior else None,
         "accept_rate": posterior.accept_rate if posterior else None,
@@ -74,10 +84,14 @@ def assemble(
         "states": dynamics.n_states,
         "actions": len(mdp.actions),
         "unmoved_by_data": _unmoved(estimate),
-        "settings": {"method": dump(method), **(dump_model(model) if model else {})},
+        "settings": {"method": dump(method), **_used(problem, estimate)},
+        "prior_scale": prior_scale,
         "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
-        "assumptions": _assumptions(problem, unknowns, estimate),
+        "assumptions": _assumptions(problem, estimate, prior_scale is not None),
         "not_identified": statements,
+        "unbounded": influence.unbounded,
+        "prior_conflict": influence.conflict,
+        "warnings": influence.warnings,
         "notes": [*estimate.notes, *notes, *_precision(estimate, prediction)],
     }
     draws = {}
@@ -129,7 +143,23 @@ def _unmoved(estimate: Estimate) -> int | None:
     return int(np.sum((found.sd.weights > UNMOVED * sd) & (np.abs(found.mean.weights - mean) < sd / 2)))
 
 
-def _assumptions(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> dict[str, str]:
+def _used(problem: Problem, estimate: Estimate) -> dict[str, Any]:
+    """The model's settings that bear on the estimate."""
+    if (model := estimate.model) is None:
+        return {}
+    settings = dump_model(model)
+    if not _has_prior(problem, estimate):
+        del settings["prior"]
+    if model.noise_prior is not model.eta_prior:
+        del settings["eta_prior"]
+    return settings
+
+
+def _has_prior(problem: Problem, estimate: Estimate) -> bool:
+    return estimate.posterior is not None or problem.basis.family != "features"
+
+
+def _assumptions(problem: Problem, estimate: Estimate, default_prior: bool) -> dict[str, str]:
     model, family = estimate.model, problem.basis.family
     said = {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
     if estimate.weights is not None:
@@ -138,10 +168,15 @@ def _assumptions(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> di
     if model is None:
         return said | {"agent": "this method uses no model of choice noise or bias, and no prior"}
     prior = model.prior.describe()
-    if estimate.posterior is None:
-        prior = "none (maximum likelihood)" if family == "features" else f"{prior}, as a penalty"
+    if not _has_prior(problem, estimate):
+        prior = "none (maximum likelihood)"
+    elif estimate.posterior is None:
+        mean, sd = model.prior.moments()
+        prior = f"normal(loc={mean:g}, scale={sd:g}), as a penalty"
+    elif default_prior:
+        prior = f"student_t(df={STANDARD.df:g}, loc=0) on each weight, with a scale set from the data"
     elif family == "features":
-        prior += " on each weight" + " times its feature's standard deviation" * (unknowns.scale is not None)
+        prior += " on each weight"
     said |= {"agent": model.agent.describe(), "prior": prior}
     noise = model.noise_prior
     said[model.agent.noise_name] = (

@@ -1,57 +1,23 @@
-"""Which changes to the reward no choice could reveal.
-
-Choices depend on differences of Q within a state. Under a fixed policy those are linear in the weights, and a
-direction in the null space of that map changes no choice. A generic policy, with every action possible, keeps
-coincidences out of the null space: a symmetric one would cancel real effects, and a greedy one would hide
-what follows the actions that it never takes.
-"""
+"""Which changes to the reward no choice could reveal, in words. `model.sensitivity` finds them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools
 from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
 from irlx.model.agents.base import action_values
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
-
-ROUNDING = 1e-11  # of a difference of Q, relative to the largest Q
-INVOLVED = 1e-10  # of a parameter's unit vector, the squared length that lies in the null space
+from irlx.model.sensitivity import Effects, blind, generic_effects
+from irlx.model.surface import visited_pairs
 
 
 class Identification(NamedTuple):
     weights: Bools | None  # (k,) which features' weights are identified
     statements: list[str]
-
-
-def _differences(problem: Problem, values: Floats) -> Floats:
-    """(m, n) `values` less their mean in each state, relative to each row's largest value."""
-    dynamics = problem.dynamics
-    mean = dynamics.sum_by_state(values) / np.diff(dynamics.first_pair)
-    size = np.abs(values).max(axis=-1, keepdims=True)
-    return (values - mean[:, dynamics.state]) / np.where(size > 0, size, 1.0)
-
-
-def _effects(problem: Problem, rewards: Floats, bias: float) -> Floats:
-    """(m, n) how each of `rewards` (m, n) moves the differences between actions."""
-    policy = problem.dynamics.normalise(np.random.default_rng(0).uniform(0.2, 1, problem.dynamics.n_pairs))
-    return _differences(problem, rewards + bias * (problem.planner.policy_q(policy, rewards) - rewards))
-
-
-def _free(effects: Floats) -> Bools:
-    """(m,) whether each row of `effects` takes part in a combination that has no effect."""
-    size = np.abs(effects).max(axis=1)
-    free = size <= ROUNDING
-    if not free.all():
-        _, singular, directions = np.linalg.svd(np.linalg.qr(effects[~free].T, mode="r"))
-        rank = np.sum(singular > ROUNDING * np.sqrt(effects.shape[1]))
-        # Weigh by size, so that a feature with a large mean is not lost among the others.
-        null = np.linalg.qr((directions[rank:] * size[~free]).T)[0]
-        free[~free] = np.sum(null**2, axis=1) > INVOLVED
-    return free
 
 
 def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identification:
@@ -87,7 +53,7 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
     else:
         if dynamics.can_end:
             shift = problem.basis.reward(np.where(dynamics.terminal, 1, 1 - gamma)[None])
-            if _free(_effects(problem, shift, 1.0))[0]:
+            if blind(generic_effects(problem.planner, shift, 1.0)).involved[0]:
                 said.append(
                     "Shifts: adding c to the terminal states' rewards and (1 - gamma) * c to the others "
                     "changes no choice. Compare states of the same kind."
@@ -105,10 +71,11 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
 
 
 def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identification:
-    dynamics, k, model = problem.dynamics, len(names), estimate.model
-    effects = _effects(problem, problem.basis.matrix.T.toarray(), estimate.present_bias)
-    visited = dynamics.sum_by_state(problem.counts)[dynamics.state] > 0
-    never, unseen = _free(effects), _free(effects[:, visited])
+    planner, basis, k, model = problem.planner, problem.basis, len(names), estimate.model
+    effects = generic_effects(planner, basis.matrix.T.toarray(), estimate.present_bias, basis.rounding)
+    visited = visited_pairs(problem)
+    never = blind(effects).involved
+    unseen = never if visited.all() else blind(effects.at(visited)).involved
     said = [
         f"The weight{'s' * (len(which) > 1)} of {', '.join(repr(names[j]) for j in which)}: {reason}"
         for which, reason in (
@@ -123,8 +90,9 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         soft = isinstance(model.agent, SoftBellman)
         reward = problem.basis.reward(estimate.weights) * ((estimate.noise or 1.0) if soft else 1.0)
         future = action_values(problem.planner, reward, np.ones(1), soft) - reward
-        with_bias = _free(np.vstack([effects, _differences(problem, future[None])])[:, visited])
+        parts = zip(effects, generic_effects(planner, future[None], 0.0), strict=True)
+        with_bias = blind(Effects(*map(np.concatenate, parts)).at(visited)).involved
         if with_bias[k]:
             said.append("Present bias: with these features, a change of weights can stand in for it.")
-        unseen |= with_bias[:k]
+        unseen = unseen | with_bias[:k]
     return Identification(~(never | unseen), said)

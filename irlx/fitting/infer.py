@@ -15,6 +15,7 @@ from irlx.files.mdp import MDP
 from irlx.files.table import Source
 from irlx.fitting.assemble import assemble
 from irlx.fitting.inputs import Tables, read_inputs
+from irlx.fitting.prepare import prepare, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
@@ -82,6 +83,7 @@ def fit(
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
+            A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
@@ -91,10 +93,9 @@ def fit(
     fields = {"name": method} if isinstance(method, str) else dict(method or {})
     if "name" in fields:
         build(METHODS, fields)  # a mistake need not wait for the files to be read
-    model = build_model(
-        {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias},
-        FEATURE_MODEL if family == "features" else TABULAR_MODEL,
-    )
+    keys = {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias}
+    model = build_model(keys, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
+    explicit = [key for key, value in keys.items() if value and value != 1]
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
         mdp, given, seen, held, notes = read_inputs(tables, partial(show, 0, 1))
@@ -102,14 +103,16 @@ def fit(
             assert family != "features"
             unknowns = Unknowns.tabular(mdp, gamma, family)
         else:
-            unknowns = Unknowns.linear(mdp, gamma, given, standardise=not prior)
+            unknowns = Unknowns.linear(mdp, gamma, given)
         outline = Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights)
         chosen = build(METHODS, {"name": _default_method(outline)} | fields)
         check_method(chosen, outline)
+        refuse_ignored(chosen, outline, explicit)
         problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
+        setup = prepare(problem, unknowns, chosen, "prior" in explicit, partial(show, 0, 1))
         context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
-        estimate = run_method(chosen, problem, Stream.METHOD.of(checked.seed), context)
-        found = assemble(mdp, unknowns, problem, chosen, estimate, held, checked.seed, notes, show)
+        estimate = run_method(chosen, setup.problem, Stream.METHOD.of(checked.seed), context)
+        found = assemble(mdp, setup, chosen, estimate, held, checked.seed, notes, show)
     if found.converged is False:
         message = f"{chosen.name} did not converge: do not rely on this fit. Print it for the reason."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -1,6 +1,6 @@
 """What a fit estimates, in the user's names and units, and what it assumes by default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from irlx.model.problem import Model
 from irlx.model.rewards import RewardBasis, pair_features, state_features, tabular
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
-FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # for features of standard deviation 1
+FEATURE_MODEL = Model(
+    Normal(loc=0, scale=10), Fixed()
+)  # a `prior.scale` or `prior.loc` alone changes this normal
 
 
 @dataclass(frozen=True, eq=False)
 class Unknowns:
-    """Methods see `basis`, whose weights are the user's times `scale`."""
+    """Methods see `basis`, whose weights are the user's times `scale`. It may lack the features' offsets."""
 
     basis: RewardBasis
     rows: pd.DataFrame  # the state and action of each reward shown; the action is empty for a state's
@@ -33,27 +35,21 @@ class Unknowns:
         return cls(tabular(mdp.dynamics, gamma, family), _rows(mdp, family == "state_action"))
 
     @classmethod
-    def linear(cls, mdp: MDP, gamma: float, features: Features, standardise: bool) -> "Unknowns":
-        """Every weight has the same prior, so to suit each feature's units we scale the features."""
-        dynamics = mdp.dynamics
+    def linear(cls, mdp: MDP, gamma: float, features: Features) -> "Unknowns":
+        dynamics, values = mdp.dynamics, features.values
         shown = dynamics.action != EXIT if features.by_pair else slice(None)
-        scale = _spread(features.values[shown]) if standardise else None
-        values = features.values if scale is None else features.values / scale
         basis = (
             pair_features(dynamics, values) if features.by_pair else state_features(dynamics, gamma, values)
         )
-        return cls(basis, _rows(mdp, features.by_pair), features.names, values[shown], scale)
+        return cls(basis, _rows(mdp, features.by_pair), features.names, values[shown])
+
+    def in_units(self, units: Floats) -> "Unknowns":
+        """Every weight has the same prior or bounds, so to suit each we measure it in one of `units` (k,)."""
+        assert self.features is not None and self.scale is None
+        return replace(self, basis=self.basis.times(units), features=self.features * units, scale=1 / units)
 
 
 def _rows(mdp: MDP, by_pair: bool) -> pd.DataFrame:
     if by_pair:
         return mdp.pair_table(np.flatnonzero(mdp.dynamics.action != EXIT))
     return pd.DataFrame({"state": mdp.states.names.to_numpy(), "action": ""})
-
-
-def _spread(values: Floats) -> Floats:
-    """Each column's standard deviation. A constant column has its size in place of that, and zeros have 1."""
-    size = np.abs(values).max(axis=0)
-    size[size == 0] = 1.0
-    relative = (values / size).std(axis=0)
-    return size * np.where(relative > 1e-12, relative, 1.0)

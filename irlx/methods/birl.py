@@ -25,12 +25,14 @@ from irlx.model.priors import Beta, Distribution, Fixed, Normal, StudentT
 from irlx.model.priors.base import Positive
 from irlx.model.problem import Outline, Problem
 
+COARSE = "The grid is too coarse to show a weight's spread. Lower method.step, or use method=hmc."
+
 
 def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
     """Grid points and their prior probabilities.
 
     Beta: [0, 1], each point with the mass of one of as many equal cells, so that Beta(1, 1) is uniform.
-    Normal: five standard deviations each way, with `step` in standard deviations.
+    Others: five standard deviations each way, with `step` in standard deviations.
     """
     if isinstance(prior, Beta):
         grid = np.linspace(0, 1, round(1 / step) + 1)
@@ -86,7 +88,19 @@ class BIRL(Sampler):
         )
         return unfit or too_large("pairs", outline.size.pairs, 50_000)
 
+    def ignored(self, outline: Outline) -> dict[str, str]:
+        if outline.model.eta_prior == Fixed(value=self.confidence):
+            return {}
+        return {"eta_prior": f"holds eta fixed at method.confidence={self.confidence:g}"}
+
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         problem = replace(problem, model=replace(problem.model, eta_prior=Fixed(value=self.confidence)))
         chains = [WalkChain(problem, self, own) for own in rng.spawn(self.chains)]
-        return self.run_chains(problem, chains, rng, context)
+        estimate = self.run_chains(problem, chains, rng, context)
+        posterior, spacing = estimate.posterior, np.diff(chains[0].walk.grid[:2])
+        assert posterior is not None
+        if problem.basis.family != "features" or np.all(posterior.sd.weights > 0.6 * spacing):
+            return estimate
+        found = posterior.diagnostics
+        found = found._replace(objections=(*found.objections, COARSE))
+        return replace(estimate, posterior=replace(posterior, diagnostics=found), converged=False)

@@ -5,7 +5,7 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
-from irlx.model.problem import Problem
+from irlx.model.problem import Outline, Problem
 
 
 def modal_policy(problem: Problem) -> Floats:
@@ -14,7 +14,15 @@ def modal_policy(problem: Problem) -> Floats:
     return dynamics.normalise(problem.counts == dynamics.max_by_state(problem.counts)[dynamics.state])
 
 
-class Cloning(Method):
+class ModelFree(Method):
+    """A method with no likelihood."""
+
+    def ignored(self, outline: Outline) -> dict[str, str]:
+        keys = ("agent", "prior", "eta_prior", "present_bias")
+        return dict.fromkeys(keys, "has no model of choice noise or bias, and no prior")
+
+
+class Cloning(ModelFree):
     name = "cloning"
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:

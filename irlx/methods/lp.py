@@ -15,15 +15,15 @@ from scipy.optimize import linprog
 
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
-from irlx.methods.base import Estimate, Method, too_large
-from irlx.methods.cloning import modal_policy
+from irlx.methods.base import Estimate, too_large
+from irlx.methods.cloning import ModelFree, modal_policy
 from irlx.model.problem import Outline, Problem
 
 RESIDUE = 1e-7  # HiGHS's feasibility tolerance
 CONSTANT = "The linear program's solution is constant, so it prefers no reward to another."
 
 
-class LinearProgram(Method):
+class LinearProgram(ModelFree):
     name = "lp"
     penalty: float = Field(0.0, ge=0, le=1e12)
 

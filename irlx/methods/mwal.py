@@ -15,7 +15,8 @@ from scipy import sparse
 from irlx.kernels.mwal import play_rounds
 from irlx.mcmc.context import Context
 from irlx.mdp.compiled import as_rows
-from irlx.methods.base import MAX_STEPS, Estimate, Method
+from irlx.methods.base import MAX_STEPS, Estimate
+from irlx.methods.cloning import ModelFree
 from irlx.model.problem import Problem
 
 
@@ -29,7 +30,7 @@ def _features(problem: Problem) -> sparse.csr_array:
     return sparse.hstack([features, -features], format="csr")
 
 
-class MWAL(Method):
+class MWAL(ModelFree):
     name = "mwal"
     rounds: int = Field(500, ge=1, le=MAX_STEPS)
 

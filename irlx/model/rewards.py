@@ -1,6 +1,6 @@
 """Reward families. In each, the pairs' rewards are linear in k unknown weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
 
 Family = Literal["state_action", "state", "features"]
+INHERITED_ROUNDING = 1e-14  # of a column, relative to the offset that was taken out of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class RewardBasis:
     matrix: sparse.csr_array  # (n, k)
     owner: Ints | None = None  # (n,) in a tabular family, the weight that is the pair's own reward, or -1
     pays_ahead: bool = False  # whether a pair's reward includes that of the state where it ends the episode
+    rounding: Floats | float = 0.0  # (k,) the error that taking out an offset may have left in each column
 
     @property
     def n_weights(self) -> int:
@@ -30,6 +32,16 @@ class RewardBasis:
         """(..., k) to (..., n)."""
         flat = np.reshape(weights, (-1, self.n_weights))
         return (self.matrix @ flat.T).T.reshape(*np.shape(weights)[:-1], -1)
+
+    def times(self, factors: Floats) -> "RewardBasis":
+        """With each column multiplied by one of `factors` (k,), so that its weight is divided by it."""
+        matrix = sparse.csr_array(self.matrix @ sparse.diags_array(factors))
+        return replace(self, matrix=matrix, rounding=self.rounding * factors)
+
+    def magnitudes(self) -> Floats:
+        """(k,) each column's largest size, with any offset that it had; 1 for a column of zeros."""
+        size = np.maximum(abs(self.matrix).max(axis=0).toarray().ravel(), self.rounding / INHERITED_ROUNDING)
+        return np.where(size > 0, size, 1.0)
 
     def check_bias(self, present_bias: object) -> None:
         """A reward that is paid ahead would escape the agent's discount of the future."""

@@ -25,7 +25,7 @@ def fit_features(change=lambda table: table, demos=MANY, **keys):
 
 
 def one_choice(yes, no, **keys):
-    """The chance of `yes` is expit(3 * weight), and the feature's standard deviation is 1.5."""
+    """The chance of `yes` is expit(3 * weight)."""
     transitions = frame("state,action,next_state,probability\ns,yes,s,1\ns,no,s,1\n")
     demos, held = (
         pd.DataFrame({"state": "s", "action": ["yes"] * a + ["no"] * b}) for a, b in ((yes, no), (1, 4))
@@ -34,11 +34,12 @@ def one_choice(yes, no, **keys):
     return irlx.fit(transitions, demos, features=features, holdout=held, gamma=0, **keys)
 
 
-@pytest.mark.parametrize(("prior", "scale"), [(None, 10 / 1.5), ({"scale": 0.3}, 0.3)])
-def test_a_posterior_matches_quadrature_in_the_users_units(prior, scale):
+@pytest.mark.parametrize("prior", [None, {"scale": 0.3}])
+def test_a_posterior_matches_quadrature_in_the_users_units(prior):
     found = one_choice(6, 2, prior=prior, method={"samples": 3000, "burn_in": 500})
     w = np.linspace(-5, 5, 20_001)
-    density = stats.norm.pdf(w, 0, scale) * expit(3 * w) ** 6 * expit(-3 * w) ** 2
+    before = stats.norm(0, 0.3) if prior else stats.t(4, 0, found.summary["prior_scale"]["x"])
+    density = before.pdf(w) * expit(3 * w) ** 6 * expit(-3 * w) ** 2
     density /= density.sum()
     mean, yes = density @ w, density @ expit(3 * w)
     exact = [mean, np.sqrt(density @ (w - mean) ** 2), *np.interp([0.05, 0.95], density.cumsum(), w)]
@@ -71,11 +72,12 @@ def test_every_method_serves_or_names_those_that_can(name, reward):
         "method": {"name": name} | {key: QUICK[key] for key in QUICK if key in fields},
         "features": frame(FEATURES) if reward == "features" else None,
     }
-    try:
-        found = irlx.fit(frame(TRANSITIONS), MANY, reward=reward, terminal=["shop"], independent=True, **keys)
-    except irlx.InputError as error:
-        assert reward != "state_action" and "Methods that can: " in str(error)
+    keys |= {"reward": reward, "terminal": ["shop"], "independent": True}
+    if (name, reward) in [("forest", "state"), ("forest", "features"), ("gmh", "features")]:
+        with pytest.raises(irlx.InputError, match=r"Methods that can: .*hmc"):
+            irlx.fit(frame(TRANSITIONS), MANY, **keys)
         return
+    found = irlx.fit(frame(TRANSITIONS), MANY, **keys)
     np.testing.assert_allclose(found.policy.groupby("state")["probability"].sum(), 1)
     assert len(found.rewards) == (3 if reward == "state" else 4)
     assert found.rewards["mean"].notna().all() == (name not in ("cloning", "mwal"))
@@ -83,13 +85,14 @@ def test_every_method_serves_or_names_those_that_can(name, reward):
     irlx.save(found, "fit", figures=False)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("maxent", 1e-6), (QUICK, 1e-3)])
-def test_a_features_units_change_only_its_weight(method, tolerance):
+# A chain amplifies the last digit, so it repeats itself only under a factor that rounds nothing.
+@pytest.mark.parametrize(("method", "factor"), [("maxent", 1000), (QUICK, 1024)])
+def test_a_features_units_change_only_its_weight(method, factor, tolerance=1e-6):
     plain, scaled = (
-        fit_features(lambda t, c=c: t.assign(fun=t["fun"] * c), method=method) for c in (1, 1000)
+        fit_features(lambda t, c=c: t.assign(fun=t["fun"] * c), method=method) for c in (1, factor)
     )
     np.testing.assert_allclose(
-        scaled.weights[SPREAD].mul([1, 1000], axis=0), plain.weights[SPREAD], rtol=tolerance
+        scaled.weights[SPREAD].mul([1, factor], axis=0), plain.weights[SPREAD], rtol=tolerance
     )
     np.testing.assert_allclose(scaled.rewards[SPREAD], plain.rewards[SPREAD], rtol=tolerance)
     pd.testing.assert_frame_equal(scaled.policy, plain.policy, rtol=tolerance)

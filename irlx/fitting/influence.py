@@ -1,0 +1,166 @@
+"""Where the prior, and not the data, decides the answer.
+
+A prior conflicts with the data when no weights suit both. With L the log-likelihood, and z a parameter's distance
+from its prior's mean in the prior's standard deviations, the least value of
+
+    2 (max L - L) + |z|^2
+
+is chi-squared if the truth comes from the prior and both are normal. It is tested over all weights and for each.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from irlx.arrays import Bools, Floats
+from irlx.fitting.answer import short
+from irlx.fitting.prepare import Setup
+from irlx.fitting.uncertainty import pooled, score
+from irlx.mcmc.posterior import Draws
+from irlx.methods import Estimate
+from irlx.model.agents import SoftBellman
+from irlx.model.problem import Problem
+from irlx.model.surface import LOGIT_AGENTS, Surface, by_reward, plan_of, visited_pairs
+from irlx.model.survey import Survey
+
+FALSE_ALARMS = 0.005  # of each test
+MATERIAL = 0.5  # standard errors by which a weight must be moved
+SPARSE_COUNTS = 1.4  # with few decisions a state, the deviance runs up to this many times a chi-squared
+NAMED = 6  # weights in one sentence
+
+
+class Influence(NamedTuple):
+    unbounded: dict[str, str]  # features whose weights the data do not bound: "below", "above" or "both"
+    warnings: list[str]
+    conflict: bool = False
+
+
+def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) -> Influence:
+    model, names = estimate.model, setup.unknowns.names
+    if (
+        model is None
+        or type(model.agent) not in LOGIT_AGENTS
+        or estimate.weights is None
+        or not estimate.noise
+    ):
+        return Influence({}, [])
+    problem = replace(setup.problem, planner=setup.problem.planner.fresh(), model=model)
+    if names is None or identified is None:
+        warnings = _tabular_conflict(problem, estimate)
+        return Influence({}, warnings, bool(warnings))
+    sides, warnings = estimate.unbounded, []
+    if estimate.posterior:
+        survey = setup.survey or Survey.of(
+            Surface.of_features(problem, estimate.noise, estimate.present_bias)
+        )
+        sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
+        warnings = [] if setup.survey else _feature_conflict(survey, estimate, names)
+    if sides is None:
+        return Influence({}, warnings)
+    words = np.array(["", "below", "above", "both"])[sides @ [1, 2]]
+    unbounded = {name: str(word) for name, word in zip(names, words, strict=True) if word}
+    return Influence(unbounded, warnings + _unbounded(unbounded, estimate), bool(warnings))
+
+
+def _listed(items: list[str], separator: str = ", ") -> str:
+    return separator.join(
+        items[:NAMED] + ([f"and {len(items) - NAMED:,} more"] if len(items) > NAMED else [])
+    )
+
+
+def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
+    said = []
+    ways = {"below": ("low", "below"), "above": ("high", "above"), "both": ("far out", "either side")}
+    for word, (how, side) in ways.items():
+        if not (names := [repr(short(name)) for name, found in unbounded.items() if found == word]):
+            continue
+        which, them = f"weight of {names[0]} goes", "it"
+        if len(names) > 1:
+            which, them = f"weights of {_listed(names)} go", "them"
+        if estimate.posterior:
+            rest = f"only the prior bounds {them} from {side}, so the mean and the interval depend on that prior."
+        elif estimate.converged:
+            rest = f"nothing bounds {them} from {side}, so there is no standard error."
+        else:
+            rest = (
+                f"nothing bounds {them} from {side}, so the figure shown is only where the search stopped. "
+                "Weights with a standard error are not affected. For finite weights, use method=hmc."
+            )
+        said.append(f"The choices can be fitted about as well however {how} the {which}: {rest}")
+    return said
+
+
+def _compromise(problem: Problem, estimate: Estimate) -> tuple[Draws, Floats, float]:
+    """Of the draws and their mean, the one that best suits both prior and data; its weights' z^2, and all |z|^2."""
+    assert estimate.posterior is not None
+    mean = estimate.posterior.mean
+    mean = mean._replace(log_likelihood=problem.log_likelihood(*mean[:3]))
+    points = Draws(
+        *(np.concatenate([[a], b]) for a, b in zip(mean, pooled(estimate.posterior.draws), strict=True))
+    )
+    (centre, sd), (eta, eta_sd) = problem.model.prior.moments(), problem.model.eta_prior.moments()
+    squares = ((points.weights - centre) / sd) ** 2
+    total = squares.sum(axis=1) + (((points.noise - eta) / eta_sd) ** 2 if eta_sd else 0)
+    best = np.argmin(total - 2 * points.log_likelihood)
+    return Draws(*(x[best] for x in points)), squares[best], total[best]
+
+
+def _feature_conflict(survey: Survey, estimate: Estimate, names: list[str]) -> list[str]:
+    assert estimate.weights is not None
+    surface, (best, low, high, _), k = survey.surface, survey.region, len(names)
+    point, squares, total = _compromise(surface.problem, estimate)
+    deviance = max(2 * (survey.top.height - float(point.log_likelihood)), 0)
+    shift = point.weights * point.noise / surface.eta - best
+    error = np.maximum(np.where(shift < 0, best - low, high - best) / 2, 1e-9 * surface.unit)
+    moved = np.minimum(np.abs(shift) / error, np.sqrt(deviance)) * surface.basis.any(axis=1)
+    together = deviance + total > chdtri(k + 1, FALSE_ALARMS)
+    alone = (moved**2 + squares > chdtri(1, FALSE_ALARMS / k)) & ~surface.unidentified
+    if not np.any((moved > MATERIAL) & (together | alone)):
+        return []
+    cases = [
+        f"{short(names[j])!r} at {estimate.weights[j]:.3g}, "
+        f"where the choices alone give {_span(best[j], low[j], high[j])}"
+        for j in np.argsort(-moved, kind="stable")
+        if moved[j] > MATERIAL
+    ]
+    return [
+        f"The prior conflicts with the data. It holds {_listed(cases, '; ')}. "
+        "The prior is in your features' units: widen it, or leave it out for one that adapts to them."
+    ]
+
+
+def _span(best: float, low: float, high: float) -> str:
+    if np.isinf(low) or np.isinf(high):
+        return f"about {high:.3g} or less" if np.isinf(low) else f"about {low:.3g} or more"
+    return f"{best:.3g} (about {low:.3g} to {high:.3g})"
+
+
+def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
+    """Whether other rewards fit better than chance allows. No single reward is identified, so none is named."""
+    assert estimate.weights is not None and estimate.noise is not None
+    dynamics, counts, visited = problem.dynamics, problem.counts, visited_pairs(problem)
+    free = min(visited.sum() - len(np.unique(dynamics.state[visited])), problem.basis.n_weights)
+    if not free:
+        return []
+    eta, bias, allowed = estimate.noise, estimate.present_bias, SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
+    log_policy = problem.log_policy(estimate.weights, eta, bias)
+    fitted = score(log_policy, counts)
+    if estimate.posterior:  # the mean of a curved posterior can lie outside it
+        fitted = max(fitted, float(np.median(estimate.posterior.draws.log_likelihood)))
+    top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))
+    if top - fitted > allowed and problem.basis.family == "state":
+        # Rewards by state cannot match every share, so look for better ones: larger, and up the gradient.
+        soft, theta = isinstance(problem.model.agent, SoftBellman), eta * estimate.weights
+        plan = plan_of(problem, problem.planner.optimal_q(problem.basis.reward(theta), soft), soft)
+        slope = by_reward(problem, np.exp(log_policy), plan) @ problem.basis.matrix
+        lines = (line / (np.abs(line).max() or 1) for line in (theta, slope))
+        points = (theta + size * line for line in lines for size in 2.0 ** np.arange(-6, 14))
+        top = max(float(problem.log_likelihood(point, 1.0, bias)) for point in points)
+    if top - fitted <= allowed:
+        return []
+    return [
+        f"The priors conflict with the data: rewards that they all but rule out fit the choices {top - fitted:,.0f} "
+        "nats better, so the differences between rewards are understated. Widen the prior, or allow a larger eta."
+    ]

@@ -1,0 +1,41 @@
+"""The default prior of feature weights: Student's t about 0, with a scale for each that cannot crush it.
+
+A weight's scale is what moves a typical difference between actions by LOG_ODDS. Choices can show that this is far
+too little, as when the typical difference is to an option that nobody takes. So the scale is widened, never
+narrowed, to MARGIN times the weight's extent in the likelihood. For a normal likelihood, a weight's own prior then
+moves it by at most 0.01 standard errors.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.model.priors import StudentT
+from irlx.model.problem import Problem
+from irlx.model.surface import Surface
+from irlx.model.survey import Survey
+
+STANDARD = StudentT(df=4, loc=0, scale=1)  # of each weight divided by its scale
+LOG_ODDS, MARGIN = 5, 4
+
+
+def surface_of(problem: Problem) -> Surface:
+    """The likelihood with eta and the present bias at the means of their priors."""
+    model = problem.model
+    return Surface.of_features(problem, model.eta_prior.moments()[0], model.bias_prior.moments()[0])
+
+
+def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
+    """(k,) in the units of the problem's weights. It depends on the counts, so hold it fixed to calibrate."""
+    survey = survey or Survey.of(surface_of(problem))
+    first = LOG_ODDS * survey.surface.unit
+    wider = np.maximum(MARGIN * survey.region.extent / first, 1)
+    return first * 2 ** (
+        np.ceil(8 * np.log2(wider)) / 8
+    )  # in steps, so that the search's last digits do not show
+
+
+def with_default_prior(problem: Problem, scale: Floats) -> Problem:
+    """The problem whose weights are those of `problem` divided by `scale` (k,), each with the STANDARD prior."""
+    return replace(problem, basis=problem.basis.times(scale), model=replace(problem.model, prior=STANDARD))

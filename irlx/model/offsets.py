@@ -1,0 +1,61 @@
+"""Take out of each feature the part that no choice responds to.
+
+Planning and ties have tolerances relative to the largest reward, so an offset such as a timestamp's would swamp
+the differences that matter. Replacing a column x by
+
+    x - c - f(s) + gamma E[f(s')]
+
+lowers Q by one number in each state, for any potential f, and for any constant c if no episode ends. With f and c
+from the uniform policy's values, only that policy's advantage is left. Present bias weighs E[f(s')] by less than
+gamma, so there f is confined to the states that nothing leads to.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from irlx.arrays import Floats
+from irlx.mdp.planner import Planner
+from irlx.model.rewards import INHERITED_ROUNDING, RewardBasis
+
+WORTHWHILE = 10  # a column must shrink this many times, since shaping fills in a sparse one
+VALUES_AT_ONCE = 4_000_000
+
+
+def without_offsets(planner: Planner, basis: RewardBasis, biased: bool) -> RewardBasis:
+    """A basis with the same weights and the same likelihood, for an agent that responds to differences of Q."""
+    matrix, step = basis.matrix.T.tocsr(), max(1, VALUES_AT_ONCE // planner.dynamics.n_pairs)
+    parts, errors = [], []
+    for begin in range(0, basis.n_weights, step):
+        columns = matrix[begin : begin + step].toarray()
+        once, potential = _shaped(planner, columns, biased)
+        shaped = _shaped(planner, once, biased)[0]  # the rounding of the first potential is an offset too
+        before, after = _largest(columns), _largest(shaped)
+        error, needed = INHERITED_ROUNDING * np.maximum(before, potential), WORTHWHILE * after < before
+        shaped[after <= error] = 0
+        parts.append(sparse.csr_array(np.where(needed[:, None], shaped, columns)))
+        errors.append(np.where(needed, error, 0.0))
+    rounding = np.concatenate(errors)
+    if not rounding.any():
+        return basis
+    return replace(basis, matrix=sparse.csr_array(sparse.vstack(parts).T), rounding=rounding)
+
+
+def _largest(rows: Floats) -> Floats:
+    return np.abs(rows).max(axis=1)
+
+
+def _shaped(planner: Planner, columns: Floats, biased: bool) -> tuple[Floats, Floats]:
+    """`columns` (m, n) less their offsets, and the size (m,) of the potential that took."""
+    dynamics, gamma = planner.dynamics, planner.gamma
+    uniform = dynamics.normalise(np.ones(dynamics.n_pairs))
+    potential = planner.policy_values(uniform, columns)
+    if not dynamics.can_end:
+        level = np.median(potential, axis=1, keepdims=True)
+        columns, potential = columns - (1 - gamma) * level, potential - level
+    if biased and gamma > 0:
+        entered = dynamics.continuing.sum(axis=0) > 0
+        potential = np.where(entered, 0.0, dynamics.sum_by_state(uniform * columns))
+    shaped = columns - potential[:, dynamics.state] + gamma * (dynamics.continuing @ potential.T).T
+    return shaped, _largest(potential)
