@@ -60,7 +60,7 @@ def test_a_default_fit_writes_the_documented_files():
 
 
 def test_a_fit_that_has_not_converged_says_so_first(no_figures):
-    ran = irlx_command(f"fit method=mh method.samples=12 method.burn_in=2 {FILES} --out fit")
+    ran = irlx_command(f"fit method=mh method.samples=12 method.burn_in=2 {FILES} --out fit", expect=3)
     assert ran.out.startswith("NOT CONVERGED")
     assert "q05 and q95 are approximate" in ran.out
     assert (summary_of("fit")["converged"], summary_of("fit")["rhat_max"]) == (False, None)
