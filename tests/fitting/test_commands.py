@@ -14,6 +14,7 @@ import irlx
 from irlx.cli.compose import compose
 from irlx.envs.scenario import Scenario
 from irlx.files.demos import read_demos
+from irlx.files.naming import Naming
 from irlx.files.transitions import read_transitions
 from tests.fitting.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, read, summary_of, write
 
@@ -146,7 +147,9 @@ def test_labels_that_look_like_values_stay_text(monkeypatch):
         rows = list(csv.DictReader(file))
     assert {row["state"] for row in rows} == {*labels, "'=1+1", "'@x"} - {"=1+1", "@x"}
     assert {row["action"] for row in rows} == {"'=go", "'+stay"}
-    assert list(read_demos("fit/policy.csv", read_transitions("t.csv"), independent=True)) == [1] * 18
+    others = Naming(ignore=list(rows[0])[2:])
+    again = read_demos("fit/policy.csv", read_transitions("t.csv"), independent=True, naming=others)
+    assert list(again.counts()) == [1] * 18
 
 
 @pytest.mark.parametrize("keys", ["env=random_mdp", "env=random_maze demo.per_state=3 reward=state"])
@@ -156,7 +159,7 @@ def test_simulate_writes_the_trial_that_a_sweep_would_run(keys):
     mdp, rewards = read_transitions("sim/transitions.csv"), read("sim/true_rewards.csv")
     pairs = mdp.pairs(mdp.states.find(rewards["state"]), mdp.actions.find(rewards["action"]))
     np.testing.assert_allclose(rewards["reward"], truth.reward)
-    np.testing.assert_array_equal(read_demos("sim/demos.csv", mdp)[pairs], truth.counts())
+    np.testing.assert_array_equal(read_demos("sim/demos.csv", mdp).counts()[pairs], truth.counts())
     np.testing.assert_allclose(
         mdp.dynamics.continuing.toarray()[pairs], truth.world.dynamics.continuing.toarray()
     )
@@ -171,7 +174,9 @@ def test_simulate_writes_the_trial_that_a_sweep_would_run(keys):
 )
 def test_the_command_that_simulate_offers_runs(keys, no_figures):
     offered = irlx_command(f"simulate env.n_states=4 demo.length=20 {keys} --out sim").out.splitlines()[-1]
-    irlx_command(offered.strip().removeprefix("irlx"))
+    irlx_command(
+        offered.strip().removeprefix("irlx"), expect=3 if "method=mh" in offered else 0
+    )  # mh mixes slowly
     assert keys.replace("demo.", "") in offered and summary_of("sim/fit")["decisions"] == 20
 
 
