@@ -89,12 +89,12 @@ class MaxEnt(Method):
             surface = Surface.of_features(problem, eta)
             restarts = min(RESTARTS, 4 + RESTARTED_VALUES // (problem.dynamics.size.transitions * k * 20))
             survey = Survey.of(surface, report, restarts)
-            peak, unbounded, diverges = survey.top, survey.unbounded, bool(survey.diverging.any())
+            peak, unbounded = survey.top, survey.unbounded
         else:
             surface = Surface.penalised(problem, eta)
-            peak = climb(surface, _rough_maximum(surface), report)
-            unbounded, diverges = np.zeros((k, 2), bool), False
+            peak, unbounded = climb(surface, _rough_maximum(surface), report), np.zeros((k, 2), bool)
         spread, definite = invert(surface.local(peak.z).curvature, peak.z)
+        diverges = survey is not None and bool((survey.diverging if definite else unbounded).any())
         reached = peak.settled and (definite or diverges)
         covariance = surface.basis @ spread @ surface.basis.T
         unknown = surface.unidentified | unbounded.any(axis=1) | (not reached)
