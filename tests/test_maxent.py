@@ -141,3 +141,16 @@ def test_restarts_find_the_higher_of_two_peaks(seed, monkeypatch):
     assert problem.log_likelihood(fit(problem).weights, 1.0) > top - 0.01
     monkeypatch.setattr("irlx.methods.maxent.RESTARTS", 0)
     assert problem.log_likelihood(fit(problem).weights, 1.0) < top - 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_point_of_a_grid_is_higher(seed):
+    rng = np.random.default_rng(seed)
+    p, counts = rng.dirichlet(np.full(4, 0.2), (4, 2)), rng.multinomial(20, rng.dirichlet([1, 1], 4))
+    problem = make_problem(p, 0.8, counts.ravel(), "state_action", MODEL)
+    problem = replace(problem, basis=pair_features(problem.dynamics, rng.normal(size=(8, 2))))
+    angles = np.linspace(0, 2 * np.pi, 60)
+    grid = np.geomspace(0.05, 200, 30)[:, None, None] * np.c_[np.cos(angles), np.sin(angles)]
+    points = np.vstack([fit(problem).weights, *grid])
+    heights = reference_log_likelihood(problem, points, *np.ones((2, len(points))))
+    assert heights[0] > heights.max() - 1e-3

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import irlx
 from irlx.mcmc.diagnostics import Diagnostics
@@ -182,3 +183,14 @@ def test_an_objection_is_the_reason_given_when_the_chains_mixed(monkeypatch):
     assert found.summary["divergences"] == 7
     assert "7 divergent trajectories), but: A mode is missed." in words(found)
     assert "max_samples" not in words(found)
+
+
+@pytest.mark.parametrize(("truth", "fewest", "most"), [(1, 0, 2), (20, 20, 40)])
+def test_conflicts_are_rare_if_the_weights_come_from_the_prior(truth, fewest, most):
+    mdp, alarms = irlx.from_arrays(np.full((6, 3, 6), 1 / 6), axes="state,action,next_state"), 0
+    for rng in map(np.random.default_rng, range(40)):
+        features = rng.normal(size=(6, 3, 2))
+        counts = rng.multinomial(10, softmax(features @ rng.normal(0, 0.3 * truth, 2), axis=1) / (1 + 1e-12))
+        found = irlx.fit(mdp, counts=counts, features=features, gamma=0, prior={"scale": 0.3}, method=QUICK)
+        alarms += found.summary["prior_conflict"]
+    assert fewest <= alarms <= most
