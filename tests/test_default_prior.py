@@ -141,3 +141,19 @@ def test_the_scale_follows_a_columns_units(gamma):
     problem.counts[:12] = rng.integers(9, size=12)
     plain, scaled = (default_scale(with_features(problem, features * c)) for c in (1, units))
     assert scaled * units == pytest.approx(plain, rel=1e-8)
+
+
+def test_a_ridge_that_bends_where_the_plan_changes_is_followed(monkeypatch):
+    rng, p = np.random.default_rng(307), np.zeros((6, 2, 6))
+    for row in p.reshape(12, 6):
+        row[rng.choice(6, 2, replace=False)] = [0.8, 0.2]
+    rng.choice(4)
+    problem = make_problem(
+        p, 0.95, [100, 0, 75, 25, 0, 0, 0, 0, 0, 100, 0, 0], "state_action", Model(Normal(), Fixed())
+    )
+    problem = with_features(problem, rng.normal(size=(12, 2)))
+    survey, far_out = Survey.of(surface_of(problem)), np.array([[-238.1, -121.3]])
+    assert log_likelihood(problem, far_out)[0] > survey.top.height - 2
+    assert survey.unbounded[:, 0].all()
+    monkeypatch.setattr("irlx.model.separation.PLANS", 0)
+    assert not Survey.of(surface_of(problem)).unbounded.any()

@@ -9,6 +9,7 @@ onto which we project each weight's axis. The plan may change on the way out, so
 likelihood itself.
 """
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from irlx.model.surface import Surface, plan_of, visited_pairs
 VANISHED = 1e-4  # expected choices of an option
 ZERO = 1e-8  # of a unit vector
 FAR = np.array([30.0, 1000.0])  # times the distance from 0
+PLANS = 6
 AFFORDABLE = 1e9  # operations
 
 
@@ -37,15 +39,30 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     if problem.planner.gamma == 0 or visited.sum() * surface.size**3 > AFFORDABLE:
         # A concave surface has no plateau but its top, where every option that can vanish has done so.
         tied |= dynamics.sum_by_state(counts)[dynamics.state] * np.exp(log_policy) > VANISHED
-    found, doubtful = _project(surface, z, q, tied)
-    if not visited.all() or surface.bias != 1:  # the choices do not give the whole plan
-        for step in doubtful[:4]:
-            found += _project(surface, z, surface.respond(z + step)[0], tied)[0]
+    first = _project(surface, z, q, tied)
+    if first is None:
+        return []
+    found, fell = first
+    if problem.planner.gamma == 0 or (visited.all() and surface.bias == 1):
+        return found
+    # The choices do not give the whole plan, so try those that hold where a step fell, and in other directions.
+    others = [] if found else FAR[0] * (1 + np.abs(z)) * np.random.default_rng(0).normal(size=(PLANS, len(z)))
+    steps, tried = [*fell[:4], *others], set()
+    for step in islice(steps, 3 * PLANS):
+        q = surface.respond(z + step)[0]
+        if (plan := plan_of(problem, q, soft=False)[~visited | (surface.bias != 1)].tobytes()) not in tried:
+            tried.add(plan)
+            more, fell = _project(surface, z, q, tied) or ([], [])
+            found += more
+            steps += fell[:2]
     return found
 
 
-def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[Escape], list[Floats]]:
-    """The escapes under the plan of `q` (n,) that keep `tied` (n,) options level, and the steps that fell."""
+def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[Escape], list[Floats]] | None:
+    """The escapes under the plan of `q` (n,) that keep `tied` (n,) options level, and the steps that fell.
+
+    None if the ties leave no direction free.
+    """
     problem, visited = surface.problem, visited_pairs(surface.problem)
     margins, tied = _margins(surface, q)[visited], tied[visited]
     scale = np.abs(margins[tied]).max(axis=0, initial=0)
@@ -53,7 +70,7 @@ def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[
     _, singular, vectors = np.linalg.svd(np.linalg.qr(_unit_rows(margins[tied] / scale, 0), mode="r"))
     free = vectors[np.sum(singular > ZERO) :]
     if not len(free):
-        return [], []
+        return None
     walls, axes = _unit_rows(_unit_rows(margins[~tied] / scale, 0) @ free.T, ZERO), surface.basis / scale
     targets = _unit_rows(np.vstack([z * scale, axes, -axes]), 0)
     if len(targets) * len(walls) * len(free) ** 2 > 10 * AFFORDABLE:

@@ -36,7 +36,8 @@ class Survey:
         peaks = find_peaks(surface, restarts, report)
         ways = [escapes(surface, peak.z) if surface.size else [] for peak in peaks]
         ends = [(way.height, peak.z + way.step) for peak, own in zip(peaks, ways, strict=True) for way in own]
-        if ends and (end := max(ends, key=lambda end: end[0]))[0] > peaks[0].height + DIP:
+        # A plateau at another height than the top may have a ridge of its own.
+        if ends and abs((end := max(ends, key=lambda end: end[0]))[0] - peaks[0].height) > DIP:
             peaks = distinct(surface, [*peaks, climb(surface, end[1], report)])
             ways = [escapes(surface, peak.z) for peak in peaks]
         return cls(
