@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -44,6 +44,12 @@ bench: .venv/bench
 
 calibrate: .venv/base
 	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG)
+
+modes: .venv/base
+	$(BIN)/python -m scripts.modes $(JOBS_FLAG)
+	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --default-prior
+	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 6 --problems 30
+	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 20 --problems 6
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base

@@ -1,13 +1,14 @@
 """Simulation-based calibration: is the truth's rank among a sampler's draws uniform?
 
 Each replication draws the reward and eta from the prior, simulates 500 decisions in a random MDP of 16 states, and
-ranks the truth among 99 evenly spaced posterior draws. A right sampler makes all 100 ranks equally likely.
+ranks the truth among 99 evenly spaced posterior draws. A right sampler makes all 100 ranks equally likely. The
+reward `features` has 3 weights in an MDP of 8 states, one of them terminal, under the default prior of a fit.
 """
 
 import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,34 +18,57 @@ import numpy as np
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from irlx.arrays import Ints
+from irlx.arrays import Floats, Ints
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario, Stream, TabularFamily
 from irlx.figures.style import GREY, drawing, look
+from irlx.fitting.unknowns import FEATURE_MODEL
 from irlx.methods import METHODS, Context, Method, run_method
+from irlx.model.default_prior import default_scale, with_default_prior
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.problem import Model, Problem
+from irlx.model.rewards import Family
+from scripts.modes import as_problem
+from scripts.polar import small_problem
 
 DRAWS, BINS = 99, 10
 LEVEL = 0.01  # of the rank tests together, and of the test of eta's coverage
 
 
-def ranks(method: Method, family: TabularFamily, seed: int) -> Ints:
-    """(k + 2,) the ranks of the true weights, eta and log-likelihood."""
+def _tabular(family: TabularFamily, seed: int) -> tuple[Problem, Floats, float]:
     model, rng = Model(), np.random.default_rng(seed)
     eta = float(model.eta_prior.sample(rng, ()))
     demo = Demonstrator.parse({"eta": eta})
     truth = Scenario(ENVIRONMENTS.build("random_mdp"), family, 0.95, model.prior, demo).realise(seed)
-    problem = Problem(truth.planner, truth.basis, truth.counts(), model)
     weights = np.empty(truth.basis.n_weights)
     weights[truth.basis.owner] = truth.reward
+    return Problem(truth.planner, truth.basis, truth.counts(), model), weights, eta
+
+
+def _linear(seed: int) -> tuple[Problem, Floats, float]:
+    """The prior's scales come from other decisions than those that are fitted, so they are fixed."""
+    small = small_problem(seed, n_features=3, n_states=8)
+    small.p[-1] = 0
+    problem, rng = as_problem(small, FEATURE_MODEL), Stream.REWARD.of(seed)
+    problem = with_default_prior(problem, default_scale(problem))
+    weights, dynamics = problem.model.prior.sample(rng, (3,)), problem.dynamics
+    policy = np.exp(problem.log_policy(weights, 1.0))
+    counts = Demonstrator.parse({}).counts(dynamics, np.ones(8), policy, rng)
+    return replace(problem, counts=counts), weights, 1.0
+
+
+def ranks(method: Method, family: Family, seed: int) -> Ints:
+    """(k + 2,) the ranks of the true weights, eta and log-likelihood. Ties, as for a fixed eta, fall at random."""
+    problem, weights, eta = _linear(seed) if family == "features" else _tabular(family, seed)
     posterior = run_method(method, problem, Stream.METHOD.of(seed), Context()).posterior
     assert posterior is not None
     draws = np.concatenate(
         np.dstack([posterior.draws.weights, posterior.draws.noise, posterior.draws.log_likelihood])
     )
     draws = draws[np.linspace(0, len(draws) - 1, DRAWS).astype(int)]
-    return (draws < np.r_[weights, eta, problem.log_likelihood(weights, eta)]).sum(axis=0)
+    gaps = draws - np.r_[weights, eta, problem.log_likelihood(weights, eta)]
+    ties = np.sum(np.abs(gaps) <= 1e-9, axis=0)
+    return np.sum(gaps < -1e-9, axis=0) + np.random.default_rng(seed).integers(ties + 1)
 
 
 @dataclass(frozen=True)
@@ -84,10 +108,13 @@ def draw(results: dict[tuple[str, str], Calibration], path: Path) -> None:
             for axes, (title, part) in zip(
                 row, (parts | {"log-likelihood": result.ranks[:, -1]}).items(), strict=True
             ):
+                if (family, title) == ("features", "eta"):
+                    axes.set_axis_off()
+                    continue
                 share = np.bincount(part.ravel() // 5, minlength=20) / part.size
                 axes.bar(np.arange(0, 100, 5), 20 * share, 5, align="edge", color=look(name).colour)
                 axes.axhline(1, color=GREY, linestyle="--")
-                axes.set_title(f"{name}, reward={family}: {title}", fontsize=9)
+                axes.set_title(f"{name}, {family}: {title}", fontsize=9)
         figure.supxlabel("Rank of the truth among 99 draws", fontsize=10)
         figure.supylabel("Frequency (1 is uniform)", fontsize=10)
 
@@ -95,7 +122,10 @@ def draw(results: dict[tuple[str, str], Calibration], path: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", metavar="METHOD[:REWARD]", default=["hmc", "hmc:state", "forest", "mh"]
+        "cases",
+        nargs="*",
+        metavar="METHOD[:REWARD]",
+        default=["hmc", "hmc:state", "hmc:features", "forest", "mh"],
     )
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--jobs", type=int)
@@ -109,12 +139,13 @@ def main() -> int:
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
         for case in options.cases:
             name, family = [*case.split(":"), "state_action"][:2]
-            replicate = partial(ranks, METHODS.build(name), cast(TabularFamily, family))
+            replicate = partial(ranks, METHODS.build(name), cast(Family, family))
             found = Calibration(
                 np.array(list(pool.map(replicate, range(options.replications), chunksize=10)))
             )
             results[name, family] = found
-            figures = f"{found.rewards:.1%} | {found.eta:.1%} | {found.p_value:.2g}"
+            eta = "fixed" if family == "features" else f"{found.eta:.1%}"
+            figures = f"{found.rewards:.1%} | {eta} | {found.p_value:.2g}"
             lines.append(
                 f"| {name} | {family} | {len(found.ranks)} | {figures} | {'passes' if found.passes else 'fails'} |"
             )

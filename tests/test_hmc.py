@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from irlx.kernels.target import force, log_posterior
-from irlx.mcmc.hamiltonian import HamiltonianChain
 from irlx.methods import METHODS, Context, run_method
+from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.agents import AGENTS
-from irlx.model.priors import Beta, Fixed, Gamma, Normal
+from irlx.model.priors import Beta, Fixed, Gamma, Normal, StudentT
 from irlx.model.problem import Model
 from irlx.model.rewards import state_features
 from scripts.calibrate import Calibration, ranks
@@ -27,6 +26,7 @@ def with_features(problem):
     [
         Model(Beta(a=2, b=3), Gamma(shape=2), present_bias="infer"),
         Model(Normal(loc=1, scale=2), Fixed(), present_bias=0.7),
+        Model(StudentT(loc=-1, scale=0.5), Gamma(shape=3, scale=0.5)),
     ],
 )
 @pytest.mark.parametrize(
@@ -41,17 +41,19 @@ def with_features(problem):
 )
 def test_gradient_matches_finite_differences_and_the_value_matches_the_agent(build, model, agent):
     problem, rng = build(replace(model, agent=AGENTS.build(agent))), np.random.default_rng(0)
-    chain = HamiltonianChain(problem, rng)
-    target, x, gradient = chain.target, chain.point.x, chain.point.g
+    density = PosteriorDensity(problem)
+    evaluate, x = density.evaluator(), density.start(rng)
+    out = np.empty(len(x) + density.record_size)
+    evaluate(x, out)
+    gradient = out[: len(x)].copy()
 
     def value(x):
-        force(target, x, np.empty_like(x))
-        return log_posterior(target, x)
+        return evaluate(x, out)
 
     for direction in (*rng.normal(size=(4, len(x))), *np.eye(len(x))[-2:]):
         slope = (value(x + 1e-6 * direction) - value(x - 1e-6 * direction)) / 2e-6
         assert gradient @ direction == pytest.approx(slope, rel=1e-4, abs=1e-3)
-    *weights, eta, bias, log_likelihood = target.natural
+    *weights, eta, bias, log_likelihood = out[len(x) :]
     assert log_likelihood == pytest.approx(problem.log_likelihood(np.array(weights), eta, bias))
 
 
@@ -78,7 +80,15 @@ def test_threads_do_not_change_the_draws():
     assert np.array_equal(one.posterior.draws.weights, two.posterior.draws.weights)
 
 
-@pytest.mark.parametrize(("name", "passes"), [("hmc", True), ("mh", False)])
-def test_calibration(name, passes):
-    found = Calibration(np.array([ranks(METHODS.build(name), "state_action", seed) for seed in range(100)]))
+@pytest.mark.parametrize(
+    ("name", "family", "passes"),
+    [
+        ("hmc", "state_action", True),
+        ("hmc", "features", True),
+        ("mh", "state_action", False),
+        ("mh", "features", False),
+    ],
+)
+def test_calibration(name, family, passes):
+    found = Calibration(np.array([ranks(METHODS.build(name), family, seed) for seed in range(100)]))
     assert found.passes == passes

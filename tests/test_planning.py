@@ -191,3 +191,9 @@ def test_present_bias_is_refused_where_a_state_reward_would_escape_it():
     dynamics = Dynamics.from_transitions(2, [0, 1], [0, 0], [1, 0], [1.0, 1.0], [True, False])
     with pytest.raises(InputError, match="terminal state"):
         Problem(Planner(dynamics, 0.9), tabular(dynamics, 0.9, "state"), np.ones(2), Model(present_bias=0.5))
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9999])
+def test_a_ruinous_option_does_not_blur_the_choice_between_the_others(gamma):
+    planner = Planner(Dynamics.from_dense(np.ones((1, 3, 1))), gamma)
+    assert list(planner.greedy_policy(np.array([-1, -2, -1e12]))) == [1, 0, 0]

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from irlx.mcmc import hamiltonian
-from irlx.methods import METHODS, Context, run_method
+from irlx.methods import METHODS, Context, hmc_density, run_method
 from irlx.methods.gmh import reward_sequence
 from irlx.model.agents import AGENTS
-from irlx.model.priors import REWARD_PRIORS, Beta, Fixed, Gamma, Normal
+from irlx.model.priors import REWARD_PRIORS, Beta, Fixed, Gamma, Normal, StudentT
 from irlx.model.problem import Model
 from tests.oracles import (
     EXACT_MEANS,
@@ -37,6 +36,7 @@ MODELS = {
     "soft, bias inferred": Model(Normal(), agent=AGENTS.build("soft_bellman"), present_bias="infer"),
     "greedy, bias inferred": Model(Normal(), agent=AGENTS.build("epsilon_greedy"), present_bias="infer"),
     "vague eta": Model(Normal(), Gamma(shape=0.1, scale=10)),
+    "heavy tails": Model(StudentT(loc=0.2, scale=0.8)),
     "sparse": Model(REWARD_PRIORS.build("sparse", {"density": 0.3})),
 }
 CASES = [
@@ -78,10 +78,8 @@ def test_the_printed_acceptance_ratio_misses_the_exact_posterior(name):
 
 
 def test_hmc_without_the_jacobian_of_eta_misses_the_exact_posterior(monkeypatch):
-    right = hamiltonian.as_target
-    monkeypatch.setattr(
-        hamiltonian, "as_target", lambda problem: right(problem)._replace(eta_prior=(1.0, 1.5))
-    )
+    right = hmc_density.Target  # shape 1 with the same scale is the prior without the Jacobian
+    monkeypatch.setattr(hmc_density, "Target", lambda *fields: right(*fields)._replace(eta_prior=(1.0, 1.5)))
     assert worst_gap("hmc", "state_action") > LIMIT
 
 

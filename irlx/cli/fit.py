@@ -71,7 +71,7 @@ def fit(
     if env and gym is None:
         raise InputError(f"env.{next(iter(env))} goes with --gym.")
     inputs = [path for path in (transitions, demos, features, holdout) if path]
-    OutputFolder(out, FIT_FILES, overwrite).check(inputs)
+    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=["weights.csv"] if features else [])
     columns = _columns(column or [])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(

@@ -65,12 +65,12 @@ def fit(
     """Infer the reward behind demonstrations.
 
     Bad input raises InputError, and a fit that did not converge issues a ConvergenceWarning.
-    Each table is a DataFrame, or the path of a CSV or Parquet file.
+    Each table is a DataFrame, or the path of a CSV, Parquet or Excel file.
 
     Args:
         transitions: `state, action, next_state, probability` and perhaps `terminated`; or an MDP from
             `from_arrays` or `from_gym`.
-        demos: `state, action` and perhaps `episode`, in time order.
+        demos: `state, action` in time order, and perhaps `episode`, `subject`, `count` or `chosen`.
         counts: in place of `demos`, how often each action was chosen, as counts[state, action].
         features: `state`, perhaps `action`, and a column for each feature; or an array indexed
             [state, feature] or [state, action, feature]. The reward is then linear in them.

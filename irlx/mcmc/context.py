@@ -18,8 +18,9 @@ class Context:
     threads: int = 1  # chains run at once
     check_worst: int = 10  # diagnose only this many weights, those that seem to mix worst; 0 means all
     wanted_ess: float = ESS_AT_LEAST  # a sampler that has converged goes on towards this
+    explore: bool = False  # search for modes with rewards by state too, before any sign of them
     kept_draws: int = 1000  # at most, over all chains
     progress: Callable[[int, int, str], None] = _quiet  # steps done, steps now planned, a short status
 
 
-THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "kept_draws": 8000}
+THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "explore": True, "kept_draws": 8000}

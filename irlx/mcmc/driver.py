@@ -5,47 +5,46 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from irlx.mcmc import verdict
 from irlx.mcmc.context import Context
 from irlx.mcmc.posterior import Draws, Held, Posterior
 from irlx.mcmc.recorder import Recorder
 
-
-class Chain(Protocol):
-    """A sampler's state, with its own random generator."""
-
-    @property
-    def accept_rate(self) -> float:
-        """Since burn-in."""
-
-    @property
-    def chunk(self) -> int:
-        """How many steps one call may take and stay short: Ctrl-C waits for it. It must not use a clock."""
-
-    def advance(self, steps: int) -> Draws | Held:
-        """Take `steps` steps, and return them."""
+WarmUp = Callable[["Driver", int], Draws | None]  # of so many steps; it may return independent draws
 
 
-class CountingChain(ABC):
-    """A chain whose acceptance rate is the share of its steps that moved."""
+class Chain(ABC):
+    """A sampler's state, with its own random generator. Its counts start again when burn-in ends."""
 
-    chunk: int
-    tried = 0
-    accepted: float = 0
+    chunk: int  # steps that one call may take and stay short: Ctrl-C waits for it. It must not use a clock
+    tried = accepted = 0
 
     @property
     def accept_rate(self) -> float:
         return self.accepted / self.tried
 
-    def end_burn_in(self) -> None:
-        self.tried = self.accepted = 0
+    @property
+    def divergences(self) -> int:
+        return 0
+
+    @property
+    def cramped(self) -> int:
+        """Its divergences, less those shown to be harmless."""
+        return 0
+
+    @property
+    def landing_rate(self) -> float:
+        """Of its jumps between far parts of the posterior."""
+        return 0.0
 
     @abstractmethod
-    def advance(self, steps: int) -> Draws | Held: ...
+    def advance(self, steps: int) -> Draws | Held:
+        """Take `steps` steps, and return them."""
 
 
 class Driver:
@@ -54,16 +53,29 @@ class Driver:
         self.done = [0] * len(chains)
         self.planned = 0  # steps a chain, for the progress display
         self.status = "warming up"
+        self.stopped, self.rhat = False, 1.0  # the latter as last diagnosed
         self._shown = 0.0
+
+    def for_each(self, work: Callable[[int], None]) -> None:
+        """Call `work` with each chain's number. It should return soon once `stopped` is set."""
+        if self.context.threads == 1:
+            for index in range(len(self.chains)):
+                work(index)
+            return
+        with ThreadPoolExecutor(self.context.threads) as pool:
+            try:
+                list(pool.map(work, range(len(self.chains))))
+            except BaseException:
+                self.stopped = True
+                raise
 
     def run(self, steps: int, take: Callable[[int, Any], None] | None = None) -> None:
         """Advance every chain by `steps`, passing the chain's number and each chunk of draws to `take`."""
-        stop = Event()
         self.planned = max(self.planned, self.done[0] + steps)
 
         def run_one(index: int) -> None:
             chain, end = self.chains[index], self.done[index] + steps
-            while self.done[index] < end and not stop.is_set():
+            while self.done[index] < end and not self.stopped:
                 chunk = min(chain.chunk, end - self.done[index])
                 draws = chain.advance(chunk)
                 if take:
@@ -71,29 +83,61 @@ class Driver:
                 self.done[index] += chunk
                 self._show()
 
-        if self.context.threads == 1:
-            for index in range(len(self.chains)):
-                run_one(index)
-            return
-        with ThreadPoolExecutor(self.context.threads) as pool:
-            try:
-                list(pool.map(run_one, range(len(self.chains))))
-            finally:
-                stop.set()
+        self.for_each(run_one)
 
-    def sample(self, recorder: Recorder, steps: int, max_steps: int) -> Posterior:
-        """Record until each chain has `steps` steps in all, then go on to convergence or `max_steps`."""
+    def sample(self, recorder: Recorder, steps: int, patience: int, budget: int) -> Posterior:
+        """Record until each chain has `steps` steps in all, then go on to the wanted ESS or the `budget`.
+
+        Chains that have not converged by `patience` steps stop there.
+        """
         burn_in, wanted = self.done[0], self.context.wanted_ess
         self.status = "sampling"
         while True:
             self.run(steps - self.done[0], recorder.add)
             found = recorder.diagnose()
+            self.rhat = found.rhat_max
+            max_steps = budget if found.converged else patience
             if (found.converged and found.ess_min >= wanted) or steps >= max_steps:
                 accept_rate = float(np.mean([chain.accept_rate for chain in self.chains]))
                 return recorder.posterior(accept_rate, steps, found)
             self.status = f"R-hat {found.rhat_max:.2f}, ESS {found.ess_min:.0f}"
             growth = np.clip(1.2 * wanted / max(found.ess_min, 1), 1.5, 2)
             steps = min(max_steps, burn_in + math.ceil(growth * (steps - burn_in)))
+
+    def converge(
+        self, warm_up: WarmUp, new_recorder: Callable[[], Recorder], burn_in: int, steps: int, budget: int
+    ) -> Posterior:
+        """Warm up and sample, and try again for longer while that fails and the `budget` of steps allows.
+
+        The draws of a failed try stay as witnesses, so a later one cannot pass by losing a mode.
+        """
+        self.planned, warm, keep, diagnosing = steps, burn_in, steps - burn_in, 0.0
+        witnesses: list[Draws] = []
+        while True:
+            self.status = "warming up"
+            particles, done, recorder = warm_up(self, warm), self.done[0], new_recorder()
+            last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
+            recorder.diagnostic_seconds = diagnosing
+            posterior = self.sample(recorder, done + keep, budget if last_try else done + 4 * keep, budget)
+            divergences = sum(chain.divergences for chain in self.chains)
+            landing_rate = min(chain.landing_rate for chain in self.chains)
+            said = verdict.divergence(
+                float(np.mean([chain.cramped for chain in self.chains])) / (self.done[0] - done)
+            )
+            if particles:
+                said += verdict.disagreement(posterior.draws, particles)
+                witnesses.append(particles)
+            if landing_rate < verdict.LANDS:  # or else jumps have tried those places, and weighed them
+                said += next(
+                    filter(None, (verdict.lost_mode(posterior.draws, seen) for seen in witnesses)), []
+                )
+            found = posterior.diagnostics._replace(divergences=divergences, objections=tuple(said))
+            if found.converged or last_try or self.done[0] + 3 * warm + 4 * keep > budget:
+                return replace(posterior, diagnostics=found)
+            witnesses.append(
+                Draws(*(part[:, :: 1 + part.shape[1] // 100].copy() for part in posterior.draws))
+            )
+            warm, keep, diagnosing = 3 * warm, 4 * keep, posterior.diagnostic_seconds
 
     def _show(self) -> None:
         if time.monotonic() - self._shown > 0.1:

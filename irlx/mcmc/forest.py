@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from irlx.arrays import Bools, Floats
 from irlx.kernels.forest.layout import (
     ACCEPTED,
     ETA,
@@ -24,8 +25,10 @@ from irlx.kernels.forest.layout import (
     Target,
     Walker,
 )
+from irlx.kernels.forest.pointers import regrow
 from irlx.kernels.forest.sweep import take_steps
-from irlx.mcmc.driver import Driver
+from irlx.mcmc.driver import Chain, Driver
+from irlx.mcmc.forest_crossing import CROSS_ABOVE, Crossing, can_loop
 from irlx.mcmc.posterior import Draws
 from irlx.mdp.dynamics import EXIT
 from irlx.model.problem import Problem
@@ -43,23 +46,35 @@ def _solver(problem: Problem) -> Solver:
     return Solver(period, planner.process, work.factor, states, pairs, work.policy, work.v, work.scratch)
 
 
-def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker:
-    """Rewards from the prior, and eta anywhere within a factor of 4 of their scale's reciprocal."""
+def _settle(problem: Problem, target: Target, walker: Walker, reward: Floats) -> None:
+    """Put the walker at these rewards (n,). Its pointers must then be drawn afresh."""
+    priors = target.priors
+    if priors.bounded:
+        reward = np.clip(reward, 1e-99, 1 - 2e-16)
+    q = problem.planner.fresh().optimal_q(problem.basis.reward(reward))[problem.dynamics.action != EXIT]
+    best = np.lexsort((q, target.state))[target.first_pair[1:] - 1]
+    gap = np.minimum(q - q[best][target.state], -1e-12 * math.sqrt(priors.variance))
+    gap[best] = 0
+    walker.now.reward[:], walker.now.gap[:], walker.v[:], walker.best[:] = reward, gap, q[best], best
+
+
+def _start(problem: Problem, target: Target, shunned: Bools, rng: np.random.Generator) -> Walker:
+    """Rewards from the prior, and eta anywhere within a factor of 4 of their scale's reciprocal.
+
+    The rewards of the `shunned` pairs start below the prior's mean.
+    """
     priors, n_pairs, n_states = target.priors, len(target.state), len(target.visits)
     sd = math.sqrt(priors.variance)
     reward = problem.model.prior.sample(rng, (n_pairs,))
+    reward = np.where(shunned, priors.mean - np.abs(reward - priors.mean), reward)
     if priors.bounded:
         reward = np.clip(reward, 1e-6 * priors.mean, 1 - 1e-6 * (1 - priors.mean))
-    q = problem.planner.optimal_q(problem.basis.reward(reward))[problem.dynamics.action != EXIT]
-    best = np.lexsort((q, target.state))[target.first_pair[1:] - 1]
-    gap = np.minimum(q - q[best][target.state], -1e-12 * sd)
-    gap[best] = 0
     eta = 4 ** rng.uniform(-1, 1) / sd if priors.eta_shape else problem.model.eta_prior.moments()[0]
-    return Walker(
-        now=Point(reward, gap, np.empty(n_pairs)),
+    walker = Walker(
+        now=Point(*np.empty((3, n_pairs))),
         trial=Point(*np.empty((3, n_pairs))),
-        v=q[best],
-        best=best.astype(np.uint32),
+        v=np.empty(n_states),
+        best=np.empty(n_states, np.uint32),
         forest=Forest(
             lot=rng.uniform(target.gamma, 1, n_states),
             parent=np.full(n_states, ROOT, np.int32),
@@ -75,13 +90,27 @@ def _start(problem: Problem, target: Target, rng: np.random.Generator) -> Walker
         by_pair=np.empty((2, n_pairs)),
         by_state=np.empty(n_states),
     )
+    _settle(problem, target, walker, reward)
+    return walker
 
 
-class ForestChain:
+class ForestChain(Chain):
     """One step is `sweeps` sweeps."""
 
-    def __init__(self, problem: Problem, target: Target, sweeps: int, rng: np.random.Generator) -> None:
-        self.target, self.walker = target, _start(problem, target, rng)
+    def __init__(
+        self, problem: Problem, target: Target, sweeps: int, index: int, rng: np.random.Generator
+    ) -> None:
+        """Near gamma = 1, every second chain starts out shunning loops, and the others mostly take one."""
+        dynamics, near_one = problem.dynamics, problem.planner.gamma > CROSS_ABOVE
+        loops = can_loop(dynamics) if near_one else np.zeros(dynamics.n_pairs)
+        shunned = (loops > 0.1)[dynamics.action != EXIT] & bool(index % 2 and dynamics.can_end)
+        self.problem, self.target, self.walker = problem, target, _start(problem, target, shunned, rng)
+        self.crossing = Crossing(problem, loops, rng) if (loops > 0.1).any() else None
+        # Crossings cost about as much as the sweeps between them.
+        self.crossings_a_step, self.crossings_due = (
+            min(2, sweeps / (4 * self.walker.solver.period or 200)),
+            0.0,
+        )
         self.wins = np.zeros(len(target.state))  # in proportion to how often each pair was best
         self.tuning, self.move_eta = 0.0, False
         self.first_eta = self.walker.scalars[ETA]
@@ -96,12 +125,25 @@ class ForestChain:
 
     def advance(self, steps: int) -> Draws:
         draws = np.empty((steps, 2 + len(self.wins)))
-        for _ in range(self.calls):
-            take_steps(self.target, self.walker, self.sweeps, self.tuning, self.move_eta, draws, self.wins)
+        for rows in np.split(draws, steps if self.crossing else 1):
+            if self.crossing:
+                self._cross(self.crossing)
+            for _ in range(self.calls):
+                take_steps(self.target, self.walker, self.sweeps, self.tuning, self.move_eta, rows, self.wins)
         return Draws(draws[:, 2:], draws[:, 0], np.ones(steps), draws[:, 1])
 
+    def _cross(self, crossing: Crossing) -> None:
+        walker = self.walker
+        tries, self.crossings_due = divmod(self.crossings_due + self.crossings_a_step, 1)
+        if (
+            tries
+            and (reward := crossing.move(walker.now.reward, walker.scalars[ETA], int(tries))) is not None
+        ):
+            _settle(self.problem, self.target, walker, reward)
+            regrow(self.target, walker)
 
-def warm_up(driver: Driver, chains: list[ForestChain], steps: int) -> None:
+
+def warm_up(chains: list[ForestChain], driver: Driver, steps: int) -> None:
     """Tune ever more gently. Eta is held at first: rewards that ignore the data would drive it to 0."""
     for chain in chains:  # and it may have, if this warm-up is a second try
         eta = max(chain.walker.scalars[ETA], chain.first_eta)

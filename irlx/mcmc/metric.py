@@ -8,7 +8,7 @@ still much wider or narrower than 1.
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.kernels.hamiltonian import Metric
+from irlx.kernels.charts import Atlas
 from irlx.kernels.lanes import aligned
 
 MAX_RANK = 64
@@ -16,8 +16,14 @@ RIDGE = 0.5
 WORTH_KEEPING = 1.8  # a direction's variance, or its reciprocal
 
 
-def diagonal_metric(scale: Floats) -> Metric:
-    return Metric(scale, np.empty((0, len(scale))), np.empty(0))
+def _one_chart(scale: Floats, directions: Floats, stretch: Floats) -> Atlas:
+    rows, nowhere = aligned((1, *directions.shape)), np.empty((0, 0))
+    rows[0] = directions
+    return Atlas(np.ones(1), nowhere, scale[None], rows, stretch[None], np.zeros(1), nowhere, 0)
+
+
+def diagonal_metric(scale: Floats) -> Atlas:
+    return _one_chart(scale, np.empty((0, len(scale))), np.empty(0))
 
 
 def _centred(values: Floats) -> Floats:
@@ -30,7 +36,7 @@ def _power(matrix: Floats, *exponents: float) -> list[Floats]:
     return [(vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T for exponent in exponents]
 
 
-def estimate_metric(x: Floats, g: Floats, old: Metric, low_rank: bool) -> Metric:
+def estimate_metric(x: Floats, g: Floats, old: Atlas, low_rank: bool) -> Atlas:
     """From positions and gradients, both (chain, draw, d)."""
     x, g = _centred(x), _centred(g)
     x_sd, g_sd = x.std(axis=0), g.std(axis=0)
@@ -53,6 +59,4 @@ def estimate_metric(x: Floats, g: Floats, old: Metric, low_rank: bool) -> Metric
     keep = np.argsort(-np.abs(np.log(stretch)))[:MAX_RANK]
     keep = keep[np.abs(np.log(stretch[keep])) > np.log(WORTH_KEEPING)]
     directions = vectors[:, keep] if span is None else span @ vectors[:, keep]
-    rows = aligned(directions.T.shape)
-    rows[:] = directions.T
-    return Metric(scale, rows, stretch[keep])
+    return _one_chart(scale, directions.T, stretch[keep])

@@ -11,7 +11,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.kernels.lanes import LANES
-from irlx.mcmc.driver import CountingChain
+from irlx.mcmc.driver import Chain
 from irlx.mcmc.judges import Proposals, judge_for
 from irlx.mcmc.posterior import Draws, Held
 from irlx.model.problem import Problem
@@ -19,7 +19,7 @@ from irlx.model.problem import Problem
 BATCH_VALUES = 2**16  # rewards in a batch, which then stays in the processor's cache
 
 
-class MetropolisChain(CountingChain):
+class MetropolisChain(Chain):
     """A subclass supplies lines 2 and 3. The first proposal with a positive likelihood is always accepted."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, printed: bool) -> None:

@@ -55,9 +55,15 @@ class Planner:
         return q.reshape(np.shape(reward))
 
     def best_pairs(self, q: Floats, reward: Floats) -> Bools:
-        """Which pairs (..., n) tie for the largest `q` in their state, relative to the reward's scale."""
-        tolerance = (1e-9 + 1e-11 / (1 - self.gamma)) * np.abs(reward).max(axis=-1, keepdims=True)
-        return q >= self.dynamics.max_by_state(q)[..., self.dynamics.state] - tolerance
+        """Which pairs (..., n) tie for the largest `q` in their state, up to rounding.
+
+        Only the best pairs' rewards reach the values, so a ruinous option elsewhere blurs nothing.
+        """
+        dynamics, gamma = self.dynamics, self.gamma
+        top = dynamics.max_by_state(q)[..., dynamics.state]
+        own = dynamics.max_by_state(np.abs(reward) * (q == top))
+        ahead = gamma * (1e-9 + 1e-11 / (1 - gamma)) * own.max(axis=-1, keepdims=True)
+        return q >= top - (1e-9 * own + ahead)[..., dynamics.state]
 
     def greedy_policy(self, reward: Floats) -> Floats:
         """The optimal policy (..., n), with tied actions sharing their probability equally."""

@@ -1,16 +1,17 @@
 """What every method takes and returns."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from functools import partial
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from irlx.arrays import Bools, Floats
 from irlx.mcmc.context import Context
-from irlx.mcmc.driver import Chain, CountingChain, Driver
+from irlx.mcmc.driver import Chain, Driver, WarmUp
 from irlx.mcmc.posterior import Posterior
 from irlx.mcmc.recorder import Recorder
 from irlx.model.priors import Gamma
@@ -19,7 +20,6 @@ from irlx.settings import Component
 
 MAX_STEPS = 10**9
 LEAST_ETA_SHAPE = 0.1
-C = TypeVar("C", bound=Chain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +91,16 @@ class Sampler(Method):
         return self.model_copy(update={"samples": 200, "burn_in": 100})
 
     def run_chains(
-        self, problem: Problem, chains: Sequence[CountingChain], rng: np.random.Generator, context: Context
+        self, problem: Problem, chains: Sequence[Chain], rng: np.random.Generator, context: Context
     ) -> Estimate:
         """Run chains that need no tuning for exactly `samples` steps."""
         driver = Driver(chains, context)
         driver.planned = self.samples
         driver.run(self.burn_in)
         for chain in chains:
-            chain.end_burn_in()
+            chain.tried = chain.accepted = 0
         recorder = Recorder(problem, len(chains), rng, context)
-        return Estimate.from_posterior(problem, driver.sample(recorder, self.samples, self.samples))
+        return Estimate.from_posterior(problem, driver.sample(recorder, *[self.samples] * 3))
 
 
 class ConvergingSampler(Sampler):
@@ -124,27 +124,14 @@ class ConvergingSampler(Sampler):
     def converge(
         self,
         problem: Problem,
-        chains: list[C],
-        warm_up: Callable[[Driver, list[C], int], None],
+        chains: Sequence[Chain],
+        warm_up: WarmUp,
         rng: np.random.Generator,
         context: Context,
     ) -> Posterior:
-        """Warm the chains up for a number of steps with `warm_up`, and sample."""
-        driver = Driver(chains, context)
-        driver.planned = self.samples
-        budget, diagnosing = max(self.samples, self.max_samples), 0.0
-        warm, keep = self.burn_in, self.samples - self.burn_in
-        while True:
-            warm_up(driver, chains, warm)
-            done = driver.done[0]
-            # Chains that are slow to converge were tuned too early: tune again, if the budget allows a longer try.
-            last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
-            recorder = Recorder(problem, self.chains, rng, context)
-            recorder.diagnostic_seconds = diagnosing
-            posterior = driver.sample(recorder, done + keep, budget if last_try else done + 4 * keep)
-            if posterior.diagnostics.converged or last_try:
-                return posterior
-            warm, keep, diagnosing = 3 * warm, 4 * keep, posterior.diagnostic_seconds
+        new_recorder = partial(Recorder, problem, self.chains, rng, context)
+        budget = max(self.samples, self.max_samples)
+        return Driver(chains, context).converge(warm_up, new_recorder, self.burn_in, self.samples, budget)
 
 
 def too_large(what: str, count: int, limit: int) -> str | None:

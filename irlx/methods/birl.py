@@ -15,7 +15,7 @@ from scipy.special import betainc
 from irlx.arrays import Floats
 from irlx.kernels.policy_walk import Walk, walk_on
 from irlx.mcmc.context import Context
-from irlx.mcmc.driver import CountingChain
+from irlx.mcmc.driver import Chain
 from irlx.mcmc.posterior import Draws
 from irlx.mdp.compiled import as_rows
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
@@ -44,7 +44,7 @@ def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
     return grid, mass / mass.sum()
 
 
-class WalkChain(CountingChain):
+class WalkChain(Chain):
     def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
         self.rng, self.model, self.confidence = rng, as_likelihood(problem), method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)

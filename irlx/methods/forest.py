@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -23,8 +24,7 @@ LEAST_SHAPE = 0.5
 def _default_sweeps(n_states: int, gamma: float) -> int:
     """4 to 16, growing with the states. Near gamma = 1, up to 100 where that is cheap.
 
-    A chain passes between policies that end the episode and policies that loop about once in 1 / (1 - gamma)
-    sweeps. A run that is too short to see that would call one of the two converged.
+    A sweep passes between policies that end the episode and policies that loop about once in 1 / (1 - gamma).
     """
     for_crossings = min(round(0.01 / (1 - gamma)), 100, 20_000 // n_states)
     return max(min(math.isqrt(n_states) // 2, 16), 4, for_crossings)
@@ -52,8 +52,8 @@ class Forest(ConvergingSampler):
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         dynamics, target = problem.dynamics, as_target(problem)
         sweeps = self.sweeps or _default_sweeps(dynamics.n_states, problem.planner.gamma)
-        chains = [ForestChain(problem, target, sweeps, own) for own in rng.spawn(self.chains)]
-        posterior = self.converge(problem, chains, warm_up, rng, context)
+        chains = [ForestChain(problem, target, sweeps, *own) for own in enumerate(rng.spawn(self.chains))]
+        posterior = self.converge(problem, chains, partial(warm_up, chains), rng, context)
         wins = np.ones(dynamics.n_pairs)
         wins[dynamics.action != EXIT] = sum(chain.wins for chain in chains)
         return Estimate.from_posterior(problem, replace(posterior, p_optimal=dynamics.normalise(wins)))

@@ -4,11 +4,14 @@ import numpy as np
 from pydantic import Field
 
 from irlx.mcmc.context import Context
-from irlx.mcmc.hamiltonian import HamiltonianChain, warm_up
+from irlx.mcmc.tuning import Tuner
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
+from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.priors import Beta, Normal, StudentT
 from irlx.model.problem import Outline, Problem
+
+SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that chains seldom cross between
 
 
 class HMC(ConvergingSampler):
@@ -21,5 +24,10 @@ class HMC(ConvergingSampler):
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, 200_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        chains = [HamiltonianChain(problem, own) for own in rng.spawn(self.chains)]
-        return Estimate.from_posterior(problem, self.converge(problem, chains, warm_up, rng, context))
+        # Rewards by pair can explain any policy, so their posterior is all of a piece unless gamma is near 1.
+        family, patient = problem.basis.family, problem.planner.gamma > SMOOTH_UP_TO
+        explore = patient or family == "features" or (family == "state" and context.explore)
+        tuner = Tuner(PosteriorDensity(problem), self.chains, explore, rng)
+        return Estimate.from_posterior(
+            problem, self.converge(problem, tuner.chains, tuner.warm_up, rng, context)
+        )

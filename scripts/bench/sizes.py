@@ -8,11 +8,13 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter
 
 from irlx.figures.style import GREY, drawing, look
+from irlx.kernels.hamiltonian import GRADIENTS
 from irlx.kernels.lanes import aligned
 from irlx.kernels.planning import back_up
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian import HamiltonianChain, warm_up
+from irlx.mcmc.tuning import Tuner
+from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.problem import Problem
 from scripts.bench.__main__ import OUT
 from scripts.bench.measure import figure, problem_of, run_warm, table, timed
@@ -27,10 +29,10 @@ def _backup_ms(problem: Problem, dense: bool) -> float:
 
 def _gradient_ms(problem: Problem) -> float:
     """Along a chain's own trajectories, where each plan starts from the last."""
-    chain = HamiltonianChain(problem, np.random.default_rng(0))
-    warm_up(Driver([chain], Context()), [chain], 8)
-    before = chain.gradients
-    return 1000 * timed(chain.advance, 3)[1] / (chain.gradients - before)
+    tuner = Tuner(PosteriorDensity(problem), 1, False, np.random.default_rng(0))
+    tuner.warm_up(Driver(tuner.chains, Context()), 8)
+    (chain,) = tuner.chains
+    return 1000 * timed(chain.advance, 3)[1] / chain.walker.tallies[GRADIENTS]
 
 
 def _sweep_ms(problem: Problem) -> float:

@@ -11,8 +11,9 @@ import numpy as np
 from irlx.kernels.forest.density import log_prior
 from irlx.kernels.forest.layout import ETA, ROOT, Forest, Target, Walker
 from irlx.kernels.forest.links import leads_to, set_parent
-from irlx.kernels.jit import inline
+from irlx.kernels.jit import inline, kernel
 from irlx.kernels.random import exponential, uniform
+from irlx.kernels.vector import fill
 
 
 @inline
@@ -43,6 +44,34 @@ def redraw_lots(target: Target, walker: Walker, first_state: int, stop: int) -> 
         lot = uniform(walker.stream)
         if _repoint(forest, s, _pointer(target, walker.best[s], lot)):
             forest.lot[s] = lot
+
+
+@inline
+def _lot_that_leaves(target: Target, walker: Walker, s: int) -> float:
+    """A lot, given that it does not point `s` at itself."""
+    pair, low, width = walker.best[s], 0.0, 0.0
+    for k in range(target.onward.start[pair], target.onward.start[pair + 1]):
+        if target.onward.column[k] == s:
+            low = target.tail[k + 1] if k + 1 < target.onward.start[pair + 1] else 0.0
+            width = target.tail[k] - low
+    lot = uniform(walker.stream) * (1.0 - width)
+    return lot + width if lot >= low else lot
+
+
+@kernel
+def regrow(target: Target, walker: Walker) -> None:
+    """Draw all the lots afresh for the best actions, by Wilson's loop-erased random walks."""
+    forest, grown = walker.forest, walker.by_state
+    fill(grown, 0.0)
+    for first in range(grown.size):
+        s = first
+        while s != ROOT and not grown[s]:
+            forest.lot[s] = _lot_that_leaves(target, walker, s)
+            forest.parent[s] = _pointer(target, walker.best[s], forest.lot[s])
+            s = forest.parent[s]
+        s = first
+        while s != ROOT and not grown[s]:
+            grown[s], s = 1.0, forest.parent[s]
 
 
 @inline
@@ -91,7 +120,10 @@ def swap_best(target: Target, walker: Walker, first_state: int, stop: int) -> No
         others = np.int64(target.first_pair[s + 1]) - first - 1
         for _ in range((others + 2) // 3):
             old = np.int64(walker.best[s])
-            new = first + int(uniform(walker.stream) * others)
+            # Two like actions always swap, so without a chance of resting they would flip in step with the sweeps.
+            new = first + int(uniform(walker.stream) * (others + 0.25))
+            if new == first + others:
+                continue
             new += new >= old
             raised, lowered = reward[new] - gap[new], reward[old] + gap[new]
             ratio = eta * gap[new] * (target.counts[old] - target.counts[new])

@@ -1,0 +1,48 @@
+"""Reasons to distrust draws whose R-hat and ESS look well."""
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.posterior import Draws
+
+STRAYS = 0.03  # the share of earlier draws that may lie beyond the reach of the final ones
+WORSE_BY = 10  # nats of likelihood: draws so far below the final ones were still on their way
+GAP = 0.3  # between the means of chains and of particles, in sd, beyond the particles' own noise
+DIVERGENT = 0.005  # the share of trajectories
+LANDS = 0.15  # the share of jumps
+
+
+def _table(draws: Draws) -> Floats:
+    table = np.concatenate([draws.weights, draws.noise[..., None], draws.present_bias[..., None]], axis=-1)
+    return table.reshape(-1, table.shape[-1])
+
+
+def lost_mode(final: Draws, earlier: Draws) -> list[str]:
+    """Whether `earlier` draws explain the data about as well, in a place where the `final` ones never go."""
+    ours, theirs = _table(final), _table(earlier)
+    margin = ours.std(axis=0) * (0.5 + 50 / len(ours))
+    beyond = (theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)
+    rival = earlier.log_likelihood.ravel() > np.quantile(final.log_likelihood, 0.05) - WORSE_BY
+    if beyond[rival].sum(axis=0).max() <= max(STRAYS * len(theirs), 1):
+        return []
+    return ["Earlier draws found another mode, which the final chains never visit."]
+
+
+def disagreement(final: Draws, particles: Draws) -> list[str]:
+    """Whether the chains' means differ from those of a tempered search, whose ESS we take as a tenth."""
+    ours, theirs = _table(final), _table(particles)
+    sd = np.maximum(ours.std(axis=0), theirs.std(axis=0))
+    if (
+        np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= sd * (GAP + 3 * (10 / len(theirs)) ** 0.5) + 1e-12
+    ).all():
+        return []
+    return ["The chains disagree with a separate search for modes on where the posterior lies."]
+
+
+def divergence(share: float) -> list[str]:
+    """`share` of the trajectories diverged in regions too narrow for the steps, and not merely at a cliff."""
+    if share <= DIVERGENT:
+        return []
+    return [
+        f"{share:.1%} of the trajectories diverged in a region too narrow for them, which may hold more mass."
+    ]
