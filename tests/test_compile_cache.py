@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-HEAD = "from irlx.kernels.jit import inline, kernel\n"
+HEAD = "from irlx.compiled.jit import inline, kernel\n"
 HELPER = HEAD + "@inline\ndef helper():\n    return {}\n"
 SHAPE = """
 from typing import NamedTuple

@@ -8,11 +8,11 @@ from scipy import stats
 
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.default_prior import default_scale, surface_of
-from irlx.model.offsets import without_offsets
+from irlx.model.geometry.offsets import without_offsets
+from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Model
 from irlx.model.rewards import pair_features
-from irlx.model.survey import Survey
 from tests.oracles import make_problem, reference_log_likelihood
 
 STATES = 4
@@ -155,5 +155,5 @@ def test_a_ridge_that_bends_where_the_plan_changes_is_followed(monkeypatch):
     survey, far_out = Survey.of(surface_of(problem)), np.array([[-238.1, -121.3]])
     assert log_likelihood(problem, far_out)[0] > survey.top.height - 2
     assert survey.unbounded[:, 0].all()
-    monkeypatch.setattr("irlx.model.separation.PLANS", 0)
+    monkeypatch.setattr("irlx.model.geometry.separation.PLANS", 0)
     assert not Survey.of(surface_of(problem)).unbounded.any()

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from irlx.kernels.lanes import LANES
-from irlx.kernels.screen import bound_lanes
-from irlx.mcmc.judges import PlainJudge, Proposals, ScreeningJudge
+from irlx.compiled.lanes import LANES
 from irlx.methods import METHODS, run_method
 from irlx.methods.birl import WalkChain
-from irlx.methods.conjugate import given_hidden_rewards, hidden_rewards
 from irlx.methods.gmh import GibbsChain
+from irlx.methods.gmh.conjugate import given_hidden_rewards, hidden_rewards
 from irlx.methods.mh import DirectChain
+from irlx.methods.mh.judges import PlainJudge, Proposals, ScreeningJudge
+from irlx.methods.mh.screen import bound_lanes
 from irlx.model.priors import Beta, Gamma, Normal
 from irlx.model.problem import Model
 from irlx.model.rewards import pair_features

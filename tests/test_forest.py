@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from irlx.errors import InputError
-from irlx.mcmc import forest as chains
 from irlx.mcmc.context import THOROUGH, Context
-from irlx.mcmc.forest_target import as_target
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, check_method, run_method
 from irlx.methods.forest import Forest
+from irlx.methods.forest import chain as chains
+from irlx.methods.forest.setup import as_target
 from irlx.model.agents import AGENTS
 from irlx.model.priors import REWARD_PRIORS, Beta, Fixed, Gamma, Normal
 from irlx.model.problem import Model, Problem

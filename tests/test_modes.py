@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 
 import irlx
-from irlx.mcmc import forest, tuning, verdict
+from irlx.mcmc import verdict
 from irlx.mcmc.context import THOROUGH, Context
+from irlx.mcmc.hamiltonian import tuning
 from irlx.mcmc.posterior import Draws
 from irlx.methods import METHODS, run_method
+from irlx.methods.forest import chain as forest
 from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Model
 from scripts import modes

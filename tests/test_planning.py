@@ -8,9 +8,9 @@ from quantecon.markov import DiscreteDP
 from scipy.special import logsumexp
 
 from irlx.errors import InputError
-from irlx.kernels.layout import PREFER_FACTOR
 from irlx.mdp import compiled
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels.layout import PREFER_FACTOR
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
 from irlx.model.problem import Model, Problem

@@ -9,10 +9,10 @@ from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
 from irlx.model.agents.base import action_values
+from irlx.model.geometry.sensitivity import Effects, blind, generic_effects
+from irlx.model.geometry.surface import visited_pairs
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
-from irlx.model.sensitivity import Effects, blind, generic_effects
-from irlx.model.surface import visited_pairs
 
 
 class Identification(NamedTuple):

@@ -21,9 +21,9 @@ from irlx.fitting.uncertainty import pooled, score
 from irlx.mcmc.posterior import Draws
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
+from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, by_reward, plan_of, visited_pairs
+from irlx.model.geometry.survey import Survey
 from irlx.model.problem import Problem
-from irlx.model.surface import LOGIT_AGENTS, Surface, by_reward, plan_of, visited_pairs
-from irlx.model.survey import Survey
 
 FALSE_ALARMS = 0.005  # of each test
 MATERIAL = 0.5  # standard errors by which a weight must be moved

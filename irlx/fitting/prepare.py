@@ -14,11 +14,11 @@ from irlx.methods import Method
 from irlx.model.agents import AGENTS
 from irlx.model.config import dump
 from irlx.model.default_prior import default_scale, surface_of, with_default_prior
-from irlx.model.offsets import without_offsets
-from irlx.model.peaks import Report
+from irlx.model.geometry.offsets import without_offsets
+from irlx.model.geometry.peaks import Report
+from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Fixed
 from irlx.model.problem import Outline, Problem
-from irlx.model.survey import Survey
 
 
 class Setup(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.kernels.closure import Closure
+from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Draws
 
 

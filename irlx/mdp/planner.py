@@ -7,11 +7,11 @@ import numpy as np
 
 from irlx.arrays import Bools, Floats
 from irlx.errors import InputError
-from irlx.kernels.layout import FACTOR_READY
-from irlx.kernels.linear import solve
-from irlx.kernels.planning import plan_each
-from irlx.mdp.compiled import as_process, factor_pattern, new_workspace
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels.layout import FACTOR_READY
+from irlx.mdp.kernels.linear import solve
+from irlx.mdp.kernels.planning import plan_each
+from irlx.mdp.kernels.setup import as_process, factor_pattern, new_workspace
 
 LARGEST_GAMMA = 0.999999
 

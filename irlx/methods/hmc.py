@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from irlx.mcmc.context import Context
-from irlx.mcmc.tuning import Tuner
+from irlx.mcmc.hamiltonian.tuning import Tuner
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
 from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.agents import SoftBellman, Softmax

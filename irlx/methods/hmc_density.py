@@ -3,12 +3,12 @@
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.kernels.closure import Closure
-from irlx.kernels.target import LINEAR, Target, log_posterior, stretch
+from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Draws
 from irlx.model.compiled import as_likelihood
 from irlx.model.priors import Beta, Gamma, Normal, StudentT
 from irlx.model.problem import Problem
+from irlx.model.target import LINEAR, Target, log_posterior, stretch
 
 
 class PosteriorDensity:

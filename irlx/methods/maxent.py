@@ -14,11 +14,11 @@ from irlx.arrays import Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.peaks import climb, invert
+from irlx.model.geometry.peaks import climb, invert
+from irlx.model.geometry.surface import Surface, by_reward
+from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
 from irlx.model.problem import Outline, Problem
-from irlx.model.surface import Surface, by_reward
-from irlx.model.survey import Survey
 
 RESTARTS = 12
 RESTARTED_VALUES = 20_000_000  # of the Jacobian, over all restarts beyond the first four

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from irlx.kernels.likelihood import Likelihood
-from irlx.mdp.compiled import as_rows
+from irlx.compiled.vector import as_rows
 from irlx.model.agents import SoftBellman
+from irlx.model.likelihood import Likelihood
 from irlx.model.problem import Problem
 
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.survey import Survey
 from irlx.model.priors import StudentT
 from irlx.model.problem import Problem
-from irlx.model.surface import Surface
-from irlx.model.survey import Survey
 
 STANDARD = StudentT(df=4, loc=0, scale=1)  # of each weight divided by its scale
 LOG_ODDS, MARGIN = 5, 4

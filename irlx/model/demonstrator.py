@@ -7,9 +7,9 @@ from pydantic import Field, field_validator
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.kernels.rollout import roll_out
-from irlx.mdp.compiled import as_rows
+from irlx.compiled.vector import as_rows
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels.rollout import roll_out
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
 from irlx.model.problem import PresentBias

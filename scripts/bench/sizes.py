@@ -7,13 +7,13 @@ from time import process_time
 import numpy as np
 from matplotlib.ticker import FuncFormatter
 
+from irlx.compiled.lanes import aligned
 from irlx.figures.style import GREY, drawing, look
-from irlx.kernels.hamiltonian import GRADIENTS
-from irlx.kernels.lanes import aligned
-from irlx.kernels.planning import back_up
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.tuning import Tuner
+from irlx.mcmc.hamiltonian.transitions import GRADIENTS
+from irlx.mcmc.hamiltonian.tuning import Tuner
+from irlx.mdp.kernels.planning import back_up
 from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.problem import Problem
 from scripts.bench.__main__ import OUT

@@ -43,11 +43,11 @@ def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
         ("methods/cloning.py", ("dynamics = problem", "dynamics = _ = problem"), {"lp", "cloning"}),
         ("methods/__init__.py", ('"lp":', '"new": "irlx.methods.new:New", "lp":'), set()),
         (
-            "kernels/planning.py",
+            "mdp/kernels/planning.py",
             ("\nfrom ", "\nEDITED = 1\nfrom "),
             {"demonstrator", "lp", "cloning", "mh", "gmh"},
         ),
-        ("kernels/conjugate.py", ("TABLE_UP_TO = ", "TABLE_UP_TO = 2 * "), {"gmh"}),
+        ("methods/gmh/beta_proposals.py", ("TABLE_UP_TO = ", "TABLE_UP_TO = 2 * "), {"gmh"}),
         ("envs/random_maze.py", ("WALL_CHANCE = ", "WALL_CHANCE = 2 * "), set()),
         ("experiments/report.py", ("TITLE = ", "TITLE = 2 * "), set()),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
 from irlx.arrays import Floats
-from irlx.kernels.random import fill_uniform
+from irlx.compiled.random import fill_uniform
 from irlx.model.priors.base import Distribution, Shape
 
 

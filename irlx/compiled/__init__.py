@@ -1,0 +1,1 @@
+"""How loops are compiled, and vector primitives. Nothing here knows of MDPs."""

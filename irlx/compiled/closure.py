@@ -1,0 +1,135 @@
+"""A compiled function bound to its data, which kernels call through a pointer.
+
+So one compiled sampler serves every density, whether that is compiled or written in Python. Every closure maps an
+array `x` to a number, and may write to an array `out`.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.jit import kernel
+
+VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
+_ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)
+
+
+def _call(_: Any, closure: Any, x: Any, out: Any, wanted: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        handle, kinds = (
+            context.make_array(closure)(context, builder, args[0]).data,
+            (types.voidptr, *_ARGUMENTS),
+        )
+        kind = context.call_conv.get_function_type(types.float64, kinds)
+        function = builder.inttoptr(builder.load(handle), kind.as_pointer())
+        data = builder.bitcast(cgutils.gep(builder, handle, 1), cgutils.voidptr_t)
+        status, value = context.call_conv.call_function(
+            builder, function, types.float64, kinds, (data, *args[1:])
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return value
+
+    return types.float64(closure, *_ARGUMENTS), generate
+
+
+def _opened(_: Any, pointer: Any) -> Any:
+    return pointer.dtype(pointer), lambda context, builder, _, args: context.unpack_value(
+        builder, pointer.dtype, args[0]
+    )
+
+
+def _put(_: Any, handle: Any, data: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = cgutils.gep(builder, context.make_array(handle)(context, builder, args[0]).data, 1)
+        context.pack_value(
+            builder, data, args[1], builder.bitcast(first, context.get_data_type(data).as_pointer())
+        )
+
+    return types.none(handle, data), generate
+
+
+call: Any = intrinsic(_call)  # call(closure.handle, x, out, wanted)
+opened: Any = intrinsic(_opened)  # the data behind a closure's first argument
+put: Any = intrinsic(_put)
+
+
+@kernel
+def _fill(handle: Ints, data: Any) -> None:
+    put(handle, data)
+
+
+@kernel
+def _run(handle: Ints, x: Floats, out: Floats, wanted: int) -> float:
+    return call(handle, x, out, wanted)
+
+
+@cache
+def _compiled(function: Any, kind: Any) -> tuple[int, int]:
+    """The address of `function` for data of this type, and how many words hold such data."""
+    context, compiled = (
+        function.targetctx,
+        function.get_compile_result(types.float64(types.CPointer(kind), *_ARGUMENTS)),
+    )
+    size = context.get_abi_sizeof(context.get_data_type(kind))
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), -(-size // 8)
+
+
+class Closure:
+    """`function(pointer, x, out, wanted)` is a kernel that returns a float, and `opened(pointer)` is `data`."""
+
+    def __init__(self, function: Any, data: Any) -> None:
+        address, words = _compiled(function, numba.typeof(data))
+        self.data = data  # the handle only points to its arrays
+        self.handle = np.full(1 + words, address)
+        _fill(self.handle, data)
+
+    def __call__(self, x: Floats, out: Floats, wanted: int = VALUE | GRADIENT) -> float:
+        return _run(self.handle, x, out, wanted)
+
+
+def _jump(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), ())
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), ())
+
+    return types.none(address), generate
+
+
+jump: Any = intrinsic(_jump)
+
+
+@kernel
+def _call_python(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
+    address, own_x, own_out, answer = opened(pointer)
+    for i in range(x.size):
+        own_x[i] = x[i]
+    answer[1] = 0.0
+    jump(address)
+    if not answer[1]:
+        raise RuntimeError("A Python function that compiled code called has raised the error above.")
+    for i in range(own_out.size):
+        out[i] = own_out[i]
+    return answer[0]
+
+
+class PythonClosure(Closure):
+    """Of a `function` from x (size,) to a number and `out` (out_size,)."""
+
+    def __init__(self, function: Callable[[Floats], tuple[float, Floats]], size: int, out_size: int) -> None:
+        x, out, answer = np.empty(size), np.empty(out_size), np.empty(2)
+
+        def run() -> None:
+            answer[0], out[:] = function(x)
+            answer[1] = 1.0
+
+        self.callback = ctypes.CFUNCTYPE(None)(run)
+        super().__init__(_call_python, (ctypes.cast(self.callback, ctypes.c_void_p).value, x, out, answer))

@@ -1,0 +1,122 @@
+"""Small array operations, written so that the compiler vectorises them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.jit import inline
+
+
+class Rows(NamedTuple):
+    """A CSR matrix. Indices are unsigned, which spares each lookup the test for a negative index."""
+
+    start: Ints
+    column: Ints
+    value: Floats
+
+
+def as_rows(matrix: sparse.csr_array) -> Rows:
+    return Rows(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.astype(float))
+
+
+@intrinsic
+def float_from_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+_TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, k + 1)) for k in range(13))
+
+
+@inline
+def exp(x: float) -> float:
+    """exp(x) to about 1e-14, with x clipped to +-700. Unlike the C library's, it vectorises."""
+    x = -700.0 if x < -700.0 else (700.0 if x > 700.0 else x)
+    power = np.rint(x * 1.4426950408889634)
+    t = x - power * 0.6931471805599453
+    c = _TAYLOR
+    high = c[7] + t * (c[8] + t * (c[9] + t * (c[10] + t * (c[11] + t * c[12]))))
+    series = c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * (c[5] + t * (c[6] + t * high))))))
+    return series * float_from_bits((np.int64(np.int32(power)) + 1023) << 52)  # type: ignore[call-arg]
+
+
+@intrinsic
+def _bits_of(_: Any, x: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(types.int64))
+
+    return types.int64(types.float64), generate
+
+
+@inline
+def log(x: float) -> float:
+    """log(x) to about 1e-15, for finite x of at least 1e-307. Unlike the C library's, it vectorises."""
+    bits: int = _bits_of(x)  # type: ignore[call-arg]
+    power = (bits - _ROOT_HALF) >> 52
+    mantissa = float_from_bits(bits - (power << 52))
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    t = s * s
+    high = 2 / 9 + t * (2 / 11 + t * (2 / 13 + t * (2 / 15 + t * (2 / 17))))
+    return np.int32(power) * 0.6931471805599453 + s * (
+        2.0 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * high)))
+    )
+
+
+@inline
+def copy(target: Floats, source: Floats) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@inline
+def fill(target: Floats, value: float) -> None:
+    for i in range(target.size):
+        target[i] = value
+
+
+@inline
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for i in range(x.size):
+        total += x[i] * y[i]
+    return total
+
+
+@inline
+def add_scaled(target: Floats, scale: float, source: Floats) -> None:
+    """target += scale * source."""
+    for i in range(source.size):
+        target[i] += scale * source[i]
+
+
+@inline
+def largest_magnitude(x: Floats) -> float:
+    top = 0.0
+    for i in range(x.size):
+        top = max(top, abs(x[i]))
+    return top
+
+
+@inline
+def row_dot(rows: Rows, row: int, x: Floats) -> float:
+    """rows[row] @ x."""
+    total = 0.0
+    k, stop = rows.start[row], rows.start[row + 1]
+    while k < stop:
+        total += rows.value[k] * x[rows.column[k]]
+        k += np.uint32(1)
+    return total
+
+
+@inline
+def add_row(target: Floats, scale: float, rows: Rows, row: int) -> None:
+    """target += scale * rows[row]."""
+    for k in range(rows.start[row], rows.start[row + 1]):
+        target[rows.column[k]] += scale * rows.value[k]

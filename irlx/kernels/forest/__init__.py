@@ -1,1 +1,0 @@
-"""The kernels of the forest sampler; `sweep` puts the moves together."""

@@ -1,0 +1,99 @@
+"""A Hamiltonian chain on any density."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from irlx.arrays import Floats
+from irlx.mcmc.density import Density
+from irlx.mcmc.driver import Chain
+from irlx.mcmc.hamiltonian.charts import Atlas
+from irlx.mcmc.hamiltonian.metric import diagonal_metric
+from irlx.mcmc.hamiltonian.transitions import (
+    ACCEPTED,
+    CRAMPED,
+    DIVERGED,
+    JUMPS,
+    LANDED,
+    TALLIES,
+    Moves,
+    Walker,
+    transitions,
+)
+from irlx.mcmc.posterior import Draws
+
+TIME = 2.3  # of a trajectory on average, in units of its chart
+MAX_LEAPS = 256
+LUCK = 12  # uniform draws for the density's own move
+WORK_A_CALL = 5e7
+
+
+class Parts(NamedTuple):
+    """Views of points (..., width), as the kernel lays them out."""
+
+    x: Floats  # (..., d)
+    height: Floats  # (...) the log density
+    gradient: Floats  # (..., d)
+    record: Floats
+
+
+def parts(points: Floats, d: int) -> Parts:
+    return Parts(points[..., :d], points[..., d], points[..., d + 1 : 2 * d + 1], points[..., 2 * d + 1 :])
+
+
+class HamiltonianChain(Chain):
+    def __init__(self, density: Density, rng: np.random.Generator) -> None:
+        self.density, self.rng, d = density, rng, density.dimension
+        self.evaluate, self.own_move = density.evaluator(), density.own_move()
+        self.point = np.zeros(2 * d + 1 + density.record_size)
+        self.point[:d] = density.start(rng)
+        self.point[d] = self.evaluate(self.point[:d], self.point[d + 1 :])
+        self.history = self.point[None]  # the points of the last call
+        self.moves = Moves(1.0, 0, TIME, MAX_LEAPS, 0.0, 0.0)
+        self.use(diagonal_metric(1 / np.sqrt(1 + np.abs(parts(self.point, d).gradient))), 0.1)
+
+    def use(self, atlas: Atlas, step: ArrayLike) -> None:
+        """Start tuning and tallying afresh, from this step size for each chart."""
+        (charts, rank), d = atlas.stretch.shape, self.density.dimension
+        self.atlas, self.tried = atlas, 0
+        self.walker = Walker(
+            self.evaluate.handle,
+            self.own_move.handle if self.own_move else np.empty(0, np.int64),
+            np.full(charts, step),
+            *map(
+                np.zeros, (charts, len(TALLIES), len(self.point), d, d, rank, charts * d, (2, charts), LUCK)
+            ),
+        )
+
+    @property
+    def chunk(self) -> int:  # type: ignore[override]
+        leaps = min(self.moves.time / self.walker.step.min(), self.moves.max_leaps) + self.moves.jumps
+        return int(np.clip(WORK_A_CALL / (self.density.cost * max(leaps, 1)), 1, 1000))
+
+    @property
+    def accept_rate(self) -> float:
+        return self.walker.tallies[ACCEPTED] / self.tried
+
+    @property
+    def landing_rate(self) -> float:
+        return self.walker.tallies[LANDED] / max(self.walker.tallies[JUMPS], 1)
+
+    @property
+    def divergences(self) -> int:
+        return int(self.walker.tallies[DIVERGED])
+
+    @property
+    def cramped(self) -> int:
+        return int(self.walker.tallies[CRAMPED])
+
+    def move(self, points: Floats, chained: bool = False) -> None:
+        transitions(self.walker, self.atlas, self.moves, points, chained, self.rng)
+        self.tried += len(points)
+
+    def advance(self, steps: int) -> Draws:
+        self.history = np.empty((steps, len(self.point)))
+        self.history[0] = self.point
+        self.move(self.history, chained=True)
+        self.point = self.history[-1]
+        return self.density.draws(parts(self.history, self.density.dimension).record)

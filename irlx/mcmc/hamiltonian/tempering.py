@@ -1,0 +1,85 @@
+"""Find a density's modes and their weights by sequential Monte Carlo.
+
+Particles from a standard normal pass through density^h * normal^(1 - h) as the heat h rises from 0 to 1. At each
+rise they are reweighted and resampled, an atlas is fitted to them, and each takes the chains' own transition.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.density import Density
+from irlx.mcmc.driver import Driver
+from irlx.mcmc.hamiltonian.atlas import fit_atlas
+from irlx.mcmc.hamiltonian.chain import TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.transitions import Moves
+
+FEWEST, MOST = 120, 2000  # particles
+WORK = 4e6  # particles times the cost of a gradient, which only FEWEST overrules
+KEPT = 0.6  # the share of the effective sample size that a rise keeps
+MOST_RISES = 300
+JUMPS, LEAPS = 2, 16
+
+
+def particles_for(density: Density) -> int:
+    """Fewer in many dimensions, where few jumps land and more particles add little."""
+    d = density.dimension
+    return int(np.clip(WORK * min(1, 20 / d) ** 2 / density.cost, FEWEST + 2 * d, min(MOST, 500 + 200 * d)))
+
+
+def _rise(gain: Floats, most: float) -> float:
+    """The largest rise up to `most` whose weights exp(rise * gain) keep KEPT of the effective sample size."""
+    gain, low, high = gain[np.isfinite(gain)] - gain.max(), most * 1e-30, most
+    rise = high
+    for _ in range(12):
+        weight = np.exp(rise * gain)
+        low, high = (rise, high) if weight.sum() ** 2 >= KEPT * len(gain) * (weight @ weight) else (low, rise)
+        if low == most:
+            break
+        rise = np.sqrt(low * high)
+    return float(low)
+
+
+def _move(driver: Driver, chains: Sequence[HamiltonianChain], points: Floats, moves: Moves) -> None:
+    """Each chain moves its own share of the particles, so threads change nothing."""
+
+    def move_share(index: int) -> None:
+        chain, share = chains[index], np.array_split(points, len(chains))[index]
+        chain.moves, size = moves, chain.chunk
+        for begin in range(0, len(share), size):
+            if not driver.stopped:
+                chain.move(share[begin : begin + size])
+
+    driver.for_each(move_share)
+
+
+def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> Floats:
+    """Equally weighted points of the density. The chains lend their moves, and stay where they are."""
+    density = chains[0].density
+    n, d = particles_for(density), density.dimension
+    points = np.zeros((n, len(chains[0].point)))
+    points[:, :d] = rng.standard_normal((n, d))
+    _move(driver, chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+    # In a plane an atlas covers everything. Beyond it, trajectories must find the thin arms that no chart has yet.
+    heat, step, fewest_leaps, settling = 0.0, d**-0.25, 4 * (d > 2), 4 if d > 2 else 1
+    leaps = fewest_leaps
+    for left in reversed(range(MOST_RISES)):
+        driver.context.progress(int(100 * heat), 100, "searching for modes")
+        x, height, _, _ = parts(points, d)
+        gain = np.nan_to_num(height + np.sum(x**2, axis=1) / 2, nan=-np.inf, neginf=-np.inf)
+        rise = _rise(gain, 1 - heat) if left > settling and heat < 1 else 1 - heat
+        settling, heat = settling - (heat == 1), 1.0 if rise == 1 - heat else heat + rise
+        total = np.cumsum(np.exp(rise * (gain - gain.max())))
+        points = points[np.searchsorted(total, (rng.random() + np.arange(n)) / n * total[-1])]
+        x, _, gradient, _ = parts(points, d)
+        atlas = fit_atlas(x, heat * gradient - (1 - heat) * x, rng)
+        for chain in chains:
+            chain.use(atlas, step)
+        _move(driver, chains, points, Moves(heat, JUMPS, TIME / 2, leaps, 0.65, 0.0))
+        step = float(np.median([chain.walker.step for chain in chains]))
+        # Where few jumps land, the trajectories must do the mixing.
+        leaps = fewest_leaps if np.mean([chain.landing_rate for chain in chains]) > 0.4 else LEAPS
+        if not settling:
+            break
+    return points

@@ -1,0 +1,106 @@
+"""Warm Hamiltonian chains up together: find the modes, fit an atlas or a metric, and tune the step sizes."""
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.density import Density
+from irlx.mcmc.driver import Driver
+from irlx.mcmc.hamiltonian.atlas import fit_atlas, spread_out
+from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.metric import estimate_metric
+from irlx.mcmc.hamiltonian.tempering import temper
+from irlx.mcmc.hamiltonian.transitions import Moves
+from irlx.mcmc.posterior import Draws
+
+EXPLORE_UP_TO = 100  # dimensions
+WINDOWS = (0.1, 0.1, 0.15, 0.45, 0.2)  # shares of the warm-up; the metric changes after each but the last
+WINDOW_DRAWS = 128  # kept of a window, for each chain
+AIM, FINE = 0.75, 0.25
+APART = 1.3  # R-hat
+LANDS = 0.05  # the least share of jumps that makes an atlas worth its cost
+
+
+class Tuner:
+    """Without `explore`, it searches for modes only once the chains are found far apart."""
+
+    def __init__(self, density: Density, chains: int, explore: bool, rng: np.random.Generator) -> None:
+        self.chains = [HamiltonianChain(density, own) for own in rng.spawn(chains)]
+        self.density, self.explore, self.rng = density, explore, rng
+        self.known: list[Floats] = []  # points of every search so far
+        self.tries, self.rough = 0, False  # rough: trajectories have diverged
+
+    def warm_up(self, driver: Driver, steps: int) -> Draws | None:
+        """Spend `steps` steps a chain. Returns the particles of the search, if there was one."""
+        d, found, lands = self.density.dimension, None, 0.0
+        self.rough |= any(chain.divergences for chain in self.chains)
+        self.explore |= driver.rhat > APART
+        if self.explore and d <= EXPLORE_UP_TO and steps:
+            # Earlier chains may sit in modes that this search misses.
+            self.known += [chain.history for chain in self.chains if self.tries]
+            self.known.append(found := temper(driver, self.chains, self.rng))
+            lands = float(np.mean([chain.landing_rate for chain in self.chains]))
+            if not self.tries:
+                x = found[:, :d]
+                picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
+                for chain, pick in zip(self.chains, picks, strict=True):
+                    chain.point = found[pick]
+        if lands > LANDS:
+            self._tune_atlas(driver, steps, lands)
+        else:
+            self._tune_metric(driver, steps, fresh=found is None and not self.tries)
+        self.rough |= any(chain.divergences for chain in self.chains)
+        for chain in self.chains:
+            chain.use(chain.atlas, chain.walker.step)
+            chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
+        self.tries += 1
+        return None if found is None else self.density.draws(parts(found, d).record)
+
+    def _tune_atlas(self, driver: Driver, steps: int, lands: float) -> None:
+        x, _, gradient, _ = parts(np.concatenate(self.known), self.density.dimension)
+        atlas, step = (
+            fit_atlas(x, gradient, self.rng),
+            np.median([chain.walker.step for chain in self.chains]),
+        )
+        jumps = min(8, round(1.5 / lands)) * 2**self.tries
+        for chain in self.chains:
+            chain.use(atlas, step)
+            chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
+        driver.run(steps)
+        log_steps = np.log([chain.walker.step for chain in self.chains])
+        pooled = np.average(log_steps, 0, [chain.walker.tuned + 1e-9 for chain in self.chains])
+        for chain in self.chains:
+            chain.walker.step[:] = np.exp(pooled)
+
+    def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
+        """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
+        metric, d = None, self.density.dimension
+        for index, length in enumerate(
+            np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
+        ):
+            for chain in self.chains:
+                chain.use(metric or chain.atlas, np.median(chain.walker.step))
+                chain.moves = Moves(
+                    1.0, 0, TIME * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0
+                )
+            if index < len(WINDOWS) - 1 and length >= 8:
+                x, _, gradient, _ = parts(self._window(driver, length), d)
+                metric = estimate_metric(x, gradient, self.chains[0].atlas, index >= 2)
+            else:
+                driver.run(length)
+        step = np.exp(np.mean([np.log(chain.walker.step).mean() for chain in self.chains]))
+        for chain in self.chains:
+            np.minimum(step, 2 * chain.walker.step, out=chain.walker.step)
+
+    def _window(self, driver: Driver, steps: int) -> Floats:
+        """Points (chain, draw, 2 d + 1) at even intervals in the last three quarters of `steps`."""
+        driver.run(steps // 4)
+        steps, began, d = steps - steps // 4, driver.done[0], self.density.dimension
+        stride = -(-steps // max(4, min(WINDOW_DRAWS, 2_000_000 // (len(self.chains) * d))))
+        kept: list[list[Floats]] = [[] for _ in self.chains]
+
+        def take(index: int, _: Draws) -> None:
+            offset = (began - driver.done[index]) % stride
+            kept[index].append(self.chains[index].history[offset::stride, : 2 * d + 1].copy())
+
+        driver.run(steps, take)
+        return np.stack([np.concatenate(blocks) for blocks in kept])

@@ -1,0 +1,1 @@
+"""The planner's compiled loops, and the arrays that they read."""

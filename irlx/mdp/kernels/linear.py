@@ -1,0 +1,76 @@
+"""Solve (I - gamma P_pi) x = b, or its transpose, for any policy and with no dense matrix.
+
+Sweeps `x <- b + gamma P_pi x` win where the chain mixes fast and its factors would fill in; sparse LU wins in
+mazes and near gamma = 1. We sweep until that has cost as much as a factorisation, and from then on factorise.
+"""
+
+from irlx.arrays import Floats
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.vector import add_row, add_scaled, copy, dot, fill, largest_magnitude, row_dot
+from irlx.mdp.kernels.factor import factorise, substitute
+from irlx.mdp.kernels.layout import FACTOR_READY, PREFER_FACTOR, Process, Workspace
+
+PRECISION = 1e-14  # of a sweep's change, relative to the solution
+
+
+@inline
+def expected_next(process: Process, pair: int, v: Floats) -> float:
+    """gamma * P[pair] @ v."""
+    return dot(process.dense[pair], v) if process.dense.size else row_dot(process.onward, pair, v)
+
+
+@inline
+def add_inflow(process: Process, pair: int, mass: float, target: Floats) -> None:
+    """target += mass * gamma * P[pair]."""
+    if process.dense.size:
+        add_scaled(target, mass, process.dense[pair])
+    else:
+        add_row(target, mass, process.onward, pair)
+
+
+@kernel
+def _sweep(process: Process, policy: Floats, b: Floats, x: Floats, new: Floats, transposed: bool) -> bool:
+    """One sweep in place; True once x has settled."""
+    copy(new, b)
+    for s in range(b.size):
+        for pair in range(process.first_pair[s], process.first_pair[s + 1]):
+            if policy[pair] != 0.0:
+                if transposed:
+                    add_inflow(process, pair, policy[pair] * x[s], new)
+                else:
+                    new[s] += policy[pair] * expected_next(process, pair, x)
+    low = high = new[0] - x[0]
+    for s in range(b.size):
+        low, high = min(low, new[s] - x[s]), max(high, new[s] - x[s])
+        x[s] = new[s]
+    tolerance = PRECISION * largest_magnitude(x)
+    if transposed or process.leaks:
+        return max(high, -low) <= tolerance
+    if high - low > tolerance:
+        return False
+    # What is left is a constant, which would shrink by only gamma a sweep: add its whole series.
+    for s in range(b.size):
+        x[s] += 0.5 * (low + high) * process.gamma / (1.0 - process.gamma)
+    return True
+
+
+@kernel
+def solve(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
+    """Solve for `work.policy`. Whoever changes that policy clears FACTOR_READY."""
+    can_factorise = work.factor.order.size > 0
+    if not work.flags[PREFER_FACTOR]:
+        # Without leaks the transposed solution's total is known, and starting there skips the slowest mode.
+        total = 0.0
+        for s in range(b.size):
+            total += b[s]
+        fill(x, total / (1.0 - process.gamma) / b.size if transposed and not process.leaks else 0.0)
+        for _ in range(work.factor.cost if can_factorise else int(100 + 60 / (1.0 - process.gamma))):
+            if _sweep(process, work.policy, b, x, work.scratch, transposed):
+                return
+        if not can_factorise:
+            return  # gamma ** sweeps < exp(-60), so only rounding keeps x moving
+        work.flags[PREFER_FACTOR] = 1
+    if not work.flags[FACTOR_READY]:
+        factorise(process, work.policy, work.factor, work.scratch)
+        work.flags[FACTOR_READY] = 1
+    substitute(work.factor, b, x, work.scratch, transposed)

@@ -1,0 +1,153 @@
+"""Exact planning by policy iteration, warm-started from the workspace's last answer.
+
+Hard backup: V = max Q. Soft backup: V = logsumexp Q, whose policy iteration is Newton's method. In both,
+Q = r + gamma P V. Each stops when no action improves V by more than rounding error, and raises if it cannot.
+"""
+
+import math
+
+from irlx.arrays import Floats
+from irlx.compiled.dense import add_product, add_transposed_product
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.vector import (
+    copy,
+    exp,
+    fill,
+    largest_magnitude,
+    row_dot,
+)
+from irlx.mdp.kernels import inverse
+from irlx.mdp.kernels.layout import FACTOR_READY, INVERSE_READY, Process, Workspace
+from irlx.mdp.kernels.linear import solve
+
+ROUNDING = 1e-12  # relative to the largest value
+
+
+@kernel
+def back_up(process: Process, reward: Floats, v: Floats, q: Floats) -> None:
+    """q = reward + gamma P v."""
+    if process.dense.size:
+        copy(q, reward)
+        add_product(q, process.dense, v)
+    else:
+        for pair in range(q.size):
+            q[pair] = reward[pair] + row_dot(process.onward, pair, v)
+
+
+@kernel
+def softmax(process: Process, q: Floats, policy: Floats, top: Floats, total: Floats) -> None:
+    """policy = softmax(q) in each state, whose logsumexp is top + log(total)."""
+    first = process.first_pair
+    for s in range(top.size):
+        best = q[first[s]]
+        for pair in range(first[s], first[s + 1]):
+            best = q[pair] if q[pair] > best else best
+        top[s] = best
+        for pair in range(first[s], first[s + 1]):
+            policy[pair] = q[pair] - best
+    for pair in range(q.size):
+        policy[pair] = exp(policy[pair])
+    for s in range(top.size):
+        mass = 0.0
+        for pair in range(first[s], first[s + 1]):
+            mass += policy[pair]
+        total[s], share = mass, 1.0 / mass
+        for pair in range(first[s], first[s + 1]):
+            policy[pair] *= share
+
+
+@inline
+def solve_greedy(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
+    """Solve (I - gamma P_greedy) x = b, or its transpose."""
+    if not work.inverse.size:
+        solve(process, work, b, x, transposed)
+        return
+    if not work.flags[INVERSE_READY]:
+        inverse.rebuild(process, work)
+    fill(x, 0.0)
+    if transposed:
+        add_transposed_product(x, work.inverse, b)
+    else:
+        add_product(x, work.inverse, b)
+
+
+@inline
+def _adopt_greedy(process: Process, work: Workspace) -> None:
+    """Make linear solves refer to the greedy policy, keeping the factors if they already do."""
+    for s in range(work.greedy.size):
+        if work.policy[work.greedy[s]] != 1.0:
+            for pair in range(process.first_pair[s], process.first_pair[s + 1]):
+                work.policy[pair] = pair == work.greedy[s]
+            work.flags[FACTOR_READY] = 0
+
+
+@inline
+def _improve(process: Process, work: Workspace, tolerance: float) -> bool:
+    """Move each state to its best pair; True if any moved."""
+    q, moved = work.q, False
+    for s in range(work.greedy.size):
+        best = work.greedy[s]
+        bar = q[best] + tolerance
+        for pair in range(process.first_pair[s], process.first_pair[s + 1]):
+            if q[pair] > bar:
+                best, bar = pair, q[pair]
+        if best != work.greedy[s]:
+            if work.flags[INVERSE_READY]:
+                inverse.switch(process, work, s, best)
+            work.greedy[s], moved = best, True
+    return moved
+
+
+@kernel
+def plan(process: Process, work: Workspace, reward: Floats) -> None:
+    """Leave Q*, V* and an optimal pair for each state in `work`."""
+    n_states = work.v.size
+    for _ in range(1000 + 10 * n_states):
+        if not work.inverse.size:
+            _adopt_greedy(process, work)
+        for s in range(n_states):
+            work.rhs[s] = reward[work.greedy[s]]
+        updated = work.flags[INVERSE_READY]
+        solve_greedy(process, work, work.rhs, work.v, False)
+        back_up(process, reward, work.v, work.q)
+        size, residual = 1e-280, 0.0  # the floor keeps the tolerance from underflowing
+        for s in range(n_states):
+            size = max(size, abs(work.v[s]))
+            residual = max(residual, abs(work.q[work.greedy[s]] - work.v[s]))
+        if updated and not residual <= ROUNDING * size:
+            work.flags[INVERSE_READY] = 0  # the rank-one updates have drifted
+        elif not _improve(process, work, 10 * ROUNDING * size):
+            return
+    raise RuntimeError("Policy iteration did not converge.")
+
+
+@kernel
+def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
+    """Leave the soft Q and V at eta = 1, and their softmax policy, in `work`."""
+    n_states = work.v.size
+    if not largest_magnitude(work.v) * (1.0 - process.gamma) <= 2.0 * largest_magnitude(reward) + 50.0:
+        fill(work.v, 0.0)  # the last answer is of another scale, and its rounding error would swamp this one
+    for _ in range(1000 + 10 * n_states):
+        back_up(process, reward, work.v, work.q)
+        softmax(process, work.q, work.policy, work.rhs, work.scratch)
+        work.flags[FACTOR_READY] = 0
+        for s in range(n_states):
+            work.rhs[s] += math.log(work.scratch[s]) - work.v[s]
+        if not largest_magnitude(work.rhs) > 0.1 * ROUNDING * (1.0 + largest_magnitude(work.v)):
+            return
+        step = work.q[:n_states]  # q is rewritten on the next pass
+        solve(process, work, work.rhs, step, False)
+        for s in range(n_states):
+            work.v[s] += step[s]
+    raise RuntimeError("Soft policy iteration did not converge.")
+
+
+@kernel
+def plan_each(process: Process, work: Workspace, rewards: Floats, soft: bool, q: Floats) -> None:
+    """q[i] = the optimal Q of rewards[i]; both are (batch, n)."""
+    for i in range(rewards.shape[0]):
+        if soft:
+            plan_soft(process, work, rewards[i])
+        else:
+            plan(process, work, rewards[i])
+        copy(q[i], work.q)

@@ -1,0 +1,41 @@
+"""Simulate decisions."""
+
+import numpy as np
+
+from irlx.arrays import Bools, Floats, Ints
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.vector import Rows
+
+
+@inline
+def _draw(rows: Rows, row: int, u: float) -> int:
+    """The column at cumulative probability `u` of a row with no explicit zeros."""
+    last = np.int64(rows.start[row + 1]) - 1
+    for k in range(np.int64(rows.start[row]), last):
+        u -= rows.value[k]
+        if u < 0.0:
+            return rows.column[k]
+    return rows.column[last]
+
+
+@kernel
+def roll_out(
+    policy: Rows,
+    outcomes: Rows,
+    terminal: Bools,
+    start_cdf: Floats,
+    rng: np.random.Generator,
+    pairs: Ints,
+    episodes: Ints,
+) -> None:
+    """Fill `pairs` and `episodes` (T,). `policy` is (S, n); `outcomes` is (n, 2S), its second half ending."""
+    state, episode = -1, -1
+    for t in range(pairs.size):
+        if state < 0 or state >= terminal.size or terminal[state]:
+            episode += 1
+            state, above, u = 0, start_cdf.size - 1, rng.random()
+            while state < above:
+                middle = (state + above) // 2
+                state, above = (state, middle) if u < start_cdf[middle] else (middle + 1, above)
+        pairs[t], episodes[t] = _draw(policy, state, rng.random()), episode
+        state = _draw(outcomes, pairs[t], rng.random())

@@ -1,0 +1,69 @@
+"""Lay out dynamics as the kernels read them, choosing sparse or dense forms by size."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spilu
+
+from irlx.compiled.lanes import aligned
+from irlx.compiled.vector import Rows, as_rows
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels.factor import lower_pattern
+from irlx.mdp.kernels.layout import Factor, Process, Workspace
+
+CACHED_UP_TO = 2**17  # entries of a dense matrix that stays in the processor's cache
+INVERSE_UP_TO = 160  # states
+FILL_AT_LEAST, FILL_UP_TO = 1_000_000, 20  # entries of L that we store: in any case, and for each transition
+
+
+def as_process(dynamics: Dynamics, gamma: float) -> Process:
+    onward = gamma * dynamics.continuing
+    entries = dynamics.n_pairs * dynamics.n_states
+    # In the cache a dense product wins by vectorising; beyond it, whichever reads fewer bytes wins.
+    is_dense = onward.nnz >= entries * (1 / 8 if entries <= CACHED_UP_TO else 2 / 3)
+    dense = onward.toarray(out=aligned(onward.shape)) if is_dense else np.empty((0, 0))
+    return Process(dynamics.first_pair.astype(np.uint32), as_rows(onward), dense, gamma, dynamics.can_end)
+
+
+def factor_pattern(dynamics: Dynamics) -> Factor:
+    """The LU pattern that serves every policy, in a fill-reducing order; empty if it is too large."""
+    n = dynamics.n_states
+    reach = dynamics.policy_matrix(np.ones(dynamics.n_pairs)) @ dynamics.continuing
+    graph = sparse.csr_array(reach + reach.T)
+    rank = np.arange(n)
+    if n > 16 and graph.nnz < n * n / 4:
+        # SciPy gives its orderings only with a factorisation, so ask for one that drops everything.
+        dominant = sparse.csc_array(graph + sparse.diags_array(1 + 2 * graph.sum(axis=1)))
+        ordering = "MMD_AT_PLUS_A" if n <= 20_000 else "COLAMD"
+        rank = spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec=ordering, diag_pivot_thresh=0).perm_c
+    order = np.argsort(rank)
+    start = np.zeros(n + 1, np.int64)
+    column = np.empty(min(n * n // 2, FILL_AT_LEAST + FILL_UP_TO * dynamics.continuing.nnz), np.int32)
+    parent, seen = np.empty((2, n), np.int64)
+    if not lower_pattern(as_rows(graph[order][:, order]), parent, seen, start, column):
+        none = np.empty(0, np.uint32)
+        return Factor(none, none, Rows(none, none, np.empty(0)), none, 0)
+    column = column[: start[-1]]
+    lower = sparse.csr_array((np.ones(len(column), np.int8), column, start), shape=(n, n))
+    pattern = sparse.csr_array(lower + lower.T + sparse.eye_array(n, dtype=np.int8))
+    pattern.sort_indices()
+    rows = as_rows(pattern)
+    operations = np.sum(np.bincount(column, minlength=n).astype(float) ** 2)
+    sweep = n + dynamics.continuing.nnz * n / dynamics.n_pairs
+    diagonal = (rows.start[:-1] + np.diff(start)).astype(np.uint32)
+    return Factor(order.astype(np.uint32), rank.astype(np.uint32), rows, diagonal, int(operations / sweep))
+
+
+def new_workspace(dynamics: Dynamics, pattern: Factor) -> Workspace:
+    n_states, n_pairs = dynamics.n_states, dynamics.n_pairs
+    side = n_states if n_states <= INVERSE_UP_TO else 0
+    return Workspace(
+        q=np.zeros(n_pairs),
+        v=np.zeros(n_states),
+        policy=np.zeros(n_pairs),
+        greedy=dynamics.first_pair[:-1].astype(np.uint32),
+        inverse=aligned((side, side)),
+        factor=pattern._replace(rows=pattern.rows._replace(value=np.empty_like(pattern.rows.value))),
+        flags=np.zeros(3, np.int64),
+        rhs=np.zeros(n_states),
+        scratch=np.zeros(n_states),
+    )

@@ -1,0 +1,56 @@
+"""Algorithm 2 of Rothkopf and Dimitrakakis: a Gibbs sampler over the hidden rewards, with an MH step."""
+
+import numpy as np
+
+from irlx.arrays import Floats, Ints
+from irlx.errors import InputError
+from irlx.mcmc.context import Context
+from irlx.methods.base import Estimate
+from irlx.methods.gmh.conjugate import Conjugate, given_hidden_rewards, hidden_rewards
+from irlx.methods.mh import MH
+from irlx.methods.mh.judges import Proposals
+from irlx.methods.mh.metropolis import MetropolisChain
+from irlx.model.problem import Outline, Problem
+
+
+class GibbsChain(MetropolisChain):
+    """While the chain stays put its proposals are independent, so a batch serves until the next move."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator, printed: bool) -> None:
+        super().__init__(problem, rng, printed)
+        assert isinstance(self.model.prior, Conjugate)
+        self.prior, self.visits = self.model.prior, problem.basis.visits(problem.counts)
+
+    def step_batch(self, limit: int) -> None:
+        # Half a batch is wasted at each move, and each batch has a fixed cost: the square root balances them.
+        stay = (self.tried + 1) / (self.accepted + 1)
+        size = self.batch_size(min(limit, np.sqrt(2000 * stay / len(self.visits))))
+        weights = given_hidden_rewards(
+            self.prior, self.rng, self.weights, self.visits, size
+        )  # lines 11 and 2
+        noise = self.noise_prior.sample(self.rng, (size,))  # line 3
+        bias = self.bias_prior.sample(self.rng, (size,))
+        self.consider(Proposals(weights, noise, bias), limit, stop_on_move=True)  # lines 4 to 10
+
+
+class GMH(MH):
+    name = "gmh"
+
+    def refusal(self, outline: Outline) -> str | None:
+        if outline.family == "features":
+            return "needs rewards by pair or by state, not features"
+        if not isinstance(outline.model.prior, Conjugate):
+            return f"needs a conjugate prior (beta or normal), not prior={outline.model.prior.name}"
+        return super().refusal(outline)
+
+    def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        chains = [GibbsChain(problem, own, self.acceptance == "printed") for own in rng.spawn(self.chains)]
+        return self.run_chains(problem, chains, rng, context)
+
+
+def reward_sequence(problem: Problem, estimate: Estimate, pairs: Ints, rng: np.random.Generator) -> Floats:
+    """Posterior draws (chain, draw, T) of the hidden rewards r_t of the decisions `pairs` (T,): line 11."""
+    prior, owner = problem.model.prior, problem.basis.owner
+    if estimate.posterior is None or owner is None or not isinstance(prior, Conjugate):
+        raise InputError("The reward sequence needs a sampler, tabular rewards and a beta or normal prior.")
+    return hidden_rewards(prior, rng, estimate.posterior.draws.weights[..., owner[pairs]])

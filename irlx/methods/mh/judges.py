@@ -1,0 +1,66 @@
+"""Find the first of a batch of proposals whose log-likelihood clears its bar."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.compiled.lanes import LANES, aligned
+from irlx.methods.mh.screen import Screen, first_above
+from irlx.model.agents import Softmax
+from irlx.model.compiled import as_likelihood
+from irlx.model.problem import Problem
+
+
+class Proposals(NamedTuple):
+    """B of them, a multiple of LANES, on the last axis."""
+
+    weights: Floats  # (k, B)
+    noise: Floats  # (B,)
+    present_bias: Floats  # (B,)
+
+
+class PlainJudge:
+    """Solves every proposal, and so serves any agent."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = replace(problem, planner=problem.planner.fresh())
+        self.solved: Proposals | None = None
+        self.values: Floats = np.empty(0)
+
+    def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
+        """The first index from `start` with a log-likelihood over `bar` (B,), and that value; or (B, 0)."""
+        if proposals is not self.solved:
+            self.solved, self.values = (
+                proposals,
+                self.problem.log_likelihood(proposals.weights.T, *proposals[1:]),
+            )
+        above = start + np.flatnonzero(self.values[start:] > bar[start:])
+        return (int(above[0]), float(self.values[above[0]])) if len(above) else (len(bar), 0.0)
+
+
+class ScreeningJudge:
+    """Gives PlainJudge's answers for the softmax agent, but rejects most proposals unsolved."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.model = as_likelihood(problem)
+        onward, size = self.model.process.onward, problem.dynamics.size
+        self.screen = Screen(
+            onward=onward.value.astype(np.float32),
+            theta=aligned((size.pairs * LANES,), np.float32),
+            q=aligned((size.pairs * LANES,), np.float32),
+            v=aligned((size.states * LANES,), np.float32),
+            ceiling=aligned((LANES,), np.float32),
+            floor=aligned((LANES,), np.float32),
+            proposal=np.empty(problem.basis.n_weights),
+            longest_sum=int(np.diff(onward.start).max() + np.diff(self.model.basis.start).max()),
+            decisions=float(problem.counts.sum()),
+        )
+
+    def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
+        return first_above(self.model, self.screen, *proposals, bar, start)
+
+
+def judge_for(problem: Problem) -> PlainJudge | ScreeningJudge:
+    return ScreeningJudge(problem) if type(problem.model.agent) is Softmax else PlainJudge(problem)

@@ -1,0 +1,159 @@
+"""Exact early rejection for the softmax agent: find the first proposal whose log-likelihood clears its bar.
+
+Value iteration runs on LANES proposals at once, in float32. After a sweep that changed V by d, Q is known up to a
+constant within `gamma / (1 - gamma) * span(d)`. The log-likelihood is concave in Q, so it can rise by at most
+that times `sum max(N - N(s) pi, 0)`. A proposal whose ceiling is under its bar is rejected unsolved, and any other
+is solved in float64. The ceilings allow for rounding, so the decisions are those of solving every proposal.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.lanes import LANES, larger, load, smaller, spread, sqrt, store
+from irlx.model.likelihood import Likelihood, log_likelihood, respond
+
+EPSILON = 2.0**-23
+MAX_SWEEPS = 400
+
+
+class Screen(NamedTuple):
+    """float32 arrays; the last axis of length LANES is left implicit."""
+
+    onward: Floats  # the values of process.onward, with no lane axis
+    theta: Floats  # (n,)
+    q: Floats  # (n,)
+    v: Floats  # (S,)
+    ceiling: Floats  # ()
+    floor: Floats  # () a rough lower bound, which only decides when to stop sweeping
+    proposal: Floats  # (k,) float64, with no lane axis
+    longest_sum: int  # terms in a row of the basis, plus those in a row of P
+    decisions: float  # T
+
+
+@inline
+def _exp_below(x: Any) -> Any:
+    """(1 + x / 256) ** 256 <= exp(x). Clipping at -20 avoids denormals and adds under 1e-8."""
+    y = 1.0 + larger(x, -20.0) * (1.0 / 256)
+    for _ in range(8):
+        y = y * y
+    return y
+
+
+@inline
+def _log_below(z: Any) -> Any:
+    """The start of log z = 4 atanh(t), a series of positive terms for z >= 1."""
+    root = sqrt(z)
+    t = (root - 1.0) / (root + 1.0)
+    square = t * t
+    return t * (4.0 + square * (4.0 / 3 + square * (4.0 / 5 + square * (4.0 / 7))))
+
+
+@inline
+def _best(model: Likelihood, values: Floats, s: int) -> Any:
+    best = spread(-np.inf)
+    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+        best = larger(best, load(values, pair * LANES))
+    return best
+
+
+@inline
+def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
+    """Back up Q and V. Returns the span of V's change, and the largest magnitude of V before or after."""
+    onward = model.process.onward
+    for pair in range(model.counts.size):
+        total = load(screen.theta, pair * LANES)
+        for k in range(onward.start[pair], onward.start[pair + 1]):
+            total = total + screen.onward[k] * load(screen.v, onward.column[k] * LANES)
+        store(screen.q, pair * LANES, total)
+    # The end of an episode counts as a state whose value stays 0.
+    low, size = spread(0.0 if model.process.leaks else np.inf), spread(0.0)
+    high = 0.0 - low
+    shift = spread(0.0) if model.process.leaks else load(screen.q, 0)  # keeps V, and its rounding, small
+    for s in range(model.visits.size):
+        best, old = _best(model, screen.q, s), load(screen.v, s * LANES)
+        low, high = smaller(low, best - old), larger(high, best - old)
+        size = larger(size, larger(larger(best, old), 0.0 - smaller(best, old)))
+        store(screen.v, s * LANES, best - shift)
+    return high - low, size
+
+
+@inline
+def _likelihood_above(model: Likelihood, screen: Screen, bias: Any) -> tuple[Any, Any]:
+    """A little more than the log-likelihood of the current Q, which it overwrites, and than its slope in Q."""
+    first, slack = model.process.first_pair, 1e-4 * screen.decisions
+    total = slope = spread(0.0)
+    for s in range(model.visits.size):
+        if model.visits[s] > 0:
+            top, mass = spread(-np.inf), spread(0.0)
+            for pair in range(first[s], first[s + 1]):
+                theta = load(screen.theta, pair * LANES)
+                value = theta + bias * (load(screen.q, pair * LANES) - theta)
+                store(screen.q, pair * LANES, value)
+                top = larger(top, value)
+            for pair in range(first[s], first[s + 1]):
+                gap = load(screen.q, pair * LANES) - top
+                odds = _exp_below(gap)
+                store(screen.q, pair * LANES, odds)
+                total, mass = total + model.counts[pair] * gap, mass + odds
+            total, share = total - model.visits[s] * _log_below(mass), model.visits[s] / mass
+            for pair in range(first[s], first[s + 1]):
+                slope = slope + larger(model.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
+    # Each sum's terms have one sign, so its rounding error is relative.
+    error = EPSILON * (2 * model.counts.size + 16)
+    return total * (1.0 - error) + slack, slope * (1.0 + error) + slack
+
+
+@kernel
+def bound_lanes(
+    model: Likelihood, screen: Screen, weights: Floats, eta: Floats, bias: Floats, bar: Floats, at: int
+) -> None:
+    """Fill `screen.ceiling` for proposals `at` to `at + LANES - 1`, refining until each is settled."""
+    basis, scale, largest = model.basis, load(eta, at), spread(0.0)
+    for pair in range(model.counts.size):
+        total = magnitude = spread(0.0)
+        for k in range(basis.start[pair], basis.start[pair + 1]):
+            term = basis.value[k] * load(weights, basis.column[k] * weights.shape[1] + at)
+            total, magnitude = total + term, magnitude + larger(term, 0.0 - term)
+        store(screen.theta, pair * LANES, scale * total)
+        largest = larger(largest, scale * magnitude)
+    for s in range(model.visits.size):
+        store(screen.v, s * LANES, _best(model, screen.theta, s))
+    gamma, next_look = model.process.gamma, 3
+    for sweep in range(1, MAX_SWEEPS):
+        span, size = _sweep(model, screen)
+        if sweep == next_look:
+            next_look += max(2, sweep // 2)
+            rounding = (largest + size) * (2 * EPSILON * (screen.longest_sum + 8))
+            value, slope = _likelihood_above(model, screen, load(bias, at))
+            unsolved = span * slope * (gamma / (1.0 - gamma))
+            store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
+            store(screen.floor, 0, value - 0.02 * unsolved)
+            settled = True
+            for lane in range(LANES):
+                settled &= screen.ceiling[lane] < bar[at + lane] or screen.floor[lane] > bar[at + lane] - 1
+            if settled:
+                return
+
+
+@kernel
+def first_above(
+    model: Likelihood, screen: Screen, weights: Floats, eta: Floats, bias: Floats, bar: Floats, start: int
+) -> tuple[int, float]:
+    """The first index from `start` whose log-likelihood exceeds `bar`, and that log-likelihood; or (B, 0).
+
+    `weights` is (k, B) and the others are (B,), with B a multiple of LANES.
+    """
+    for i in range(start, bar.size):
+        if i == start or i % LANES == 0:
+            bound_lanes(model, screen, weights, eta, bias, bar, i - i % LANES)
+        if not screen.ceiling[i % LANES] < bar[i]:
+            for j in range(screen.proposal.size):
+                screen.proposal[j] = weights[j, i]
+            respond(model, screen.proposal, eta[i], bias[i])
+            value = log_likelihood(model)
+            if value > bar[i]:
+                return i, value
+    return bar.size, 0.0

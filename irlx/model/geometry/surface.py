@@ -1,0 +1,153 @@
+"""The log-likelihood of the softmax and soft-Bellman agents as a surface over the weights.
+
+With J = dU/dw, centred in each state under the agent's choices pi, and y the adjoint of `model.likelihood`:
+
+    gradient  N' J,      Fisher information  J' diag(N(s) pi) J,      soft Hessian  -J' diag((N(s) - y(s)) pi) J.
+
+Under the hard backup U is piecewise linear, and within a piece the Hessian is minus the information.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from irlx.arrays import Bools, Floats
+from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.geometry.sensitivity import (
+    Effects,
+    blind,
+    contrasts,
+    generic_effects,
+    responses,
+    typical_contrast,
+)
+from irlx.model.problem import Problem
+
+LOGIT_AGENTS = (Softmax, SoftBellman)
+VALUES_AT_ONCE = 2_000_000
+
+
+class Local(NamedTuple):
+    """The surface near a point."""
+
+    slope: Floats  # (m,)
+    curvature: Floats  # (m, m) minus the Hessian; the information, for a soft agent with present bias
+    jacobian: Floats  # (m, n)
+    expected: Floats  # (n,) N(s) pi
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The log-likelihood less ridge * |z|^2 / 2, at the weights origin + basis @ z. Eta and the bias are fixed.
+
+    Any agent but the soft-Bellman one is taken for softmax.
+    """
+
+    problem: Problem
+    eta: float
+    bias: float
+    basis: Floats  # (k, m)
+    unit: Floats  # (k,) of each weight
+    unidentified: Bools  # (k,)
+    origin: float = 0.0
+    ridge: float = 0.0
+
+    @classmethod
+    def of_features(cls, problem: Problem, eta: float, bias: float = 1.0) -> Self:
+        """Over the directions that move a visited state's choices, in units of a typical log-odds."""
+        planner, dynamics, columns = problem.planner, problem.dynamics, problem.basis.matrix.T.toarray()
+        generic = generic_effects(planner, columns, bias, problem.basis.rounding)
+        visited, shown = visited_pairs(problem), dynamics.normalise(problem.counts)
+        # The demonstrated policy keeps the options that nobody takes out of the other states' values.
+        values = responses(planner, shown, columns, bias)
+        favourite = dynamics.normalise(shown == dynamics.max_by_state(shown)[dynamics.state])
+        seen = contrasts(dynamics, values, favourite)[:, visited]
+        size = typical_contrast(Effects(seen, generic.rounding))
+        if not size.all():
+            size = np.where(size > 0, size, typical_contrast(generic))
+            size = np.where(size > 0, size, problem.basis.magnitudes())
+        unit, (null, lost) = 1 / (eta * size), blind(generic.at(visited))
+        basis = np.eye(len(unit))
+        if len(null):
+            basis[np.ix_(lost, lost)] = np.linalg.qr((null / unit)[:, lost].T, mode="complete")[0]
+            basis = np.delete(basis, np.flatnonzero(lost)[: len(null)], axis=1)
+        return cls(problem, eta, bias, unit[:, None] * basis, unit, lost)
+
+    @classmethod
+    def penalised(cls, problem: Problem, eta: float) -> Self:
+        """Over all weights, penalised by the normal density with the prior's mean and variance."""
+        (mean, sd), k = problem.model.prior.moments(), problem.basis.n_weights
+        return cls(problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0)
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def soft(self) -> bool:
+        return isinstance(self.problem.model.agent, SoftBellman)
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """(m, n) how each coordinate changes eta times the reward."""
+        return np.ascontiguousarray((self.problem.basis.matrix @ (self.eta * self.basis)).T)
+
+    @cached_property
+    def _at_origin(self) -> Floats:
+        return self.eta * self.problem.basis.reward(np.full(len(self.basis), self.origin))
+
+    def weights(self, z: Floats) -> Floats:
+        """(..., m) to (..., k)."""
+        return self.origin + z @ self.basis.T
+
+    def respond(self, z: Floats) -> tuple[Floats, Floats]:
+        """Eta times Q, and the log-probabilities of the agent's choices, both (..., n)."""
+        planner, reward = self.problem.planner, self._at_origin + z @ self.rewards
+        q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else reward
+        return q, planner.dynamics.log_softmax(q if self.bias == 1 else reward + self.bias * (q - reward))
+
+    def height(self, z: Floats) -> float:
+        return float(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2)
+
+    def heights(self, points: Floats) -> Floats:
+        """(p,) at `points` (p, m)."""
+        step = max(1, VALUES_AT_ONCE // self.problem.dynamics.n_pairs)
+        parts = [
+            self.respond(points[i : i + step])[1] @ self.problem.counts for i in range(0, len(points), step)
+        ]
+        return np.concatenate([np.empty(0), *parts]) - self.ridge * np.sum(points**2, axis=1) / 2
+
+    def local(self, z: Floats) -> Local:
+        problem, dynamics, (q, log_policy) = self.problem, self.problem.dynamics, self.respond(z)
+        policy, plan = np.exp(log_policy), plan_of(problem, q, self.soft)
+        jacobian = contrasts(dynamics, responses(problem.planner, plan, self.rewards, self.bias), policy)
+        mass = expected = dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
+        if self.soft and self.bias == 1:
+            mass = problem.counts - by_reward(problem, policy, plan)
+        curvature = (jacobian * mass) @ jacobian.T + self.ridge * np.eye(len(z))
+        return Local(jacobian @ problem.counts - self.ridge * z, curvature, jacobian, expected)
+
+
+def visited_pairs(problem: Problem) -> Bools:
+    """(n,) whether a decision was seen in the pair's state."""
+    return problem.dynamics.sum_by_state(problem.counts)[problem.dynamics.state] > 0
+
+
+def plan_of(problem: Problem, q: Floats, soft: bool) -> Floats:
+    """(n,) the policy that the agent expects to follow, given eta times Q."""
+    dynamics = problem.dynamics
+    if soft:
+        return np.exp(dynamics.log_softmax(q))
+    return dynamics.normalise(q == dynamics.max_by_state(q)[dynamics.state])
+
+
+def by_reward(problem: Problem, policy: Floats, plan: Floats) -> Floats:
+    """(n,) the log-likelihood's gradient in eta times the reward, for an agent with no present bias."""
+    planner, dynamics = problem.planner, problem.dynamics
+    surplus = problem.counts - dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
+    if planner.gamma == 0:
+        return surplus
+    adjoint = planner.solve(plan, planner.gamma * (dynamics.continuing.T @ surplus), transposed=True)
+    return surplus + adjoint[dynamics.state] * plan
