@@ -63,7 +63,7 @@ def ranks(method: Method, family: Family, seed: int) -> Ints:
     posterior = run_method(method, problem, Stream.METHOD.of(seed), Context()).posterior
     assert posterior is not None
     draws = np.concatenate(
-        np.dstack([posterior.draws.weights, posterior.draws.noise, posterior.draws.log_likelihood])
+        np.dstack([posterior.draws["weights"], posterior.draws["eta"], posterior.draws["log_likelihood"]])
     )
     draws = draws[np.linspace(0, len(draws) - 1, DRAWS).astype(int)]
     gaps = draws - np.r_[weights, eta, problem.log_likelihood(weights, eta)]

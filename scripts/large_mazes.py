@@ -39,9 +39,9 @@ def converge(method: str = "forest", states: int = 10_000, seed: int = 0, thread
     posterior = estimate.posterior
     assert posterior
     found = posterior.diagnostics
-    print(f"{states:,} states, {len(posterior.draws.noise)} chains of {posterior.steps} steps")
+    print(f"{states:,} states, {len(posterior.draws['eta'])} chains of {posterior.steps} steps")
     print(f"Converged {found.converged}: largest R-hat {found.rhat_max:.3f}, least ESS {found.ess_min:.0f}")
-    print(f"Eta {posterior.mean.noise:.3f}, with sd {posterior.sd.noise:.3f}")
+    print(f"Eta {posterior.mean['eta']:.3f}, with sd {posterior.sd['eta']:.3f}")
     print(f"{estimate.seconds:.0f} CPU s, {time.monotonic() - began:.0f} s, peak {peak_gigabytes():.2f} GB")
 
 

@@ -88,7 +88,7 @@ def importance_means(problem, draws=200_000, seed=0):
     """Posterior means of (weights..., noise, present bias) and their standard errors, from prior draws."""
     rng, model = np.random.default_rng(seed), problem.model
     weights = model.prior.sample(rng, (draws, problem.basis.n_weights))
-    noise, bias = model.noise_prior.sample(rng, (draws,)), model.bias_prior.sample(rng, (draws,))
+    noise, bias = (block.prior.sample(rng, (draws,)) for block in model.behaviour)
     log_weight = reference_log_likelihood(problem, weights, noise, bias)
     weight = np.exp(log_weight - logsumexp(log_weight))
     values = np.column_stack([weights, noise, bias])
@@ -101,9 +101,9 @@ def z_scores(posterior, expected, error):
 
     The Monte Carlo error comes from the means of 40 batches of the kept draws.
     """
-    draws, mean = posterior.draws, posterior.mean
-    table = np.concatenate([draws.weights, draws.noise[..., None], draws.present_bias[..., None]], axis=-1)
-    batches = np.array([part.mean(axis=0) for part in np.array_split(np.concatenate(table), 40)])
+    names, draws = list(posterior.mean)[:-1], posterior.pooled
+    table = np.column_stack([draws[name] for name in names])
+    batches = np.array([part.mean(axis=0) for part in np.array_split(table, 40)])
     monte_carlo = (batches.std(axis=0, ddof=1) / np.sqrt(40))[: len(expected)]
-    found = np.r_[mean.weights, mean.noise, mean.present_bias][: len(expected)]
+    found = np.hstack([posterior.mean[name] for name in names])[: len(expected)]
     return np.abs(found - expected) / np.sqrt(monte_carlo**2 + error**2 + 1e-18)

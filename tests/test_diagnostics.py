@@ -6,17 +6,12 @@ from scipy.signal import lfilter
 
 from irlx.mcmc.context import Context
 from irlx.mcmc.diagnostics import diagnose
-from irlx.mcmc.posterior import Draws, Held
+from irlx.mcmc.posterior import Held, Layout
 from irlx.mcmc.recorder import Recorder
-from tests.oracles import exact_problem, simulated_problem
 
 
 def noise(*shape):
     return np.random.default_rng(0).normal(size=shape)
-
-
-def as_draws(table):
-    return Draws(table[:, 2:], table[:, 0], np.ones(len(table)), table[:, 1])
 
 
 @pytest.mark.parametrize("chains", [1, 4])
@@ -41,12 +36,11 @@ def test_drifting_and_very_short_chains_are_not_converged():
 
 
 def test_the_quick_check_finds_one_slow_weight_among_many():
-    problem, _ = simulated_problem("random_mdp", 64)
     tables = noise(4, 250, 258)
     tables[..., 200] = lfilter([1], [1, -0.95], tables[..., 200])
-    recorder = Recorder(problem, 4, np.random.default_rng(0), Context())
+    recorder = Recorder(Layout({"eta": (), "weights": (256,)}), 4, np.random.default_rng(0), Context())
     for chain, table in enumerate(tables):
-        recorder.add(chain, as_draws(table))
+        recorder.add(chain, table)
     assert recorder.diagnose() == diagnose(tables[..., [200]])
     assert not recorder.diagnose().converged
 
@@ -54,14 +48,14 @@ def test_the_quick_check_finds_one_slow_weight_among_many():
 def test_moments_cover_every_step_while_kept_draws_are_thinned_evenly():
     rng = np.random.default_rng(0)
     tables, holds = 1e6 + noise(2, 300, 5), rng.integers(1, 9, size=300)
-    recorder = Recorder(exact_problem("state"), 2, rng, Context(kept_draws=200))
+    recorder = Recorder(Layout({"eta": (), "weights": (3,)}), 2, rng, Context(kept_draws=200))
     for chain, table in enumerate(tables):
         for part in np.array_split(np.arange(300), 7):
-            recorder.add(chain, Held(as_draws(table[part]), holds[part]))
+            recorder.add(chain, Held(table[part], holds[part]))
     posterior, steps = (
         recorder.posterior(1.0, 0, recorder.diagnose()),
-        np.repeat(tables, holds, axis=1)[..., 2:],
+        np.repeat(tables, holds, axis=1)[..., 1:4],
     )
-    assert posterior.mean.weights == pytest.approx(steps.mean(axis=(0, 1)), abs=1e-7)
-    assert posterior.sd.weights == pytest.approx(steps.std(axis=(0, 1)))
-    assert np.array_equal(posterior.draws.weights, steps[:, ::16])
+    assert posterior.mean["weights"] == pytest.approx(steps.mean(axis=(0, 1)), abs=1e-7)
+    assert posterior.sd["weights"] == pytest.approx(steps.std(axis=(0, 1)))
+    assert np.array_equal(posterior.draws["weights"], steps[:, ::16])

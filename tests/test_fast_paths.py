@@ -1,6 +1,7 @@
 """Each speed-up against a plain version on the same random draws."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from irlx.methods import METHODS, run_method
 from irlx.methods.birl import WalkChain
 from irlx.methods.gmh import GibbsChain
 from irlx.methods.gmh.conjugate import given_hidden_rewards, hidden_rewards
+from irlx.methods.gmh.plain import algorithm_2
 from irlx.methods.mh import DirectChain
 from irlx.methods.mh.judges import PlainJudge, Proposals, ScreeningJudge
+from irlx.methods.mh.plain import algorithm_1
 from irlx.methods.mh.screen import bound_lanes
 from irlx.model.priors import Beta, Gamma, Normal
 from irlx.model.problem import Model
@@ -42,26 +45,39 @@ PROBLEMS = {
 
 
 def one_at_a_time(problem, proposals, log_u):
-    """Algorithm 1 with nothing else: the indices of the accepted proposals."""
-    current, accepted = -np.inf, []
-    for i, u in enumerate(log_u):
-        value = problem.log_likelihood(proposals.weights[:, i], proposals.noise[i], proposals.present_bias[i])
-        if u < value - current:
-            current = value
-            accepted.append(i)
-    return accepted
+    """The indices that the plain Algorithm 1 accepts, when its priors and its coin replay the given draws."""
+
+    def replay(rows):
+        rows = iter(rows)
+        return SimpleNamespace(sample=lambda rng, size: next(rows))
+
+    behaviour = [
+        block._replace(prior=replay(row))
+        for block, row in zip(problem.model.behaviour, proposals.others, strict=True)
+    ]
+    model = SimpleNamespace(prior=replay(proposals.weights.T), behaviour=behaviour)
+    same = {name: getattr(problem, name) for name in ("parameters", "basis", "counts", "log_policy")}
+    states = list(
+        algorithm_1(
+            SimpleNamespace(model=model, **same),
+            len(log_u),
+            SimpleNamespace(random=iter(np.exp(log_u)).__next__),
+        )
+    )
+    return [i for i, state in enumerate(states) if i == 0 or state is not states[i - 1]]
 
 
 def from_prior(problem, rng, size):
-    model = problem.model
-    weights = model.prior.sample(rng, (problem.basis.n_weights, size))
-    return Proposals(weights, model.noise_prior.sample(rng, (size,)), model.bias_prior.sample(rng, (size,)))
+    weights = problem.model.prior.sample(rng, (problem.basis.n_weights, size))
+    return Proposals(
+        weights, np.array([block.prior.sample(rng, (size,)) for block in problem.model.behaviour])
+    )
 
 
 def batched(problem, proposals, judge=None):
     chain = DirectChain(problem, np.random.default_rng(0), printed=False)
     chain.rng, chain.judge = np.random.default_rng(1), judge or chain.judge
-    chain.consider(proposals, len(proposals.noise), stop_on_move=False)
+    chain.consider(proposals, proposals.weights.shape[1], stop_on_move=False)
     return chain.arrivals[1:]
 
 
@@ -95,7 +111,23 @@ def test_screened_gmh_makes_the_plain_decisions(name):
     plain.judge = PlainJudge(problem)
     ours, theirs = fast.advance(1000), plain.advance(1000)
     assert np.array_equal(ours.holds, theirs.holds)
-    assert np.array_equal(ours.draws.weights, theirs.draws.weights)
+    assert np.array_equal(ours.records[:, :-1], theirs.records[:, :-1])
+
+
+@pytest.mark.parametrize(("plain", "same"), [(algorithm_2, True), (algorithm_1, False)])
+def test_gmh_moves_as_the_plain_algorithm_2_does(plain, same):
+    """They draw different random numbers, so compare the means, and the sizes of the steps."""
+    problem, steps = exact_problem("state"), 12_000
+    held = GibbsChain(problem, np.random.default_rng(0), printed=False).advance(steps)
+    ours = np.repeat(held.records[:, :4], held.holds, axis=0)
+    theirs = np.array(
+        [np.r_[state["weights"], state["eta"]] for state in plain(problem, steps, np.random.default_rng(1))]
+    )
+    batches = [
+        np.c_[x, np.diff(x, axis=0, prepend=x[:1]) ** 2].reshape(30, -1, 8).mean(axis=1)
+        for x in (ours, theirs)
+    ]
+    assert (stats.ttest_ind(*batches).pvalue.min() > 1e-3) == same
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -103,9 +135,9 @@ def test_screened_gmh_makes_the_plain_decisions(name):
 def test_ceilings_are_never_under_the_likelihood(name, margin):
     problem = PROBLEMS[name]()
     proposals, judge = from_prior(problem, np.random.default_rng(0), 8 * LANES), ScreeningJudge(problem)
-    exact = problem.log_likelihood(proposals.weights.T, *proposals[1:])
+    exact = problem.log_likelihood(proposals.weights.T, *proposals.others)
     for at in range(0, len(exact), LANES):
-        bound_lanes(judge.model, judge.screen, *proposals, exact + margin, at)
+        bound_lanes(judge.choices, judge.screen, *proposals, exact + margin, at)
         assert (judge.screen.ceiling >= exact[at : at + LANES]).all()
 
 
@@ -139,7 +171,7 @@ def test_birl_makes_the_plain_decisions(family, likelihood):
         return problem.log_likelihood(position / 10, 1.0)
 
     moves, log_u = rng.integers(2 * len(position), size=1500), -rng.standard_exponential(1500)
-    for move, u, weights in zip(moves, log_u, draws.weights, strict=True):
+    for move, u, weights in zip(moves, log_u, draws[:, :-3], strict=True):
         proposal = position.copy()
         proposal[move // 2] += 1 if move % 2 else -1
         if 0 <= proposal[move // 2] <= 10 and u < value(proposal) - value(position):

@@ -105,7 +105,7 @@ def test_without_data_it_gives_back_the_prior(gamma):
     problem, _ = simulated_problem("random_maze", 25, gamma=gamma, length=0)
     posterior = sample(problem, Forest(samples=8000, sweeps=5, max_samples=0))
     assert z_scores(posterior, np.r_[np.full(100, 0.5), 1], 0).max() < 4.5
-    assert posterior.sd.weights == pytest.approx(12**-0.5, abs=0.01)
+    assert posterior.sd["weights"] == pytest.approx(12**-0.5, abs=0.01)
 
 
 @cache
@@ -117,7 +117,7 @@ def hmc_at_64_states():
 @pytest.mark.parametrize("inflation", [1.0, 1.5])
 def test_agrees_with_hmc_at_64_states_unless_the_counts_differ(inflation):
     problem, reference = hmc_at_64_states()
-    table = np.dstack([reference.draws.weights, reference.draws.noise])
+    table = np.dstack([reference.draws["weights"], reference.draws["eta"]])
     batches = np.array([part.mean(axis=0) for part in np.array_split(np.concatenate(table), 40)])
     ours = sample(replace(problem, counts=inflation * problem.counts), Forest(samples=2000))
     z = z_scores(ours, batches.mean(axis=0), batches.std(axis=0, ddof=1) / np.sqrt(40))
@@ -128,8 +128,10 @@ def test_draws_agree_with_the_planner():
     problem = episodic_problem(PAIRS, Model(Normal()))
     posterior = sample(problem, Forest(max_samples=0))
     draws = posterior.draws
-    assert draws.log_likelihood == pytest.approx(problem.log_likelihood(draws.weights, draws.noise), abs=1e-8)
-    best = problem.planner.greedy_policy(problem.basis.reward(draws.weights))
+    assert draws["log_likelihood"] == pytest.approx(
+        problem.log_likelihood(draws["weights"], draws["eta"]), abs=1e-8
+    )
+    best = problem.planner.greedy_policy(problem.basis.reward(draws["weights"]))
     assert posterior.p_optimal == pytest.approx(best.mean(axis=(0, 1)))
 
 
@@ -138,27 +140,27 @@ def test_link_cut_trees_decide_as_following_pointers_does(monkeypatch):
     draws = []
     for credit in (0, 300, 10**9):
         alter_target(monkeypatch, lambda target, credit=credit: target._replace(credit=credit))
-        draws.append(sample(problem, SHORT).draws.weights)
+        draws.append(sample(problem, SHORT).draws["weights"])
     assert np.array_equal(draws[0], draws[2]) and np.array_equal(draws[1], draws[2])
 
 
 def test_threads_and_the_length_of_calls_change_nothing(monkeypatch):
     problem, _ = simulated_problem("random_maze", 25)
-    alone = sample(problem, SHORT).draws.weights
-    assert np.array_equal(sample(problem, SHORT, threads=2).draws.weights, alone)
+    alone = sample(problem, SHORT).draws["weights"]
+    assert np.array_equal(sample(problem, SHORT, threads=2).draws["weights"], alone)
     monkeypatch.setattr(chains, "WORK_A_CALL", 1)
     brief = Forest(samples=2, burn_in=0, max_samples=0)
-    split = sample(problem, brief).draws.weights
+    split = sample(problem, brief).draws["weights"]
     monkeypatch.undo()
-    assert split == pytest.approx(sample(problem, brief).draws.weights, abs=1e-6)
+    assert split == pytest.approx(sample(problem, brief).draws["weights"], abs=1e-6)
 
 
 def test_defaults_converge_on_a_maze_of_400_states():
     problem, reward = simulated_problem("random_maze", 400, per_state=10)
     posterior = run_method(Forest(), problem, np.random.default_rng(0)).posterior
     assert posterior.diagnostics.converged and posterior.steps == Forest().samples
-    assert abs(posterior.mean.noise - 4) < 4 * posterior.sd.noise
-    low, high = np.quantile(posterior.draws.weights, [0.05, 0.95], axis=(0, 1))
+    assert abs(posterior.mean["eta"] - 4) < 4 * posterior.sd["eta"]
+    low, high = np.quantile(posterior.draws["weights"], [0.05, 0.95], axis=(0, 1))
     assert 0.87 < np.mean((low < reward) & (reward < high)) < 0.93
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from irlx.methods import METHODS, Context, run_method
-from irlx.methods.hmc_density import PosteriorDensity
 from irlx.model.agents import AGENTS
+from irlx.model.density import PosteriorDensity
 from irlx.model.priors import Beta, Fixed, Gamma, Normal, StudentT
 from irlx.model.problem import Model
 from irlx.model.rewards import state_features
@@ -43,7 +43,7 @@ def test_gradient_matches_finite_differences_and_the_value_matches_the_agent(bui
     problem, rng = build(replace(model, agent=AGENTS.build(agent))), np.random.default_rng(0)
     density = PosteriorDensity(problem)
     evaluate, x = density.evaluator(), density.start(rng)
-    out = np.empty(len(x) + density.record_size)
+    out = np.empty(len(x) + density.layout.size + 1)
     evaluate(x, out)
     gradient = out[: len(x)].copy()
 
@@ -77,7 +77,7 @@ def test_threads_do_not_change_the_draws():
         run_method(METHODS.build("hmc"), problem, np.random.default_rng(0), Context(threads=n))
         for n in (1, 2)
     )
-    assert np.array_equal(one.posterior.draws.weights, two.posterior.draws.weights)
+    assert np.array_equal(one.posterior.draws["weights"], two.posterior.draws["weights"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import irlx
 from irlx.mcmc import verdict
 from irlx.mcmc.context import THOROUGH, Context
 from irlx.mcmc.hamiltonian import tuning
-from irlx.mcmc.posterior import Draws
 from irlx.methods import METHODS, run_method
 from irlx.methods.forest import chain as forest
 from irlx.model.priors import Fixed, Normal
@@ -60,7 +59,7 @@ def test_chains_that_do_not_search_miss_the_exact_posterior(monkeypatch):
 
 def draws_at(centres, log_likelihood):
     weights = np.random.default_rng(0).normal(size=(4, 200, 2)) + np.reshape(centres, (4, 1, 1))
-    return Draws(weights, *np.ones((2, 4, 200)), np.reshape(log_likelihood, (4, 1)) + np.zeros(200))
+    return np.column_stack([np.concatenate(weights), np.repeat(log_likelihood, 200)])
 
 
 def test_dropped_draws_from_another_mode_are_an_objection_unless_they_fit_far_worse():

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from irlx.methods import METHODS, Context, hmc_density, run_method
+from irlx.errors import InputError
+from irlx.methods import METHODS, Context, run_method
 from irlx.methods.gmh import reward_sequence
 from irlx.model.agents import AGENTS
 from irlx.model.priors import REWARD_PRIORS, Beta, Fixed, Gamma, Normal, StudentT
@@ -39,6 +40,13 @@ MODELS = {
     "heavy tails": Model(StudentT(loc=0.2, scale=0.8)),
     "sparse": Model(REWARD_PRIORS.build("sparse", {"density": 0.3})),
 }
+REFUSED = {
+    ("gmh", "sparse"),
+    ("gmh", "heavy tails"),
+    ("hmc", "sparse"),
+    ("hmc", "greedy"),
+    ("hmc", "greedy, bias inferred"),
+}
 CASES = [
     (name, model, family)
     for model, family in [
@@ -47,7 +55,7 @@ CASES = [
         ("beta", "state"),
     ]
     for name in ("mh", "gmh", "hmc")
-    if not METHODS.build(name).refusal(episodic_problem(family, MODELS[model]).outline)
+    if (name, model) not in REFUSED
 ]
 
 
@@ -78,8 +86,10 @@ def test_the_printed_acceptance_ratio_misses_the_exact_posterior(name):
 
 
 def test_hmc_without_the_jacobian_of_eta_misses_the_exact_posterior(monkeypatch):
-    right = hmc_density.Target  # shape 1 with the same scale is the prior without the Jacobian
-    monkeypatch.setattr(hmc_density, "Target", lambda *fields: right(*fields)._replace(eta_prior=(1.0, 1.5)))
+    right = Gamma.coordinates  # one less in the shape is the prior without the Jacobian
+    monkeypatch.setattr(
+        Gamma, "coordinates", lambda prior: right(Gamma(shape=prior.shape - 1, scale=prior.scale))
+    )
     assert worst_gap("hmc", "state_action") > LIMIT
 
 
@@ -87,6 +97,12 @@ def test_hmc_without_the_jacobian_of_eta_misses_the_exact_posterior(monkeypatch)
 def test_importance_sampling_with_a_terminal_state_and_an_unavailable_action(name, model, family):
     posterior = sample(name, episodic_problem(family, MODELS[model])).posterior
     assert z_scores(posterior, *expected(model, family)).max() < LIMIT
+
+
+@pytest.mark.parametrize(("name", "model"), sorted(REFUSED))
+def test_what_a_sampler_cannot_serve_is_refused(name, model):
+    with pytest.raises(InputError, match=f"method={name} .*(prior|agent)="):
+        sample(name, episodic_problem("state_action", MODELS[model]))
 
 
 @pytest.mark.parametrize("model", ["soft", "greedy", "biased"])

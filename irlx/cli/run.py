@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from irlx.cli.completion import complete_setting
+from irlx.cores import usable_cores
 from irlx.errors import InputError
 
 MAX_JOBS = 1024
@@ -70,7 +71,7 @@ def run(
     def start_workers(rows: int) -> AbstractContextManager[Any]:
         if scheduler is not None:
             return cluster.Cluster(scheduler, tell)
-        return pool.LocalPool(min(rows, jobs or pool.usable_cores()))
+        return pool.LocalPool(min(rows, jobs or usable_cores()))
 
     results = run_sweep(sweep, folder, start_workers, recompute)
     print(closing_table(results, sweep.configs))

@@ -5,7 +5,9 @@ array `x` to a number, and may write to an array `out`.
 """
 
 import ctypes
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -19,6 +21,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
 
 VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
+_raised = threading.local()
 _ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)
 
 
@@ -86,14 +89,23 @@ def _compiled(function: Any, kind: Any) -> tuple[int, int]:
 class Closure:
     """`function(pointer, x, out, wanted)` is a kernel that returns a float, and `opened(pointer)` is `data`."""
 
-    def __init__(self, function: Any, data: Any) -> None:
+    def __init__(self, function: Any, data: Any, keep: object = None) -> None:
         address, words = _compiled(function, numba.typeof(data))
-        self.data = data  # the handle only points to its arrays
+        self.data, self.keep = data, keep  # the handle only points to them
         self.handle = np.full(1 + words, address)
         _fill(self.handle, data)
 
     def __call__(self, x: Floats, out: Floats, wanted: int = VALUE | GRADIENT) -> float:
-        return _run(self.handle, x, out, wanted)
+        with python_errors():
+            return _run(self.handle, x, out, wanted)
+
+
+def stacked(closures: Sequence[Closure]) -> Ints:
+    """Their handles as the rows of one array. They must be kept alive."""
+    rows = np.zeros((len(closures), max((len(one.handle) for one in closures), default=0)), np.int64)
+    for row, one in zip(rows, closures, strict=True):
+        row[: len(one.handle)] = one.handle
+    return rows
 
 
 def _jump(_: Any, address: Any) -> Any:
@@ -107,6 +119,19 @@ def _jump(_: Any, address: Any) -> Any:
 jump: Any = intrinsic(_jump)
 
 
+class CallbackError(RuntimeError):
+    """The function of a PythonClosure raised. Its own error cannot pass through compiled code."""
+
+
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """Round a kernel that calls closures: raise a Python function's own error."""
+    try:
+        yield
+    except CallbackError:
+        raise vars(_raised).pop("error", KeyboardInterrupt()) from None
+
+
 @kernel
 def _call_python(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     address, own_x, own_out, answer = opened(pointer)
@@ -115,7 +140,7 @@ def _call_python(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     answer[1] = 0.0
     jump(address)
     if not answer[1]:
-        raise RuntimeError("A Python function that compiled code called has raised the error above.")
+        raise CallbackError
     for i in range(own_out.size):
         out[i] = own_out[i]
     return answer[0]
@@ -128,8 +153,11 @@ class PythonClosure(Closure):
         x, out, answer = np.empty(size), np.empty(out_size), np.empty(2)
 
         def run() -> None:
-            answer[0], out[:] = function(x)
-            answer[1] = 1.0
+            try:
+                answer[0], out[:] = function(x)
+                answer[1] = 1.0
+            except BaseException as error:
+                _raised.error = error
 
         self.callback = ctypes.CFUNCTYPE(None)(run)
         super().__init__(_call_python, (ctypes.cast(self.callback, ctypes.c_void_p).value, x, out, answer))

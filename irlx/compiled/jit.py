@@ -33,6 +33,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper into each of its callers."""
     return _compiled(function, forceinline=True, no_cpython_wrapper=True)

@@ -20,10 +20,6 @@ from irlx.experiments.batch import Batch, Row, run_batch
 _PR_SET_PDEATHSIG = 1
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _die_with_parent() -> None:
     def watch() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]

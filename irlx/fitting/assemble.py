@@ -1,8 +1,8 @@
 """From a method's estimate to the tables and statements of a Fit."""
 
 import math
-from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from irlx.mdp.dynamics import EXIT
 from irlx.methods import Estimate, Method
 from irlx.model.config import dump, dump_model
 from irlx.model.default_prior import STANDARD
-from irlx.model.priors import Fixed
+from irlx.model.parameters import Block
 from irlx.model.problem import Problem
+from irlx.version import VERSION
 
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
 
@@ -59,18 +60,18 @@ def assemble(
         visits=problem.counts[real].astype(np.int64),
         predicted=np.exp(prediction.log_policy[real]),
     )
-    scalars = uncertainty.scalar_summary(estimate)
+    blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
+    inferred = uncertainty.scalar_summary(posterior, blocks)
     summary = {
         "format_version": FORMAT_VERSION,
-        "irlx_version": _version(),
+        "irlx_version": VERSION,
         "method": method.name,
         "gamma": problem.planner.gamma,
         "reward": problem.basis.family,
         "seed": seed,
         "eta": None,
-        **({model.agent.noise_name: estimate.noise} if model else {}),
-        "present_bias": estimate.present_bias if model else None,
-        "inferred": scalars.to_dict("index"),
+        **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
+        "inferred": inferred,
         "log_likelihood": prediction.log_likelihood,
         **_holdout(problem, estimate, prediction, holdout),
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
@@ -87,28 +88,19 @@ def assemble(
         "settings": {"method": dump(method), **_used(problem, estimate)},
         "prior_scale": prior_scale,
         "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
-        "assumptions": _assumptions(problem, estimate, prior_scale is not None),
+        "assumptions": _assumptions(problem, estimate, blocks, prior_scale is not None),
         "not_identified": statements,
         "unbounded": influence.unbounded,
         "prior_conflict": influence.conflict,
         "warnings": influence.warnings,
         "notes": [*estimate.notes, *notes, *_precision(estimate, prediction)],
     }
-    draws = {}
-    if posterior and model:
-        kept = posterior.draws
-        named = {model.agent.noise_name: kept.noise, "present_bias": kept.present_bias}
-        values = kept.weights if unknowns.scale is None else kept.weights / unknowns.scale
-        draws = {"rewards" if weights is None else "weights": values, "log_likelihood": kept.log_likelihood}
-        draws |= {name: named[name] for name in scalars.index}
+    draws: dict[str, Any] = {}
+    if posterior:
+        kept, scale = posterior.draws, 1 if unknowns.scale is None else unknowns.scale
+        draws = {"rewards" if weights is None else "weights": kept["weights"] / scale}
+        draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
     return Fit(unknowns.rows.join(rewards), weights, policy, _plain(summary), draws, mdp)
-
-
-def _version() -> str | None:
-    try:
-        return version("irlx")
-    except PackageNotFoundError:  # run from a checkout
-        return None
 
 
 def _plain(value: Any) -> Any:
@@ -140,7 +132,7 @@ def _unmoved(estimate: Estimate) -> int | None:
     if not (estimate.posterior and estimate.model):
         return None
     (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
-    return int(np.sum((found.sd.weights > UNMOVED * sd) & (np.abs(found.mean.weights - mean) < sd / 2)))
+    return int(np.sum((found.sd["weights"] > UNMOVED * sd) & (np.abs(found.mean["weights"] - mean) < sd / 2)))
 
 
 def _used(problem: Problem, estimate: Estimate) -> dict[str, Any]:
@@ -150,7 +142,7 @@ def _used(problem: Problem, estimate: Estimate) -> dict[str, Any]:
     settings = dump_model(model)
     if not _has_prior(problem, estimate):
         del settings["prior"]
-    if model.noise_prior is not model.eta_prior:
+    if model.noise.prior is not model.eta_prior:
         del settings["eta_prior"]
     return settings
 
@@ -159,7 +151,9 @@ def _has_prior(problem: Problem, estimate: Estimate) -> bool:
     return estimate.posterior is not None or problem.basis.family != "features"
 
 
-def _assumptions(problem: Problem, estimate: Estimate, default_prior: bool) -> dict[str, str]:
+def _assumptions(
+    problem: Problem, estimate: Estimate, blocks: Sequence[Block], default_prior: bool
+) -> dict[str, str]:
     model, family = estimate.model, problem.basis.family
     said = {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
     if estimate.weights is not None:
@@ -178,22 +172,18 @@ def _assumptions(problem: Problem, estimate: Estimate, default_prior: bool) -> d
     elif family == "features":
         prior += " on each weight"
     said |= {"agent": model.agent.describe(), "prior": prior}
-    noise = model.noise_prior
-    said[model.agent.noise_name] = (
-        f"fixed at {noise.value:g}"
-        if isinstance(noise, Fixed)
-        else f"inferred, with prior {noise.describe()}"
-    )
-    if model.present_bias != 1:
-        bias = model.present_bias
-        said["present_bias"] = "inferred, with a uniform prior" if bias == "infer" else f"fixed at {bias:g}"
+    for block in blocks:
+        if block.free:
+            said[block.name] = f"inferred, with prior {block.prior.describe()}"
+        elif not block.absent:
+            said[block.name] = f"fixed at {block.prior.moments()[0]:g}"
     return said
 
 
 def _precision(estimate: Estimate, prediction: Prediction) -> list[str]:
     """Say where few draws, or none, stand behind a figure."""
     said, posterior = [], estimate.posterior
-    if posterior and (kept := posterior.draws.noise.size) < DRAWS_FOR_QUANTILES:
+    if posterior and (kept := posterior.draws["log_likelihood"].size) < DRAWS_FOR_QUANTILES:
         said.append(f"Only {kept} draws were kept, so q05 and q95 are approximate: the mean -/+ 1.645 sd.")
     if 0 < prediction.n_draws < DRAWS_FOR_QUANTILES:
         what = "Predictions" if posterior and posterior.p_optimal is not None else "p_optimal and predictions"

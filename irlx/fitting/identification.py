@@ -72,7 +72,8 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
 
 def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identification:
     planner, basis, k, model = problem.planner, problem.basis, len(names), estimate.model
-    effects = generic_effects(planner, basis.matrix.T.toarray(), estimate.present_bias, basis.rounding)
+    present_bias = float((estimate.values or {}).get("present_bias", 1))
+    effects = generic_effects(planner, basis.matrix.T.toarray(), present_bias, basis.rounding)
     visited = visited_pairs(problem)
     never = blind(effects).involved
     unseen = never if visited.all() else blind(effects.at(visited)).involved
@@ -86,9 +87,9 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         if len(which)
     ]  # fmt: skip
     if model and model.present_bias == "infer":
-        assert estimate.weights is not None
+        assert estimate.weights is not None and estimate.values
         soft = isinstance(model.agent, SoftBellman)
-        reward = problem.basis.reward(estimate.weights) * ((estimate.noise or 1.0) if soft else 1.0)
+        reward = problem.basis.reward(estimate.weights) * (estimate.values["eta"] if soft else 1.0)
         future = action_values(problem.planner, reward, np.ones(1), soft) - reward
         parts = zip(effects, generic_effects(planner, future[None], 0.0), strict=True)
         with_bias = blind(Effects(*map(np.concatenate, parts)).at(visited)).involved

@@ -1,6 +1,5 @@
 """`fit`: from tables or arrays to an answer."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
+from irlx.cores import usable_cores
 from irlx.envs.scenario import Stream, TabularFamily
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP
@@ -110,7 +110,7 @@ def fit(
         refuse_ignored(chosen, outline, explicit)
         problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
         setup = prepare(problem, unknowns, chosen, "prior" in explicit, partial(show, 0, 1))
-        context = Context(checked.threads or os.cpu_count() or 1, progress=show, **THOROUGH)
+        context = Context(checked.threads or usable_cores(), progress=show, **THOROUGH)
         estimate = run_method(chosen, setup.problem, Stream.METHOD.of(checked.seed), context)
         found = assemble(mdp, setup, chosen, estimate, held, checked.seed, notes, show)
     if found.converged is False:

@@ -17,11 +17,11 @@ from scipy.special import chdtri
 from irlx.arrays import Bools, Floats
 from irlx.fitting.answer import short
 from irlx.fitting.prepare import Setup
-from irlx.fitting.uncertainty import pooled, score
-from irlx.mcmc.posterior import Draws
+from irlx.fitting.uncertainty import score
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
 from irlx.methods import Estimate
-from irlx.model.agents import SoftBellman
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, by_reward, plan_of, visited_pairs
+from irlx.model.choices import Choices
+from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
 from irlx.model.problem import Problem
 
@@ -39,22 +39,15 @@ class Influence(NamedTuple):
 
 def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) -> Influence:
     model, names = estimate.model, setup.unknowns.names
-    if (
-        model is None
-        or type(model.agent) not in LOGIT_AGENTS
-        or estimate.weights is None
-        or not estimate.noise
-    ):
+    if model is None or type(model.agent) not in LOGIT_AGENTS or not estimate.values:
         return Influence({}, [])
-    problem = replace(setup.problem, planner=setup.problem.planner.fresh(), model=model)
+    problem = replace(setup.problem.fresh(), model=model)
     if names is None or identified is None:
         warnings = _tabular_conflict(problem, estimate)
         return Influence({}, warnings, bool(warnings))
     sides, warnings = estimate.unbounded, []
     if estimate.posterior:
-        survey = setup.survey or Survey.of(
-            Surface.of_features(problem, estimate.noise, estimate.present_bias)
-        )
+        survey = setup.survey or Survey.of(Surface.of_features(problem, *_behaviour(problem, estimate)))
         sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
         warnings = [] if setup.survey else _feature_conflict(survey, estimate, names)
     if sides is None:
@@ -62,6 +55,10 @@ def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) 
     words = np.array(["", "below", "above", "both"])[sides @ [1, 2]]
     unbounded = {name: str(word) for name, word in zip(names, words, strict=True) if word}
     return Influence(unbounded, warnings + _unbounded(unbounded, estimate), bool(warnings))
+
+
+def _behaviour(problem: Problem, estimate: Estimate) -> list[float]:
+    return [float((estimate.values or {})[block.name]) for block in problem.model.behaviour]
 
 
 def _listed(items: list[str], separator: str = ", ") -> str:
@@ -92,27 +89,24 @@ def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
     return said
 
 
-def _compromise(problem: Problem, estimate: Estimate) -> tuple[Draws, Floats, float]:
+def _compromise(problem: Problem, estimate: Estimate) -> tuple[Values, Floats, float]:
     """Of the draws and their mean, the one that best suits both prior and data; its weights' z^2, and all |z|^2."""
     assert estimate.posterior is not None
-    mean = estimate.posterior.mean
-    mean = mean._replace(log_likelihood=problem.log_likelihood(*mean[:3]))
-    points = Draws(
-        *(np.concatenate([[a], b]) for a, b in zip(mean, pooled(estimate.posterior.draws), strict=True))
-    )
+    mean = estimate.posterior.mean | {LOG_LIKELIHOOD: problem.log_likelihood(**estimate.posterior.mean)}
+    points = {name: np.concatenate([[mean[name]], x]) for name, x in estimate.posterior.pooled.items()}
     (centre, sd), (eta, eta_sd) = problem.model.prior.moments(), problem.model.eta_prior.moments()
-    squares = ((points.weights - centre) / sd) ** 2
-    total = squares.sum(axis=1) + (((points.noise - eta) / eta_sd) ** 2 if eta_sd else 0)
-    best = np.argmin(total - 2 * points.log_likelihood)
-    return Draws(*(x[best] for x in points)), squares[best], total[best]
+    squares = ((points["weights"] - centre) / sd) ** 2
+    total = squares.sum(axis=1) + (((points["eta"] - eta) / eta_sd) ** 2 if eta_sd else 0)
+    best = np.argmin(total - 2 * points[LOG_LIKELIHOOD])
+    return {name: x[best] for name, x in points.items()}, squares[best], total[best]
 
 
 def _feature_conflict(survey: Survey, estimate: Estimate, names: list[str]) -> list[str]:
     assert estimate.weights is not None
     surface, (best, low, high, _), k = survey.surface, survey.region, len(names)
     point, squares, total = _compromise(surface.problem, estimate)
-    deviance = max(2 * (survey.top.height - float(point.log_likelihood)), 0)
-    shift = point.weights * point.noise / surface.eta - best
+    deviance = max(2 * (survey.top.height - float(point[LOG_LIKELIHOOD])), 0)
+    shift = point["weights"] * point["eta"] / surface.eta - best
     error = np.maximum(np.where(shift < 0, best - low, high - best) / 2, 1e-9 * surface.unit)
     moved = np.minimum(np.abs(shift) / error, np.sqrt(deviance)) * surface.basis.any(axis=1)
     together = deviance + total > chdtri(k + 1, FALSE_ALARMS)
@@ -139,25 +133,25 @@ def _span(best: float, low: float, high: float) -> str:
 
 def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
     """Whether other rewards fit better than chance allows. No single reward is identified, so none is named."""
-    assert estimate.weights is not None and estimate.noise is not None
+    assert estimate.weights is not None
     dynamics, counts, visited = problem.dynamics, problem.counts, visited_pairs(problem)
     free = min(visited.sum() - len(np.unique(dynamics.state[visited])), problem.basis.n_weights)
     if not free:
         return []
-    eta, bias, allowed = estimate.noise, estimate.present_bias, SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
-    log_policy = problem.log_policy(estimate.weights, eta, bias)
+    (eta, *others), allowed = _behaviour(problem, estimate), SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
+    log_policy = problem.log_policy(estimate.weights, eta, *others)
     fitted = score(log_policy, counts)
     if estimate.posterior:  # the mean of a curved posterior can lie outside it
-        fitted = max(fitted, float(np.median(estimate.posterior.draws.log_likelihood)))
+        fitted = max(fitted, float(np.median(estimate.posterior.draws[LOG_LIKELIHOOD])))
     top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))
     if top - fitted > allowed and problem.basis.family == "state":
         # Rewards by state cannot match every share, so look for better ones: larger, and up the gradient.
-        soft, theta = isinstance(problem.model.agent, SoftBellman), eta * estimate.weights
-        plan = plan_of(problem, problem.planner.optimal_q(problem.basis.reward(theta), soft), soft)
-        slope = by_reward(problem, np.exp(log_policy), plan) @ problem.basis.matrix
+        theta, slope = eta * estimate.weights, np.empty(problem.parameters.size)
+        Choices(counts).closure(problem)(np.r_[theta, 1.0, others], slope)
+        slope = slope[: len(theta)]
         lines = (line / (np.abs(line).max() or 1) for line in (theta, slope))
         points = (theta + size * line for line in lines for size in 2.0 ** np.arange(-6, 14))
-        top = max(float(problem.log_likelihood(point, 1.0, bias)) for point in points)
+        top = max(float(problem.log_likelihood(point, 1.0, *others)) for point in points)
     if top - fitted <= allowed:
         return []
     return [

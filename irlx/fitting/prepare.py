@@ -31,7 +31,7 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
     """Refuse the keys that the user set and that would change nothing."""
     model = outline.model
     reasons = {key: f"method={method.name} {clause}" for key, clause in method.ignored(outline).items()}
-    if model.noise_prior is not model.eta_prior:
+    if model.noise.prior is not model.eta_prior:
         reasons.setdefault(
             "eta_prior", f"agent={model.agent.name} has {model.agent.noise_name} in place of eta"
         )
@@ -54,7 +54,7 @@ def prepare(problem: Problem, unknowns: Unknowns, method: Method, own_prior: boo
         unknowns = unknowns.in_units(1 / _spread(problem))
         return Setup(replace(problem, basis=unknowns.basis), unknowns)
     assumed = replace(model, eta_prior=Fixed(value=birl["confidence"])) if birl else model
-    survey = Survey.of(surface_of(replace(problem, planner=problem.planner.fresh(), model=assumed)), report)
+    survey = Survey.of(surface_of(replace(problem.fresh(), model=assumed)), report)
     scale = default_scale(problem, survey)
     problem = with_default_prior(problem, scale)
     return Setup(problem, unknowns.in_units(scale), survey)

@@ -1,6 +1,6 @@
 """Intervals and predictions from an estimate, in bounded time and memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from scipy.special import logsumexp, ndtri
 
 from irlx.arrays import Bools, Floats
 from irlx.fitting.unknowns import Unknowns
-from irlx.mcmc.posterior import Draws
+from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
-from irlx.model.priors import Beta, Fixed
+from irlx.model.parameters import Block
 from irlx.model.problem import Problem
 
 COLUMNS = ["mean", "sd", "q05", "q95"]
@@ -31,18 +31,17 @@ def _summary(mean: Floats, sd: Floats, draws: Floats | None = None) -> pd.DataFr
     return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, low, high), strict=True)))
 
 
-def pooled(draws: Draws) -> Draws:
-    """(chain, draw, ...) to (chain * draw, ...)."""
-    return Draws(*(x.reshape(-1, *x.shape[2:]) for x in draws))
+def _block_summary(posterior: Posterior, block: Block) -> pd.DataFrame:
+    mean, sd = (np.ravel(x[block.name]) for x in (posterior.mean, posterior.sd))
+    return _summary(mean, sd, posterior.pooled[block.name].reshape(-1, len(mean))).clip(*block.prior.support)
 
 
 def weight_summary(estimate: Estimate, unknowns: Unknowns, identified: Bools | None) -> pd.DataFrame:
     """COLUMNS for each weight, in the user's units. What a method does not give is NaN."""
     unknown = np.full(unknowns.basis.n_weights, np.nan)
     if posterior := estimate.posterior:
-        table = _summary(posterior.mean.weights, posterior.sd.weights, pooled(posterior.draws).weights)
-        if estimate.model and isinstance(estimate.model.prior, Beta):
-            table = table.clip(0, 1)
+        assert estimate.model
+        table = _block_summary(posterior, Block("weights", estimate.model.prior))
     else:
         sd = unknown if estimate.covariance is None else np.sqrt(np.diag(estimate.covariance))
         mean = unknown if estimate.weights is None else estimate.weights
@@ -60,7 +59,7 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
             variance = np.maximum(np.sum(part @ covariance * part, axis=1), 0)
             sd = np.where(features[:, ~known].any(axis=1), np.nan, np.sqrt(variance))
         return _summary(mean, sd)
-    weights = pooled(estimate.posterior.draws).weights
+    weights = estimate.posterior.pooled["weights"]
     weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**8))]
     step, parts = max(1, VALUES_AT_ONCE // len(weights)), []
     for i in range(0, len(features), step):
@@ -69,20 +68,14 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
     return pd.concat(parts, ignore_index=True)
 
 
-def scalar_summary(estimate: Estimate) -> pd.DataFrame:
-    """COLUMNS for eta (or epsilon) and the present bias, where they were inferred, indexed by name."""
-    model, posterior, rows = estimate.model, estimate.posterior, {}
-    if model and posterior:
-        scalars = (
-            (model.agent.noise_name, "noise", model.noise_prior),
-            ("present_bias",) * 2 + (model.bias_prior,),
-        )
-        for name, field, prior in scalars:
-            if not isinstance(prior, Fixed):
-                mean, sd, draws = (getattr(x, field) for x in (posterior.mean, posterior.sd, posterior.draws))
-                found = _summary(np.ravel(mean), np.ravel(sd), draws.reshape(-1, 1))
-                rows[name] = found.iloc[0].clip(0, None if name == "eta" else 1)
-    return pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS, dtype=float)
+def scalar_summary(posterior: Posterior | None, blocks: Sequence[Block]) -> dict[str, dict[str, float]]:
+    """COLUMNS for each block of one number that was inferred."""
+    free = (block for block in blocks if block.free and not block.shape)
+    return (
+        {block.name: _block_summary(posterior, block).iloc[0].to_dict() for block in free}
+        if posterior
+        else {}
+    )
 
 
 class Prediction(NamedTuple):
@@ -97,21 +90,22 @@ def predict(
 ) -> Prediction:
     """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation."""
     unknown = np.full(problem.dynamics.n_pairs, np.nan)
-    if estimate.model is None or estimate.weights is None or estimate.noise is None:
+    if estimate.model is None or estimate.values is None:
         return Prediction(unknown, unknown, None, 0)
     problem = replace(problem, model=estimate.model)
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
-    log_policy = problem.log_policy(estimate.weights, estimate.noise, estimate.present_bias)
+    log_policy = problem.log_policy(**estimate.values)
     log_likelihood = score(log_policy, problem.counts)
     most = int(np.clip(PLANNED_TRANSITIONS // problem.dynamics.size.transitions, FEWEST_PLANS, MOST_PLANS))
     if posterior:
-        draws = pooled(posterior.draws)
-        chosen = np.linspace(0, len(draws.noise) - 1, min(most, len(draws.noise))).astype(int)
-        weights, noise, bias = draws.weights[chosen], draws.noise[chosen], draws.present_bias[chosen]
+        kept = len(posterior.pooled["weights"])
+        chosen = np.linspace(0, kept - 1, min(most, kept)).astype(int)
+        draws = {name: x[chosen] for name, x in posterior.pooled.items()}
+        weights = draws["weights"]
         log_policy = np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
         weights = rng.multivariate_normal(
-            estimate.weights, covariance, most, check_valid="ignore", method="eigh"
+            estimate.values["weights"], covariance, most, check_valid="ignore", method="eigh"
         )
     else:
         return Prediction(log_policy, unknown, log_likelihood, 0)
@@ -124,7 +118,7 @@ def predict(
             reward = problem.basis.reward(weights[part])
             best += planner.best_pairs(planner.optimal_q(reward), reward).sum(axis=0)
         if posterior:
-            each = problem.log_policy(weights[part], noise[part], bias[part])
+            each = problem.log_policy(**{name: x[part] for name, x in draws.items()})
             log_policy = np.logaddexp(log_policy, logsumexp(each, axis=0) - np.log(len(weights)))
     return Prediction(
         log_policy, best / len(weights) if counted is None else counted, log_likelihood, len(weights)

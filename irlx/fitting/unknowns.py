@@ -15,9 +15,7 @@ from irlx.model.problem import Model
 from irlx.model.rewards import RewardBasis, pair_features, state_features, tabular
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
-FEATURE_MODEL = Model(
-    Normal(loc=0, scale=10), Fixed()
-)  # a `prior.scale` or `prior.loc` alone changes this normal
+FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
 
 
 @dataclass(frozen=True, eq=False)

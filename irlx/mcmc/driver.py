@@ -10,41 +10,30 @@ from typing import Any
 
 import numpy as np
 
+from irlx.arrays import Floats
 from irlx.mcmc import verdict
 from irlx.mcmc.context import Context
-from irlx.mcmc.posterior import Draws, Held, Posterior
+from irlx.mcmc.posterior import Held, Posterior
 from irlx.mcmc.recorder import Recorder
 
-WarmUp = Callable[["Driver", int], Draws | None]  # of so many steps; it may return independent draws
+WarmUp = Callable[["Driver", int], Floats | None]  # of so many steps; it may return independent records
 
 
 class Chain(ABC):
     """A sampler's state, with its own random generator. Its counts start again when burn-in ends."""
 
     chunk: int  # steps that one call may take and stay short: Ctrl-C waits for it. It must not use a clock
-    tried = accepted = 0
+    tried = accepted = divergences = 0
+    cramped = 0  # its divergences, less those shown to be harmless
+    landing_rate = 0.0  # of its jumps between far parts of the posterior
 
     @property
     def accept_rate(self) -> float:
         return self.accepted / self.tried
 
-    @property
-    def divergences(self) -> int:
-        return 0
-
-    @property
-    def cramped(self) -> int:
-        """Its divergences, less those shown to be harmless."""
-        return 0
-
-    @property
-    def landing_rate(self) -> float:
-        """Of its jumps between far parts of the posterior."""
-        return 0.0
-
     @abstractmethod
-    def advance(self, steps: int) -> Draws | Held:
-        """Take `steps` steps, and return them."""
+    def advance(self, steps: int) -> Floats | Held:
+        """Take `steps` steps, and return their records."""
 
 
 class Driver:
@@ -112,31 +101,29 @@ class Driver:
         The draws of a failed try stay as witnesses, so a later one cannot pass by losing a mode.
         """
         self.planned, warm, keep, diagnosing = steps, burn_in, steps - burn_in, 0.0
-        witnesses: list[Draws] = []
+        witnesses: list[Floats] = []
         while True:
             self.status = "warming up"
             particles, done, recorder = warm_up(self, warm), self.done[0], new_recorder()
             last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
             recorder.diagnostic_seconds = diagnosing
             posterior = self.sample(recorder, done + keep, budget if last_try else done + 4 * keep, budget)
-            divergences = sum(chain.divergences for chain in self.chains)
-            landing_rate = min(chain.landing_rate for chain in self.chains)
+            final = np.concatenate(recorder.records())
             said = verdict.divergence(
-                float(np.mean([chain.cramped for chain in self.chains])) / (self.done[0] - done)
+                float(np.mean([c.cramped for c in self.chains])) / (self.done[0] - done)
             )
-            if particles:
-                said += verdict.disagreement(posterior.draws, particles)
+            if particles is not None:
+                said += verdict.disagreement(final, particles)
                 witnesses.append(particles)
-            if landing_rate < verdict.LANDS:  # or else jumps have tried those places, and weighed them
-                said += next(
-                    filter(None, (verdict.lost_mode(posterior.draws, seen) for seen in witnesses)), []
-                )
+            if (
+                min(chain.landing_rate for chain in self.chains) < verdict.LANDS
+            ):  # or else jumps have weighed them
+                said += next(filter(None, (verdict.lost_mode(final, seen) for seen in witnesses)), [])
+            divergences = sum(chain.divergences for chain in self.chains)
             found = posterior.diagnostics._replace(divergences=divergences, objections=tuple(said))
             if found.converged or last_try or self.done[0] + 3 * warm + 4 * keep > budget:
                 return replace(posterior, diagnostics=found)
-            witnesses.append(
-                Draws(*(part[:, :: 1 + part.shape[1] // 100].copy() for part in posterior.draws))
-            )
+            witnesses.append(final[:: 1 + len(final) // 400].copy())
             warm, keep, diagnosing = 3 * warm, 4 * keep, posterior.diagnostic_seconds
 
     def _show(self) -> None:

@@ -1,35 +1,54 @@
-"""Draws, and the posterior that a sampler returns."""
+"""Draws by name, and the posterior that a sampler returns."""
 
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.diagnostics import Diagnostics
 
+Values = dict[str, Floats]  # each parameter's, with common leading axes such as (chain, draw)
+LOG_LIKELIHOOD = "log_likelihood"
 
-class Draws(NamedTuple):
-    """Parameter values with common leading axes: (draw,) from one chain, (chain, draw) from all."""
 
-    weights: Floats  # (..., k)
-    noise: Floats  # (...) eta, or epsilon
-    present_bias: Floats  # (...)
-    log_likelihood: Floats  # (...)
+class Layout:
+    """The columns of a chain's records: each parameter in turn, flattened, and last the log-likelihood."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str] = ()) -> None:
+        self.shapes, self.fixed, self.columns, self.size = dict(shapes), fixed, {}, 0
+        for name, shape in shapes.items():
+            self.columns[name] = slice(self.size, self.size + math.prod(shape))
+            self.size += math.prod(shape)
+
+    def named(self, records: Floats) -> Values:
+        """Views of `records` (..., size + 1), or of the parameters alone (..., size)."""
+        lead = records.shape[:-1]
+        values = {
+            name: records[..., at].reshape(lead + self.shapes[name]) for name, at in self.columns.items()
+        }
+        return values | ({LOG_LIKELIHOOD: records[..., -1]} if records.shape[-1] > self.size else {})
 
 
 class Held(NamedTuple):
-    """A chain that seldom moves, written as its distinct states."""
+    """A chain that seldom moves, written as its distinct records."""
 
-    draws: Draws
+    records: Floats
     holds: Ints  # the consecutive steps that each stands for
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    draws: Draws  # (chain, draw, ...) after burn-in, thinned evenly to bound memory
-    mean: Draws  # over every step after burn-in, kept or not
-    sd: Draws  # likewise
+    draws: Values  # (chain, draw, ...) after burn-in, thinned evenly to bound memory
+    mean: Values  # over every step after burn-in, kept or not
+    sd: Values  # likewise
     accept_rate: float
     diagnostics: Diagnostics
     steps: int  # a chain, burn-in included
     diagnostic_seconds: float  # CPU time
     p_optimal: Floats | None = None  # (n,) the chance that each pair is best, if the sampler counted it
+
+    @property
+    def pooled(self) -> Values:
+        """The draws as (chain * draw, ...)."""
+        return {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}

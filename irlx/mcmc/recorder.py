@@ -7,18 +7,11 @@ import numpy as np
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.context import Context
 from irlx.mcmc.diagnostics import Diagnostics, diagnose, slowest
-from irlx.mcmc.posterior import Draws, Held, Posterior
-from irlx.model.priors import Fixed
-from irlx.model.problem import Problem
+from irlx.mcmc.posterior import Held, Layout, Posterior
 
-KEPT_VALUES = 25_000_000  # over all chains and weights
-CHECK_ALL_UP_TO = 4000  # weights; with more, diagnostics cover a random subset
+KEPT_VALUES = 25_000_000  # over all chains and parameters
+CHECK_ALL_UP_TO = 4000  # elements of vectors; with more, diagnostics cover a random subset
 CHECK_SUBSET = 400
-SCALARS = len(Draws._fields) - 1
-
-
-def _unpack(table: Floats) -> Draws:
-    return Draws(table[..., SCALARS:], *(table[..., i] for i in range(SCALARS)))
 
 
 class _Thinned:
@@ -41,7 +34,7 @@ class _Thinned:
 
 
 class _Trace:
-    """One chain's running moments and thinned draws. Columns are the scalars of Draws, then the weights."""
+    """One chain's running moments and thinned draws."""
 
     def __init__(self, kept: int, checked: int) -> None:
         self.steps = 0
@@ -64,28 +57,40 @@ class _Trace:
 class Recorder:
     """Takes every step after burn-in. Different chains may be added from different threads."""
 
-    def __init__(self, problem: Problem, chains: int, rng: np.random.Generator, context: Context) -> None:
-        model, k = problem.model, problem.basis.n_weights
-        subset = np.arange(k) if k <= CHECK_ALL_UP_TO else rng.choice(k, CHECK_SUBSET, False)
-        free = [not isinstance(prior, Fixed) for prior in (model.noise_prior, model.bias_prior)]
-        self.checked = np.concatenate([np.flatnonzero([*free, True]), SCALARS + subset])
-        self.likelihood_column, self.check_worst = sum(free), context.check_worst
+    def __init__(self, layout: Layout, chains: int, rng: np.random.Generator, context: Context) -> None:
+        free = [
+            (np.r_[at], layout.shapes[name])
+            for name, at in layout.columns.items()
+            if name not in layout.fixed
+        ]
+        scalars = [at[0] for at, shape in free if not shape]
+        elements = np.concatenate([np.empty(0, int), *(at for at, shape in free if shape)])
+        if len(elements) > CHECK_ALL_UP_TO:
+            elements = rng.choice(elements, CHECK_SUBSET, False)
+        self.layout, self.checked = layout, np.r_[scalars, layout.size, elements].astype(int)
+        self.likelihood_column, self.check_worst = len(scalars), context.check_worst
         rows = max(32, context.kept_draws // chains)
-        self.traces = [_Trace(max(2, min(rows, KEPT_VALUES // (chains * k))), rows) for _ in range(chains)]
+        self.traces = [
+            _Trace(max(2, min(rows, KEPT_VALUES // (chains * layout.size))), rows) for _ in range(chains)
+        ]
         self.diagnostic_seconds = 0.0
 
-    def add(self, chain: int, steps: Draws | Held) -> None:
-        """Append one or more steps, shaped (draw, ...)."""
-        draws, holds = steps if isinstance(steps, Held) else (steps, np.ones(len(steps.noise), np.int64))
-        self.traces[chain].add(np.column_stack([*draws[1:], draws.weights]), holds, self.checked)
+    def add(self, chain: int, steps: Floats | Held) -> None:
+        """Append the records of one or more steps."""
+        records, holds = steps if isinstance(steps, Held) else (steps, np.ones(len(steps), np.int64))
+        self.traces[chain].add(records, holds, self.checked)
+
+    def records(self) -> Floats:
+        """(chain, draw, column) those that are kept."""
+        return np.stack([trace.kept.rows() for trace in self.traces])
 
     def diagnose(self) -> Diagnostics:
-        """Check the free scalars, the log-likelihood and the chosen weights."""
+        """Check the free scalars, the log-likelihood and the chosen elements of vectors."""
         began = time.process_time()
         draws = np.stack([trace.checked.rows() for trace in self.traces])
         if self.check_worst:
-            scalars, weights = np.split(draws, [self.likelihood_column + 1], axis=-1)
-            draws = np.concatenate([scalars, weights[..., slowest(weights, self.check_worst)]], axis=-1)
+            scalars, elements = np.split(draws, [self.likelihood_column + 1], axis=-1)
+            draws = np.concatenate([scalars, elements[..., slowest(elements, self.check_worst)]], axis=-1)
         likelihood = draws[..., self.likelihood_column]
         if np.ptp(likelihood) <= 1e-9 * (1 + np.abs(likelihood).max()):  # as when there are no data
             draws = np.delete(draws, self.likelihood_column, axis=-1)
@@ -97,6 +102,5 @@ class Recorder:
         """Pool chains of equal length."""
         means = np.stack([trace.mean for trace in self.traces])
         variance = np.mean([trace.squares / trace.steps for trace in self.traces], axis=0) + means.var(axis=0)
-        draws = np.stack([trace.kept.rows() for trace in self.traces])
-        mean, sd = _unpack(means.mean(axis=0)), _unpack(np.sqrt(variance))
-        return Posterior(_unpack(draws), mean, sd, accept_rate, diagnostics, steps, self.diagnostic_seconds)
+        draws, mean, sd = map(self.layout.named, (self.records(), means.mean(axis=0), np.sqrt(variance)))
+        return Posterior(draws, mean, sd, accept_rate, diagnostics, steps, self.diagnostic_seconds)

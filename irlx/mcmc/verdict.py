@@ -1,9 +1,8 @@
-"""Reasons to distrust draws whose R-hat and ESS look well."""
+"""Reasons to distrust draws whose R-hat and ESS look well. Draws are records (draw, column)."""
 
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.mcmc.posterior import Draws
 
 STRAYS = 0.03  # the share of earlier draws that may lie beyond the reach of the final ones
 WORSE_BY = 10  # nats of likelihood: draws so far below the final ones were still on their way
@@ -12,29 +11,23 @@ DIVERGENT = 0.005  # the share of trajectories
 LANDS = 0.15  # the share of jumps
 
 
-def _table(draws: Draws) -> Floats:
-    table = np.concatenate([draws.weights, draws.noise[..., None], draws.present_bias[..., None]], axis=-1)
-    return table.reshape(-1, table.shape[-1])
-
-
-def lost_mode(final: Draws, earlier: Draws) -> list[str]:
+def lost_mode(final: Floats, earlier: Floats) -> list[str]:
     """Whether `earlier` draws explain the data about as well, in a place where the `final` ones never go."""
-    ours, theirs = _table(final), _table(earlier)
+    ours, theirs = final[:, :-1], earlier[:, :-1]
     margin = ours.std(axis=0) * (0.5 + 50 / len(ours))
     beyond = (theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)
-    rival = earlier.log_likelihood.ravel() > np.quantile(final.log_likelihood, 0.05) - WORSE_BY
+    rival = earlier[:, -1] > np.quantile(final[:, -1], 0.05) - WORSE_BY
     if beyond[rival].sum(axis=0).max() <= max(STRAYS * len(theirs), 1):
         return []
     return ["Earlier draws found another mode, which the final chains never visit."]
 
 
-def disagreement(final: Draws, particles: Draws) -> list[str]:
+def disagreement(final: Floats, particles: Floats) -> list[str]:
     """Whether the chains' means differ from those of a tempered search, whose ESS we take as a tenth."""
-    ours, theirs = _table(final), _table(particles)
+    ours, theirs = final[:, :-1], particles[:, :-1]
     sd = np.maximum(ours.std(axis=0), theirs.std(axis=0))
-    if (
-        np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= sd * (GAP + 3 * (10 / len(theirs)) ** 0.5) + 1e-12
-    ).all():
+    allowed = sd * (GAP + 3 * (10 / len(theirs)) ** 0.5) + 1e-12 * np.abs(ours[0])
+    if np.all(np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= allowed):
         return []
     return ["The chains disagree with a separate search for modes on where the posterior lies."]
 

@@ -28,10 +28,16 @@ METHODS: Registry[Method] = Registry(
 )
 
 
+def _refusal(method: Method, outline: Outline) -> str | None:
+    if outline.other_evidence and not method.any_evidence:
+        return f"cannot serve {outline.other_evidence[0].name}"
+    return method.refusal(outline)
+
+
 def check_method(method: Method, outline: Outline) -> None:
     """Refuse a problem that `method` cannot serve, naming the methods that can."""
-    if reason := method.refusal(outline):
-        able = [name for name in METHODS.targets() if not METHODS.build(name).refusal(outline)]
+    if reason := _refusal(method, outline):
+        able = [name for name in METHODS.targets() if not _refusal(METHODS.build(name), outline)]
         raise InputError(f"method={method.name} {reason}. Methods that can: {', '.join(able) or 'none'}.")
 
 
@@ -40,7 +46,7 @@ def run_method(
 ) -> Estimate:
     """Check, run and time a method. Only a first call in a process includes loading or compiling kernels."""
     check_method(method, problem.outline)
-    problem = replace(problem, planner=problem.planner.fresh())
+    problem = problem.fresh()
     began = time.process_time()
     estimate = method.estimate(problem, rng, context or Context())
     diagnosing = estimate.posterior.diagnostic_seconds if estimate.posterior else 0.0

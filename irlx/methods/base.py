@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from irlx.arrays import Bools, Floats
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, Driver, WarmUp
-from irlx.mcmc.posterior import Posterior
+from irlx.mcmc.posterior import Layout, Posterior, Values
 from irlx.mcmc.recorder import Recorder
 from irlx.model.priors import Gamma
 from irlx.model.problem import Model, Outline, Problem
@@ -27,8 +27,7 @@ class Estimate:
     policy: Floats  # (n,) the recommended policy
     weights: Floats | None = None  # (k,) the estimated reward, if the method has one
     model: Model | None = None  # what the method assumed, if it has a likelihood
-    noise: float | None = None  # the estimate of eta, or epsilon, under that model
-    present_bias: float = 1.0
+    values: Values | None = None  # the estimate of each parameter of that model, the weights among them
     posterior: Posterior | None = None  # from samplers
     covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
@@ -39,13 +38,13 @@ class Estimate:
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
         """The posterior mean, and its greedy policy."""
-        mean = posterior.mean
+        values = problem.parameters.values(**posterior.mean)
+        policy = problem.planner.greedy_policy(problem.basis.reward(values["weights"]))
         return cls(
-            problem.planner.greedy_policy(problem.basis.reward(mean.weights)),
-            mean.weights,
+            policy,
+            values["weights"],
             problem.model,
-            float(mean.noise),
-            float(mean.present_bias),
+            values,
             posterior,
             converged=posterior.diagnostics.converged,
         )
@@ -53,6 +52,8 @@ class Estimate:
 
 class Method(Component):
     """Its fields are the `method.*` config keys."""
+
+    any_evidence: ClassVar[bool] = False  # whether it reads `problem.other_evidence`
 
     def refusal(self, outline: Outline) -> str | None:
         """Why it cannot serve such a problem, worded to follow "method=NAME"; None if it can."""
@@ -99,7 +100,7 @@ class Sampler(Method):
         driver.run(self.burn_in)
         for chain in chains:
             chain.tried = chain.accepted = 0
-        recorder = Recorder(problem, len(chains), rng, context)
+        recorder = Recorder(problem.parameters, len(chains), rng, context)
         return Estimate.from_posterior(problem, driver.sample(recorder, *[self.samples] * 3))
 
 
@@ -123,13 +124,13 @@ class ConvergingSampler(Sampler):
 
     def converge(
         self,
-        problem: Problem,
+        layout: Layout,
         chains: Sequence[Chain],
         warm_up: WarmUp,
         rng: np.random.Generator,
         context: Context,
     ) -> Posterior:
-        new_recorder = partial(Recorder, problem, self.chains, rng, context)
+        new_recorder = partial(Recorder, layout, self.chains, rng, context)
         budget = max(self.samples, self.max_samples)
         return Driver(chains, context).converge(warm_up, new_recorder, self.burn_in, self.samples, budget)
 
@@ -140,13 +141,13 @@ def too_large(what: str, count: int, limit: int) -> str | None:
 
 
 def unserved(
-    model: Model, agents: tuple[type, ...], priors: tuple[type, ...], present_bias: bool
+    outline: Outline, agents: tuple[type, ...], priors: tuple[type, ...], specialist: bool
 ) -> str | None:
-    """The refusal of a model outside these agents and priors, or with a present bias that is not served."""
-    if type(model.agent) not in agents:
-        return f"cannot serve agent={model.agent.name}"
-    if type(model.prior) not in priors:
-        return f"cannot serve prior={model.prior.name}"
-    if model.present_bias != 1 and not present_bias:
-        return f"cannot serve present_bias={model.present_bias}"
-    return None
+    """The refusal of other agents and priors. A `specialist` serves only the weights and eta."""
+    model = outline.model
+    unfit = [f"agent={model.agent.name}"] if type(model.agent) not in agents else []
+    unfit += [f"prior={model.prior.name}"] if type(model.prior) not in priors else []
+    if specialist:
+        others = (block for block in model.behaviour[1:] if not block.absent)
+        unfit += [f"{block.name}={getattr(model, block.name)}" for block in others]
+    return f"cannot serve {unfit[0]}" if unfit else None

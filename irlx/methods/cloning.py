@@ -1,11 +1,13 @@
 """Behavioural cloning: the most frequent action in each state. It infers no reward."""
 
+from dataclasses import fields
+
 import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Model, Outline, Problem
 
 
 def modal_policy(problem: Problem) -> Floats:
@@ -18,8 +20,7 @@ class ModelFree(Method):
     """A method with no likelihood."""
 
     def ignored(self, outline: Outline) -> dict[str, str]:
-        keys = ("agent", "prior", "eta_prior", "present_bias")
-        return dict.fromkeys(keys, "has no model of choice noise or bias, and no prior")
+        return {key.name: "has no model of choice noise or bias, and no prior" for key in fields(Model)}
 
 
 class Cloning(ModelFree):

@@ -15,7 +15,7 @@ from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.geometry.peaks import climb, invert
-from irlx.model.geometry.surface import Surface, by_reward
+from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
 from irlx.model.problem import Outline, Problem
@@ -39,10 +39,8 @@ def _rough_maximum(surface: Surface) -> Floats:
     problem, eta, sd = surface.problem, surface.eta, surface.unit
 
     def cost(z: Floats) -> tuple[float, Floats]:
-        log_policy = problem.log_policy(surface.origin + sd * z, eta)
-        policy = np.exp(log_policy)
-        slope = eta * sd * (by_reward(problem, policy, policy) @ problem.basis.matrix)
-        return float(z @ z / 2 - problem.counts @ log_policy), z - slope
+        height, by_theta = surface.adjoint(z)
+        return float(z @ z) / 2 - height, z - eta * sd * (by_theta @ problem.basis.matrix)
 
     return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
@@ -63,7 +61,7 @@ class MaxEnt(Method):
 
     def refusal(self, outline: Outline) -> str | None:
         return (
-            unserved(outline.model, (Softmax, SoftBellman), (Beta, Normal, StudentT), present_bias=False)
+            unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT), specialist=True)
             or too_large("weights", outline.n_weights, 4_000)
             or too_large("pairs times weights", outline.size.pairs * outline.n_weights, 20_000_000)
         )
@@ -105,7 +103,7 @@ class MaxEnt(Method):
             problem.planner.greedy_policy(problem.basis.reward(weights)),
             weights,
             model,
-            eta,
+            problem.parameters.values(weights),
             covariance=covariance,
             unbounded=unbounded,
             converged=reached and not diverges,

@@ -22,8 +22,7 @@ LOG_ODDS, MARGIN = 5, 4
 
 def surface_of(problem: Problem) -> Surface:
     """The likelihood with eta and the present bias at the means of their priors."""
-    model = problem.model
-    return Surface.of_features(problem, model.eta_prior.moments()[0], model.bias_prior.moments()[0])
+    return Surface.of_features(problem, *(block.prior.moments()[0] for block in problem.model.behaviour))
 
 
 def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
@@ -31,9 +30,7 @@ def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
     survey = survey or Survey.of(surface_of(problem))
     first = LOG_ODDS * survey.surface.unit
     wider = np.maximum(MARGIN * survey.region.extent / first, 1)
-    return first * 2 ** (
-        np.ceil(8 * np.log2(wider)) / 8
-    )  # in steps, so that the search's last digits do not show
+    return first * 2 ** (np.ceil(8 * np.log2(wider)) / 8)  # in steps, to hide the search's last digits
 
 
 def with_default_prior(problem: Problem, scale: Floats) -> Problem:

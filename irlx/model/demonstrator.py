@@ -12,6 +12,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.rollout import roll_out
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
+from irlx.model.choices import draw_choices
 from irlx.model.problem import PresentBias
 from irlx.settings import Settings
 
@@ -44,20 +45,15 @@ class Demonstrator(Settings):
     def policy(self, planner: Planner, reward: Floats) -> Floats:
         """Its probabilities (n,) under the true reward (n,)."""
         agent = AGENTS.build(self.agent)
-        noise, bias = np.array([getattr(self, agent.noise_name)]), np.array([self.present_bias])
-        return np.exp(agent.log_policy(planner, reward, noise, bias))
+        noise, present_bias = np.array([getattr(self, agent.noise_name)]), np.array([self.present_bias])
+        return np.exp(agent.log_policy(planner, reward, noise, present_bias))
 
     def counts(self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator) -> Floats:
         """How often each pair (n,) is chosen in one demonstration."""
         if self.per_state is None:
             pairs = self.demonstrate(dynamics, start, policy, rng).pairs
             return np.bincount(pairs, minlength=dynamics.n_pairs).astype(float)
-        counts = np.zeros(dynamics.n_pairs)
-        n_actions = np.where(dynamics.terminal, 0, np.diff(dynamics.first_pair))
-        for width in np.unique(n_actions[n_actions > 0]):
-            table = dynamics.first_pair[:-1][n_actions == width, None] + np.arange(width)
-            counts[table] = rng.multinomial(self.per_state, policy[table])
-        return counts
+        return draw_choices(dynamics, np.full(dynamics.n_states, self.per_state), policy, rng)
 
     def demonstrate(
         self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator

@@ -7,21 +7,29 @@ With G = dL/dU = N - N(s) softmax(U), and pi the greedy policy (or the soft one,
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from irlx.arrays import Floats
+from irlx.compiled.closure import GRADIENT, VALUE, opened
 from irlx.compiled.dense import add_transposed_product
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows, add_row, fill, row_dot
+from irlx.compiled.vector import Rows, add_row, as_rows, copy, dot, fill, row_dot
 from irlx.mdp.kernels.layout import Process, Workspace
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan, plan_soft, softmax, solve_greedy
+from irlx.model.agents import SoftBellman
+
+if TYPE_CHECKING:
+    from irlx.model.problem import Problem
 
 
 class Likelihood(NamedTuple):
     process: Process
     work: Workspace
     basis: Rows  # (n, k)
+    n_weights: int
     identity: bool  # whether the basis is the identity, which needs no products
     soft: bool
     counts: Floats  # (n,)
@@ -35,55 +43,86 @@ class Likelihood(NamedTuple):
     adjoint: Floats  # (S,) y
 
 
+def as_likelihood(problem: "Problem") -> Likelihood:
+    """For the softmax or the soft-Bellman agent. It shares the workspace of the problem's planner."""
+    planner, dynamics, counts = problem.planner, problem.dynamics, problem.counts.astype(float)
+    by_pair = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "policy", "by_theta")}
+    by_state = {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
+    return Likelihood(
+        planner.process,
+        planner.work,
+        as_rows(problem.basis.matrix),
+        problem.basis.n_weights,
+        problem.basis.family == "state_action" and problem.basis.n_weights == dynamics.n_pairs,
+        type(problem.model.agent) is SoftBellman,
+        counts,
+        dynamics.sum_by_state(counts),
+        **by_pair,
+        **by_state,
+    )
+
+
 @inline
-def respond(model: Likelihood, weights: Floats, eta: float, bias: float) -> None:
-    """Plan for these parameters, and leave the agent's values and policy in `model`."""
-    theta, q = model.theta, model.work.q
-    if model.identity:
+def action_value(theta: Any, q: Any, behaviour: tuple[Any, Any]) -> Any:
+    """U, for numbers or for lanes. `behaviour` is eta and beta."""
+    return theta + behaviour[1] * (q - theta)
+
+
+@inline
+def respond(choices: Likelihood, values: Floats) -> None:
+    """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
+    weights, behaviour = values, (values[choices.n_weights], values[choices.n_weights + 1])
+    eta = behaviour[0]
+    theta, q = choices.theta, choices.work.q
+    if choices.identity:
         for pair in range(theta.size):
             theta[pair] = eta * weights[pair]
     else:
         for pair in range(theta.size):
-            theta[pair] = eta * row_dot(model.basis, pair, weights)
-    if model.soft:
-        plan_soft(model.process, model.work, theta)
+            theta[pair] = eta * row_dot(choices.basis, pair, weights)
+    if choices.soft:
+        plan_soft(choices.process, choices.work, theta)
     else:
-        plan(model.process, model.work, theta)
+        plan(choices.process, choices.work, theta)
     for pair in range(theta.size):
-        model.values[pair] = theta[pair] + bias * (q[pair] - theta[pair])
-    softmax(model.process, model.values, model.policy, model.top, model.total)
+        choices.values[pair] = action_value(theta[pair], q[pair], behaviour)
+    softmax(choices.process, choices.values, choices.policy, choices.top, choices.total)
 
 
 @inline
-def state_log_likelihood(model: Likelihood, s: int, values: Floats, log_normaliser: float) -> float:
+def state_log_likelihood(choices: Likelihood, s: int, values: Floats, log_normaliser: float) -> float:
     """sum N (U - log_normaliser) over the pairs of state `s`."""
     total = 0.0
-    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
-        total += model.counts[pair] * (values[pair] - log_normaliser)
+    for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
+        total += choices.counts[pair] * (values[pair] - log_normaliser)
     return total
 
 
 @kernel
-def log_likelihood(model: Likelihood) -> float:
+def log_likelihood(choices: Likelihood) -> float:
     """At the parameters last given to `respond`."""
     total = 0.0
-    for s in range(model.visits.size):
-        if model.visits[s] > 0:
-            total += state_log_likelihood(model, s, model.values, model.top[s] + math.log(model.total[s]))
+    for s in range(choices.visits.size):
+        if choices.visits[s] > 0:
+            total += state_log_likelihood(
+                choices, s, choices.values, choices.top[s] + math.log(choices.total[s])
+            )
     return total
 
 
 @inline
-def gradient(model: Likelihood, eta: float, bias: float, by_weights: Floats) -> float:
-    """At the parameters last given to `respond`, write dL/dweights (k,) and return dL/dbeta."""
-    process, work, g, y = model.process, model.work, model.by_theta, model.adjoint
+def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
+    """At the parameters last given to `respond`, by each of them."""
+    k = choices.n_weights
+    eta, beta, by_weights = values[k], values[k + 1], out[:k]
+    process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
     first = process.first_pair
     for s in range(y.size):
         for pair in range(first[s], first[s + 1]):
-            g[pair] = model.counts[pair] - model.visits[s] * model.policy[pair]
-    by_bias = 0.0
+            g[pair] = choices.counts[pair] - choices.visits[s] * choices.policy[pair]
+    by_beta = 0.0
     for pair in range(g.size):
-        by_bias += g[pair] * (work.q[pair] - model.theta[pair])
+        by_beta += g[pair] * (work.q[pair] - choices.theta[pair])
     fill(work.rhs, 0.0)
     if process.dense.size:
         add_transposed_product(work.rhs, process.dense, g)
@@ -91,20 +130,31 @@ def gradient(model: Likelihood, eta: float, bias: float, by_weights: Floats) -> 
         for pair in range(g.size):
             if g[pair] != 0.0:
                 add_row(work.rhs, g[pair], process.onward, pair)
-    if model.soft:
+    if choices.soft:
         solve(process, work, work.rhs, y, True)
         for s in range(y.size):
             for pair in range(first[s], first[s + 1]):
-                g[pair] += bias * y[s] * work.policy[pair]
+                g[pair] += beta * y[s] * work.policy[pair]
     else:
         solve_greedy(process, work, work.rhs, y, True)
         for s in range(y.size):
-            g[work.greedy[s]] += bias * y[s]
-    if model.identity:
-        for pair in range(g.size):
-            by_weights[pair] = eta * g[pair]
+            g[work.greedy[s]] += beta * y[s]
+    if choices.identity:
+        copy(by_weights, g)
     else:
         fill(by_weights, 0.0)
         for pair in range(g.size):
-            add_row(by_weights, eta * g[pair], model.basis, pair)
-    return by_bias
+            add_row(by_weights, g[pair], choices.basis, pair)
+    out[k], out[k + 1] = dot(by_weights, values), by_beta
+    for j in range(k):
+        by_weights[j] *= eta
+
+
+@kernel
+def evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
+    """The closure of `Choices`."""
+    choices = opened(pointer)
+    respond(choices, values)
+    if wanted & GRADIENT:
+        _gradient(choices, values, out)
+    return log_likelihood(choices) if wanted & VALUE else 0.0

@@ -1,7 +1,8 @@
 """An inference problem. It has no room for the true reward, policy or noise."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,9 @@ from irlx.arrays import Floats
 from irlx.mdp.dynamics import Dynamics, Size
 from irlx.mdp.planner import Planner
 from irlx.model.agents import Agent, Softmax
+from irlx.model.choices import Choices
+from irlx.model.evidence import Evidence
+from irlx.model.parameters import Block, Parameters
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.rewards import Family, RewardBasis
 
@@ -28,13 +32,15 @@ class Model:
     present_bias: AssumedBias = 1.0
 
     @property
-    def noise_prior(self) -> Distribution:
-        """The prior of eta, or of whatever the agent has in its place."""
-        return self.agent.noise_prior(self.eta_prior)
+    def noise(self) -> Block:
+        """Eta, or whatever the agent has in its place."""
+        return Block(self.agent.noise_name, self.agent.noise_prior(self.eta_prior))
 
     @property
-    def bias_prior(self) -> Distribution:
-        return Beta() if self.present_bias == "infer" else Fixed(value=self.present_bias)
+    def behaviour(self) -> tuple[Block, ...]:
+        """The numbers that `Agent.log_policy` takes after the reward."""
+        prior = Beta() if self.present_bias == "infer" else Fixed(value=self.present_bias)
+        return self.noise, Block("present_bias", prior, neutral=1.0)
 
 
 class Outline(NamedTuple):
@@ -44,6 +50,7 @@ class Outline(NamedTuple):
     family: Family
     size: Size
     n_weights: int
+    other_evidence: tuple[Evidence, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,7 @@ class Problem:
     basis: RewardBasis
     counts: Floats  # (n,) how often each pair was chosen
     model: Model
+    other_evidence: tuple[Evidence, ...] = ()
 
     def __post_init__(self) -> None:
         self.basis.check_bias(self.model.present_bias)
@@ -62,14 +70,32 @@ class Problem:
 
     @property
     def outline(self) -> Outline:
-        return Outline(self.model, self.basis.family, self.dynamics.size, self.basis.n_weights)
+        return Outline(
+            self.model, self.basis.family, self.dynamics.size, self.basis.n_weights, self.other_evidence
+        )
 
-    def log_policy(self, weights: Floats, noise: ArrayLike, present_bias: ArrayLike = 1.0) -> Floats:
-        """The assumed agent's log-probabilities (..., n), for weights (..., k) and the other two (...)."""
-        noise, bias = (np.asarray(x, dtype=float)[..., None] for x in (noise, present_bias))
-        return self.model.agent.log_policy(self.planner, self.basis.reward(weights), noise, bias)
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return Choices(self.counts), *self.other_evidence
 
-    def log_likelihood(self, weights: Floats, noise: ArrayLike, present_bias: ArrayLike = 1.0) -> Floats:
-        """sum N log pi, shaped (...)."""
-        seen = self.counts > 0
-        return self.log_policy(weights, noise, present_bias)[..., seen] @ self.counts[seen]
+    @cached_property
+    def parameters(self) -> Parameters:
+        weights = Block("weights", self.model.prior, (self.basis.n_weights,))
+        return Parameters(
+            [weights, *self.model.behaviour, *(b for kind in self.evidence for b in kind.blocks)]
+        )
+
+    def fresh(self) -> Self:
+        """With a planner of its own: for another thread, or a result that must not depend on earlier ones."""
+        return replace(self, planner=self.planner.fresh())
+
+    def log_policy(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
+        """The assumed agent's log-probabilities (..., n), for weights (..., k), eta (...) and so on."""
+        values = self.parameters.values(*ordered, **named)
+        behaviour = (values[block.name][..., None] for block in self.model.behaviour)
+        return self.model.agent.log_policy(self.planner, self.basis.reward(values["weights"]), *behaviour)
+
+    def log_likelihood(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
+        """(...) of all the evidence, with the arguments of `log_policy`."""
+        values = self.parameters.values(*ordered, **named)
+        return np.sum([kind.log_likelihood(self, values) for kind in self.evidence], axis=0)

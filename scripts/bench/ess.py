@@ -31,7 +31,7 @@ def _measure(problem: Problem) -> dict[str, float]:
     for name in ("hmc", "forest"):
         estimate = run_warm(name, problem, samples=WARM_UP + DRAWS, burn_in=WARM_UP, max_samples=0)
         assert estimate.posterior is not None
-        draws = np.dstack([estimate.posterior.draws.weights, estimate.posterior.draws.noise])
+        draws = np.dstack([estimate.posterior.draws["weights"], estimate.posterior.draws["eta"]])
         _check_agreement(draws, peer)
         found[f"`{name}` over that"] = _ess(draws).min() / estimate.seconds / rate
     return found

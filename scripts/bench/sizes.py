@@ -14,7 +14,7 @@ from irlx.mcmc.driver import Driver
 from irlx.mcmc.hamiltonian.transitions import GRADIENTS
 from irlx.mcmc.hamiltonian.tuning import Tuner
 from irlx.mdp.kernels.planning import back_up
-from irlx.methods.hmc_density import PosteriorDensity
+from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem
 from scripts.bench.__main__ import OUT
 from scripts.bench.measure import figure, problem_of, run_warm, table, timed
@@ -32,7 +32,7 @@ def _gradient_ms(problem: Problem) -> float:
     tuner = Tuner(PosteriorDensity(problem), 1, False, np.random.default_rng(0))
     tuner.warm_up(Driver(tuner.chains, Context()), 8)
     (chain,) = tuner.chains
-    return 1000 * timed(chain.advance, 3)[1] / chain.walker.tallies[GRADIENTS]
+    return 1000 * timed(chain.advance, 3)[1] / chain.glider.tallies[GRADIENTS]
 
 
 def _sweep_ms(problem: Problem) -> float:

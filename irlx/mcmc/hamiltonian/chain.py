@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irlx.arrays import Floats
+from irlx.compiled.closure import python_errors
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.hamiltonian.charts import Atlas
@@ -17,15 +18,14 @@ from irlx.mcmc.hamiltonian.transitions import (
     JUMPS,
     LANDED,
     TALLIES,
+    Glider,
     Moves,
-    Walker,
     transitions,
 )
-from irlx.mcmc.posterior import Draws
 
 TIME = 2.3  # of a trajectory on average, in units of its chart
 MAX_LEAPS = 256
-LUCK = 12  # uniform draws for the density's own move
+LUCK = 8  # uniform draws for the density's own move
 WORK_A_CALL = 5e7
 
 
@@ -46,7 +46,7 @@ class HamiltonianChain(Chain):
     def __init__(self, density: Density, rng: np.random.Generator) -> None:
         self.density, self.rng, d = density, rng, density.dimension
         self.evaluate, self.own_move = density.evaluator(), density.own_move()
-        self.point = np.zeros(2 * d + 1 + density.record_size)
+        self.point = np.zeros(2 * d + 2 + density.layout.size)
         self.point[:d] = density.start(rng)
         self.point[d] = self.evaluate(self.point[:d], self.point[d + 1 :])
         self.history = self.point[None]  # the points of the last call
@@ -57,7 +57,7 @@ class HamiltonianChain(Chain):
         """Start tuning and tallying afresh, from this step size for each chart."""
         (charts, rank), d = atlas.stretch.shape, self.density.dimension
         self.atlas, self.tried = atlas, 0
-        self.walker = Walker(
+        self.glider = Glider(
             self.evaluate.handle,
             self.own_move.handle if self.own_move else np.empty(0, np.int64),
             np.full(charts, step),
@@ -68,32 +68,23 @@ class HamiltonianChain(Chain):
 
     @property
     def chunk(self) -> int:  # type: ignore[override]
-        leaps = min(self.moves.time / self.walker.step.min(), self.moves.max_leaps) + self.moves.jumps
+        leaps = min(self.moves.time / self.glider.step.min(), self.moves.max_leaps) + self.moves.jumps
         return int(np.clip(WORK_A_CALL / (self.density.cost * max(leaps, 1)), 1, 1000))
 
     @property
     def accept_rate(self) -> float:
-        return self.walker.tallies[ACCEPTED] / self.tried
-
-    @property
-    def landing_rate(self) -> float:
-        return self.walker.tallies[LANDED] / max(self.walker.tallies[JUMPS], 1)
-
-    @property
-    def divergences(self) -> int:
-        return int(self.walker.tallies[DIVERGED])
-
-    @property
-    def cramped(self) -> int:
-        return int(self.walker.tallies[CRAMPED])
+        return self.glider.tallies[ACCEPTED] / self.tried
 
     def move(self, points: Floats, chained: bool = False) -> None:
-        transitions(self.walker, self.atlas, self.moves, points, chained, self.rng)
-        self.tried += len(points)
+        with python_errors():
+            transitions(self.glider, self.atlas, self.moves, points, chained, self.rng)
+        self.tried, tallies = self.tried + len(points), self.glider.tallies
+        self.divergences, self.cramped = int(tallies[DIVERGED]), int(tallies[CRAMPED])
+        self.landing_rate = tallies[LANDED] / max(tallies[JUMPS], 1)
 
-    def advance(self, steps: int) -> Draws:
+    def advance(self, steps: int) -> Floats:
         self.history = np.empty((steps, len(self.point)))
         self.history[0] = self.point
         self.move(self.history, chained=True)
         self.point = self.history[-1]
-        return self.density.draws(parts(self.history, self.density.dimension).record)
+        return parts(self.history, self.density.dimension).record

@@ -77,7 +77,7 @@ def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Ge
         for chain in chains:
             chain.use(atlas, step)
         _move(driver, chains, points, Moves(heat, JUMPS, TIME / 2, leaps, 0.65, 0.0))
-        step = float(np.median([chain.walker.step for chain in chains]))
+        step = float(np.median([chain.glider.step for chain in chains]))
         # Where few jumps land, the trajectories must do the mixing.
         leaps = fewest_leaps if np.mean([chain.landing_rate for chain in chains]) > 0.4 else LEAPS
         if not settling:

@@ -30,7 +30,7 @@ class Moves(NamedTuple):
     fine: float  # the share of fine trajectories, which reach places too narrow for the others
 
 
-class Walker(NamedTuple):
+class Glider(NamedTuple):
     """One chain's closures, tuning and scratch. A point is x (d,), the log density, its gradient, and a record."""
 
     density: Ints
@@ -48,9 +48,9 @@ class Walker(NamedTuple):
 
 
 @inline
-def _evaluate(walker: Walker, point: Floats, wanted: int) -> None:
-    d = walker.momentum.size
-    point[d] = call(walker.density, point[:d], point[d + 1 :], wanted)
+def _evaluate(glider: Glider, point: Floats, wanted: int) -> None:
+    d = glider.momentum.size
+    point[d] = call(glider.density, point[:d], point[d + 1 :], wanted)
 
 
 @inline
@@ -67,101 +67,101 @@ def _draw_normal(v: Floats, rng: np.random.Generator) -> float:
 
 
 @kernel
-def _jump(walker: Walker, atlas: Atlas, moves: Moves, point: Floats, rng: np.random.Generator) -> bool:
+def _jump(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.random.Generator) -> bool:
     """Independence Metropolis steps. True if any moved, which leaves the gradient out of date."""
-    trial, v, d, moved = walker.trial, walker.velocity, walker.velocity.size, False
-    weight = _height(point, d, moves.heat) - locate(atlas, point, walker.chances[1], walker.standard)
+    trial, v, d, moved = glider.trial, glider.velocity, glider.velocity.size, False
+    weight = _height(point, d, moves.heat) - locate(atlas, point, glider.chances[1], glider.standard)
     for _ in range(moves.jumps):
         chart, squares = pick(atlas.share, rng.random()), 0.0
         for _ in range(atlas.degrees):
             squares += rng.standard_normal() ** 2
         _draw_normal(v, rng)
-        correlate(atlas, chart, v, walker.along, 0.5)
+        correlate(atlas, chart, v, glider.along, 0.5)
         for j in range(d):
             trial[j] = atlas.centre[chart, j] + atlas.scale[chart, j] * v[j] * math.sqrt(
                 atlas.degrees / squares
             )
-        _evaluate(walker, trial, VALUE)
-        proposed = _height(trial, d, moves.heat) - locate(atlas, trial, walker.chances[1], walker.standard)
-        walker.tallies[JUMPS] += 1.0
+        _evaluate(glider, trial, VALUE)
+        proposed = _height(trial, d, moves.heat) - locate(atlas, trial, glider.chances[1], glider.standard)
+        glider.tallies[JUMPS] += 1.0
         if math.log(rng.random()) < proposed - weight:
             copy(point, trial)
             weight, moved = proposed, True
-            walker.tallies[LANDED] += 1.0
+            glider.tallies[LANDED] += 1.0
     return moved
 
 
 @inline
-def _kick(walker: Walker, atlas: Atlas, chart: int, heat: float, size: float) -> None:
+def _kick(glider: Glider, atlas: Atlas, chart: int, heat: float, size: float) -> None:
     """Add the force at the trial point to the momentum, and set the velocity."""
-    p, v, d, scale = walker.momentum, walker.velocity, walker.velocity.size, atlas.scale[chart]
-    x, g = walker.trial[:d], walker.trial[d + 1 :]
+    p, v, d, scale = glider.momentum, glider.velocity, glider.velocity.size, atlas.scale[chart]
+    x, g = glider.trial[:d], glider.trial[d + 1 :]
     for j in range(d):
         p[j] += size * (heat * g[j] - (1.0 - heat) * x[j])
         v[j] = scale[j] * p[j]
-    correlate(atlas, chart, v, walker.along, 1.0)
+    correlate(atlas, chart, v, glider.along, 1.0)
     for j in range(d):
         v[j] *= scale[j]
 
 
 @inline
-def _is_cramped(walker: Walker, atlas: Atlas, chart: int, point: Floats, rng: np.random.Generator) -> bool:
+def _is_cramped(glider: Glider, atlas: Atlas, chart: int, point: Floats, rng: np.random.Generator) -> bool:
     """Whether even a fine step is unstable here: the density falls steeply both ways, unlike at a cliff's edge."""
-    trial, v, highest = walker.trial, walker.velocity, -math.inf
+    trial, v, highest = glider.trial, glider.velocity, -math.inf
     _draw_normal(v, rng)
-    correlate(atlas, chart, v, walker.along, 0.5)
+    correlate(atlas, chart, v, glider.along, 0.5)
     for way in range(-1, 2, 2):
         for j in range(v.size):
-            trial[j] = point[j] + way * walker.step[chart] / FINER * atlas.scale[chart, j] * v[j]
-        _evaluate(walker, trial, VALUE)
+            trial[j] = point[j] + way * glider.step[chart] / FINER * atlas.scale[chart, j] * v[j]
+        _evaluate(glider, trial, VALUE)
         highest = max(highest, trial[v.size])
     return highest < point[v.size] - 2.0
 
 
 @kernel
-def _glide(walker: Walker, atlas: Atlas, moves: Moves, point: Floats, rng: np.random.Generator) -> None:
+def _glide(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.random.Generator) -> None:
     """Leapfrog for a random time, and accept or reject."""
     trial, p, v, (here, there) = (
-        walker.trial,
-        walker.momentum,
-        walker.velocity,
-        (walker.chances[0], walker.chances[1]),
+        glider.trial,
+        glider.momentum,
+        glider.velocity,
+        (glider.chances[0], glider.chances[1]),
     )
     chart, d = 0, p.size
     if here.size > 1:
-        locate(atlas, point, here, walker.standard)
+        locate(atlas, point, here, glider.standard)
         chart = pick(here, rng.random())
     before = _height(point, d, moves.heat) - 0.5 * _draw_normal(p, rng)
-    correlate(atlas, chart, p, walker.along, -0.5)
+    correlate(atlas, chart, p, glider.along, -0.5)
     for j in range(d):
         p[j] /= atlas.scale[chart, j]
     copy(trial, point)
     # Random steps and times avoid resonance, and let the chain leave places where the curvature is high.
-    size = walker.step[chart] * (0.7 + 0.6 * rng.random())
+    size = glider.step[chart] * (0.7 + 0.6 * rng.random())
     leaps = 1 + int(min(moves.time / size, moves.max_leaps) * (0.6 + 0.8 * rng.random()))
     if rng.random() < moves.fine:
         size, leaps = size / FINER, 2 * leaps
     for leap in range(leaps + 1):
-        _kick(walker, atlas, chart, moves.heat, size if 0 < leap < leaps else 0.5 * size)
+        _kick(glider, atlas, chart, moves.heat, size if 0 < leap < leaps else 0.5 * size)
         if leap < leaps:
             for j in range(d):
                 trial[j] += size * v[j]
-            _evaluate(walker, trial, GRADIENT if leap + 1 < leaps else GRADIENT | VALUE)
-            walker.tallies[GRADIENTS] += 1.0
+            _evaluate(glider, trial, GRADIENT if leap + 1 < leaps else GRADIENT | VALUE)
+            glider.tallies[GRADIENTS] += 1.0
             if not trial[d] > -math.inf:
                 break
     change = _height(trial, d, moves.heat) - 0.5 * dot(p, v) - before
     chance = math.exp(min(change, 0.0)) if change > -DIVERGENT else 0.0
-    walker.tallies[ACCEPTED] += chance
+    glider.tallies[ACCEPTED] += chance
     if not change > -DIVERGENT:
-        walker.tallies[DIVERGED] += 1.0
-        walker.tallies[CRAMPED] += not moves.fine or _is_cramped(walker, atlas, chart, point, rng)
+        glider.tallies[DIVERGED] += 1.0
+        glider.tallies[CRAMPED] += not moves.fine or _is_cramped(glider, atlas, chart, point, rng)
     if moves.aim:
-        gain = 1.5 / (1.0 + walker.tuned[chart] / 4)
-        walker.step[chart] = min(walker.step[chart] * math.exp(gain * (chance - moves.aim)), 2.0 * moves.time)
-        walker.tuned[chart] += 1.0
+        gain = 1.5 / (1.0 + glider.tuned[chart] / 4)
+        glider.step[chart] = min(glider.step[chart] * math.exp(gain * (chance - moves.aim)), 2.0 * moves.time)
+        glider.tuned[chart] += 1.0
     if chance and here.size > 1:
-        locate(atlas, trial, there, walker.standard)
+        locate(atlas, trial, there, glider.standard)
         chance = math.exp(min(change, 700.0)) * there[chart] / here[chart]
     if rng.random() < chance:
         copy(point, trial)
@@ -169,24 +169,24 @@ def _glide(walker: Walker, atlas: Atlas, moves: Moves, point: Floats, rng: np.ra
 
 @kernel
 def transitions(
-    walker: Walker, atlas: Atlas, moves: Moves, points: Floats, chained: bool, rng: np.random.Generator
+    glider: Glider, atlas: Atlas, moves: Moves, points: Floats, chained: bool, rng: np.random.Generator
 ) -> None:
     """Move each row of `points` once: from its own x or, if `chained`, from where the row before it ended.
 
     With neither jumps nor leaps, it only fills in each row from its x.
     """
-    d = walker.momentum.size
+    d = glider.momentum.size
     for i in range(points.shape[0]):
         point, stale = points[i], not (moves.jumps or moves.max_leaps)
         if chained and i:
             copy(point, points[i - 1])
-        if walker.own_move.size and moves.heat == 1.0:
-            for j in range(walker.luck.size):
-                walker.luck[j] = rng.random()
-            stale |= call(walker.own_move, point[:d], walker.luck, VALUE) > 0.0
+        if glider.own_move.size and moves.heat == 1.0:
+            for j in range(glider.luck.size):
+                glider.luck[j] = rng.random()
+            stale |= call(glider.own_move, point[:d], glider.luck, VALUE) > 0.0
         if stale:
-            _evaluate(walker, point, GRADIENT | VALUE)
-        if moves.jumps and _jump(walker, atlas, moves, point, rng):
-            _evaluate(walker, point, GRADIENT | VALUE)
+            _evaluate(glider, point, GRADIENT | VALUE)
+        if moves.jumps and _jump(glider, atlas, moves, point, rng):
+            _evaluate(glider, point, GRADIENT | VALUE)
         if moves.max_leaps:
-            _glide(walker, atlas, moves, point, rng)
+            _glide(glider, atlas, moves, point, rng)

@@ -10,7 +10,6 @@ from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.tempering import temper
 from irlx.mcmc.hamiltonian.transitions import Moves
-from irlx.mcmc.posterior import Draws
 
 EXPLORE_UP_TO = 100  # dimensions
 WINDOWS = (0.1, 0.1, 0.15, 0.45, 0.2)  # shares of the warm-up; the metric changes after each but the last
@@ -29,7 +28,7 @@ class Tuner:
         self.known: list[Floats] = []  # points of every search so far
         self.tries, self.rough = 0, False  # rough: trajectories have diverged
 
-    def warm_up(self, driver: Driver, steps: int) -> Draws | None:
+    def warm_up(self, driver: Driver, steps: int) -> Floats | None:
         """Spend `steps` steps a chain. Returns the particles of the search, if there was one."""
         d, found, lands = self.density.dimension, None, 0.0
         self.rough |= any(chain.divergences for chain in self.chains)
@@ -50,26 +49,26 @@ class Tuner:
             self._tune_metric(driver, steps, fresh=found is None and not self.tries)
         self.rough |= any(chain.divergences for chain in self.chains)
         for chain in self.chains:
-            chain.use(chain.atlas, chain.walker.step)
+            chain.use(chain.atlas, chain.glider.step)
             chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
         self.tries += 1
-        return None if found is None else self.density.draws(parts(found, d).record)
+        return None if found is None else parts(found, d).record
 
     def _tune_atlas(self, driver: Driver, steps: int, lands: float) -> None:
         x, _, gradient, _ = parts(np.concatenate(self.known), self.density.dimension)
         atlas, step = (
             fit_atlas(x, gradient, self.rng),
-            np.median([chain.walker.step for chain in self.chains]),
+            np.median([chain.glider.step for chain in self.chains]),
         )
         jumps = min(8, round(1.5 / lands)) * 2**self.tries
         for chain in self.chains:
             chain.use(atlas, step)
             chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
         driver.run(steps)
-        log_steps = np.log([chain.walker.step for chain in self.chains])
-        pooled = np.average(log_steps, 0, [chain.walker.tuned + 1e-9 for chain in self.chains])
+        log_steps = np.log([chain.glider.step for chain in self.chains])
+        pooled = np.average(log_steps, 0, [chain.glider.tuned + 1e-9 for chain in self.chains])
         for chain in self.chains:
-            chain.walker.step[:] = np.exp(pooled)
+            chain.glider.step[:] = np.exp(pooled)
 
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
@@ -78,7 +77,7 @@ class Tuner:
             np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
         ):
             for chain in self.chains:
-                chain.use(metric or chain.atlas, np.median(chain.walker.step))
+                chain.use(metric or chain.atlas, np.median(chain.glider.step))
                 chain.moves = Moves(
                     1.0, 0, TIME * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0
                 )
@@ -87,9 +86,9 @@ class Tuner:
                 metric = estimate_metric(x, gradient, self.chains[0].atlas, index >= 2)
             else:
                 driver.run(length)
-        step = np.exp(np.mean([np.log(chain.walker.step).mean() for chain in self.chains]))
+        step = np.exp(np.mean([np.log(chain.glider.step).mean() for chain in self.chains]))
         for chain in self.chains:
-            np.minimum(step, 2 * chain.walker.step, out=chain.walker.step)
+            np.minimum(step, 2 * chain.glider.step, out=chain.glider.step)
 
     def _window(self, driver: Driver, steps: int) -> Floats:
         """Points (chain, draw, 2 d + 1) at even intervals in the last three quarters of `steps`."""
@@ -98,7 +97,7 @@ class Tuner:
         stride = -(-steps // max(4, min(WINDOW_DRAWS, 2_000_000 // (len(self.chains) * d))))
         kept: list[list[Floats]] = [[] for _ in self.chains]
 
-        def take(index: int, _: Draws) -> None:
+        def take(index: int, _: Floats) -> None:
             offset = (began - driver.done[index]) % stride
             kept[index].append(self.chains[index].history[offset::stride, : 2 * d + 1].copy())
 

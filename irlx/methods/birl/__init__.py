@@ -16,11 +16,10 @@ from irlx.arrays import Floats
 from irlx.compiled.vector import as_rows
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain
-from irlx.mcmc.posterior import Draws
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
 from irlx.methods.birl.policy_walk import Walk, walk_on
 from irlx.model.agents import Softmax
-from irlx.model.compiled import as_likelihood
+from irlx.model.likelihood import as_likelihood
 from irlx.model.priors import Beta, Distribution, Fixed, Normal, StudentT
 from irlx.model.priors.base import Positive
 from irlx.model.problem import Outline, Problem
@@ -46,7 +45,8 @@ def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
 
 class WalkChain(Chain):
     def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
-        self.rng, self.model, self.confidence = rng, as_likelihood(problem), method.confidence
+        self.rng, self.choices, self.parameters = rng, as_likelihood(problem.fresh()), problem.parameters
+        self.eta = method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
         self.walk = Walk(
@@ -62,18 +62,18 @@ class WalkChain(Chain):
         )
         self.chunk = max(1, min(2**17 // k, 10_000_000 // (size.transitions + size.pairs)))
 
-    def advance(self, steps: int) -> Draws:
+    def advance(self, steps: int) -> Floats:
         start = self.walk.position.copy()
         moves, log_u = self.rng.integers(2 * len(start), size=steps), -self.rng.standard_exponential(steps)
         moved, values = np.empty(steps, np.int64), np.empty(steps)
-        walk_on(self.model, self.walk, moves, log_u, moved, values)
+        walk_on(self.choices, self.walk, moves, log_u, moved, values)
         self.tried += steps
         self.accepted += int(np.count_nonzero(moved))
         changes = np.zeros((steps, len(start)), np.int16)
         changes[np.arange(steps), moves // 2] = moved
         changes[0] += start
         weights = self.walk.grid[np.cumsum(changes, axis=0, dtype=np.int16)]
-        return Draws(weights, np.full(steps, self.confidence), np.ones(steps), values)
+        return self.parameters.records(values, weights, self.eta)
 
 
 class BIRL(Sampler):
@@ -83,9 +83,7 @@ class BIRL(Sampler):
     likelihood: Literal["normalised", "printed"] = "normalised"
 
     def refusal(self, outline: Outline) -> str | None:
-        unfit = unserved(
-            outline.model, agents=(Softmax,), priors=(Beta, Normal, StudentT), present_bias=False
-        )
+        unfit = unserved(outline, (Softmax,), (Beta, Normal, StudentT), specialist=True)
         return unfit or too_large("pairs", outline.size.pairs, 50_000)
 
     def ignored(self, outline: Outline) -> dict[str, str]:
@@ -99,7 +97,7 @@ class BIRL(Sampler):
         estimate = self.run_chains(problem, chains, rng, context)
         posterior, spacing = estimate.posterior, np.diff(chains[0].walk.grid[:2])
         assert posterior is not None
-        if problem.basis.family != "features" or np.all(posterior.sd.weights > 0.6 * spacing):
+        if problem.basis.family != "features" or np.all(posterior.sd["weights"] > 0.6 * spacing):
             return estimate
         found = posterior.diagnostics
         found = found._replace(objections=(*found.objections, COARSE))

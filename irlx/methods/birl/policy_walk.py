@@ -13,50 +13,52 @@ from irlx.model.likelihood import Likelihood, state_log_likelihood
 class Walk(NamedTuple):
     grid: Floats  # (g,) the values a weight can take
     log_prior: Floats  # (g,)
-    columns: Rows  # (k, n) the transposed basis, times the confidence
+    columns: Rows  # (k, n) the transposed basis, times eta
     state_of: Ints  # (n,)
     printed: bool  # leave out each state's normaliser
     position: Ints  # (k,) on the grid
-    q: Floats  # (n,) at the current position, times the confidence
+    q: Floats  # (n,) at the current position, times eta
     top: Floats  # (S,) max q
     shares: Floats  # (S,) each state's log-likelihood
 
 
 @inline
-def _share(model: Likelihood, walk: Walk, s: int, q: Floats, top: float, mass: float) -> float:
+def _share(choices: Likelihood, walk: Walk, s: int, q: Floats, top: float, mass: float) -> float:
     """The log-likelihood of state `s`, whose logsumexp is top + log(mass)."""
-    return state_log_likelihood(model, s, q, 0.0 if walk.printed else top + math.log(mass))
+    return state_log_likelihood(choices, s, q, 0.0 if walk.printed else top + math.log(mass))
 
 
 @inline
-def _replan(model: Likelihood, walk: Walk) -> float:
-    """Plan for `model.theta`, leave each state's log-likelihood in `model.adjoint`, and return their sum."""
-    q, total = model.work.q, 0.0
-    plan(model.process, model.work, model.theta)
-    softmax(model.process, q, model.policy, model.top, model.total)
-    for s in range(model.visits.size):
-        model.adjoint[s] = _share(model, walk, s, q, model.top[s], model.total[s]) if model.visits[s] else 0.0
-        total += model.adjoint[s]
+def _replan(choices: Likelihood, walk: Walk) -> float:
+    """Plan for `choices.theta`, leave each state's log-likelihood in `choices.adjoint`, and return their sum."""
+    q, total = choices.work.q, 0.0
+    plan(choices.process, choices.work, choices.theta)
+    softmax(choices.process, q, choices.policy, choices.top, choices.total)
+    for s in range(choices.visits.size):
+        choices.adjoint[s] = (
+            _share(choices, walk, s, q, choices.top[s], choices.total[s]) if choices.visits[s] else 0.0
+        )
+        total += choices.adjoint[s]
     return total
 
 
 @inline
-def _keep_plan(model: Likelihood, walk: Walk) -> None:
-    copy(walk.q, model.work.q)
-    copy(walk.top, model.top)
-    copy(walk.shares, model.adjoint)
+def _keep_plan(choices: Likelihood, walk: Walk) -> None:
+    copy(walk.q, choices.work.q)
+    copy(walk.top, choices.top)
+    copy(walk.shares, choices.adjoint)
 
 
 @kernel
-def walk_on(model: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: Ints, values: Floats) -> None:
+def walk_on(choices: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: Ints, values: Floats) -> None:
     """Move i takes weight moves[i] // 2 up if odd, else down. Writes its change of position and the likelihood."""
-    columns, theta = walk.columns, model.theta
+    columns, theta = walk.columns, choices.theta
     for pair in range(theta.size):
         theta[pair] = 0.0
     for j in range(walk.position.size):
         add_row(theta, walk.grid[walk.position[j]], columns, j)
-    current = _replan(model, walk)
-    _keep_plan(model, walk)
+    current = _replan(choices, walk)
+    _keep_plan(choices, walk)
     for i in range(moves.size):
         j, direction = moves[i] // 2, 2 * (moves[i] % 2) - 1
         here, moved[i] = walk.position[j], 0
@@ -72,18 +74,18 @@ def walk_on(model: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: In
                 local = max(old, new) < walk.top[s]
             if local:  # one pair's reward changes, and it is best neither before nor after: V stands
                 walk.q[pair], mass = new, 0.0
-                for other in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+                for other in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
                     mass += math.exp(walk.q[other] - walk.top[s])
-                share = _share(model, walk, s, walk.q, walk.top[s], mass)
+                share = _share(choices, walk, s, walk.q, walk.top[s], mass)
                 proposed = current + share - walk.shares[s]
                 if proposed > bar:
                     walk.shares[s] = share
                 else:
                     walk.q[pair] = old
             else:
-                proposed = _replan(model, walk)
+                proposed = _replan(choices, walk)
                 if proposed > bar:
-                    _keep_plan(model, walk)
+                    _keep_plan(choices, walk)
             if proposed > bar:
                 walk.position[j], moved[i], current = here + direction, direction, proposed
             else:

@@ -42,9 +42,7 @@ class Forest(ConvergingSampler):
         prior = outline.model.prior
         if isinstance(prior, Beta) and min(prior.a, prior.b) < LEAST_SHAPE:
             return f"cannot serve prior={prior.describe()}: it needs both shapes to be at least {LEAST_SHAPE}"
-        return unserved(outline.model, (Softmax,), (Beta, Normal), present_bias=False) or super().refusal(
-            outline
-        )
+        return unserved(outline, (Softmax,), (Beta, Normal), specialist=True) or super().refusal(outline)
 
     def rehearsal(self) -> Self:
         return super().rehearsal().model_copy(update={"samples": 10, "burn_in": 0, "sweeps": 1, "chains": 1})
@@ -53,7 +51,7 @@ class Forest(ConvergingSampler):
         dynamics, target = problem.dynamics, as_target(problem)
         sweeps = self.sweeps or _default_sweeps(dynamics.n_states, problem.planner.gamma)
         chains = [ForestChain(problem, target, sweeps, *own) for own in enumerate(rng.spawn(self.chains))]
-        posterior = self.converge(problem, chains, partial(warm_up, chains), rng, context)
+        posterior = self.converge(problem.parameters, chains, partial(warm_up, chains), rng, context)
         wins = np.ones(dynamics.n_pairs)
         wins[dynamics.action != EXIT] = sum(chain.wins for chain in chains)
         return Estimate.from_posterior(problem, replace(posterior, p_optimal=dynamics.normalise(wins)))

@@ -14,7 +14,6 @@ import numpy as np
 
 from irlx.arrays import Bools, Floats
 from irlx.mcmc.driver import Chain, Driver
-from irlx.mcmc.posterior import Draws
 from irlx.mdp.dynamics import EXIT
 from irlx.methods.forest.crossing import CROSS_ABOVE, Crossing, can_loop
 from irlx.methods.forest.layout import (
@@ -123,14 +122,14 @@ class ForestChain(Chain):
         """Of the moves of single gaps."""
         return self.walker.scalars[ACCEPTED] / max(self.walker.scalars[PROPOSED], 1)
 
-    def advance(self, steps: int) -> Draws:
+    def advance(self, steps: int) -> Floats:
         draws = np.empty((steps, 2 + len(self.wins)))
         for rows in np.split(draws, steps if self.crossing else 1):
             if self.crossing:
                 self._cross(self.crossing)
             for _ in range(self.calls):
                 take_steps(self.target, self.walker, self.sweeps, self.tuning, self.move_eta, rows, self.wins)
-        return Draws(draws[:, 2:], draws[:, 0], np.ones(steps), draws[:, 1])
+        return self.problem.parameters.records(draws[:, 1], draws[:, 2:], draws[:, 0])
 
     def _cross(self, crossing: Crossing) -> None:
         walker = self.walker

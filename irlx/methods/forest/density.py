@@ -8,6 +8,8 @@ from irlx.arrays import Floats
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import dot, exp, log
 from irlx.methods.forest.layout import Point, Priors, Target
+from irlx.model.priors.beta import log_kernel as beta_kernel
+from irlx.model.priors.normal import log_kernel as normal_kernel
 
 IMPOSSIBLE = -1e200  # finite, so that differences and multiples stay numbers
 INSIDE = 1e-100  # a bounded reward stays above this
@@ -26,10 +28,10 @@ def in_box(reward: float) -> bool:
 @inline
 def log_prior(priors: Priors, reward: float) -> float:
     if not priors.bounded:
-        return (reward - priors.mean) ** 2 * (-0.5 / priors.variance)
+        return normal_kernel((reward - priors.mean) ** 2 * (1.0 / priors.variance))
     if is_uniform(priors):
         return 0.0 if in_box(reward) else IMPOSSIBLE
-    inside = (priors.a - 1.0) * log(reward) + (priors.b - 1.0) * log(1.0 - reward)
+    inside = beta_kernel(log(reward), log(1.0 - reward), priors.a, priors.b)
     return inside if in_box(reward) else IMPOSSIBLE
 
 

@@ -5,6 +5,7 @@ from irlx.compiled.random import exponential, uniform
 from irlx.compiled.vector import copy, exp, log
 from irlx.methods.forest.density import IMPOSSIBLE, log_likelihood, log_prior_ratios
 from irlx.methods.forest.layout import ETA, LOG_ETA, Target, Walker
+from irlx.model.priors.gamma import log_kernel
 
 TRANSPORT, STRETCH = range(2)  # they index Walker.strides
 ACCEPTANCE = 0.65  # that warm-up tunes the strides to
@@ -25,9 +26,9 @@ def _decide(walker: Walker, move: int, log_ratio: float, tuning: float) -> bool:
 
 @inline
 def _propose_eta(target: Target, walker: Walker, step: float) -> tuple[float, float]:
-    """Eta after a step in its logarithm, and the log prior ratio on that scale."""
+    """Eta after a step in its logarithm, and the log prior ratio on that scale. The kernel is linear in both."""
     eta, priors = exp(walker.scalars[LOG_ETA] + step), target.priors
-    return eta, priors.eta_shape * step - priors.eta_rate * (eta - walker.scalars[ETA])
+    return eta, log_kernel(eta - walker.scalars[ETA], step, priors.eta_shape, priors.eta_scale) + step
 
 
 @inline

@@ -16,7 +16,7 @@ class Priors(NamedTuple):
     mean: float  # of a reward
     variance: float
     eta_shape: float  # 0 if eta is fixed
-    eta_rate: float
+    eta_scale: float
 
 
 class Directions(NamedTuple):

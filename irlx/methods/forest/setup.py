@@ -15,7 +15,7 @@ def _priors(model: Model) -> Priors:
     prior, eta = model.prior, model.eta_prior
     mean, sd = prior.moments()
     beta = (True, prior.a, prior.b) if isinstance(prior, Beta) else (False, 0.0, 0.0)
-    gamma = (eta.shape, 1 / eta.scale) if isinstance(eta, Gamma) else (0.0, 0.0)
+    gamma = (eta.shape, eta.scale) if isinstance(eta, Gamma) else (0.0, 1.0)
     return Priors(*beta, mean, sd**2, *gamma)
 
 

@@ -10,6 +10,7 @@ from irlx.compiled.random import exponential, uniform
 from irlx.compiled.vector import Rows, log, row_dot
 from irlx.methods.forest.density import IMPOSSIBLE, in_box, is_uniform
 from irlx.methods.forest.layout import Directions, Priors, Target, Walker
+from irlx.model.priors.beta import log_kernel as beta_kernel
 
 REDRAW = 0.1  # the share of V moves that draw afresh; the others reflect, which travels further
 
@@ -37,7 +38,7 @@ def _log_beta_along(priors: Priors, effect: Rows, row: int, reward: Floats, step
             return IMPOSSIBLE
         below, above = below * moved, above * (1.0 - moved)
         if min(below, above) < 1e-200 or k + 1 == effect.start[row + 1]:
-            total += (priors.a - 1.0) * log(below) + (priors.b - 1.0) * log(above)
+            total += beta_kernel(log(below), log(above), priors.a, priors.b)
             below = above = 1.0
     return total
 

@@ -1,4 +1,7 @@
-"""Algorithm 2 of Rothkopf and Dimitrakakis: a Gibbs sampler over the hidden rewards, with an MH step."""
+"""Algorithm 2 of Rothkopf and Dimitrakakis: a Gibbs sampler over the hidden rewards, with an MH step.
+
+`plain` is the algorithm as the slides give it. This chain draws only the sums of the hidden rewards.
+"""
 
 import numpy as np
 
@@ -25,12 +28,8 @@ class GibbsChain(MetropolisChain):
         # Half a batch is wasted at each move, and each batch has a fixed cost: the square root balances them.
         stay = (self.tried + 1) / (self.accepted + 1)
         size = self.batch_size(min(limit, np.sqrt(2000 * stay / len(self.visits))))
-        weights = given_hidden_rewards(
-            self.prior, self.rng, self.weights, self.visits, size
-        )  # lines 11 and 2
-        noise = self.noise_prior.sample(self.rng, (size,))  # line 3
-        bias = self.bias_prior.sample(self.rng, (size,))
-        self.consider(Proposals(weights, noise, bias), limit, stop_on_move=True)  # lines 4 to 10
+        weights = given_hidden_rewards(self.prior, self.rng, self.weights, self.visits, size)  # lines 11, 2
+        self.consider(Proposals(weights, self.others(size)), limit, stop_on_move=True)  # lines 3 to 10
 
 
 class GMH(MH):
@@ -53,4 +52,4 @@ def reward_sequence(problem: Problem, estimate: Estimate, pairs: Ints, rng: np.r
     prior, owner = problem.model.prior, problem.basis.owner
     if estimate.posterior is None or owner is None or not isinstance(prior, Conjugate):
         raise InputError("The reward sequence needs a sampler, tabular rewards and a beta or normal prior.")
-    return hidden_rewards(prior, rng, estimate.posterior.draws.weights[..., owner[pairs]])
+    return hidden_rewards(prior, rng, estimate.posterior.draws["weights"][..., owner[pairs]])

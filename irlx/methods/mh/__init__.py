@@ -1,4 +1,7 @@
-"""Algorithm 1 of Rothkopf and Dimitrakakis: Metropolis-Hastings with proposals from the prior."""
+"""Algorithm 1 of Rothkopf and Dimitrakakis: Metropolis-Hastings with proposals from the prior.
+
+`plain` is the algorithm as the slides give it. The other modules make the same decisions faster.
+"""
 
 from typing import Literal
 
@@ -15,13 +18,12 @@ class DirectChain(MetropolisChain):
     def step_batch(self, limit: int) -> None:
         size = self.batch_size(limit)
         weights = self.model.prior.sample(self.rng, (len(self.weights), size))  # line 2
-        noise = self.noise_prior.sample(self.rng, (size,))  # line 3
-        bias = self.bias_prior.sample(self.rng, (size,))
-        self.consider(Proposals(weights, noise, bias), limit, stop_on_move=False)  # lines 4 to 10
+        self.consider(Proposals(weights, self.others(size)), limit, stop_on_move=False)  # lines 3 to 10
 
 
 class MH(Sampler):
     name = "mh"
+    any_evidence = True
     acceptance: Literal["correct", "printed"] = "correct"
 
     def refusal(self, outline: Outline) -> str | None:

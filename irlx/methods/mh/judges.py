@@ -1,6 +1,5 @@
 """Find the first of a batch of proposals whose log-likelihood clears its bar."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from irlx.arrays import Floats
 from irlx.compiled.lanes import LANES, aligned
 from irlx.methods.mh.screen import Screen, first_above
 from irlx.model.agents import Softmax
-from irlx.model.compiled import as_likelihood
+from irlx.model.likelihood import as_likelihood
 from irlx.model.problem import Problem
 
 
@@ -17,25 +16,22 @@ class Proposals(NamedTuple):
     """B of them, a multiple of LANES, on the last axis."""
 
     weights: Floats  # (k, B)
-    noise: Floats  # (B,)
-    present_bias: Floats  # (B,)
+    others: Floats  # (P - k, B) the other parameters, flat
 
 
 class PlainJudge:
     """Solves every proposal, and so serves any agent."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = replace(problem, planner=problem.planner.fresh())
+        self.problem = problem.fresh()
         self.solved: Proposals | None = None
         self.values: Floats = np.empty(0)
 
     def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
         """The first index from `start` with a log-likelihood over `bar` (B,), and that value; or (B, 0)."""
         if proposals is not self.solved:
-            self.solved, self.values = (
-                proposals,
-                self.problem.log_likelihood(proposals.weights.T, *proposals[1:]),
-            )
+            named = self.problem.parameters.named(np.vstack(proposals).T)
+            self.solved, self.values = proposals, self.problem.log_likelihood(**named)
         above = start + np.flatnonzero(self.values[start:] > bar[start:])
         return (int(above[0]), float(self.values[above[0]])) if len(above) else (len(bar), 0.0)
 
@@ -44,8 +40,8 @@ class ScreeningJudge:
     """Gives PlainJudge's answers for the softmax agent, but rejects most proposals unsolved."""
 
     def __init__(self, problem: Problem) -> None:
-        self.model = as_likelihood(problem)
-        onward, size = self.model.process.onward, problem.dynamics.size
+        self.choices = as_likelihood(problem.fresh())
+        onward, size = self.choices.process.onward, problem.dynamics.size
         self.screen = Screen(
             onward=onward.value.astype(np.float32),
             theta=aligned((size.pairs * LANES,), np.float32),
@@ -53,14 +49,15 @@ class ScreeningJudge:
             v=aligned((size.states * LANES,), np.float32),
             ceiling=aligned((LANES,), np.float32),
             floor=aligned((LANES,), np.float32),
-            proposal=np.empty(problem.basis.n_weights),
-            longest_sum=int(np.diff(onward.start).max() + np.diff(self.model.basis.start).max()),
+            proposal=np.empty(problem.parameters.size),
+            longest_sum=int(np.diff(onward.start).max() + np.diff(self.choices.basis.start).max()),
             decisions=float(problem.counts.sum()),
         )
 
     def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
-        return first_above(self.model, self.screen, *proposals, bar, start)
+        return first_above(self.choices, self.screen, *proposals, bar, start)
 
 
 def judge_for(problem: Problem) -> PlainJudge | ScreeningJudge:
-    return ScreeningJudge(problem) if type(problem.model.agent) is Softmax else PlainJudge(problem)
+    can_screen = type(problem.model.agent) is Softmax and not problem.other_evidence
+    return ScreeningJudge(problem) if can_screen else PlainJudge(problem)

@@ -5,6 +5,7 @@ likelihood ratio. Line 5 as printed also divides by the prior density; that canc
 misses the posterior of Lemma 1 unless the prior is flat.
 """
 
+import math
 from abc import abstractmethod
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.compiled.lanes import LANES
 from irlx.mcmc.driver import Chain
-from irlx.mcmc.posterior import Draws, Held
+from irlx.mcmc.posterior import Held
 from irlx.methods.mh.judges import Proposals, judge_for
 from irlx.model.problem import Problem
 
@@ -20,22 +21,29 @@ BATCH_VALUES = 2**16  # rewards in a batch, which then stays in the processor's 
 
 
 class MetropolisChain(Chain):
-    """A subclass supplies lines 2 and 3. The first proposal with a positive likelihood is always accepted."""
+    """A subclass supplies line 2. The first proposal with a positive likelihood is always accepted."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, printed: bool) -> None:
         self.problem, self.model, self.rng, self.printed = problem, problem.model, rng, printed
         self.judge = judge_for(problem)
-        self.noise_prior, self.bias_prior = self.model.noise_prior, self.model.bias_prior
         self.largest_batch = max(LANES, min(1024, BATCH_VALUES // problem.dynamics.n_pairs))
         self.chunk = max(LANES, min(10_000, 200_000_000 // (10 * problem.dynamics.size.transitions + 10_000)))
-        weights = self.model.prior.sample(rng, (problem.basis.n_weights,))
-        self.state = (weights, self.noise_prior.moments()[0], self.bias_prior.moments()[0], -np.inf)
+        self.state = np.r_[
+            self.model.prior.sample(rng, (problem.basis.n_weights,)), self.others(1)[:, 0], -np.inf
+        ]
         self.log_p = -np.inf
         self.visited, self.arrivals = [self.state], [0]
 
     @property
     def weights(self) -> Floats:
-        return self.state[0]
+        return self.state[: self.problem.basis.n_weights]
+
+    def others(self, size: int) -> Floats:
+        """Line 3: eta, and any other parameter beside the weights, from their priors. (P - k, size)."""
+        blocks = self.problem.parameters.blocks[1:]
+        return np.concatenate(
+            [prior.sample(self.rng, (math.prod(shape), size)) for _, prior, shape, _ in blocks]
+        )
 
     @abstractmethod
     def step_batch(self, limit: int) -> None:
@@ -47,16 +55,15 @@ class MetropolisChain(Chain):
         while self.tried < end:
             self.step_batch(end - self.tried)
         holds = np.diff([*self.arrivals, end])
-        columns = (np.array(column)[holds > 0] for column in zip(*self.visited, strict=True))
-        return Held(Draws(*columns), holds[holds > 0])
+        return Held(np.array(self.visited)[holds > 0], holds[holds > 0])
 
     def batch_size(self, wanted: float) -> int:
         return LANES * int(np.ceil(min(wanted, self.largest_batch) / LANES))
 
     def consider(self, proposals: Proposals, limit: int, stop_on_move: bool) -> None:
         """Take one step for each of the first `limit` proposals, or until the chain moves."""
-        size = len(proposals.noise)
-        log_u = -self.rng.standard_exponential(size)
+        size = proposals.weights.shape[1]
+        log_u: Floats = -self.rng.standard_exponential(size)
         log_u[limit:] = np.inf
         log_prior = self._log_prior(proposals) if self.printed else np.zeros(size)
         began, i = self.tried, 0
@@ -68,12 +75,7 @@ class MetropolisChain(Chain):
             if i >= min(size, limit):
                 break
             # Line 7.
-            self.state = (
-                proposals.weights[:, i].copy(),
-                proposals.noise[i],
-                proposals.present_bias[i],
-                log_likelihood,
-            )
+            self.state = np.concatenate((proposals.weights[:, i], proposals.others[:, i], (log_likelihood,)))
             self.log_p = log_likelihood - log_prior[i]
             self.visited.append(self.state)
             self.arrivals.append(began + i)
@@ -85,5 +87,6 @@ class MetropolisChain(Chain):
         self.tried = began + min(size, limit)  # line 9 for all the others
 
     def _log_prior(self, proposals: Proposals) -> Floats:
-        weights = self.model.prior.log_density(proposals.weights).sum(axis=0)
-        return np.nan_to_num(weights + self.noise_prior.log_density(proposals.noise), posinf=1e300)
+        parameters, table = self.problem.parameters, np.vstack(proposals)
+        each = (prior.log_density(table[parameters.columns[name]]) for name, prior, *_ in parameters.blocks)
+        return np.concatenate(list(each)).sum(axis=0)

@@ -13,7 +13,7 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.lanes import LANES, larger, load, smaller, spread, sqrt, store
-from irlx.model.likelihood import Likelihood, log_likelihood, respond
+from irlx.model.likelihood import Likelihood, action_value, log_likelihood, respond
 
 EPSILON = 2.0**-23
 MAX_SWEEPS = 400
@@ -28,7 +28,7 @@ class Screen(NamedTuple):
     v: Floats  # (S,)
     ceiling: Floats  # ()
     floor: Floats  # () a rough lower bound, which only decides when to stop sweeping
-    proposal: Floats  # (k,) float64, with no lane axis
+    proposal: Floats  # (k + 2,) float64, with no lane axis
     longest_sum: int  # terms in a row of the basis, plus those in a row of P
     decisions: float  # T
 
@@ -52,28 +52,28 @@ def _log_below(z: Any) -> Any:
 
 
 @inline
-def _best(model: Likelihood, values: Floats, s: int) -> Any:
+def _best(choices: Likelihood, values: Floats, s: int) -> Any:
     best = spread(-np.inf)
-    for pair in range(model.process.first_pair[s], model.process.first_pair[s + 1]):
+    for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
         best = larger(best, load(values, pair * LANES))
     return best
 
 
 @inline
-def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
+def _sweep(choices: Likelihood, screen: Screen) -> tuple[Any, Any]:
     """Back up Q and V. Returns the span of V's change, and the largest magnitude of V before or after."""
-    onward = model.process.onward
-    for pair in range(model.counts.size):
+    onward = choices.process.onward
+    for pair in range(choices.counts.size):
         total = load(screen.theta, pair * LANES)
         for k in range(onward.start[pair], onward.start[pair + 1]):
             total = total + screen.onward[k] * load(screen.v, onward.column[k] * LANES)
         store(screen.q, pair * LANES, total)
     # The end of an episode counts as a state whose value stays 0.
-    low, size = spread(0.0 if model.process.leaks else np.inf), spread(0.0)
+    low, size = spread(0.0 if choices.process.leaks else np.inf), spread(0.0)
     high = 0.0 - low
-    shift = spread(0.0) if model.process.leaks else load(screen.q, 0)  # keeps V, and its rounding, small
-    for s in range(model.visits.size):
-        best, old = _best(model, screen.q, s), load(screen.v, s * LANES)
+    shift = spread(0.0) if choices.process.leaks else load(screen.q, 0)  # keeps V, and its rounding, small
+    for s in range(choices.visits.size):
+        best, old = _best(choices, screen.q, s), load(screen.v, s * LANES)
         low, high = smaller(low, best - old), larger(high, best - old)
         size = larger(size, larger(larger(best, old), 0.0 - smaller(best, old)))
         store(screen.v, s * LANES, best - shift)
@@ -81,53 +81,55 @@ def _sweep(model: Likelihood, screen: Screen) -> tuple[Any, Any]:
 
 
 @inline
-def _likelihood_above(model: Likelihood, screen: Screen, bias: Any) -> tuple[Any, Any]:
+def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tuple[Any, Any]:
     """A little more than the log-likelihood of the current Q, which it overwrites, and than its slope in Q."""
-    first, slack = model.process.first_pair, 1e-4 * screen.decisions
+    first, slack = choices.process.first_pair, 1e-4 * screen.decisions
     total = slope = spread(0.0)
-    for s in range(model.visits.size):
-        if model.visits[s] > 0:
+    for s in range(choices.visits.size):
+        if choices.visits[s] > 0:
             top, mass = spread(-np.inf), spread(0.0)
             for pair in range(first[s], first[s + 1]):
-                theta = load(screen.theta, pair * LANES)
-                value = theta + bias * (load(screen.q, pair * LANES) - theta)
+                value = action_value(
+                    load(screen.theta, pair * LANES), load(screen.q, pair * LANES), behaviour
+                )
                 store(screen.q, pair * LANES, value)
                 top = larger(top, value)
             for pair in range(first[s], first[s + 1]):
                 gap = load(screen.q, pair * LANES) - top
                 odds = _exp_below(gap)
                 store(screen.q, pair * LANES, odds)
-                total, mass = total + model.counts[pair] * gap, mass + odds
-            total, share = total - model.visits[s] * _log_below(mass), model.visits[s] / mass
+                total, mass = total + choices.counts[pair] * gap, mass + odds
+            total, share = total - choices.visits[s] * _log_below(mass), choices.visits[s] / mass
             for pair in range(first[s], first[s + 1]):
-                slope = slope + larger(model.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
+                slope = slope + larger(choices.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
     # Each sum's terms have one sign, so its rounding error is relative.
-    error = EPSILON * (2 * model.counts.size + 16)
+    error = EPSILON * (2 * choices.counts.size + 16)
     return total * (1.0 - error) + slack, slope * (1.0 + error) + slack
 
 
 @kernel
 def bound_lanes(
-    model: Likelihood, screen: Screen, weights: Floats, eta: Floats, bias: Floats, bar: Floats, at: int
+    choices: Likelihood, screen: Screen, weights: Floats, others: Floats, bar: Floats, at: int
 ) -> None:
     """Fill `screen.ceiling` for proposals `at` to `at + LANES - 1`, refining until each is settled."""
-    basis, scale, largest = model.basis, load(eta, at), spread(0.0)
-    for pair in range(model.counts.size):
+    behaviour = load(others, at), load(others, bar.size + at)
+    basis, scale, largest = choices.basis, behaviour[0], spread(0.0)
+    for pair in range(choices.counts.size):
         total = magnitude = spread(0.0)
         for k in range(basis.start[pair], basis.start[pair + 1]):
             term = basis.value[k] * load(weights, basis.column[k] * weights.shape[1] + at)
             total, magnitude = total + term, magnitude + larger(term, 0.0 - term)
         store(screen.theta, pair * LANES, scale * total)
         largest = larger(largest, scale * magnitude)
-    for s in range(model.visits.size):
-        store(screen.v, s * LANES, _best(model, screen.theta, s))
-    gamma, next_look = model.process.gamma, 3
+    for s in range(choices.visits.size):
+        store(screen.v, s * LANES, _best(choices, screen.theta, s))
+    gamma, next_look = choices.process.gamma, 3
     for sweep in range(1, MAX_SWEEPS):
-        span, size = _sweep(model, screen)
+        span, size = _sweep(choices, screen)
         if sweep == next_look:
             next_look += max(2, sweep // 2)
             rounding = (largest + size) * (2 * EPSILON * (screen.longest_sum + 8))
-            value, slope = _likelihood_above(model, screen, load(bias, at))
+            value, slope = _likelihood_above(choices, screen, behaviour)
             unsolved = span * slope * (gamma / (1.0 - gamma))
             store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
             store(screen.floor, 0, value - 0.02 * unsolved)
@@ -140,20 +142,20 @@ def bound_lanes(
 
 @kernel
 def first_above(
-    model: Likelihood, screen: Screen, weights: Floats, eta: Floats, bias: Floats, bar: Floats, start: int
+    choices: Likelihood, screen: Screen, weights: Floats, others: Floats, bar: Floats, start: int
 ) -> tuple[int, float]:
     """The first index from `start` whose log-likelihood exceeds `bar`, and that log-likelihood; or (B, 0).
 
-    `weights` is (k, B) and the others are (B,), with B a multiple of LANES.
+    The parameters are `weights` (k, B) and `others` (2, B), with B a multiple of LANES.
     """
     for i in range(start, bar.size):
         if i == start or i % LANES == 0:
-            bound_lanes(model, screen, weights, eta, bias, bar, i - i % LANES)
+            bound_lanes(choices, screen, weights, others, bar, i - i % LANES)
         if not screen.ceiling[i % LANES] < bar[i]:
             for j in range(screen.proposal.size):
-                screen.proposal[j] = weights[j, i]
-            respond(model, screen.proposal, eta[i], bias[i])
-            value = log_likelihood(model)
+                screen.proposal[j] = weights[j, i] if j < len(weights) else others[j - len(weights), i]
+            respond(choices, screen.proposal)
+            value = log_likelihood(choices)
             if value > bar[i]:
                 return i, value
     return bar.size, 0.0

@@ -29,13 +29,15 @@ class Blind(NamedTuple):
     involved: Bools  # (m,) the parameters that those change
 
 
-def responses(planner: Planner, plan: Floats, rewards: Floats, bias: float) -> Floats:
+def responses(planner: Planner, plan: Floats, rewards: Floats, present_bias: float) -> Floats:
     """(m, n) U for each of `rewards` (m, n), under the policy `plan` (n,)."""
     if planner.gamma == 0:
         return rewards
     return (
         rewards
-        + bias * planner.gamma * (planner.dynamics.continuing @ planner.policy_values(plan, rewards).T).T
+        + present_bias
+        * planner.gamma
+        * (planner.dynamics.continuing @ planner.policy_values(plan, rewards).T).T
     )
 
 
@@ -45,7 +47,7 @@ def contrasts(dynamics: Dynamics, values: Floats, policy: Floats) -> Floats:
 
 
 def generic_effects(
-    planner: Planner, rewards: Floats, bias: float, rounding: Floats | float = 0.0
+    planner: Planner, rewards: Floats, present_bias: float, rounding: Floats | float = 0.0
 ) -> Effects:
     """Of `rewards` (m, n), whose entries may already be off by `rounding` (m,).
 
@@ -53,7 +55,7 @@ def generic_effects(
     would cancel real effects, and a greedy one would hide what follows the actions that it never takes.
     """
     policy = planner.dynamics.normalise(np.random.default_rng(0).uniform(0.2, 1, planner.dynamics.n_pairs))
-    values = responses(planner, policy, rewards, bias)
+    values = responses(planner, policy, rewards, present_bias)
     return Effects(
         contrasts(planner.dynamics, values, policy), ROUNDING * np.abs(values).max(axis=1) + rounding
     )

@@ -43,14 +43,16 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     if first is None:
         return []
     found, fell = first
-    if problem.planner.gamma == 0 or (visited.all() and surface.bias == 1):
+    if problem.planner.gamma == 0 or (visited.all() and surface.present_bias == 1):
         return found
     # The choices do not give the whole plan, so try those that hold where a step fell, and in other directions.
     others = [] if found else FAR[0] * (1 + np.abs(z)) * np.random.default_rng(0).normal(size=(PLANS, len(z)))
     steps, tried = [*fell[:4], *others], set()
     for step in islice(steps, 3 * PLANS):
         q = surface.respond(z + step)[0]
-        if (plan := plan_of(problem, q, soft=False)[~visited | (surface.bias != 1)].tobytes()) not in tried:
+        if (
+            plan := plan_of(problem, q, soft=False)[~visited | (surface.present_bias != 1)].tobytes()
+        ) not in tried:
             tried.add(plan)
             more, fell = _project(surface, z, q, tied) or ([], [])
             found += more
@@ -94,9 +96,9 @@ def _margins(surface: Surface, q: Floats) -> Floats:
     """(n, m) how each coordinate moves the lead of a state's observed choices over each option."""
     problem = surface.problem
     shown, plan = problem.dynamics.normalise(problem.counts), plan_of(problem, q, soft=False)
-    if surface.bias == 1:
+    if surface.present_bias == 1:
         plan = np.where(visited_pairs(problem), shown, plan)
-    values = responses(problem.planner, plan, surface.rewards, surface.bias)
+    values = responses(problem.planner, plan, surface.rewards, surface.present_bias)
     inherited = surface.eta * np.abs(surface.basis.T * problem.basis.rounding).sum(axis=1)
     margins = -contrasts(problem.dynamics, values, shown).T
     margins[np.abs(margins) <= ROUNDING * np.abs(values[:, plan > 0]).max(axis=1) + inherited] = 0

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from irlx.arrays import Bools, Floats
+from irlx.compiled.closure import Closure
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.geometry.sensitivity import (
     Effects,
@@ -23,6 +24,7 @@ from irlx.model.geometry.sensitivity import (
     responses,
     typical_contrast,
 )
+from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Problem
 
 LOGIT_AGENTS = (Softmax, SoftBellman)
@@ -40,14 +42,14 @@ class Local(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """The log-likelihood less ridge * |z|^2 / 2, at the weights origin + basis @ z. Eta and the bias are fixed.
+    """The log-likelihood less ridge * |z|^2 / 2, at the weights origin + basis @ z. Eta and present bias are fixed.
 
     Any agent but the soft-Bellman one is taken for softmax.
     """
 
     problem: Problem
     eta: float
-    bias: float
+    present_bias: float
     basis: Floats  # (k, m)
     unit: Floats  # (k,) of each weight
     unidentified: Bools  # (k,)
@@ -55,13 +57,13 @@ class Surface:
     ridge: float = 0.0
 
     @classmethod
-    def of_features(cls, problem: Problem, eta: float, bias: float = 1.0) -> Self:
+    def of_features(cls, problem: Problem, eta: float, present_bias: float = 1.0) -> Self:
         """Over the directions that move a visited state's choices, in units of a typical log-odds."""
         planner, dynamics, columns = problem.planner, problem.dynamics, problem.basis.matrix.T.toarray()
-        generic = generic_effects(planner, columns, bias, problem.basis.rounding)
+        generic = generic_effects(planner, columns, present_bias, problem.basis.rounding)
         visited, shown = visited_pairs(problem), dynamics.normalise(problem.counts)
         # The demonstrated policy keeps the options that nobody takes out of the other states' values.
-        values = responses(planner, shown, columns, bias)
+        values = responses(planner, shown, columns, present_bias)
         favourite = dynamics.normalise(shown == dynamics.max_by_state(shown)[dynamics.state])
         seen = contrasts(dynamics, values, favourite)[:, visited]
         size = typical_contrast(Effects(seen, generic.rounding))
@@ -73,7 +75,7 @@ class Surface:
         if len(null):
             basis[np.ix_(lost, lost)] = np.linalg.qr((null / unit)[:, lost].T, mode="complete")[0]
             basis = np.delete(basis, np.flatnonzero(lost)[: len(null)], axis=1)
-        return cls(problem, eta, bias, unit[:, None] * basis, unit, lost)
+        return cls(problem, eta, present_bias, unit[:, None] * basis, unit, lost)
 
     @classmethod
     def penalised(cls, problem: Problem, eta: float) -> Self:
@@ -106,7 +108,9 @@ class Surface:
         """Eta times Q, and the log-probabilities of the agent's choices, both (..., n)."""
         planner, reward = self.problem.planner, self._at_origin + z @ self.rewards
         q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else reward
-        return q, planner.dynamics.log_softmax(q if self.bias == 1 else reward + self.bias * (q - reward))
+        return q, planner.dynamics.log_softmax(
+            q if self.present_bias == 1 else reward + self.present_bias * (q - reward)
+        )
 
     def height(self, z: Floats) -> float:
         return float(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2)
@@ -119,13 +123,24 @@ class Surface:
         ]
         return np.concatenate([np.empty(0), *parts]) - self.ridge * np.sum(points**2, axis=1) / 2
 
+    @cached_property
+    def _compiled(self) -> Closure:
+        return Closure(evaluate, as_likelihood(self.problem))
+
+    def adjoint(self, z: Floats) -> tuple[float, Floats]:
+        """The log-likelihood, and its gradient (n,) in eta times the reward."""
+        values = np.r_[self.weights(z), self.eta, self.present_bias]
+        return self._compiled(values, np.empty(len(values))), self._compiled.data.by_theta
+
     def local(self, z: Floats) -> Local:
         problem, dynamics, (q, log_policy) = self.problem, self.problem.dynamics, self.respond(z)
         policy, plan = np.exp(log_policy), plan_of(problem, q, self.soft)
-        jacobian = contrasts(dynamics, responses(problem.planner, plan, self.rewards, self.bias), policy)
+        jacobian = contrasts(
+            dynamics, responses(problem.planner, plan, self.rewards, self.present_bias), policy
+        )
         mass = expected = dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
-        if self.soft and self.bias == 1:
-            mass = problem.counts - by_reward(problem, policy, plan)
+        if self.soft and self.present_bias == 1:
+            mass = problem.counts - self.adjoint(z)[1]
         curvature = (jacobian * mass) @ jacobian.T + self.ridge * np.eye(len(z))
         return Local(jacobian @ problem.counts - self.ridge * z, curvature, jacobian, expected)
 
@@ -141,13 +156,3 @@ def plan_of(problem: Problem, q: Floats, soft: bool) -> Floats:
     if soft:
         return np.exp(dynamics.log_softmax(q))
     return dynamics.normalise(q == dynamics.max_by_state(q)[dynamics.state])
-
-
-def by_reward(problem: Problem, policy: Floats, plan: Floats) -> Floats:
-    """(n,) the log-likelihood's gradient in eta times the reward, for an agent with no present bias."""
-    planner, dynamics = problem.planner, problem.dynamics
-    surplus = problem.counts - dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
-    if planner.gamma == 0:
-        return surplus
-    adjoint = planner.solve(plan, planner.gamma * (dynamics.continuing.T @ surplus), transposed=True)
-    return surplus + adjoint[dynamics.state] * plan

@@ -1,12 +1,13 @@
 """What every prior provides."""
 
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from irlx.arrays import Floats
+from irlx.compiled.closure import Closure
 from irlx.settings import Component
 
 Positive = Annotated[float, Field(ge=1e-12, le=1e12)]
@@ -15,6 +16,8 @@ Shape = Annotated[float, Field(ge=1e-3, le=1e9)]
 
 class Distribution(Component):
     """A distribution of one number. A reward prior applies it to each weight independently."""
+
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
@@ -27,3 +30,14 @@ class Distribution(Component):
     @abstractmethod
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation."""
+
+    def coordinates(self) -> Closure:
+        """For `hmc`: a map from unconstrained x (m,), in which the distribution is roughly standard normal.
+
+        It writes the values, their derivatives and the gradient of x's log density, (m,) each, and returns that.
+        """
+        raise NotImplementedError(f"{self.name} has no coordinates.")
+
+    def start(self, rng: np.random.Generator, size: int) -> Floats:
+        """Coordinates about as dispersed as the distribution."""
+        return rng.normal(size=size)

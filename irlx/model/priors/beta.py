@@ -1,15 +1,51 @@
 """The paper's prior on the mean of a Bernoulli reward."""
 
+from typing import Any
+
 import numpy as np
-from scipy.special import betaln, xlog1py, xlogy
+from scipy.special import betaln
 
 from irlx.arrays import Floats
+from irlx.compiled.closure import VALUE, Closure, opened
+from irlx.compiled.jit import inline, kernel
 from irlx.compiled.random import fill_uniform
+from irlx.compiled.vector import exp, log
 from irlx.model.priors.base import Distribution, Shape
+
+LINEAR, CUBIC = 1.6, 0.07
+
+
+@inline
+def log_kernel(log_x: Any, log_rest: Any, a: float, b: float) -> Any:
+    """The log density up to a constant, from log(x) and log(1 - x)."""
+    return (a - 1) * log_x + (b - 1) * log_rest
+
+
+@kernel
+def _map(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
+    """The value is logistic(z), where the cubic z = 1.6 x + 0.07 x^3 makes a uniform value nearly normal in x."""
+    (a, b), m, total = opened(pointer), x.size, 0.0
+    values, slopes, forces = out[:m], out[m:], out[2 * m :]
+    for j in range(m):
+        w, rise = 1.0 / (1.0 + exp(-x[j] * (LINEAR + CUBIC * x[j] ** 2))), LINEAR + 3.0 * CUBIC * x[j] ** 2
+        values[j], slopes[j], forces[j] = (
+            w,
+            w * (1.0 - w) * rise,
+            (a - (a + b) * w) * rise + 6.0 * CUBIC * x[j] / rise,
+        )
+    for j in range(m if wanted & VALUE else 0):
+        z = x[j] * (LINEAR + CUBIC * x[j] ** 2)
+        tail = log(1.0 + exp(-abs(z)))
+        # The logistic's slope, w (1 - w), adds 1 to each shape.
+        total += log_kernel(min(z, 0.0) - tail, -max(z, 0.0) - tail, a + 1, b + 1) + log(
+            LINEAR + 3.0 * CUBIC * x[j] ** 2
+        )
+    return total
 
 
 class Beta(Distribution):
     name = "beta"
+    support = (0, 1)
     a: Shape = 1.0
     b: Shape = 1.0
 
@@ -21,8 +57,17 @@ class Beta(Distribution):
         return out
 
     def log_density(self, x: Floats) -> Floats:
-        return xlogy(self.a - 1, x) + xlog1py(self.b - 1, -x) - betaln(self.a, self.b)
+        return log_kernel.py_func(*np.log(np.maximum([x, 1 - x], 1e-320)), self.a, self.b) - betaln(
+            self.a, self.b
+        )
 
     def moments(self) -> tuple[float, float]:
         mean = self.a / (self.a + self.b)
         return mean, (mean * (1 - mean) / (self.a + self.b + 1)) ** 0.5
+
+    def coordinates(self) -> Closure:
+        return Closure(_map, (float(self.a), float(self.b)))
+
+    def start(self, rng: np.random.Generator, size: int) -> Floats:
+        middle, sd = np.log(self.a / self.b) / LINEAR, np.sqrt(1 / self.a + 1 / self.b) / LINEAR
+        return rng.normal(np.clip(middle, -3, 3), min(1, sd), size)

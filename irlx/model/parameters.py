@@ -1,0 +1,51 @@
+"""The unknowns of a model: named blocks, each with a shape and a prior, which brings its transform."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from irlx.arrays import Floats
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Layout, Values
+from irlx.model.priors import Distribution, Fixed
+
+
+class Block(NamedTuple):
+    name: str
+    prior: Distribution  # of each element, independently
+    shape: tuple[int, ...] = ()
+    neutral: float | None = None  # fixed at this value, the model is as if it lacked the block
+
+    @property
+    def free(self) -> bool:
+        return not isinstance(self.prior, Fixed)
+
+    @property
+    def absent(self) -> bool:
+        return not self.free and self.prior.moments()[0] == self.neutral
+
+
+class Parameters(Layout):
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        super().__init__({b.name: b.shape for b in blocks}, {b.name for b in blocks if not b.free})
+        self.blocks = blocks
+
+    def values(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
+        """Values given in the blocks' order or by name. The other blocks take their priors' means."""
+        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD}:
+            raise TypeError(f"There is no parameter {min(unknown)!r}. They are: {', '.join(self.shapes)}.")
+        given = dict(zip(self.shapes, ordered, strict=False)) | named
+        return {
+            name: np.asarray(given[name], float) if name in given else np.full(shape, prior.moments()[0])
+            for name, prior, shape, _ in self.blocks
+        }
+
+    def records(self, log_likelihood: Floats, *ordered: ArrayLike) -> Floats:
+        """(draw, size + 1) from the values of the first blocks."""
+        records = np.empty((len(log_likelihood), self.size + 1))
+        for view, value in zip(
+            self.named(records).values(), [*self.values(*ordered).values(), log_likelihood], strict=True
+        ):
+            view[...] = value
+        return records
