@@ -34,7 +34,7 @@ def test_each_pair_reaches_its_own_quarter_of_the_states():
 
 def test_maze_moves_slip_and_walls_block():
     world = build("random_maze", 25)
-    where = {tuple(cell): state for state, cell in enumerate(world.grid.cells)}
+    where = {tuple(cell): state for state, cell in enumerate(world.grid.squares)}
     expected = np.zeros((25, 4, 25))
     for cell, state in where.items():
         for action, actual in np.ndindex(4, 4):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from irlx.envs.base import Environment, Grid, World
+from irlx.envs import Environment, Grid, World
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 
@@ -40,9 +40,8 @@ class Gym(Environment):
             ) from None
         options = self.model_dump(exclude={"id"}, exclude_none=True)
         try:
-            with warnings.catch_warnings(
-                action="ignore", category=DeprecationWarning
-            ):  # the error repeats it
+            # The error repeats this warning.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 env = gymnasium.make(self.id, **options)
         except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:
             given = "".join(f" env.{key}={value}" for key, value in options.items())

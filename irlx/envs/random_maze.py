@@ -8,7 +8,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import breadth_first_order
 
 from irlx.arrays import Ints
-from irlx.envs.base import Environment, Grid, World
+from irlx.envs import Environment, Grid, World
 from irlx.mdp.dynamics import LIMITS, Dynamics, Size
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
@@ -16,12 +16,12 @@ WALL_CHANCE = 0.25
 MOVE_CHANCES = np.where(np.eye(4, dtype=bool), 0.7, 0.1)  # [intended, actual]
 
 
-def _neighbours(cells: Ints) -> Ints:
+def _neighbours(squares: Ints) -> Ints:
     """(S, 4) the state that each move reaches; a move into a wall stays put."""
-    index = np.full(cells.max(axis=0) + 3, -1)
-    states = np.arange(len(cells))
-    index[*(cells + 1).T] = states
-    reached = index[*np.moveaxis(cells[:, None] + 1 + MOVES, -1, 0)]
+    index = np.full(squares.max(axis=0) + 3, -1)
+    states = np.arange(len(squares))
+    index[*(squares + 1).T] = states
+    reached = index[*np.moveaxis(squares[:, None] + 1 + MOVES, -1, 0)]
     return np.where(reached < 0, states[:, None], reached)
 
 
@@ -34,14 +34,14 @@ class RandomMaze(Environment):
 
     def build(self, rng: np.random.Generator) -> World:
         n = self.n_states
-        cells = self._open_cells(rng)
+        squares = self._open_squares(rng)
         state, action, move = np.indices((n, 4, 4)).reshape(3, -1)
-        next_state = _neighbours(cells)[state, move]
+        next_state = _neighbours(squares)[state, move]
         dynamics = Dynamics.from_transitions(n, state, action, next_state, MOVE_CHANCES[action, move])
-        return World(dynamics, np.full(n, 1 / n), grid=Grid(cells, MOVES))
+        return World(dynamics, np.full(n, 1 / n), grid=Grid(squares, MOVES))
 
-    def _open_cells(self, rng: np.random.Generator) -> Ints:
-        """(S, 2) the first cells of a breadth-first walk in the largest open region, in reading order."""
+    def _open_squares(self, rng: np.random.Generator) -> Ints:
+        """(S, 2) the first squares of a breadth-first walk in the largest open region, in reading order."""
         side = math.ceil(math.sqrt(self.n_states / 0.7))
         region = np.empty((0, 2), int)
         while len(region) < self.n_states:

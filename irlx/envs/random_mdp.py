@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse.csgraph import connected_components
 
-from irlx.envs.base import Environment, World
+from irlx.envs import Environment, World
 from irlx.mdp.dynamics import Dynamics, Size
 
 N_ACTIONS = 4

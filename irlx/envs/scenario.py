@@ -12,8 +12,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.envs import ENVIRONMENTS
-from irlx.envs.base import Environment, World
+from irlx.envs import ENVIRONMENTS, Environment, World
 from irlx.mdp.dynamics import check_size
 from irlx.mdp.planner import Planner, check_gamma
 from irlx.model.config import Config, build, dump

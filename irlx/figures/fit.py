@@ -96,7 +96,7 @@ def _traces(fit: Fit, path: Path) -> None:
 def _map(fit: Fit, path: Path) -> None:
     mdp, policy, rewards = fit.mdp, fit.policy, fit.rewards
     assert mdp.grid is not None
-    cells = mdp.grid.cells
+    cells = mdp.grid.squares
     low, high = cells.min(axis=0), cells.max(axis=0)
     height, width = high - low + 1
     if height * width > MOST_CELLS:
@@ -135,7 +135,7 @@ def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
     assert mdp.grid is not None
     taken = policy.assign(seen=policy.groupby("state")["visits"].transform("sum") > 0)
     taken = taken[taken["probability"] > 0]
-    row, column = mdp.grid.cells[mdp.states.find(taken["state"])].T
+    row, column = mdp.grid.squares[mdp.states.find(taken["state"])].T
     down, right = mdp.grid.moves[mdp.actions.find(taken["action"])].T * (
         0.25 + 0.4 * taken["probability"].to_numpy()
     )
@@ -143,7 +143,7 @@ def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
     colours = np.where(taken["seen"], BLACK, "#999999")
     shape: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.05}
     axes.quiver(column - back * right, row - back * down, right, down, color=colours, **shape)
-    ends = mdp.grid.cells[mdp.dynamics.terminal]
+    ends = mdp.grid.squares[mdp.dynamics.terminal]
     axes.scatter(ends[:, 1], ends[:, 0], (30 * inches) ** 2, marker="s", facecolors="none", edgecolors=BLACK)
     key = ["grey arrow: no decision seen"] * (not taken["seen"].all()) + ["square: episodes end"] * bool(
         len(ends)

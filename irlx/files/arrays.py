@@ -130,21 +130,21 @@ def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
         turned = key(counts.index.name) == "action" or key(counts.columns.name) == "state"
         frame = counts.T if turned else counts
         actions, states = _axis(frame.columns, mdp.actions, "action"), _axis(frame.index, mdp.states, "state")
-        table = _floats(frame, "counts")
+        values = _floats(frame, "counts")
     else:
-        table = _floats(counts, "counts")
-        if table.shape != (shape := _shape(mdp, "counts")):
-            raise InputError(f"counts has shape {table.shape}, but counts[state, action] needs {shape}.")
+        values = _floats(counts, "counts")
+        if values.shape != (shape := _shape(mdp, "counts")):
+            raise InputError(f"counts has shape {values.shape}, but counts[state, action] needs {shape}.")
         states, actions = np.arange(shape[0]), np.arange(shape[1])
-    if not (np.isfinite(table) & (table >= 0) & (table == np.rint(table))).all() or not table.any():
+    if not (np.isfinite(values) & (values >= 0) & (values == np.rint(values))).all() or not values.any():
         raise InputError("counts must be whole numbers, none missing or negative and not all zero.")
-    row, column = np.nonzero(table)
+    row, column = np.nonzero(values)
     pair = mdp.pairs(state := states[row], action := actions[column])
     for i in np.flatnonzero(pair < 0)[:1]:
         raise InputError(
             f"counts: action {mdp.actions[action[i]]} is not available in state {mdp.states[state[i]]}."
         )
-    return np.bincount(pair, table[row, column], minlength=mdp.dynamics.n_pairs).astype(float)
+    return np.bincount(pair, values[row, column], minlength=mdp.dynamics.n_pairs).astype(float)
 
 
 def _unlabelled(axis: pd.Index) -> bool:

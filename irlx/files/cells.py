@@ -35,12 +35,12 @@ def truths(table: Table, rows: pd.DataFrame, column: str, may_be_empty: bool = T
     return words.isin(TRUE).to_numpy(bool)[codes]
 
 
-def _read(text: pd.Series, point: str, grouped: bool) -> Floats:
-    """Values when `point` is the decimal mark, and NaN for text that is then no number."""
-    marks = _SPACES + ("," if point == "." else ".")
+def _read(text: pd.Series, decimal: str, grouped: bool) -> Floats:
+    """Values when `decimal` is the decimal mark, and NaN for text that is then no number."""
+    marks = _SPACES + ("," if decimal == "." else ".")
     whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{3}})+)" if grouped else r"\d+"
     valid = text.str.fullmatch(
-        rf"[+-]?({whole}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+| ?%)?".replace(r"\d", "[0-9]")
+        rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+| ?%)?".replace(r"\d", "[0-9]")
     )
     plain = text.where(valid).str.replace(f"[{marks}+]", "", regex=True).str.replace(",", ".")
     plain = plain.str.replace("%", "e-2")  # exact, where dividing would round
@@ -62,7 +62,7 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
             continue
         codes, distinct = pd.factorize(as_text(rows[name]))
         text = pd.Series(distinct).str.lower().str.replace("\u2212", "-").replace({"true": "1", "false": "0"})
-        first[:, j], second[:, j] = (_read(text, point, grouped)[codes] for point in (custom, other))
+        first[:, j], second[:, j] = (_read(text, decimal, grouped)[codes] for decimal in (custom, other))
         guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
 
     def refuse(bad: Bools, cause: str) -> None:

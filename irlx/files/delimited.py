@@ -6,19 +6,12 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import IO, Any, TypeAlias
-
-Score: TypeAlias = Callable[[Sequence[str]], float]  # how well cells serve as the header: 1 if fully
+from typing import IO, Any
 
 HEADER_WITHIN = 50  # lines
 SEPARATORS = ",;\t|"
 COMPRESSED: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError)
-
-
-def opener(path: str) -> Callable[..., IO[Any]]:
-    return COMPRESSED.get(Path(path).suffix.lower(), open)
 
 
 def reader(lines: Iterable[str], separator: str) -> Any:
@@ -30,8 +23,8 @@ def _split(line: str, separator: str) -> list[str]:
     return next(reader([line], separator), [])
 
 
-def find_header(lines: Sequence[str], score: Score) -> tuple[int, list[str], str]:
-    """Skip titles: the position, cells and separator of the first line that fits best."""
+def find_header(lines: Sequence[str], score: Callable[[list[str]], float]) -> tuple[int, list[str], str]:
+    """Skip titles: the position, cells and separator of the first line whose `score` is best, up to 1."""
     best: tuple[float, int, list[str], str] = (-1, 0, [], ",")
     for number, line in enumerate(lines):
         for separator in SEPARATORS if line.strip() else "":

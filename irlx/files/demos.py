@@ -8,11 +8,12 @@ import pandas as pd
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
+from irlx.files.chunks import read_chunks
 from irlx.files.labels import Labels, as_text
 from irlx.files.lookalikes import Suspects, subject_hint
 from irlx.files.mdp import MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.steps import Rows, check_menus, check_steps, select
+from irlx.files.steps import Decoded, check_menus, check_steps, select
 from irlx.files.table import Source, Table
 from irlx.model.decisions import Decisions
 
@@ -33,7 +34,7 @@ def read_demos(
     table = Table(source, role, ["state", "action"], OPTIONAL, naming)
     subjects: dict[str, int] = {}
     chunks, suspects = [], None
-    for chunk in table.chunks():
+    for chunk in read_chunks(table):
         independent = independent or "count" in chunk
         suspects = suspects or Suspects(table, chunk, mdp)
         part, kept = _decode(table, chunk, mdp, independent, subjects)
@@ -41,11 +42,13 @@ def read_demos(
         chunks.append(part.where(kept))
         if report:
             report(f"reading {table.name}, {table.unit} {chunk.index[-1]:,}")
-    rows = Rows(*map(_join, zip(*chunks, strict=True)))
+    rows = Decoded(*map(_join, zip(*chunks, strict=True)))
     del chunks
     notes = table.notes(table.others) + subject_hint(table) + _near_twins(Labels(subjects))
-    if "chosen" in table.written:
-        notes += check_menus(table, rows, mdp)
+    unchosen, gaps = check_menus(table, rows, mdp) if "chosen" in table.written else (0, rows.line[:0])
+    if unchosen:
+        notes.append(f"Skipped {unchosen:,} occasions of {table.name} with no chosen option.")
+        rows.pair[np.isin(rows.line, gaps)] = -1  # missed decisions, which any state may follow
     rows = rows.where((rows.chosen | (rows.pair < 0)) & (rows.count > 0))
     acted = rows.pair >= 0
     if not acted.any():
@@ -57,7 +60,8 @@ def read_demos(
     if not independent:
         check_steps(table, rows, order, mdp)
     episode, step, last = _number_episodes(rows.episode, order)
-    if missed := np.sum(~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)):
+    idle = ~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)
+    if missed := np.isin(rows.line[idle], gaps, invert=True).sum():
         notes.append(f"Skipped {missed:,} rows of {table.name} with no action.")
     columns = rows.pair, episode, step, rows.subject, rows.count
     pair, episode, step, subject, count = columns if acted.all() else (select(x, acted) for x in columns)
@@ -85,7 +89,7 @@ def _join(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 def _decode(
     table: Table, chunk: pd.DataFrame, mdp: MDP, independent: bool, subjects: dict[str, int]
-) -> tuple[Rows, Bools]:
+) -> tuple[Decoded, Bools]:
     """A chunk as numbers, and which of its rows name something that was on offer."""
     size = len(chunk)
     state = mdp.look_up(table, table.labels(chunk, "state"))
@@ -122,7 +126,7 @@ def _decode(
     if "episode" in chunk:
         labels = as_text(chunk["episode"]) if independent else table.labels(chunk, "episode")
         episode = episode + pd.util.hash_pandas_object(labels, index=False).to_numpy()
-    return Rows(chunk.index.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
+    return Decoded(chunk.index.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
 
 
 def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:

@@ -10,6 +10,7 @@ from scipy import sparse
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
+from irlx.files.chunks import read_chunks
 from irlx.files.labels import as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import OURS, Naming, key
@@ -41,7 +42,7 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
     spare = (*NOT_FEATURES, "count") if is_demos else NOT_FEATURES
     table = Table(source, "features", ["state"], ["action", "next_state", *spare], naming)
     chunks = []
-    for chunk in table.chunks():
+    for chunk in read_chunks(table):
         check_feature_count(len(table.others), mdp, table.name)
         chunks.append(chunk)
     rows = pd.concat(chunks)
@@ -63,7 +64,7 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
         table.refuse(
             rows.index,
             (place >= 0) & (True if offered is None else ~offered),
-            lambda _: "the column `available` belongs in the transitions. If it is a feature, rename it.",
+            "the column `available` belongs in the transitions. If it is a feature, rename it.",
         )
     if left := np.sum(place < 0):
         what = "impossible transitions" if "next_state" in keys else "unavailable actions"
@@ -71,9 +72,7 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
     rows, place = rows[place >= 0], place[place >= 0]
     _check_one_row_each(table, rows.index, place, needed, mdp)
     given = numbers(table, rows, names)
-    table.refuse(
-        rows.index, (np.abs(given) > LARGEST).any(axis=1), lambda _: f"a value is beyond {LARGEST:g}."
-    )
+    table.refuse(rows.index, (np.abs(given) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
     return Features(names, mixture @ given[np.argsort(place)], len(keys) > 1, tuple(notes))
 
 
@@ -122,11 +121,8 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
             for column, label in zip(needed.names, needed[number], strict=True)
         )
 
-    advice = (
-        ""
-        if "action" in needed.names
-        else " Features that depend on the action need a column named 'action'."
-    )
+    by_action = "action" in needed.names
+    advice = "" if by_action else " Features that depend on the action need a column named 'action'."
     table.refuse(
         lines,
         pd.Index(place).duplicated(),

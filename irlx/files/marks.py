@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 CREATOR = "irlx figure"  # in the metadata of each figure
+# Release 0.1.0 did not mark its figures.
 _UNMARKED_PNG = (b"Matplotlib", b"pHYs\0\0\x13\xfe\0\0\x13\xfe")  # at our unusual 130 dots an inch
 _UNMARKED_SVG = (b"Matplotlib", b"<!-- Mean ", b"one standard error")  # our captions
 _FIT_COLUMNS = {

@@ -35,11 +35,11 @@ class MDP:
     def by_cell(cls, world: World) -> Self:
         """Name a grid world's states as in `r2c5`, which keeps its map in a file. Number any other's."""
         grid = world.grid
-        if grid is None or len(np.unique(grid.cells, axis=0)) < len(grid.cells):
+        if grid is None or len(np.unique(grid.squares, axis=0)) < len(grid.squares):
             return cls.numbered(world.dynamics)
         names = [DIRECTIONS.get(tuple(move)) for move in grid.moves.tolist()]
         actions = Labels(names if all(names) and len(set(names)) == len(names) else range(len(names)))
-        return cls(world.dynamics, Labels(f"r{r}c{c}" for r, c in grid.cells.tolist()), actions, grid)
+        return cls(world.dynamics, Labels(f"r{r}c{c}" for r, c in grid.squares.tolist()), actions, grid)
 
     def __repr__(self) -> str:
         return f"MDP({len(self.states):,} states, {len(self.actions):,} actions)"
@@ -90,12 +90,12 @@ def grid_from_labels(dynamics: Dynamics, states: Labels) -> Grid | None:
     if not states.names.str.match(pattern).all():
         return None
     parts = states.names.str.extract(pattern).astype(float).fillna(0).to_numpy(np.int64)
-    cells = parts[:, :2] + parts[:, 2:]
+    squares = parts[:, :2] + parts[:, 2:]
     steps = (dynamics.continuing + dynamics.ending).tocoo()
-    shift = cells[steps.col] - cells[dynamics.state[steps.row]]
-    if len(np.unique(cells, axis=0)) < len(cells) or np.median(np.abs(shift).max(axis=1)) > 1:
+    shift = squares[steps.col] - squares[dynamics.state[steps.row]]
+    if len(np.unique(squares, axis=0)) < len(squares) or np.median(np.abs(shift).max(axis=1)) > 1:
         return None
     action = dynamics.action[steps.row]
     drift = np.column_stack([np.bincount(action, steps.data * shift[:, axis]) for axis in (0, 1)])
     moves = np.rint(drift / np.maximum(np.abs(drift).max(axis=1, keepdims=True), 1e-9)).astype(np.int64)
-    return Grid(cells, moves) if len(np.unique(moves, axis=0)) == len(moves) else None
+    return Grid(squares, moves) if len(np.unique(moves, axis=0)) == len(moves) else None

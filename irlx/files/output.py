@@ -17,7 +17,7 @@ from irlx.files.labels import defuse
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """UTF-8, with a byte-order mark if a spreadsheet would need one, and no cell that it would run."""
     text = {name: defuse(column) for name, column in table.items() if column.dtype.kind not in "biuf"}
-    plain = all("".join(column.unique()).isascii() for column in text.values())
+    plain = all("".join(column.dropna().unique()).isascii() for column in text.values())
     table.assign(**text).to_csv(
         path, index=False, encoding="utf-8" if plain else "utf-8-sig", lineterminator="\n"
     )
@@ -68,13 +68,13 @@ class OutputFolder:
         earlier, coming = self._earlier(), {*self.files.always, *also}
         present = [name for name in self.files.names if os.path.lexists(self.path / name)]
         for name in self.files.names:
-            target = self.path / name
-            home = next(folder for folder in target.parents if os.path.lexists(folder))
+            file = self.path / name
+            home = next(folder for folder in file.parents if os.path.lexists(folder))
             if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
                 raise InputError(
                     f"Cannot write to {self.shown}: {home} is not a folder that you may write in."
                 )
-            if any(target.resolve() == path.resolve() for path in inputs):
+            if any(file.resolve() == path.resolve() for path in inputs):
                 raise InputError(f"Writing to {self.shown} would replace your {name}. Choose another --out.")
             if name in present and name in coming and name not in earlier:
                 raise InputError(

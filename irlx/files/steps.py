@@ -13,8 +13,8 @@ STEPS_AT_ONCE = 1_000_000
 IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
 
 
-class Rows(NamedTuple):
-    """(m,) each. A column that the table lacks is a constant, which takes no memory."""
+class Decoded(NamedTuple):
+    """Rows as numbers, (m,) each. A column that the table lacks is a constant, which takes no memory."""
 
     line: Ints
     state: Ints
@@ -24,8 +24,8 @@ class Rows(NamedTuple):
     count: Floats  # type: ignore[assignment]
     chosen: Bools
 
-    def where(self, keep: Bools) -> "Rows":
-        return self if keep.all() else Rows(*(select(column, keep) for column in self))
+    def where(self, keep: Bools) -> "Decoded":
+        return self if keep.all() else Decoded(*(select(column, keep) for column in self))
 
 
 def select(column: np.ndarray, keep: Bools) -> np.ndarray:
@@ -33,15 +33,17 @@ def select(column: np.ndarray, keep: Bools) -> np.ndarray:
     return column[: np.count_nonzero(keep)] if column.strides == (0,) else column[keep]
 
 
-def check_menus(table: Table, rows: Rows, mdp: MDP) -> list[str]:
-    """Refuse `chosen` unless each occasion lists its state's actions and takes at most one. Returns notes.
+def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
+    """Refuse `chosen` unless each occasion lists its state's actions and takes at most one.
 
-    No column names the occasions, so they are counted for each state within an episode.
+    No column names the occasions, so they are counted for each state within an episode. Returns how many have no
+    choice and, if their rows stand together, the first line of each of those.
     """
     dynamics = mdp.dynamics
     rows = rows.where(rows.pair >= 0)
+    gaps = rows.line[:0]
     if rows.chosen.all():  # the rejected options were removed
-        return []
+        return 0, gaps
     group = pd.factorize(pd.factorize(rows.episode)[0] * dynamics.n_states + rows.state)[0]
     option = pd.factorize(group * dynamics.n_pairs + rows.pair)[0]
     listed, size = np.bincount(option)[option], np.diff(dynamics.first_pair)[rows.state]
@@ -64,7 +66,9 @@ def check_menus(table: Table, rows: Rows, mdp: MDP) -> list[str]:
     in_run = place - np.maximum.accumulate(place * (np.diff(group, prepend=-1) != 0))
     block = np.cumsum(in_run % size == 0)
     if pd.Index(block * dynamics.n_pairs + rows.pair).is_unique and np.all(np.bincount(block)[block] == size):
-        excess |= (np.bincount(block, rows.chosen) > 1)[block]
+        picks = np.bincount(block, rows.chosen)[block]
+        excess |= picks > 1
+        gaps = rows.line[(picks == 0) & (in_run % size == 0)]
     table.refuse(
         rows.line,
         excess & rows.chosen,
@@ -73,11 +77,10 @@ def check_menus(table: Table, rows: Rows, mdp: MDP) -> list[str]:
             "list all of the state's actions, and choose one."
         ),
     )
-    missed = int((occasions - taken).sum())
-    return [f"Skipped {missed:,} occasions of {table.name} with no chosen option."] if missed else []
+    return int((occasions - taken).sum()), gaps
 
 
-def check_steps(table: Table, rows: Rows, order: Ints, mdp: MDP) -> None:
+def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
     """Refuse the earliest row that cannot follow the one before it in its episode."""
     dynamics, faults = mdp.dynamics, []
     for begin in range(0, len(order) - 1, STEPS_AT_ONCE):

@@ -8,6 +8,7 @@ import pandas as pd
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
+from irlx.files.chunks import read_chunks
 from irlx.files.labels import Labels, as_text
 from irlx.files.lookalikes import check_flags
 from irlx.files.mdp import MDP, grid_from_labels
@@ -46,7 +47,7 @@ def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
 def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Naming | None = None) -> MDP:
     """The MDP of a table. Episodes end at the states in `terminal`, whatever rows those have."""
     table = Table(source, "transitions", COLUMNS, ["terminated", "available"], naming)
-    rows = table.whole()
+    rows = pd.concat(read_chunks(table))
     check_flags(table, "terminated", "available")
     notes = table.notes(table.others)
     # Labels outlive their unavailable rows, as other tables may list them too.
@@ -82,7 +83,7 @@ def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Na
         wrong[pair] & used,
         lambda i: (
             f"the probabilities of state {origin.iloc[i]!r} and action {choice.iloc[i]!r} sum to "
-            f"{total[pair[i]]:.6g}, not 1." + " An unavailable action has no rows." * int(not total[pair[i]])
+            f"{total[pair[i]]:.6g}, not 1.{'' if total[pair[i]] else ' An unavailable action has no rows.'}"
         ),
     )
     notes += renormalised(total[pair[used]])

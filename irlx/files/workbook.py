@@ -3,28 +3,23 @@
 import warnings
 from contextlib import closing
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from irlx.errors import InputError
-from irlx.files.delimited import HEADER_WITHIN, Score
+from irlx.files.delimited import HEADER_WITHIN
 from irlx.files.naming import key
+from irlx.files.table import Table
 
 
-class Sheet(NamedTuple):
-    top: int  # the header's position in `rows`
-    rows: list[list[str]]
-    notes: list[str]
-
-
-def read_sheet(path: str, role: str, score: Score) -> Sheet:
-    """The only sheet with a header that fits or, among several, the one named `role`."""
+def read_sheet(table: Table) -> tuple[int, list[list[str]]]:
+    """The header's position, and the rows, of the only sheet that fits or else the one named for the role."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            return _read(path, role, score)
+            return _read(table)
     except (InputError, OSError):
         raise
     except Exception as error:  # a damaged workbook can fail in any layer of zip and XML
-        raise InputError(f"Cannot read {path} as an Excel workbook: {error}") from None
+        raise InputError(f"Cannot read {table.name} as an Excel workbook: {error}") from None
 
 
 def _open(path: str, values: bool) -> Any:
@@ -40,10 +35,11 @@ def _text(row: tuple[Any, ...]) -> list[str]:
     return ["" if cell.value is None else str(cell.value) for cell in row]
 
 
-def _read(path: str, role: str, score: Score) -> Sheet:
+def _read(table: Table) -> tuple[int, list[list[str]]]:
+    path, role = table.name, table.role
     with _open(path, values=True) as book:
         fits = {
-            sheet.title: [score(_text(row)) for row in islice(sheet.rows, HEADER_WITHIN)] or [0]
+            sheet.title: [table.score(_text(row)) for row in islice(sheet.rows, HEADER_WITHIN)] or [0]
             for sheet in book.worksheets
             if any(any(_text(row)) for row in sheet.rows)
         }
@@ -64,9 +60,9 @@ def _read(path: str, role: str, score: Score) -> Sheet:
             blanks |= {cell.coordinate for cell in stored if cell.data_type == "n"}
     if blanks:
         _check_formulas(path, title, blanks)
-    rest = ", ".join(name for name in fits if name != title)
-    notes = [f"Read the {role} from sheet {title!r} of {path}, and not from: {rest}."] if rest else []
-    return Sheet(fits[title].index(max(fits[title])), rows, notes)
+    if rest := ", ".join(name for name in fits if name != title):
+        table.remarks.append(f"Read the {role} from sheet {title!r} of {path}, and not from: {rest}.")
+    return fits[title].index(max(fits[title])), rows
 
 
 def _check_formulas(path: str, title: str, blanks: set[str]) -> None:

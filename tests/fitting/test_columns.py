@@ -6,7 +6,7 @@ import pytest
 
 import irlx
 from irlx.errors import InputError
-from irlx.files import table
+from irlx.files import chunks
 from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions, transitions_table
@@ -107,13 +107,20 @@ def test_only_chosen_rows_are_decisions():
     ids=["by option", "only the chosen", "words", "counted", "unavailable option"],
 )
 def test_other_forms_of_chosen(demos, counts, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 9)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 9)
     assert list(trips(demos).counts()[1:]) == counts
 
 
 def test_an_occasion_with_no_choice_is_counted():
     found = trips(long_form(["car", None, "bus"]))
     assert found.counts().sum() == 2 and "Skipped 1 occasions" in found.notes[-1]
+
+
+def test_a_path_goes_on_after_an_occasion_with_no_choice(mdp):
+    text = "state,action,chosen\nhome,go,1\nhome,stay,0\nroad,go,0\nroad,stay,0\nshop,go,1\n"
+    found = read_demos(write(text), mdp)
+    assert list(found.counts()) == [1, 0, 0, 0, 1]
+    assert found.notes == ("Skipped 1 occasions of table.csv with no chosen option.",)
 
 
 def test_the_chosen_rows_of_a_path_are_checked(mdp):
@@ -299,7 +306,7 @@ def test_subjects_are_said_to_be_pooled():
 
 @pytest.mark.parametrize("cells", [5, 1000])
 def test_decisions_keep_their_owner_and_order(cells, mdp, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", cells)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", cells)
     rows = ["dee,1,home,", "bo,1,home,stay", "ann,1,shop,go", "bo,1,home,", "bo,2,road,go", "bo,1,home,go"]
     found = read_demos(write("\n".join(["subject,episode,state,action", *rows])), mdp)
     assert found.subjects == ("bo", "ann")

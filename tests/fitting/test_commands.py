@@ -164,7 +164,7 @@ def test_simulate_writes_the_trial_that_a_sweep_would_run(keys):
         mdp.dynamics.continuing.toarray()[pairs], truth.world.dynamics.continuing.toarray()
     )
     if grid := truth.world.grid:
-        np.testing.assert_array_equal(mdp.grid.cells, grid.cells)
+        np.testing.assert_array_equal(mdp.grid.squares, grid.squares)
         np.testing.assert_array_equal(mdp.grid.moves[mdp.dynamics.action[pairs[:4]]], grid.moves)
     assert "--overwrite" in irlx_command("simulate --out sim", expect=2).err
 

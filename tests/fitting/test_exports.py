@@ -10,7 +10,7 @@ import pytest
 from openpyxl import Workbook
 
 from irlx.errors import InputError
-from irlx.files import table
+from irlx.files import chunks
 from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions
@@ -113,7 +113,7 @@ def test_a_damaged_file_is_named(name):
 
 
 def test_a_compressed_file_past_the_limit_is_refused_before_it_is_parsed(monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 500)
+    monkeypatch.setattr(chunks, "MAX_ROWS", 500)
     with pytest.raises(InputError, match="more than 500 rows"):
         read_transitions(write(gzip.compress(b"x\n" * 600), "t.csv.gz"))
 
@@ -157,7 +157,7 @@ def test_a_wrong_sheet_is_refused(text, message, mdp):
 
 @pytest.mark.parametrize("states", [range(3), range(2, -1, -1)])
 def test_a_parquet_index_that_is_a_range_is_a_column(states, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 1)
     ring = read_transitions(frame(HEADER + "0,go,1,1\n1,go,2,1\n2,go,0,1\n"))
     pd.DataFrame({"x": 10 * np.array(states)}, pd.RangeIndex.from_range(states, "state")).to_parquet("f.pq")
     assert list(read_features("f.pq", ring).values[:, 0]) == [0, 10, 20]

@@ -58,7 +58,7 @@ def test_the_maps_arrows_point_where_the_actions_lead(env):
     world = env.world()
     pairs = np.flatnonzero(world.dynamics.state == 9 + 4 * (world.dynamics.n_states > 16))
     onto = (world.dynamics.continuing + world.dynamics.ending)[pairs].argmax(axis=1)
-    steps = world.grid.cells[onto] - world.grid.cells[world.dynamics.state[pairs]]
+    steps = world.grid.squares[onto] - world.grid.squares[world.dynamics.state[pairs]]
     assert steps.tolist() == world.grid.moves.tolist()
 
 

@@ -3,12 +3,13 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import irlx
 from irlx.api import FIT_FILES
-from irlx.files.output import OutputFolder
+from irlx.files.output import OutputFolder, write_csv
 from tests.fitting.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, summary_of, write
 
 MINE = "state,action,mean,sd,q05,q95\nmy,own,1,2,3,4\n"
@@ -81,3 +82,8 @@ def test_simulate_replaces_its_own_files_but_not_real_demonstrations(earlier):
     before = snapshot()
     assert "would replace your demos.csv" in irlx_command(command, expect=2).err
     assert snapshot() == before
+
+
+def test_missing_text_is_written_as_an_empty_cell():
+    write_csv(pd.DataFrame({"label": ["a", None, "=1"], "n": 1}), Path("t.csv"))
+    assert Path("t.csv").read_text() == "label,n\na,1\n,1\n'=1,1\n"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import irlx
-from irlx.files import table
+from irlx.files import chunks
 from irlx.files.demos import read_demos
 from irlx.files.transitions import read_transitions
 from tests.fitting.helpers import TRANSITIONS, frame, write
@@ -25,7 +25,7 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("header", ["episode,note", "episode,subject"])
 def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 6000)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 6000)
     mdp, length = read_transitions(frame(TRANSITIONS)), 60_000
     rows = (f"{i // 3:0200},{i % 50:0200},home,stay\n" for i in range(length))
     text = f"{header},state,action\n" + "".join(rows)

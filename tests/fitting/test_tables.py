@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from irlx.errors import InputError
-from irlx.files import table
+from irlx.files import chunks
 from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.labels import as_text, defuse
@@ -73,7 +73,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(way, clean):
 
 
 def test_parquet_and_small_chunks_read_like_the_clean_file(clean, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 4)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 4)
     names = [write(text, f"{i}.csv") for i, text in enumerate((TRANSITIONS, DEMOS, FEATURES))]
     for name in names:
         pd.read_csv(name).astype({"state": "category"}).to_parquet(f"{name}.parquet")
@@ -114,7 +114,7 @@ def test_an_unreadable_file_is_named(name):
 
 
 def test_a_file_past_the_limit_is_refused_before_it_is_parsed(monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 5)
+    monkeypatch.setattr(chunks, "MAX_ROWS", 5)
     for source in (write("not even a header\n" * 7), frame(TRANSITIONS)):
         with pytest.raises(InputError, match="more than 5 rows"):
             read_transitions(source)

@@ -1,0 +1,145 @@
+"""Read a DataFrame, or a Parquet, Excel or CSV file, in chunks that remember where each row came from."""
+
+import csv
+import os
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from irlx.errors import InputError
+from irlx.files import delimited
+from irlx.files.labels import as_text
+from irlx.files.table import Table
+from irlx.files.workbook import read_sheet
+
+MAX_ROWS = 50_000_000
+CHUNK_CELLS = 300_000
+
+
+def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
+    """Chunks are indexed by line in a CSV file, and by row, from 1, otherwise. Empty rows are left out."""
+    formats = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _excel, ".xlsm": _excel}
+    read = formats.get(Path(table.name).suffix.lower(), _csv)
+    empty = True
+    try:
+        for chunk in _frame(table, table.source) if isinstance(table.source, pd.DataFrame) else read(table):
+            filled = np.zeros(len(chunk), bool)
+            for _, column in chunk.items():
+                if not filled.all():
+                    filled |= np.asarray(as_text(column) != "", dtype=bool)
+            if filled.any():
+                empty = False
+                yield chunk[filled]
+    except UnicodeDecodeError:
+        raise InputError(f"{table.name} is not UTF-8 text. Save it as 'CSV UTF-8' or Parquet.") from None
+    except (OSError, csv.Error, pa.ArrowException, *delimited.DAMAGED) as error:
+        raise InputError(f"Cannot read {table.name}: {getattr(error, 'strerror', '') or error}") from None
+    if empty:
+        raise InputError(f"{table.name} has no rows below its header.")
+
+
+def _check_length(table: Table, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{table.name} has more than {MAX_ROWS:,} rows, which is the limit.")
+
+
+def _chunk_rows(width: int) -> int:
+    return CHUNK_CELLS // max(1, width) + 1
+
+
+def _from_typed(table: Table, part: pd.DataFrame, rows_above: int) -> pd.DataFrame:
+    names = table.match_header(list(part.columns))
+    part = part.iloc[:, list(names.values())].set_axis(list(names), axis=1)
+    return part.set_axis(pd.RangeIndex(len(part)) + rows_above + 1)
+
+
+def _frame(table: Table, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    _check_length(table, len(frame))
+    if table.wants_index(frame.index.names, list(frame.columns)):
+        frame = frame.reset_index([name for name in frame.index.names if name not in (None, *frame)])
+    step = _chunk_rows(frame.shape[1])
+    return (_from_typed(table, frame.iloc[i : i + step], i) for i in range(0, len(frame), step))
+
+
+def _parquet(table: Table) -> Iterator[pd.DataFrame]:
+    with parquet.ParquetFile(table.source) as file:
+        schema, length, done = file.schema_arrow, file.metadata.num_rows, 0
+        _check_length(table, length)
+        # pandas stores an index such as 0, 1, 2 as a range, with no column.
+        counted = {
+            index["name"]: range(index["start"], index["stop"], index["step"])
+            for index in (schema.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(index, dict) and table.wants_index([index["name"]], schema.names)
+        }
+        for batch in file.iter_batches(_chunk_rows(len(schema))):
+            part = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            for name, index in counted.items():
+                if len(index) == length:  # otherwise the rows were changed outside pandas
+                    part[name] = index[done : done + len(part)]
+            yield _from_typed(table, part, done)
+            done += len(part)
+
+
+def _from_text(
+    table: Table, columns: list[tuple[str, ...]], header: list[str], names: dict[str, int], lines: np.ndarray
+) -> pd.DataFrame:
+    """The columns `names`, refusing cells that have no header."""
+    advice = f" Put quotes round a cell that holds {table.separator!r}." if table.separator else ""
+    for i, column in enumerate(columns):
+        if i and not "".join(header[i : i + 1]).strip():
+            cause = f"column {i + 1} has a value but no header.{advice}"
+            table.refuse(lines, [bool(cell.strip()) for cell in column], cause)
+    text = {name: pd.arrays.ArrowStringArray(pa.array(columns[i], pa.string())) for name, i in names.items()}
+    return pd.DataFrame(text, index=lines)
+
+
+def _excel(table: Table) -> Iterator[pd.DataFrame]:
+    top, rows = read_sheet(table)
+    columns = list(zip_longest(*rows[top:], fillvalue=""))
+    header, lines = [column[0] for column in columns], np.arange(top + 1, len(rows)) + 1
+    yield _from_text(table, [column[1:] for column in columns], header, table.match_header(header), lines)
+
+
+def _csv(table: Table) -> Iterator[pd.DataFrame]:
+    table.unit, open_file = "line", delimited.COMPRESSED.get(Path(table.name).suffix.lower(), open)
+    if open_file is not open or os.path.getsize(table.name) > MAX_ROWS:
+        with open_file(table.name, "rb") as raw:  # count first, so that the refusal is quick
+            lines = -1
+            while block := raw.read(1 << 22):
+                _check_length(table, lines := lines + block.count(b"\n"))
+    with open_file(table.name, "rt", encoding="utf-8-sig", newline="") as file:
+        head = list(islice(file, 2 * delimited.HEADER_WITHIN))
+        top, header, table.separator = delimited.find_header(head[: delimited.HEADER_WITHIN], table.score)
+        if delimited.has_row_names(head := head[top + 1 :], len(header), table.separator):
+            header = ["", *header]
+            table.remarks.append(f"Took the first cell of each row of {table.name} for R's row name.")
+        yield from _csv_body(table, chain(head, file), header, top + 1)
+
+
+def _csv_body(table: Table, text: Iterator[str], header: list[str], top: int) -> Iterator[pd.DataFrame]:
+    names, reader = table.match_header(header), delimited.reader(text, table.separator)
+    done, width = top, sum(bool(cell.strip()) for cell in header)
+    while True:
+        try:
+            rows: list[Any] = [(reader.line_num, *row) for row in islice(reader, _chunk_rows(len(header)))]
+        except csv.Error as error:
+            raise table.error(top + reader.line_num, f"{error}. Is a quote above left open?") from None
+        if not rows:
+            return
+        ends, *columns = zip_longest(*rows, fillvalue="")
+        starts = np.r_[done, top + np.array(ends[:-1], dtype=np.int64)] + 1
+        done = top + ends[-1]
+        columns += [("",) * len(rows)] * (len(header) - len(columns))
+        for row in np.flatnonzero(top + np.array(ends) > starts):
+            inner = (line for column in columns for line in column[row].splitlines()[1:])
+            if any(line.count(table.separator) >= width - 1 for line in inner):
+                raise table.error(
+                    starts[row], "a quote opens here and takes in the rows below. Close or remove it."
+                )
+        yield _from_text(table, columns, header, names, starts)
