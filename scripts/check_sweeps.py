@@ -154,9 +154,9 @@ def speedup(seeds: int = 30) -> None:
         began = time.monotonic()
         for seed in chosen:
             trial = None
-            for cell in sweep.cells:
-                trial = trial if trial and trial.scenario == cell.scenario else Trial(cell.scenario, seed)
-                trial.measure(cell.model, cell.method)
+            for case in sweep.cases:
+                trial = trial if trial and trial.scenario == case.scenario else Trial(case.scenario, seed)
+                trial.measure(case.model, case.method)
         return time.monotonic() - began
 
     bare_loop(range(1))  # compiles and loads

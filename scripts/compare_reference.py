@@ -14,7 +14,7 @@ import numpy as np
 
 from irlx.errors import InputError
 from irlx.experiments.results import Results
-from irlx.experiments.summary import describe, summarise
+from irlx.experiments.summary import summarise
 
 REFERENCE = Path(__file__).resolve().parents[1] / "results" / "reference"
 FALSE_ALARMS = 0.01
@@ -40,9 +40,7 @@ def compare(ours: Results, published: Results) -> bool:
         undecided += noticeable and gap.pairs == 1
         if noticeable and gap.sign:
             different += 1
-            print(
-                f"  {entry.series} at {describe(entry.point) or 'its one point'}: {gap.mean:+.3g} ± {gap.margin:.3g}"
-            )
+            print(f"  {entry.series} at {entry.point or 'its one point'}: {gap.mean:+.3g} ± {gap.margin:.3g}")
     if undecided:
         print(f"  {undecided:,} configurations differ on their only seed. Run more seeds to judge them.")
     agree = len(rows) > 0 and not different and not undecided

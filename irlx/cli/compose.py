@@ -23,7 +23,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 import irlx.configs
 from irlx.errors import InputError, suggestion
-from irlx.experiments.cell import REGISTRIES
+from irlx.experiments.case import REGISTRIES
 from irlx.model.config import Config
 from irlx.model.demonstrator import Demonstrator
 

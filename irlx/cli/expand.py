@@ -1,8 +1,9 @@
-"""From an experiment file and the command line to the cells of a sweep, refusing every mistake on the way."""
+"""From an experiment file and the command line to the cases of a sweep, refusing every mistake on the way."""
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,17 @@ from pydantic import Field
 from irlx.cli.compose import GROUPS, Composer, parse_overrides, parse_values
 from irlx.envs.scenario import Scenario
 from irlx.errors import InputError, suggestion
-from irlx.experiments.cell import DEMONSTRATOR, MODEL_KEYS, REGISTRIES, SCENARIO_KEYS, Cell, flatten
+from irlx.experiments.case import DEMONSTRATOR, MODEL_KEYS, REGISTRIES, SCENARIO_KEYS, Case, flatten
 from irlx.experiments.sweep import Sweep
 from irlx.methods import METHODS, Method, check_method
 from irlx.model.config import build_model
 from irlx.model.demonstrator import Demonstrator
 from irlx.settings import Settings
 
-MAX_CELLS = 20_000
+MAX_CASES = 20_000
 MAX_ROWS = 5_000_000
 
-Block = dict[str, list[Any]]  # each dotted key's values; it stands for their product
+SweepBlock = dict[str, list[Any]]  # each dotted key's values; it stands for their product
 
 
 class _Seeds(Settings):
@@ -29,7 +30,7 @@ class _Seeds(Settings):
     first_seed: int = Field(ge=0, le=10**15)
 
 
-def _block(values: Any, source: str) -> Block:
+def _block(values: Any, source: str) -> SweepBlock:
     if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
         raise InputError(f"{source}: expected `key: value` lines, and found {values!r}.")
     block = {}
@@ -41,7 +42,7 @@ def _block(values: Any, source: str) -> Block:
     return block
 
 
-def _file_blocks(composer: Composer, experiment: str | None) -> list[Block]:
+def _file_blocks(composer: Composer, experiment: str | None) -> list[SweepBlock]:
     """The file's top-level keys hold for each entry of its `blocks`, unless the entry sets them."""
     source = f"experiment={experiment}"
     values = composer.option("experiment", experiment) if experiment else {}
@@ -52,7 +53,7 @@ def _file_blocks(composer: Composer, experiment: str | None) -> list[Block]:
     return [common | _block(entry, source) for entry in entries]
 
 
-def _override(blocks: list[Block], overrides: Block) -> Iterator[Block]:
+def _override(blocks: list[SweepBlock], overrides: SweepBlock) -> Iterator[SweepBlock]:
     """The command line wins. A name that only some blocks list, such as a method, goes to those blocks alone."""
     for block in blocks:
         changed = dict(block)
@@ -63,7 +64,7 @@ def _override(blocks: list[Block], overrides: Block) -> Iterator[Block]:
             yield changed
 
 
-def _single(key: str, blocks: list[Block], default: Any) -> Any:
+def _single(key: str, blocks: list[SweepBlock], default: Any) -> Any:
     values = blocks[0].get(key, [default])
     if len(values) > 1 or any(block.get(key, [default]) != values for block in blocks[1:]):
         hint = " seeds=N runs seeds 0 to N-1, and first_seed moves the start." if "seed" in key else ""
@@ -74,19 +75,18 @@ def _single(key: str, blocks: list[Block], default: Any) -> Any:
 class _Axis:
     """Every value of one top-level key in a block. A group's field applies to the options that have it."""
 
-    def __init__(self, key: str, block: Block, composer: Composer) -> None:
+    def __init__(self, key: str, block: SweepBlock, composer: Composer) -> None:
         self.key = key
         self.known: set[str] = set()  # the dotted keys that some option has
-        self._options: list[tuple[Any, Block]] = []
+        self._options: list[tuple[Any, SweepBlock]] = []
         if key not in GROUPS:
             self._options = [(value, {}) for value in block.get(key, [composer.defaults[key]])]
             return
         for option in [composer.option(key, name) for name in block.get(key, [])] or [composer.defaults[key]]:
             fields = {f"{key}.{field}": field for field in self._fields(option)}
             self.known |= set(fields)
-            self._options.append(
-                (option, {fields[dotted]: block[dotted] for dotted in block if dotted in fields})
-            )
+            swept = {fields[dotted]: block[dotted] for dotted in block if dotted in fields}
+            self._options.append((option, swept))
 
     def _fields(self, option: Mapping[str, Any]) -> list[str]:
         if self.key == "demo":
@@ -108,28 +108,24 @@ class _Axis:
                 yield option | dict(zip(swept, values, strict=True)) if swept else option
 
 
-def _check_fields(blocks: list[Block], axes: list[dict[str, _Axis]], overrides: Block) -> None:
+def _check_fields(blocks: list[SweepBlock], axes: list[dict[str, _Axis]], overrides: SweepBlock) -> None:
     for key in dict.fromkeys(key for block in blocks for key in block if "." in key):
         group = key.partition(".")[0]
         known = set().union(*(axis[group].known for axis in axes))
-        left_behind = (
-            group in overrides and key not in overrides
-        )  # the file set it for an option now replaced
+        left_behind = group in overrides and key not in overrides  # set for an option now replaced
         if key not in known and not left_behind:
             reason = "" if group == "demo" else f": no chosen {group} has it"
             raise InputError(f"Unknown key {key!r}{reason}. {suggestion(key, known)}")
 
 
 def _methods(axis: _Axis) -> Iterator[Method | None]:
-    classes: dict[str, type[Method]] = {}  # finding a plugin's class is slow
+    load = cache(METHODS.load)  # finding a plugin's class is slow
     for spec in axis:
-        name, fields = spec["name"], {key: value for key, value in spec.items() if key != "name"}
-        if name != DEMONSTRATOR and name not in classes:
-            classes[name] = METHODS.load(name)
-        yield classes[name].parse(fields, "method") if name in classes else None
+        fields = {key: value for key, value in spec.items() if key != "name"}
+        yield None if spec["name"] == DEMONSTRATOR else load(spec["name"]).parse(fields, "method")
 
 
-def _cells(axes: dict[str, _Axis]) -> Iterator[Cell]:
+def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
     def configs(keys: Sequence[str]) -> Iterator[dict[str, Any]]:
         return (dict(zip(keys, v, strict=True)) for v in itertools.product(*(axes[key] for key in keys)))
 
@@ -143,7 +139,7 @@ def _cells(axes: dict[str, _Axis]) -> Iterator[Cell]:
         for method in methods:
             if method:
                 check_method(method, outline)
-            yield Cell(scenario, model, method)
+            yield Case(scenario, model, method)
 
 
 def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
@@ -160,14 +156,12 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     axes = [{key: _Axis(key, block, composer) for key in keys} for block in blocks]
     _check_fields(blocks, axes, overrides)
     count = sum(math.prod(axis.count() for axis in block.values()) for block in axes)
-    for what, size, limit in [
-        ("points times methods", count, MAX_CELLS),
-        ("rows", count * asked.seeds, MAX_ROWS),
-    ]:
-        if size > limit:
-            raise InputError(f"The sweep has {size:,} {what}, and the limit is {limit:,}.")
-    by_scenario: dict[str, dict[str, Cell]] = {}
-    for cell in itertools.chain.from_iterable(map(_cells, axes)):
-        by_scenario.setdefault(repr(cell.scenario), {})[cell.config] = cell
-    cells = [cell for group in by_scenario.values() for cell in group.values()]
-    return Sweep(cells, range(asked.first_seed, asked.first_seed + asked.seeds), experiment)
+    if count > MAX_CASES:
+        raise InputError(f"The sweep has {count:,} points times methods, and the limit is {MAX_CASES:,}.")
+    if (rows := count * asked.seeds) > MAX_ROWS:
+        raise InputError(f"The sweep has {rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    by_scenario: dict[str, dict[str, Case]] = {}
+    for case in itertools.chain.from_iterable(map(_cases, axes)):
+        by_scenario.setdefault(repr(case.scenario), {})[case.config] = case
+    cases = [case for group in by_scenario.values() for case in group.values()]
+    return Sweep(cases, range(asked.first_seed, asked.first_seed + asked.seeds), experiment)

@@ -2,22 +2,15 @@
 
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from irlx.errors import InputError
 
 if TYPE_CHECKING:
     from irlx.experiments.results import Results
-
-
-class Format(StrEnum):
-    png = "png"
-    pdf = "pdf"
-    svg = "svg"
 
 
 def _read(folder: Path) -> "Results":
@@ -32,32 +25,28 @@ def _read(folder: Path) -> "Results":
 
 
 def plot(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder of `irlx run`.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder of `irlx run`.")],
     x: Annotated[
         str | None,
-        typer.Option(
-            "--x", metavar="COLUMN", help="A column or config key, or seconds.  [default: the swept one]"
-        ),
+        Option("--x", metavar="COLUMN", help="A column or config key, or seconds.  [default: the swept one]"),
     ] = None,
-    methods: Annotated[str | None, typer.Option(metavar="a,b", help="Draw only these methods.")] = None,
-    log_y: Annotated[bool, typer.Option("--log-y", help="Put the loss on a log scale.")] = False,
-    file_format: Annotated[Format, typer.Option("--format")] = Format.png,
+    methods: Annotated[str | None, Option(metavar="a,b", help="Draw only these methods.")] = None,
+    log_y: Annotated[bool, Option("--log-y", help="Put the loss on a log scale.")] = False,
+    file_format: Annotated[Literal["png", "pdf", "svg"], Option("--format")] = "png",
 ) -> None:
     """Draw loss against the swept setting, into DIR/figures."""
     from irlx.figures.sweep import draw_sweep
 
     chosen = None if methods is None else [name.strip() for name in methods.split(",")]
-    for path in draw_sweep(_read(folder), x, chosen, log_y, file_format.value):
+    for path in draw_sweep(_read(folder), x, chosen, log_y, file_format):
         print(path)
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders of `irlx run`.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders of `irlx run`.")],
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or beside several]"
-        ),
+        Option(metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or beside several]"),
     ] = None,
 ) -> None:
     """Tabulate the losses, and judge the paper's claims by them."""

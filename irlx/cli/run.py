@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option
 
 from irlx.cli.completion import complete_setting
 from irlx.cores import usable_cores
@@ -16,31 +16,27 @@ MAX_JOBS = 1024
 def run(
     settings: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="[KEY=VALUE]...",
             help="Hydra overrides. Commas and range(start,stop,step) sweep a key.",
             autocompletion=complete_setting,
         ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The results folder.  [default: results/<experiment>]")
+        Path | None, Option(metavar="DIR", help="The results folder.  [default: results/<experiment>]")
     ] = None,
     jobs: Annotated[
-        int | None,
-        typer.Option(min=1, max=MAX_JOBS, metavar="N", help="Worker processes.  [default: all cores]"),
+        int | None, Option(min=1, max=MAX_JOBS, metavar="N", help="Worker processes.  [default: all cores]")
     ] = None,
     config_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Your own configs, such as DIR/experiment/NAME.yaml.")
+        Path | None, Option(metavar="DIR", help="Your own configs, such as DIR/experiment/NAME.yaml.")
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check and show the sweep; write nothing.")
-    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and show the sweep; write nothing.")] = False,
     recompute: Annotated[
-        bool,
-        typer.Option("--recompute", help="Set aside rows from other numerical code, and compute them again."),
+        bool, Option("--recompute", help="Set aside rows from other numerical code, and compute them again.")
     ] = False,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
 ) -> None:
     """Run methods on simulated demonstrations. The same command resumes.
@@ -61,10 +57,10 @@ def run(
     sweep = expand(settings or [], config_dir)
     folder = out or Path("results", sweep.experiment or "default")
     if dry_run:
-        todo, cells, seeds = count_pending(sweep, folder, recompute), len(sweep.cells), len(sweep.seeds)
+        todo, cases, seeds = count_pending(sweep, folder, recompute), len(sweep.cases), len(sweep.seeds)
         print(yaml.safe_dump(distinct_settings(sweep.configs), default_flow_style=None, sort_keys=False))
         print(
-            f"{cells * seeds:,} rows: {cells:,} for each of {seeds:,} seeds. {todo:,} to compute in {folder}."
+            f"{cases * seeds:,} rows: {cases:,} for each of {seeds:,} seeds. {todo:,} to compute in {folder}."
         )
         return
 
@@ -81,4 +77,4 @@ def run(
     failures = failures[failures.config.isin(sweep.configs) & failures.seed.isin(sweep.seeds)]
     if len(failures):
         tell(failure_list(failures, folder))
-        raise typer.Exit(1)
+        raise Exit(1)

@@ -35,9 +35,10 @@ def simulate(
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
     command = ["irlx", "fit", f"gamma={scenario.gamma}", f"reward={scenario.reward}"]
-    command += [f"agent={scenario.demo.agent}"] * (scenario.demo.agent != "softmax")
-    command += [f"present_bias={scenario.demo.present_bias}"] * (scenario.demo.present_bias != 1)
-    command += ["method=mh"] * (scenario.demo.agent == "epsilon_greedy")
+    demo = scenario.demo
+    command += [f"agent={demo.agent}"] if demo.agent != "softmax" else []
+    command += [f"present_bias={demo.present_bias}"] if demo.present_bias != 1 else []
+    command += ["method=mh"] if demo.agent == "epsilon_greedy" else []
     command += [f"--transitions={out / FILES[0]}", f"--demos={out / FILES[2]}", f"--out={out / 'fit'}"]
     print(f"Wrote {', '.join(FILES)} to {out}, with {len(tables['demos']):,} decisions. To fit them:")
     print(f"  {shlex.join(command)}")

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from irlx.envs.random_mdp import RandomMDP
 from irlx.errors import InputError
-from irlx.experiments.cell import Cell, flatten
+from irlx.experiments.case import Case as Cell
+from irlx.experiments.case import flatten
 from irlx.experiments.fingerprint import code_of, shared_code
 from irlx.experiments.trial import Trial
 from irlx.model.demonstrator import Demonstrator

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from irlx.experiments.cell import DEMONSTRATOR, SCENARIO_KEYS
-from irlx.experiments.summary import Difference, Entry, Labels, group, series_name, show, without
+from irlx.experiments.case import DEMONSTRATOR, SCENARIO_KEYS
+from irlx.experiments.summary import Difference, Entry, KeyValues, group, series_name, show
 
 PAPERS_SAMPLERS = ("mh", "gmh")
 BASELINES = ("lp", "birl", "mwal")
@@ -58,15 +58,14 @@ def samplers_win(entries: list[Entry]) -> Iterator[Finding]:
             for other in (other for other in rivals if other.method in BASELINES):
                 shared = {key for key, _ in entry.variant} & {key for key, _ in other.variant}
                 if all(entry.settings[key] == other.settings[key] for key in shared):
-                    yield _finding(entry, other, series_name(other.method, without(other.variant, *shared)))
+                    yield _finding(entry, other, series_name(other.method, other.variant.without(*shared)))
 
 
 def falls_with_length(entries: list[Entry]) -> Iterator[tuple[Finding, list[str]]]:
     """Each method's longest demonstration against its shortest, with the steps between at which loss rises."""
-    inferred = (
-        e for e in _finished(entries) if e.method != DEMONSTRATOR and not e.settings["demo.per_state"]
-    )
-    for line in group(inferred, lambda entry: (without(entry.point, LENGTH), entry.series)).values():
+    inferred = (e for e in _finished(entries) if e.method != DEMONSTRATOR)
+    on_paths = (entry for entry in inferred if not entry.settings["demo.per_state"])
+    for line in group(on_paths, lambda entry: (entry.point.without(LENGTH), entry.series)).values():
         if len(line) > 1:
             line.sort(key=lambda entry: entry.settings[LENGTH])
             rises = [
@@ -82,9 +81,8 @@ def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
     for own in group(_finished(entries), lambda entry: (entry.point, entry.method)).values():
         for entry in own:
             if keys := [key for key, value in entry.variant if value == "printed"]:
-                alike = (
-                    other for other in own if without(other.variant, *keys) == without(entry.variant, *keys)
-                )
+                rest = entry.variant.without(*keys)
+                alike = (other for other in own if other.variant.without(*keys) == rest)
                 yield from (_finding(entry, other, other.series) for other in alike if other is not entry)
 
 
@@ -94,11 +92,11 @@ def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
         if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
             best = min(others, key=lambda entry: entry.mean)
             for entry in (entry for entry in rivals if entry.method == "hmc"):
-                assumed = tuple(label for label in best.point if label not in entry.point)
-                yield _finding(entry, best, series_name(best.method, best.variant + assumed))
+                assumed = tuple(pair for pair in best.point if pair not in entry.point)
+                yield _finding(entry, best, series_name(best.method, KeyValues(best.variant + assumed)))
 
 
-def rankings(entries: list[Entry]) -> Iterator[tuple[Labels, str]]:
+def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:
     """If the number of states is swept, each point's methods from best to worst, as in `a < b ~ c`."""
     for point, rivals in group(_finished(entries), lambda entry: entry.point).items():
         if STATES in dict(point) and len(rivals) > 1:

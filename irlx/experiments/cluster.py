@@ -35,9 +35,8 @@ class Cluster:
             import distributed
         except ImportError:
             raise InputError('--scheduler needs the cluster extra: pip install ".[cluster]"') from None
-        logging.getLogger("distributed.client").setLevel(
-            logging.CRITICAL
-        )  # we name a lost scheduler ourselves
+        # We name a lost scheduler ourselves.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

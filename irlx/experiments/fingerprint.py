@@ -16,7 +16,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from irlx.experiments.cell import DEMONSTRATOR, REGISTRIES, flatten
+from irlx.experiments.case import DEMONSTRATOR, REGISTRIES, flatten
 from irlx.methods import METHODS
 
 COMPONENTS = REGISTRIES | {"demo.agent": REGISTRIES["agent"]}
@@ -41,9 +41,8 @@ def _canonical(node: Any) -> Any:
     if isinstance(node, ast.JoinedStr):
         return ["f", *(_canonical(part) for part in node.values if getattr(part, "value", None) != "")]
     fields = {name: _canonical(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
-    fields.pop(
-        "is_lazy", None
-    )  # on each import from Python 3.15; it changes when a module loads, not what it does
+    # On each import from Python 3.15. It changes when a module loads, not what it does.
+    fields.pop("is_lazy", None)
     return [type(node).__name__, fields]
 
 
@@ -112,9 +111,9 @@ def _code(names: tuple[str, ...]) -> str | None:
     for registry, name in zip(COMPONENTS.values(), names, strict=True):
         if registry is METHODS and name == DEMONSTRATOR:
             continue
-        if not (target := registry.built_in.get(name) or registry.targets().get(name)):
+        if not (path := registry.built_in.get(name) or registry.targets().get(name)):
             return None
-        modules.append(target.partition(":")[0])
+        modules.append(path.partition(":")[0])
     return f"{shared_code()}-{_closure(modules)}"
 
 

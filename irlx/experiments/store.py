@@ -136,19 +136,16 @@ class Store:
 @contextmanager
 def open_store(folder: Path) -> Iterator[Store]:
     """Create and lock the folder. The system frees the lock of a killed process."""
-    lock = FileLock(folder / ".lock", blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError("the folder is read-only")
-        lock.acquire()
+        held = FileLock(folder / ".lock", blocking=False).acquire()
     except Timeout:
         raise InputError(
             f"Another `irlx run` is writing to {folder}. Wait for it, or change --out."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
-    try:
+    with held:
         yield Store(folder)
-    finally:
-        lock.release()

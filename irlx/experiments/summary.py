@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
-from irlx.experiments.cell import flatten
+from irlx.experiments.case import flatten
+from irlx.experiments.markup import number
 from irlx.experiments.results import Results
 
 ROUNDING = 1e-9  # a smaller difference in loss is no difference
@@ -20,7 +21,6 @@ _ORDER += ["demonstrator", "mh", "gmh", "lp", "birl", "mwal", "cloning", "hmc", 
 
 T = TypeVar("T")
 K = TypeVar("K")
-Labels = tuple[tuple[str, Any], ...]  # (key, value) pairs
 
 
 def is_number(value: Any) -> bool:
@@ -38,16 +38,21 @@ def show(value: Any) -> str:
     return f"{value:.12g}" if is_number(value) else "null" if value is None else str(value)
 
 
-def describe(labels: Labels) -> str:
-    return ", ".join(f"{key.removeprefix('method.')}={show(value)}" for key, value in labels)
+class KeyValues(tuple[tuple[str, Any], ...]):
+    """Some settings of a config, as (dotted key, value) pairs."""
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key.removeprefix('method.')}={show(value)}" for key, value in self)
+
+    def without(self, *keys: str) -> "KeyValues":
+        return KeyValues(pair for pair in self if pair[0] not in keys)
+
+    def columns(self) -> dict[str, str]:
+        return {key: show(value) for key, value in self}
 
 
-def without(labels: Labels, *keys: str) -> Labels:
-    return tuple(label for label in labels if label[0] not in keys)
-
-
-def series_name(method: str, variant: Labels) -> str:
-    return f"{method} ({describe(variant)})" if variant else method
+def series_name(method: str, variant: KeyValues) -> str:
+    return f"{method} ({variant})" if variant else method
 
 
 def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -56,6 +61,10 @@ def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else math.nan
 
 
 def _standard_error(values: Floats) -> float:
@@ -74,6 +83,10 @@ class Difference(NamedTuple):
         """-1 or 1 if the whole interval is on that side of zero, and otherwise 0."""
         return int(np.sign(self.mean)) if abs(self.mean) > self.margin + ROUNDING else 0
 
+    def __str__(self) -> str:
+        mean, low, high = map(number, (self.mean, self.mean - self.margin, self.mean + self.margin))
+        return mean if math.isnan(self.margin) else f"{mean} [{low}, {high}]"
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -81,8 +94,8 @@ class Entry:
 
     config: str
     settings: dict[str, Any]  # by dotted key
-    point: Labels  # the settings that vary in the folder, apart from the method's
-    variant: Labels  # the method's settings that vary for this method
+    point: KeyValues  # the settings that vary in the folder, apart from the method's
+    variant: KeyValues  # the method's settings that vary for this method
     seeds: Ints  # (n,)
     losses: Floats  # (n,)
     missing: int  # trials that failed or have not run
@@ -100,7 +113,7 @@ class Entry:
 
     @property
     def mean(self) -> float:
-        return float(self.losses.mean()) if len(self.losses) else math.nan
+        return _mean(self.losses)
 
     @property
     def se(self) -> float:
@@ -111,6 +124,10 @@ class Entry:
         """Whether most of its trials' chains did not converge."""
         return self.converged < 0.5
 
+    @property
+    def mark(self) -> str:
+        return "!" if self.unconverged else ""
+
     def percentile(self, q: float) -> float:
         return float(np.percentile(self.losses, q)) if len(self.losses) else math.nan
 
@@ -118,10 +135,8 @@ class Entry:
         """Its loss less the other's, over the seeds that both have."""
         _, ours, theirs = np.intersect1d(self.seeds, other.seeds, assume_unique=True, return_indices=True)
         gaps = self.losses[ours] - other.losses[theirs]
-        if not len(gaps):
-            return Difference(math.nan, math.nan, 0)
         margin = stdtrit(len(gaps) - 1, (1 + level) / 2) * _standard_error(gaps)
-        return Difference(float(gaps.mean()), float(margin), len(gaps))
+        return Difference(_mean(gaps), float(margin), len(gaps))
 
 
 def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
@@ -140,12 +155,10 @@ def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
         if len(seen) > 1:
             found[option if key.startswith("method.") else None].add(key)
     numeric = {key for flat in settings for key in keys if is_number(flat.get(key))}
-    return {
-        owner: sorted(
-            keys, key=lambda key: (key != "reward", key in numeric, not key.startswith("demo."), key)
-        )
-        for owner, keys in found.items()
-    }
+    ordered = sorted(
+        keys, key=lambda key: (key != "reward", key in numeric, not key.startswith("demo."), key)
+    )
+    return {owner: [key for key in ordered if key in own] for owner, own in found.items()}
 
 
 def summarise(results: Results, configs: Collection[str] | None = None) -> list[Entry]:
@@ -164,25 +177,13 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
     for config, flat in settings.items():
         at = places.get(config, np.empty(0, int))
         point, variant = (
-            tuple((key, flat[key]) for key in varying.get(owner, []) if key in flat)
+            KeyValues((key, flat[key]) for key in varying.get(owner, []) if key in flat)
             for owner in (None, flat["method"])
         )
-        means = (float(column[at].mean()) if len(at) else math.nan for column in (seconds, converged))
+        means = _mean(seconds[at]), _mean(converged[at])
         said = Counter(note for text in notes[at] for note in text.splitlines())
-        entries.append(
-            Entry(
-                config,
-                flat,
-                point,
-                variant,
-                seeds[at],
-                losses[at],
-                missing.get(config, 0),
-                next(means),
-                next(means),
-                said,
-            )
-        )
+        absent = missing.get(config, 0)
+        entries.append(Entry(config, flat, point, variant, seeds[at], losses[at], absent, *means, said))
 
     def order(entry: Entry) -> Any:
         return [rank(v) for _, v in entry.point], rank(entry.method), [rank(v) for _, v in entry.variant]
@@ -190,8 +191,13 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
     return sorted(entries, key=order)
 
 
+def shared_settings(entries: list[Entry]) -> dict[str, Any]:
+    return {k: v for k, v in entries[0].settings.items() if all(e.settings.get(k) == v for e in entries)}
+
+
 def seed_count(entries: Iterable[Entry]) -> str:
     """For example `100 seeds`, or `5 to 100 seeds`."""
     counts = [len(entry.seeds) for entry in entries]
     low, high = min(counts), max(counts)
-    return f"{f'{low:,} to ' * (low < high)}{high:,} seed{'s' * (high != 1)}"
+    most = "1 seed" if high == 1 else f"{high:,} seeds"
+    return f"{low:,} to {most}" if low < high else most

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from irlx.arrays import Bools
 from irlx.errors import InputError
 from irlx.experiments.batch import Job, Workers, one_of_each_kind
-from irlx.experiments.cell import Cell, flatten, repeat_command
+from irlx.experiments.case import Case, flatten, repeat_command
 from irlx.experiments.dispatch import dispatch, rehearse
 from irlx.experiments.fingerprint import code_of, is_current
 from irlx.experiments.results import FORMAT_VERSION, Results
@@ -52,29 +52,29 @@ def distinct_settings(configs: list[str]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Sweep:
-    cells: list[Cell]  # distinct, with those of one scenario together
+    cases: list[Case]  # distinct, with those of one scenario together
     seeds: range
     experiment: str | None = None
 
     @property
     def configs(self) -> list[str]:
-        return [cell.config for cell in self.cells]
+        return [case.config for case in self.cases]
 
     def pending(self, rows: pd.DataFrame | None) -> Bools:
-        """(seed, cell) which rows are not among `rows`."""
-        pending = np.ones((len(self.seeds), len(self.cells)), bool)
+        """(seed, case) which rows are not among `rows`."""
+        pending = np.ones((len(self.seeds), len(self.cases)), bool)
         if rows is not None:
-            cell = pd.Index(self.configs).get_indexer(rows.config.cat.categories)[rows.config.cat.codes]
+            case = pd.Index(self.configs).get_indexer(rows.config.cat.categories)[rows.config.cat.codes]
             seed = rows.seed.to_numpy() - self.seeds.start
-            ours = (cell >= 0) & (seed >= 0) & (seed < len(self.seeds))
-            pending[seed[ours], cell[ours]] = False
+            ours = (case >= 0) & (seed >= 0) & (seed < len(self.seeds))
+            pending[seed[ours], case[ours]] = False
         return pending
 
     def jobs(self, pending: Bools) -> Iterator[Job]:
         """Seed by seed, so that an unfinished sweep has all its points, and the time left is easy to judge."""
         for index in np.flatnonzero(pending.any(axis=1)):
-            for cell in (self.cells[i] for i in np.flatnonzero(pending[index])):
-                yield Job(cell, self.seeds[index], code_of(cell.config))
+            for case in (self.cases[i] for i in np.flatnonzero(pending[index])):
+                yield Job(case, self.seeds[index], code_of(case.config))
 
 
 def _stale(found: Results, recompute: bool) -> pd.Series:
@@ -100,9 +100,8 @@ def count_pending(sweep: Sweep, folder: Path, recompute: bool) -> int:
 
 def _versions(found: Results | None) -> list[dict[str, str]]:
     """Each set of library versions that has run in the folder, ending with ours."""
-    ours = {"irlx": VERSION, "python": platform.python_version()} | {
-        name: version(name) for name in LIBRARIES
-    }
+    ours = {"irlx": VERSION, "python": platform.python_version()}
+    ours |= {name: version(name) for name in LIBRARIES}
     earlier = found.manifest.get("versions", []) if found and len(found.rows) else []
     if earlier and (changed := [name for name in LIBRARIES if earlier[-1].get(name) != ours[name]]):
         moves = ", ".join(f"{name} {earlier[-1].get(name)} (now {ours[name]})" for name in changed)
@@ -125,7 +124,7 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
             tell(f"Moved {stale.sum():,} rows from other code to {store.set_aside(found.rows, stale)}.")
         elif recompute:
             tell("Every row here came from the present code, so --recompute has nothing to replace.")
-        # An earlier cell stays in the plan as long as it has a mean that its gaps could distort.
+        # An earlier case stays in the plan as long as it has a mean that its gaps could distort.
         earlier = found.plan[found.plan.config.isin(rows.config.unique())]
         plan = pd.concat([plan, earlier]).drop_duplicates("config")
         store.keep_failures(found.failures[found.failures.config.isin(plan.config)])
@@ -137,9 +136,9 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
 
 
 def _compute(sweep: Sweep, pending: Bools, store: Store, workers: Workers) -> None:
-    needed = (sweep.cells[index] for index in np.flatnonzero(pending.any(axis=0)))
+    needed = (sweep.cases[index] for index in np.flatnonzero(pending.any(axis=0)))
     tell("Loading the compiled code. The first run after an install or an edit compiles it, which is slow.")
-    rehearse(one_of_each_kind(Job(cell, 0, code_of(cell.config)) for cell in needed), workers)
+    rehearse(one_of_each_kind(Job(case, 0, code_of(case.config)) for case in needed), workers)
     failed, pause = 0, 0.2 if sys.stderr.isatty() else 30  # a log file wants few lines
     with tqdm(total=int(pending.sum()), unit="row", smoothing=0, mininterval=pause, miniters=0) as bar:
         for rows in dispatch(sweep.jobs(pending), workers):

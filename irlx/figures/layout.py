@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from irlx.errors import InputError, suggestion
-from irlx.experiments.summary import Entry, Labels, describe, group, is_number, show, without
+from irlx.experiments.summary import Entry, group, is_number, shared_settings, show
 
 SECONDS = "seconds"
 COLUMNS = {"eta": "demo.eta", "length": "demo.length", "n_states": "env.n_states"}
@@ -52,7 +52,8 @@ def effort_key(entries: list[Entry]) -> str | None:
 def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
     """The key of the x axis, or the row and column keys of a matrix."""
     if asked is not None:
-        known = {SECONDS, *COLUMNS, *(key for entry in entries for key in entry.settings)}
+        keys = {key for entry in entries for key in entry.settings}
+        known = {SECONDS, *keys, *(column for column, key in COLUMNS.items() if key in keys)}
         if asked not in known:
             raise InputError(f"--x {asked}: no such column or config key. {suggestion(asked, known)}")
         return (COLUMNS.get(asked, asked),)
@@ -64,16 +65,13 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
 
 def pages(entries: list[Entry], axes: tuple[str, ...]) -> Iterator[Page]:
     """A column for each reward family, and a row for each combination of the other swept settings."""
-    by_family = "reward" not in axes
-
-    def rest(entry: Entry) -> Labels:
-        return without(entry.point, "reward", *axes)
 
     def title(entry: Entry) -> str:
-        family = entry.settings["reward"]
-        return "\n".join(filter(None, [_FAMILIES.get(family, family) * by_family, describe(rest(entry))]))
+        family = "" if "reward" in axes else _FAMILIES.get(entry.settings["reward"], entry.settings["reward"])
+        return f"{family}\n{entry.point.without('reward', *axes)}".strip()
 
-    rows = [list(group(row, title).items()) for row in group(entries, rest).values()]
+    alike = group(entries, lambda entry: entry.point.without("reward", *axes))
+    rows = [list(group(row, title).items()) for row in alike.values()]
     if len(rows) > PANEL_ROWS * MAX_PAGES:
         raise InputError(
             f"The other swept settings have {len(rows):,} combinations, and the limit is "
@@ -84,14 +82,11 @@ def pages(entries: list[Entry], axes: tuple[str, ...]) -> Iterator[Page]:
 
 def fixed_settings(entries: list[Entry]) -> str:
     """The main settings that all the entries share."""
-    first = entries[0].settings
-    names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
-    names |= {"demo.eta": "η = {}"} if first["demo.agent"] != "epsilon_greedy" else {"demo.epsilon": "ε = {}"}
-    names |= (
+    first, shared = entries[0].settings, shared_settings(entries)
+    noise = {"demo.epsilon": "ε = {}"} if first["demo.agent"] == "epsilon_greedy" else {"demo.eta": "η = {}"}
+    size = (
         {"demo.per_state": "{} decisions a state"} if first["demo.per_state"] else {"demo.length": "T = {}"}
     )
-    names["gamma"] = "γ = {}"  # noqa: RUF001
-    shared = (
-        key for key in names if key in first and all(e.settings.get(key) == first[key] for e in entries)
-    )
-    return ", ".join(names[key].format(show(first[key])) for key in shared)
+    names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
+    names |= noise | size | {"gamma": "γ = {}"}  # noqa: RUF001
+    return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

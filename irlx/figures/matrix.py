@@ -1,14 +1,15 @@
 """A panel of loss as a matrix: what is true down the side, and each method's assumption along the top."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from irlx.experiments.summary import Entry, group, rank, show
-from irlx.experiments.tables import number
-from irlx.figures.layout import AXIS_NAMES
+from irlx.experiments.markup import number
+from irlx.experiments.summary import Entry, group, rank, seed_count, show
+from irlx.figures.layout import AXIS_NAMES, Page
 
 
 class MatrixPanels:
@@ -17,10 +18,8 @@ class MatrixPanels:
     def __init__(self, entries: list[Entry], true: str, assumed: str) -> None:
         self.true, self.assumed = true, assumed
         self.rows = sorted({entry.settings[true] for entry in entries}, key=rank)
-        by_method = sorted(
-            entries, key=lambda entry: (rank(entry.method), entry.series, rank(entry.settings[assumed]))
-        )
-        self.columns = list(dict.fromkeys(map(self._column, by_method)))
+        in_order = sorted(entries, key=lambda e: (rank(e.method), e.series, rank(e.settings[assumed])))
+        self.columns = list(dict.fromkeys(map(self._column, in_order)))
         # A method with no chain and one assumption is only a reference, and its assumption would mislead.
         self.references = {
             series
@@ -34,20 +33,27 @@ class MatrixPanels:
     def _column(self, entry: Entry) -> tuple[str, str]:
         return entry.series, entry.settings[self.assumed]
 
+    def size(self, page: Page) -> tuple[float, float]:
+        """Of one row of panels, in inches."""
+        return max(map(len, page)) * max(5.0, 1.6 + 0.85 * len(self.columns)), 1.6 + 0.65 * len(self.rows)
+
+    def caption(self, entries: list[Entry]) -> Iterator[str]:
+        yield f"Mean L1 value loss over {seed_count(entries)}, ± one standard error. Darker is worse."
+        yield "Bold: the assumption is right."
+        if any(entry.unconverged for entry in entries):
+            yield "Marked !: most chains did not converge."
+
     def draw(self, axes: Axes, entries: list[Entry]) -> None:
         means = np.full((len(self.rows), len(self.columns)), np.nan)
         for entry in entries:
             row, column = self.rows.index(entry.settings[self.true]), self.columns.index(self._column(entry))
             if len(entry.seeds):
                 means[row, column] = shade = max(entry.mean, self.norm.vmin or 0)
-                words = number(entry.mean) + "!" * entry.unconverged
+                words = number(entry.mean) + entry.mark
                 words += "" if math.isnan(entry.se) else f"\n± {number(entry.se)}"
                 colour = "white" if self.norm(shade) > 0.6 else "black"
-                weight = (
-                    "bold"
-                    if self.columns[column][1] == self.rows[row] and entry.series not in self.references
-                    else None
-                )
+                right = self.columns[column][1] == self.rows[row] and entry.series not in self.references
+                weight = "bold" if right else None
                 axes.text(column, row, words, ha="center", va="center", color=colour, size=9, weight=weight)
         axes.imshow(means, cmap="Blues", norm=self.norm, aspect="auto")
         labels = [

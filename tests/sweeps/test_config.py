@@ -1,4 +1,4 @@
-"""From the command line and experiment files to cells, and every refusal before any work."""
+"""From the command line and experiment files to cases, and every refusal before any work."""
 
 import json
 from pathlib import Path
@@ -8,14 +8,14 @@ import pytest
 from irlx.cli.completion import complete_setting
 from irlx.cli.compose import BUILT_IN, REGISTRIES, Composer
 from irlx.cli.expand import expand
-from irlx.experiments.cell import flatten
+from irlx.experiments.case import flatten
 from irlx.model.config import dump
 from irlx.model.demonstrator import Demonstrator
 
 
 def values(arguments, *keys, config_dir=None):
-    cells = [flatten(json.loads(config)) for config in expand(arguments.split(), config_dir).configs]
-    return [tuple(cell.get(key) for key in keys) if keys[1:] else cell[keys[0]] for cell in cells]
+    cases = [flatten(json.loads(config)) for config in expand(arguments.split(), config_dir).configs]
+    return [tuple(case.get(key) for key in keys) if keys[1:] else case[keys[0]] for case in cases]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_the_command_line_wins_over_the_experiment():
 def test_each_experiment_has_100_seeds_both_families_and_the_demonstrator(name):
     sweep = expand([f"experiment={name}"])
     assert sweep.seeds == range(100)
-    assert {cell.scenario.reward for cell in sweep.cells if cell.method is None} == {"state", "state_action"}
+    assert {case.scenario.reward for case in sweep.cases if case.method is None} == {"state", "state_action"}
 
 
 def test_group_files_hold_the_classes_defaults():

@@ -53,14 +53,14 @@ def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
     ],
 )
 def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, edit, changed):
-    cells = expand(["method=demonstrator,lp,cloning,mh,gmh"]).cells
-    before = {cell.method_name: code_of(cell.config) for cell in cells}
+    cases = expand(["method=demonstrator,lp,cloning,mh,gmh"]).cases
+    before = {case.method_name: code_of(case.config) for case in cases}
     source = (ROOT / "irlx" / module).read_bytes()
     edited = source.decode().replace(*edit, 1).encode()
     assert edited != source
     with monkeypatch.context() as patch:
         patch.setattr(fingerprint, "digest", lambda text: digest(edited if text == source else text))
         forget_code()
-        after = {cell.method_name: code_of(cell.config) for cell in cells}
+        after = {case.method_name: code_of(case.config) for case in cases}
     forget_code()
     assert {name for name in before if before[name] != after[name]} == changed

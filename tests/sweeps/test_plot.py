@@ -106,6 +106,13 @@ def test_a_single_point_with_no_loss_and_odd_text_is_saved(irlx, suffix, start):
     assert Path(outcome.out.strip()).read_bytes().startswith(start)
 
 
+def test_a_column_that_the_environment_lacks_is_refused_as_an_axis(irlx):
+    rows = made_up("lp", [1.0])
+    folder_of(Path("a"), [row | {"config": row["config"].replace("n_states", "id")} for row in rows])
+    outcome = irlx("plot a --x n_states")
+    assert (outcome.status, "no such column" in outcome.err) == (2, True)
+
+
 def test_geometric_grids_are_recognised():
     assert all(map(is_geometric, ([30, 100, 300, 1000], [9, 16, 25, 49, 100], [0.5, 1, 2])))
     assert not any(map(is_geometric, ([1, 2, 3, 4, 5], [0, 1, 10], [1, 100], [0.5, 0.9, 0.99])))

@@ -60,8 +60,8 @@ def test_a_row_does_not_depend_on_the_rest_of_the_sweep(irlx, plugin):
 
 
 def test_points_share_the_world_and_the_start_of_the_demonstration():
-    short, long = (cell.scenario.realise(3) for cell in expand(["method=lp", "demo.length=10,99"]).cells)
-    other_eta = expand(["method=lp", "demo.eta=1"]).cells[0].scenario
+    short, long = (case.scenario.realise(3) for case in expand(["method=lp", "demo.length=10,99"]).cases)
+    other_eta = expand(["method=lp", "demo.eta=1"]).cases[0].scenario
     assert (long.demonstration().pairs[:10] == short.demonstration().pairs).all()
     assert (other_eta.realise(3).reward == short.reward).all()
     assert (other_eta.realise(4).reward != short.reward).all()

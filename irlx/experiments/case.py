@@ -1,4 +1,4 @@
-"""A cell of a sweep: one point and one method. It has one row for each seed."""
+"""A case of a sweep: one point and one method. It has one row for each seed."""
 
 import json
 import shlex
@@ -30,7 +30,7 @@ MODEL_KEYS = ("prior", "eta_prior", "agent", "present_bias")
 
 
 @dataclass(frozen=True)
-class Cell:
+class Case:
     scenario: Scenario
     model: Model
     method: Method | None  # None scores the demonstrator's own policy

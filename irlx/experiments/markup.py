@@ -40,7 +40,7 @@ class Code(NamedTuple):
         return "\n".join(f"    {line}" for line in self.lines.splitlines())
 
 
-class Table(NamedTuple):
+class Listing(NamedTuple):
     """Each row maps headers to cells. A cell that a row lacks is blank."""
 
     rows: list[dict[str, str]]
@@ -65,4 +65,4 @@ class Table(NamedTuple):
         return "\n".join(f"| {' | '.join(line)} |" for line in [headers, ["---"] * len(headers), *lines])
 
 
-Part = Text | Code | Table
+Part = Text | Code | Listing
