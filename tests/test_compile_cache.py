@@ -81,3 +81,35 @@ def test_each_kind_of_processor_has_its_own_folder(run, tmp_path):
     run()
     assert run(NUMBA_CPU_NAME="generic") == ((1, False), (20, False))
     assert len(list(tmp_path.glob("cache/*"))) == 2
+
+
+BRANCHES = """
+@kernel
+def halve(x: float) -> float:
+    if x < 0:
+        raise ValueError("negative")
+    return x / 2
+@kernel
+def broken(x: float) -> float:
+    return x.no_such_field
+@kernel
+def choose(x: float) -> float:
+    return broken(x) if x > 100 else halve(x) + halve(2.0)
+"""
+LAZY = """
+import time
+import numba, pytest
+from irlx.compiled.link import running_time
+from small.branches import choose, halve
+assert choose(4.0) == 3 and len(halve.unwrapped.signatures) == 1
+assert time.process_time() > running_time()
+pytest.raises(ValueError, choose, -1.0).match("negative")
+pytest.raises(numba.TypingError, choose, 101.0).match("no_such_field")
+assert choose(6.0) == 4 and len(choose.stats.cache_hits) == len(halve.unwrapped.stats.cache_hits) == {}
+"""
+
+
+def test_a_kernel_is_compiled_only_once_it_is_reached_and_its_errors_pass_up(run, tmp_path):
+    (tmp_path / "small/branches.py").write_text(HEAD + BRANCHES)
+    for hits in (0, 1):
+        run(LAZY.format(hits))

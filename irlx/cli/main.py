@@ -31,6 +31,7 @@ def irlx() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
+    gc.set_threshold(100_000)  # importing and compiling make millions of objects, and little garbage
     atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(

@@ -18,6 +18,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize, sigutils, types
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 from irlx.compiled.sources import source_hash
@@ -41,8 +42,8 @@ def _classes(arguments: Any) -> Iterator[type]:
 class KernelCache(caching.NullCache):
     """Stands in for the cache of one Numba dispatcher. A file holds a checksum, then a pickle."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], wrapped: bool) -> None:
+        self._function, self._wrapped = function, wrapped
 
     def _path(self, arguments: tuple[Any, ...], codegen: Any) -> Path | None:
         function = self._function
@@ -51,12 +52,12 @@ class KernelCache(caching.NullCache):
         if None in sources:
             return None
         closure = serialize.dumps([cell.cell_contents for cell in function.__closure__ or ()])
-        key = _name(function.__code__.co_firstlineno, closure, sources, [str(kind) for kind in arguments])
+        key = _name(function.__code__.co_firstlineno, self._wrapped, closure, sources, *map(str, arguments))
         root = os.environ.get("IRLX_CACHE_DIR") or user_cache_path("irlx")
         return Path(root, _name(codegen.magic_tuple(), _VERSIONS), f"{function.__name__}-{key}")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # Numba would also import all that it needs to compile
         arguments, _ = sigutils.normalize_signature(sig)
         path = self._path(arguments, target_context.codegen())
         try:

@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from irlx.arrays import Floats, Ints
+from irlx.compiled import link
 from irlx.compiled.jit import kernel
 
 VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
@@ -27,19 +28,10 @@ _ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)
 
 def _call(_: Any, closure: Any, x: Any, out: Any, wanted: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        handle, kinds = (
-            context.make_array(closure)(context, builder, args[0]).data,
-            (types.voidptr, *_ARGUMENTS),
-        )
-        kind = context.call_conv.get_function_type(types.float64, kinds)
-        function = builder.inttoptr(builder.load(handle), kind.as_pointer())
+        handle = context.make_array(closure)(context, builder, args[0]).data
         data = builder.bitcast(cgutils.gep(builder, handle, 1), cgutils.voidptr_t)
-        status, value = context.call_conv.call_function(
-            builder, function, types.float64, kinds, (data, *args[1:])
-        )
-        with cgutils.if_unlikely(builder, status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
-        return value
+        callee = types.float64(types.voidptr, *_ARGUMENTS)
+        return link.call_at(context, builder, builder.load(handle), callee, (data, *args[1:]))
 
     return types.float64(closure, *_ARGUMENTS), generate
 
@@ -78,12 +70,8 @@ def _run(handle: Ints, x: Floats, out: Floats, wanted: int) -> float:
 @cache
 def _compiled(function: Any, kind: Any) -> tuple[int, int]:
     """The address of `function` for data of this type, and how many words hold such data."""
-    context, compiled = (
-        function.targetctx,
-        function.get_compile_result(types.float64(types.CPointer(kind), *_ARGUMENTS)),
-    )
-    size = context.get_abi_sizeof(context.get_data_type(kind))
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), -(-size // 8)
+    size = function.targetctx.get_abi_sizeof(function.targetctx.get_data_type(kind))
+    return link.address(function, types.float64(types.CPointer(kind), *_ARGUMENTS)), -(-size // 8)
 
 
 class Closure:

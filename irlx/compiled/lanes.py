@@ -6,13 +6,14 @@ and `load_doubles` gives DOUBLES float64 numbers. Arrays are contiguous, and ind
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from irlx.arrays import Floats
@@ -140,23 +141,17 @@ def _sum_lanes(_: Any, x: Any) -> Any:
     return x.element(x), generate
 
 
-def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
-    def typed(_: Any, x: Any, y: Any) -> Any:
-        kind = x if isinstance(x, Vector) else y
+def _binary(key: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """Define `key` for two vectors, or a vector and a number. An overload would be compiled for each pair."""
 
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return emit(
-                builder, *(_widen(context, builder, *arg, kind) for arg in zip(args, (x, y), strict=True))
-            )
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        both = zip(args, signature.args, strict=True)
+        return emit(builder, *(_widen(context, builder, *arg, signature.return_type) for arg in both))
 
-        return kind(x, y), generate
-
-    return intrinsic(typed)
-
-
-def _define(symbol: Any, instruction: str) -> None:
-    apply = _binary(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=("contract",)))
-    overload(symbol)(lambda x, y: (lambda x, y: apply(x, y)) if Vector in (type(x), type(y)) else None)
+    type_callable(key)(lambda _: lambda x, y: next((z for z in (x, y) if isinstance(z, Vector)), None))
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(key, *kinds)(generate)
+    return key
 
 
 load: Any = intrinsic(_load)
@@ -166,9 +161,9 @@ store_doubles: Any = intrinsic(_store_doubles)
 spread: Any = intrinsic(_spread)
 sqrt: Any = intrinsic(_sqrt)
 sum_lanes: Any = intrinsic(_sum_lanes)
-larger = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
-smaller = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+larger = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+smaller = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+_binary(operator.add, partial(ir.IRBuilder.fadd, flags=("contract",)))
+_binary(operator.sub, partial(ir.IRBuilder.fsub, flags=("contract",)))
+_binary(operator.mul, partial(ir.IRBuilder.fmul, flags=("contract",)))
+_binary(operator.truediv, partial(ir.IRBuilder.fdiv, flags=("contract",)))

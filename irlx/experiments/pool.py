@@ -5,6 +5,7 @@ its own pipe and one batch at a time.
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -32,6 +33,7 @@ def _die_with_parent() -> None:
 
 def _serve(parent: Connection) -> None:
     _die_with_parent()
+    gc.set_threshold(100_000)  # compiling makes millions of objects, and little garbage
     with suppress(EOFError, ConnectionError):
         while True:
             try:

@@ -1,10 +1,10 @@
 """The inference methods, and the one way to run them."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
+from irlx.compiled.link import running_time
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
@@ -47,10 +47,10 @@ def run_method(
     """Check, run and time a method. Only a first call in a process includes loading or compiling kernels."""
     check_method(method, problem.outline)
     problem = problem.fresh()
-    began = time.process_time()
+    began = running_time()
     estimate = method.estimate(problem, rng, context or Context())
     diagnosing = estimate.posterior.diagnostic_seconds if estimate.posterior else 0.0
-    return replace(estimate, seconds=time.process_time() - began - diagnosing)
+    return replace(estimate, seconds=running_time() - began - diagnosing)
 
 
 __all__ = ["METHODS", "Context", "Estimate", "Method", "check_method", "run_method"]

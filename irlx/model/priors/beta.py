@@ -57,9 +57,7 @@ class Beta(Distribution):
         return out
 
     def log_density(self, x: Floats) -> Floats:
-        return log_kernel.py_func(*np.log(np.maximum([x, 1 - x], 1e-320)), self.a, self.b) - betaln(
-            self.a, self.b
-        )
+        return log_kernel(*np.log(np.maximum([x, 1 - x], 1e-320)), self.a, self.b) - betaln(self.a, self.b)
 
     def moments(self) -> tuple[float, float]:
         mean = self.a / (self.a + self.b)

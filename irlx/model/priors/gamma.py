@@ -40,7 +40,7 @@ class Gamma(Distribution):
         return rng.gamma(self.shape, self.scale, size)
 
     def log_density(self, x: Floats) -> Floats:
-        shape = log_kernel.py_func(x, np.log(np.maximum(x, 1e-320)), self.shape, self.scale)
+        shape = log_kernel(x, np.log(np.maximum(x, 1e-320)), self.shape, self.scale)
         return shape - gammaln(self.shape) - self.shape * np.log(self.scale)
 
     def moments(self) -> tuple[float, float]:

@@ -35,9 +35,7 @@ class Normal(Distribution):
         return rng.normal(self.loc, self.scale, size)
 
     def log_density(self, x: Floats) -> Floats:
-        return log_kernel.py_func(((x - self.loc) / self.scale) ** 2) - np.log(
-            self.scale * np.sqrt(2 * np.pi)
-        )
+        return log_kernel(((x - self.loc) / self.scale) ** 2) - np.log(self.scale * np.sqrt(2 * np.pi))
 
     def moments(self) -> tuple[float, float]:
         return self.loc, self.scale

@@ -36,7 +36,7 @@ class StudentT(Distribution):
         return self.loc + self.scale * rng.standard_t(self.df, size)
 
     def log_density(self, x: Floats) -> Floats:
-        shape = _log_kernel.py_func((x - self.loc) / self.scale, self.df)
+        shape = _log_kernel((x - self.loc) / self.scale, self.df)
         return shape - betaln(0.5, self.df / 2) - np.log(self.scale * np.sqrt(self.df))
 
     def moments(self) -> tuple[float, float]:
