@@ -34,8 +34,10 @@ def draw_fit(fit: Fit, folder: Path) -> None:
 
 def _title(figure: Figure, fit: Fit, text: str) -> None:
     failed = fit.converged is False
-    heading = "NOT CONVERGED\n" * failed + f"{text} ({fit.summary['method']})"
-    figure.suptitle(heading, color=RED if failed else BLACK, fontsize=11)
+    heading = f"{text} ({fit.summary['method']})"
+    figure.suptitle(
+        f"NOT CONVERGED\n{heading}" if failed else heading, color=RED if failed else BLACK, fontsize=11
+    )
 
 
 def _intervals(fit: Fit, path: Path) -> None:
@@ -52,7 +54,7 @@ def _intervals(fit: Fit, path: Path) -> None:
         axes.set(xlabel=what, ylabel=row_kind(table), ylim=(len(y) - 0.4, -0.6))
         axes.set_yticks(y, names)
         axes.grid(axis="x")
-        text = f"{what.capitalize()}s" + " with 90% intervals" * int(shown["sd"].notna().any())
+        text = f"{what.capitalize()}s" + (" with 90% intervals" if shown["sd"].notna().any() else "")
         if len(shown) < len(table):
             axes.axhline(len(y) - len(y) // 3 - 0.5, color=GREY, linestyle=":")
             text += f": highest and lowest of {len(table):,}"
@@ -145,7 +147,5 @@ def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
     axes.quiver(column - back * right, row - back * down, right, down, color=colours, **shape)
     ends = mdp.grid.squares[mdp.dynamics.terminal]
     axes.scatter(ends[:, 1], ends[:, 0], (30 * inches) ** 2, marker="s", facecolors="none", edgecolors=BLACK)
-    key = ["grey arrow: no decision seen"] * (not taken["seen"].all()) + ["square: episodes end"] * bool(
-        len(ends)
-    )
-    axes.set_title("; ".join(key), color=GREY)
+    key = {"grey arrow: no decision seen": not taken["seen"].all(), "square: episodes end": len(ends)}
+    axes.set_title("; ".join(text for text, needed in key.items() if needed), color=GREY)

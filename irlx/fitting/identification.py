@@ -1,4 +1,4 @@
-"""Which changes to the reward no choice could reveal, in words. `model.sensitivity` finds them."""
+"""Which changes to the reward no choice could reveal, in words. `model.geometry` finds them."""
 
 from typing import NamedTuple
 
@@ -78,7 +78,7 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
     never = blind(effects).involved
     unseen = never if visited.all() else blind(effects.at(visited)).involved
     said = [
-        f"The weight{'s' * (len(which) > 1)} of {', '.join(repr(names[j]) for j in which)}: {reason}"
+        f"The weight{'s' if len(which) > 1 else ''} of {', '.join(repr(names[j]) for j in which)}: {reason}"
         for which, reason in (
             (np.flatnonzero(never), "alone or combined, they can change without changing any choice, as with "
              "equal columns, a constant shift or potential shaping. Drop a redundant feature."),

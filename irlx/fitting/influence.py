@@ -15,7 +15,6 @@ import numpy as np
 from scipy.special import chdtri
 
 from irlx.arrays import Bools, Floats
-from irlx.fitting.answer import short
 from irlx.fitting.prepare import Setup
 from irlx.fitting.uncertainty import score
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
@@ -24,11 +23,11 @@ from irlx.model.choices import Choices
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
 from irlx.model.problem import Problem
+from irlx.text import listed, short
 
 FALSE_ALARMS = 0.005  # of each test
 MATERIAL = 0.5  # standard errors by which a weight must be moved
 SPARSE_COUNTS = 1.4  # with few decisions a state, the deviance runs up to this many times a chi-squared
-NAMED = 6  # weights in one sentence
 
 
 class Influence(NamedTuple):
@@ -61,12 +60,6 @@ def _behaviour(problem: Problem, estimate: Estimate) -> list[float]:
     return [float((estimate.values or {})[block.name]) for block in problem.model.behaviour]
 
 
-def _listed(items: list[str], separator: str = ", ") -> str:
-    return separator.join(
-        items[:NAMED] + ([f"and {len(items) - NAMED:,} more"] if len(items) > NAMED else [])
-    )
-
-
 def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
     said = []
     ways = {"below": ("low", "below"), "above": ("high", "above"), "both": ("far out", "either side")}
@@ -75,7 +68,7 @@ def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
             continue
         which, them = f"weight of {names[0]} goes", "it"
         if len(names) > 1:
-            which, them = f"weights of {_listed(names)} go", "them"
+            which, them = f"weights of {listed(names)} go", "them"
         if estimate.posterior:
             rest = f"only the prior bounds {them} from {side}, so the mean and the interval depend on that prior."
         elif estimate.converged:
@@ -120,7 +113,7 @@ def _feature_conflict(survey: Survey, estimate: Estimate, names: list[str]) -> l
         if moved[j] > MATERIAL
     ]
     return [
-        f"The prior conflicts with the data. It holds {_listed(cases, '; ')}. "
+        f"The prior conflicts with the data. It holds {listed(cases, '; ')}. "
         "The prior is in your features' units: widen it, or leave it out for one that adapts to them."
     ]
 
