@@ -52,7 +52,7 @@ def worst_gap(name, problem):
     height = reference_log_likelihood(PLAIN, w, eta, np.ones(len(w))) + 9 * log_expit(
         candour * (w[:, 1] - w[:, 0])
     )
-    method = METHODS.build(name, {"samples": 60_000 if name == "mh" else 1000})
+    method = METHODS.build(name, {"samples": 400_000 if name == "mh" else 1000})
     posterior = run_method(method, problem, rng, Context()).posterior
     exact = {key: softmax(height) @ x for key, x in {"weights": w, "eta": eta, "candour": candour}.items()}
     return max(

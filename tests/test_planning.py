@@ -8,8 +8,8 @@ from quantecon.markov import DiscreteDP
 from scipy.special import logsumexp
 
 from irlx.errors import InputError
-from irlx.mdp import compiled
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels import setup
 from irlx.mdp.kernels.layout import PREFER_FACTOR
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
@@ -152,8 +152,8 @@ def test_sweeps_alone_serve_when_the_factors_are_too_large(monkeypatch, leak):
     dynamics = random_dynamics(rng, 200, 3, 3, leak)
     reward = rng.normal(size=dynamics.n_pairs)
     expected = values(Planner(dynamics, 0.99), reward)
-    monkeypatch.setattr(compiled, "FILL_AT_LEAST", 0)
-    monkeypatch.setattr(compiled, "FILL_UP_TO", 0)
+    monkeypatch.setattr(setup, "FILL_AT_LEAST", 0)
+    monkeypatch.setattr(setup, "FILL_UP_TO", 0)
     planner = Planner(dynamics, 0.99)
     assert values(planner, reward) == pytest.approx(expected)
     assert not planner.work.flags[PREFER_FACTOR]

@@ -63,7 +63,7 @@ class MetropolisChain(Chain):
     def consider(self, proposals: Proposals, limit: int, stop_on_move: bool) -> None:
         """Take one step for each of the first `limit` proposals, or until the chain moves."""
         size = proposals.weights.shape[1]
-        log_u: Floats = -self.rng.standard_exponential(size)
+        log_u = -self.rng.exponential(size=size)
         log_u[limit:] = np.inf
         log_prior = self._log_prior(proposals) if self.printed else np.zeros(size)
         began, i = self.tried, 0
