@@ -14,7 +14,7 @@ _SPACES = " '\u00a0\u202f\u2019"  # between groups of three digits
 def _words(column: pd.Series) -> tuple[Ints, pd.Series]:
     """Each cell's position among the distinct ones, and those with `1.0` and `1.0e+00` as `1`."""
     codes, distinct = pd.factorize(as_text(column))
-    return codes, pd.Series(distinct).str.lower().str.replace(r"[.,]0+(e\+0+)?$", "", regex=True)
+    return codes, pd.Series(distinct).str.lower().str.replace(r"^([01])([.,]0+)?(e\+0+)?$", r"\1", regex=True)
 
 
 def yes_or_no(column: pd.Series) -> Bools | None:

@@ -98,13 +98,14 @@ def test_only_chosen_rows_are_decisions():
         (LONG.sort_values("action"), [1, 3]),
         (LONG.query("chosen == 1"), [1, 3]),
         (LONG.assign(chosen=LONG["chosen"].map({1: "Yes", 0: ""})), [1, 3]),
+        (LONG.assign(chosen=LONG["chosen"].map({1: "1E+00", 0: "0.0e+00"})), [1, 3]),
         (LONG.assign(count=LONG["chosen"].map({1: "5", 0: ""})), [5, 15]),
         (
             pd.concat([LONG.assign(available=1), long_form("x", ["car"]).assign(state="end", available=0)]),
             [1, 3],
         ),
     ],
-    ids=["by option", "only the chosen", "words", "counted", "unavailable option"],
+    ids=["by option", "only the chosen", "words", "exponents", "counted", "unavailable option"],
 )
 def test_other_forms_of_chosen(demos, counts, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 9)
