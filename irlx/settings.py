@@ -18,10 +18,8 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _no_truth_value_as_number(cls, value: Any, info: Any) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation not in (
-            bool,
-            bool | None,
-        ):
+        takes_bool = cls.model_fields[info.field_name].annotation in (bool, bool | None)
+        if isinstance(value, bool) and not takes_bool:
             raise ValueError("this key does not take true or false")
         return value
 

@@ -34,9 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     gc.set_threshold(100_000)  # importing and compiling make millions of objects, and little garbage
     atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # as on stderr: a console may lack a label's letters
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's letters
     step_past_equals()
     try:
         app(arguments, prog_name="irlx")

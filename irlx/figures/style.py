@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from irlx.errors import InputError
 from irlx.files.marks import CREATOR, is_our_figure
@@ -47,7 +48,7 @@ _SETTINGS: Any = {
     "axes.axisbelow": True,
     "grid.color": "#E4E4E4",
     "legend.frameon": False,
-    "savefig.dpi": 130,
+    "figure.dpi": 130,
     "svg.hashsalt": "irlx",
 }
 # All that counts of the user's matplotlibrc: labels may need their fonts, and journals a way to embed them.
@@ -75,7 +76,9 @@ def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
     fonts = {key: settings[key] for key in _THEIRS}
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
     with matplotlib.style.context(["default", fonts, _SETTINGS]):
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout=(layout := ConstrainedLayoutEngine()))
         yield figure
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # or saving would draw it twice
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, metadata={"Creator": CREATOR})

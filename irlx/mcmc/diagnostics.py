@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from irlx.arrays import Floats, Ints
 
@@ -30,6 +29,8 @@ def diagnose(draws: Floats) -> Diagnostics:
     A lone chain is cut in two, as R-hat compares chains. A parameter that never moves, which arviz-stats would
     give a perfect ESS, gets ESS 0 and an infinite R-hat; so do chains too short to judge.
     """
+    from arviz_stats.base import array_stats  # slow to import, and only samplers come here
+
     if len(draws) == 1:
         half = draws.shape[1] // 2
         draws = draws[0, : 2 * half].reshape(2, half, draws.shape[2])

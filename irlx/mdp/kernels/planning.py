@@ -9,13 +9,7 @@ import math
 from irlx.arrays import Floats
 from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import (
-    copy,
-    exp,
-    fill,
-    largest_magnitude,
-    row_dot,
-)
+from irlx.compiled.vector import copy, exp, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels import inverse
 from irlx.mdp.kernels.layout import FACTOR_READY, INVERSE_READY, Process, Workspace
 from irlx.mdp.kernels.linear import solve

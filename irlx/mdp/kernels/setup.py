@@ -33,7 +33,7 @@ def factor_pattern(dynamics: Dynamics) -> Factor:
     if n > 16 and graph.nnz < n * n / 4:
         # SciPy gives its orderings only with a factorisation, so ask for one that drops everything.
         dominant = sparse.csc_array(graph + sparse.diags_array(1 + 2 * graph.sum(axis=1)))
-        ordering = "MMD_AT_PLUS_A" if n <= 20_000 else "COLAMD"
+        ordering = "MMD_AT_PLUS_A" if n <= 20_000 else "COLAMD"  # MMD fills less, but can take n^2 time
         rank = spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec=ordering, diag_pivot_thresh=0).perm_c
     order = np.argsort(rank)
     start = np.zeros(n + 1, np.int64)
