@@ -57,7 +57,7 @@ C = TypeVar("C", bound=Component)
 class Registry(Generic[C]):
     """The components of one config group: ours as `module:Class`, and those of installed packages."""
 
-    def __init__(self, group: str, built_in: Mapping[str, str], entry_point_group: str = "") -> None:
+    def __init__(self, group: str, entry_point_group: str = "", **built_in: str) -> None:
         self.group = group
         self.built_in = built_in
         self.entry_point_group = entry_point_group

@@ -10,7 +10,6 @@ from scipy.optimize import linprog
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Size
 from irlx.methods import METHODS, check_method, run_method
-from irlx.methods.cloning import modal_policy
 from irlx.model.agents import AGENTS
 from irlx.model.priors import Gamma, Normal
 from irlx.model.problem import Model, Outline
@@ -87,7 +86,7 @@ def test_lp_penalty_and_its_flag():
 @pytest.mark.parametrize("family", ["state", "state_action"])
 def test_lp_reaches_the_optimum_of_the_textbook_dense_program(family):
     problem, _ = simulated_problem("random_mdp", 8, family, length=25, eta=8)
-    policy, state = modal_policy(problem), problem.dynamics.state
+    policy, state = problem.dynamics.greedy(problem.counts), problem.dynamics.state
     p, features = problem.dynamics.continuing.toarray(), problem.basis.matrix.toarray()
     choose = problem.dynamics.policy_matrix(policy).toarray()
     v = np.linalg.solve(np.eye(8) - 0.95 * choose @ p, choose @ features)

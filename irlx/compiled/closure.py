@@ -20,46 +20,44 @@ from numba.extending import intrinsic
 from irlx.arrays import Floats, Ints
 from irlx.compiled import link
 from irlx.compiled.jit import kernel
+from irlx.compiled.vector import copy
 
 VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
 _raised = threading.local()
 _ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)
 
 
-def _call(_: Any, closure: Any, x: Any, out: Any, wanted: Any) -> Any:
+@intrinsic
+def call(_: Any, handle: Any, x: Any, out: Any, wanted: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        handle = context.make_array(closure)(context, builder, args[0]).data
-        data = builder.bitcast(cgutils.gep(builder, handle, 1), cgutils.voidptr_t)
+        words = context.make_array(handle)(context, builder, args[0]).data
+        data = builder.bitcast(cgutils.gep(builder, words, 1), cgutils.voidptr_t)
         callee = types.float64(types.voidptr, *_ARGUMENTS)
-        return link.call_at(context, builder, builder.load(handle), callee, (data, *args[1:]))
+        return link.call_at(context, builder, builder.load(words), callee, (data, *args[1:]))
 
-    return types.float64(closure, *_ARGUMENTS), generate
-
-
-def _opened(_: Any, pointer: Any) -> Any:
-    return pointer.dtype(pointer), lambda context, builder, _, args: context.unpack_value(
-        builder, pointer.dtype, args[0]
-    )
+    return types.float64(handle, *_ARGUMENTS), generate
 
 
+@intrinsic
+def opened(_: Any, pointer: Any) -> Any:
+    """The data behind a closure's first argument."""
+    kind = pointer.dtype
+    return kind(pointer), lambda context, builder, _, args: context.unpack_value(builder, kind, args[0])
+
+
+@intrinsic
 def _put(_: Any, handle: Any, data: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = cgutils.gep(builder, context.make_array(handle)(context, builder, args[0]).data, 1)
-        context.pack_value(
-            builder, data, args[1], builder.bitcast(first, context.get_data_type(data).as_pointer())
-        )
+        place = builder.bitcast(first, context.get_data_type(data).as_pointer())
+        context.pack_value(builder, data, args[1], place)
 
     return types.none(handle, data), generate
 
 
-call: Any = intrinsic(_call)  # call(closure.handle, x, out, wanted)
-opened: Any = intrinsic(_opened)  # the data behind a closure's first argument
-put: Any = intrinsic(_put)
-
-
 @kernel
 def _fill(handle: Ints, data: Any) -> None:
-    put(handle, data)
+    _put(handle, data)
 
 
 @kernel
@@ -96,15 +94,13 @@ def stacked(closures: Sequence[Closure]) -> Ints:
     return rows
 
 
+@intrinsic
 def _jump(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), ())
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), ())
 
     return types.none(address), generate
-
-
-jump: Any = intrinsic(_jump)
 
 
 class CallbackError(RuntimeError):
@@ -123,14 +119,12 @@ def python_errors() -> Iterator[None]:
 @kernel
 def _call_python(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     address, own_x, own_out, answer = opened(pointer)
-    for i in range(x.size):
-        own_x[i] = x[i]
+    copy(own_x, x)
     answer[1] = 0.0
-    jump(address)
+    _jump(address)
     if not answer[1]:
         raise CallbackError
-    for i in range(own_out.size):
-        out[i] = own_out[i]
+    copy(out, own_out)
     return answer[0]
 
 

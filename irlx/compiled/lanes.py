@@ -33,10 +33,7 @@ class Vector(types.Type):
     def __init__(self, element: Any, llvm: Any) -> None:
         super().__init__(name=f"Vector({element})")
         self.element, self.llvm = element, llvm
-
-    @property
-    def suffix(self) -> str:
-        return f"v{self.llvm.count}f{self.element.bitwidth}"
+        self.suffix = f"v{llvm.count}f{element.bitwidth}"
 
 
 @register_model(Vector)
@@ -56,11 +53,9 @@ def _repeat(builder: Any, value: Any, count: int) -> Any:
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, to: Vector) -> Any:
     """A vector as it is, and a number repeated in every lane."""
-    return (
-        value
-        if kind == to
-        else _repeat(builder, context.cast(builder, value, kind, to.element), to.llvm.count)
-    )
+    if kind == to:
+        return value
+    return _repeat(builder, context.cast(builder, value, kind, to.element), to.llvm.count)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
@@ -83,7 +78,8 @@ def _first(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", lanes, _repeat(builder, count, DOUBLES))
 
 
-def _load(_: Any, array: Any, index: Any) -> Any:
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = builder.load(_address(context, builder, signature, args, LANES), align=4)
         return builder.fptrunc(value, _singles.llvm) if array.dtype == types.float64 else value
@@ -91,7 +87,8 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     return _singles(array, index), generate
 
 
-def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, LANES)
         builder.store(_widen(context, builder, args[2], value, _singles), address, align=4)
@@ -99,19 +96,20 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), generate
 
 
-def _load_doubles(_: Any, array: Any, index: Any, count: Any) -> Any:
+@intrinsic
+def load_doubles(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Only the first `count` lanes are read; the others are 0."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, mask = _address(context, builder, signature, args, DOUBLES), _first(builder, args[2])
-        return _call(
-            builder, "masked.load.v8f64.p0", _doubles.llvm, address, _INT(8), mask, _doubles.llvm(None)
-        )
+        zeros = _doubles.llvm(None)
+        return _call(builder, "masked.load.v8f64.p0", zeros.type, address, _INT(8), mask, zeros)
 
     return _doubles(array, index, types.intp), generate
 
 
-def _store_doubles(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+@intrinsic
+def store_doubles(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
     """Only the first `count` lanes are written."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -121,22 +119,21 @@ def _store_doubles(_: Any, array: Any, index: Any, count: Any, value: Any) -> An
     return types.none(array, index, types.intp, value), generate
 
 
-def _spread(_: Any, x: Any) -> Any:
-    return _singles(x), lambda context, builder, signature, args: _widen(
-        context, builder, args[0], x, _singles
-    )
+@intrinsic
+def spread(_: Any, x: Any) -> Any:
+    return _singles(x), lambda context, builder, _, args: _widen(context, builder, args[0], x, _singles)
 
 
-def _sqrt(_: Any, x: Any) -> Any:
+@intrinsic
+def sqrt(_: Any, x: Any) -> Any:
     return x(x), lambda context, builder, signature, args: _call(builder, f"sqrt.{x.suffix}", x.llvm, args[0])
 
 
-def _sum_lanes(_: Any, x: Any) -> Any:
+@intrinsic
+def sum_lanes(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero = x.llvm.element(-0.0)
-        return _call(
-            builder, f"vector.reduce.fadd.{x.suffix}", zero.type, zero, args[0], fastmath=("reassoc",)
-        )
+        name, zero = f"vector.reduce.fadd.{x.suffix}", x.llvm.element(-0.0)
+        return _call(builder, name, zero.type, zero, args[0], fastmath=("reassoc",))
 
     return x.element(x), generate
 
@@ -154,13 +151,6 @@ def _binary(key: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
     return key
 
 
-load: Any = intrinsic(_load)
-store: Any = intrinsic(_store)
-load_doubles: Any = intrinsic(_load_doubles)
-store_doubles: Any = intrinsic(_store_doubles)
-spread: Any = intrinsic(_spread)
-sqrt: Any = intrinsic(_sqrt)
-sum_lanes: Any = intrinsic(_sum_lanes)
 larger = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 smaller = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 _binary(operator.add, partial(ir.IRBuilder.fadd, flags=("contract",)))

@@ -17,7 +17,7 @@ def _uniform_at(counter: Any) -> float:
     z = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     z ^= z >> np.uint64(31)
-    return float_from_bits(np.int64(z >> np.uint64(12)) | _ONE | 1) - 1.0  # type: ignore[call-arg]
+    return float_from_bits(np.int64(z >> np.uint64(12)) | _ONE | 1) - 1.0
 
 
 @inline

@@ -23,14 +23,15 @@ def as_rows(matrix: sparse.csr_array) -> Rows:
     return Rows(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.astype(float))
 
 
-@intrinsic
-def float_from_bits(_: Any, bits: Any) -> Any:
+def _bit_cast(source: Any, target: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(types.float64))
+        return builder.bitcast(args[0], context.get_value_type(target))
 
-    return types.float64(types.int64), generate
+    return intrinsic(lambda _, x: (target(source), generate))
 
 
+float_from_bits = _bit_cast(types.int64, types.float64)
+_bits_of = _bit_cast(types.float64, types.int64)
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, k + 1)) for k in range(13))
 
@@ -44,29 +45,20 @@ def exp(x: float) -> float:
     c = _TAYLOR
     high = c[7] + t * (c[8] + t * (c[9] + t * (c[10] + t * (c[11] + t * c[12]))))
     series = c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * (c[5] + t * (c[6] + t * high))))))
-    return series * float_from_bits((np.int64(np.int32(power)) + 1023) << 52)  # type: ignore[call-arg]
-
-
-@intrinsic
-def _bits_of(_: Any, x: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(types.int64))
-
-    return types.int64(types.float64), generate
+    return series * float_from_bits((np.int64(np.int32(power)) + 1023) << 52)
 
 
 @inline
 def log(x: float) -> float:
     """log(x) to about 1e-15, for finite x of at least 1e-307. Unlike the C library's, it vectorises."""
-    bits: int = _bits_of(x)  # type: ignore[call-arg]
+    bits = _bits_of(x)
     power = (bits - _ROOT_HALF) >> 52
     mantissa = float_from_bits(bits - (power << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
     t = s * s
     high = 2 / 9 + t * (2 / 11 + t * (2 / 13 + t * (2 / 15 + t * (2 / 17))))
-    return np.int32(power) * 0.6931471805599453 + s * (
-        2.0 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * high)))
-    )
+    series = 2.0 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * high)))
+    return np.int32(power) * 0.6931471805599453 + s * series
 
 
 @inline

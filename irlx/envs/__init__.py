@@ -40,10 +40,8 @@ class Environment(Component):
 
 ENVIRONMENTS: Registry[Environment] = Registry(
     "env",
-    {
-        "random_mdp": "irlx.envs.random_mdp:RandomMDP",
-        "random_maze": "irlx.envs.random_maze:RandomMaze",
-        "gym": "irlx.envs.gym:Gym",
-    },
     "irlx.environments",
+    random_mdp="irlx.envs.random_mdp:RandomMDP",
+    random_maze="irlx.envs.random_maze:RandomMaze",
+    gym="irlx.envs.gym:Gym",
 )

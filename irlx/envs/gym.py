@@ -35,9 +35,8 @@ class Gym(Environment):
         try:
             import gymnasium
         except ImportError:
-            raise InputError(
-                'Gymnasium is not installed. In the irlx folder: pip install ".[gymnasium]"'
-            ) from None
+            advice = 'In the irlx folder: pip install ".[gymnasium]"'
+            raise InputError(f"Gymnasium is not installed. {advice}") from None
         options = self.model_dump(exclude={"id"}, exclude_none=True)
         try:
             # The error repeats this warning.
@@ -62,10 +61,8 @@ def gym_world(env: Any) -> World:
         raise InputError(f"{kind} has no table of transitions. FrozenLake, CliffWalking and Taxi do.")
     if getattr(env, "fickle_passenger", False):
         raise InputError("fickle_passenger=True changes destinations outside Taxi's table of transitions.")
-    rows = np.array(
-        [(s, a, *outcome) for s in range(len(env.P)) for a in env.P[s] for outcome in env.P[s][a]],
-        dtype=float,
-    )
+    listed = [(s, a, *outcome) for s in range(len(env.P)) for a in env.P[s] for outcome in env.P[s][a]]
+    rows = np.array(listed, dtype=float)
     rows = rows[rows[:, 2] > 0]
     state, _, _, onto, pay, ends = rows.T
     acts = np.bincount(state.astype(int), (onto != state) | (pay != 0) | (ends == 0)) > 0
@@ -74,7 +71,7 @@ def gym_world(env: Any) -> World:
     check_size(dynamics.size)
     pair = np.unique(np.column_stack([state, action]), axis=0, return_inverse=True)[1].ravel()
     reward = np.zeros(dynamics.n_pairs)
-    reward[~dynamics.terminal[dynamics.state]] = np.bincount(pair, p * pay) / np.bincount(pair, p)
+    reward[dynamics.real] = np.bincount(pair, p * pay) / np.bincount(pair, p)
     grid = None
     if kind in MOVES:
         width = env.ncol if kind == "FrozenLakeEnv" else env.shape[1]

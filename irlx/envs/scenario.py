@@ -26,10 +26,7 @@ TabularFamily = Literal["state_action", "state"]
 
 
 class Stream(IntEnum):
-    WORLD = 0
-    REWARD = 1
-    DEMONSTRATION = 2
-    METHOD = 3
+    WORLD, REWARD, DEMONSTRATION, METHOD = range(4)
 
     def of(self, seed: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self.value,)))

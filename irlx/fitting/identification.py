@@ -7,8 +7,7 @@ import numpy as np
 from irlx.arrays import Bools
 from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
-from irlx.model.agents import SoftBellman
-from irlx.model.agents.base import action_values
+from irlx.model.agents import SoftBellman, action_values
 from irlx.model.geometry.sensitivity import Effects, blind, generic_effects
 from irlx.model.geometry.surface import visited_pairs
 from irlx.model.priors import Fixed
@@ -40,9 +39,8 @@ def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identi
 def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
     dynamics, gamma, said = problem.dynamics, problem.planner.gamma, []
     if not dynamics.can_end or gamma == 0:
-        said.append(
-            "Shifts: adding one number to every reward changes no choice. Read differences, not signs."
-        )
+        advice = "Read differences, not signs."
+        said.append(f"Shifts: adding one number to every reward changes no choice. {advice}")
     if problem.basis.family == "state_action":
         said.append(
             "Potential shaping: adding f(state) - gamma * E[f(next state)] to the rewards changes no choice, "
@@ -77,15 +75,14 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
     visited = visited_pairs(problem)
     never = blind(effects).involved
     unseen = never if visited.all() else blind(effects.at(visited)).involved
-    said = [
-        f"The weight{'s' if len(which) > 1 else ''} of {', '.join(repr(names[j]) for j in which)}: {reason}"
-        for which, reason in (
-            (np.flatnonzero(never), "alone or combined, they can change without changing any choice, as with "
-             "equal columns, a constant shift or potential shaping. Drop a redundant feature."),
-            (np.flatnonzero(unseen & ~never), "the states that were visited cannot tell their values apart."),
-        )
-        if len(which)
-    ]  # fmt: skip
+    redundant = (
+        "alone or combined, they can change without changing any choice, as with equal columns, a constant "
+        "shift or potential shaping. Drop a redundant feature."
+    )
+    unvisited, said = "the states that were visited cannot tell their values apart.", []
+    for lost, reason in (never, redundant), (unseen & ~never, unvisited):
+        if which := [repr(names[j]) for j in np.flatnonzero(lost)]:
+            said.append(f"The weight{'s' if len(which) > 1 else ''} of {', '.join(which)}: {reason}")
     if model and model.present_bias == "infer":
         assert estimate.weights is not None and estimate.values
         soft = isinstance(model.agent, SoftBellman)

@@ -7,10 +7,6 @@ from typing import Any
 from irlx.mcmc.diagnostics import ESS_AT_LEAST
 
 
-def _quiet(done: int, total: int, status: str) -> None:
-    """Show no progress."""
-
-
 @dataclass(frozen=True)
 class Context:
     """The defaults suit one trial of a sweep. Results do not depend on `threads` or `progress`."""
@@ -20,7 +16,7 @@ class Context:
     wanted_ess: float = ESS_AT_LEAST  # a sampler that has converged goes on towards this
     explore: bool = False  # search for modes with rewards by state too, before any sign of them
     kept_draws: int = 1000  # at most, over all chains
-    progress: Callable[[int, int, str], None] = _quiet  # steps done, steps now planned, a short status
+    progress: Callable[[int, int, str], None] = lambda *_: None  # steps done, steps now planned, a status
 
 
 THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "explore": True, "kept_draws": 8000}

@@ -23,7 +23,8 @@ class Chain(ABC):
     """A sampler's state, with its own random generator. Its counts start again when burn-in ends."""
 
     chunk: int  # steps that one call may take and stay short: Ctrl-C waits for it. It must not use a clock
-    tried = accepted = divergences = 0
+    tried = divergences = 0
+    accepted: float = 0
     cramped = 0  # its divergences, less those shown to be harmless
     landing_rate = 0.0  # of its jumps between far parts of the posterior
 
@@ -109,15 +110,13 @@ class Driver:
             recorder.diagnostic_seconds = diagnosing
             posterior = self.sample(recorder, done + keep, budget if last_try else done + 4 * keep, budget)
             final = np.concatenate(recorder.records())
-            said = verdict.divergence(
-                float(np.mean([c.cramped for c in self.chains])) / (self.done[0] - done)
-            )
+            cramped = float(np.mean([chain.cramped for chain in self.chains]))
+            said = verdict.divergence(cramped / (self.done[0] - done))
             if particles is not None:
                 said += verdict.disagreement(final, particles)
                 witnesses.append(particles)
-            if (
-                min(chain.landing_rate for chain in self.chains) < verdict.LANDS
-            ):  # or else jumps have weighed them
+            landing_rate = min(chain.landing_rate for chain in self.chains)
+            if landing_rate < verdict.LANDS:  # or else jumps have weighed the modes
                 said += next(filter(None, (verdict.lost_mode(final, seen) for seen in witnesses)), [])
             divergences = sum(chain.divergences for chain in self.chains)
             found = posterior.diagnostics._replace(divergences=divergences, objections=tuple(said))

@@ -23,10 +23,8 @@ class Layout:
 
     def named(self, records: Floats) -> Values:
         """Views of `records` (..., size + 1), or of the parameters alone (..., size)."""
-        lead = records.shape[:-1]
-        values = {
-            name: records[..., at].reshape(lead + self.shapes[name]) for name, at in self.columns.items()
-        }
+        lead, shapes = records.shape[:-1], self.shapes
+        values = {name: records[..., at].reshape(lead + shapes[name]) for name, at in self.columns.items()}
         return values | ({LOG_LIKELIHOOD: records[..., -1]} if records.shape[-1] > self.size else {})
 
 

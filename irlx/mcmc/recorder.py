@@ -58,21 +58,16 @@ class Recorder:
     """Takes every step after burn-in. Different chains may be added from different threads."""
 
     def __init__(self, layout: Layout, chains: int, rng: np.random.Generator, context: Context) -> None:
-        free = [
-            (np.r_[at], layout.shapes[name])
-            for name, at in layout.columns.items()
-            if name not in layout.fixed
-        ]
-        scalars = [at[0] for at, shape in free if not shape]
-        elements = np.concatenate([np.empty(0, int), *(at for at, shape in free if shape)])
+        free = {name: np.r_[at] for name, at in layout.columns.items() if name not in layout.fixed}
+        scalars = [at[0] for name, at in free.items() if not layout.shapes[name]]
+        elements = np.concatenate([np.empty(0, int), *(free[name] for name in free if layout.shapes[name])])
         if len(elements) > CHECK_ALL_UP_TO:
             elements = rng.choice(elements, CHECK_SUBSET, False)
         self.layout, self.checked = layout, np.r_[scalars, layout.size, elements].astype(int)
         self.likelihood_column, self.check_worst = len(scalars), context.check_worst
         rows = max(32, context.kept_draws // chains)
-        self.traces = [
-            _Trace(max(2, min(rows, KEPT_VALUES // (chains * layout.size))), rows) for _ in range(chains)
-        ]
+        kept = max(2, min(rows, KEPT_VALUES // (chains * layout.size)))
+        self.traces = [_Trace(kept, rows) for _ in range(chains)]
         self.diagnostic_seconds = 0.0
 
     def add(self, chain: int, steps: Floats | Held) -> None:

@@ -36,6 +36,5 @@ def divergence(share: float) -> list[str]:
     """`share` of the trajectories diverged in regions too narrow for the steps, and not merely at a cliff."""
     if share <= DIVERGENT:
         return []
-    return [
-        f"{share:.1%} of the trajectories diverged in a region too narrow for them, which may hold more mass."
-    ]
+    where = "in a region too narrow for them, which may hold more mass"
+    return [f"{share:.1%} of the trajectories diverged {where}."]

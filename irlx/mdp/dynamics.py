@@ -46,7 +46,7 @@ class Dynamics:
     continuing: sparse.csr_array  # (n, S) the chance of each next state with the episode going on
     ending: (
         sparse.csr_array
-    )  # (n, S) the chance of each next state with the episode ending there, though not terminal
+    )  # (n, S) likewise with the episode ending there, though that state is not terminal
 
     @classmethod
     def from_transitions(
@@ -108,6 +108,11 @@ class Dynamics:
         return self.action[self.first_pair[:-1]] == EXIT
 
     @cached_property
+    def real(self) -> Bools:
+        """(n,) whether the pair is an action, and not a terminal state's EXIT."""
+        return self.action != EXIT
+
+    @cached_property
     def can_end(self) -> bool:
         """Whether any episode can end."""
         return bool(self.ending.nnz or self.terminal.any())
@@ -124,6 +129,10 @@ class Dynamics:
         """The policy (..., n) proportional to `mass` in each state, and uniform where that is all zero."""
         mass = np.where(self.sum_by_state(mass * 1.0)[..., self.state] > 0, mass, 1.0)
         return mass / self.sum_by_state(mass)[..., self.state]
+
+    def greedy(self, x: Floats) -> Floats:
+        """The policy (..., n) that is uniform over the pairs with exactly the largest `x` of their state."""
+        return self.normalise(x == self.max_by_state(x)[..., self.state])
 
     def log_softmax(self, x: Floats) -> Floats:
         """(..., n) log-probabilities from (..., n) scores."""

@@ -20,9 +20,8 @@ def check_gamma(gamma: float) -> float:
     if not 0 <= gamma < 1:
         raise InputError(f"gamma={gamma}: it must lie in [0, 1), since values need not be finite at 1.")
     if gamma > LARGEST_GAMMA:
-        raise InputError(
-            f"gamma={gamma}: the limit is {LARGEST_GAMMA}. Beyond it, rounding hides which action is best."
-        )
+        reason = "Beyond it, rounding hides which action is best."
+        raise InputError(f"gamma={gamma}: the limit is {LARGEST_GAMMA}. {reason}")
     return float(gamma)
 
 
@@ -82,10 +81,6 @@ class Planner:
     def policy_values(self, policy: Floats, reward: Floats) -> Floats:
         """V^policy (..., S) of rewards (..., n)."""
         return self.solve(policy, self.dynamics.sum_by_state(policy * reward))
-
-    def policy_q(self, policy: Floats, reward: Floats) -> Floats:
-        """Q^policy (..., n) of rewards (n,) or (batch, n)."""
-        return reward + self.gamma * (self.dynamics.continuing @ self.policy_values(policy, reward).T).T
 
     def occupancy(self, policy: Floats, start: Floats) -> Floats:
         """Expected discounted visits (n,) to each pair from the start distribution (S,)."""

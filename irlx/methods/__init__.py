@@ -13,18 +13,16 @@ from irlx.settings import Registry
 
 METHODS: Registry[Method] = Registry(
     "method",
-    {
-        "mh": "irlx.methods.mh:MH",
-        "gmh": "irlx.methods.gmh:GMH",
-        "hmc": "irlx.methods.hmc:HMC",
-        "forest": "irlx.methods.forest:Forest",
-        "maxent": "irlx.methods.maxent:MaxEnt",
-        "birl": "irlx.methods.birl:BIRL",
-        "mwal": "irlx.methods.mwal:MWAL",
-        "lp": "irlx.methods.lp:LinearProgram",
-        "cloning": "irlx.methods.cloning:Cloning",
-    },
     "irlx.methods",
+    mh="irlx.methods.mh:MH",
+    gmh="irlx.methods.gmh:GMH",
+    hmc="irlx.methods.hmc:HMC",
+    forest="irlx.methods.forest:Forest",
+    maxent="irlx.methods.maxent:MaxEnt",
+    birl="irlx.methods.birl:BIRL",
+    mwal="irlx.methods.mwal:MWAL",
+    lp="irlx.methods.lp:LinearProgram",
+    cloning="irlx.methods.cloning:Cloning",
 )
 
 

@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 from irlx.arrays import Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, too_large
-from irlx.methods.cloning import ModelFree, modal_policy
+from irlx.methods.cloning import ModelFree
 from irlx.model.problem import Outline, Problem
 
 RESIDUE = 1e-7  # HiGHS's feasibility tolerance
@@ -44,14 +44,13 @@ class LinearProgram(ModelFree):
         """The variables are w+ (k,), w- (k,), V (S,) and each state's smallest margin (S,)."""
         dynamics, features = problem.dynamics, problem.basis.matrix
         n_states, k = dynamics.n_states, problem.basis.n_weights
-        policy = modal_policy(problem)
+        policy = dynamics.greedy(problem.counts)
         rivals = np.flatnonzero(policy == 0)
         if not len(rivals):
             return np.zeros(k)
         own = sparse.csr_array(dynamics.policy_matrix(np.ones(dynamics.n_pairs)).T)
-        advantage = sparse.hstack(
-            [features, -features, problem.planner.gamma * dynamics.continuing - own], "csr"
-        )
+        by_value = problem.planner.gamma * dynamics.continuing - own
+        advantage = sparse.hstack([features, -features, by_value], "csr")
         has_margin = dynamics.sum_by_state(1.0 * (policy == 0)) > 0
         no_margin = sparse.csr_array((n_states, n_states))
         result = linprog(

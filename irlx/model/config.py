@@ -14,6 +14,7 @@ from irlx.settings import C, Component, Registry, Settings
 
 Config = dict[str, Any]
 Spec = str | Mapping[str, Any] | None
+PARTS: dict[str, Registry[Any]] = {"prior": REWARD_PRIORS, "eta_prior": ETA_PRIORS, "agent": AGENTS}
 
 
 def build(registry: Registry[C], spec: Spec, default: C | None = None, group: str = "") -> C:
@@ -38,16 +39,12 @@ class _Bias(Settings):
 def build_model(config: Mapping[str, Any], default: Model | None = None) -> Model:
     """From the keys `prior`, `eta_prior`, `agent` and `present_bias`. `default` fills in what is missing."""
     default = default or Model()
-    bias = config.get("present_bias")
-    return Model(
-        build(REWARD_PRIORS, config.get("prior"), default.prior),
-        build(ETA_PRIORS, config.get("eta_prior"), default.eta_prior),
-        build(AGENTS, config.get("agent"), default.agent),
-        _Bias.parse({"present_bias": default.present_bias if bias is None else bias}).present_bias,
-    )
+    parts = {group: build(own, config.get(group), getattr(default, group)) for group, own in PARTS.items()}
+    bias = default.present_bias if config.get("present_bias") is None else config["present_bias"]
+    return Model(**parts, present_bias=_Bias.parse({"present_bias": bias}).present_bias)
 
 
 def dump_model(model: Model) -> Config:
     """The inverse of `build_model`."""
-    parts = {group: dump(getattr(model, group)) for group in ("prior", "eta_prior", "agent")}
+    parts = {group: dump(getattr(model, group)) for group in PARTS}
     return parts | {"present_bias": model.present_bias}

@@ -69,7 +69,6 @@ class Demonstrator(Settings):
         start_cdf = np.cumsum(np.where(dynamics.terminal, 0.0, start))
         demonstration = Demonstration(*np.empty((2, self.length), np.int64))
         choices = as_rows(dynamics.policy_matrix(policy))
-        roll_out(
-            choices, as_rows(outcomes), dynamics.terminal, start_cdf / start_cdf[-1], rng, *demonstration
-        )
+        start_cdf /= start_cdf[-1]
+        roll_out(choices, as_rows(outcomes), dynamics.terminal, start_cdf, rng, *demonstration)
         return demonstration

@@ -48,18 +48,11 @@ def as_likelihood(problem: "Problem") -> Likelihood:
     planner, dynamics, counts = problem.planner, problem.dynamics, problem.counts.astype(float)
     by_pair = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "policy", "by_theta")}
     by_state = {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
-    return Likelihood(
-        planner.process,
-        planner.work,
-        as_rows(problem.basis.matrix),
-        problem.basis.n_weights,
-        problem.basis.family == "state_action" and problem.basis.n_weights == dynamics.n_pairs,
-        type(problem.model.agent) is SoftBellman,
-        counts,
-        dynamics.sum_by_state(counts),
-        **by_pair,
-        **by_state,
-    )
+    basis, k = as_rows(problem.basis.matrix), problem.basis.n_weights
+    identity = problem.basis.family == "state_action" and k == dynamics.n_pairs
+    soft, visits = type(problem.model.agent) is SoftBellman, dynamics.sum_by_state(counts)
+    scratch = by_pair | by_state
+    return Likelihood(planner.process, planner.work, basis, k, identity, soft, counts, visits, **scratch)
 
 
 @inline
@@ -71,9 +64,8 @@ def action_value(theta: Any, q: Any, behaviour: tuple[Any, Any]) -> Any:
 @inline
 def respond(choices: Likelihood, values: Floats) -> None:
     """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
-    weights, behaviour = values, (values[choices.n_weights], values[choices.n_weights + 1])
-    eta = behaviour[0]
-    theta, q = choices.theta, choices.work.q
+    behaviour = values[choices.n_weights], values[choices.n_weights + 1]
+    eta, weights, theta, q = behaviour[0], values, choices.theta, choices.work.q
     if choices.identity:
         for pair in range(theta.size):
             theta[pair] = eta * weights[pair]
@@ -104,9 +96,8 @@ def log_likelihood(choices: Likelihood) -> float:
     total = 0.0
     for s in range(choices.visits.size):
         if choices.visits[s] > 0:
-            total += state_log_likelihood(
-                choices, s, choices.values, choices.top[s] + math.log(choices.total[s])
-            )
+            log_normaliser = choices.top[s] + math.log(choices.total[s])
+            total += state_log_likelihood(choices, s, choices.values, log_normaliser)
     return total
 
 

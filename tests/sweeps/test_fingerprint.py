@@ -40,8 +40,8 @@ def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
     ("module", "edit", "changed"),
     [
         ("methods/lp.py", ("RESIDUE = ", "RESIDUE = 2 * "), {"lp"}),
-        ("methods/cloning.py", ("dynamics = problem", "dynamics = _ = problem"), {"lp", "cloning"}),
-        ("methods/__init__.py", ('"lp":', '"new": "irlx.methods.new:New", "lp":'), set()),
+        ("methods/cloning.py", ("return Estimate(", "return None or Estimate("), {"lp", "cloning"}),
+        ("methods/__init__.py", ("lp=", 'new="irlx.methods.new:New", lp='), set()),
         (
             "mdp/kernels/planning.py",
             ("\nfrom ", "\nEDITED = 1\nfrom "),

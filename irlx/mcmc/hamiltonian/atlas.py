@@ -9,11 +9,6 @@ MOST_CHARTS = 16
 ROUNDS = 5  # of expectation-maximisation
 
 
-def _whitening(centre: Floats, root: Floats) -> Floats:
-    """From the centres (K, d), and `root` (K, d, d) whose columns map x to standard coordinates."""
-    return np.hstack(list(np.concatenate([root, -centre[:, None] @ root], axis=1)))
-
-
 def spread_out(x: Floats, count: int, rng: np.random.Generator) -> tuple[list[int], Floats]:
     """Rows of x (N, d) picked as k-means++ does, which favours outlying clusters, and (count, N) distances."""
     picks: list[int] = []
@@ -66,7 +61,7 @@ def fit_atlas(x: Floats, g: Floats, rng: np.random.Generator) -> Atlas:
             member /= member.sum(axis=0)
     share = count.ravel() + 0.1 * n / len(count)  # a light chart still gets proposals
     share, centre = share / share.sum(), middle + sd * centre
-    whiten = np.ascontiguousarray(_whitening(centre, root / sd[:, None]))
-    return Atlas(
-        share, centre, sd * scale, vectors.mT.copy(), stretch, np.log(share) - log_volume, whiten, d + 3
-    )
+    root = root / sd[:, None]  # (K, d, d) its columns map x - centre to standard coordinates
+    whiten = np.ascontiguousarray(np.hstack(list(np.concatenate([root, -centre[:, None] @ root], axis=1))))
+    log_peak = np.log(share) - log_volume
+    return Atlas(share, centre, sd * scale, vectors.mT.copy(), stretch, log_peak, whiten, d + 3)

@@ -9,19 +9,10 @@ from irlx.arrays import Floats
 from irlx.compiled.closure import python_errors
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Chain
+from irlx.mcmc.hamiltonian import transitions
 from irlx.mcmc.hamiltonian.charts import Atlas
 from irlx.mcmc.hamiltonian.metric import diagonal_metric
-from irlx.mcmc.hamiltonian.transitions import (
-    ACCEPTED,
-    CRAMPED,
-    DIVERGED,
-    JUMPS,
-    LANDED,
-    TALLIES,
-    Glider,
-    Moves,
-    transitions,
-)
+from irlx.mcmc.hamiltonian.transitions import TALLIES, Glider, Moves
 
 TIME = 2.3  # of a trajectory on average, in units of its chart
 MAX_LEAPS = 256
@@ -57,30 +48,22 @@ class HamiltonianChain(Chain):
         """Start tuning and tallying afresh, from this step size for each chart."""
         (charts, rank), d = atlas.stretch.shape, self.density.dimension
         self.atlas, self.tried = atlas, 0
-        self.glider = Glider(
-            self.evaluate.handle,
-            self.own_move.handle if self.own_move else np.empty(0, np.int64),
-            np.full(charts, step),
-            *map(
-                np.zeros, (charts, len(TALLIES), len(self.point), d, d, rank, charts * d, (2, charts), LUCK)
-            ),
-        )
+        own_move = self.own_move.handle if self.own_move else np.empty(0, np.int64)
+        shapes = charts, len(TALLIES), len(self.point), d, d, rank, charts * d, (2, charts), LUCK
+        self.glider = Glider(self.evaluate.handle, own_move, np.full(charts, step), *map(np.zeros, shapes))
 
     @property
     def chunk(self) -> int:  # type: ignore[override]
         leaps = min(self.moves.time / self.glider.step.min(), self.moves.max_leaps) + self.moves.jumps
         return int(np.clip(WORK_A_CALL / (self.density.cost * max(leaps, 1)), 1, 1000))
 
-    @property
-    def accept_rate(self) -> float:
-        return self.glider.tallies[ACCEPTED] / self.tried
-
     def move(self, points: Floats, chained: bool = False) -> None:
         with python_errors():
-            transitions(self.glider, self.atlas, self.moves, points, chained, self.rng)
+            transitions.move(self.glider, self.atlas, self.moves, points, chained, self.rng)
         self.tried, tallies = self.tried + len(points), self.glider.tallies
-        self.divergences, self.cramped = int(tallies[DIVERGED]), int(tallies[CRAMPED])
-        self.landing_rate = tallies[LANDED] / max(tallies[JUMPS], 1)
+        self.accepted = tallies[transitions.ACCEPTED]
+        self.divergences, self.cramped = int(tallies[transitions.DIVERGED]), int(tallies[transitions.CRAMPED])
+        self.landing_rate = tallies[transitions.LANDED] / max(tallies[transitions.JUMPS], 1)
 
     def advance(self, steps: int) -> Floats:
         self.history = np.empty((steps, len(self.point)))

@@ -20,9 +20,7 @@ class Atlas(NamedTuple):
     directions: Floats  # (K, rank, d) U, with orthonormal rows
     stretch: Floats  # (K, rank)
     log_peak: Floats  # (K,) log share, less half the log determinant of the shape
-    whiten: (
-        Floats  # (d + 1, K * d) maps (x, 1) to each chart's standard coordinates; empty if it has no centre
-    )
+    whiten: Floats  # (d + 1, K * d) maps (x, 1) to each chart's standard coordinates; empty without centres
     degrees: int  # of freedom
 
 
@@ -54,9 +52,8 @@ def locate(atlas: Atlas, x: Floats, chances: Floats, z: Floats) -> float:
             squares, j = squares + z[j] * z[j], j + 1
         chances[chart] = squares
     for chart in range(chances.size):
-        chances[chart] = atlas.log_peak[chart] - 0.5 * (atlas.degrees + d) * log(
-            1.0 + chances[chart] / atlas.degrees
-        )
+        fall = 0.5 * (atlas.degrees + d) * log(1.0 + chances[chart] / atlas.degrees)
+        chances[chart] = atlas.log_peak[chart] - fall
     for chart in range(chances.size):
         top = max(top, chances[chart])
     for chart in range(chances.size):

@@ -78,9 +78,8 @@ def _jump(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.ran
         _draw_normal(v, rng)
         correlate(atlas, chart, v, glider.along, 0.5)
         for j in range(d):
-            trial[j] = atlas.centre[chart, j] + atlas.scale[chart, j] * v[j] * math.sqrt(
-                atlas.degrees / squares
-            )
+            offset = atlas.scale[chart, j] * v[j] * math.sqrt(atlas.degrees / squares)
+            trial[j] = atlas.centre[chart, j] + offset
         _evaluate(glider, trial, VALUE)
         proposed = _height(trial, d, moves.heat) - locate(atlas, trial, glider.chances[1], glider.standard)
         glider.tallies[JUMPS] += 1.0
@@ -121,12 +120,8 @@ def _is_cramped(glider: Glider, atlas: Atlas, chart: int, point: Floats, rng: np
 @kernel
 def _glide(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.random.Generator) -> None:
     """Leapfrog for a random time, and accept or reject."""
-    trial, p, v, (here, there) = (
-        glider.trial,
-        glider.momentum,
-        glider.velocity,
-        (glider.chances[0], glider.chances[1]),
-    )
+    trial, p, v = glider.trial, glider.momentum, glider.velocity
+    here, there = glider.chances[0], glider.chances[1]
     chart, d = 0, p.size
     if here.size > 1:
         locate(atlas, point, here, glider.standard)
@@ -168,7 +163,7 @@ def _glide(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.ra
 
 
 @kernel
-def transitions(
+def move(
     glider: Glider, atlas: Atlas, moves: Moves, points: Floats, chained: bool, rng: np.random.Generator
 ) -> None:
     """Move each row of `points` once: from its own x or, if `chained`, from where the row before it ended.

@@ -56,10 +56,8 @@ class Tuner:
 
     def _tune_atlas(self, driver: Driver, steps: int, lands: float) -> None:
         x, _, gradient, _ = parts(np.concatenate(self.known), self.density.dimension)
-        atlas, step = (
-            fit_atlas(x, gradient, self.rng),
-            np.median([chain.glider.step for chain in self.chains]),
-        )
+        atlas = fit_atlas(x, gradient, self.rng)
+        step = np.median([chain.glider.step for chain in self.chains])
         jumps = min(8, round(1.5 / lands)) * 2**self.tries
         for chain in self.chains:
             chain.use(atlas, step)
@@ -73,14 +71,12 @@ class Tuner:
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
         metric, d = None, self.density.dimension
-        for index, length in enumerate(
-            np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
-        ):
+        lengths = np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int))
+        for index, length in enumerate(lengths.tolist()):
+            max_leaps = 16 if fresh and index < 2 else MAX_LEAPS
             for chain in self.chains:
                 chain.use(metric or chain.atlas, np.median(chain.glider.step))
-                chain.moves = Moves(
-                    1.0, 0, TIME * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0
-                )
+                chain.moves = Moves(1.0, 0, TIME * 3**self.tries, max_leaps, AIM, 0.0)
             if index < len(WINDOWS) - 1 and length >= 8:
                 x, _, gradient, _ = parts(self._window(driver, length), d)
                 metric = estimate_metric(x, gradient, self.chains[0].atlas, index >= 2)

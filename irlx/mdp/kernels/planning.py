@@ -9,7 +9,7 @@ import math
 from irlx.arrays import Floats
 from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import copy, exp, fill, largest_magnitude, row_dot
+from irlx.compiled.vector import add_scaled, copy, exp, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels import inverse
 from irlx.mdp.kernels.layout import FACTOR_READY, INVERSE_READY, Process, Workspace
 from irlx.mdp.kernels.linear import solve
@@ -131,8 +131,7 @@ def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
             return
         step = work.q[:n_states]  # q is rewritten on the next pass
         solve(process, work, work.rhs, step, False)
-        for s in range(n_states):
-            work.v[s] += step[s]
+        add_scaled(work.v, 1.0, step)
     raise RuntimeError("Soft policy iteration did not converge.")
 
 

@@ -49,17 +49,11 @@ class WalkChain(Chain):
         self.eta = method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
-        self.walk = Walk(
-            grid,
-            np.log(np.maximum(mass, 1e-300)),
-            as_rows(sparse.csr_array(method.confidence * problem.basis.matrix.T)),
-            problem.dynamics.state,
-            method.likelihood == "printed",
-            rng.choice(len(grid), k, p=mass),
-            np.zeros(size.pairs),
-            np.zeros(size.states),
-            np.zeros(size.states),
-        )
+        log_prior, position = np.log(np.maximum(mass, 1e-300)), rng.choice(len(grid), k, p=mass)
+        columns = as_rows(sparse.csr_array(method.confidence * problem.basis.matrix.T))
+        printed = method.likelihood == "printed"
+        plan = np.zeros(size.pairs), np.zeros(size.states), np.zeros(size.states)
+        self.walk = Walk(grid, log_prior, columns, problem.dynamics.state, printed, position, *plan)
         self.chunk = max(1, min(2**17 // k, 10_000_000 // (size.transitions + size.pairs)))
 
     def advance(self, steps: int) -> Floats:

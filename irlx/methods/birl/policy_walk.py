@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows, add_row, copy
+from irlx.compiled.vector import Rows, add_row, copy, fill
 from irlx.mdp.kernels.planning import plan, softmax
 from irlx.model.likelihood import Likelihood, state_log_likelihood
 
@@ -35,9 +35,8 @@ def _replan(choices: Likelihood, walk: Walk) -> float:
     plan(choices.process, choices.work, choices.theta)
     softmax(choices.process, q, choices.policy, choices.top, choices.total)
     for s in range(choices.visits.size):
-        choices.adjoint[s] = (
-            _share(choices, walk, s, q, choices.top[s], choices.total[s]) if choices.visits[s] else 0.0
-        )
+        top, mass = choices.top[s], choices.total[s]
+        choices.adjoint[s] = _share(choices, walk, s, q, top, mass) if choices.visits[s] else 0.0
         total += choices.adjoint[s]
     return total
 
@@ -53,8 +52,7 @@ def _keep_plan(choices: Likelihood, walk: Walk) -> None:
 def walk_on(choices: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: Ints, values: Floats) -> None:
     """Move i takes weight moves[i] // 2 up if odd, else down. Writes its change of position and the likelihood."""
     columns, theta = walk.columns, choices.theta
-    for pair in range(theta.size):
-        theta[pair] = 0.0
+    fill(theta, 0.0)
     for j in range(walk.position.size):
         add_row(theta, walk.grid[walk.position[j]], columns, j)
     current = _replan(choices, walk)

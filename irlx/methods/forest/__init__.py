@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from irlx.mcmc.context import Context
-from irlx.mdp.dynamics import EXIT
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, unserved
 from irlx.methods.forest.chain import ForestChain, warm_up
 from irlx.methods.forest.setup import as_target
@@ -53,5 +52,5 @@ class Forest(ConvergingSampler):
         chains = [ForestChain(problem, target, sweeps, *own) for own in enumerate(rng.spawn(self.chains))]
         posterior = self.converge(problem.parameters, chains, partial(warm_up, chains), rng, context)
         wins = np.ones(dynamics.n_pairs)
-        wins[dynamics.action != EXIT] = sum(chain.wins for chain in chains)
+        wins[dynamics.real] = sum(chain.wins for chain in chains)
         return Estimate.from_posterior(problem, replace(posterior, p_optimal=dynamics.normalise(wins)))

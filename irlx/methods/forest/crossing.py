@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from irlx.arrays import Floats
-from irlx.mdp.dynamics import EXIT, Dynamics
+from irlx.mdp.dynamics import Dynamics
 from irlx.model.problem import Problem
 
 CROSS_ABOVE = 0.99  # gamma
@@ -35,7 +35,6 @@ class _Plan(NamedTuple):
 class Crossing:
     def __init__(self, problem: Problem, loops: Floats, rng: np.random.Generator) -> None:
         self.problem, self.planner, self.loops, self.rng = problem, problem.planner.fresh(), loops, rng
-        self.real = problem.dynamics.action != EXIT
 
     def _plan(self, weights: Floats, eta: float) -> _Plan:
         """Half the chances go to the loops that are taken, and half to those that nearly are."""
@@ -45,10 +44,9 @@ class Crossing:
         visits = self.planner.occupancy(dynamics.normalise(gap == 0), np.ones(dynamics.n_states))
         near = 1 / (1 + (gap / problem.model.prior.moments()[1]) ** 2)
         taken, close = (self.loops * share + 1e-300 for share in (np.abs(visits), near))
-        chances = (taken / taken.sum() + close / close.sum())[self.real]
-        return _Plan(
-            weights, float(problem.counts @ dynamics.log_softmax(eta * gap)), visits, chances / chances.sum()
-        )
+        chances = (taken / taken.sum() + close / close.sum())[dynamics.real]
+        log_likelihood = float(problem.counts @ dynamics.log_softmax(eta * gap))
+        return _Plan(weights, log_likelihood, visits, chances / chances.sum())
 
     def move(self, weights: Floats, eta: float, tries: int) -> Floats | None:
         """The rewards (k,) after `tries` moves, or None if none was taken.
@@ -61,9 +59,8 @@ class Crossing:
             weights[moved] = self.problem.model.prior.sample(self.rng, (1,))[0]
             then = self._plan(weights, eta)
             matters = np.abs(then.visits - now.visits).sum() * (1 - self.planner.gamma) > LEAST_CHANGE
-            ratio = (
-                then.log_likelihood - now.log_likelihood + np.log(then.chances[moved] / now.chances[moved])
-            )
+            hastings = np.log(then.chances[moved] / now.chances[moved])
+            ratio = then.log_likelihood - now.log_likelihood + hastings
             if matters and ratio > -self.rng.standard_exponential():
                 now = then
         return None if now is first else now.weights

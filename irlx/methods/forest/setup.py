@@ -1,14 +1,17 @@
-"""Lay out a problem as the forest sampler's kernels read it."""
+"""Lay out a problem, and a chain's start, as the forest sampler's kernels read them."""
+
+import math
 
 import numpy as np
 from scipy import sparse
 
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
 from irlx.compiled.vector import as_rows
-from irlx.mdp.dynamics import EXIT
-from irlx.methods.forest.layout import Directions, Priors, Target
+from irlx.methods.forest.layout import ROOT, Directions, Forest, Point, Priors, Solver, Target, Walker
 from irlx.model.priors import Beta, Gamma
 from irlx.model.problem import Model, Problem
+
+TRAPS_ABOVE = 0.96  # gamma
 
 
 def _priors(model: Model) -> Priors:
@@ -43,7 +46,7 @@ def _tails(rows: sparse.csr_array) -> Floats:
 def as_target(problem: Problem) -> Target:
     """Terminal states are worth 0, so entering one counts as ending the episode."""
     dynamics, gamma, priors = problem.dynamics, problem.planner.gamma, _priors(problem.model)
-    live, real = ~dynamics.terminal, dynamics.action != EXIT
+    live, real = ~dynamics.terminal, dynamics.real
     onward = gamma * sparse.csr_array(dynamics.continuing[real][:, live]).sorted_indices()
     state, counts = (np.cumsum(live) - 1)[dynamics.state[real]], problem.counts[real].astype(float)
     visits = np.bincount(state, counts).astype(float)
@@ -67,3 +70,60 @@ def as_target(problem: Problem) -> Target:
         centre_value=centre_value,
         priors=priors,
     )
+
+
+def _solver(problem: Problem) -> Solver:
+    """Solves are spaced out so that they cost no more than the sweeps between them."""
+    planner, dynamics = problem.planner.fresh(), problem.dynamics
+    work = planner.work
+    period = 2 + work.factor.cost // 10 if planner.gamma > TRAPS_ABOVE and work.factor.order.size else 0
+    states, pairs = np.flatnonzero(~dynamics.terminal), np.flatnonzero(dynamics.real)
+    return Solver(period, planner.process, work.factor, states, pairs, work.policy, work.v, work.scratch)
+
+
+def settle(problem: Problem, target: Target, walker: Walker, reward: Floats) -> None:
+    """Put the walker at these rewards (n,). Its pointers must then be drawn afresh."""
+    priors = target.priors
+    if priors.bounded:
+        reward = np.clip(reward, 1e-99, 1 - 2e-16)
+    q = problem.planner.fresh().optimal_q(problem.basis.reward(reward))[problem.dynamics.real]
+    best = np.lexsort((q, target.state))[target.first_pair[1:] - 1]
+    gap = np.minimum(q - q[best][target.state], -1e-12 * math.sqrt(priors.variance))
+    gap[best] = 0
+    walker.now.reward[:], walker.now.gap[:], walker.v[:], walker.best[:] = reward, gap, q[best], best
+
+
+def new_walker(problem: Problem, target: Target, shunned: Bools, rng: np.random.Generator) -> Walker:
+    """Rewards from the prior, and eta anywhere within a factor of 4 of their scale's reciprocal.
+
+    The rewards of the `shunned` pairs start below the prior's mean.
+    """
+    priors, n_pairs, n_states = target.priors, len(target.state), len(target.visits)
+    sd = math.sqrt(priors.variance)
+    reward = problem.model.prior.sample(rng, (n_pairs,))
+    reward = np.where(shunned, priors.mean - np.abs(reward - priors.mean), reward)
+    if priors.bounded:
+        reward = np.clip(reward, 1e-6 * priors.mean, 1 - 1e-6 * (1 - priors.mean))
+    eta = 4 ** rng.uniform(-1, 1) / sd if priors.eta_shape else problem.model.eta_prior.moments()[0]
+    walker = Walker(
+        now=Point(*np.empty((3, n_pairs))),
+        trial=Point(*np.empty((3, n_pairs))),
+        v=np.empty(n_states),
+        best=np.empty(n_states, np.uint32),
+        forest=Forest(
+            lot=rng.uniform(target.gamma, 1, n_states),
+            parent=np.full(n_states, ROOT, np.int32),
+            roots=np.empty(n_states, np.int32),
+            links=np.empty((3, n_states), np.int32),
+            credit=np.zeros(1, np.int64),
+        ),
+        solver=_solver(problem),
+        scalars=np.array([eta, math.log(eta), 0, 0, 0]),
+        heading=rng.choice([-1.0, 1.0], n_pairs),
+        strides=np.full(2, n_pairs**-0.5),
+        stream=rng.integers(2**64, size=1, dtype=np.uint64),
+        by_pair=np.empty((2, n_pairs)),
+        by_state=np.empty(n_states),
+    )
+    settle(problem, target, walker, reward)
+    return walker

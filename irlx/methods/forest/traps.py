@@ -8,7 +8,7 @@ import math
 
 from irlx.compiled.jit import inline
 from irlx.compiled.random import exponential, uniform
-from irlx.compiled.vector import copy, fill, row_dot
+from irlx.compiled.vector import add_scaled, copy, fill, row_dot
 from irlx.mdp.kernels.factor import factorise, substitute
 from irlx.methods.forest.density import IMPOSSIBLE, log_likelihood, log_prior
 from irlx.methods.forest.layout import ETA, Target, Walker
@@ -64,8 +64,7 @@ def move_trap(target: Target, walker: Walker, current: float) -> float:
             reward[moved] += step
             copy(gap, trial.gap)
             copy(odds, trial.odds)
-            for s in range(walker.v.size):
-                walker.v[s] += step * walker.solver.x[s]
+            add_scaled(walker.v, step, walker.solver.x[: walker.v.size])
             return proposed
         low, high = (step, high) if step < 0.0 else (low, step)
     return current

@@ -7,7 +7,6 @@ import numpy as np
 
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
-from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate
 from irlx.methods.gmh.conjugate import Conjugate, given_hidden_rewards, hidden_rewards
 from irlx.methods.mh import MH
@@ -34,6 +33,7 @@ class GibbsChain(MetropolisChain):
 
 class GMH(MH):
     name = "gmh"
+    chain = GibbsChain
 
     def refusal(self, outline: Outline) -> str | None:
         if outline.family == "features":
@@ -41,10 +41,6 @@ class GMH(MH):
         if not isinstance(outline.model.prior, Conjugate):
             return f"needs a conjugate prior (beta or normal), not prior={outline.model.prior.name}"
         return super().refusal(outline)
-
-    def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        chains = [GibbsChain(problem, own, self.acceptance == "printed") for own in rng.spawn(self.chains)]
-        return self.run_chains(problem, chains, rng, context)
 
 
 def reward_sequence(problem: Problem, estimate: Estimate, pairs: Ints, rng: np.random.Generator) -> Floats:

@@ -3,7 +3,7 @@
 `plain` is the algorithm as the slides give it. The other modules make the same decisions faster.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -24,11 +24,12 @@ class DirectChain(MetropolisChain):
 class MH(Sampler):
     name = "mh"
     any_evidence = True
+    chain: ClassVar[type[MetropolisChain]] = DirectChain
     acceptance: Literal["correct", "printed"] = "correct"
 
     def refusal(self, outline: Outline) -> str | None:
         return too_large("pairs", outline.size.pairs, 50_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        chains = [DirectChain(problem, own, self.acceptance == "printed") for own in rng.spawn(self.chains)]
+        chains = [self.chain(problem, own, self.acceptance == "printed") for own in rng.spawn(self.chains)]
         return self.run_chains(problem, chains, rng, context)

@@ -42,13 +42,10 @@ class ScreeningJudge:
     def __init__(self, problem: Problem) -> None:
         self.choices = as_likelihood(problem.fresh())
         onward, size = self.choices.process.onward, problem.dynamics.size
+        lengths = {"theta": size.pairs, "q": size.pairs, "v": size.states, "ceiling": 1, "floor": 1}
         self.screen = Screen(
             onward=onward.value.astype(np.float32),
-            theta=aligned((size.pairs * LANES,), np.float32),
-            q=aligned((size.pairs * LANES,), np.float32),
-            v=aligned((size.states * LANES,), np.float32),
-            ceiling=aligned((LANES,), np.float32),
-            floor=aligned((LANES,), np.float32),
+            **{name: aligned((length * LANES,), np.float32) for name, length in lengths.items()},
             proposal=np.empty(problem.parameters.size),
             longest_sum=int(np.diff(onward.start).max() + np.diff(self.choices.basis.start).max()),
             decisions=float(problem.counts.sum()),

@@ -28,9 +28,8 @@ class MetropolisChain(Chain):
         self.judge = judge_for(problem)
         self.largest_batch = max(LANES, min(1024, BATCH_VALUES // problem.dynamics.n_pairs))
         self.chunk = max(LANES, min(10_000, 200_000_000 // (10 * problem.dynamics.size.transitions + 10_000)))
-        self.state = np.r_[
-            self.model.prior.sample(rng, (problem.basis.n_weights,)), self.others(1)[:, 0], -np.inf
-        ]
+        weights = self.model.prior.sample(rng, (problem.basis.n_weights,))
+        self.state = np.r_[weights, self.others(1)[:, 0], -np.inf]
         self.log_p = -np.inf
         self.visited, self.arrivals = [self.state], [0]
 
@@ -41,9 +40,8 @@ class MetropolisChain(Chain):
     def others(self, size: int) -> Floats:
         """Line 3: eta, and any other parameter beside the weights, from their priors. (P - k, size)."""
         blocks = self.problem.parameters.blocks[1:]
-        return np.concatenate(
-            [prior.sample(self.rng, (math.prod(shape), size)) for _, prior, shape, _ in blocks]
-        )
+        draws = [prior.sample(self.rng, (math.prod(shape), size)) for _, prior, shape, _ in blocks]
+        return np.concatenate(draws)
 
     @abstractmethod
     def step_batch(self, limit: int) -> None:
@@ -62,7 +60,7 @@ class MetropolisChain(Chain):
 
     def consider(self, proposals: Proposals, limit: int, stop_on_move: bool) -> None:
         """Take one step for each of the first `limit` proposals, or until the chain moves."""
-        size = proposals.weights.shape[1]
+        size: int = proposals.weights.shape[1]
         log_u = -self.rng.exponential(size=size)
         log_u[limit:] = np.inf
         log_prior = self._log_prior(proposals) if self.printed else np.zeros(size)

@@ -89,9 +89,8 @@ def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tu
         if choices.visits[s] > 0:
             top, mass = spread(-np.inf), spread(0.0)
             for pair in range(first[s], first[s + 1]):
-                value = action_value(
-                    load(screen.theta, pair * LANES), load(screen.q, pair * LANES), behaviour
-                )
+                theta, q = load(screen.theta, pair * LANES), load(screen.q, pair * LANES)
+                value = action_value(theta, q, behaviour)
                 store(screen.q, pair * LANES, value)
                 top = larger(top, value)
             for pair in range(first[s], first[s + 1]):

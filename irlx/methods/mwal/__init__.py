@@ -41,11 +41,10 @@ class MWAL(ModelFree):
         rate = -np.log1p(np.sqrt(2 * np.log(k) / self.rounds)) * (1 - planner.gamma) / 4
         rows, log_weights, occupancy = as_rows(features), np.zeros(k), np.zeros(dynamics.n_pairs)
         scratch = np.empty(k), np.empty(dynamics.n_pairs), start, np.empty(dynamics.n_states)
+        process, work = planner.process, planner.work
         chunk = 1 + 2_000_000 // dynamics.size.transitions
         for done in range(0, self.rounds, chunk):
             context.progress(done, self.rounds, "rounds")
             rounds = min(chunk, self.rounds - done)
-            play_rounds(
-                planner.process, planner.work, rows, expert, rate, rounds, log_weights, occupancy, scratch
-            )
+            play_rounds(process, work, rows, expert, rate, rounds, log_weights, occupancy, scratch)
         return Estimate(dynamics.normalise(np.maximum(occupancy, 0)))

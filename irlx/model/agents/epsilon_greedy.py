@@ -4,7 +4,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mdp.planner import Planner
-from irlx.model.agents.base import Agent, action_values
+from irlx.model.agents import Agent, action_values
 from irlx.model.priors import Beta, Distribution
 from irlx.model.priors.base import Shape
 

@@ -23,6 +23,19 @@ class Effects(NamedTuple):
     def at(self, pairs: Bools) -> "Effects":
         return Effects(self.contrasts[:, pairs], self.rounding)
 
+    def typical(self) -> Floats:
+        """(m,) the median size of the contrasts that matter, or 0 if there are none.
+
+        Those under a hundredth of the ninth decile do not, as in the states far from what a feature marks.
+        """
+        typical = np.zeros(len(self.rounding))
+        for j, (row, rounding) in enumerate(zip(*self, strict=True)):
+            sizes = np.sort(np.abs(row[np.abs(row) > rounding]))
+            if len(sizes):
+                sizes = sizes[sizes > sizes[9 * (len(sizes) - 1) // 10] / 99.5]
+                typical[j] = sizes[(len(sizes) - 1) // 2]
+        return typical
+
 
 class Blind(NamedTuple):
     directions: Floats  # (d, m) they span the changes that have no effect
@@ -33,12 +46,8 @@ def responses(planner: Planner, plan: Floats, rewards: Floats, present_bias: flo
     """(m, n) U for each of `rewards` (m, n), under the policy `plan` (n,)."""
     if planner.gamma == 0:
         return rewards
-    return (
-        rewards
-        + present_bias
-        * planner.gamma
-        * (planner.dynamics.continuing @ planner.policy_values(plan, rewards).T).T
-    )
+    ahead = (planner.dynamics.continuing @ planner.policy_values(plan, rewards).T).T
+    return rewards + present_bias * planner.gamma * ahead
 
 
 def contrasts(dynamics: Dynamics, values: Floats, policy: Floats) -> Floats:
@@ -56,9 +65,8 @@ def generic_effects(
     """
     policy = planner.dynamics.normalise(np.random.default_rng(0).uniform(0.2, 1, planner.dynamics.n_pairs))
     values = responses(planner, policy, rewards, present_bias)
-    return Effects(
-        contrasts(planner.dynamics, values, policy), ROUNDING * np.abs(values).max(axis=1) + rounding
-    )
+    rounding = ROUNDING * np.abs(values).max(axis=1) + rounding
+    return Effects(contrasts(planner.dynamics, values, policy), rounding)
 
 
 def blind(effects: Effects) -> Blind:
@@ -77,17 +85,3 @@ def blind(effects: Effects) -> Blind:
         combined[:, rest] = null.T * involved[rest] / size[rest]
         directions = np.vstack([directions, combined])
     return Blind(directions, involved)
-
-
-def typical_contrast(effects: Effects) -> Floats:
-    """(m,) the median size of the contrasts that matter, or 0 if there are none.
-
-    Those under a hundredth of the ninth decile do not, as in the states far from what a feature marks.
-    """
-    typical = np.zeros(len(effects.rounding))
-    for j, (row, rounding) in enumerate(zip(*effects, strict=True)):
-        sizes = np.sort(np.abs(row[np.abs(row) > rounding]))
-        if len(sizes):
-            sizes = sizes[sizes > sizes[9 * (len(sizes) - 1) // 10] / 99.5]
-            typical[j] = sizes[(len(sizes) - 1) // 2]
-    return typical

@@ -16,7 +16,7 @@ import numpy as np
 
 from irlx.arrays import Bools, Floats
 from irlx.model.geometry.sensitivity import ROUNDING, contrasts, responses
-from irlx.model.geometry.surface import Surface, plan_of, visited_pairs
+from irlx.model.geometry.surface import Surface, visited_pairs
 
 VANISHED = 1e-4  # expected choices of an option
 ZERO = 1e-8  # of a unit vector
@@ -50,9 +50,8 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     steps, tried = [*fell[:4], *others], set()
     for step in islice(steps, 3 * PLANS):
         q = surface.respond(z + step)[0]
-        if (
-            plan := plan_of(problem, q, soft=False)[~visited | (surface.present_bias != 1)].tobytes()
-        ) not in tried:
+        plan = dynamics.greedy(q)[~visited | (surface.present_bias != 1)].tobytes()
+        if plan not in tried:
             tried.add(plan)
             more, fell = _project(surface, z, q, tied) or ([], [])
             found += more
@@ -95,7 +94,7 @@ def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[
 def _margins(surface: Surface, q: Floats) -> Floats:
     """(n, m) how each coordinate moves the lead of a state's observed choices over each option."""
     problem = surface.problem
-    shown, plan = problem.dynamics.normalise(problem.counts), plan_of(problem, q, soft=False)
+    shown, plan = problem.dynamics.normalise(problem.counts), problem.dynamics.greedy(q)
     if surface.present_bias == 1:
         plan = np.where(visited_pairs(problem), shown, plan)
     values = responses(problem.planner, plan, surface.rewards, surface.present_bias)

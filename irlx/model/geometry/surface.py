@@ -16,14 +16,7 @@ import numpy as np
 from irlx.arrays import Bools, Floats
 from irlx.compiled.closure import Closure
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.geometry.sensitivity import (
-    Effects,
-    blind,
-    contrasts,
-    generic_effects,
-    responses,
-    typical_contrast,
-)
+from irlx.model.geometry.sensitivity import Effects, blind, contrasts, generic_effects, responses
 from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Problem
 
@@ -64,11 +57,10 @@ class Surface:
         visited, shown = visited_pairs(problem), dynamics.normalise(problem.counts)
         # The demonstrated policy keeps the options that nobody takes out of the other states' values.
         values = responses(planner, shown, columns, present_bias)
-        favourite = dynamics.normalise(shown == dynamics.max_by_state(shown)[dynamics.state])
-        seen = contrasts(dynamics, values, favourite)[:, visited]
-        size = typical_contrast(Effects(seen, generic.rounding))
+        seen = contrasts(dynamics, values, dynamics.greedy(shown))[:, visited]
+        size = Effects(seen, generic.rounding).typical()
         if not size.all():
-            size = np.where(size > 0, size, typical_contrast(generic))
+            size = np.where(size > 0, size, generic.typical())
             size = np.where(size > 0, size, problem.basis.magnitudes())
         unit, (null, lost) = 1 / (eta * size), blind(generic.at(visited))
         basis = np.eye(len(unit))
@@ -108,19 +100,16 @@ class Surface:
         """Eta times Q, and the log-probabilities of the agent's choices, both (..., n)."""
         planner, reward = self.problem.planner, self._at_origin + z @ self.rewards
         q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else reward
-        return q, planner.dynamics.log_softmax(
-            q if self.present_bias == 1 else reward + self.present_bias * (q - reward)
-        )
+        values = q if self.present_bias == 1 else reward + self.present_bias * (q - reward)
+        return q, planner.dynamics.log_softmax(values)
 
     def height(self, z: Floats) -> float:
         return float(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2)
 
     def heights(self, points: Floats) -> Floats:
         """(p,) at `points` (p, m)."""
-        step = max(1, VALUES_AT_ONCE // self.problem.dynamics.n_pairs)
-        parts = [
-            self.respond(points[i : i + step])[1] @ self.problem.counts for i in range(0, len(points), step)
-        ]
+        step, counts = max(1, VALUES_AT_ONCE // self.problem.dynamics.n_pairs), self.problem.counts
+        parts = [self.respond(points[i : i + step])[1] @ counts for i in range(0, len(points), step)]
         return np.concatenate([np.empty(0), *parts]) - self.ridge * np.sum(points**2, axis=1) / 2
 
     @cached_property
@@ -134,10 +123,10 @@ class Surface:
 
     def local(self, z: Floats) -> Local:
         problem, dynamics, (q, log_policy) = self.problem, self.problem.dynamics, self.respond(z)
-        policy, plan = np.exp(log_policy), plan_of(problem, q, self.soft)
-        jacobian = contrasts(
-            dynamics, responses(problem.planner, plan, self.rewards, self.present_bias), policy
-        )
+        policy = np.exp(log_policy)
+        plan = np.exp(dynamics.log_softmax(q)) if self.soft else dynamics.greedy(q)  # what it expects to do
+        values = responses(problem.planner, plan, self.rewards, self.present_bias)
+        jacobian = contrasts(dynamics, values, policy)
         mass = expected = dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
         if self.soft and self.present_bias == 1:
             mass = problem.counts - self.adjoint(z)[1]
@@ -148,11 +137,3 @@ class Surface:
 def visited_pairs(problem: Problem) -> Bools:
     """(n,) whether a decision was seen in the pair's state."""
     return problem.dynamics.sum_by_state(problem.counts)[problem.dynamics.state] > 0
-
-
-def plan_of(problem: Problem, q: Floats, soft: bool) -> Floats:
-    """(n,) the policy that the agent expects to follow, given eta times Q."""
-    dynamics = problem.dynamics
-    if soft:
-        return np.exp(dynamics.log_softmax(q))
-    return dynamics.normalise(q == dynamics.max_by_state(q)[dynamics.state])

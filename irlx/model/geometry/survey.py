@@ -40,9 +40,8 @@ class Survey:
         if ends and abs((end := max(ends, key=lambda end: end[0]))[0] - peaks[0].height) > DIP:
             peaks = distinct(surface, [*peaks, climb(surface, end[1], report)])
             ways = [escapes(surface, peak.z) for peak in peaks]
-        return cls(
-            surface, peaks, [[way for way in own if way.height > peaks[0].height - DROP] for own in ways]
-        )
+        floor = peaks[0].height - DROP
+        return cls(surface, peaks, [[way for way in own if way.height > floor] for own in ways])
 
     @property
     def top(self) -> Peak:
@@ -70,9 +69,8 @@ class Survey:
     def _region(self, peak: Peak, ways: list[Escape]) -> Region:
         surface, level = self.surface, [way for way in ways if way.height > peak.height - DIP]
         diverging, endless = self._sides(level).sum(axis=1) > 0, self._sides(ways)
-        best = np.where(
-            diverging, surface.weights(_plateau_start(surface, peak, level)), surface.weights(peak.z)
-        )
+        start = _plateau_start(surface, peak, level)
+        best = np.where(diverging, surface.weights(start), surface.weights(peak.z))
         distance = np.zeros(endless.shape)
         wanted = ~endless & ~diverging[:, None] & surface.basis.any(axis=1, keepdims=True)
         weight, side = np.nonzero(wanted)

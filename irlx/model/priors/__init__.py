@@ -10,16 +10,14 @@ from irlx.settings import Registry
 
 REWARD_PRIORS: Registry[Distribution] = Registry(
     "prior",
-    {
-        "beta": "irlx.model.priors.beta:Beta",
-        "normal": "irlx.model.priors.normal:Normal",
-        "student_t": "irlx.model.priors.student_t:StudentT",
-        "sparse": "irlx.model.priors.sparse:Sparse",
-    },
     "irlx.priors",
+    beta="irlx.model.priors.beta:Beta",
+    normal="irlx.model.priors.normal:Normal",
+    student_t="irlx.model.priors.student_t:StudentT",
+    sparse="irlx.model.priors.sparse:Sparse",
 )
 ETA_PRIORS: Registry[Distribution] = Registry(
-    "eta_prior", {"gamma": "irlx.model.priors.gamma:Gamma", "fixed": "irlx.model.priors.fixed:Fixed"}
+    "eta_prior", gamma="irlx.model.priors.gamma:Gamma", fixed="irlx.model.priors.fixed:Fixed"
 )
 
 __all__ = ["ETA_PRIORS", "REWARD_PRIORS", "Beta", "Distribution", "Fixed", "Gamma", "Normal", "StudentT"]

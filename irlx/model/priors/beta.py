@@ -28,18 +28,13 @@ def _map(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     values, slopes, forces = out[:m], out[m:], out[2 * m :]
     for j in range(m):
         w, rise = 1.0 / (1.0 + exp(-x[j] * (LINEAR + CUBIC * x[j] ** 2))), LINEAR + 3.0 * CUBIC * x[j] ** 2
-        values[j], slopes[j], forces[j] = (
-            w,
-            w * (1.0 - w) * rise,
-            (a - (a + b) * w) * rise + 6.0 * CUBIC * x[j] / rise,
-        )
+        values[j], slopes[j] = w, w * (1.0 - w) * rise
+        forces[j] = (a - (a + b) * w) * rise + 6.0 * CUBIC * x[j] / rise
     for j in range(m if wanted & VALUE else 0):
         z = x[j] * (LINEAR + CUBIC * x[j] ** 2)
-        tail = log(1.0 + exp(-abs(z)))
+        tail, rise = log(1.0 + exp(-abs(z))), LINEAR + 3.0 * CUBIC * x[j] ** 2
         # The logistic's slope, w (1 - w), adds 1 to each shape.
-        total += log_kernel(min(z, 0.0) - tail, -max(z, 0.0) - tail, a + 1, b + 1) + log(
-            LINEAR + 3.0 * CUBIC * x[j] ** 2
-        )
+        total += log_kernel(min(z, 0.0) - tail, -max(z, 0.0) - tail, a + 1, b + 1) + log(rise)
     return total
 
 
