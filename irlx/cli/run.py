@@ -11,16 +11,12 @@ from irlx.cores import usable_cores
 from irlx.errors import InputError
 
 MAX_JOBS = 1024
+SETTINGS = "Hydra overrides. Commas and range(start,stop,step) sweep a key."
 
 
 def run(
     settings: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="[KEY=VALUE]...",
-            help="Hydra overrides. Commas and range(start,stop,step) sweep a key.",
-            autocompletion=complete_setting,
-        ),
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help=SETTINGS, autocompletion=complete_setting)
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The results folder.  [default: results/<experiment>]")
@@ -59,9 +55,8 @@ def run(
     if dry_run:
         todo, cases, seeds = count_pending(sweep, folder, recompute), len(sweep.cases), len(sweep.seeds)
         print(yaml.safe_dump(distinct_settings(sweep.configs), default_flow_style=None, sort_keys=False))
-        print(
-            f"{cases * seeds:,} rows: {cases:,} for each of {seeds:,} seeds. {todo:,} to compute in {folder}."
-        )
+        size = f"{cases * seeds:,} rows: {cases:,} for each of {seeds:,} seeds."
+        print(f"{size} {todo:,} to compute in {folder}.")
         return
 
     def start_workers(rows: int) -> AbstractContextManager[Any]:

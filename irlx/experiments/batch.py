@@ -14,8 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from irlx.envs.random_mdp import RandomMDP
 from irlx.errors import InputError
-from irlx.experiments.case import Case as Cell
-from irlx.experiments.case import flatten
+from irlx.experiments.case import Case, flatten
 from irlx.experiments.fingerprint import code_of, shared_code
 from irlx.experiments.trial import Trial
 from irlx.model.demonstrator import Demonstrator
@@ -26,7 +25,7 @@ Row = dict[str, Any]
 class Job(NamedTuple):
     """One row to compute."""
 
-    cell: Cell
+    case: Case
     seed: int
     code: str | None  # the fingerprint that the parent expects
 
@@ -55,39 +54,32 @@ _rehearsed: set[tuple[Any, ...]] = set()
 
 @cache
 def _kind(config: str) -> tuple[Any, ...]:
-    """The named choices of a config. Cells that differ only in numbers run the same compiled code."""
+    """The named choices of a config. Cases that differ only in numbers run the same compiled code."""
     return tuple(item for item in flatten(json.loads(config)).items() if isinstance(item[1], str | bool))
 
 
 def one_of_each_kind(jobs: Iterable[Job]) -> list[Job]:
-    return list({_kind(job.cell.config): job for job in jobs}.values())
+    return list({_kind(job.case.config): job for job in jobs}.values())
 
 
-def _rehearse(cell: Cell) -> None:
-    """Compile or load the cell's kernels on a tiny problem, so that no row is charged for it."""
-    if _kind(cell.config) in _rehearsed:
+def _rehearse(case: Case) -> None:
+    """Compile or load the case's kernels on a tiny problem, so that no row is charged for it."""
+    if _kind(case.config) in _rehearsed:
         return
-    _rehearsed.add(_kind(cell.config))
-    tiny = replace(cell.scenario, env=RandomMDP(n_states=8), demo=Demonstrator.parse({"length": 20}))
+    _rehearsed.add(_kind(case.config))
+    tiny = replace(case.scenario, env=RandomMDP(n_states=8), demo=Demonstrator.parse({"length": 20}))
     with suppress(Exception):  # if the fault is real, the row will report it
-        Trial(tiny, 0).measure(cell.model, cell.method and cell.method.rehearsal())
+        Trial(tiny, 0).measure(case.model, case.method and case.method.rehearsal())
     threadpool_limits(1)  # after the method has loaded its libraries
 
 
 def identity(job: Job) -> Row:
     """The columns that say which row this is."""
-    scenario, demo = job.cell.scenario, job.cell.scenario.demo
-    return {
-        "env": scenario.env.name,
-        "reward": scenario.reward,
-        "gamma": scenario.gamma,
-        "eta": demo.eta,
-        "length": None if demo.per_state else demo.length,
-        "method": job.cell.method_name,
-        "seed": job.seed,
-        "config": job.cell.config,
-        "code": job.code,
-    }
+    scenario, demo = job.case.scenario, job.case.scenario.demo
+    world = {"env": scenario.env.name, "reward": scenario.reward, "gamma": scenario.gamma}
+    shown = {"eta": demo.eta, "length": None if demo.per_state else demo.length}
+    key = {"method": job.case.method_name, "seed": job.seed, "config": job.case.config, "code": job.code}
+    return {**world, **shown, **key}
 
 
 def run_batch(batch: Batch) -> list[Row]:
@@ -96,20 +88,19 @@ def run_batch(batch: Batch) -> list[Row]:
     rows, trial = [], None
     with _ONE_AT_A_TIME:
         for job in batch.jobs:
-            cell = job.cell
-            if code_of(cell.config) != job.code:
-                raise InputError(
-                    f"A worker has other code for method={cell.method_name} than this command has. Install the "
-                    "same irlx and plugins everywhere, restart the workers, and run the command again."
-                )
-            _rehearse(cell)
+            case = job.case
+            if code_of(case.config) != job.code:
+                cause = f"A worker has other code for method={case.method_name} than this command has."
+                advice = "Install the same irlx and plugins everywhere, restart the workers"
+                raise InputError(f"{cause} {advice}, and run the command again.")
+            _rehearse(case)
             if batch.rehearse_only:
                 continue
             began = time.perf_counter()
             try:
-                if trial is None or (trial.seed, trial.scenario) != (job.seed, cell.scenario):
-                    trial = Trial(cell.scenario, job.seed)
-                measured = trial.measure(cell.model, cell.method)
+                if trial is None or (trial.seed, trial.scenario) != (job.seed, case.scenario):
+                    trial = Trial(case.scenario, job.seed)
+                measured = trial.measure(case.model, case.method)
             except (Exception, SystemExit):
                 measured = {"error": traceback.format_exc()}
             rows.append(identity(job) | measured | {"elapsed": time.perf_counter() - began})

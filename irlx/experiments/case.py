@@ -10,23 +10,17 @@ from typing import Any
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario
 from irlx.methods import METHODS, Method
-from irlx.model.agents import AGENTS
-from irlx.model.config import dump, dump_model
-from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
+from irlx.model.config import PARTS, dump, dump_model
+from irlx.model.priors import REWARD_PRIORS
 from irlx.model.problem import Model
 from irlx.settings import Registry
 
 DEMONSTRATOR = "demonstrator"
-REGISTRIES: dict[str, Registry[Any]] = {
-    "env": ENVIRONMENTS,
-    "method": METHODS,
-    "prior": REWARD_PRIORS,
-    "true_reward": REWARD_PRIORS,
-    "eta_prior": ETA_PRIORS,
-    "agent": AGENTS,
-}
+REGISTRIES: dict[str, Registry[Any]] = dict(
+    PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS
+)
 SCENARIO_KEYS = ("env", "reward", "gamma", "true_reward", "demo")
-MODEL_KEYS = ("prior", "eta_prior", "agent", "present_bias")
+MODEL_KEYS = (*PARTS, "present_bias")
 
 
 @dataclass(frozen=True)
@@ -43,9 +37,8 @@ class Case:
     def config(self) -> str:
         """Every resolved setting as canonical JSON. With the seed, it is a row's key."""
         method = dump(self.method) if self.method else {"name": DEMONSTRATOR}
-        return json.dumps(
-            self.scenario.config() | dump_model(self.model) | {"method": method}, sort_keys=True
-        )
+        settings = self.scenario.config() | dump_model(self.model) | {"method": method}
+        return json.dumps(settings, sort_keys=True)
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:

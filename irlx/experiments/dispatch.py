@@ -14,7 +14,7 @@ DIED = "The worker process died twice on this trial. It may have run out of memo
 
 
 class _Queue:
-    """Jobs in order, cut into batches by the time that each cell last took."""
+    """Jobs in order, cut into batches by the time that each case last took."""
 
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = iter(jobs)
@@ -31,7 +31,7 @@ class _Queue:
         jobs: list[Job] = []
         total = 0.0
         while self._next and len(jobs) < BATCH_ROWS:
-            total += self.seconds.get(self._next.cell.config, BATCH_SECONDS)
+            total += self.seconds.get(self._next.case.config, BATCH_SECONDS)
             if jobs and total > BATCH_SECONDS:
                 break
             jobs.append(self._next)
@@ -70,8 +70,8 @@ def dispatch(jobs: Iterable[Job], workers: Workers) -> Iterator[list[Row]]:
                 queue.seconds.update((row["config"], row["elapsed"]) for row in result)
                 continue
             job = batch.jobs[0]
-            tries[job.cell.config, job.seed] += len(batch.jobs) == 1
-            if tries[job.cell.config, job.seed] < TRIES:
+            tries[job.case.config, job.seed] += len(batch.jobs) == 1
+            if tries[job.case.config, job.seed] < TRIES:
                 queue.suspects += batch.jobs
             else:
                 rows.append(identity(job) | {"error": DIED})

@@ -14,9 +14,8 @@ def number(value: float) -> str:
 
 def _escape(text: str) -> str:
     """Keep users' text from turning into markup."""
-    return re.sub(
-        r"[\\`*|$&]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|~(?=\S)", r"\\\g<0>", " ".join(text.split())
-    )
+    special = r"[\\`*|$&]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|~(?=\S)"
+    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
 class Text(NamedTuple):

@@ -11,9 +11,9 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, Self
+from typing import Any
 
 from irlx.errors import InputError
 from irlx.experiments.batch import Batch, Row, run_batch
@@ -42,16 +42,13 @@ def _serve(parent: Connection) -> None:
                 parent.send(refusal)
 
 
-class LocalPool:
+class LocalPool(AbstractContextManager["LocalPool"]):
     """Leaving its `with` block kills the workers, whatever they are doing."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self._processes: dict[Any, Any] = {}  # by the parent's end of the pipe
         self._busy: dict[Any, Batch] = {}
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         for process in self._processes.values():

@@ -17,9 +17,9 @@ VERSIONS = {"Python": f"{sys.version_info.major}.{sys.version_info.minor}", "irl
 def compare(who: str, theirs: dict[str, str], ours: dict[str, str]) -> None:
     for name, version in theirs.items():
         if version != ours[name]:
+            advice = "Install the same everywhere, restart Dask, and run the command again."
             raise InputError(
-                f"{who} has {name} {version}, and this command has {name} {ours[name]}. "
-                "Install the same everywhere, restart Dask, and run the command again."
+                f"{who} has {name} {version}, and this command has {name} {ours[name]}. {advice}"
             )
 
 

@@ -56,9 +56,8 @@ def closing_table(results: Results, configs: list[str]) -> str:
 
 
 def failure_list(failures: pd.DataFrame, folder: Path) -> str:
-    lines = [
-        f"Failed trials: {len(failures):,}. The means leave them out, and the next run tries them again."
-    ]
+    fate = "The means leave them out, and the next run tries them again."
+    lines = [f"Failed trials: {len(failures):,}. {fate}"]
     for row in failures.sort_values("seed").head(FAILURES_SHOWN).itertuples():
         lines += [f"method={row.method} seed {row.seed}: {row.error.splitlines()[-1]}", f"  {row.command}"]
     return "\n".join([*lines, f"Every traceback and command is in {folder / FAILURES}."])

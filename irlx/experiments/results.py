@@ -43,9 +43,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (yaml.YAMLError, KeyError, TypeError):
         raise InputError(f"{path} was not written by `irlx run`: it has no format_version.") from None
     if newer:
+        limit = f"this irlx reads up to version {FORMAT_VERSION}"
         raise InputError(
-            f"{folder} has format version {manifest['format_version']}, and this irlx reads up to version "
-            f"{FORMAT_VERSION}. Upgrade irlx."
+            f"{folder} has format version {manifest['format_version']}, and {limit}. Upgrade irlx."
         )
     return manifest
 
@@ -69,10 +69,8 @@ def _read(paths: list[Path], schema: pa.Schema, damaged: list[Path]) -> pd.DataF
                 tables.append(_read_file(path, schema))
         except (pa.ArrowException, OSError) as error:
             if not path.match(PARTS):
-                raise InputError(
-                    f"Cannot read {path}: {str(error).strip()} Restore it from a copy, or move it away and "
-                    "repeat `irlx run`, which makes it again."
-                ) from None
+                advice = "Restore it from a copy, or move it away and repeat `irlx run`, which makes it again"
+                raise InputError(f"Cannot read {path}: {str(error).strip()} {advice}.") from None
             damaged.append(path)
     table = pa.concat_tables(tables, promote_options="default")
     tables.clear()  # so that `self_destruct` can free each column once it is converted

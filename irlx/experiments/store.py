@@ -43,10 +43,8 @@ def _write(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
                 os.close(folder)
     except OSError as error:
         temporary.unlink(missing_ok=True)
-        raise OSError(
-            f"Cannot write {path}: {error.strerror or error}. The rows saved so far are safe, and the same "
-            "command resumes."
-        ) from None
+        comfort = "The rows saved so far are safe, and the same command resumes."
+        raise OSError(f"Cannot write {path}: {error.strerror or error}. {comfort}") from None
 
 
 def _write_table(path: Path, rows: pd.DataFrame | list[dict[str, Any]], schema: pa.Schema) -> None:
@@ -68,9 +66,8 @@ def existing(folder: Path) -> Results | None:
         return Results.read(folder)
     for pattern in (RESULTS, FAILURES, PLAN, PARTS):
         if found := next(folder.glob(pattern), None):
-            raise InputError(
-                f"{found} exists, but its {MANIFEST} does not. Choose another folder with --out."
-            )
+            advice = "Choose another folder with --out."
+            raise InputError(f"{found} exists, but its {MANIFEST} does not. {advice}")
     return None
 
 
@@ -142,9 +139,8 @@ def open_store(folder: Path) -> Iterator[Store]:
             raise PermissionError("the folder is read-only")
         held = FileLock(folder / ".lock", blocking=False).acquire()
     except Timeout:
-        raise InputError(
-            f"Another `irlx run` is writing to {folder}. Wait for it, or change --out."
-        ) from None
+        advice = "Wait for it, or change --out."
+        raise InputError(f"Another `irlx run` is writing to {folder}. {advice}") from None
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
     with held:

@@ -155,9 +155,7 @@ def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
         if len(seen) > 1:
             found[option if key.startswith("method.") else None].add(key)
     numeric = {key for flat in settings for key in keys if is_number(flat.get(key))}
-    ordered = sorted(
-        keys, key=lambda key: (key != "reward", key in numeric, not key.startswith("demo."), key)
-    )
+    ordered = sorted(keys, key=lambda k: (k != "reward", k in numeric, not k.startswith("demo."), k))
     return {owner: [key for key in ordered if key in own] for owner, own in found.items()}
 
 

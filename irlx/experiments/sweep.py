@@ -26,10 +26,16 @@ from irlx.version import VERSION
 
 LIBRARIES = ("numpy", "scipy", "numba", "arviz-stats")  # those that a row's numbers pass through
 
+StartWorkers = Callable[[int], AbstractContextManager[Workers]]
+
 
 def tell(message: str) -> None:
     """To standard error, above the progress bar."""
     tqdm.write(message, file=sys.stderr)
+
+
+def _listed(*values: Any) -> Any:
+    return list(values) if len(values) > 1 else values[0]
 
 
 def distinct_settings(configs: list[str]) -> dict[str, Any]:
@@ -41,12 +47,7 @@ def distinct_settings(configs: list[str]) -> dict[str, Any]:
             own = seen.setdefault(owner, {})
             for key, value in settings.items():
                 own.setdefault(key, {})[repr(value)] = value
-    listed = {
-        owner: {
-            key: list(v.values()) if len(v) > 1 else next(iter(v.values())) for key, v in sorted(own.items())
-        }
-        for owner, own in seen.items()
-    }
+    listed = {owner: {key: _listed(*own[key].values()) for key in sorted(own)} for owner, own in seen.items()}
     return listed.pop("") | {"method": listed}
 
 
@@ -151,12 +152,7 @@ def _compute(sweep: Sweep, pending: Bools, store: Store, workers: Workers) -> No
             bar.update(len(rows))
 
 
-def run_sweep(
-    sweep: Sweep,
-    folder: Path,
-    start_workers: Callable[[int], AbstractContextManager[Workers]],
-    recompute: bool = False,
-) -> Results:
+def run_sweep(sweep: Sweep, folder: Path, start_workers: StartWorkers, recompute: bool = False) -> Results:
     """`start_workers` gets the number of rows to compute, and is not called if there are none."""
     if not (folder / ".lock").exists():
         existing(folder)  # refuse a stranger's folder before leaving a lock file in it

@@ -28,11 +28,8 @@ class Trial:
             problem = Problem(truth.planner, truth.basis, self.counts.copy(), model)
             estimate = run_method(method, problem, Stream.METHOD.of(self.seed))
             self._check(estimate)
-        row = {
-            "n_states": truth.world.dynamics.n_states,
-            "loss": truth.loss(estimate.policy),
-            "seconds": estimate.seconds,
-        }
+        n_states, loss = truth.world.dynamics.n_states, truth.loss(estimate.policy)
+        row = {"n_states": n_states, "loss": loss, "seconds": estimate.seconds}
         notes = list(estimate.notes)
         if posterior := estimate.posterior:
             found = posterior.diagnostics

@@ -73,9 +73,9 @@ def pages(entries: list[Entry], axes: tuple[str, ...]) -> Iterator[Page]:
     alike = group(entries, lambda entry: entry.point.without("reward", *axes))
     rows = [list(group(row, title).items()) for row in alike.values()]
     if len(rows) > PANEL_ROWS * MAX_PAGES:
+        cause = f"{len(rows):,} combinations, and the limit is {PANEL_ROWS * MAX_PAGES}"
         raise InputError(
-            f"The other swept settings have {len(rows):,} combinations, and the limit is "
-            f"{PANEL_ROWS * MAX_PAGES}. Use `irlx report`, or read results.parquet."
+            f"The other swept settings have {cause}. Use `irlx report`, or read results.parquet."
         )
     return (rows[first : first + PANEL_ROWS] for first in range(0, len(rows), PANEL_ROWS))
 
@@ -84,9 +84,8 @@ def fixed_settings(entries: list[Entry]) -> str:
     """The main settings that all the entries share."""
     first, shared = entries[0].settings, shared_settings(entries)
     noise = {"demo.epsilon": "ε = {}"} if first["demo.agent"] == "epsilon_greedy" else {"demo.eta": "η = {}"}
-    size = (
-        {"demo.per_state": "{} decisions a state"} if first["demo.per_state"] else {"demo.length": "T = {}"}
-    )
+    per_state = first["demo.per_state"]
+    size = {"demo.per_state": "{} decisions a state"} if per_state else {"demo.length": "T = {}"}
     names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
     names |= noise | size | {"gamma": "γ = {}"}  # noqa: RUF001
     return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

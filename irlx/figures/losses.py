@@ -48,10 +48,8 @@ class LossPanels:
                 dashes = (0, (4, 1.5, *(1, 1.5) * (index - 1))) if index else "-"
                 self.names |= dict.fromkeys(members, name)
                 self.styles[name] = {"color": look(method).colour, "linestyle": dashes}
-        if len(self.styles) > MAX_LINES:
-            raise InputError(
-                f"That is {len(self.styles)} lines, and the limit is {MAX_LINES}. Try --methods or --x."
-            )
+        if (lines := len(self.styles)) > MAX_LINES:
+            raise InputError(f"That is {lines} lines, and the limit is {MAX_LINES}. Try --methods or --x.")
         values = {entry.settings[x] for entry in entries if x in entry.settings}
         self.values: list[Any] = list(self.styles) if x == "method" else sorted(values, key=rank)
         self.categorical = not all(map(is_number, self.values))
@@ -164,7 +162,5 @@ class LossPanels:
     def legend(self, figure: Figure) -> None:
         joined: Any = {"linestyle": ""} if self.categorical else {}
         markers = {name: look(entry.method).marker for entry, name in self.names.items()}
-        lines = [
-            Line2D([], [], marker=markers[name], **style | joined) for name, style in self.styles.items()
-        ]
+        lines = [Line2D([], [], marker=markers[name], **own | joined) for name, own in self.styles.items()]
         figure.legend(lines, list(self.styles), loc="outside right center", handlelength=3)

@@ -21,11 +21,9 @@ class MatrixPanels:
         in_order = sorted(entries, key=lambda e: (rank(e.method), e.series, rank(e.settings[assumed])))
         self.columns = list(dict.fromkeys(map(self._column, in_order)))
         # A method with no chain and one assumption is only a reference, and its assumption would mislead.
-        self.references = {
-            series
-            for series, own in group(entries, lambda entry: entry.series).items()
-            if len({self._column(entry) for entry in own}) == 1 and all(math.isnan(e.converged) for e in own)
-        }
+        by_series = group(entries, lambda entry: entry.series).items()
+        chainless = {series: own for series, own in by_series if all(math.isnan(e.converged) for e in own)}
+        self.references = {name for name, own in chainless.items() if len(set(map(self._column, own))) == 1}
         self.columns.sort(key=lambda column: column[0] not in self.references)
         means = [entry.mean for entry in entries if entry.mean > 0] or [1.0]
         self.norm = LogNorm(max(min(means), max(means) / 1000), max(means) * 1.001, clip=True)

@@ -21,9 +21,8 @@ def _chosen(results: Results, methods: list[str] | None) -> list[Entry]:
     known = {entry.method for entry in entries if len(entry.seeds)}
     for method in methods:
         if method not in known:
-            raise InputError(
-                f"--methods: {results.folder} has no rows of {method!r}. {suggestion(method, known)}"
-            )
+            advice = suggestion(method, known)
+            raise InputError(f"--methods: {results.folder} has no rows of {method!r}. {advice}")
     return summarise(results, [entry.config for entry in entries if entry.method in methods])
 
 
@@ -45,9 +44,8 @@ def draw_sweep(
     heading = f"{results.name}: {fixed_settings(entries)}"
     caption = " ".join([*panels.caption(entries), *results.warnings()])
     for number, page in enumerate(pages(entries, keys), 1):
-        path = (
-            results.folder / "figures" / (f"{stem}_{number}.{suffix}" if number > 1 else f"{stem}.{suffix}")
-        )
+        name = f"{stem}_{number}" if number > 1 else stem
+        path = results.folder / "figures" / f"{name}.{suffix}"
         columns, (width, height) = max(map(len, page)), panels.size(page)
         with drawing(path, width, 0.7 + height * len(page)) as figure:
             for row, panels_of_row in enumerate(page):

@@ -16,7 +16,7 @@ from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import key
 from irlx.files.transitions import declared_terminal, renormalised, wrong_sums
-from irlx.mdp.dynamics import EXIT, Dynamics, Size, check_size
+from irlx.mdp.dynamics import Dynamics, Size, check_size
 
 Axes = Literal["state,action,next_state", "action,state,next_state"]
 
@@ -28,11 +28,13 @@ def _floats(array: ArrayLike, name: str) -> Floats:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
+def _text(axis: pd.Index) -> pd.Series:
+    return as_text(pd.Series(axis.to_flat_index()))
+
+
 def _matrix(matrix: Any) -> sparse.coo_array:
     if isinstance(matrix, pd.DataFrame):  # labels sorted as text put 10 before 2
-        places = [
-            Labels(range(len(axis))).find(as_text(pd.Series(axis.to_flat_index()))) for axis in matrix.axes
-        ]
+        places = [Labels(range(len(axis))).find(_text(axis)) for axis in matrix.axes]
         matrix = matrix.iloc[tuple(np.argsort(x) if x.min(initial=0) >= 0 else slice(None) for x in places)]
     matrix = matrix if sparse.issparse(matrix) else _floats(matrix, "transitions")
     if matrix.ndim != 2:
@@ -69,10 +71,8 @@ def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -
     first = 0 if order.startswith("state") else 1
     n_states, n_actions = entries.shape[first], entries.shape[1 - first]
     if entries.shape[2] != n_states:
-        raise InputError(
-            f"transitions has shape {entries.shape}, so axes={axes!r} would mean {n_states} states but "
-            f"{entries.shape[2]} next states. Is the axis order right?"
-        )
+        meaning = f"axes={axes!r} would mean {n_states} states but {entries.shape[2]} next states"
+        raise InputError(f"transitions has shape {entries.shape}, so {meaning}. Is the axis order right?")
     check_size(Size(n_states, n_actions, entries.nnz))
     states = Labels(range(n_states))
     is_terminal = declared_terminal(states, terminal)
@@ -83,41 +83,35 @@ def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -
         raise InputError("transitions has no available action.")
     pair = np.unique(state * n_actions + action, return_inverse=True)[1]
     for i in np.flatnonzero(~((p > 0) & np.isfinite(p)))[:1]:
-        raise InputError(
-            f"transitions: state {state[i]} and action {action[i]} have a probability of {p[i]:g}."
-        )
+        which = f"state {state[i]} and action {action[i]}"
+        raise InputError(f"transitions: {which} have a probability of {p[i]:g}.")
     total, wrong = wrong_sums(pair, p)
     for i in np.flatnonzero(wrong[pair])[:1]:
-        raise InputError(
-            f"transitions: the probabilities of state {state[i]} and action {action[i]} sum to "
-            f"{total[pair[i]]:.6g}, not 1. Is the axis order {axes!r} right?"
-        )
+        cause = f"the probabilities of state {state[i]} and action {action[i]} sum to {total[pair[i]]:.6g}"
+        raise InputError(f"transitions: {cause}, not 1. Is the axis order {axes!r} right?")
     dynamics = Dynamics.from_transitions(n_states, state, action, onto, p)
     check_size(dynamics.size)
     for s in np.flatnonzero(dynamics.terminal & ~is_terminal)[:1]:
-        raise InputError(
-            f"transitions: state {s} has no action. If episodes end there, list it in `terminal`."
-        )
+        advice = "If episodes end there, list it in `terminal`."
+        raise InputError(f"transitions: state {s} has no action. {advice}")
     return replace(MDP.numbered(dynamics), actions=Labels(range(n_actions)), notes=tuple(renormalised(total)))
 
 
 def _shape(mdp: MDP, name: str) -> tuple[int, int]:
     """(S, A), if the MDP's labels say which row and column of an array is which."""
     if not all(labels.names.equals(Labels(range(len(labels))).names) for labels in (mdp.states, mdp.actions)):
-        raise InputError(
-            f"{name} can be an array only if states and actions are numbered from 0. Give a table."
-        )
+        rule = "only if states and actions are numbered from 0"
+        raise InputError(f"{name} can be an array {rule}. Give a table.")
     return len(mdp.states), len(mdp.actions)
 
 
 def _axis(labels: pd.Index, known: Labels, what: str) -> Ints:
-    text = as_text(pd.Series(labels.to_flat_index()))
+    text = _text(labels)
     found = known.find(text)
     for label in text[found < 0]:
-        raise InputError(
-            f"counts: the transitions have no {what} {label!r}. The nearest is {known.nearest(label)!r}. A "
-            "DataFrame of counts has states as its index and actions as its columns, and no totals."
-        )
+        cause = f"the transitions have no {what} {label!r}. The nearest is {known.nearest(label)!r}."
+        rule = "A DataFrame of counts has states as its index and actions as its columns, and no totals."
+        raise InputError(f"counts: {cause} {rule}")
     return found
 
 
@@ -141,9 +135,8 @@ def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
     row, column = np.nonzero(values)
     pair = mdp.pairs(state := states[row], action := actions[column])
     for i in np.flatnonzero(pair < 0)[:1]:
-        raise InputError(
-            f"counts: action {mdp.actions[action[i]]} is not available in state {mdp.states[state[i]]}."
-        )
+        what, where = mdp.actions[action[i]], mdp.states[state[i]]
+        raise InputError(f"counts: action {what} is not available in state {where}.")
     return np.bincount(pair, values[row, column], minlength=mdp.dynamics.n_pairs).astype(float)
 
 
@@ -156,13 +149,11 @@ def features_from_array(features: ArrayLike, mdp: MDP) -> Features:
     values, dynamics = _floats(features, "features"), mdp.dynamics
     n_states, n_actions = _shape(mdp, "features")
     if values.shape[:-1] not in ((n_states,), (n_states, n_actions)):
-        raise InputError(
-            f"features has shape {values.shape}, but needs ({n_states}, k) as [state, feature] "
-            f"or ({n_states}, {n_actions}, k) as [state, action, feature]."
-        )
+        needs = f"({n_states}, k) as [state, feature] or ({n_states}, {n_actions}, k)"
+        raise InputError(f"features has shape {values.shape}, but needs {needs} as [state, action, feature].")
     check_feature_count(values.shape[-1], mdp, "features")
     if by_pair := values.ndim == 3:
-        values = np.where((dynamics.action != EXIT)[:, None], values[dynamics.state, dynamics.action], 0.0)
+        values = np.where(dynamics.real[:, None], values[dynamics.state, dynamics.action], 0.0)
     if not (np.abs(values) <= LARGEST).all():
         raise InputError(f"features must be finite, and within {LARGEST:g}.")
     return Features([f"feature_{j}" for j in range(values.shape[1])], values, by_pair)

@@ -27,11 +27,9 @@ def truths(table: Table, rows: pd.DataFrame, column: str, may_be_empty: bool = T
     """An empty cell is false."""
     codes, words = _words(rows[column])
     valid = words.isin(TRUE + FALSE) | (words == "") & may_be_empty
-    table.refuse(
-        rows.index,
-        ~valid.to_numpy(bool)[codes],
-        lambda i: f"{table.written[column]} is {as_text(rows[column]).iloc[i]!r}. Write true or false.",
-    )
+    for i in np.flatnonzero(~valid.to_numpy(bool)[codes])[:1]:
+        cell = as_text(rows[column]).iloc[i]
+        raise table.error(rows.index[i], f"{table.written[column]} is {cell!r}. Write true or false.")
     return words.isin(TRUE).to_numpy(bool)[codes]
 
 
@@ -39,9 +37,8 @@ def _read(text: pd.Series, decimal: str, grouped: bool) -> Floats:
     """Values when `decimal` is the decimal mark, and NaN for text that is then no number."""
     marks = _SPACES + ("," if decimal == "." else ".")
     whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{3}})+)" if grouped else r"\d+"
-    valid = text.str.fullmatch(
-        rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+| ?%)?".replace(r"\d", "[0-9]")
-    )
+    number = rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+| ?%)?"
+    valid = text.str.fullmatch(number.replace(r"\d", "[0-9]"))
     plain = text.where(valid).str.replace(f"[{marks}+]", "", regex=True).str.replace(",", ".")
     plain = plain.str.replace("%", "e-2")  # exact, where dividing would round
     return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
@@ -66,23 +63,19 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
         guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
 
     def refuse(bad: Bools, cause: str) -> None:
-        def describe(i: int) -> str:
+        for i in np.flatnonzero(bad.any(axis=1))[:1]:
             name = columns[bad[i].argmax()]
             cell = as_text(rows[name].iloc[[i]]).iloc[0]
-            name = table.written[name]
-            return f"{name} is {cell!r}, {cause}" if cell else f"{name} is empty. Give a number."
-
-        table.refuse(rows.index, bad.any(axis=1), describe)
+            fault = f"{cell!r}, {cause}" if cell else "empty. Give a number."
+            raise table.error(rows.index[i], f"{table.written[name]} is {fault}")
 
     bad_first, bad_second = ~np.isfinite(first), ~np.isfinite(second)
     wordy = len(rows) > 1 and (bad_first & bad_second).all(axis=0).any() and grouped
     advice = " Leave out any column of text with --ignore." if wordy else ""
     refuse(bad_first & bad_second, f"which is not a finite number.{advice}")
     if not bad_first.any():
-        if not bad_second.any():
-            refuse(
-                guessed, f"where {other!r} may mark decimals or thousands. Write decimals with {custom!r}."
-            )
+        ambiguous = guessed & ~bad_second.any()
+        refuse(ambiguous, f"where {other!r} may mark decimals or thousands. Write decimals with {custom!r}.")
         return first
     if bad_second.any():
         fewer = min(bad_first, bad_second, key=np.sum)

@@ -139,7 +139,6 @@ def _csv_body(table: Table, text: Iterator[str], header: list[str], top: int) ->
         for row in np.flatnonzero(top + np.array(ends) > starts):
             inner = (line for column in columns for line in column[row].splitlines()[1:])
             if any(line.count(table.separator) >= width - 1 for line in inner):
-                raise table.error(
-                    starts[row], "a quote opens here and takes in the rows below. Close or remove it."
-                )
+                cause = "a quote opens here and takes in the rows below. Close or remove it."
+                raise table.error(starts[row], cause)
         yield _from_text(table, columns, header, names, starts)

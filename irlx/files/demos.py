@@ -71,9 +71,8 @@ def read_demos(
         if names:
             subject, present = _renumber(subject)
             names = tuple(names[i] for i in present)
-    return Decisions(
-        mdp.dynamics.n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes)
-    )
+    n_pairs = mdp.dynamics.n_pairs
+    return Decisions(n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes))
 
 
 def _constant(value: object, dtype: type, length: int) -> np.ndarray:
@@ -91,7 +90,7 @@ def _decode(
     table: Table, chunk: pd.DataFrame, mdp: MDP, independent: bool, subjects: dict[str, int]
 ) -> tuple[Decoded, Bools]:
     """A chunk as numbers, and which of its rows name something that was on offer."""
-    size = len(chunk)
+    size, lines = len(chunk), chunk.index
     state = mdp.look_up(table, table.labels(chunk, "state"))
     action = mdp.look_up(table, mdp.action_text(chunk["action"]))
     _check_lost_labels(table, chunk, mdp)
@@ -99,34 +98,26 @@ def _decode(
     chosen = truths(table, chunk, "chosen") if "chosen" in chunk else _constant(True, bool, size)
     count = _counts(table, chunk, chosen & (action >= 0)) if "count" in chunk else _constant(1, float, size)
     taken = chosen & (count > 0) & (action >= 0)
-
-    def unavailable(i: int) -> str:
-        where, what = mdp.states[state[i]], mdp.actions[action[i]]
-        if mdp.dynamics.terminal[state[i]]:
-            return f"state {where!r} is terminal, so no action can be taken there. Leave the action empty."
-        return f"action {what!r} is not available in state {where!r}: the transitions do not offer it."
-
     offered = np.ones(size, bool)
     if "available" in chunk:
         offered[action >= 0] = truths(table, chunk[action >= 0], "available", may_be_empty=False)
-        table.refuse(
-            chunk.index,
-            ~offered & (taken | (pair >= 0)),
-            lambda i: (
-                "the action was taken, but is marked unavailable."
-                if taken[i]
-                else "the transitions offer what this row marks unavailable. Give each menu a state of its "
-                "own, and put the column `available` in the transitions."
-            ),
-        )
+        for i in np.flatnonzero(~offered & (taken | (pair >= 0)))[:1]:
+            if taken[i]:
+                raise table.error(lines[i], "the action was taken, but is marked unavailable.")
+            advice = "Give each menu a state of its own, and put the column `available` in the transitions."
+            raise table.error(lines[i], f"the transitions offer what this row marks unavailable. {advice}")
     impossible = (pair < 0) & (action >= 0)
-    table.refuse(chunk.index, impossible & offered & (count > 0), unavailable)
+    for i in np.flatnonzero(impossible & offered & (count > 0))[:1]:
+        where, what = mdp.states[state[i]], mdp.actions[action[i]]
+        cause = f"action {what!r} is not available in state {where!r}: the transitions do not offer it."
+        ended = f"state {where!r} is terminal, so no action can be taken there. Leave the action empty."
+        raise table.error(lines[i], ended if mdp.dynamics.terminal[state[i]] else cause)
     subject = _subjects(table, chunk, subjects) if "subject" in chunk else _constant(0, np.int32, size)
     episode = subject.astype(np.uint64) if "subject" in chunk else _constant(0, np.uint64, size)
     if "episode" in chunk:
         labels = as_text(chunk["episode"]) if independent else table.labels(chunk, "episode")
         episode = episode + pd.util.hash_pandas_object(labels, index=False).to_numpy()
-    return Decoded(chunk.index.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
+    return Decoded(lines.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
 
 
 def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:
@@ -146,19 +137,14 @@ def _counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
         count[taken] = numbers(table, chunk[taken], ["count"])[:, 0]
     text = as_text(chunk["count"])
     if text.str.isdecimal().any():  # then 2.000 is no whole number printed to three decimals
-        table.refuse(
-            chunk.index,
-            taken & (count < 1000) & text.str.fullmatch(r"[1-9]\d*[.,]000").to_numpy(bool),
-            lambda i: f"the count {text.iloc[i]!r} may be in thousands. Write it with digits alone.",
-        )
-    table.refuse(
-        chunk.index,
-        (count < 0) | (count > MAX_COUNT) | (count != np.rint(count)),
-        lambda i: (
-            f"{table.written['count']} is {count[i]:.15g}, but a count of decisions is a whole number from 0 "
-            f"to {MAX_COUNT:,}. Shares and sampling weights would give wrong intervals."
-        ),
-    )
+        thousands = text.str.fullmatch(r"[1-9]\d*[.,]000").to_numpy(bool)
+        for i in np.flatnonzero(taken & (count < 1000) & thousands)[:1]:
+            cause = f"the count {text.iloc[i]!r} may be in thousands. Write it with digits alone."
+            raise table.error(chunk.index[i], cause)
+    for i in np.flatnonzero((count < 0) | (count > MAX_COUNT) | (count != np.rint(count)))[:1]:
+        rule = f"a count of decisions is a whole number from 0 to {MAX_COUNT:,}"
+        cause = f"{table.written['count']} is {count[i]:.15g}, but {rule}"
+        raise table.error(chunk.index[i], f"{cause}. Shares and sampling weights would give wrong intervals.")
     return count
 
 

@@ -49,10 +49,8 @@ def _says(pattern: str, name: str) -> bool:
 
 def _refusal(table: Table, name: str, ours: str) -> InputError:
     shown = repr(name) if " " in name else name
-    return InputError(
-        f"{table.name} has a column {name!r}. If it {MEANING[ours]}, name it {ours!r} or pass "
-        f"--column {ours}={shown}. Otherwise pass --ignore {shown}."
-    )
+    advice = f"name it {ours!r} or pass --column {ours}={shown}. Otherwise pass --ignore {shown}."
+    return InputError(f"{table.name} has a column {name!r}. If it {MEANING[ours]}, {advice}")
 
 
 def check_flags(table: Table, *flags: str) -> None:
@@ -65,11 +63,8 @@ def check_flags(table: Table, *flags: str) -> None:
 
 def subject_hint(table: Table) -> list[str]:
     names = [name for name in table.others if _says(SUBJECT, name) and "subject" not in table.written]
-    return [
-        f"If {name!r} in {table.name} says who decided, the subjects were pooled as one agent and the "
-        "intervals may be too narrow."
-        for name in names[:1]
-    ]
+    risk = "the subjects were pooled as one agent and the intervals may be too narrow"
+    return [f"If {name!r} in {table.name} says who decided, {risk}." for name in names[:1]]
 
 
 class Suspects:

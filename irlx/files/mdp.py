@@ -32,7 +32,7 @@ class MDP:
         return cls(dynamics, Labels(range(dynamics.n_states)), Labels(range(dynamics.action.max() + 1)), grid)
 
     @classmethod
-    def by_cell(cls, world: World) -> Self:
+    def by_square(cls, world: World) -> Self:
         """Name a grid world's states as in `r2c5`, which keeps its map in a file. Number any other's."""
         grid = world.grid
         if grid is None or len(np.unique(grid.squares, axis=0)) < len(grid.squares):
@@ -71,16 +71,11 @@ class MDP:
         """The numbers of a column of states or actions, -1 where empty, refusing labels that the MDP lacks."""
         own, other = (self.actions, self.states) if text.name == "action" else (self.states, self.actions)
         found = own.find(text)
-
-        def cause(i: int) -> str:
+        for i in np.flatnonzero((found < 0) & (text != "").to_numpy(bool))[:1]:
             label = text.iloc[i]
             hint = " Are the state and action columns swapped?" if label in other.names else ""
-            return (
-                f"the transitions have no {text.name} {label[:200]!r}. "
-                f"The nearest is {own.nearest(label)!r}.{hint}"
-            )
-
-        table.refuse(text.index, (found < 0) & (text != "").to_numpy(bool), cause)
+            cause = f"the transitions have no {text.name} {label[:200]!r}."
+            raise table.error(text.index[i], f"{cause} The nearest is {own.nearest(label)!r}.{hint}")
         return found
 
 

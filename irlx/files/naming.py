@@ -59,17 +59,13 @@ class Naming:
 
     def match(self, header: Sequence[str], known: Sequence[str]) -> Header:
         """Find the `known` columns in `header`."""
-        renamed = [
-            (ours, i) for ours in known if ours in self.columns for i in _places(self.columns[ours], header)
-        ]
+        yours = {ours: self.columns[ours] for ours in known if ours in self.columns}
+        renamed = [(ours, i) for ours, name in yours.items() for i in _places(name, header)]
         taken, given = {i for _, i in renamed}, {ours for ours, _ in renamed}
         ignored = sorted({i for name in self.ignore for i in _places(name, header)} - taken)
         by_key = {key(name): name for name in known}
-        plain = [
-            (by_key[key(cell)], i)
-            for i, cell in enumerate(header)
-            if key(cell) in by_key and i not in taken and i not in ignored
-        ]
+        free = [(key(cell), i) for i, cell in enumerate(header) if i not in taken and i not in ignored]
+        plain = [(by_key[cell], i) for cell, i in free if cell in by_key]
         kept = [(ours, i) for ours, i in plain if ours not in given]
         return Header(renamed + kept, ignored, [i for ours, i in plain if ours in given])
 

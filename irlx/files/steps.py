@@ -11,6 +11,8 @@ from irlx.files.table import Table
 
 STEPS_AT_ONCE = 1_000_000
 IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
+IF_MENUS_VARY = "If menus vary, give each a state of its own in the transitions."
+SAME_OCCASION = "An occasion's rows share their episode and subject."
 
 
 class Decoded(NamedTuple):
@@ -47,17 +49,12 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
     group = pd.factorize(pd.factorize(rows.episode)[0] * dynamics.n_states + rows.state)[0]
     option = pd.factorize(group * dynamics.n_pairs + rows.pair)[0]
     listed, size = np.bincount(option)[option], np.diff(dynamics.first_pair)[rows.state]
-
-    def partial(i: int) -> str:
+    for i in np.flatnonzero(np.bincount(group)[group] != listed * size)[:1]:
         menu = np.arange(size[i]) + dynamics.first_pair[rows.state[i]]
         times = np.bincount(rows.pair[group == group[i]] - menu[0], minlength=len(menu))
-        return (
-            f"the options listed for state {mdp.states[rows.state[i]]!r} are not its whole menu: action "
-            f"{mdp.actions[dynamics.action[menu[times.argmin()]]]!r} is missing at times. An occasion's rows "
-            "share their episode and subject. If menus vary, give each a state of its own in the transitions."
-        )
-
-    table.refuse(rows.line, np.bincount(group)[group] != listed * size, partial)
+        state, action = mdp.states[rows.state[i]], mdp.actions[dynamics.action[menu[times.argmin()]]]
+        cause = f"the options listed for state {state!r} are not its whole menu: action {action!r} is missing"
+        raise table.error(rows.line[i], f"{cause} at times. {SAME_OCCASION} {IF_MENUS_VARY}")
     occasions = np.bincount(group, 1 / size).round()
     taken = np.bincount(group, rows.chosen)
     excess = (taken > occasions)[group]
@@ -69,14 +66,10 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
         picks = np.bincount(block, rows.chosen)[block]
         excess |= picks > 1
         gaps = rows.line[(picks == 0) & (in_run % size == 0)]
-    table.refuse(
-        rows.line,
-        excess & rows.chosen,
-        lambda i: (
-            f"state {mdp.states[rows.state[i]]!r} has more chosen rows than whole menus. Each occasion must "
-            "list all of the state's actions, and choose one."
-        ),
-    )
+    for i in np.flatnonzero(excess & rows.chosen)[:1]:
+        cause = f"state {mdp.states[rows.state[i]]!r} has more chosen rows than whole menus."
+        rule = "Each occasion must list all of the state's actions, and choose one."
+        raise table.error(rows.line[i], f"{cause} {rule}")
     return int((occasions - taken).sum()), gaps
 
 
@@ -108,8 +101,6 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
     elif dynamics.ending[pair, arrival] > 0:
         cause = f"the episode goes on, though {taken} ended it on reaching {mdp.states[arrival]!r};"
     else:
-        cause = (
-            f"state {mdp.states[arrival]!r} cannot follow {taken}: the transitions give that probability 0. "
-            "Columns may be swapped, rows may be out of time order, or"
-        )
+        cause = f"state {mdp.states[arrival]!r} cannot follow {taken}: the transitions give that probability"
+        cause += " 0. Columns may be swapped, rows may be out of time order, or"
     raise table.error(rows.line[later], f"{cause} {episodes}. {IF_INDEPENDENT}")

@@ -14,18 +14,15 @@ from irlx.files.labels import as_text
 from irlx.files.naming import Naming, key
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Names = Sequence[str]
+NAMELESS = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
 class Table:
     """It has the `required` columns, and perhaps `optional` and other ones. `read_chunks` gives its rows."""
 
     def __init__(
-        self,
-        source: Source,
-        role: str,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        naming: Naming | None = None,
+        self, source: Source, role: str, required: Names, optional: Names = (), naming: Naming | None = None
     ):
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise InputError(f"{role} must be a DataFrame or a file's path, not {type(source).__name__}.")
@@ -39,7 +36,7 @@ class Table:
         self._ignored: list[str] = []
         self.remarks: list[str] = []  # on how the file was read
 
-    def notes(self, unused: Sequence[str]) -> list[str]:
+    def notes(self, unused: Names) -> list[str]:
         """What was left out, given the columns of the chunks that the caller has not used."""
         left_out = {
             "Unused columns of": [*(self.written[name] for name in unused), *self._unread],
@@ -66,7 +63,7 @@ class Table:
         self.refuse(rows.index, text == "", f"the {column} is empty.{advice}")
         return text
 
-    def score(self, cells: Sequence[str]) -> float:
+    def score(self, cells: Names) -> float:
         """How well `cells` serve as the header, from 0 to 1."""
         found = {name for name, _ in self.naming.match([cell.strip() for cell in cells], self.required).ours}
         wide = len({key(cell) for cell in cells} - {""}) > 1
@@ -78,9 +75,7 @@ class Table:
         ours, ignored, displaced = self.naming.match(cells, self.known)
         taken = {*(i for _, i in ours), *ignored, *displaced}
         others = [
-            (cell, i)
-            for i, cell in enumerate(cells)
-            if i not in taken and not re.fullmatch(r"|Unnamed: 0|__index_level_\d+__", cell)
+            (cell, i) for i, cell in enumerate(cells) if i not in taken and not NAMELESS.fullmatch(cell)
         ]
         found = pd.Index([name for name, _ in ours + others])
         if missing := [name for name in self.required if name not in found]:

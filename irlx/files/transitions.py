@@ -38,9 +38,8 @@ def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     text = as_text(pd.Series([terminal] if np.isscalar(terminal) else list(terminal), dtype=object))
     found = states.find(text)
     for label in text[found < 0]:
-        raise InputError(
-            f"--terminal {label}: there is no such state. The nearest is {states.nearest(label)!r}."
-        )
+        nearest = states.nearest(label)
+        raise InputError(f"--terminal {label}: there is no such state. The nearest is {nearest!r}.")
     return np.isin(np.arange(len(states)), found)
 
 
@@ -58,9 +57,8 @@ def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Na
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
     ends = truths(table, rows, "terminated") if "terminated" in rows else np.zeros(len(p), bool)
     lines = rows.index
-    table.refuse(
-        lines, (p < 0) | (p > 1 + 1e-6), lambda i: f"the probability {p[i]:g} is not between 0 and 1."
-    )
+    for i in np.flatnonzero((p < 0) | (p > 1 + 1e-6))[:1]:
+        raise table.error(lines[i], f"the probability {p[i]:g} is not between 0 and 1.")
     check_size(Size(max(origin.nunique(), arrival.nunique()), choice.nunique(), len(p)))
 
     states, actions = Labels.sorted(all_origins, arrival[p > 0]), Labels.sorted(all_choices)
@@ -78,31 +76,21 @@ def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Na
     total, wrong = wrong_sums(pair, p)
     if wrong[pair[used]].any():
         _check_spelling(table, lines, "action", actions, action[:, None], np.arange(len(actions)))
-    table.refuse(
-        lines,
-        wrong[pair] & used,
-        lambda i: (
-            f"the probabilities of state {origin.iloc[i]!r} and action {choice.iloc[i]!r} sum to "
-            f"{total[pair[i]]:.6g}, not 1.{'' if total[pair[i]] else ' An unavailable action has no rows.'}"
-        ),
-    )
+    for i in np.flatnonzero(wrong[pair] & used)[:1]:
+        which = f"state {origin.iloc[i]!r} and action {choice.iloc[i]!r}"
+        hint = "" if total[pair[i]] else " An unavailable action has no rows."
+        raise table.error(lines[i], f"the probabilities of {which} sum to {total[pair[i]]:.6g}, not 1.{hint}")
     notes += renormalised(total[pair[used]])
     used &= p > 0
     dead_end = ~is_terminal & ~has_rows
-    own = "rows of its own" if offered.all() else "available action"
-    table.refuse(
-        lines,
-        used & dead_end[onto] & ~ends,
-        lambda i: (
-            f"state {arrival.iloc[i]!r} can be reached but has no {own}. If episodes end there, "
-            f"pass --terminal {arrival.iloc[i]!r}; otherwise add its rows, or correct the label."
-        ),
-    )
+    for i in np.flatnonzero(used & dead_end[onto] & ~ends)[:1]:
+        name, own = repr(arrival.iloc[i]), "rows of its own" if offered.all() else "available action"
+        advice = f"pass --terminal {name}; otherwise add its rows, or correct the label."
+        cause = f"state {name} can be reached but has no {own}."
+        raise table.error(lines[i], f"{cause} If episodes end there, {advice}")
     for alone in np.flatnonzero(dead_end & ~entered)[:1]:
-        raise InputError(
-            f"{table.name}: state {states[alone]!r} has no available action. Remove its rows or, if episodes "
-            f"end there, pass --terminal {states[alone]!r}."
-        )
+        advice = f"Remove its rows or, if episodes end there, pass --terminal {states[alone]!r}."
+        raise InputError(f"{table.name}: state {states[alone]!r} has no available action. {advice}")
     order = np.flatnonzero(used)
     order = order[np.lexsort((p[order], onto[order], action[order], state[order]))]  # sums must not vary
     dynamics = Dynamics.from_transitions(len(states), *(x[order] for x in (state, action, onto, p, ends)))
@@ -115,15 +103,11 @@ def _check_spelling(
 ) -> None:
     """Refuse labels in `cells` (rows, columns) that look like one label typed two ways, and differ in `role`."""
     odd = np.append(role != role[labels.twins], False)[cells]
-
-    def cause(i: int) -> str:
+    for i in np.flatnonzero(odd.any(axis=1))[:1]:
         label = cells[i, odd[i].argmax()]
-        return (
-            f"the {what} {labels[label]!r} is also written {labels[labels.twins[label]]!r}. "
-            "Spell it one way or, if they differ, tell them apart by more than that."
-        )
-
-    table.refuse(lines, odd.any(axis=1), cause)
+        one, twin = labels[label], labels[labels.twins[label]]
+        advice = "Spell it one way or, if they differ, tell them apart by more than that."
+        raise table.error(lines[i], f"the {what} {one!r} is also written {twin!r}. {advice}")
 
 
 def _available(table: Table, rows: pd.DataFrame, origin: pd.Series, choice: pd.Series) -> Bools:
@@ -132,14 +116,10 @@ def _available(table: Table, rows: pd.DataFrame, origin: pd.Series, choice: pd.S
         return np.ones(len(rows), bool)
     offered = truths(table, rows, "available", may_be_empty=False)
     first = pd.Series(offered, rows.index).groupby([origin, choice]).transform("first")
-    table.refuse(
-        rows.index,
-        offered != first,
-        lambda i: (
-            f"action {choice.iloc[i]!r} in state {origin.iloc[i]!r} is available in some rows and not in "
-            "others. Mark all of its rows alike."
-        ),
-    )
+    for i in np.flatnonzero(offered != first)[:1]:
+        which = f"action {choice.iloc[i]!r} in state {origin.iloc[i]!r}"
+        cause = f"{which} is available in some rows and not in others. Mark all of its rows alike."
+        raise table.error(rows.index[i], cause)
     if not offered.any():
         raise InputError(f"{table.name}: no action is available.")
     return offered

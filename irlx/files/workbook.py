@@ -48,10 +48,8 @@ def _read(table: Table) -> tuple[int, list[list[str]]]:
         fitting = [title for title in fits if max(fits[title]) == 1]
         fitting = [title for title in fitting if key(title) == role] or fitting
         if len(fitting) > 1:
-            raise InputError(
-                f"{path} has several sheets that could be the {role}: {', '.join(fitting)}. Put all the rows "
-                f"in one sheet, and name it {role!r}."
-            )
+            cause = f"{path} has several sheets that could be the {role}: {', '.join(fitting)}."
+            raise InputError(f"{cause} Put all the rows in one sheet, and name it {role!r}.")
         title = fitting[0] if fitting else max(fits, key=lambda title: max(fits[title]))
         rows, blanks = [], set()
         for row in book[title].rows:
@@ -70,7 +68,5 @@ def _check_formulas(path: str, title: str, blanks: set[str]) -> None:
     with _open(path, values=False) as book:
         for cell in (cell for row in book[title].rows for cell in row):
             if cell.data_type == "f" and cell.coordinate in blanks:
-                raise InputError(
-                    f"{path}, cell {cell.coordinate}: the formula has no saved value. Open the workbook in a "
-                    "spreadsheet and save it again."
-                )
+                advice = "Open the workbook in a spreadsheet and save it again."
+                raise InputError(f"{path}, cell {cell.coordinate}: the formula has no saved value. {advice}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
-from numba.core import event
+from numba.core.event import Listener, install_listener
 from tqdm import tqdm
 
 DELAY = 2.0  # seconds
@@ -14,7 +14,7 @@ RUNNING = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<?{postfix}"  # the estimat
 COMPILING = "{desc}: compiling, which later runs will skip | {elapsed}"
 
 
-class _Display(event.Listener):
+class _Display(Listener):
     """It estimates the time left from the present phase alone, on a clock that stops while Numba compiles."""
 
     def __init__(self, bar: Any) -> None:
@@ -60,8 +60,5 @@ def progress_bar(name: str, shown: bool) -> Iterator[Callable[[int, int, str], N
     with tqdm(desc=name, total=1, leave=False, bar_format=RUNNING, **pace) as bar:
         display = _Display(bar)
         # The passes within a long compilation keep the elapsed time moving.
-        with (
-            event.install_listener("numba:compile", display),
-            event.install_listener("numba:run_pass", display),
-        ):
+        with install_listener("numba:compile", display), install_listener("numba:run_pass", display):
             yield display.show
