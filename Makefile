@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes uses reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -50,6 +50,9 @@ modes: .venv/base
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --default-prior
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 6 --problems 30
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 20 --problems 6
+
+uses: .venv/base
+	$(BIN)/python -m scripts.uses $(JOBS_FLAG)
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base

@@ -6,5 +6,6 @@ agent: null  # softmax
 prior: null  # normal(0, 1); with features, Student's t with a scale that suits each
 eta_prior: null  # gamma(1, 1); with features, fixed at 1
 present_bias: 1.0  # a number, or infer
+reference: null  # a feature, for ratios to it; or a state, for differences from it
 env: null  # options of --gym, such as env.is_slippery
 seed: 0

@@ -7,23 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from irlx.analysis.predict import Prediction
     from irlx.api import from_gym, save
     from irlx.errors import ConvergenceWarning, InputError
     from irlx.files.arrays import from_arrays
     from irlx.files.mdp import MDP
+    from irlx.fitting.compare import compare
+    from irlx.fitting.folder import load
     from irlx.fitting.infer import fit
     from irlx.fitting.result import Fit
 
-__all__ = ["MDP", "ConvergenceWarning", "Fit", "InputError", "fit", "from_arrays", "from_gym", "save"]
+__all__ = [
+    "MDP",
+    "ConvergenceWarning",
+    "Fit",
+    "InputError",
+    "Prediction",
+    "compare",
+    "fit",
+    "from_arrays",
+    "from_gym",
+    "load",
+    "save",
+]
 
 _HOMES = {
     "MDP": "files.mdp",
     "ConvergenceWarning": "errors",
     "Fit": "fitting.result",
     "InputError": "errors",
+    "Prediction": "analysis.predict",
+    "compare": "fitting.compare",
     "fit": "fitting.infer",
     "from_arrays": "files.arrays",
     "from_gym": "api",
+    "load": "fitting.folder",
     "save": "api",
 }
 

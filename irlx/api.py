@@ -1,26 +1,20 @@
 """The parts of the Python API that join several layers."""
 
-import json
 import os
 from typing import Any
 
-import numpy as np
-
+from irlx.analysis.predict import Prediction
 from irlx.envs.gym import Gym, gym_world
 from irlx.errors import InputError
-from irlx.files.marks import files_of_fit
 from irlx.files.mdp import MDP
-from irlx.files.output import FileSet, OutputFolder, write_csv
+from irlx.files.output import FileSet, OutputFolder, write_answer, write_csv
+from irlx.fitting.folder import FIT_FILES, write_fit
 from irlx.fitting.result import Fit
 
-FIT_FILES = FileSet(
-    ".irlx-fit.sha256",
-    always=("rewards.csv", "policy.csv", "answer.txt", "summary.json"),
-    sometimes=(
-        *(f"figures/{name}.png" for name in ("intervals", "choices", "traces", "map")),
-        *("weights.csv", "draws.npz"),
-    ),
-    recognise=files_of_fit,
+PREDICTION_FILES = FileSet(
+    ".irlx-predict.sha256",
+    ("policy.csv", "actions.csv", "states.csv", "changes.csv", "answer.txt", "summary.json"),
+    ("figures/prediction.png",),
 )
 
 
@@ -32,17 +26,24 @@ def from_gym(env: Any, **options: Any) -> MDP:
     return MDP.numbered(world.dynamics, world.grid)
 
 
-def save(fit: Fit, out: str | os.PathLike[str], *, overwrite: bool = False, figures: bool = True) -> None:
-    """Write the files of `irlx fit` to the folder `out`: all of them, or none."""
-    with OutputFolder(out, FIT_FILES, overwrite).writing() as folder:
-        for name, table in (("rewards", fit.rewards), ("weights", fit.weights), ("policy", fit.policy)):
-            if table is not None:
-                write_csv(table, folder / f"{name}.csv")
-        if fit.draws:
-            np.savez(folder / "draws.npz", **fit.draws)  # type: ignore[arg-type]
-        (folder / "answer.txt").write_text(f"{fit}\n", encoding="utf-8")
-        (folder / "summary.json").write_text(json.dumps(fit.summary, indent=2, allow_nan=False) + "\n")
+def save(
+    fit: Fit | Prediction, out: str | os.PathLike[str], *, overwrite: bool = False, figures: bool = True
+) -> None:
+    """Write the files of `irlx fit`, or of `irlx predict`, to the folder `out`: all of them, or none."""
+    with OutputFolder(
+        out, FIT_FILES if isinstance(fit, Fit) else PREDICTION_FILES, overwrite
+    ).writing() as folder:
+        if isinstance(fit, Fit):
+            write_fit(fit, folder)
+        else:
+            for name in ("policy", "actions", "states", "changes"):
+                write_csv(getattr(fit, name), folder / f"{name}.csv")
+            write_answer(fit.text, fit.summary, folder)
         if figures:
             from irlx.figures.fit import draw_fit  # matplotlib is slow to import
+            from irlx.figures.prediction import draw_prediction
 
-            draw_fit(fit, folder / "figures")
+            if isinstance(fit, Fit):
+                draw_fit(fit, folder / "figures")
+            else:
+                draw_prediction(fit, folder / "figures/prediction.png")

@@ -8,10 +8,10 @@ WIDTH = 100
 LONGEST_LABEL = 32
 
 
-def short(label: str) -> str:
+def short(label: str, longest: int = LONGEST_LABEL) -> str:
     """A label on one line, with no control characters, and cut in the middle if it is long."""
-    if len(label) > LONGEST_LABEL:
-        label = f"{label[: LONGEST_LABEL - 15]}...{label[-12:]}"
+    if len(label) > longest:
+        label = f"{label[: longest - 15]}...{label[-12:]}"
     return "".join(c if c.isprintable() else " " for c in label)
 
 
@@ -40,3 +40,7 @@ def grid(title: str, rows: Sequence[Sequence[str]], text_columns: int = 1) -> li
         "  ".join(r[j].ljust(w) if j < text_columns else r[j].rjust(w) for j, w in columns) for r in rows
     )
     return [title, *(f"  {line}".rstrip() for line in lines)]
+
+
+def sections(*parts: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)

@@ -1,11 +1,13 @@
 """`irlx fit`."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from irlx.cli.options import Columns, Ignored, Jobs, pairs
 from irlx.errors import ConvergenceWarning, InputError
 
 
@@ -27,37 +29,35 @@ def fit(
         list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
     ] = None,
     holdout: Annotated[Path | None, Option(metavar="FILE", help="Further demonstrations to score.")] = None,
-    column: Annotated[
-        list[str] | None,
-        Option(metavar="OURS=YOURS", help="Your name for a column, as in state=bin. Repeat for more."),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave a column out of every table. Repeat for more.")
-    ] = None,
+    column: Columns = None,
+    ignore: Ignored = None,
     independent: Annotated[
         bool, Option("--independent", help="The rows are separate decisions, not paths.")
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier fit in DIR.")] = False,
-    jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Chains at once. Default: all cores.")
-    ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
     Keys: gamma (0.95), method (hmc), reward (state_action or state), agent (softmax), prior, eta_prior,
-    present_bias, seed, and fields such as method.chains or prior.scale. For example:
+    present_bias, reference, seed, and fields such as method.chains or prior.scale. For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
 
     A fit that did not converge is still written, and exits with status 3.
     """
-    from irlx.api import FIT_FILES, from_gym, save
+    from irlx.api import from_gym, save
     from irlx.cli.compose import compose
     from irlx.files.output import OutputFolder
+    from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
 
-    config = compose("fit", settings or [])
+    # A label is text, whatever it looks like to Hydra.
+    labels = [word for word in settings or () if word.startswith("reference=")]
+    config = compose("fit", [word for word in settings or () if word not in labels])
+    if labels:
+        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", labels[-1].partition("=")[2])
     env = config.pop("env") or {}
     if env.pop("name", "gym") != "gym":
         raise InputError(
@@ -72,7 +72,7 @@ def fit(
         raise InputError(f"env.{next(iter(env))} goes with --gym.")
     inputs = [path for path in (transitions, demos, features, holdout) if path]
     OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=["weights.csv"] if features else [])
-    columns = _columns(column or [])
+    columns = pairs("--column", column)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(
             transitions or from_gym(str(gym), **env),
@@ -88,20 +88,9 @@ def fit(
             **config,
         )
     try:
+        print(result, flush=True)  # before the figures, which take a while
+    finally:  # a closed pipe must not prevent this
         save(result, out, overwrite=overwrite)
-    finally:
-        print(result)  # after saving, which a closed pipe must not prevent
     print(f"\nThe full tables and the figures are in {out}")
     if result.converged is False:
         raise Exit(3)
-
-
-def _columns(options: list[str]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for option in options:
-        ours, _, yours = option.partition("=")
-        if not ours or not yours:
-            raise InputError(f"--column {option}: write OURS=YOURS, as in --column state=bin.")
-        if columns.setdefault(ours, yours) != yours:
-            raise InputError(f"--column names {ours!r} twice.")
-    return columns

@@ -14,6 +14,7 @@ from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
 from irlx.cli.run import run
 from irlx.cli.simulate import simulate
+from irlx.cli.use import compare, predict
 from irlx.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +22,8 @@ app.command()(run)
 app.command()(plot)
 app.command()(report)
 app.command()(fit)
+app.command()(predict)
+app.command()(compare)
 app.command()(simulate)
 
 

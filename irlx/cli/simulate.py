@@ -1,44 +1,86 @@
 """`irlx simulate`."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
+
+from irlx.errors import InputError
 
 FILES = ("transitions.csv", "true_rewards.csv", "demos.csv")
+FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length"}
+Simulation = tuple[Callable[[], dict[str, Any]], dict[str, Any]]  # makes the tables; the keys that fit them
 
 
 def simulate(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the three files.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
     settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
+    fit: Annotated[
+        Path | None, Option("--fit", metavar="FIT", help="Simulate one draw from this saved fit.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier simulation in DIR.")] = False,
 ) -> None:
-    """Write example files for `irlx fit`: transitions, demonstrations and the true rewards.
+    """Write files for `irlx fit`: transitions, demonstrations and the true rewards.
 
     Keys: env (random_mdp, random_maze or gym), env.n_states, env.id, reward, true_reward, gamma, demo.eta,
-    demo.length, demo.per_state, demo.agent, seed. For example:
+    demo.length, demo.per_state, demo.agent, seed. With --fit: seed, demo.episodes, demo.length. For example:
 
     \b
       irlx simulate env=random_maze reward=state demo.length=2000 --out maze
     """
+    from irlx.files.output import FileSet, OutputFolder, write_csv
+    from irlx.fitting.folder import load
+
+    fitted = fit and load(fit)
+    make, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
+    files = FileSet(".irlx-simulate.sha256", FILES, ("features.csv", "true_weights.csv"))
+    with OutputFolder(out, files, overwrite).writing() as folder:
+        tables = make()
+        for name, table in tables.items():
+            write_csv(table, folder / f"{name}.csv")
+    if failed := fitted and fitted.converged is False:
+        print("NOT CONVERGED: the fit did not converge, so these are not from its posterior.")
+    usual = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features"}
+    command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != usual.get(key))]
+    command += [
+        f"--{name}={out / name}.csv" for name in ("transitions", "features", "demos") if name in tables
+    ]
+    decisions = tables["demos"]["count"].sum() if "count" in tables["demos"] else len(tables["demos"])
+    print(
+        f"Wrote {', '.join(f'{name}.csv' for name in tables)} to {out}, with {decisions:,} decisions. To fit them:"
+    )
+    print(" ", shlex.join([*command, f"--out={out / 'fit'}"]))
+    if failed:
+        raise Exit(3)
+
+
+def _of_scenario(settings: list[str]) -> Simulation:
     from irlx.cli.compose import compose
     from irlx.envs.scenario import Scenario
-    from irlx.files.output import FileSet, OutputFolder, write_csv
     from irlx.fitting.infer import Seeded
     from irlx.fitting.simulate import simulate
 
-    config = compose("simulate", settings or [])
+    config = compose("simulate", settings)
     scenario, seed = Scenario.from_config(config), Seeded.parse({"seed": config["seed"]}).seed
-    with OutputFolder(out, FileSet(".irlx-simulate.sha256", FILES), overwrite).writing() as folder:
-        tables = simulate(scenario, seed)
-        for name, table in tables.items():
-            write_csv(table, folder / f"{name}.csv")
-    command = ["irlx", "fit", f"gamma={scenario.gamma}", f"reward={scenario.reward}"]
     demo = scenario.demo
-    command += [f"agent={demo.agent}"] if demo.agent != "softmax" else []
-    command += [f"present_bias={demo.present_bias}"] if demo.present_bias != 1 else []
-    command += ["method=mh"] if demo.agent == "epsilon_greedy" else []
-    command += [f"--transitions={out / FILES[0]}", f"--demos={out / FILES[2]}", f"--out={out / 'fit'}"]
-    print(f"Wrote {', '.join(FILES)} to {out}, with {len(tables['demos']):,} decisions. To fit them:")
-    print(f"  {shlex.join(command)}")
+    keys = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
+    keys |= {"present_bias": demo.present_bias, "method": "mh" if demo.agent == "epsilon_greedy" else "hmc"}
+    return lambda: simulate(scenario, seed), keys
+
+
+def _of_fit(fit: Any, settings: list[str]) -> Simulation:
+    from irlx.analysis.simulate import Sampling, model_tables, simulate
+    from irlx.cli.compose import parse_overrides
+
+    given = {}
+    for key, values in parse_overrides(settings).items():
+        if key not in FIT_KEYS or len(values) > 1:
+            raise InputError(f"{key}: with --fit, the keys are {', '.join(FIT_KEYS)}, each with one value.")
+        given[FIT_KEYS[key]] = values[0]
+    belief, sampling, used = fit.belief, Sampling.parse(given), fit.summary["settings"]
+    keys = {key: fit.summary[key] for key in ("gamma", "reward", "method")}
+    if belief.model:
+        keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
+    return lambda: model_tables(belief) | simulate(belief, sampling), keys

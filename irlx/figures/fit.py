@@ -1,47 +1,38 @@
 """The pictures of a fit."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, drawing
-from irlx.fitting.answer import caveats, extremes, row_kind, row_names
+from irlx.figures.choices import draw_along_states, draw_choices
+from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
+from irlx.fitting.answer import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.fitting.result import Fit
 
 MOST_INTERVALS = 36
-MOST_POINTS = 20_000
+MOST_TRACED = 300  # draws of a chain
 MOST_CELLS = 4_000_000
 ARROWS_UP_TO = 110  # cells a side
 
 
 def draw_fit(fit: Fit, folder: Path) -> None:
     """Each picture that the fit has something to show in."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the label
-        if fit.rewards["mean"].notna().any():
-            _intervals(fit, folder / "intervals.png")
-        _choices(fit, folder / "choices.png")
-        if fit.draws:
-            _traces(fit, folder / "traces.png")
-        if fit.mdp.grid is not None:
-            _map(fit, folder / "map.png")
-
-
-def _title(figure: Figure, fit: Fit, text: str) -> None:
-    failed = fit.converged is False
-    heading = f"{text} ({fit.summary['method']})"
-    figure.suptitle(
-        f"NOT CONVERGED\n{heading}" if failed else heading, color=RED if failed else BLACK, fontsize=11
-    )
+    if fit.rewards["mean"].notna().any():
+        _intervals(fit, folder / "intervals.png")
+    draw_choices(fit, folder / "choices.png")
+    if fit.draws:
+        _traces(fit, folder / "traces.png")
+    if fit.study.mdp.grid is None:
+        draw_along_states(fit, folder / "states.png")
+    else:
+        _map(fit, folder / "map.png")
 
 
 def _intervals(fit: Fit, path: Path) -> None:
-    table, what = (fit.rewards, "reward") if fit.weights is None else (fit.weights, "weight")
+    table, text = shown_estimates(fit.tables, fit.summary)
     shown = extremes(table, MOST_INTERVALS)
     flags = caveats(shown, fit.summary)
     names = [f"{name} ({flag})" if flag else name for name, flag in zip(row_names(shown), flags, strict=True)]
@@ -51,30 +42,18 @@ def _intervals(fit: Fit, path: Path) -> None:
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(y, shown["q05"], shown["q95"], colours)
         axes.scatter(shown["mean"], y, 20, colours, zorder=3)
-        axes.set(xlabel=what, ylabel=row_kind(table), ylim=(len(y) - 0.4, -0.6))
+        axes.set(
+            xlabel="reward" if fit.weights is None else "weight",
+            ylabel=row_kind(table),
+            ylim=(len(y) - 0.4, -0.6),
+        )
         axes.set_yticks(y, names)
         axes.grid(axis="x")
-        text = f"{what.capitalize()}s" + (" with 90% intervals" if shown["sd"].notna().any() else "")
+        text += ", with 90% intervals" if shown["sd"].notna().any() else ""
         if len(shown) < len(table):
             axes.axhline(len(y) - len(y) // 3 - 0.5, color=GREY, linestyle=":")
-            text += f": highest and lowest of {len(table):,}"
-        _title(figure, fit, text)
-
-
-def _choices(fit: Fit, path: Path) -> None:
-    policy = fit.policy.assign(total=fit.policy.groupby("state")["visits"].transform("sum"))
-    seen = policy[policy["total"] > 0].nlargest(MOST_POINTS, "total")
-    has_agent = seen["predicted"].notna().any()
-    with drawing(path, 5.6, 5.6) as figure:
-        axes = figure.subplots()
-        axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
-        area = 4 + 150 * seen["total"] / max(seen["total"].max(), 30)
-        predicted = seen["predicted" if has_agent else "probability"]
-        axes.scatter(predicted, seen["visits"] / seen["total"], area, BLUE, alpha=0.45, linewidths=0)
-        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), aspect="equal", ylabel="observed share of decisions")
-        axes.set_xlabel("predicted probability" if has_agent else "probability under the recommended policy")
-        axes.set_title("A dot is one action in one state; larger dots have more decisions", color=GREY)
-        _title(figure, fit, "Observed against predicted choices")
+            text += f"\nthe highest and lowest of {len(table):,}"
+        entitle(figure, fit.summary, text)
 
 
 def _traces(fit: Fit, path: Path) -> None:
@@ -85,18 +64,19 @@ def _traces(fit: Fit, path: Path) -> None:
         (f"{key[:-1]} of {name}", fit.draws[key][..., i])
         for name, i in zip(row_names(shown), shown.index, strict=True)
     ]
+    stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
     with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:
         panels = figure.subplots(len(series), sharex=True)
         for axes, (name, values) in zip(panels, series, strict=True):
             axes.set_prop_cycle(color=[BLUE, ORANGE, GREEN, PINK])
-            axes.plot(values.T, linewidth=0.5, alpha=0.75)
+            axes.plot(np.arange(values.shape[1])[::stride], values.T[::stride], linewidth=0.5, alpha=0.75)
             axes.set_title(name, loc="left")
         panels[-1].set_xlabel("kept draw, after burn-in")
-        _title(figure, fit, "Traces, one colour a chain")
+        entitle(figure, fit.summary, "Traces, one colour a chain")
 
 
 def _map(fit: Fit, path: Path) -> None:
-    mdp, policy, rewards = fit.mdp, fit.policy, fit.rewards
+    mdp, policy, rewards = fit.study.mdp, fit.policy, fit.rewards
     assert mdp.grid is not None
     cells = mdp.grid.squares
     low, high = cells.min(axis=0), cells.max(axis=0)
@@ -129,11 +109,11 @@ def _map(fit: Fit, path: Path) -> None:
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if legible := max(height, width) <= ARROWS_UP_TO:
             _arrows(axes, fit, inches)
-        _title(figure, fit, "Recommended policy" if legible else "Map, too large for arrows")
+        entitle(figure, fit.summary, "Recommended policy" if legible else "Map, too large for arrows")
 
 
 def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
-    mdp, policy = fit.mdp, fit.policy
+    mdp, policy = fit.study.mdp, fit.policy
     assert mdp.grid is not None
     taken = policy.assign(seen=policy.groupby("state")["visits"].transform("sum") > 0)
     taken = taken[taken["probability"] > 0]

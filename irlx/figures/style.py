@@ -1,8 +1,9 @@
 """The look of every figure. Nothing here touches pyplot or leaves a global setting changed."""
 
 import os
+import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +63,14 @@ def look(method: str) -> Look:
     return METHOD_LOOKS.get(method, other)
 
 
+def entitle(figure: Figure, summary: Mapping[str, Any], text: str) -> None:
+    """A title for a picture of a fit, which says so if the fit did not converge."""
+    failed, heading = summary["converged"] is False, f"{text} ({summary['method']})"
+    figure.suptitle(
+        f"NOT CONVERGED\n{heading}" if failed else heading, color=RED if failed else BLACK, fontsize=11
+    )
+
+
 @contextmanager
 def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
     """A figure of that many inches, saved to `path` when the block ends.
@@ -75,7 +84,8 @@ def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
     settings: Any = matplotlib.rcParams
     fonts = {key: settings[key] for key in _THEIRS}
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
-    with matplotlib.style.context(["default", fonts, _SETTINGS]):
+    with matplotlib.style.context(["default", fonts, _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the label
         figure = Figure(figsize=(width, height), layout=(layout := ConstrainedLayoutEngine()))
         yield figure
         layout.execute(figure)

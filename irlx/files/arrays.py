@@ -156,4 +156,7 @@ def features_from_array(features: ArrayLike, mdp: MDP) -> Features:
         values = np.where(dynamics.real[:, None], values[dynamics.state, dynamics.action], 0.0)
     if not (np.abs(values) <= LARGEST).all():
         raise InputError(f"features must be finite, and within {LARGEST:g}.")
-    return Features([f"feature_{j}" for j in range(values.shape[1])], values, by_pair)
+    names = [f"feature_{j}" for j in range(values.shape[1])]
+    if by_pair:
+        return Features(names, ("state", "action"), values[dynamics.real], values)
+    return Features(names, ("state",), values, values)

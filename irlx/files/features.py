@@ -1,6 +1,8 @@
 """The features table: state, perhaps action and next_state, and then one column a feature."""
 
 import re
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,10 @@ from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import read_chunks
-from irlx.files.labels import as_text
+from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import OURS, Naming, key
 from irlx.files.table import Source, Table
-from irlx.mdp.dynamics import EXIT
 
 MAX_FEATURES = 1000
 MAX_VALUES = 100_000_000
@@ -26,9 +27,14 @@ ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|numb
 
 class Features(NamedTuple):
     names: list[str]
+    keys: tuple[str, ...]  # state, and perhaps action and next_state
+    given: Floats  # (m, k) for the rows of `needed_rows`
     values: Floats  # (S, k) by state, or (n, k) by pair with zeros for terminal states
-    by_pair: bool
     notes: tuple[str, ...] = ()
+
+    @property
+    def by_pair(self) -> bool:
+        return len(self.keys) > 1
 
 
 def check_feature_count(count: int, mdp: MDP, name: str) -> None:
@@ -57,7 +63,7 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
     notes += [
         f"The column {name!r} of {table.name} is fitted as a feature." for name in names if key(name) in OURS
     ]
-    needed, mixture = _needed(mdp, keys)
+    needed, mixture = needed_rows(mdp, keys)
     place = _places(table, rows, mdp, needed)
     if "available" in rows:
         offered = yes_or_no(rows["available"])
@@ -73,7 +79,24 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
     _check_one_row_each(table, rows.index, place, needed, mdp)
     given = numbers(table, rows, names)
     table.refuse(rows.index, (np.abs(given) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
-    return Features(names, mixture @ given[np.argsort(place)], len(keys) > 1, tuple(notes))
+    given = given[np.argsort(place)]
+    return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
+
+
+def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
+    """The table that reads back as `features`."""
+    needed = needed_rows(mdp, features.keys)[0]
+    labels = {name: _labels(mdp, name).take(needed.get_level_values(name)) for name in features.keys}
+    return pd.concat([pd.DataFrame(labels), pd.DataFrame(features.given, columns=features.names)], axis=1)
+
+
+def _labels(mdp: MDP, column: str) -> Labels:
+    return mdp.actions if column == "action" else mdp.states
+
+
+def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:
+    parts = zip(needed.names, needed[row], strict=True)
+    return " and ".join(f"{column} {_labels(mdp, column)[number]!r}" for column, number in parts)
 
 
 def _is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
@@ -84,7 +107,7 @@ def _is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
     return not ("next_state" in keys and key(name) in ("probability", "terminated"))
 
 
-def _needed(mdp: MDP, keys: list[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
+def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
     """The m combinations of `keys` that need a row, and the (S, m) or (n, m) weights that average them."""
     dynamics = mdp.dynamics
     if len(keys) == 1:
@@ -94,7 +117,7 @@ def _needed(mdp: MDP, keys: list[str]) -> tuple[pd.MultiIndex, sparse.csr_array]
         steps = (dynamics.continuing + dynamics.ending).tocoo()
         pair, onto, p = steps.row, steps.col, steps.data
     else:
-        pair = np.flatnonzero(dynamics.action != EXIT)
+        pair = np.flatnonzero(dynamics.real)
         onto, p = np.zeros_like(pair), np.ones(len(pair))
     parts = {"state": dynamics.state[pair], "action": dynamics.action[pair], "next_state": onto}
     every = pd.MultiIndex.from_arrays([parts[name] for name in keys], names=keys)
@@ -115,12 +138,7 @@ def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -
 
 
 def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.MultiIndex, mdp: MDP) -> None:
-    def name(number: int) -> str:
-        return " and ".join(
-            f"{column} {(mdp.actions if column == 'action' else mdp.states)[label]!r}"
-            for column, label in zip(needed.names, needed[number], strict=True)
-        )
-
+    name = partial(describe_row, needed, mdp=mdp)
     by_action = "action" in needed.names
     advice = "" if by_action else " Features that depend on the action need a column named 'action'."
     table.refuse(

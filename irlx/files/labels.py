@@ -33,6 +33,14 @@ def defuse(text: pd.Series) -> pd.Series:
     return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
+def positions(states: pd.Series) -> pd.Series | None:
+    """The labels as numbers, if they all are, and three or more distinct ones."""
+    if not states.iloc[:100].str.fullmatch(r"[\d.eE+-]+").all():
+        return None
+    found = pd.to_numeric(states, errors="coerce").astype(float)
+    return found if np.isfinite(found).all() and found.nunique() == states.nunique() > 2 else None
+
+
 def _natural(label: str) -> tuple[list[str | tuple[int, str]], str]:
     parts = re.split(r"0*([0-9]+)", label)
     return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)], label

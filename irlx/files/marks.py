@@ -27,11 +27,14 @@ def is_our_figure(path: Path) -> bool:
 
 
 def files_of_fit(folder: Path) -> Iterator[str]:
-    """Those that the folder's summary.json vouches for, if it is a fit's."""
+    """Those that the folder's summary.json vouches for, if it is that of a fit of format 1, which had no receipt."""
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
-        _, features, sampled = summary["irlx_version"], summary["reward"] == "features", summary["steps"]
+        _, version, sampled = summary["irlx_version"], summary["format_version"], summary["steps"]
+        features = summary["reward"] == "features"
     except (OSError, ValueError, KeyError, TypeError):
+        return
+    if version != 1:
         return
     yield "summary.json"
     for name, columns in _FIT_COLUMNS.items():

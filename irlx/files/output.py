@@ -1,26 +1,48 @@
 """Write a folder of results whole or not at all, and never over a file of the user's."""
 
 import hashlib
+import json
+import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from irlx.errors import InputError
 from irlx.files.labels import defuse
+from irlx.files.marks import first_line
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """UTF-8, with a byte-order mark if a spreadsheet would need one, and no cell that it would run."""
+    header = defuse(pd.Series(table.columns))  # features head columns, under any name
+    table = table.set_axis([str(i) for i in range(len(header))], axis=1)
     text = {name: defuse(column) for name, column in table.items() if column.dtype.kind not in "biuf"}
-    plain = all("".join(column.dropna().unique()).isascii() for column in text.values())
+    is_ascii = all("".join(column.dropna().unique()).isascii() for column in (header, *text.values()))
+    encoding = "utf-8" if is_ascii else "utf-8-sig"
     table.assign(**text).to_csv(
-        path, index=False, encoding="utf-8" if plain else "utf-8-sig", lineterminator="\n"
+        path, header=list(header), index=False, encoding=encoding, lineterminator="\n"
     )
+
+
+def plain(value: Any) -> Any:
+    """Python's own types, with None for the numbers that JSON lacks."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_answer(text: str, summary: Mapping[str, Any], folder: Path) -> None:
+    (folder / "answer.txt").write_text(f"{text}\n", encoding="utf-8")
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
 class FileSet(NamedTuple):
@@ -46,6 +68,12 @@ def _checksums(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
     return lines
 
 
+def _check_writable(target: Path, shown: str) -> None:
+    home = next(folder for folder in target.absolute().parents if os.path.lexists(folder))
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write to {shown}: {home} is not a folder that you may write in.")
+
+
 class OutputFolder:
     """A folder in which a command replaces or removes only what it wrote itself, unchanged since."""
 
@@ -66,14 +94,11 @@ class OutputFolder:
         `also` names those of `files.sometimes` that are known to be coming.
         """
         earlier, coming = self._earlier(), {*self.files.always, *also}
-        present = [name for name in self.files.names if os.path.lexists(self.path / name)]
+        touched = (name for name in self.files.names if name in coming | earlier)
+        present = [name for name in touched if os.path.lexists(self.path / name)]
         for name in self.files.names:
             file = self.path / name
-            home = next(folder for folder in file.parents if os.path.lexists(folder))
-            if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
-                raise InputError(
-                    f"Cannot write to {self.shown}: {home} is not a folder that you may write in."
-                )
+            _check_writable(file, self.shown)
             if any(file.resolve() == path.resolve() for path in inputs):
                 raise InputError(f"Writing to {self.shown} would replace your {name}. Choose another --out.")
             if name in present and name in coming and name not in earlier:
@@ -109,3 +134,26 @@ class OutputFolder:
             for name in (self.files.receipt, *new):
                 (self.path / name).parent.mkdir(exist_ok=True)
                 (stage / name).replace(self.path / name)
+
+
+class OutputTable:
+    """A lone CSV file, which replaces only an earlier one of its kind: one whose header starts with `header`."""
+
+    def __init__(self, path: Path, header: str, overwrite: bool) -> None:
+        self.path, self.header, self.overwrite = path, header, overwrite
+        self._check()
+
+    def _check(self) -> None:
+        if not os.path.lexists(self.path):
+            return _check_writable(self.path, str(self.path))
+        if not self.path.is_file() or not first_line(self.path).startswith(self.header.encode()):
+            raise InputError(f"{self.path} is not an earlier table of this command. Choose another --out.")
+        if not self.overwrite:
+            raise InputError(f"{self.path} already exists. Choose another --out, or pass --overwrite.")
+
+    def write(self, table: pd.DataFrame) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".irlx-", dir=self.path.parent) as scratch:
+            write_csv(table, new := Path(scratch, "new"))
+            self._check()
+            new.replace(self.path)

@@ -43,8 +43,10 @@ def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     return np.isin(np.arange(len(states)), found)
 
 
-def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Naming | None = None) -> MDP:
-    """The MDP of a table. Episodes end at the states in `terminal`, whatever rows those have."""
+def read_transitions(
+    source: Source, terminal: Iterable[object] = (), naming: Naming | None = None, if_any: Iterable[str] = ()
+) -> MDP:
+    """The MDP of a table. Episodes end at the states in `terminal` and `if_any`, whatever rows those have."""
     table = Table(source, "transitions", COLUMNS, ["terminated", "available"], naming)
     rows = pd.concat(read_chunks(table))
     check_flags(table, "terminated", "available")
@@ -64,6 +66,7 @@ def read_transitions(source: Source, terminal: Iterable[object] = (), naming: Na
     states, actions = Labels.sorted(all_origins, arrival[p > 0]), Labels.sorted(all_choices)
     state, action, onto = states.find(origin), actions.find(choice), states.find(arrival)
     is_terminal = declared_terminal(states, terminal)
+    is_terminal |= np.isin(np.arange(len(states)), states.find(pd.Series(list(if_any), dtype=object)))
     has_rows, entered = (np.bincount(x, minlength=len(states)) > 0 for x in (state, onto[p > 0]))
     _check_spelling(table, lines, "state", states, np.column_stack([state, onto]), has_rows + 2 * entered)
     used = ~is_terminal[state]

@@ -6,10 +6,42 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from irlx.files.labels import positions
 from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
-from irlx.text import bullets, grid, listed, number, short, wrap
+from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 SHOWN = 12  # rows of a table
+MOST_SWITCHES = 5  # of the policy along the states, that are worth listing
+AGENTS = {
+    "softmax": "which plans as if its later choices were perfect. maxent assumes a different agent, "
+    "soft_bellman, so its estimates differ",
+    "soft_bellman": "which expects noise in its later choices too. By default hmc assumes a different agent, "
+    "softmax, so its estimates differ",
+}
+MISFITS = {
+    "choices": (
+        "Choices in some states differ from the predictions",
+        "See choices.png. Try more features, rewards by pair, another agent or another gamma.",
+    ),
+    "episode_length": (
+        "Episodes last another time than predicted",
+        "Check the transitions, where episodes end, and whether the log cuts them short. Try a cost for each step.",
+    ),
+    "episode_ending": (
+        "Episodes end otherwise than predicted",
+        "Check the transitions, and whether only some episodes were kept. Try a reward for each ending, or a "
+        "higher gamma.",
+    ),
+    "history": (
+        "Choices depend on history",
+        "Put the previous state or action into the state. Changing goals, unlike subjects, and separate decisions "
+        "read as a path without --independent, look the same.",
+    ),
+    "subjects": (
+        "Subjects differ from one another",
+        "Fit each subject alone, or use method=maxent, which clusters its errors by subject.",
+    ),
+}
 
 
 def row_kind(table: pd.DataFrame) -> str:
@@ -80,7 +112,8 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
     if summary["converged"]:
         lines[-1] += f" Converged ({figures})." if sampled else " Converged."
     if summary["log_likelihood"] is not None:
-        lines.append(f"Log-likelihood at the estimate: {summary['log_likelihood']:.3f}")
+        criteria = "" if summary["aic"] is None else f" (AIC {summary['aic']:.1f}, BIC {summary['bic']:.1f})"
+        lines.append(f"Log-likelihood at the estimate: {summary['log_likelihood']:.3f}{criteria}")
     return [wrap(line) for line in lines]
 
 
@@ -97,28 +130,94 @@ def _estimates(
     return grid(title, rows)
 
 
-def _rewards(rewards: pd.DataFrame, weights: pd.DataFrame | None, summary: Mapping[str, Any]) -> list[str]:
-    table, what = (rewards, "Rewards") if weights is None else (weights, "Weights")
+def shown_estimates(
+    tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]
+) -> tuple[pd.DataFrame, str]:
+    """The table that says most, and its title."""
+    if "weights" in tables:
+        return tables["weights"], "Weights"
+    if summary["relative_to"]:
+        return tables[
+            "relative" if summary["reference"] else "centred"
+        ], f"Rewards, less {summary['relative_to']}"
+    return tables["rewards"], "Rewards"
+
+
+def _ranked(table: pd.DataFrame, what: str, summary: Mapping[str, Any]) -> list[str]:
     if table["mean"].isna().all():
         return ["This method estimates no reward."]
-    shown = table if weights is not None and len(table) <= 2 * SHOWN else extremes(table, SHOWN)
+    shown = table if "feature" in table and len(table) <= 2 * SHOWN else extremes(table, SHOWN)
     if len(shown) < len(table):
         what += f": the {SHOWN - SHOWN // 3} highest and {SHOWN // 3} lowest of {len(table):,}"
     return _estimates(what, row_names(shown), shown, summary)
 
 
-def _policy(policy: pd.DataFrame, visits: pd.Series) -> list[str]:
+def _relative(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[str]:
+    if "weights" not in tables or (table := tables.get("relative")) is None:
+        return []
+    if "feature" not in table:
+        return _ranked(table, f"Rewards, less {summary['relative_to']}", summary)
+    table = table.assign(identified=tables["weights"]["identified"])
+    return _ranked(table, f"Weights, over {summary['relative_to']}", {**summary, "prior_scale": None})
+
+
+def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
+    """Where states are numbers: the `position` and recommended `action` of the first, and of each that differs."""
+    if (position := positions(policy["state"])) is None:
+        return None
+    best = policy.assign(position=position).sort_values(["position", "probability"], ascending=[True, False])
+    best = best.drop_duplicates("position")
+    return best[best["action"] != best["action"].shift()]
+
+
+def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any]) -> list[str]:
     states = visits.index[visits.index.isin(visits.nlargest(SHOWN).index)]
     which = f": the {SHOWN} most visited of {len(visits):,} states" if len(visits) > SHOWN else ""
-    rows = [["state", "action", "chance it is best", "chosen there"]]
+    rows = [["state", "action", "chance it is best", "predicted", "chosen there"]]
     for state, options in policy[policy["state"].isin(states)].groupby("state", sort=False):
         top = options.loc[options["probability"].idxmax()]
         share = f" ({top['probability']:.0%} of the time)" if top["probability"] < 0.995 else ""
-        chance = number(top["p_optimal"], ".0%").replace("100%", ">99%") if len(options) > 1 else "only one"
+        chances = [number(top[name], ".0%").replace("100%", ">99%") for name in ("p_optimal", "predicted")]
+        chances = chances if len(options) > 1 else ["only one", ""]
         rows.append(
-            [short(state), short(top["action"]) + share, chance, f"{top['visits']:,} of {visits[state]:,}"]
+            [short(state), short(top["action"]) + share, *chances, f"{top['visits']:,} of {visits[state]:,}"]
         )
-    return grid(f"Recommended policy{which}", rows, text_columns=2)
+    said, runs = [], switches(policy)
+    if runs is not None and 1 < len(runs) <= min(MOST_SWITCHES, len(visits) // 4) + 1:
+        steps = [f"{short(row.action)} from {short(row.state)}" for row in runs.itertuples()]
+        said.append(f"Along the states, it is {', then '.join(steps)}.")
+    if (bound := summary["regret_bound"]) is not None:
+        said.append(
+            "Regret bound: with 95% probability it loses "
+            + (f"at most {bound:.3g} in discounted reward" if bound else "nothing")
+            + " against the best policy, from where the demonstrations began. "
+            f"Acting at random loses about {summary['uniform_regret']:.3g}."
+        )
+    if summary["log_likelihood"] is not None:
+        said.append(
+            "This is the best policy for the estimated reward, not the predicted behaviour, which includes the "
+            "agent's noise. For that, read `predicted`, or run irlx predict."
+        )
+    return [*grid(f"Recommended policy{which}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
+
+
+def misfits(summary: Mapping[str, Any]) -> list[str]:
+    """A sentence for each check that failed, with what might mend it."""
+    said = []
+    for check in summary["checks"]:
+        if not check["passed"]:
+            symptom, remedy = MISFITS[check["name"]]
+            seen, low, high = (number(check[key], ".3g") for key in ("observed", "q05", "q95"))
+            figures = f"{check['what']}: {seen} in the data, {low} to {high} in replicates"
+            said.append(f"{symptom} ({figures}). {remedy}")
+    return said
+
+
+def _assumptions(summary: Mapping[str, Any]) -> list[str]:
+    said = dict(summary["assumptions"])
+    if summary["gamma"] > 0 and said["agent"] in AGENTS:
+        said["agent"] += f", {AGENTS[said['agent']]}"
+    return ["Assumptions", *(wrap(text, f"  {key:<13} ", " " * 16) for key, text in said.items())]
 
 
 def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series, unknowns: int) -> list[str]:
@@ -146,32 +245,53 @@ def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series
 def _holdout(summary: Mapping[str, Any]) -> list[str]:
     if not (held := summary["holdout"]):
         return []
-    scores = {
-        "this fit": summary["holdout_log_likelihood"],
-        "smoothed cloning": held["cloning_log_likelihood"],
-        "uniform policy": held["uniform_log_likelihood"],
-    }
-    rows = [[name, f"{x:.2f}", f"{x / held['decisions']:.4f}"] for name, x in scores.items() if x is not None]
-    title = f"Held-out decisions: {held['decisions']:,} (higher is better)"
+    own, rows = summary["holdout_log_likelihood"], []
+    if own is not None:
+        rows.append(
+            ["this fit", f"{own:.2f}", number(held["se"], ".2f"), f"{own / held['decisions']:.4f}", ""]
+        )
+    for name, key in (("smoothed cloning", "cloning"), ("uniform policy", "uniform")):
+        score, error = held[f"{key}_log_likelihood"], held[f"{key}_difference_se"]
+        gap = "" if own is None or error is None else f"{score - own:+.2f} (se {error:.2f})"
+        rows.append(
+            [name, f"{score:.2f}", number(held[f"{key}_se"], ".2f"), f"{score / held['decisions']:.4f}", gap]
+        )
+    title = f"Held-out decisions: {held['decisions']:,} (higher is better; standard errors by {held['unit']})"
     agreement = f"  The recommended policy agrees with {held['agreement']:.1%} of them."
-    return [*grid(title, [["", "log-likelihood", "a decision"], *rows]), agreement]
+    return [*grid(title, [["", "log-likelihood", "se", "a decision", "less this fit"], *rows]), agreement]
 
 
-def answer(
-    summary: Mapping[str, Any], rewards: pd.DataFrame, weights: pd.DataFrame | None, policy: pd.DataFrame
-) -> str:
+def _checks(summary: Mapping[str, Any]) -> list[str]:
+    rows = [
+        [
+            check["name"],
+            check["what"],
+            number(check["observed"], ".3g"),
+            f"{number(check['q05'], '.3g')} to {number(check['q95'], '.3g')}",
+            "passed" if check["passed"] else "FAILED",
+        ]
+        for check in summary["checks"]
+    ]
+    header = ["", "", "data", "90% of replicates", ""]
+    return grid("Checks: only a clear misfit fails", [header, *rows], 2) if rows else []
+
+
+def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> str:
+    policy, (estimates, title) = tables["policy"], shown_estimates(tables, summary)
     visits = policy.groupby("state", sort=False)["visits"].sum()
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
-    sections = [
-        _status(summary),
+    return sections(
+        _status(summary)
+        + bullets("MISFIT: the fitted agent does not behave as the data do.", misfits(summary)),
         bullets("WARNING", summary["warnings"]),
         bullets("Notes", summary["notes"]),
-        ["Assumptions", *(f"  {key:<13} {text}" for key, text in summary["assumptions"].items())],
-        _rewards(rewards, weights, summary),
+        _assumptions(summary),
+        _ranked(estimates, title, summary),
+        _relative(tables, summary),
         _estimates("Behaviour", list(inferred.index), inferred, summary) if len(inferred) else [],
-        _policy(policy, visits),
+        _policy(policy, visits, summary),
         _holdout(summary),
-        _silence(summary, policy, visits, len(rewards if weights is None else weights)),
+        _checks(summary),
+        _silence(summary, policy, visits, len(estimates)),
         bullets("Not identified", summary["not_identified"]),
-    ]
-    return "\n\n".join("\n".join(section) for section in sections if section)
+    )

@@ -1,23 +1,28 @@
 """From a method's estimate to the tables and statements of a Fit."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from irlx.arrays import Floats
-from irlx.files.mdp import MDP
+from irlx.analysis.belief import Progress
+from irlx.analysis.checks import check
+from irlx.analysis.replicates import start_shares
+from irlx.analysis.scores import held_out, total
+from irlx.files.output import plain
+from irlx.files.study import Study
 from irlx.fitting import uncertainty
+from irlx.fitting.answer import answer
 from irlx.fitting.identification import identify
 from irlx.fitting.influence import prior_influence
-from irlx.fitting.prepare import Setup
+from irlx.fitting.prepare import Recipe, Setup
+from irlx.fitting.relative import Reference, relate
 from irlx.fitting.result import FORMAT_VERSION, Fit
-from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Prediction, score
-from irlx.mdp.dynamics import EXIT
-from irlx.methods import Estimate, Method
+from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
+from irlx.methods import Estimate
 from irlx.model.config import dump, dump_model
+from irlx.model.decisions import Decisions
 from irlx.model.default_prior import STANDARD
 from irlx.model.parameters import Block
 from irlx.model.problem import Problem
@@ -27,17 +32,16 @@ UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next 
 
 
 def assemble(
-    mdp: MDP,
+    study: Study,
+    recipe: Recipe,
     setup: Setup,
-    method: Method,
     estimate: Estimate,
-    holdout: Floats | None,
-    seed: int,
-    notes: list[str],
-    progress: Callable[[int, int, str], None],
+    reference: Reference | None,
+    progress: Progress,
 ) -> Fit:
-    dynamics, model, posterior = mdp.dynamics, estimate.model, estimate.posterior
-    problem, unknowns = setup.problem, setup.unknowns
+    mdp, method, model, posterior = study.mdp, recipe.method, estimate.model, estimate.posterior
+    dynamics, problem, unknowns = mdp.dynamics, setup.problem, setup.unknowns
+    rng = np.random.default_rng(recipe.seed)
     identified, statements = identify(problem, unknowns, estimate)
     influence = prior_influence(setup, estimate, identified)
     if identified is not None:
@@ -45,7 +49,7 @@ def assemble(
     prior_scale = None
     if setup.survey and unknowns.names and unknowns.scale is not None:
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
-    prediction = uncertainty.predict(problem, estimate, np.random.default_rng(seed), progress)
+    averages = uncertainty.average(problem, estimate, start_shares(study.decisions, dynamics), rng, progress)
     rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
     if unknowns.features is not None:
         weights = rewards.assign(identified=np.nan if identified is None else identified)
@@ -53,12 +57,13 @@ def assemble(
         rewards = uncertainty.feature_reward_summary(
             estimate, unknowns.features, weights["sd"].notna().to_numpy()
         )
-    real = np.flatnonzero(dynamics.action != EXIT)
+    relative = relate(reference, problem, unknowns, estimate, weights, rng)
+    real = np.flatnonzero(dynamics.real)
     policy = mdp.pair_table(real).assign(
         probability=estimate.policy[real],
-        p_optimal=prediction.p_optimal[real],
+        p_optimal=averages.p_optimal[real],
         visits=problem.counts[real].astype(np.int64),
-        predicted=np.exp(prediction.log_policy[real]),
+        predicted=np.exp(averages.log_policy[real]),
     )
     blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
     inferred = uncertainty.scalar_summary(posterior, blocks)
@@ -68,12 +73,17 @@ def assemble(
         "method": method.name,
         "gamma": problem.planner.gamma,
         "reward": problem.basis.family,
-        "seed": seed,
+        "seed": recipe.seed,
+        "reference": reference and reference.name,
+        "relative_to": relative and relative.what,
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
         "inferred": inferred,
-        "log_likelihood": prediction.log_likelihood,
-        **_holdout(problem, estimate, prediction, holdout),
+        "log_likelihood": averages.log_likelihood,
+        **_criteria(estimate, averages, problem.counts.sum()),
+        **_holdout(problem, estimate, averages, study.holdout),
+        **_regret(averages),
+        "checks": _checks(study, problem, estimate, averages, rng, progress),
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
         "ess_min": posterior.diagnostics.ess_min if posterior else None,
         "divergences": posterior.diagnostics.divergences if posterior else None,
@@ -92,40 +102,80 @@ def assemble(
         "not_identified": statements,
         "unbounded": influence.unbounded,
         "prior_conflict": influence.conflict,
-        "warnings": influence.warnings,
-        "notes": [*estimate.notes, *notes, *_precision(estimate, prediction)],
+        "warnings": [*influence.warnings, *(relative.warnings if relative else ())],
+        "notes": [*estimate.notes, *study.notes, *_pooling(study, estimate), *_precision(estimate, averages)],
     }
     draws: dict[str, Any] = {}
+    scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale
     if posterior:
-        kept, scale = posterior.draws, 1 if unknowns.scale is None else unknowns.scale
+        kept = posterior.draws
         draws = {"rewards" if weights is None else "weights": kept["weights"] / scale}
         draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
-    return Fit(unknowns.rows.join(rewards), weights, policy, _plain(summary), draws, mdp)
-
-
-def _plain(value: Any) -> Any:
-    """Python's own types, with None for the numbers that JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    tables = {"rewards": unknowns.rows.join(rewards), "weights": weights, "policy": policy}
+    if relative:
+        tables["relative" if reference else "centred"] = relative.table
+    given, summary = {name: table for name, table in tables.items() if table is not None}, plain(summary)
+    covariance = None if estimate.covariance is None else estimate.covariance / scale / scale[:, None]
+    return Fit(given, summary, draws, answer(summary, given), study, covariance)
 
 
 def _holdout(
-    problem: Problem, estimate: Estimate, prediction: Prediction, counts: Floats | None
+    problem: Problem, estimate: Estimate, averages: Averages, held: Decisions | None
 ) -> dict[str, Any]:
-    if counts is None:
+    if held is None:
         return {"holdout_log_likelihood": None, "holdout": None}
-    policy_from = problem.dynamics.normalise
     return {
-        "holdout_log_likelihood": score(prediction.log_policy, counts),
-        "holdout": {
-            "decisions": int(counts.sum()),
-            "uniform_log_likelihood": score(np.log(policy_from(np.ones(len(counts)))), counts),
-            "cloning_log_likelihood": score(np.log(policy_from(problem.counts + 1)), counts),
-            "agreement": estimate.policy @ counts / counts.sum(),
-        },
+        "holdout_log_likelihood": total(averages.log_policy, held.counts()),
+        "holdout": held_out(problem.dynamics, problem.counts, held, averages.log_policy, estimate.policy),
     }
+
+
+def _criteria(estimate: Estimate, averages: Averages, decisions: float) -> dict[str, Any]:
+    if estimate.errors is None or averages.log_likelihood is None:
+        return {"errors": None, "aic": None, "bic": None}
+    deviance, k = -2 * averages.log_likelihood, estimate.errors.dimension
+    return {
+        "errors": estimate.errors._asdict(),
+        "aic": deviance + 2 * k,
+        "bic": deviance + k * np.log(decisions),
+    }
+
+
+def _regret(averages: Averages) -> dict[str, Any]:
+    if averages.regret is None:
+        return {"regret_bound": None, "uniform_regret": None}
+    bound = np.quantile(averages.regret[:, 0], 0.95, method="weibull")  # which holds even with few draws
+    return {"regret_bound": bound, "uniform_regret": averages.regret[:, 1].mean()}
+
+
+def _checks(
+    study: Study,
+    problem: Problem,
+    estimate: Estimate,
+    averages: Averages,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    if estimate.model is None or estimate.values is None:
+        return []
+    draws = averages.draws
+    if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
+        draws = {name: x[None] for name, x in estimate.values.items()}
+    progress(0, 1, "checking")
+    assumed = replace(problem, model=estimate.model)
+    return check(assumed, study.mdp, study.decisions, draws, np.exp(averages.log_policy), rng)
+
+
+def _pooling(study: Study, estimate: Estimate) -> list[str]:
+    if (subjects := len(study.decisions.subjects)) < 2:
+        return []
+    clustered = estimate.errors and estimate.errors.df
+    risk = (
+        "The errors are clustered by subject."
+        if clustered
+        else "If they differ, the intervals may be too narrow."
+    )
+    return [f"The {subjects:,} subjects were pooled as one agent. {risk}"]
 
 
 def _unmoved(estimate: Estimate) -> int | None:
@@ -172,6 +222,8 @@ def _assumptions(
     elif family == "features":
         prior += " on each weight"
     said |= {"agent": model.agent.describe(), "prior": prior}
+    if estimate.errors:
+        said["errors"] = estimate.errors.kind
     for block in blocks:
         if block.free:
             said[block.name] = f"inferred, with prior {block.prior.describe()}"
@@ -180,14 +232,14 @@ def _assumptions(
     return said
 
 
-def _precision(estimate: Estimate, prediction: Prediction) -> list[str]:
+def _precision(estimate: Estimate, averages: Averages) -> list[str]:
     """Say where few draws, or none, stand behind a figure."""
     said, posterior = [], estimate.posterior
     if posterior and (kept := posterior.draws["log_likelihood"].size) < DRAWS_FOR_QUANTILES:
         said.append(f"Only {kept} draws were kept, so q05 and q95 are approximate: the mean -/+ 1.645 sd.")
-    if 0 < prediction.n_draws < DRAWS_FOR_QUANTILES:
+    if 0 < averages.n_draws < DRAWS_FOR_QUANTILES:
         what = "Predictions" if posterior and posterior.p_optimal is not None else "p_optimal and predictions"
-        said.append(f"{what} are rough: they rest on {prediction.n_draws} draws.")
-    if prediction.n_draws and not posterior:
+        said.append(f"{what} are rough: they rest on {averages.n_draws} draws.")
+    if averages.n_draws and not posterior:
         said.append("Intervals and p_optimal come from the normal approximation at the maximum.")
     return said

@@ -1,6 +1,5 @@
 """`fit`: from tables or arrays to an answer."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal
@@ -8,22 +7,21 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from irlx.cores import usable_cores
-from irlx.envs.scenario import Stream, TabularFamily
-from irlx.errors import ConvergenceWarning, InputError
+from irlx.envs.scenario import TabularFamily
+from irlx.errors import InputError
+from irlx.files.inputs import Tables, read_study
 from irlx.files.mdp import MDP
 from irlx.files.table import Source
 from irlx.fitting.assemble import assemble
-from irlx.fitting.inputs import Tables, read_inputs
-from irlx.fitting.prepare import prepare, refuse_ignored
+from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
+from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
-from irlx.mcmc.context import THOROUGH
-from irlx.mdp.planner import Planner, check_gamma
-from irlx.methods import METHODS, Context, check_method, run_method
+from irlx.mdp.planner import check_gamma
+from irlx.methods import METHODS, check_method
 from irlx.model.config import Spec, build, build_model
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Outline
 from irlx.model.rewards import Family
 from irlx.settings import Settings
 
@@ -58,6 +56,7 @@ def fit(
     prior: Spec = None,
     eta_prior: Spec = None,
     present_bias: float | Literal["infer"] = 1.0,
+    reference: str | int | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -85,6 +84,7 @@ def fit(
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
+        reference: a feature to report the weights as ratios to, or a state to report rewards as differences from.
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
     """
@@ -98,24 +98,18 @@ def fit(
     explicit = [key for key, value in keys.items() if value and value != 1]
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
-        mdp, given, seen, held, notes = read_inputs(tables, partial(show, 0, 1))
-        if given is None:
-            assert family != "features"
-            unknowns = Unknowns.tabular(mdp, gamma, family)
-        else:
-            unknowns = Unknowns.linear(mdp, gamma, given)
-        outline = Outline(model, family, mdp.dynamics.size, unknowns.basis.n_weights)
+        study = read_study(tables, partial(show, 0, 1))
+        unknowns = Unknowns.of(study, gamma, family)
+        outline = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
         chosen = build(METHODS, {"name": _default_method(outline)} | fields)
         check_method(chosen, outline)
         refuse_ignored(chosen, outline, explicit)
-        problem = Problem(Planner(mdp.dynamics, gamma), unknowns.basis, seen, model)
-        setup = prepare(problem, unknowns, chosen, "prior" in explicit, partial(show, 0, 1))
-        context = Context(checked.threads or usable_cores(), progress=show, **THOROUGH)
-        estimate = run_method(chosen, setup.problem, Stream.METHOD.of(checked.seed), context)
-        found = assemble(mdp, setup, chosen, estimate, held, checked.seed, notes, show)
-    if found.converged is False:
-        message = f"{chosen.name} did not converge: do not rely on this fit. Print it for the reason."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
+        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed)
+        found = assemble(
+            study, recipe, *estimate(study, unknowns, recipe, checked.threads, show), yardstick, show
+        )
+    found.warn_if_unconverged()
     return found
 
 

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from irlx.analysis import scores
 from irlx.arrays import Bools, Floats
 from irlx.fitting.prepare import Setup
-from irlx.fitting.uncertainty import score
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
 from irlx.methods import Estimate
 from irlx.model.choices import Choices
@@ -133,7 +133,7 @@ def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
         return []
     (eta, *others), allowed = _behaviour(problem, estimate), SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
     log_policy = problem.log_policy(estimate.weights, eta, *others)
-    fitted = score(log_policy, counts)
+    fitted = scores.total(log_policy, counts)
     if estimate.posterior:  # the mean of a curved posterior can lie outside it
         fitted = max(fitted, float(np.median(estimate.posterior.draws[LOG_LIKELIHOOD])))
     top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))

@@ -1,24 +1,41 @@
-"""From what the user asked for to the problem that a method is given."""
+"""From what the user asked for to the problem that a method is given, and its estimate."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from irlx.analysis.belief import Progress
 from irlx.arrays import Floats
+from irlx.cores import usable_cores
+from irlx.envs.scenario import Stream
 from irlx.errors import InputError
+from irlx.files.study import Study
 from irlx.fitting.unknowns import Unknowns
-from irlx.mdp.dynamics import EXIT
-from irlx.methods import Method
-from irlx.model.agents import AGENTS
+from irlx.mcmc.context import THOROUGH
+from irlx.mdp.planner import Planner
+from irlx.methods import Context, Estimate, Method, run_method
 from irlx.model.config import dump
 from irlx.model.default_prior import default_scale, surface_of, with_default_prior
-from irlx.model.geometry.offsets import without_offsets
+from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.peaks import Report
 from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Fixed
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Model, Outline, Problem
+from irlx.model.rewards import Family
+
+
+class Recipe(NamedTuple):
+    """How to fit any decisions."""
+
+    gamma: float
+    family: Family
+    method: Method
+    model: Model
+    own_prior: bool  # whether the user set it
+    seed: int
 
 
 class Setup(NamedTuple):
@@ -39,15 +56,24 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
         raise InputError(f"{' '.join(said)} Leave {'it' if len(said) == 1 else 'them'} out.")
 
 
+def estimate(
+    study: Study, unknowns: Unknowns, recipe: Recipe, threads: int | None, show: Progress
+) -> tuple[Setup, Estimate]:
+    planner, decisions = Planner(study.mdp.dynamics, recipe.gamma), study.decisions
+    problem = Problem(planner, unknowns.basis, decisions.counts(), recipe.model, decisions=decisions)
+    setup = prepare(problem, unknowns, recipe.method, recipe.own_prior, partial(show, 0, 1))
+    context = Context(threads or usable_cores(), progress=show, **THOROUGH)
+    return setup, run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
+
+
 def prepare(problem: Problem, unknowns: Unknowns, method: Method, own_prior: bool, report: Report) -> Setup:
     """Take the offsets out of features, and unless the user set a prior, choose each weight's unit."""
     if unknowns.features is None:
         return Setup(problem, unknowns)
     model, birl = problem.model, dump(method) if method.name == "birl" else {}
-    # A plug-in's agent, like the printed likelihood, may respond to the level of a reward.
-    if model.agent.name in AGENTS.built_in and birl.get("likelihood") != "printed":
-        basis = without_offsets(problem.planner.fresh(), problem.basis, model.present_bias != 1)
-        problem, unknowns = replace(problem, basis=basis), replace(unknowns, basis=basis)
+    if birl.get("likelihood") != "printed":  # which responds to the level of a reward
+        problem = for_planning(problem)
+        unknowns = replace(unknowns, basis=problem.basis)
     if own_prior:
         return Setup(problem, unknowns)
     if "prior" in method.ignored(problem.outline):
@@ -63,5 +89,5 @@ def prepare(problem: Problem, unknowns: Unknowns, method: Method, own_prior: boo
 def _spread(problem: Problem) -> Floats:
     """(k,) each column's standard deviation. A constant column has its size in place of that."""
     size = problem.basis.magnitudes()
-    relative = (problem.basis.matrix[problem.dynamics.action != EXIT].toarray() / size).std(axis=0)
+    relative = (problem.basis.matrix[problem.dynamics.real].toarray() / size).std(axis=0)
     return size * np.where(relative > 1e-15, relative, 1.0)

@@ -1,27 +1,84 @@
-"""What a fit returns."""
+"""What a fit returns, and what can be asked of it."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from irlx.analysis.belief import Belief
+from irlx.analysis.changes import Changes
+from irlx.analysis.forecast_text import forecast_text
+from irlx.analysis.predict import Prediction, predict
+from irlx.analysis.simulate import Sampling, simulate
 from irlx.arrays import Floats
+from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP
-from irlx.fitting.answer import answer
+from irlx.files.naming import Naming
+from irlx.files.output import plain
+from irlx.files.study import Study
+from irlx.files.table import Source
+from irlx.fitting.progress import progress_bar
+from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL
+from irlx.model.config import build_model
+from irlx.text import listed, short
 
-FORMAT_VERSION = 1  # of the files that a fit is saved as
+FORMAT_VERSION = 2  # of the files that a fit is saved as
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The tables of a fit, in the user's labels and units. Printing it gives the answer in words."""
 
-    rewards: pd.DataFrame  # state, action, mean, sd, q05, q95
-    weights: pd.DataFrame | None  # with features: feature, mean, sd, q05, q95, identified
-    policy: pd.DataFrame  # state, action, probability, p_optimal, visits, predicted
+    tables: dict[str, pd.DataFrame]  # by the names of their files
     summary: dict[str, Any]  # plain values, fit for strict JSON
     draws: dict[str, Floats]  # each (chain, draw, ...); empty unless the method samples
-    mdp: MDP
+    text: str
+    stored: Study | None  # None for a folder of format 1
+    covariance_matrix: Floats | None = None
+    folder: str | None = None  # that it was loaded from
+
+    @property
+    def rewards(self) -> pd.DataFrame:
+        """state, action, mean, sd, q05, q95."""
+        return self.tables["rewards"]
+
+    @property
+    def weights(self) -> pd.DataFrame | None:
+        """With features: feature, mean, sd, q05, q95, identified."""
+        return self.tables.get("weights")
+
+    @property
+    def policy(self) -> pd.DataFrame:
+        """state, action, probability, p_optimal, visits, predicted."""
+        return self.tables["policy"]
+
+    @property
+    def relative(self) -> pd.DataFrame | None:
+        """With `reference`: the weights as ratios to it, or the rewards as differences from it."""
+        return self.tables.get("relative")
+
+    @property
+    def centred(self) -> pd.DataFrame | None:
+        """Where a shift is not identified and there is no `reference`: the rewards less their mean."""
+        return self.tables.get("centred")
+
+    @property
+    def covariance(self) -> pd.DataFrame | None:
+        """From `maxent`: of the weights or the rewards, labelled by feature, by state or by `state,action`."""
+        if self.covariance_matrix is None:
+            return None
+        if self.weights is not None:
+            names = self.weights["feature"]
+        elif self.summary["reward"] == "state":
+            names = self.rewards["state"]
+        else:
+            names = (self.rewards["state"] + "," + self.rewards["action"]).rename("pair")
+        return pd.DataFrame(self.covariance_matrix, pd.Index(names), list(names))
 
     @property
     def converged(self) -> bool | None:
@@ -29,4 +86,112 @@ class Fit:
         return self.summary["converged"]
 
     def __repr__(self) -> str:
-        return answer(self.summary, self.rewards, self.weights, self.policy)
+        return self.text
+
+    @property
+    def study(self) -> Study:
+        if self.stored is None:
+            raise InputError(
+                f"{self.folder} is a fit of format 1, which holds neither the transitions nor the data. "
+                "Fit again with this version of irlx."
+            )
+        return self.stored
+
+    @cached_property
+    def belief(self) -> Belief:
+        study, summary, table = self.study, self.summary, self.tables.get("weights", self.rewards)
+        if table["mean"].isna().any():
+            raise InputError(
+                f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
+            )
+        model, estimate = None, {"weights": table["mean"].to_numpy()}
+        if summary["log_likelihood"] is not None:
+            model = build_model(summary["settings"], FEATURE_MODEL if study.features else TABULAR_MODEL)
+            estimate |= {block.name: np.asarray(summary[block.name]) for block in model.behaviour}
+        pooled = {
+            name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items() if name != "log_likelihood"
+        }
+        pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
+        df = (summary["errors"] or {}).get("df")
+        gamma, family, seed = summary["gamma"], summary["reward"], summary["seed"]
+        return Belief(study, gamma, family, model, estimate, pooled, self.covariance_matrix, df, seed)
+
+    def warn_if_unconverged(self) -> None:
+        if self.converged is False:
+            name = self.folder or self.summary["method"]
+            message = f"{name} did not converge: do not rely on this fit. Print it for the reason."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def predict(
+        self,
+        transitions: Source | MDP | None = None,
+        *,
+        features: Source | NDArray[Any] | None = None,
+        set: Mapping[Any, float] | None = None,
+        start: Source | None = None,
+        terminal: Iterable[str | int] = (),
+        columns: Mapping[str, str] | None = None,
+        ignore: Iterable[str] = (),
+        progress: bool = False,
+    ) -> Prediction:
+        """What the fitted agent would do, with intervals, and the change from the fitted world.
+
+        Args:
+            transitions: in place of the fit's. States and actions are matched by their labels.
+            features: in place of the fit's, with the same columns.
+            set: new values of weights, as in {"price": -2}. Tabular rewards are named by a state, or by
+                (state, action).
+            start: the table `state, probability`. By default, where the demonstrations began.
+            terminal: the states of the new table at which episodes end. By default, the fit's.
+            columns, ignore: as for `irlx.fit`, for these tables.
+            progress: show a bar on standard error.
+        """
+        if not isinstance(set, Mapping | None):
+            raise InputError('set must be a dict such as {"price": -2}.')
+        changes = Changes(transitions, features, set or {}, start, terminal, Naming(columns, ignore))
+        with progress_bar("predict", progress) as show:
+            found = predict(self.belief, changes, show)
+        inherited = {
+            "method": self.summary["method"],
+            "converged": self.converged,
+            "warnings": self._doubts(changes),
+        }
+        found = replace(found, summary=plain(found.summary | inherited))
+        self.warn_if_unconverged()
+        return replace(found, text=forecast_text(found))
+
+    def _doubts(self, changes: Changes) -> list[str]:
+        """What in this fit bears on a prediction."""
+        said = list(self.summary["warnings"])
+        if failed := [check["name"] for check in self.summary["checks"] if not check["passed"]]:
+            said.append(
+                f"The fit failed the checks of {listed(failed)}, so the real agent may act otherwise."
+            )
+        if changes.transitions is None and changes.features is None and not changes.weights:
+            return said
+        rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
+        if self.weights is not None:
+            if unknown := [
+                repr(short(name)) for name in self.weights["feature"][~self.weights["identified"]]
+            ]:
+                said.append(
+                    f"The data do not identify the weight of {listed(unknown)}. Whatever it decides here {rests}."
+                )
+        elif self.summary["reward"] == "state_action" and self.summary["gamma"] > 0:
+            said.append(
+                "Rewards by pair are identified only up to shaping under the fitted transitions. The part of this "
+                f"prediction that depends on the shaping {rests}. Features, or rewards by state, transfer better."
+            )
+        return said
+
+    def simulate(
+        self, *, seed: int = 0, episodes: int | None = None, length: int | None = None
+    ) -> pd.DataFrame:
+        """Demonstrations by one draw from the posterior, which `seed` picks.
+
+        By default they have the starts, subjects and lengths of the data. `episodes` draws that many from those
+        starts, and `length` is the most decisions in each.
+        """
+        tables = simulate(self.belief, Sampling.parse({"seed": seed, "episodes": episodes, "length": length}))
+        self.warn_if_unconverged()
+        return tables["demos"]

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from irlx.analysis.belief import basis_of
 from irlx.arrays import Floats
-from irlx.envs.scenario import TabularFamily
-from irlx.files.features import Features
 from irlx.files.mdp import MDP
-from irlx.mdp.dynamics import EXIT
+from irlx.files.study import Study
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Model
-from irlx.model.rewards import RewardBasis, pair_features, state_features, tabular
+from irlx.model.rewards import Family, RewardBasis
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
 FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
@@ -29,17 +28,13 @@ class Unknowns:
     scale: Floats | None = None  # (k,) None if nothing was scaled
 
     @classmethod
-    def tabular(cls, mdp: MDP, gamma: float, family: TabularFamily) -> "Unknowns":
-        return cls(tabular(mdp.dynamics, gamma, family), _rows(mdp, family == "state_action"))
-
-    @classmethod
-    def linear(cls, mdp: MDP, gamma: float, features: Features) -> "Unknowns":
-        dynamics, values = mdp.dynamics, features.values
-        shown = dynamics.action != EXIT if features.by_pair else slice(None)
-        basis = (
-            pair_features(dynamics, values) if features.by_pair else state_features(dynamics, gamma, values)
-        )
-        return cls(basis, _rows(mdp, features.by_pair), features.names, values[shown])
+    def of(cls, study: Study, gamma: float, family: Family) -> "Unknowns":
+        mdp, features = study.mdp, study.features
+        basis = basis_of(mdp, gamma, family, features)
+        if features is None:
+            return cls(basis, _rows(mdp, family == "state_action"))
+        shown = mdp.dynamics.real if features.by_pair else slice(None)
+        return cls(basis, _rows(mdp, features.by_pair), features.names, features.values[shown])
 
     def in_units(self, units: Floats) -> "Unknowns":
         """Every weight has the same prior or bounds, so to suit each we measure it in one of `units` (k,)."""
@@ -49,5 +44,5 @@ class Unknowns:
 
 def _rows(mdp: MDP, by_pair: bool) -> pd.DataFrame:
     if by_pair:
-        return mdp.pair_table(np.flatnonzero(mdp.dynamics.action != EXIT))
+        return mdp.pair_table(np.flatnonzero(mdp.dynamics.real))
     return pd.DataFrame({"state": mdp.states.names.to_numpy(), "action": ""})

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -22,6 +22,12 @@ MAX_STEPS = 10**9
 LEAST_ETA_SHAPE = 0.1
 
 
+class Errors(NamedTuple):
+    kind: str
+    dimension: float  # the number of parameters that were in effect estimated
+    df: int | None = None  # of Student's t for intervals, if they rest on clusters
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     policy: Floats  # (n,) the recommended policy
@@ -30,6 +36,7 @@ class Estimate:
     values: Values | None = None  # the estimate of each parameter of that model, the weights among them
     posterior: Posterior | None = None  # from samplers
     covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
+    errors: Errors | None = None  # how that covariance was estimated
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see

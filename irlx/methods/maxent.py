@@ -1,21 +1,27 @@
 """Maximum causal entropy IRL, which is the logit dynamic-choice model, by Newton's method.
 
 The agent is soft-Bellman, with eta fixed. Feature weights maximise the likelihood alone. Tabular rewards have no
-unique maximum, so they are penalised by a normal density with the prior's mean and variance. Standard errors come
-from the Hessian at the maximum.
+unique maximum, so they are penalised by a normal density with the prior's mean and variance. With H minus the Hessian
+at the maximum, and B the sum of the outer products of the scores, the covariance is
+
+    hessian  H^-1,      bhhh  B^-1 over decisions,      cluster  H^-1 B H^-1 over G groups, times G / (G - 1).
 """
 
 from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
-from scipy import optimize
+from pydantic import model_serializer
+from scipy import optimize, sparse
 
 from irlx.arrays import Floats
+from irlx.errors import InputError
 from irlx.mcmc.context import Context
-from irlx.methods.base import Estimate, Method, too_large, unserved
+from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.decisions import Decisions
 from irlx.model.geometry.peaks import climb, invert
-from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.surface import VALUES_AT_ONCE, Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
 from irlx.model.problem import Outline, Problem
@@ -24,6 +30,10 @@ RESTARTS = 12
 RESTARTED_VALUES = 20_000_000  # of the Jacobian, over all restarts beyond the first four
 CHECKED_UP_TO = 50  # weights whose standard errors are compared with the likelihood's own extent
 STUCK = "Newton's method stopped short of a maximum. Use method=hmc agent=soft_bellman."
+ENOUGH_CLUSTERS = 20
+FEW_CLUSTERS = (
+    "The standard errors are rough: they rest on {} {}s. The intervals allow for that with Student's t."
+)
 RIVAL = (
     "Other weights are a local maximum nearly as high, which the standard errors do not reflect. "
     "Use method=hmc agent=soft_bellman to weigh both."
@@ -45,6 +55,14 @@ def _rough_maximum(surface: Surface) -> Floats:
     return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
 
+def _scatter(counts: sparse.csr_array, jacobian: Floats) -> Floats:
+    """(m, m) B over the groups `counts` (G, n), about their mean score, which a penalty keeps from 0."""
+    (groups, _), step = counts.shape, max(1, VALUES_AT_ONCE // max(len(jacobian), 1))
+    mean = jacobian @ counts.sum(axis=0) / groups
+    parts = (counts[i : i + step] @ jacobian.T - mean for i in range(0, groups, step))
+    return sum((scores.T @ scores for scores in parts), np.zeros(1)) * groups / (groups - 1)
+
+
 def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
     """Why the standard errors (k,) may mislead."""
     weights = survey.surface.weights(np.array([peak.z for peak in survey.peaks]))
@@ -58,6 +76,24 @@ def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
 
 class MaxEnt(Method):
     name = "maxent"
+    errors: Literal["hessian", "bhhh", "cluster"] | None = None  # cluster if there are subjects, else hessian
+
+    @model_serializer(mode="wrap")
+    def _only_if_set(self, dump: Any) -> Any:
+        """A sweep's rows are keyed by their settings, and report no errors."""
+        return dump(self) if self.errors else {}
+
+    def _clusters(self, decisions: Decisions | None) -> tuple[str, sparse.csr_array] | None:
+        """What the errors are clustered by, and the counts (G, n) of each."""
+        if decisions and len(decisions.subjects) > 1 and self.errors in (None, "cluster"):
+            return "subject", decisions.counts("subject")
+        if self.errors != "cluster":
+            return None
+        if not decisions or not decisions.episode.any() or not decisions.step.any():
+            raise InputError(
+                "method.errors=cluster needs several subjects, or several episodes of more than one row."
+            )
+        return "episode", decisions.counts("episode")
 
     def refusal(self, outline: Outline) -> str | None:
         return (
@@ -80,6 +116,7 @@ class MaxEnt(Method):
         def report(status: str) -> None:
             context.progress(0, 1, status)
 
+        clusters = self._clusters(problem.decisions)
         eta, k = problem.model.eta_prior.moments()[0], problem.basis.n_weights
         model = replace(problem.model, agent=SoftBellman(), eta_prior=Fixed(value=eta))
         problem, survey = replace(problem, model=model), None
@@ -91,13 +128,27 @@ class MaxEnt(Method):
         else:
             surface = Surface.penalised(problem, eta)
             peak, unbounded = climb(surface, _rough_maximum(surface), report), np.zeros((k, 2), bool)
-        spread, definite = invert(surface.local(peak.z).curvature, peak.z)
+        local = surface.local(peak.z)
+        spread, definite = invert(local.curvature, peak.z)
+        dimension = len(spread) - surface.ridge * np.trace(spread)
         diverges = survey is not None and bool((survey.diverging if definite else unbounded).any())
         reached = peak.settled and (definite or diverges)
-        covariance = surface.basis @ spread @ surface.basis.T
         unknown = surface.unidentified | unbounded.any(axis=1) | (not reached)
-        covariance[unknown] = covariance[:, unknown] = np.nan
+
+        def in_weights(inner: Floats) -> Floats:
+            return np.where(unknown | unknown[:, None], np.nan, surface.basis @ inner @ surface.basis.T)
+
+        covariance, penalty = in_weights(spread), surface.ridge * np.eye(len(spread))
         doubts = _doubts(survey, np.sqrt(covariance.diagonal())) if survey else ()
+        errors = Errors("hessian", dimension)
+        if self.errors == "bhhh":
+            products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
+            errors, covariance = Errors("bhhh", dimension), in_weights(invert(products + penalty, peak.z)[0])
+        elif clusters:
+            products, groups = _scatter(clusters[1], local.jacobian), clusters[1].shape[0]
+            errors = Errors(f"clustered by {clusters[0]}", dimension, groups - 1)
+            covariance = in_weights(spread @ (products + penalty) @ spread)
+            doubts += (FEW_CLUSTERS.format(groups, clusters[0]),) if groups < ENOUGH_CLUSTERS else ()
         weights = surface.weights(peak.z)
         return Estimate(
             problem.planner.greedy_policy(problem.basis.reward(weights)),
@@ -105,6 +156,7 @@ class MaxEnt(Method):
             model,
             problem.parameters.values(weights),
             covariance=covariance,
+            errors=errors,
             unbounded=unbounded,
             converged=reached and not diverges,
             notes=doubts if reached else (STUCK,),

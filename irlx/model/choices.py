@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
@@ -16,16 +16,26 @@ if TYPE_CHECKING:
     from irlx.model.problem import Problem
 
 
+def draw_rows(
+    dynamics: Dynamics, states: Ints, times: Floats, policy: Floats, rng: np.random.Generator
+) -> tuple[Ints, Ints, Floats]:
+    """`times` (m,) independent decisions in `states` (m,), as rows: a position in those, a pair and its count."""
+    first, parts = dynamics.first_pair[states], []
+    n_actions = dynamics.first_pair[states + 1] - first
+    for width in np.flatnonzero(np.bincount(n_actions)):
+        which = np.flatnonzero(n_actions == width)
+        counts = rng.multinomial(times[which].astype(np.int64), policy[first[which, None] + np.arange(width)])
+        row, action = np.nonzero(counts)
+        parts.append((which[row], first[which[row]] + action, counts[row, action].astype(float)))
+    row, pair, count = map(np.concatenate, zip(*parts, strict=True))
+    return row, pair, count
+
+
 def draw_choices(dynamics: Dynamics, visits: Floats, policy: Floats, rng: np.random.Generator) -> Floats:
     """Counts (n,) of `visits` (S,) independent decisions in each state."""
-    counts, n_actions = (
-        np.zeros(dynamics.n_pairs),
-        np.where(dynamics.terminal, 0, np.diff(dynamics.first_pair)),
-    )
-    for width in np.unique(n_actions[n_actions > 0]):
-        menus = dynamics.first_pair[:-1][n_actions == width, None] + np.arange(width)
-        counts[menus] = rng.multinomial(visits[n_actions == width].astype(np.int64), policy[menus])
-    return counts
+    states = np.flatnonzero(~dynamics.terminal)
+    _, pair, count = draw_rows(dynamics, states, visits[states], policy, rng)
+    return np.bincount(pair, count, dynamics.n_pairs).astype(float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """What was chosen, by whom and in what order."""
 
-from dataclasses import dataclass
-from typing import Literal, overload
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self, overload
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +16,59 @@ class Decisions:
 
     n_pairs: int
     pair: Ints  # (m,)
-    episode: Ints  # (m,) numbered as they first appear. Each belongs to one subject
+    episode: Ints  # (m,) numbered from 0, with none left out. Each belongs to one subject
     step: Ints  # (m,) the place in the episode, from 0. A missed decision leaves a gap
     subject: Ints  # (m,) positions in `subjects`, or 0 if that is empty
     count: Floats  # (m,) how many decisions the row stands for
     subjects: tuple[str, ...] = ()
     independent: bool = False  # whether steps need not follow from one another
     notes: tuple[str, ...] = ()  # what reading changed or left out
+
+    @classmethod
+    def tallied(
+        cls,
+        n_pairs: int,
+        pair: Ints,
+        count: Floats,
+        subject: Ints | None = None,
+        subjects: tuple[str, ...] = (),
+    ) -> Self:
+        """Independent decisions, with each row an episode."""
+        zero = np.broadcast_to(np.int32(0), len(pair))
+        subject = zero if subject is None else subject
+        return cls(n_pairs, pair, np.arange(len(pair)), zero, subject, count, subjects, True)
+
+    @classmethod
+    def from_counts(cls, counts: Floats) -> Self:
+        return cls.tallied(len(counts), np.flatnonzero(counts), counts[counts > 0])
+
+    def tally(self) -> Self:
+        """With one row for each subject and pair, and no order."""
+        if not self.subjects:
+            return self.from_counts(self.counts())
+        table = self.counts("subject").tocoo()
+        return self.tallied(self.n_pairs, table.col, table.data, table.row, self.subjects)
+
+    def take(self, rows: Ints) -> Self:
+        """Those rows, with their episodes numbered afresh. Subjects keep their numbers."""
+        episode = np.unique(self.episode[rows], return_inverse=True)[1]
+        kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
+        return replace(self, episode=episode, **kept)
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """The row of each episode's first decision."""
+        return self._rows(np.minimum, len(self.pair))
+
+    @cached_property
+    def lasts(self) -> Ints:
+        """The row of each episode's last decision."""
+        return self._rows(np.maximum, 0)
+
+    def _rows(self, extreme: np.ufunc, initial: int) -> Ints:
+        rows = np.full(int(self.episode.max()) + 1, initial, np.int32)
+        extreme.at(rows, self.episode, np.arange(len(self.pair), dtype=np.int32))
+        return rows
 
     @overload
     def counts(self, by: None = None) -> Floats: ...

@@ -13,6 +13,7 @@ from irlx.mdp.dynamics import Dynamics, Size
 from irlx.mdp.planner import Planner
 from irlx.model.agents import Agent, Softmax
 from irlx.model.choices import Choices
+from irlx.model.decisions import Decisions
 from irlx.model.evidence import Evidence
 from irlx.model.parameters import Block, Parameters
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
@@ -60,6 +61,7 @@ class Problem:
     counts: Floats  # (n,) how often each pair was chosen
     model: Model
     other_evidence: tuple[Evidence, ...] = ()
+    decisions: Decisions | None = None  # behind the counts, where their order and owners are known
 
     def __post_init__(self) -> None:
         self.basis.check_bias(self.model.present_bias)

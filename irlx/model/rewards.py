@@ -1,14 +1,14 @@
 """Reward families. In each, the pairs' rewards are linear in k unknown weights."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
-from irlx.mdp.dynamics import EXIT, Dynamics
+from irlx.mdp.dynamics import Dynamics
 
 Family = Literal["state_action", "state", "features"]
 INHERITED_ROUNDING = 1e-14  # of a column, relative to the offset that was taken out of it
@@ -66,9 +66,31 @@ def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
     """One weight a state, or one for each pair in order, leaving out terminal states, which are worth 0."""
     if family == "state":
         return RewardBasis(family, _paid_states(dynamics, gamma), dynamics.state, dynamics.ending.nnz > 0)
-    real = dynamics.action != EXIT
+    real = dynamics.real
     matrix = sparse.eye_array(dynamics.n_pairs, format="csc")[:, np.flatnonzero(real)]
     return RewardBasis(family, sparse.csr_array(matrix), np.where(real, np.cumsum(real) - 1, -1))
+
+
+class Shift(NamedTuple):
+    """Groups of tabular weights. Adding one number to all of a group changes no choice."""
+
+    group: Ints  # (k,) ascending from 0
+    what: str
+
+    def level(self, weights: Floats) -> Floats:
+        """(..., k) the mean of each weight's group."""
+        size = np.bincount(self.group)
+        return (np.add.reduceat(weights, np.cumsum(size) - size, axis=-1) / size)[..., self.group]
+
+
+def shift_of(dynamics: Dynamics, gamma: float, family: Family) -> Shift | None:
+    """None if endings anchor the level of the rewards, or they are not tabular."""
+    state = dynamics.state[dynamics.real]
+    if family == "state_action" and gamma == 0:
+        return Shift(np.unique(state, return_inverse=True)[1], "the mean in its state")
+    if family == "features" or (dynamics.can_end and gamma > 0):
+        return None
+    return Shift(np.zeros(dynamics.n_states if family == "state" else len(state), int), "the mean reward")
 
 
 def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBasis:
@@ -79,5 +101,5 @@ def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBas
 
 def pair_features(dynamics: Dynamics, features: Any) -> RewardBasis:
     """Features (n, k). Terminal states are worth 0, whatever their rows hold."""
-    real = sparse.diags_array((dynamics.action != EXIT).astype(float))
+    real = sparse.diags_array((dynamics.real).astype(float))
     return RewardBasis("features", sparse.csr_array(real @ sparse.csr_array(features, dtype=float)))

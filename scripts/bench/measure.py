@@ -1,7 +1,9 @@
 """The benchmark's problems, its clock and its tables."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ from irlx.model.demonstrator import Demonstrator
 from irlx.model.problem import Model, Problem
 
 T = TypeVar("T")
+DATA = Path(os.environ.get("IRLX_TEST_DATA", "no-data"))
 CASES = {
     "MDP, 16 states": ("random_mdp", 16),
     "MDP, 64 states": ("random_mdp", 64),

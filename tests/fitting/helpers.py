@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +34,14 @@ road,go,1.25,0
 road,stay,0,-0.25
 shop,go,1,3
 """
+DATA = Path(os.environ.get("IRLX_TEST_DATA", "no-data")).resolve()
 QUICK = {"name": "hmc", "chains": 2, "samples": 400, "burn_in": 200, "max_samples": 0}
+
+
+def real_data(name):
+    if not (folder := DATA / name).is_dir():
+        pytest.skip(f"IRLX_TEST_DATA does not name a folder that holds {name}")
+    return folder
 
 
 def frame(text):

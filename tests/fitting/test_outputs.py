@@ -1,6 +1,7 @@
 """A command replaces or deletes only its own kind of earlier output."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -28,13 +29,14 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("earlier", ["none", "tabular", "tabular without a receipt"])
+@pytest.mark.parametrize("earlier", ["none", "tabular", "tabular of format 1"])
 def test_overwriting_keeps_the_users_files_of_names_that_the_fit_does_not_need(earlier):
     write(TRANSITIONS, "t.csv"), write(DEMOS, "d.csv")
     if earlier != "none":
         irlx.save(fit(), "out", figures=False)
-    if earlier == "tabular without a receipt":
-        Path("out", FIT_FILES.receipt).unlink()
+    if earlier == "tabular of format 1":
+        Path("out/summary.json").write_text(json.dumps(summary_of("out") | {"format_version": 1}))
+        Path("out", FIT_FILES.receipt).unlink(), Path("out/study.npz").unlink()
     mine = dict.fromkeys(["draws.npz", "figures/map.png"], MINE)
     mine["weights.csv"] = "feature,mean,sd,q05,q95,identified\n"
     for name, text in mine.items():
@@ -60,9 +62,8 @@ def test_a_fit_is_refused_rather_than_replace_a_users_file(name, earlier):
     assert snapshot() == before
 
 
-def test_a_fit_without_a_receipt_is_known_by_its_content():
-    irlx.save(fit(features=frame(FEATURES)), "out", figures=False)
-    Path("out", FIT_FILES.receipt).unlink()
+def test_a_fit_of_format_1_is_known_by_its_content():
+    shutil.copytree(Path(__file__).parents[1] / "released/fit_maxent", "out")
     Path("out/figures").mkdir()
     Figure((1, 1)).savefig("out/figures/traces.png", dpi=130)  # as irlx drew them before it marked them
     Figure((1, 1)).savefig("out/figures/map.png", dpi=100)

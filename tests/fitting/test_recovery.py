@@ -1,7 +1,6 @@
 """Whole fits with default settings, on published data and on simulations with a known truth."""
 
 import itertools
-import os
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +12,13 @@ import irlx
 from irlx.files.transitions import read_transitions
 from irlx.mdp.planner import Planner
 from irlx.model.demonstrator import Demonstrator
-from tests.fitting.helpers import QUICK, irlx_command, read, summary_of
+from tests.fitting.helpers import QUICK, irlx_command, read, real_data, summary_of
 
-BUS = Path(os.environ.get("IRLX_TEST_DATA", "no-data"), "rust_bus").resolve()
 PUBLISHED = [10.075, 2.293]  # RC and theta_11: Rust (1987), Table IX, group 4
 
 
 def fit_buses(keys):
-    if not BUS.is_dir():
-        pytest.skip("IRLX_TEST_DATA does not name a folder that holds rust_bus")
-    files = [f"--{name}={BUS / name}.csv" for name in ("transitions", "demos", "features")]
+    files = [f"--{name}={real_data('rust_bus') / name}.csv" for name in ("transitions", "demos", "features")]
     irlx_command(f"fit {keys} gamma=0.9999 --out fit", *files)
     return read("fit/weights.csv"), summary_of("fit")
 

@@ -39,3 +39,30 @@ def roll_out(
                 state, above = (state, middle) if u < start_cdf[middle] else (middle + 1, above)
         pairs[t], episodes[t] = _draw(policy, state, rng.random()), episode
         state = _draw(outcomes, pairs[t], rng.random())
+
+
+@kernel
+def run_episodes(
+    policy: Rows,
+    outcomes: Rows,
+    terminal: Bools,
+    starts: Ints,
+    steps: Ints,
+    rng: np.random.Generator,
+    pairs: Ints,
+) -> int:
+    """Run each episode for at most its `steps`, and leave there those that it took, until `pairs` is full.
+
+    Returns how many episodes were run. The other arguments are as for `roll_out`.
+    """
+    t = 0
+    for episode in range(starts.size):
+        state, first = np.int64(starts[episode]), t
+        while t - first < steps[episode] and state < terminal.size and not terminal[state]:
+            if t == pairs.size:
+                return episode
+            pairs[t] = _draw(policy, state, rng.random())
+            state = np.int64(_draw(outcomes, pairs[t], rng.random()))
+            t += 1
+        steps[episode] = t - first
+    return starts.size

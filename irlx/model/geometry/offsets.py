@@ -17,10 +17,20 @@ from scipy import sparse
 
 from irlx.arrays import Floats
 from irlx.mdp.planner import Planner
+from irlx.model.agents import AGENTS
+from irlx.model.problem import Problem
 from irlx.model.rewards import INHERITED_ROUNDING, RewardBasis
 
 WORTHWHILE = 10  # a column must shrink this many times, since shaping fills in a sparse one
 VALUES_AT_ONCE = 4_000_000
+
+
+def for_planning(problem: Problem) -> Problem:
+    """Without the offsets of its features, unless the agent is a plug-in, which may respond to a reward's level."""
+    if problem.basis.family != "features" or problem.model.agent.name not in AGENTS.built_in:
+        return problem
+    biased = problem.model.present_bias != 1
+    return replace(problem, basis=without_offsets(problem.planner.fresh(), problem.basis, biased))
 
 
 def without_offsets(planner: Planner, basis: RewardBasis, biased: bool) -> RewardBasis:

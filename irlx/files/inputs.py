@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.demos import read_demos
 from irlx.files.features import Features, read_features
 from irlx.files.mdp import MDP
 from irlx.files.naming import Naming
+from irlx.files.study import Study
 from irlx.files.table import Source
-from irlx.files.transitions import read_transitions
+from irlx.files.transitions import declared_terminal, read_transitions
 from irlx.model.decisions import Decisions
 
 
@@ -35,19 +35,12 @@ class Tables(NamedTuple):
     ignore: Iterable[str]
 
 
-class Inputs(NamedTuple):
-    mdp: MDP
-    features: Features | None
-    counts: Floats  # (n,)
-    holdout: Floats | None  # (n,)
-    notes: list[str]  # what reading changed or left out
-
-
-def read_inputs(tables: Tables, report: Callable[[str], None]) -> Inputs:
+def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
     if (tables.demos is None) == (tables.counts is None):
         raise InputError("Give either demos or counts.")
     naming = Naming(tables.columns, tables.ignore, last="demos" if tables.holdout is None else "holdout")
-    mdp = _mdp(tables.transitions, tables.terminal, naming)
+    terminal = _as_list(tables.terminal)
+    mdp = read_mdp(tables.transitions, terminal, naming)
     features = _features(tables, mdp, naming)
     notes = [*mdp.notes, *(features.notes if features else ())]
 
@@ -57,18 +50,17 @@ def read_inputs(tables: Tables, report: Callable[[str], None]) -> Inputs:
         return decisions
 
     if tables.demos is None:
-        seen = counts_from_array(tables.counts, mdp)  # type: ignore[arg-type]
+        seen = Decisions.from_counts(counts_from_array(tables.counts, mdp))  # type: ignore[arg-type]
     else:
-        demos = read(tables.demos, "demos")
-        seen = demos.counts()
-        if len(demos.subjects) > 1:
-            notes.append(
-                f"The {len(demos.subjects):,} subjects were pooled as one agent. If they differ, the "
-                "intervals may be too narrow."
-            )
-    held = None if tables.holdout is None else read(tables.holdout, "holdout").counts()
+        seen = read(tables.demos, "demos")
+    held = None if tables.holdout is None else read(tables.holdout, "holdout")
     naming.check()
-    return Inputs(mdp, features, seen, held, list(dict.fromkeys(notes)))
+    ends = mdp.dynamics.terminal if mdp is tables.transitions else declared_terminal(mdp.states, terminal)
+    return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), tuple(dict.fromkeys(notes)))
+
+
+def _as_list(labels: Any) -> list[Any]:
+    return [labels] if np.isscalar(labels) else list(labels)
 
 
 def _features(tables: Tables, mdp: MDP, naming: Naming) -> Features | None:
@@ -83,14 +75,18 @@ def _features(tables: Tables, mdp: MDP, naming: Naming) -> Features | None:
     return None if source is None else features_from_array(source, mdp)
 
 
-def _mdp(transitions: Source | MDP, terminal: Iterable[str | int], naming: Naming) -> MDP:
+def read_mdp(
+    transitions: Source | MDP, terminal: Iterable[str | int], naming: Naming, inherited: Iterable[str] = ()
+) -> MDP:
+    """Unless `terminal` names some, episodes end at those of the states `inherited` that a table has."""
+    terminal = _as_list(terminal)
     if isinstance(transitions, np.ndarray | list) or sparse.issparse(transitions):
         raise InputError(
             "An array's axis order must be stated: pass irlx.from_arrays(transitions, axes=...)."
         )
     if not isinstance(transitions, MDP):
-        return read_transitions(transitions, terminal, naming)
-    if np.isscalar(terminal) or list(terminal):
+        return read_transitions(transitions, terminal, naming, () if terminal else inherited)
+    if terminal:
         raise InputError(
             "--terminal goes with a transitions table. This MDP already says where episodes end."
         )

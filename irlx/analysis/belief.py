@@ -1,0 +1,104 @@
+"""What a fit believes, in the user's units, and the agent that this implies in any MDP."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.files.features import Features
+from irlx.files.mdp import MDP
+from irlx.files.study import Study
+from irlx.mcmc.posterior import Values
+from irlx.mdp.planner import Planner
+from irlx.model.geometry.offsets import for_planning
+from irlx.model.problem import Model, Problem
+from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
+
+Progress = Callable[[int, int, str], None]
+COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
+VALUES_AT_ONCE = 100_000
+
+
+def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) -> RewardBasis:
+    if features is None:
+        return tabular(mdp.dynamics, gamma, family)
+    if features.by_pair:
+        return pair_features(mdp.dynamics, features.values)
+    return state_features(mdp.dynamics, gamma, features.values)
+
+
+def spread_out(draws: Values, most: int) -> Values:
+    """At most so many of `draws` (draw, ...), evenly spaced."""
+    kept = len(draws["weights"])
+    chosen = np.linspace(0, kept - 1, min(most, kept)).astype(int)
+    return {name: x[chosen] for name, x in draws.items()}
+
+
+def normal_draws(
+    mean: Floats, covariance: Floats, df: int | None, size: int, rng: np.random.Generator
+) -> Floats:
+    """(size, k) round an estimate: normal, or Student's t with `df`. Features may differ in size by any factor."""
+    sd = np.sqrt(covariance.diagonal())
+    unit = np.where(sd > 0, sd, 1)
+    variance, axes = np.linalg.eigh(covariance / unit / unit[:, None])
+    z = rng.normal(size=(size, len(mean))) @ (axes * np.sqrt(np.maximum(variance, 0)) @ axes.T)
+    return mean + sd * (z / np.sqrt(rng.chisquare(df, (size, 1)) / df) if df else z)
+
+
+def batches(draws: Values, n_pairs: int, progress: Progress, status: str) -> Iterator[Values]:
+    total, step = len(draws["weights"]), int(np.clip(VALUES_AT_ONCE // n_pairs, 1, 100))
+    for begin in range(0, total, step):
+        progress(begin, total, status)
+        yield {name: x[begin : begin + step] for name, x in draws.items()}
+
+
+class Setting:
+    """An agent in an MDP, for any values of the parameters. With no `model`, it follows the optimal policy."""
+
+    def __init__(self, mdp: MDP, gamma: float, basis: RewardBasis, model: Model | None) -> None:
+        self.mdp, self.basis, self.model, self.planner = mdp, basis, model, Planner(mdp.dynamics, gamma)
+        self.problem = for_planning(
+            Problem(self.planner, basis, np.zeros(mdp.dynamics.n_pairs), model or Model())
+        )
+
+    def log_policy(self, values: Values) -> Floats:
+        """(..., n)"""
+        if self.model:
+            return self.problem.log_policy(**values)
+        with np.errstate(divide="ignore"):
+            return np.log(self.planner.greedy_policy(self.problem.basis.reward(values["weights"])))
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    study: Study
+    gamma: float
+    family: Family
+    model: Model | None  # None for a method with a reward but no model of choice
+    estimate: Values
+    sampled: Values | None  # (draw, ...) from the posterior
+    covariance: Floats | None  # of the weights, from a method that does not sample
+    df: int | None  # of that covariance, if it rests on a few clusters
+    seed: int
+
+    def fitted(self) -> Setting:
+        basis = basis_of(self.study.mdp, self.gamma, self.family, self.study.features)
+        return Setting(self.study.mdp, self.gamma, basis, self.model)
+
+    @cached_property
+    def uncertain(self) -> bool:
+        """Whether there are draws."""
+        return bool(self.sampled) or (
+            self.covariance is not None and bool(np.isfinite(self.covariance).all())
+        )
+
+    def draws(self, most: int) -> Values:
+        """(draw, ...) from the posterior or the normal approximation. With neither, the estimate alone."""
+        if self.sampled:
+            return spread_out(self.sampled, most)
+        if self.covariance is None or not self.uncertain:
+            return {name: x[None] for name, x in self.estimate.items()}
+        rng = np.random.default_rng(self.seed)
+        return {"weights": normal_draws(self.estimate["weights"], self.covariance, self.df, most, rng)}

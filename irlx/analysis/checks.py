@@ -1,0 +1,100 @@
+"""Posterior predictive checks: do the data look like replicates of them, each from another draw?
+
+A figure fails if the data lie beyond every replicate, and also beyond the t quantile that shares FALSE_ALARMS among
+all the figures. The first condition guards against skew, and the second against few replicates.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from irlx.analysis import symptoms
+from irlx.analysis.replicates import Design, Episodes, Occasions
+from irlx.arrays import Bools, Floats
+from irlx.files.mdp import MDP
+from irlx.mcmc.posterior import Values
+from irlx.model.decisions import Decisions
+from irlx.model.problem import Problem
+
+FALSE_ALARMS = 0.01
+MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and so many steps of an episode
+FEWEST, FIRST, MOST = 20, 60, 600  # replicates. Those after FIRST only settle a doubt
+WORK = 1_500_000  # rows and transitions, over all replicates
+SURE = 10  # standard deviations, at which no doubt is left
+
+
+def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
+    """About MOST_ROWS rows at most, with each episode's together."""
+    if decisions.independent:
+        decisions = decisions.tally()
+    if len(decisions.pair) > MOST_ROWS:
+        early = decisions.step < max(LONGEST, MOST_ROWS // (decisions.episode.max() + 1))
+        group = decisions.subject if len(decisions.subjects) >= 1000 else decisions.episode
+        kept = rng.random(group.max() + 1, np.float32) < MOST_ROWS / early.sum()
+        decisions = decisions.take(np.flatnonzero(early & kept[group])[: 2 * MOST_ROWS])
+    return decisions.take(np.argsort(decisions.episode, kind="stable"))
+
+
+def _log_policies(problem: Problem, draws: Values, count: int, rng: np.random.Generator) -> Iterator[Floats]:
+    order = np.resize(rng.permutation(len(draws["weights"])), count)
+    step = int(np.clip(100_000 // problem.dynamics.n_pairs, 1, FEWEST))
+    for begin in range(0, count, step):
+        yield from problem.log_policy(**{name: x[order[begin : begin + step]] for name, x in draws.items()})
+
+
+def check(
+    problem: Problem, mdp: MDP, decisions: Decisions, draws: Values, policy: Floats, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean."""
+    dynamics = problem.dynamics
+    seen = _sample(decisions if decisions.step.any() else replace(decisions, independent=True), rng)
+    size, rows = seen.count.sum(), len(seen.pair)
+    wanted = list(symptoms.of_choices(problem, size))
+    design: Design
+    if seen.independent:
+        design = Occasions(seen, dynamics)
+    else:
+        design = Episodes(seen, dynamics, 4 * rows + 4 * int(seen.step.max()) + 20_000)
+        if dynamics.can_end:
+            wanted += symptoms.of_episodes(mdp, seen, design.replicate(policy, rng))
+        wanted.append(symptoms.of_history(dynamics, size))
+    if len(seen.subjects) > 1:
+        wanted += symptoms.of_subjects(problem, seen, policy)
+    fixed = [None if s.uses_policy else s.measure(seen, policy) for s in wanted]
+    most = int(np.clip(WORK // (rows + dynamics.size.transitions), FEWEST, MOST))
+    observed, copied = np.empty((2, most, len(wanted)))
+    for n, log_policy in enumerate(_log_policies(problem, draws, most, rng), 1):
+        copy = design.replicate(np.exp(log_policy), rng)
+        for j, (symptom, value) in enumerate(zip(wanted, fixed, strict=True)):
+            observed[n - 1, j] = symptom.measure(seen, log_policy) if value is None else value
+            copied[n - 1, j] = symptom.measure(copy, log_policy)
+        if n % FIRST == 0 or n == most:
+            beyond, distance = _judge(wanted, observed[:n] - copied[:n])
+            if not np.any(beyond & (distance < SURE)):
+                break
+    tails = sum(1 + symptom.two_sided for symptom in wanted)
+    failed = beyond & (distance > stdtrit(n - 1, 1 - FALSE_ALARMS / tails) * np.sqrt(1 + 1 / n))
+    low, high = np.quantile(copied[:n], [0.05, 0.95], axis=0)
+    varies, worst = np.ptp(np.r_[observed[:n], copied[:n]], axis=0) > 1e-12, {}
+    for j in np.lexsort((distance, failed)):
+        if varies[j]:
+            figures = {
+                "observed": observed[:n, j].mean(),
+                "q05": low[j],
+                "q95": high[j],
+                "passed": not failed[j],
+            }
+            worst[wanted[j].name] = {"name": wanted[j].name, **figures, "what": wanted[j].what}
+    return [worst[name] for name in dict.fromkeys(symptom.name for symptom in wanted) if name in worst]
+
+
+def _judge(wanted: list[symptoms.Symptom], excess: Floats) -> tuple[Bools, Floats]:
+    """From `excess` (replicate, figure): whether the data lie beyond all, and by how many standard deviations."""
+    grain = np.array([symptom.grain for symptom in wanted])
+    excess = excess * np.where([s.two_sided for s in wanted], np.sign(excess.mean(axis=0)), 1)
+    return np.all(excess > 1e-9 * grain, axis=0), excess.mean(axis=0) / np.hypot(
+        excess.std(axis=0, ddof=1), grain / 2
+    )

@@ -1,0 +1,87 @@
+"""Leave-one-out scores by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017), from arviz-stats.
+
+Draws from q are weighted by p(theta | data) / q(theta) / p(unit | theta). For a sampler q is the posterior. For
+`maxent` it is the normal approximation, and the posterior is that under a flat prior, or under its penalty.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import sparse
+from scipy.special import logsumexp
+
+from irlx.analysis.belief import Belief, Progress, batches, normal_draws
+from irlx.arrays import Bools, Floats
+from irlx.mcmc.posterior import Values
+
+MOST_DRAWS, FEWEST_DRAWS = 4000, 100
+PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 50_000_000  # over all draws
+UNITS_AT_ONCE = 500
+EVEN = 1.0  # log weights that span less than this need no smoothing
+TAILS = 8  # degrees of freedom of the draws round an estimate, so that they reach the likelihood's tails
+
+
+class Scores(NamedTuple):
+    elpd: Floats  # (units,)
+    trusted: Bools  # (units,) whether the Pareto check passed
+
+
+def _draws(belief: Belief, size: int) -> tuple[Values, Floats | None]:
+    """And the log of prior over q at each, unless q is the posterior."""
+    if belief.sampled:
+        return belief.draws(size), None
+    assert belief.covariance is not None and belief.model
+    mean, sd = belief.estimate["weights"], np.sqrt(belief.covariance.diagonal())
+    df = max(TAILS, 4 * len(mean))
+    weights = normal_draws(mean, belief.covariance, df, size, np.random.default_rng(belief.seed))
+    z = (weights - mean) / sd
+    distance = np.sum(z @ np.linalg.pinv(belief.covariance / sd / sd[:, None], hermitian=True) * z, axis=1)
+    centre, scale = belief.model.prior.moments()
+    penalty = 0 if belief.family == "features" else np.sum(((weights - centre) / scale) ** 2, axis=1) / 2
+    return {"weights": weights}, (df + len(mean)) / 2 * np.log1p(distance / df) - penalty
+
+
+def _usable(belief: Belief) -> bool:
+    """Draws must exist, and round an estimate they must reach every direction."""
+    if belief.sampled or belief.covariance is None or not belief.uncertain:
+        return belief.uncertain
+    sd = np.sqrt(belief.covariance.diagonal())
+    return bool(sd.all() and np.linalg.eigvalsh(belief.covariance / sd / sd[:, None])[0] > 1e-12)
+
+
+def leave_one_out(belief: Belief, units: sparse.csr_array, progress: Progress) -> Scores:
+    """`units` (units, n) holds the counts of each thing that is left out."""
+    scores = Scores(np.full(units.shape[0], np.nan), np.zeros(units.shape[0], bool))
+    setting, used, counts = belief.fitted(), np.unique(units.indices), belief.study.decisions.counts()
+    size = min(
+        PLANNED_TRANSITIONS // setting.mdp.dynamics.size.transitions, KEPT_VALUES // len(used), MOST_DRAWS
+    )
+    if not _usable(belief) or size < FEWEST_DRAWS:
+        return scores
+    draws, ratio = _draws(belief, size)
+    if (size := len(draws["weights"])) < FEWEST_DRAWS:
+        return scores
+    parts = batches(draws, units.shape[1], progress, "scoring")
+    log_policy, units = np.hstack([setting.log_policy(part)[:, used].T for part in parts]), units[:, used]
+    ratio = np.zeros(size) if ratio is None else ratio + counts[used] @ log_policy
+    limit = min(0.7, 1 - 1 / np.log10(size))
+    for begin in range(0, units.shape[0], UNITS_AT_ONCE):
+        progress(begin, units.shape[0], "leaving out")
+        for unit, score in enumerate(units[begin : begin + UNITS_AT_ONCE] @ log_policy, begin):
+            log_weights, shape = _smoothed(ratio - score)
+            scores.elpd[unit], scores.trusted[unit] = logsumexp(log_weights + score), shape <= limit
+    return scores
+
+
+def _smoothed(log_weights: Floats) -> tuple[Floats, float]:
+    """Normalised, and the shape k of their tail."""
+    top = log_weights.max()
+    if top - np.median(log_weights) < EVEN and np.isfinite(top):
+        return log_weights - top - np.log(np.exp(log_weights - top).sum()), 0.0
+    try:
+        with np.errstate(all="ignore"):
+            smoothed, shape = array_stats.psislw(-log_weights)  # it takes a log-likelihood
+    except ValueError:  # a chain that stood still fills the tail with one value
+        return log_weights, np.inf
+    return smoothed, float(shape)

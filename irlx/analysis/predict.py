@@ -1,0 +1,179 @@
+"""What the fitted agent would do in a world, and how that differs from the fitted one."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irlx.analysis.belief import COLUMNS, Belief, Progress, batches
+from irlx.analysis.changes import Changes, World, worlds
+from irlx.arrays import Floats
+from irlx.mcmc.posterior import Values
+from irlx.mdp.visits import HORIZON, Visits
+from irlx.model.agents import SoftBellman
+
+MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
+PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 25_000_000  # over all draws
+ENDLESS = HORIZON / 1000  # decisions in an episode, beyond which counts are only lower bounds
+
+
+class Outcomes(NamedTuple):
+    """(draw, ...) each."""
+
+    policy: Floats  # (n,)
+    states: Floats  # (S,)
+    actions: Floats  # (A,)
+    values: Floats  # (2,) the expected discounted reward, without and with the soft agent's entropy
+
+
+class Forecast(NamedTuple):
+    """The tables of one world. Each ends in COLUMNS."""
+
+    policy: pd.DataFrame  # state, action
+    actions: pd.DataFrame  # action
+    states: pd.DataFrame  # state
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """Tables that end in `mean, sd, q05, q95`. Printing it gives the answer in words."""
+
+    policy: pd.DataFrame  # state, action: the chance that the agent chooses it
+    actions: pd.DataFrame  # action: its expected count in an episode, or its long-run share
+    states: pd.DataFrame  # state: likewise
+    changes: pd.DataFrame  # quantity: each action's figure and the value, less those of the fitted world
+    summary: dict[str, Any]
+    fitted: Forecast  # the first three tables in the fitted world
+    text: str = ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _outcomes(world: World, visits: Visits, draws: Values, progress: Progress) -> Outcomes:
+    setting, dynamics = world.setting, world.setting.mdp.dynamics
+    n_draws, n_actions, row = len(draws["weights"]), len(setting.mdp.actions), 0
+    found = Outcomes(*(np.empty((n_draws, m)) for m in (dynamics.n_pairs, dynamics.n_states, n_actions, 2)))
+    for batch in batches(draws, dynamics.n_pairs, progress, "predicting"):
+        values = world.values(batch)
+        rewards = setting.basis.reward(values["weights"])
+        eta = np.broadcast_to(setting.problem.parameters.values(**values).get("eta", 1.0), len(rewards))
+        for log_policy, reward, noise in zip(setting.log_policy(values), rewards, eta, strict=True):
+            found.policy[row] = policy = np.exp(log_policy)
+            found.states[row] = visits(policy)
+            taken = np.where(policy > 0, found.states[row][dynamics.state], 0) * policy
+            found.actions[row] = np.bincount(dynamics.action + 1, taken, n_actions + 1)[1:]
+            shocks = np.where(policy > 0, -log_policy, 0) / noise
+            found.values[row] = (
+                setting.planner.policy_values(policy, np.stack([reward, reward + shocks])) @ world.start
+            )
+            row += 1
+    return found
+
+
+def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
+    """COLUMNS of `draws` (draw, m). The mean is `centre` (1, m), if there is one."""
+    sd, low, high = np.full((3, draws.shape[1]), np.nan)
+    with np.errstate(invalid="ignore"):
+        if len(draws) > 1:  # these quantiles cover as they should, even from a few draws
+            sd, (low, high) = draws.std(axis=0, ddof=1), np.quantile(draws, [0.05, 0.95], 0, method="weibull")
+        mean = draws.mean(axis=0) if centre is None else centre[0]
+    return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, low, high), strict=True)))
+
+
+class _Result:
+    """A world's tables, and the draws of its few totals."""
+
+    def __init__(self, belief: Belief, world: World, draws: Values, progress: Progress) -> None:
+        mdp, visits = world.setting.mdp, Visits(world.setting.planner, world.start)
+        found = _outcomes(world, visits, draws, progress)
+        best = None
+        if not belief.sampled:
+            best = _outcomes(world, visits, {name: x[None] for name, x in belief.estimate.items()}, progress)
+        policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
+        real = np.flatnonzero(mdp.dynamics.real)
+        self.tables = Forecast(
+            mdp.pair_table(real).join(policy.iloc[real].reset_index(drop=True)),
+            pd.DataFrame({"action": mdp.actions.names.to_numpy()}).join(actions),
+            pd.DataFrame({"state": mdp.states.names.to_numpy()}).join(states),
+        )
+        self.episodic, self.trapped = visits.episodic, bool(visits.traps.any())
+        self.endless = float(np.mean(found.states.sum(axis=1, where=~visits.traps) > ENDLESS))
+        self._totals = [None if x is None else (x.actions, x.values) for x in (found, best)]
+
+    def totals(self, actions: pd.Index, at_estimate: bool) -> Floats | None:
+        """(draw, A + 2) for `actions`, with 0 for those that this world lacks, and then the values."""
+        if (totals := self._totals[at_estimate]) is None:
+            return None
+        place = pd.Index(self.tables.actions["action"]).get_indexer(actions)
+        return np.c_[np.where(place >= 0, totals[0][:, place], 0), totals[1]]
+
+
+def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
+    fitted, world, changed, notes = worlds(belief, changes)
+    size = np.max([each.setting.mdp.dynamics.size for each in (fitted, world)], axis=0)
+    affordable = min(PLANNED_TRANSITIONS // size[2], KEPT_VALUES // (size[0] + size[1]))
+    draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
+    before = _Result(belief, fitted, draws, progress)
+    after = before if world is fitted else _Result(belief, world, draws, progress)
+    old, new = fitted.setting.mdp.actions, world.setting.mdp.actions
+    # New tables may spell a label in another case.
+    spelled = old.find(pd.Series(new.names))
+    alike = pd.Index(np.where(spelled >= 0, old.take(spelled), new.names))
+    gone = old.names.difference(alike, sort=False)
+
+    def difference(at_estimate: bool) -> Any:
+        now, then = (
+            after.totals(new.names.append(gone), at_estimate),
+            before.totals(alike.append(gone), at_estimate),
+        )
+        with np.errstate(invalid="ignore"):
+            return None if now is None or then is None else now - then
+
+    change = _intervals(difference(False), difference(True))
+    if after.episodic != before.episodic:
+        change.iloc[:-2] = np.nan
+        notes.append(
+            "Episodes end in one world and not in the other, so their actions' figures cannot be compared."
+        )
+    names = [*new.names, *gone]
+    quantity = [f"action {name}" for name in names] if "value" in names else names
+    values = {
+        name: {"new": after.values.iloc[j], "fitted": before.values.iloc[j], "change": change.iloc[j - 2]}
+        for j, name in enumerate(["value", "surplus"])
+        if name == "value" or (belief.model and isinstance(belief.model.agent, SoftBellman))
+    }
+    summary = {
+        "changed": changed,
+        "measure": "count" if after.episodic else "share",
+        "fitted_measure": "count" if before.episodic else "share",
+        "start": "demonstrations" if changes.start is None else "given",
+        "draws": len(draws["weights"]) if belief.uncertain else 0,
+        **{name: {key: row.to_dict() for key, row in rows.items()} for name, rows in values.items()},
+        "notes": notes + _limits(belief, [before, after], len(draws["weights"])),
+    }
+    table = pd.DataFrame({"quantity": [*quantity, "value"]}).join(change)
+    return Prediction(*after.tables, table, summary, before.tables)
+
+
+def _limits(belief: Belief, results: list[_Result], n_draws: int) -> list[str]:
+    said = []
+    if belief.model is None:
+        said.append("This method has no model of choice, so the agent follows its estimate's optimal policy.")
+    if not belief.uncertain:
+        said.append("There are no intervals, as the fit has no uncertainty for some or all of its weights.")
+    elif not belief.sampled:
+        said.append(
+            "Each mean is the figure at the estimate. Intervals are from draws round it, by its covariance."
+        )
+    if 1 < n_draws < ROUGH_BELOW:
+        said.append(f"The figures are rough: they rest on {n_draws} draws.")
+    if any(result.trapped for result in results):
+        said.append("Some episodes never end, so the counts in the states that trap them are infinite.")
+    if endless := max(result.endless for result in results):
+        said.append(
+            f"In {endless:.1%} of the draws an episode lasts over {ENDLESS:,.0f} steps. Their counts are lower "
+            "bounds and swamp the means, so read the intervals."
+        )
+    return said

@@ -1,0 +1,95 @@
+"""The data that a policy would have produced, had they been collected as ours were."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.vector import Rows, as_rows
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.kernels.rollout import run_episodes
+from irlx.model.choices import draw_rows
+from irlx.model.decisions import Decisions
+
+
+def endings(dynamics: Dynamics) -> sparse.csr_array:
+    """(n, S) the chance that each pair ends the episode in each state."""
+    return sparse.csr_array(
+        dynamics.ending + dynamics.continuing @ sparse.diags_array(dynamics.terminal * 1.0)
+    )
+
+
+def start_shares(decisions: Decisions, dynamics: Dynamics) -> Floats:
+    """(S,) where the episodes began. Each independent decision is an episode."""
+    rows = slice(None) if decisions.independent else decisions.firsts
+    mass = np.bincount(dynamics.state[decisions.pair[rows]], decisions.count[rows], dynamics.n_states)
+    return mass / mass.sum()
+
+
+class Design(ABC):
+    @abstractmethod
+    def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
+        """Decisions by `policy` (n,), with each episode's rows together and in order."""
+
+
+class Occasions(Design):
+    """Independent decisions: each subject meets each state as often as they did."""
+
+    def __init__(self, decisions: Decisions, dynamics: Dynamics) -> None:
+        shape = len(decisions.subjects) or 1, dynamics.n_states
+        met = sparse.csr_array((decisions.count, (decisions.subject, dynamics.state[decisions.pair])), shape)
+        self.met, self.subjects, self.dynamics = met.tocoo(), decisions.subjects, dynamics
+
+    def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
+        row, pair, count = draw_rows(self.dynamics, self.met.col, self.met.data, policy, rng)
+        return Decisions.tallied(len(policy), pair, count, self.met.row[row], self.subjects)
+
+
+class Episodes(Design):
+    """Paths from the same starts, each cut off when its record would have been.
+
+    A record that stops where no episode can end was cut off there. For one that ended, the cut is drawn from the
+    Kaplan-Meier estimate of the cuts, given that it came no sooner. None comes later than `longest`.
+    """
+
+    def __init__(
+        self, decisions: Decisions, dynamics: Dynamics, room: int, longest: int | None = None
+    ) -> None:
+        """A replicate holds at most `room` decisions. If they run out, it lacks the last episodes."""
+        first, last = decisions.firsts, decisions.lasts
+        self.subjects, self.dynamics, self.room = decisions.subjects, dynamics, room
+        self.start, self.subject = dynamics.state[decisions.pair[first]], decisions.subject[first]
+        self.length = (decisions.step[last] - decisions.step[first] + 1).astype(np.int64)
+        self.ended = (endings(dynamics).sum(axis=1) > 0)[decisions.pair[last]]
+        cuts, times = np.unique(self.length[~self.ended], return_counts=True)
+        longer = len(first) - np.searchsorted(np.sort(self.length), cuts, side="right")
+        with np.errstate(divide="ignore"):
+            self.hazard = np.r_[0, np.cumsum(np.log1p(times / longer))]  # before each cut, and after all
+        self.cuts = np.r_[cuts, longest or self.length.max()]
+        self.survived = self.hazard[np.searchsorted(cuts, self.length)]
+        self.outcomes = as_rows(sparse.hstack([dynamics.continuing, dynamics.ending], format="csr"))
+        self.menus = dynamics.first_pair.astype(np.uint32), np.arange(dynamics.n_pairs, dtype=np.uint32)
+
+    def cut_offs(self, like: Ints, rng: np.random.Generator) -> Ints:
+        """The most steps that would have been recorded of each of the observed episodes `like`."""
+        luck = self.survived[like] + rng.exponential(size=len(like))
+        return np.where(
+            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], luck)], self.length[like]
+        )
+
+    def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
+        like = np.arange(len(self.length))
+        return self.run(policy, like, self.cut_offs(like, rng), rng)
+
+    def run(self, policy: Floats, like: Ints, steps: Ints, rng: np.random.Generator) -> Decisions:
+        """Episodes of at most `steps`, each with the start and the subject of the observed episode `like`."""
+        pairs, choices = np.empty(min(steps.sum(), self.room), np.int32), Rows(*self.menus, policy)
+        done = run_episodes(
+            choices, self.outcomes, self.dynamics.terminal, self.start[like], steps, rng, pairs
+        )
+        steps = steps[:done]
+        episode, size = np.repeat(np.arange(done), steps), steps.sum()
+        step = np.arange(size) - (np.cumsum(steps) - steps)[episode]
+        subject, count = self.subject[like][episode], np.broadcast_to(1.0, size)
+        return Decisions(len(policy), pairs[:size], episode, step, subject, count, self.subjects)

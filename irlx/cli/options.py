@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+from irlx.errors import InputError
+
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="OURS=YOURS", help="Your name for a column, as in state=bin. Repeat for more."),
+]
+Ignored = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out of every table. Repeat for more.")
+]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Chains at once. Default: all cores.")]
+
+
+def pairs(
+    option: str,
+    given: list[str] | None,
+    form: str = "OURS=YOURS, as in --column state=bin",
+    last: bool = False,
+) -> dict[str, str]:
+    """A repeated NAME=VALUE, split at the first equals sign or the `last`."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        name, _, value = text.rpartition("=") if last else text.partition("=")
+        if not name or not value:
+            raise InputError(f"{option} {text}: write {form}.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} names {name!r} twice.")
+    return found

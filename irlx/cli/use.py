@@ -1,0 +1,107 @@
+"""`irlx predict` and `irlx compare`, which take saved fits."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from irlx.cli.options import Columns, Ignored, Jobs, pairs
+from irlx.errors import ConvergenceWarning
+
+
+def predict(
+    fit: Annotated[Path, Argument(metavar="FIT", help="The folder that irlx fit wrote.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and the figure.")],
+    transitions: Annotated[Path | None, Option(metavar="FILE", help="In place of the fit's.")] = None,
+    features: Annotated[
+        Path | None, Option(metavar="FILE", help="In place of the fit's; the same columns.")
+    ] = None,
+    weights: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="FEATURE=VALUE", help="Change a weight, or a STATE's or STATE,ACTION's reward."
+        ),
+    ] = None,
+    start: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="state, probability. Default: where the demonstrations began."),
+    ] = None,
+    terminal: Annotated[
+        list[str] | None,
+        Option(metavar="STATE", help="Where the new transitions end. Default: as in the fit."),
+    ] = None,
+    column: Columns = None,
+    ignore: Ignored = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction in DIR.")] = False,
+) -> None:
+    """Predict what the fitted agent would do if something changed. For example:
+
+    \b
+      irlx predict fit --set price=-2 --out cheaper
+
+    If the fit did not converge, the prediction is still written, and exits with status 3.
+    """
+    from irlx.api import PREDICTION_FILES, save
+    from irlx.files.output import OutputFolder
+    from irlx.fitting.folder import load
+
+    fitted = load(fit)
+    OutputFolder(out, PREDICTION_FILES, overwrite).check(
+        [path for path in (transitions, features, start) if path]
+    )
+    changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
+        prediction = fitted.predict(
+            transitions,
+            features=features,
+            set=changed,
+            start=start,
+            terminal=terminal or (),
+            columns=pairs("--column", column),
+            ignore=ignore or (),
+            progress=True,
+        )
+    try:
+        save(prediction, out, overwrite=overwrite)
+    finally:
+        print(prediction)  # after saving, which a closed pipe must not prevent
+    print(f"\nThe full tables and the figure are in {out}")
+    if fitted.converged is False:
+        raise Exit(3)
+
+
+def compare(
+    fits: Annotated[
+        list[Path], Argument(metavar="FIT FIT...", help="Folders of fits of the same decisions.")
+    ],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")] = None,
+    unit: Annotated[
+        str | None,
+        Option(
+            "--unit",
+            metavar="UNIT",
+            help="decision, episode or subject. Default: the coarsest that a fit needs.",
+        ),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier comparison in FILE.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Rank fits by how well they predict decisions that were left out.
+
+    If a fit did not converge, the table is still given, and the command exits with status 3.
+    """
+    from irlx.files.output import OutputTable
+    from irlx.fitting.compare import compare
+    from irlx.fitting.compare_text import compare_text
+
+    file = out and OutputTable(out, "fit,elpd,se,difference,difference_se", overwrite)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        table = compare(fits, unit=unit, threads=jobs, progress=True)  # type: ignore[arg-type]
+    try:
+        if file:
+            file.write(table)
+    finally:
+        print(compare_text(table))
+    if table.attrs["unconverged"]:
+        raise Exit(3)

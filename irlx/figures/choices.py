@@ -1,0 +1,110 @@
+"""Observed choices beside a fit's predictions."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.special import rel_entr
+
+from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
+from irlx.fitting.answer import MOST_SWITCHES, row_names, switches
+from irlx.fitting.result import Fit
+from irlx.text import short
+
+MOST_POINTS, MOST_LABELS, MOST_PANELS, MOST_BINS = 20_000, 5, 4, 200
+SURPRISING = 2.0  # nats: two standard errors
+
+
+def _with_totals(fit: Fit) -> pd.DataFrame:
+    return fit.policy.assign(total=fit.policy.groupby("state")["visits"].transform("sum"))
+
+
+def _area(total: pd.Series, largest: float) -> pd.Series:
+    return 4 + largest * total / max(total.max(), 30)
+
+
+def worst_misfits(seen: pd.DataFrame) -> pd.DataFrame:
+    """The pairs whose `share` is least likely under `predicted`, one for each state."""
+    share, chance = seen["share"], seen["predicted"].clip(1e-15, 1 - 1e-15)
+    surprise = seen["total"] * (rel_entr(share, chance) + rel_entr(1 - share, 1 - chance))
+    ranked = seen.assign(surprise=surprise.round(6), excess=share - chance)
+    ranked = ranked[ranked["surprise"] > SURPRISING].sort_values(["surprise", "excess"], ascending=False)
+    return ranked.drop_duplicates("state").head(MOST_LABELS)
+
+
+def draw_choices(fit: Fit, path: Path) -> None:
+    seen = _with_totals(fit).query("total > 0").assign(share=lambda table: table["visits"] / table["total"])
+    has_agent, shown = seen["predicted"].notna().any(), seen.nlargest(MOST_POINTS, "total")
+    worst = worst_misfits(seen) if has_agent else seen[:0]
+    with drawing(path, 5.6, 5.8 + 0.25 * len(worst)) as figure:
+        axes = figure.subplots()
+        axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+        predicted = shown["predicted" if has_agent else "probability"]
+        axes.scatter(predicted, shown["share"], _area(shown["total"], 150), BLUE, alpha=0.45, linewidths=0)
+        for name, marker, row in zip(row_names(worst), "osD^v", worst.itertuples(), strict=False):
+            label = f"{name}: {row.visits:,} of {row.total:,}, where {row.predicted * row.total:,.1f} were predicted"
+            axes.scatter(
+                row.predicted, row.share, 70, "none", marker=marker, edgecolors=RED, label=f" {label}"
+            )
+        if len(worst):
+            figure.legend(loc="outside lower center", title="The worst misfits", fontsize=8)
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), ylabel="observed share of decisions")
+        axes.set_xlabel("predicted probability" if has_agent else "probability under the recommended policy")
+        axes.set_title("A dot is one action in one state; larger dots have more decisions", color=GREY)
+        entitle(figure, fit.summary, "Observed against predicted choices")
+
+
+def draw_along_states(fit: Fit, path: Path) -> None:
+    """If the states are numbers."""
+    if (runs := switches(fit.policy)) is None:
+        return
+    policy = _with_totals(fit).assign(x=pd.to_numeric(fit.policy["state"])).sort_values("x")
+    actions = policy.groupby("action")["visits"].sum().nlargest(MOST_PANELS).index
+    actions = actions[1:] if len(actions) == 2 else actions  # the rarer says it all
+    with drawing(path, 8, 1.6 + 2.2 * len(actions)) as figure:
+        panels = figure.subplots(len(actions), sharex=True, squeeze=False)[:, 0]
+        for axes, action in zip(panels, actions, strict=True):
+            _panel(axes, policy[policy["action"] == action], runs, action)
+        panels[-1].set_xlabel("state")
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        entitle(figure, fit.summary, "Choices along the states")
+
+
+def _panel(axes: Axes, rows: pd.DataFrame, runs: pd.DataFrame, action: str) -> None:
+    weight = rows["total"] + 1e-9  # neighbours are pooled if there are many
+    parts = rows.assign(weight=weight, expected=weight * rows["predicted"])
+    sums = parts.groupby(np.arange(len(rows)) * min(len(rows), MOST_BINS) // len(rows)).agg(
+        {
+            "x": "mean",
+            "visits": "sum",
+            "total": "sum",
+            "weight": "sum",
+            "expected": "sum",
+            "probability": "mean",
+        }
+    )
+    seen = sums[sums["total"] > 0]
+    look: dict[str, Any] = {
+        "alpha": 0.5,
+        "linewidths": 0,
+        "label": "observed; larger dots have more decisions",
+    }
+    axes.scatter(seen["x"], seen["visits"] / seen["total"], _area(seen["total"], 80), BLACK, **look)
+    if rows["predicted"].notna().any():
+        axes.plot(sums["x"], sums["expected"] / sums["weight"], color=BLUE, label="predicted")
+    x = sums["x"].to_numpy()
+    edges = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
+    shade: dict[str, Any] = {
+        "fill": True,
+        "color": BLUE,
+        "alpha": 0.1,
+        "transform": axes.get_xaxis_transform(),
+    }
+    axes.stairs(sums["probability"], edges, label="recommended here", **shade)
+    for row in runs[1:].itertuples() if len(runs) <= MOST_SWITCHES + 1 else ():
+        place: dict[str, Any] = {"xycoords": axes.get_xaxis_transform(), "va": "bottom", "fontsize": 8}
+        axes.annotate(f"{short(row.action)} from {short(row.state)}", (row.position, 1), color=GREY, **place)
+    axes.set_ylabel(f"share of {short(action)}")
+    axes.use_sticky_edges = False

@@ -1,0 +1,100 @@
+"""A study as plain arrays for NumPy's .npz format, and back. Nothing is pickled.
+
+Compiled code trusts its indices, so reading checks every one. A fault is a ValueError, a KeyError or a TypeError.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from irlx.envs import Grid
+from irlx.files.features import Features, needed_rows
+from irlx.files.labels import Labels
+from irlx.files.mdp import MDP
+from irlx.files.study import Study
+from irlx.mdp.dynamics import EXIT, Dynamics
+from irlx.model.decisions import Decisions
+
+Arrays = Mapping[str, NDArray[Any]]
+MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
+COLUMNS = ("pair", "episode", "step", "subject", "count")
+
+
+def pack_json(value: Any) -> NDArray[np.uint8]:
+    """An array of text would give every label the room of the longest."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def unpack_json(array: NDArray[Any]) -> Any:
+    return json.loads(array.tobytes())
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} do not fit the rest")
+
+
+def _within(x: NDArray[Any], low: int, high: int) -> bool:
+    return x.ndim == 1 and x.dtype.kind == "i" and low <= x.min(initial=low) and x.max(initial=low) < high
+
+
+def pack(study: Study) -> dict[str, NDArray[Any]]:
+    mdp, dynamics, features = study.mdp, study.mdp.dynamics, study.features
+    text: dict[str, Any] = {"states": list(mdp.states.names), "actions": list(mdp.actions.names)}
+    arrays: dict[str, NDArray[Any]] = {"state": dynamics.state, "action": dynamics.action}
+    arrays |= {f"{name}.{part}": getattr(getattr(dynamics, name), part) for name in MATRICES for part in CSR}
+    if mdp.grid:
+        arrays |= {"grid.places": mdp.grid[0], "grid.moves": mdp.grid[1]}
+    if features:
+        text["features"], arrays["features"] = (
+            {"names": features.names, "keys": features.keys},
+            features.given,
+        )
+    for role, decisions in (("demos", study.decisions), ("holdout", study.holdout)):
+        if decisions:
+            text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
+            for name in COLUMNS:
+                column = getattr(decisions, name)
+                arrays[f"{role}.{name}"] = column[:1] if name != "pair" and not np.ptp(column) else column
+    return arrays | {"text": pack_json(text | {"terminal": study.terminal})}
+
+
+def unpack(arrays: Arrays) -> Study:
+    text = unpack_json(arrays["text"])
+    mdp, features = _mdp(arrays, Labels(text["states"]), Labels(text["actions"])), None
+    if "features" in text:
+        names, keys, given = text["features"]["names"], tuple(text["features"]["keys"]), arrays["features"]
+        needed, mixture = needed_rows(mdp, keys)
+        require(given.shape == (len(needed), len(names)) and np.isfinite(given).all(), "features")
+        features = Features(names, keys, given, mixture @ given)
+    held = _decisions(arrays, "holdout", text["holdout"], mdp) if "holdout" in text else None
+    return Study(
+        mdp, features, _decisions(arrays, "demos", text["demos"], mdp), held, tuple(text["terminal"])
+    )
+
+
+def _mdp(arrays: Arrays, states: Labels, actions: Labels) -> MDP:
+    state, action = arrays["state"], arrays["action"]
+    require(_within(state, 0, len(states)) and _within(action, EXIT, len(actions)), "pairs")
+    in_order = np.array_equal(np.unique(state), np.arange(len(states))) and (np.diff(state) >= 0).all()
+    require(in_order and len(action) == len(state), "pairs")
+    shape = len(state), len(states)
+    going, ending = (sparse.csr_array(tuple(arrays[f"{m}.{part}"] for part in CSR), shape) for m in MATRICES)
+    for matrix in (going, ending):
+        matrix.check_format()
+        require(matrix.dtype == float and (matrix.data >= 0).all(), "transitions")
+    require(np.allclose(going.sum(axis=1) + ending.sum(axis=1), action != EXIT, 0, 1e-9), "transitions")
+    grid = Grid(arrays["grid.places"], arrays["grid.moves"]) if "grid.places" in arrays else None
+    return MDP(Dynamics(state, action, going, ending), states, actions, grid)
+
+
+def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> Decisions:
+    pair, episode, step, subject, count = np.broadcast_arrays(*(arrays[f"{role}.{name}"] for name in COLUMNS))
+    n_pairs, subjects = mdp.dynamics.n_pairs, tuple(text["subjects"])
+    ranges = (pair, n_pairs), (episode, len(pair)), (step, 2**31), (subject, len(subjects) or 1)
+    require(all(_within(column, 0, end) for column, end in ranges) and (count > 0).all(), "decisions")
+    return Decisions(n_pairs, pair, episode, step, subject, count, subjects, bool(text["independent"]))

@@ -1,0 +1,17 @@
+"""All the data of one fit."""
+
+from dataclasses import dataclass
+
+from irlx.files.features import Features
+from irlx.files.mdp import MDP
+from irlx.model.decisions import Decisions
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    mdp: MDP
+    features: Features | None
+    decisions: Decisions
+    holdout: Decisions | None = None
+    terminal: tuple[str, ...] = ()  # the states that end an episode whatever rows a table gives them
+    notes: tuple[str, ...] = ()  # what reading changed or left out

@@ -1,0 +1,150 @@
+"""A fit as a folder, and back. Opening one runs nothing that it holds.
+
+Format 1 has the tables, the summary, the answer and the draws. Format 2 adds `study.npz`: the MDP, the features, the
+decisions, and a checksum of each of the other files that a result depends on.
+"""
+
+import hashlib
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyarrow import csv
+
+from irlx.analysis.belief import COLUMNS
+from irlx.errors import InputError
+from irlx.files import archive
+from irlx.files.labels import as_text
+from irlx.files.marks import files_of_fit
+from irlx.files.output import FileSet, write_answer, write_csv
+from irlx.fitting.result import FORMAT_VERSION, Fit
+
+STUDY, LABELS = "study.npz", ("state", "action", "feature")
+FIT_FILES = FileSet(
+    ".irlx-fit.sha256",
+    always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
+    sometimes=(
+        *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "traces", "map")),
+        *("weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
+    ),
+    recognise=files_of_fit,
+)
+COVARIANCE_UP_TO = 1000  # rows of the CSV file
+DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def _checksum(path: Path) -> str:
+    """Of text, without its spaces and line endings, which version control may change."""
+    digest, blanks = hashlib.sha256(), b"" if path.suffix == ".npz" else b" \r\n"
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block.translate(None, blanks))
+    return digest.hexdigest()
+
+
+def write_fit(fit: Fit, folder: Path) -> None:
+    arrays: dict[str, Any] = archive.pack(fit.study)
+    for name, table in fit.tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    if fit.draws:
+        np.savez(folder / "draws.npz", **fit.draws)  # type: ignore[arg-type]
+    write_answer(fit.text, fit.summary, folder)
+    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name != "answer.txt"}
+    if (covariance := fit.covariance) is not None:
+        arrays["covariance"] = fit.covariance_matrix
+        if len(covariance) <= COVARIANCE_UP_TO:
+            write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
+    np.savez_compressed(folder / STUDY, checksums=archive.pack_json(checksums), **arrays)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. Restore it, or fit again.") from None
+    except DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split(". ")[0].rstrip(".")
+        raise InputError(f"{path} is damaged: {cause}. Restore it, or fit again.") from None
+
+
+def _arrays(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _table(path: Path, header: list[str]) -> pd.DataFrame:
+    kinds = {name: "string" if name in LABELS else "double" for name in (*header, *LABELS)}
+    convert = csv.ConvertOptions(column_types=kinds | {"visits": "int64", "identified": "bool"})
+    table = csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), convert).to_pandas()
+    archive.require(set(header) <= set(table) and len(table), "columns")
+    if "identified" in table and table["identified"].isna().any():
+        table["identified"] = np.nan
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        archive.require(file.read() == b"\n", "last lines")
+    return table.assign(**{name: as_text(table[name]).to_numpy(object) for name in LABELS if name in table})
+
+
+def load(folder: str | os.PathLike[str]) -> Fit:
+    """The fit that `irlx fit` or `irlx.save` wrote to `folder`."""
+    path = Path(folder)
+    if not (path / "summary.json").is_file():
+        raise InputError(f"{path} is not the folder of a fit: it has no summary.json.")
+    with _reading(path / "summary.json") as file:
+        summary = json.loads(file.read_bytes())
+        version, family, sampled, _ = (
+            summary[key] for key in ("format_version", "reward", "steps", "converged")
+        )
+    if version not in (1, FORMAT_VERSION):
+        raise InputError(
+            f"{path} has format {version}, and this irlx reads up to {FORMAT_VERSION}. Upgrade irlx."
+        )
+    study, arrays = None, {}
+    if version > 1:
+        with _reading(path / STUDY) as file:
+            arrays = _arrays(file)
+            study, checksums = archive.unpack(arrays), dict(archive.unpack_json(arrays["checksums"]))
+        for name in (name for name in FIT_FILES.names if name in checksums):
+            with _reading(path / name) as file:
+                if _checksum(file) != checksums[name]:
+                    raise ValueError(f"it has changed since the fit wrote it, or {STUDY} is another fit's")
+    headers = {
+        "rewards": ["state", "action", *COLUMNS],
+        "weights": ["feature", *COLUMNS, "identified"] if family == "features" else [],
+        "policy": ["state", "action", "probability", "p_optimal", "visits", "predicted"],
+        "relative" if summary.get("reference") else "centred": COLUMNS if summary.get("relative_to") else [],
+    }
+    tables, draws = {}, {}
+    for name, header in headers.items():
+        if header:
+            with _reading(path / f"{name}.csv") as file:
+                tables[name] = _table(file, header)
+    key = "weights" if family == "features" else "rewards"
+    with _reading(path / "policy.csv"):
+        archive.require(tables["policy"]["visits"].sum() == summary["decisions"], "visits")
+        if study:
+            archive.require(len(tables["policy"]) == np.sum(study.mdp.dynamics.real), "rows")
+    if sampled:
+        with _reading(path / "draws.npz") as file:
+            draws = _arrays(file)
+            archive.require(draws[key].shape == (*draws["log_likelihood"].shape, len(tables[key])), "shapes")
+    with _reading(path / "answer.txt") as file:
+        text = file.read_text(encoding="utf-8").removesuffix("\n")
+    return Fit(tables, summary, draws, text, study, arrays.get("covariance"), os.fspath(folder))

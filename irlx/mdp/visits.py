@@ -1,0 +1,65 @@
+"""Where a policy leads, with no discount: visits in an episode or, if episodes never end, long-run shares.
+
+Both come from d = start + c P_policy' d, with c = 1 - 1 / HORIZON. That cut makes one solve serve every chain:
+periodic ones, those with several closed classes, and those whose exits are too rare for floating point. It moves a
+figure by about the episode's length, or the mixing time, over HORIZON.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from irlx.arrays import Bools, Floats
+from irlx.errors import InputError
+from irlx.mdp.dynamics import EXIT
+from irlx.mdp.kernels.layout import PREFER_FACTOR
+from irlx.mdp.kernels.setup import as_process
+from irlx.mdp.planner import Planner
+
+HORIZON = 1e10  # steps
+MOST_SWEEPS = 20_000
+
+
+class Visits:
+    """Call it with a policy (n,), for the figure of each state (S,). It is infinite in a trap that episodes enter."""
+
+    def __init__(self, planner: Planner, start: Floats) -> None:
+        dynamics, self.planner, self.start = planner.dynamics, planner.fresh(), start
+        self.planner.gamma = 1 - 1 / HORIZON
+        self.planner.process = as_process(dynamics, self.planner.gamma)
+        self.planner.work.flags[PREFER_FACTOR] = 1
+        self.leak = dynamics.ending.sum(axis=1) + (dynamics.action == EXIT)  # (n,)
+        graph = sparse.csr_array(dynamics.policy_matrix(np.ones(dynamics.n_pairs)) @ dynamics.continuing)
+        graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+        steps = csgraph.dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
+        ends = dynamics.sum_by_state(self.leak) > 0
+        self.episodic = bool(np.any(ends & np.isfinite(steps)))
+        self.traps = _closed(graph, ends) & np.isfinite(steps) & self.episodic
+
+    def __call__(self, policy: Floats) -> Floats:
+        if self.planner.work.factor.order.size:
+            visits = np.maximum(self.planner.solve(policy, self.start, transposed=True), 0)
+        else:
+            visits = self._by_sweeps(policy)
+        return np.where(self.traps & (visits > 0), np.inf, visits) if self.episodic else visits / visits.sum()
+
+    def _by_sweeps(self, policy: Floats) -> Floats:
+        """Where factors would fill in, chains mix fast. Half steps damp cycles, and the tail is geometric."""
+        dynamics = self.planner.dynamics
+        leak, total, mass = dynamics.sum_by_state(policy * self.leak), 0 * self.start, self.start
+        for _ in range(MOST_SWEEPS):
+            total = total + mass / 2
+            before, mass = mass, (mass + (mass[dynamics.state] * policy) @ dynamics.continuing) / 2
+            if mass.sum() < 1e-15 or np.abs(mass / mass.sum() - before / before.sum()).sum() < 1e-11:
+                return total + mass / (mass @ leak / mass.sum() + 1 / HORIZON)
+        raise InputError(
+            f"The agent's visits have not settled after {MOST_SWEEPS:,} steps, and this MDP is too tangled to "
+            "solve for them directly."
+        )
+
+
+def _closed(graph: sparse.csr_array, ends: Bools) -> Bools:
+    """(S,) the states of the classes that are never left."""
+    n_classes, group = csgraph.connected_components(graph, connection="strong")
+    origin, onto = (group[states] for states in graph.nonzero())
+    return (np.bincount(np.r_[origin[origin != onto], group[ends]], minlength=n_classes) == 0)[group]
