@@ -1,11 +1,12 @@
 # The keys of `irlx fit`.
-gamma: 0.95
+gamma: null  # 0.95; 0 with --choices
 method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features
 agent: null  # softmax
 prior: null  # normal(0, 1); with features, Student's t with a scale that suits each
 eta_prior: null  # gamma(1, 1); with features, fixed at 1
 present_bias: 1.0  # a number, or infer
+population: null  # normal with a `subject` column; or correlated, pooled, separate
 reference: null  # a feature, for ratios to it; or a state, for differences from it
 env: null  # options of --gym, such as env.is_slippery
 seed: 0

@@ -13,5 +13,6 @@ method: [demonstrator, mh, gmh, lp, birl, mwal, cloning, hmc]
 reward: state_action
 gamma: 0.95
 present_bias: 1.0  # what inference assumes: a number, or infer
+population: normal  # how several subjects are fitted; or correlated, pooled, separate
 seeds: 100
 first_seed: 0

@@ -131,11 +131,18 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    seeds, found = range(options.first_seed, options.first_seed + options.problems), []
     one = partial(
         check, n_features=options.features, default_prior=options.default_prior, moves=options.moves
     )
-    with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
+    return report(one, range(options.first_seed, options.first_seed + options.problems), options.jobs)
+
+
+def report(
+    one: Callable[[int], Outcome], seeds: range, jobs: int | None, failures: float = MOST_FAILURES
+) -> int:
+    """Print the outcomes. The status is 1 if any is wrong, or if over that share of the fits did not converge."""
+    found = []
+    with ProcessPoolExecutor(jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
         for seed, outcome in zip(seeds, pool.map(one, seeds), strict=True):
             found.append(outcome)
             if outcome.wrong or not outcome.converged:
@@ -146,7 +153,7 @@ def main() -> int:
         f"Largest gap {max(x.gap for x in good):.2f} sd; least mass in an interval {min(x.mass for x in good):.1%}."
     )
     print(f"The median fit took {np.median([outcome.seconds for outcome in found]):.3f} CPU seconds.")
-    return int(wrong > 0 or len(good) < (1 - MOST_FAILURES) * len(found))
+    return int(wrong > 0 or len(good) < (1 - failures) * len(found))
 
 
 if __name__ == "__main__":

@@ -40,14 +40,20 @@ def small_problem(seed: int, n_features: int = 2, n_states: int = 6) -> Small:
         p[pair][rng.choice(n_states, 2, replace=False)] = 0.8, 0.2
     gamma, terminal = float(rng.choice([0.95, 0.99])), [n_states - 1] * int(rng.random() < 1 / 3)
     p[terminal] = features[terminal] = 0
-    reward = features @ rng.normal(0, rng.choice([1, 3, 10]), (n_features, 1))
+    empty = Small(p, features, np.zeros((n_states, 2)), gamma, terminal)
+    weights = rng.normal(0, rng.choice([1, 3, 10]), n_features)
+    return observe(empty, weights, rng.choice(n_states - 1, n_states // 2, replace=False), rng)
+
+
+def observe(small: Small, weights: Floats, seen: Ints, rng: np.random.Generator) -> Small:
+    """With 100 decisions in each of the states `seen`."""
+    reward, counts = small.features @ weights[:, None], np.zeros_like(small.counts)
     q: Floats = reward
-    for _ in range(4 * n_states):
-        q = _q_of(p, reward, gamma, q[..., 0].argmax(axis=1))
-    seen, counts = rng.choice(n_states - 1, n_states // 2, replace=False), np.zeros((n_states, 2))
+    for _ in range(4 * len(q)):
+        q = _q_of(small.p, reward, small.gamma, q[..., 0].argmax(axis=1))
     counts[seen, 1] = rng.binomial(100, expit(q[seen, 1, 0] - q[seen, 0, 0]))
     counts[seen, 0] = 100 - counts[seen, 1]
-    return Small(p, features, counts, gamma, terminal)
+    return small._replace(counts=counts)
 
 
 def exact_posterior(small: Small, log_prior: LogPrior, reach: float) -> tuple[Floats, Floats]:

@@ -84,7 +84,7 @@ def demonstrate(
 def fit_case(case: Case, demos: pd.DataFrame, **keys: Any) -> irlx.Fit:
     mdp = irlx.from_arrays(case.p, axes=AXES, terminal=case.terminal)
     with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
-        return irlx.fit(mdp, demos, gamma=GAMMA, threads=1, **case.keys | keys)
+        return irlx.fit(mdp, demos, gamma=GAMMA, threads=1, population="pooled", **case.keys | keys)
 
 
 def _chain(case: Case, p: Floats, policy: Floats) -> Floats:

@@ -4,3 +4,5 @@ epsilon: 0.2  # takes the place of eta for epsilon_greedy
 present_bias: 1.0
 length: 500
 per_state: null  # if set, that many decisions in every state replace the trajectory
+subjects: 1  # each makes that many decisions
+spread: 0.0  # the sd of each subject's true rewards round the shared ones

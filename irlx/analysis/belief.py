@@ -1,18 +1,22 @@
 """What a fit believes, in the user's units, and the agent that this implies in any MDP."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from irlx.arrays import Floats
+from irlx.errors import InputError
 from irlx.files.features import Features
+from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.study import Study
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
 from irlx.model.geometry.offsets import for_planning
+from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
 
@@ -27,6 +31,20 @@ def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) 
     if features.by_pair:
         return pair_features(mdp.dynamics, features.values)
     return state_features(mdp.dynamics, gamma, features.values)
+
+
+def reward_rows(mdp: MDP, by_pair: bool) -> pd.DataFrame:
+    """The state and action of each reward. The action is empty for a state's."""
+    if by_pair:
+        return mdp.pair_table(np.flatnonzero(mdp.dynamics.real))
+    return pd.DataFrame({"state": mdp.states.names.to_numpy(), "action": ""})
+
+
+def weight_rows(study: Study, family: Family) -> pd.DataFrame:
+    """The labels of each weight."""
+    if study.features:
+        return pd.DataFrame({"feature": study.features.names})
+    return reward_rows(study.mdp, family == "state_action")
 
 
 def spread_out(draws: Values, most: int) -> Values:
@@ -82,6 +100,26 @@ class Belief:
     covariance: Floats | None  # of the weights, from a method that does not sample
     df: int | None  # of that covariance, if it rests on a few clusters
     seed: int
+    population: Population | None = None
+
+    def of_subject(self, name: str | None) -> "Belief":
+        """About one agent: the subject of that name or, if there is a population, a new one."""
+        subjects = self.study.decisions.subjects
+        if self.population is None or self.sampled is None:
+            if name is not None:
+                raise InputError(
+                    f"--subject {name}: this fit has one agent, and no weights for each subject."
+                )
+            return self
+        if name is None:
+            draws = self.population.new_subject(self.sampled, np.random.default_rng(self.seed))
+            return replace(self, sampled=draws, population=None)
+        if (number := Labels(subjects).find(as_text(pd.Series([name]))))[0] < 0:
+            raise InputError(
+                f"--subject {name}: there is none. The nearest is {Labels(subjects).nearest(name)!r}."
+            )
+        study = replace(self.study, decisions=self.study.decisions.of_subjects(number))
+        return replace(self, study=study, sampled=known_subject(self.sampled, number[0]), population=None)
 
     def fitted(self) -> Setting:
         basis = basis_of(self.study.mdp, self.gamma, self.family, self.study.features)

@@ -20,6 +20,7 @@ from irlx.files.features import Features, read_features
 from irlx.files.inputs import read_mdp
 from irlx.files.labels import as_text
 from irlx.files.mdp import MDP
+from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
 from irlx.files.table import Source
 from irlx.mcmc.posterior import Values
@@ -37,6 +38,7 @@ class Changes(NamedTuple):
     start: Source | None
     terminal: Iterable[str | int]
     naming: Naming
+    choices: Source | None = None
 
 
 class World(NamedTuple):
@@ -63,19 +65,32 @@ class Worlds(NamedTuple):
 def worlds(belief: Belief, changes: Changes) -> Worlds:
     study, old, naming = belief.study, belief.study.mdp, changes.naming
     fitted, mdp, notes, changed = belief.fitted(), old, [], []
+    features = None
+    if changes.choices is not None:
+        if changes.transitions is not None or changes.features is not None:
+            raise InputError(
+                "--choices holds its own menus and features, so give no --transitions or --features."
+            )
+        if study.features is None:
+            raise InputError("New menus need a fit with features.")
+        mdp, features = read_menus(changes.choices, naming)
+        features, changed = in_order(features, study.features.names), ["new menus"]
     if changes.transitions is not None:
         mdp = read_mdp(changes.transitions, changes.terminal, naming, inherited=study.terminal)
         notes, changed = list(mdp.notes), ["new transitions"]
     elif np.isscalar(changes.terminal) or list(changes.terminal):
         raise InputError("--terminal goes with --transitions.")
-    features = None if changes.features is None else _features(changes.features, belief, mdp, naming)
-    if features:
-        notes, changed = [*notes, *features.notes], [*changed, "new features"]
+    if changes.features is not None:
+        features, changed = _features(changes.features, belief, mdp, naming), [*changed, "new features"]
+    notes += features.notes if features else ()
     setting = Setting(mdp, belief.gamma, _basis(belief, mdp, features), belief.model) if changed else fitted
     fixed = _fixed(belief, changes.weights)
     changed += [f"{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
+    start: Floats
     before = start_shares(study.decisions, old.dynamics)
-    if changes.start is None:
+    if changes.start is None and changes.choices is not None:
+        start = ~mdp.dynamics.terminal / np.sum(~mdp.dynamics.terminal)
+    elif changes.start is None:
         start, lost = _moved(before, old, mdp)
         if lost:
             raise InputError(

@@ -4,7 +4,7 @@ A figure fails if the data lie beyond every replicate, and also beyond the t qua
 all the figures. The first condition guards against skew, and the second against few replicates.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from irlx.analysis import symptoms
-from irlx.analysis.replicates import Design, Episodes, Occasions
+from irlx.analysis.replicates import Episodes, Occasions
+from irlx.analysis.subjects import Everyone
 from irlx.arrays import Bools, Floats
 from irlx.files.mdp import MDP
 from irlx.mcmc.posterior import Values
@@ -38,39 +39,55 @@ def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
     return decisions.take(np.argsort(decisions.episode, kind="stable"))
 
 
-def _log_policies(problem: Problem, draws: Values, count: int, rng: np.random.Generator) -> Iterator[Floats]:
+def _log_policies(
+    policy_of: Callable[[Values], Floats], n_pairs: int, draws: Values, count: int, rng: np.random.Generator
+) -> Iterator[Floats]:
     order = np.resize(rng.permutation(len(draws["weights"])), count)
-    step = int(np.clip(100_000 // problem.dynamics.n_pairs, 1, FEWEST))
+    step = int(np.clip(100_000 // n_pairs, 1, FEWEST))
     for begin in range(0, count, step):
-        yield from problem.log_policy(**{name: x[order[begin : begin + step]] for name, x in draws.items()})
+        yield from policy_of({name: x[order[begin : begin + step]] for name, x in draws.items()})
 
 
 def check(
-    problem: Problem, mdp: MDP, decisions: Decisions, draws: Values, policy: Floats, rng: np.random.Generator
+    problem: Problem,
+    mdp: MDP,
+    decisions: Decisions,
+    draws: Values,
+    policy: Floats,
+    rng: np.random.Generator,
+    everyone: Everyone | None = None,
+    new_subjects: bool = False,
 ) -> list[dict[str, Any]]:
-    """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean."""
-    dynamics = problem.dynamics
+    """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean.
+
+    With `everyone`, each subject acts on their own weights. Only `new_subjects` can then show how subjects differ.
+    """
     seen = _sample(decisions if decisions.step.any() else replace(decisions, independent=True), rng)
     size, rows = seen.count.sum(), len(seen.pair)
-    wanted = list(symptoms.of_choices(problem, size))
-    design: Design
-    if seen.independent:
-        design = Occasions(seen, dynamics)
-    else:
-        design = Episodes(seen, dynamics, 4 * rows + 4 * int(seen.step.max()) + 20_000)
+    # Replicates are made in the agents' own pairs, and most figures are of the MDP's.
+    own, dynamics = (
+        (everyone.panel.locate(seen), everyone.problem.dynamics) if everyone else (seen, problem.dynamics)
+    )
+    pooled = everyone.pooled if everyone else lambda copy: copy
+    policy_of = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
+    origin = everyone.panel.pair if everyone else np.arange(dynamics.n_pairs)
+    room = 4 * rows + 4 * int(seen.step.max()) + 20_000
+    design = Occasions(own, dynamics) if seen.independent else Episodes(own, dynamics, room)
+    wanted = [] if new_subjects else list(symptoms.of_choices(dynamics, origin, problem.basis.family, size))
+    if not (seen.independent or new_subjects):
         if dynamics.can_end:
-            wanted += symptoms.of_episodes(mdp, seen, design.replicate(policy, rng))
-        wanted.append(symptoms.of_history(dynamics, size))
-    if len(seen.subjects) > 1:
+            wanted += symptoms.of_episodes(mdp, seen, pooled(design.replicate(policy[origin], rng)))
+        wanted.append(symptoms.of_history(problem.dynamics, size))
+    if len(seen.subjects) > 1 and (new_subjects or not everyone):
         wanted += symptoms.of_subjects(problem, seen, policy)
     fixed = [None if s.uses_policy else s.measure(seen, policy) for s in wanted]
     most = int(np.clip(WORK // (rows + dynamics.size.transitions), FEWEST, MOST))
     observed, copied = np.empty((2, most, len(wanted)))
-    for n, log_policy in enumerate(_log_policies(problem, draws, most, rng), 1):
+    for n, log_policy in enumerate(_log_policies(policy_of, len(origin), draws, most, rng), 1):
         copy = design.replicate(np.exp(log_policy), rng)
         for j, (symptom, value) in enumerate(zip(wanted, fixed, strict=True)):
-            observed[n - 1, j] = symptom.measure(seen, log_policy) if value is None else value
-            copied[n - 1, j] = symptom.measure(copy, log_policy)
+            observed[n - 1, j] = symptom.measure(own, log_policy) if value is None else value
+            copied[n - 1, j] = symptom.measure(copy if value is None else pooled(copy), log_policy)
         if n % FIRST == 0 or n == most:
             beyond, distance = _judge(wanted, observed[:n] - copied[:n])
             if not np.any(beyond & (distance < SURE)):

@@ -25,6 +25,20 @@ def beside(new: pd.DataFrame, fitted: pd.DataFrame, most: int, by_change: bool) 
     return table.loc[size.fillna(np.inf).nlargest(most).index.sort_values()]
 
 
+def visits_stand_still(prediction: Prediction) -> bool:
+    """Whether a change moved no state's visits, as with one-step choices."""
+    new, old = prediction.states, prediction.fitted.states
+    same = new["state"].equals(old["state"]) and np.allclose(new["mean"], old["mean"], rtol=1e-9, atol=0)
+    return same and bool(prediction.summary["changed"])
+
+
+def choices_met(prediction: Prediction) -> pd.DataFrame:
+    """The policy where the agent goes in either world, unless all of it can be shown."""
+    policy, visits = prediction.policy, pd.concat([prediction.states, prediction.fitted.states])
+    met = policy[policy["state"].isin(visits["state"][visits["mean"] > 0])]
+    return met if len(policy) > SHOWN and len(met) else policy
+
+
 def _table(title: str, new: pd.DataFrame, fitted: pd.DataFrame, changed: bool) -> list[str]:
     table, keys = beside(new, fitted, SHOWN, changed), [key for key in ("state", "action") if key in new]
     if len(table) < len(new):
@@ -51,7 +65,9 @@ def _changes(prediction: Prediction) -> list[str]:
 
 
 def _values(summary: Mapping[str, Any]) -> list[str]:
-    start = "the given start" if summary["start"] == "given" else "where the demonstrations began"
+    start = {"given": "the given start", "menus": "a random menu"}.get(
+        summary["start"], "where the demonstrations began"
+    )
     meanings = {"value": "expected discounted reward", "surplus": "that, with the choice shocks"}
     rows = [
         [name, meaning, number(summary[name]["new"]["mean"]), _span(summary[name]["new"])]
@@ -67,16 +83,17 @@ def forecast_text(prediction: Prediction) -> str:
     comparable = changed and summary["measure"] == summary["fitted_measure"]
     failed = ["NOT CONVERGED: the fit did not converge, so do not rely on this prediction."]
     world = f"with {listed(summary['changed'])}" if changed else "in the fitted world"
+    states = _table(f"States, by {measure}", prediction.states, fitted.states, comparable)
     return sections(
         [
             *(failed if summary["converged"] is False else []),
-            wrap(f"What the fitted agent would do {world}."),
+            wrap(f"What {summary['agent']} would do {world}."),
         ],
         bullets("WARNING", summary["warnings"]),
         bullets("Notes", summary["notes"]),
         _changes(prediction) if changed else [],
         _table(f"Actions, by {measure}", prediction.actions, fitted.actions, comparable),
-        _table(f"States, by {measure}", prediction.states, fitted.states, comparable),
-        _table("Choice probabilities", prediction.policy, fitted.policy, True) if changed else [],
+        [] if visits_stand_still(prediction) else states,
+        _table("Choice probabilities", choices_met(prediction), fitted.policy, True) if changed else [],
         _values(summary),
     )

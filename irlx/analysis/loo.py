@@ -4,6 +4,7 @@ Draws from q are weighted by p(theta | data) / q(theta) / p(unit | theta). For a
 `maxent` it is the normal approximation, and the posterior is that under a flat prior, or under its penalty.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,28 +51,47 @@ def _usable(belief: Belief) -> bool:
     return bool(sd.all() and np.linalg.eigvalsh(belief.covariance / sd / sd[:, None])[0] > 1e-12)
 
 
-def leave_one_out(belief: Belief, units: sparse.csr_array, progress: Progress) -> Scores:
-    """`units` (units, n) holds the counts of each thing that is left out."""
+def leave_one_out(
+    belief: Belief,
+    policy_of: Callable[[Values], Floats],
+    transitions: int,
+    units: sparse.csr_array,
+    progress: Progress,
+) -> Scores:
+    """`units` (units, n) holds the counts of each thing that is left out, in the pairs of `policy_of`."""
     scores = Scores(np.full(units.shape[0], np.nan), np.zeros(units.shape[0], bool))
-    setting, used, counts = belief.fitted(), np.unique(units.indices), belief.study.decisions.counts()
-    size = min(
-        PLANNED_TRANSITIONS // setting.mdp.dynamics.size.transitions, KEPT_VALUES // len(used), MOST_DRAWS
-    )
+    used = np.unique(units.indices)
+    size = min(PLANNED_TRANSITIONS // transitions, KEPT_VALUES // len(used), MOST_DRAWS)
     if not _usable(belief) or size < FEWEST_DRAWS:
         return scores
     draws, ratio = _draws(belief, size)
     if (size := len(draws["weights"])) < FEWEST_DRAWS:
         return scores
     parts = batches(draws, units.shape[1], progress, "scoring")
-    log_policy, units = np.hstack([setting.log_policy(part)[:, used].T for part in parts]), units[:, used]
-    ratio = np.zeros(size) if ratio is None else ratio + counts[used] @ log_policy
-    limit = min(0.7, 1 - 1 / np.log10(size))
+    log_policy, units = np.hstack([policy_of(part)[:, used].T for part in parts]), units[:, used]
+    ratio = np.zeros(size) if ratio is None else ratio + belief.study.decisions.counts()[used] @ log_policy
     for begin in range(0, units.shape[0], UNITS_AT_ONCE):
         progress(begin, units.shape[0], "leaving out")
         for unit, score in enumerate(units[begin : begin + UNITS_AT_ONCE] @ log_policy, begin):
             log_weights, shape = _smoothed(ratio - score)
-            scores.elpd[unit], scores.trusted[unit] = logsumexp(log_weights + score), shape <= limit
+            scores.elpd[unit], scores.trusted[unit] = logsumexp(log_weights + score), shape <= _limit(size)
     return scores
+
+
+def leave_subjects_out(log_p: Floats) -> Scores:
+    """From two estimates (2, draw, subjects) of each subject's marginal likelihood.
+
+    One weighs the draws and the other scores them, as the noise of a single estimate would bias the score down.
+    """
+    elpd, shapes = np.empty((2, 2, log_p.shape[2]))
+    for half, subject in np.ndindex(elpd.shape):
+        log_weights, shapes[half, subject] = _smoothed(-log_p[half, :, subject])
+        elpd[half, subject] = logsumexp(log_weights + log_p[1 - half, :, subject])
+    return Scores(logsumexp(elpd, axis=0) - np.log(2), shapes.mean(axis=0) <= _limit(log_p.shape[1]))
+
+
+def _limit(draws: int) -> float:
+    return min(0.7, 1 - 1 / np.log10(draws))
 
 
 def _smoothed(log_weights: Floats) -> tuple[Floats, float]:

@@ -124,10 +124,8 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     gone = old.names.difference(alike, sort=False)
 
     def difference(at_estimate: bool) -> Any:
-        now, then = (
-            after.totals(new.names.append(gone), at_estimate),
-            before.totals(alike.append(gone), at_estimate),
-        )
+        now = after.totals(new.names.append(gone), at_estimate)
+        then = before.totals(alike.append(gone), at_estimate)
         with np.errstate(invalid="ignore"):
             return None if now is None or then is None else now - then
 
@@ -148,7 +146,11 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         "changed": changed,
         "measure": "count" if after.episodic else "share",
         "fitted_measure": "count" if before.episodic else "share",
-        "start": "demonstrations" if changes.start is None else "given",
+        "start": "given"
+        if changes.start is not None
+        else "demonstrations"
+        if changes.choices is None
+        else "menus",
         "draws": len(draws["weights"]) if belief.uncertain else 0,
         **{name: {key: row.to_dict() for key, row in rows.items()} for name, rows in values.items()},
         "notes": notes + _limits(belief, [before, after], len(draws["weights"])),

@@ -17,10 +17,13 @@ class Groups(NamedTuple):
     of_row: Ints | None  # None if each decision stands alone
 
     @classmethod
-    def coarsest(cls, decisions: Decisions) -> "Groups":
-        """Of the groupings that have ENOUGH groups. A few long paths are cut into stretches."""
+    def coarsest(cls, decisions: Decisions, joint: bool = False) -> "Groups":
+        """Of the groupings that have ENOUGH groups. A few long paths are cut into stretches.
+
+        Scores that are `joint` over a subject cannot be split.
+        """
         rows = len(decisions.pair)
-        if len(decisions.subjects) >= ENOUGH:
+        if joint or len(decisions.subjects) >= ENOUGH:
             return cls("subject", decisions.subject)
         if decisions.independent or not decisions.step.any():
             return cls("decision", None)
@@ -32,17 +35,16 @@ class Groups(NamedTuple):
         stretch[np.argsort(decisions.episode, kind="stable")] = np.arange(rows) * STRETCHES // rows
         return cls("stretch", stretch)
 
-    def error(self, decisions: Decisions, score: Floats) -> float:
-        """The standard error of the decisions' total, when each pair scores `score` (n,)."""
-        counts = decisions.counts()
-        seen, n = counts > 0, counts.sum()
-        if not np.isfinite(score[seen]).all():
+    def error(self, decisions: Decisions, scores: Floats) -> float:
+        """The standard error of the total, when each decision of a row has its score in `scores` (rows,)."""
+        if not np.isfinite(scores).all():
             return np.nan
-        surplus = np.where(seen, score, 0) - counts[seen] @ score[seen] / n
+        n = decisions.count.sum()
+        surplus = scores - decisions.count @ scores / n
         if self.of_row is None:
-            squares = counts @ surplus**2
+            squares = decisions.count @ surplus**2
         else:
-            totals = np.bincount(self.of_row, decisions.count * surplus[decisions.pair])
+            totals = np.bincount(self.of_row, decisions.count * surplus)
             squares, n = totals @ totals, len(totals)
         return float(np.sqrt(squares * n / (n - 1))) if n > 1 else np.nan
 
@@ -53,14 +55,13 @@ def total(log_policy: Floats, counts: Floats) -> float:
 
 
 def held_out(
-    dynamics: Dynamics, seen: Floats, held: Decisions, log_policy: Floats, plan: Floats
+    dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats, joint: bool
 ) -> dict[str, Any]:
-    """The predictions `log_policy` and the recommended `plan`, beside cloning of the counts `seen`."""
-    counts, groups = held.counts(), Groups.coarsest(held)
-    rivals = {"uniform": np.ones(len(seen)), "cloning": seen + 1}
-    found = {"decisions": int(counts.sum()), "unit": groups.unit, "se": groups.error(held, log_policy)}
-    for name, mass in rivals.items():
-        rival = np.log(dynamics.normalise(mass))
-        found[f"{name}_log_likelihood"], found[f"{name}_se"] = total(rival, counts), groups.error(held, rival)
-        found[f"{name}_difference_se"] = groups.error(held, rival - log_policy)
-    return found | {"agreement": plan @ counts / counts.sum()}
+    """The `scores` of the rows and the recommended `plan`, beside cloning of the counts `seen`."""
+    count, groups = held.count, Groups.coarsest(held, joint)
+    found = {"decisions": int(count.sum()), "unit": groups.unit, "se": groups.error(held, scores)}
+    for name, mass in {"uniform": np.ones(len(seen)), "cloning": seen + 1}.items():
+        rival = np.log(dynamics.normalise(mass))[held.pair]
+        found[f"{name}_log_likelihood"], found[f"{name}_se"] = count @ rival, groups.error(held, rival)
+        found[f"{name}_difference_se"] = groups.error(held, rival - scores)
+    return found | {"agreement": plan[held.pair] @ count / count.sum()}

@@ -1,56 +1,92 @@
 """Demonstrations from one draw of a fit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from irlx.analysis.belief import Belief
+from irlx.analysis.belief import Belief, weight_rows
 from irlx.analysis.replicates import Episodes, Occasions
+from irlx.analysis.subjects import Everyone
+from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.features import features_table
 from irlx.files.transitions import transitions_table
+from irlx.mdp.dynamics import Dynamics
+from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import MAX_DECISIONS
+from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.settings import Settings
 
 PATIENCE = 100  # times the longest observed episode, after which one that has not ended is cut off
+TOO_MANY = f"That would be over {MAX_DECISIONS:,} decisions. Ask for fewer, or shorter, episodes."
 
 
 class Sampling(Settings):
     seed: int = Field(0, ge=0)
     episodes: int | None = Field(None, ge=1, le=MAX_DECISIONS)
     length: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    subjects: int | None = Field(None, ge=1, le=1_000_000)
+
+
+def _strangers(seen: Decisions, like: Ints) -> Decisions:
+    """The records of the subjects `like`, who may repeat, as those of new subjects."""
+    sizes, order = np.bincount(seen.subject), np.argsort(seen.subject, kind="stable")
+    if sizes[like].sum() > MAX_DECISIONS:
+        raise InputError(TOO_MANY)
+    subject = np.repeat(np.arange(len(like)), sizes[like])
+    rows = order[np.arange(len(subject)) + (np.cumsum(sizes)[like] - np.cumsum(sizes[like]))[subject]]
+    episode = np.unique(subject * (int(seen.episode.max()) + 1) + seen.episode[rows], return_inverse=True)[1]
+    names = tuple(f"new {i + 1}" for i in range(len(like)))
+    return replace(seen.take(rows), episode=episode, subject=subject, subjects=names)
+
+
+def _replicate(
+    seen: Decisions, dynamics: Dynamics, policy: Floats, sampling: Sampling, rng: np.random.Generator
+) -> Decisions:
+    if seen.independent and not (sampling.episodes or sampling.length):
+        made = Occasions(seen, dynamics).replicate(policy, rng)
+        return made.take(np.lexsort((made.pair, made.subject)))
+    share = seen.count / seen.count.sum() if seen.independent else None
+    if seen.independent:  # each is an episode of one step
+        seen = seen.tallied(seen.n_pairs, seen.pair, seen.count, seen.subject, seen.subjects)
+    design = Episodes(seen, dynamics, MAX_DECISIONS, PATIENCE * (int(seen.step.max()) + 1))
+    like = np.arange(len(design.length))
+    if sampling.episodes or seen.independent:
+        like = rng.choice(like, sampling.episodes or min(int(seen.count.sum()), MAX_DECISIONS), p=share)
+    steps = np.full(len(like), sampling.length) if sampling.length else design.cut_offs(like, rng)
+    if not dynamics.can_end and steps.sum() > MAX_DECISIONS:
+        raise InputError(TOO_MANY)
+    made = design.run(policy, like, steps, rng)
+    if made.episode.max(initial=-1) + 1 < len(like):
+        raise InputError(TOO_MANY)
+    return made
 
 
 def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
-    """`demos` and the `true_rewards` behind them. Unless told otherwise, they are collected as the data were."""
-    mdp, seen, rng = belief.study.mdp, belief.study.decisions, np.random.default_rng(sampling.seed)
-    dynamics, draws, setting = mdp.dynamics, belief.draws(8000), belief.fitted()
+    """`demos` and the truth behind them. Unless told otherwise, they are collected as the data were."""
+    study, population, rng = belief.study, belief.population, np.random.default_rng(sampling.seed)
+    mdp, seen, draws, setting = study.mdp, study.decisions, belief.draws(8000), belief.fitted()
     which = rng.integers(len(draws["weights"]))
-    values = {name: x[which] for name, x in draws.items()}
-    policy = np.exp(setting.log_policy(values))
-    if seen.independent and not (sampling.episodes or sampling.length):
-        made = Occasions(seen, dynamics).replicate(policy, rng)
-        made = made.take(np.lexsort((made.pair, made.subject)))
-    else:
-        share = seen.count / seen.count.sum() if seen.independent else None
-        if seen.independent:  # each is an episode of one step
-            seen = seen.tallied(seen.n_pairs, seen.pair, seen.count, seen.subject, seen.subjects)
-        design = Episodes(seen, dynamics, MAX_DECISIONS, PATIENCE * (int(seen.step.max()) + 1))
-        like = np.arange(len(design.length))
-        if sampling.episodes or seen.independent:
-            like = rng.choice(like, sampling.episodes or min(int(seen.count.sum()), MAX_DECISIONS), p=share)
-        steps = np.full(len(like), sampling.length) if sampling.length else design.cut_offs(like, rng)
-        too_many = InputError(
-            f"That would be over {MAX_DECISIONS:,} decisions. Lower demo.episodes or demo.length."
+    values, like = {name: x[which] for name, x in draws.items()}, np.arange(len(seen.subjects))
+    if sampling.subjects:
+        if not population or population.kind == "separate":
+            raise InputError("New subjects need a fit with population=normal or population=correlated.")
+        like = rng.integers(population.size, size=sampling.subjects)
+        seen = _strangers(seen, like)
+        values[SUBJECT_WEIGHTS] = normal_of(values, population.design[like]).sample(rng)
+    if population:
+        everyone = Everyone.of(
+            setting.problem, seen, walks=not seen.independent or bool(sampling.episodes or sampling.length)
         )
-        if not dynamics.can_end and steps.sum() > MAX_DECISIONS:
-            raise too_many
-        made = design.run(policy, like, steps, rng)
-        if made.episode.max(initial=-1) + 1 < len(like):
-            raise too_many
-    demos = (
-        mdp.pair_table(np.arange(dynamics.n_pairs)).astype("category").iloc[made.pair].reset_index(drop=True)
-    )
+        policy = np.exp(everyone.log_policy(values))
+        made = everyone.pooled(
+            _replicate(everyone.decisions, everyone.problem.dynamics, policy, sampling, rng)
+        )
+    else:
+        made = _replicate(seen, mdp.dynamics, np.exp(setting.log_policy(values)), sampling, rng)
+    demos = mdp.pair_table(np.arange(made.n_pairs)).astype("category").iloc[made.pair].reset_index(drop=True)
     if made.independent:
         demos["count"] = made.count.astype(np.int64)
     else:
@@ -58,12 +94,18 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     if made.subjects:
         demos.insert(0, "subject", pd.Categorical.from_codes(made.subject, pd.Index(made.subjects)))
     reward = setting.basis.reward(values["weights"])
-    paying = np.flatnonzero((dynamics.real) | (reward != 0))
-    return {"demos": demos, "true_rewards": mdp.pair_table(paying).assign(reward=reward[paying])} | (
-        {"true_weights": pd.DataFrame({"feature": features.names, "weight": values["weights"]})}
-        if (features := belief.study.features)
-        else {}
-    )
+    paying = np.flatnonzero(mdp.dynamics.real | (reward != 0))
+    tables = {"demos": demos, "true_rewards": mdp.pair_table(paying).assign(reward=reward[paying])}
+    rows = weight_rows(study, belief.family)
+    if study.features:
+        tables["true_weights"] = rows.assign(weight=values["weights"])
+    if population:
+        every = pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross")
+        tables["true_subjects"] = every.assign(weight=values[SUBJECT_WEIGHTS].ravel())
+    if study.covariates:
+        table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)
+        tables["covariates"] = pd.concat([pd.DataFrame({"subject": seen.subjects}), table], axis=1)
+    return tables
 
 
 def model_tables(belief: Belief) -> dict[str, pd.DataFrame]:

@@ -18,6 +18,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.model.decisions import Decisions
 from irlx.model.geometry.sensitivity import contrasts, responses
 from irlx.model.problem import Problem
+from irlx.model.rewards import Family
 from irlx.text import short
 
 MOST_ENDINGS, MOST_ACTIONS, MOST_FEATURES = 8, 20, 50  # that are told apart
@@ -57,25 +58,30 @@ def _gain(dynamics: Dynamics, context: Ints, pair: Ints, count: Floats | None = 
     return _counted(tally) - _counted(np.bincount(menu, tally)) - overall
 
 
-def of_choices(problem: Problem, size: float) -> Iterator[Symptom]:
-    dynamics = problem.dynamics
+def of_choices(dynamics: Dynamics, origin: Ints, family: Family, size: float) -> Iterator[Symptom]:
+    """`dynamics` may have a copy of the MDP's pair `origin` (n,) for each subject."""
     label = 1 + dynamics.action if dynamics.action.max() < MOST_ACTIONS else 0
 
     def by_state(decisions: Decisions, log_policy: Floats) -> float:
-        fitted = float(decisions.count @ log_policy[decisions.pair])
-        return (_by_state(dynamics, decisions.counts()) - fitted) / size
+        counts = decisions.counts()
+        visits = dynamics.sum_by_state(counts)
+        seen, expected = (
+            np.bincount(origin, x) for x in (counts, visits[dynamics.state] * np.exp(log_policy))
+        )
+        free = np.count_nonzero(seen) - np.count_nonzero(
+            np.bincount(origin[dynamics.first_pair[:-1]], visits)
+        )
+        return (kl_div(seen, np.maximum(expected, 1e-300)).sum() - free / 2) / size
 
     def by_band(decisions: Decisions, log_policy: Floats) -> float:
-        band, counts = (
-            label * (len(BAND_EDGES) + 1) + np.searchsorted(BAND_EDGES, log_policy),
-            decisions.counts(),
-        )
+        band = label * (len(BAND_EDGES) + 1) + np.searchsorted(BAND_EDGES, log_policy)
+        counts = decisions.counts()
         expected = np.bincount(band, dynamics.sum_by_state(counts)[dynamics.state] * np.exp(log_policy))
         return kl_div(np.bincount(band, counts), np.maximum(expected, 1e-300)).sum() / size
 
     what = "nats a step gained by counting in each state"
     yield Symptom("choices", what, by_state, 1 / size, uses_policy=True)
-    if problem.basis.family == "features":  # where each state is met once, only pooling shows anything
+    if family == "features":  # where each state is met once, only pooling shows anything
         what = "nats a step gained by recalibrating"
         yield Symptom("choices", what, by_band, 1 / size, uses_policy=True)
 

@@ -12,11 +12,21 @@ from pydantic import Field
 from irlx.cli.compose import GROUPS, Composer, parse_overrides, parse_values
 from irlx.envs.scenario import Scenario
 from irlx.errors import InputError, suggestion
-from irlx.experiments.case import DEMONSTRATOR, MODEL_KEYS, REGISTRIES, SCENARIO_KEYS, Case, flatten
+from irlx.experiments.case import (
+    DEMONSTRATOR,
+    MODEL_KEYS,
+    POPULATION,
+    REGISTRIES,
+    SCENARIO_KEYS,
+    Case,
+    flatten,
+)
+from irlx.experiments.subjects import check_fit
 from irlx.experiments.sweep import Sweep
-from irlx.methods import METHODS, Method, check_method
+from irlx.methods import METHODS, Method
 from irlx.model.config import build_model
 from irlx.model.demonstrator import Demonstrator
+from irlx.model.population import Kind
 from irlx.settings import Settings
 
 MAX_CASES = 20_000
@@ -28,6 +38,10 @@ SweepBlock = dict[str, list[Any]]  # each dotted key's values; it stands for the
 class _Seeds(Settings):
     seeds: int = Field(ge=1)
     first_seed: int = Field(ge=0, le=10**15)
+
+
+class _Fitting(Settings):
+    population: Kind
 
 
 def _block(values: Any, source: str) -> SweepBlock:
@@ -134,12 +148,13 @@ def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
         raise InputError("demo.length is swept, but demo.per_state replaces it. Set only one of them.")
     models = [build_model(config) for config in configs(MODEL_KEYS)]
     methods = list(_methods(axes["method"]))
-    for scenario, model in itertools.product(scenarios, models):
+    kinds = [_Fitting.parse(config).population for config in configs([POPULATION])]
+    for scenario, model, kind in itertools.product(scenarios, models, kinds):
         outline = scenario.outline(model)
         for method in methods:
             if method:
-                check_method(method, outline)
-            yield Case(scenario, model, method)
+                check_fit(method, outline, scenario.demo, kind)
+            yield Case(scenario, model, method, kind)
 
 
 def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
@@ -152,7 +167,7 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     for key in dict.fromkeys(key for block in blocks for key in block):
         composer.check_key(key)
     asked = _Seeds.parse({key: _single(key, blocks, composer.defaults[key]) for key in _Seeds.model_fields})
-    keys = (*SCENARIO_KEYS, *MODEL_KEYS, "method")
+    keys = (*SCENARIO_KEYS, *MODEL_KEYS, POPULATION, "method")
     axes = [{key: _Axis(key, block, composer) for key in keys} for block in blocks]
     _check_fields(blocks, axes, overrides)
     count = sum(math.prod(axis.count() for axis in block.values()) for block in axes)

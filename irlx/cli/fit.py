@@ -12,11 +12,11 @@ from irlx.errors import ConvergenceWarning, InputError
 
 
 def fit(
-    demos: Annotated[
-        Path, Option(metavar="FILE", help="state, action; perhaps episode, subject, count, chosen.")
-    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and figures.")],
     settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
+    demos: Annotated[
+        Path | None, Option(metavar="FILE", help="state, action; perhaps episode, subject, count, chosen.")
+    ] = None,
     transitions: Annotated[
         Path | None,
         Option(metavar="FILE", help="state, action, next_state, probability; perhaps terminated, available."),
@@ -28,7 +28,21 @@ def fit(
     terminal: Annotated[
         list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
     ] = None,
-    holdout: Annotated[Path | None, Option(metavar="FILE", help="Further demonstrations to score.")] = None,
+    choices: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="One-step choices, in place of the files above: state, action, chosen; perhaps subject, "
+            "available, count; then the features.",
+        ),
+    ] = None,
+    subjects: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="subject, then covariates: text for groups, numbers for slopes."),
+    ] = None,
+    holdout: Annotated[
+        Path | None, Option(metavar="FILE", help="Further demonstrations or choices to score.")
+    ] = None,
     column: Columns = None,
     ignore: Ignored = None,
     independent: Annotated[
@@ -40,15 +54,17 @@ def fit(
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
     Keys: gamma (0.95), method (hmc), reward (state_action or state), agent (softmax), prior, eta_prior,
-    present_bias, reference, seed, and fields such as method.chains or prior.scale. For example:
+    present_bias, population, reference, seed, and fields such as method.chains or prior.scale. For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
+      irlx fit --choices choices.csv --out fit
 
     A fit that did not converge is still written, and exits with status 3.
     """
     from irlx.api import from_gym, save
     from irlx.cli.compose import compose
+    from irlx.files.inputs import refuse_beside_choices
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
@@ -66,18 +82,24 @@ def fit(
     if gym is None:
         gym = env.get("id")
     env.pop("id", None)
-    if (transitions is None) == (gym is None):
+    if choices:
+        refuse_beside_choices({"--gym": gym})
+    elif demos is None:
+        raise InputError("Give either --demos FILE or --choices FILE.")
+    elif (transitions is None) == (gym is None):
         raise InputError("Give either --transitions FILE or --gym ID.")
     if env and gym is None:
         raise InputError(f"env.{next(iter(env))} goes with --gym.")
-    inputs = [path for path in (transitions, demos, features, holdout) if path]
-    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=["weights.csv"] if features else [])
+    inputs = [path for path in (transitions, demos, features, choices, subjects, holdout) if path]
+    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=["weights.csv"] if features or choices else [])
     columns = pairs("--column", column)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(
-            transitions or from_gym(str(gym), **env),
+            transitions if gym is None else from_gym(str(gym), **env),
             demos,
             features=features,
+            choices=choices,
+            subjects=subjects,
             holdout=holdout,
             terminal=terminal or (),
             independent=independent,

@@ -31,7 +31,12 @@ def plot(
         Option("--x", metavar="COLUMN", help="A column or config key, or seconds.  [default: the swept one]"),
     ] = None,
     methods: Annotated[str | None, Option(metavar="a,b", help="Draw only these methods.")] = None,
-    log_y: Annotated[bool, Option("--log-y", help="Put the loss on a log scale.")] = False,
+    log_y: Annotated[
+        bool | None,
+        Option(
+            "--log-y/--linear-y", help="The scale of the loss.  [default: log against subjects or spread]"
+        ),
+    ] = None,
     file_format: Annotated[Literal["png", "pdf", "svg"], Option("--format")] = "png",
 ) -> None:
     """Draw loss against the swept setting, into DIR/figures."""

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from irlx.errors import InputError
 
 FILES = ("transitions.csv", "true_rewards.csv", "demos.csv")
-FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length"}
+FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 Simulation = tuple[Callable[[], dict[str, Any]], dict[str, Any]]  # makes the tables; the keys that fit them
 
 
@@ -25,7 +25,8 @@ def simulate(
     """Write files for `irlx fit`: transitions, demonstrations and the true rewards.
 
     Keys: env (random_mdp, random_maze or gym), env.n_states, env.id, reward, true_reward, gamma, demo.eta,
-    demo.length, demo.per_state, demo.agent, seed. With --fit: seed, demo.episodes, demo.length. For example:
+    demo.length, demo.per_state, demo.agent, demo.subjects, demo.spread, seed. With --fit: seed,
+    demo.episodes, demo.length and, for new subjects, demo.subjects. For example:
 
     \b
       irlx simulate env=random_maze reward=state demo.length=2000 --out maze
@@ -35,18 +36,29 @@ def simulate(
 
     fitted = fit and load(fit)
     make, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
-    files = FileSet(".irlx-simulate.sha256", FILES, ("features.csv", "true_weights.csv"))
+    files = FileSet(
+        ".irlx-simulate.sha256",
+        FILES,
+        ("features.csv", "covariates.csv", "true_weights.csv", "true_subjects.csv"),
+    )
     with OutputFolder(out, files, overwrite).writing() as folder:
         tables = make()
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
     if failed := fitted and fitted.converged is False:
         print("NOT CONVERGED: the fit did not converge, so these are not from its posterior.")
-    usual = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features"}
+    usual = {
+        "agent": "softmax",
+        "present_bias": 1,
+        "method": "hmc",
+        "reward": "features",
+        "population": "normal",
+    }
     command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != usual.get(key))]
     command += [
         f"--{name}={out / name}.csv" for name in ("transitions", "features", "demos") if name in tables
     ]
+    command += [f"--subjects={out / 'covariates.csv'}"] if "covariates" in tables else []
     decisions = tables["demos"]["count"].sum() if "count" in tables["demos"] else len(tables["demos"])
     print(
         f"Wrote {', '.join(f'{name}.csv' for name in tables)} to {out}, with {decisions:,} decisions. To fit them:"
@@ -83,4 +95,6 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
     keys = {key: fit.summary[key] for key in ("gamma", "reward", "method")}
     if belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
+    if len(fit.study.decisions.subjects) > 1:
+        keys["population"] = fit.summary["population"]
     return lambda: model_tables(belief) | simulate(belief, sampling), keys

@@ -17,6 +17,12 @@ def predict(
     features: Annotated[
         Path | None, Option(metavar="FILE", help="In place of the fit's; the same columns.")
     ] = None,
+    choices: Annotated[
+        Path | None, Option(metavar="FILE", help="New menus with their features, in long form.")
+    ] = None,
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="One of the fit's. Default: a new subject.")
+    ] = None,
     weights: Annotated[
         list[str] | None,
         Option(
@@ -48,13 +54,15 @@ def predict(
 
     fitted = load(fit)
     OutputFolder(out, PREDICTION_FILES, overwrite).check(
-        [path for path in (transitions, features, start) if path]
+        [path for path in (transitions, features, choices, start) if path]
     )
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         prediction = fitted.predict(
             transitions,
             features=features,
+            choices=choices,
+            subject=subject,
             set=changed,
             start=start,
             terminal=terminal or (),

@@ -2,20 +2,22 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from irlx.envs import ENVIRONMENTS
-from irlx.envs.scenario import Scenario
+from irlx.envs.scenario import ONE_AGENT, Scenario
 from irlx.methods import METHODS, Method
 from irlx.model.config import PARTS, dump, dump_model
+from irlx.model.population import Kind
 from irlx.model.priors import REWARD_PRIORS
 from irlx.model.problem import Model
 from irlx.settings import Registry
 
 DEMONSTRATOR = "demonstrator"
+SUBJECTS, SPREAD, POPULATION = "demo.subjects", "demo.spread", "population"
 REGISTRIES: dict[str, Registry[Any]] = dict(
     PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS
 )
@@ -28,6 +30,7 @@ class Case:
     scenario: Scenario
     model: Model
     method: Method | None  # None scores the demonstrator's own policy
+    population: Kind = "normal"  # how the method fits several subjects
 
     @property
     def method_name(self) -> str:
@@ -38,6 +41,8 @@ class Case:
         """Every resolved setting as canonical JSON. With the seed, it is a row's key."""
         method = dump(self.method) if self.method else {"name": DEMONSTRATOR}
         settings = self.scenario.config() | dump_model(self.model) | {"method": method}
+        if self.method and self.scenario.demo.subjects > 1:
+            settings[POPULATION] = self.population
         return json.dumps(settings, sort_keys=True)
 
 
@@ -50,6 +55,12 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def left_out(configs: Collection[str]) -> dict[str, Any]:
+    """The dotted keys that a config of one agent omits, with their values, if any of `configs` has them."""
+    several = any("subjects" in json.loads(config)["demo"] for config in configs)
+    return {f"demo.{key}": value for key, value in ONE_AGENT.items() if several}
 
 
 def _literal(value: Any) -> str:

@@ -1,10 +1,11 @@
 """The paper's claims, each judged at each setting by paired differences of loss."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-from irlx.experiments.case import DEMONSTRATOR, SCENARIO_KEYS
+from irlx.experiments.case import DEMONSTRATOR, POPULATION, SCENARIO_KEYS
+from irlx.experiments.subjects import HIERARCHIES
 from irlx.experiments.summary import Difference, Entry, KeyValues, group, series_name, show
 
 PAPERS_SAMPLERS = ("mh", "gmh")
@@ -87,13 +88,27 @@ def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
 
 
 def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
-    """Not the paper's claim: `hmc` against the best other method on the same data, whatever that assumed."""
-    for rivals in group(_finished(entries), _scenario).values():
+    """Not the paper's claim: `hmc` against the best other method on the same data, whatever that assumed.
+
+    Several subjects must be fitted in the same way, or the difference would not be the method's.
+    """
+    for rivals in group(_finished(entries), lambda e: (_scenario(e), e.settings.get(POPULATION))).values():
         if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
             best = min(others, key=lambda entry: entry.mean)
             for entry in (entry for entry in rivals if entry.method == "hmc"):
                 assumed = tuple(pair for pair in best.point if pair not in entry.point)
                 yield _finding(entry, best, series_name(best.method, KeyValues(best.variant + assumed)))
+
+
+def hierarchy_wins(entries: list[Entry]) -> Iterator[Finding]:
+    """Nor is this: each hierarchy against pooling and separate fits, by the same method with the same settings."""
+    for own in group(
+        _finished(entries), lambda e: (e.point, e.method, e.variant.without(POPULATION))
+    ).values():
+        kinds = {entry.settings.get(POPULATION): entry for entry in own}
+        for ours, theirs in product(HIERARCHIES, ("pooled", "separate")):
+            if ours in kinds and theirs in kinds:
+                yield _finding(kinds[ours], kinds[theirs], theirs)
 
 
 def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:

@@ -90,13 +90,17 @@ def _line(entry: Entry, columns: dict[str, str], *hidden: str) -> dict[str, str]
     return entry.point.without(*hidden).columns() | {"method": entry.series + entry.mark} | columns
 
 
+def _against_each(findings: list[Finding]) -> Listing:
+    by_entry = group(findings, lambda finding: finding.entry).items()
+    return Listing([_line(e, {f"minus {f.against}": _judged(f) for f in own}) for e, own in by_entry])
+
+
 def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterator[Part]:
     """A table for each claim that the entries bear on. Each claim and its finding is added to `findings`."""
     if wins := list(claims.samplers_win(entries)):
         findings += [(f"{f.entry.series} beats {f.against}", f) for f in wins]
-        by_entry = group(wins, lambda finding: finding.entry).items()
         yield Text("Claim: MH and G-MH beat the demonstrator, LP, BIRL and MWAL", 3)
-        yield Listing([_line(e, {f"minus {f.against}": _judged(f) for f in own}) for e, own in by_entry])
+        yield _against_each(wins)
     if falls := list(claims.falls_with_length(entries)):
         lines = []
         for f, rises in falls:
@@ -116,6 +120,10 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         findings += [(f"beyond the paper: {f.entry.series} beats the best other method", f) for f in best]
         yield Text("Beyond the paper: hmc against the best other inference method", 3)
         yield Listing([_line(f.entry, {"best other": f.against, "difference": _judged(f)}) for f in best])
+    if shared := list(claims.hierarchy_wins(entries)):
+        findings += [(f"beyond the paper: {f.entry.series} beats {f.against} fits", f) for f in shared]
+        yield Text("Beyond the paper: the hierarchy against pooling and separate fits", 3)
+        yield _against_each(shared)
 
 
 def _tally(findings: list[tuple[str, Finding]]) -> Listing:

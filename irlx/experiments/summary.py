@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
-from irlx.experiments.case import flatten
+from irlx.experiments.case import POPULATION, flatten, left_out
 from irlx.experiments.markup import number
 from irlx.experiments.results import Results
 
@@ -95,7 +95,7 @@ class Entry:
     config: str
     settings: dict[str, Any]  # by dotted key
     point: KeyValues  # the settings that vary in the folder, apart from the method's
-    variant: KeyValues  # the method's settings that vary for this method
+    variant: KeyValues  # the method's settings that vary for this method, after any population
     seeds: Ints  # (n,)
     losses: Floats  # (n,)
     missing: int  # trials that failed or have not run
@@ -144,7 +144,7 @@ def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
 
     A field counts only if it varies within one option of its group: a maze's size is no sweep of the size.
     """
-    keys = {key for flat in settings for key in flat} - {"method"}
+    keys = {key for flat in settings for key in flat} - {"method", POPULATION}
     values = defaultdict(set)
     for flat in settings:
         for key in keys:
@@ -163,9 +163,10 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
     """An entry for each of `configs` (by default, all that have rows or are planned), by point and method."""
     rows = results.rows
     places = rows.groupby("config", observed=True).indices
-    settings = {}
-    for config in configs or {*places, *results.plan.config}:
-        flat = flatten(json.loads(config))
+    configs = configs or {*places, *results.plan.config}
+    settings, omitted = {}, left_out(configs)
+    for config in configs:
+        flat = omitted | flatten(json.loads(config))
         settings[config] = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in flat.items()}
     varying, missing = _varying(settings.values()), results.missing.to_dict()
     seeds, losses, seconds = (rows[name].to_numpy() for name in ("seed", "loss", "seconds"))
@@ -175,8 +176,8 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
     for config, flat in settings.items():
         at = places.get(config, np.empty(0, int))
         point, variant = (
-            KeyValues((key, flat[key]) for key in varying.get(owner, []) if key in flat)
-            for owner in (None, flat["method"])
+            KeyValues((key, flat[key]) for key in keys if key in flat)
+            for keys in (varying.get(None, []), [POPULATION, *varying.get(flat["method"], [])])
         )
         means = _mean(seconds[at]), _mean(converged[at])
         said = Counter(note for text in notes[at] for note in text.splitlines())

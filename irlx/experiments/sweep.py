@@ -17,7 +17,7 @@ from tqdm import tqdm
 from irlx.arrays import Bools
 from irlx.errors import InputError
 from irlx.experiments.batch import Job, Workers, one_of_each_kind
-from irlx.experiments.case import Case, flatten, repeat_command
+from irlx.experiments.case import Case, flatten, left_out, repeat_command
 from irlx.experiments.dispatch import dispatch, rehearse
 from irlx.experiments.fingerprint import code_of, is_current
 from irlx.experiments.results import FORMAT_VERSION, Results
@@ -41,9 +41,10 @@ def _listed(*values: Any) -> Any:
 def distinct_settings(configs: list[str]) -> dict[str, Any]:
     """Each dotted key's value or list of values, with each method's keys under its name."""
     seen: dict[str, dict[str, dict[str, Any]]] = {"": {}}
+    omitted = left_out(configs)
     for config in map(json.loads, configs):
         method = config.pop("method")
-        for owner, settings in [("", flatten(config)), (method.pop("name"), method)]:
+        for owner, settings in [("", omitted | flatten(config)), (method.pop("name"), method)]:
             own = seen.setdefault(owner, {})
             for key, value in settings.items():
                 own.setdefault(key, {})[repr(value)] = value

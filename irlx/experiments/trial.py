@@ -1,48 +1,67 @@
-"""One trial: simulate a demonstration, give it to a method, and score the method's policy."""
+"""One trial: simulate each subject's demonstration, give them to a method, and score the method's policies."""
 
 from typing import Any
 
 import numpy as np
 
+from irlx.arrays import Floats
 from irlx.envs.scenario import Scenario, Stream
-from irlx.methods import Estimate, Method, run_method
+from irlx.experiments.subjects import fit_subjects
+from irlx.methods import Estimate, Method
+from irlx.model.population import Kind
 from irlx.model.problem import Model, Problem
 
 NOT_CONVERGED = "The estimate did not converge."
 
 
 class Trial:
-    """One seed of a scenario. Every method sees the same demonstration, and none affects another."""
+    """One seed of a scenario. Every method sees the same demonstrations, and none affects another."""
 
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario, self.seed = scenario, seed
-        self.truth = scenario.realise(seed)
-        self.counts = self.truth.counts()
+        self.subjects = list(scenario.subjects(seed))
+        self.truth = self.subjects[0]
+        self.counts = np.array([subject.counts() for subject in self.subjects])
 
-    def measure(self, model: Model, method: Method | None) -> dict[str, Any]:
-        """The measured columns of a row. Without a method, those of the demonstrator."""
-        truth = self.truth
+    def measure(self, model: Model, method: Method | None, population: Kind = "normal") -> dict[str, Any]:
+        """The measured columns of a row. Without a method, those of the demonstrators."""
         if method is None:
-            estimate = Estimate(truth.policy)
+            policies, estimates = [subject.policy for subject in self.subjects], list[Estimate]()
         else:
-            problem = Problem(truth.planner, truth.basis, self.counts.copy(), model)
-            estimate = run_method(method, problem, Stream.METHOD.of(self.seed))
-            self._check(estimate)
-        n_states, loss = truth.world.dynamics.n_states, truth.loss(estimate.policy)
-        row = {"n_states": n_states, "loss": loss, "seconds": estimate.seconds}
-        notes = list(estimate.notes)
-        if posterior := estimate.posterior:
-            found = posterior.diagnostics
-            row |= {"accept_rate": posterior.accept_rate, "steps": posterior.steps}
-            row |= {"ess_min": found.ess_min, "rhat_max": found.rhat_max, "converged": bool(found.converged)}
-        elif estimate.converged is not None and not estimate.converged:
-            notes.append(NOT_CONVERGED)
-        return {**row, "notes": "\n".join(notes) or None}
+            pooled = Problem(self.truth.planner, self.truth.basis, self.counts.sum(axis=0), model)
+            rng = Stream.METHOD.of(self.seed)
+            policies, estimates = fit_subjects(method, pooled, self.counts, population, rng)
+            for policy in policies:
+                self._check(policy)
+        losses = [subject.loss(policy) for subject, policy in zip(self.subjects, policies, strict=True)]
+        return {"n_states": self.truth.world.dynamics.n_states, "loss": float(np.mean(losses))} | _effort(
+            estimates
+        )
 
-    def _check(self, estimate: Estimate) -> None:
+    def _check(self, policy: Floats) -> None:
         """Anything but a policy would get a loss that means nothing."""
-        dynamics, policy = self.truth.world.dynamics, np.asarray(estimate.policy, dtype=float)
+        dynamics, policy = self.truth.world.dynamics, np.asarray(policy, dtype=float)
         if policy.shape != (dynamics.n_pairs,):
             raise ValueError(f"The method's policy has shape {policy.shape}, not ({dynamics.n_pairs},).")
         if not (policy.min() >= -1e-12 and np.abs(dynamics.sum_by_state(policy) - 1).max() < 1e-6):
             raise ValueError("The method's policy is not a probability distribution in every state.")
+
+
+def _effort(estimates: list[Estimate]) -> dict[str, Any]:
+    """Of several fits: their total time, and the worst of their diagnostics."""
+    notes = [note for estimate in estimates for note in estimate.notes]
+    notes += [NOT_CONVERGED for e in estimates if not (e.posterior or e.converged is None or e.converged)]
+    row = {
+        "seconds": sum((e.seconds for e in estimates), 0.0),
+        "notes": "\n".join(dict.fromkeys(notes)) or None,
+    }
+    if not (posteriors := [estimate.posterior for estimate in estimates if estimate.posterior]):
+        return row
+    found = [posterior.diagnostics for posterior in posteriors]
+    return row | {
+        "accept_rate": float(np.mean([posterior.accept_rate for posterior in posteriors])),
+        "steps": max(posterior.steps for posterior in posteriors),
+        "ess_min": float(np.min([one.ess_min for one in found])),
+        "rhat_max": float(np.max([one.rhat_max for one in found])),
+        "converged": all(one.converged for one in found),
+    }

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.choices import draw_along_states, draw_choices
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
+from irlx.figures.subjects import draw_subjects
 from irlx.fitting.answer import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.fitting.result import Fit
 
@@ -23,6 +24,8 @@ def draw_fit(fit: Fit, folder: Path) -> None:
     if fit.rewards["mean"].notna().any():
         _intervals(fit, folder / "intervals.png")
     draw_choices(fit, folder / "choices.png")
+    if fit.subjects is not None:
+        draw_subjects(fit, folder / "subjects.png")
     if fit.draws:
         _traces(fit, folder / "traces.png")
     if fit.study.mdp.grid is None:
@@ -59,7 +62,8 @@ def _intervals(fit: Fit, path: Path) -> None:
 def _traces(fit: Fit, path: Path) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
     shown = extremes(table, 4)
-    series = [(name, values) for name, values in fit.draws.items() if name != key]
+    series = [(name, values) for name, values in fit.draws.items() if values.ndim == 2]
+    series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
     series += [
         (f"{key[:-1]} of {name}", fit.draws[key][..., i])
         for name, i in zip(row_names(shown), shown.index, strict=True)

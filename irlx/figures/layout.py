@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from irlx.errors import InputError, suggestion
+from irlx.experiments.case import POPULATION, SPREAD, SUBJECTS
 from irlx.experiments.summary import Entry, group, is_number, shared_settings, show
 
 SECONDS = "seconds"
@@ -16,6 +17,8 @@ AXIS_NAMES = {
     "demo.eta": "Demonstrator's inverse temperature η",
     "demo.length": "Demonstration length T",
     "env.n_states": "Number of states |S|",
+    SUBJECTS: "Number of subjects",
+    SPREAD: "Spread of the subjects' true rewards",
     "gamma": "Discount γ",  # noqa: RUF001
     "method.samples": "Steps a chain",
     "demo.agent": "True behaviour",
@@ -59,18 +62,42 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
         return (COLUMNS.get(asked, asked),)
     if numeric := _numeric(entries):
         return (SECONDS if numeric[0] == "method.samples" else numeric[0],)
-    named = [key for key in swept(entries) if key != "reward" and not key.startswith("method.")]
+    named = [k for k in swept(entries) if k not in ("reward", POPULATION) and not k.startswith("method.")]
     return next((pair for pair in MATRICES if set(pair) <= set(named)), (named[0] if named else "method",))
+
+
+def arms(entries: list[Entry], asked: str | None) -> list[tuple[str | None, list[Entry]]]:
+    """Each figure's x and entries. A sweep of the subjects and their spread may be a cross, with one for each arm."""
+    keys = (SUBJECTS, SPREAD)
+    if not set(keys) <= set(swept(entries)) or asked not in (None, *keys):
+        return [(asked, entries)]
+    along = {}
+    for x, other in (keys, keys[::-1]):
+        lines = Counter(at for at, _ in {(entry.settings[other], entry.settings[x]) for entry in entries})
+        along[x] = [entry for entry in entries if lines[entry.settings[other]] > 1]
+    if {*along[SUBJECTS], *along[SPREAD]} != set(entries):  # a point would be in neither
+        return [(asked, entries)]
+    return [(x, along[x] or entries) for x in keys if asked == x or (along[x] and not asked)]
+
+
+def tied(entries: list[Entry], axes: tuple[str, ...]) -> dict[str, list[Any]]:
+    """The swept numbers that the x axis fixes, with their values along it. They need no panels."""
+    x, numeric = axes[0], [key for key in _numeric(entries) if all(key in dict(e.point) for e in entries)]
+    if x not in numeric:
+        return {}
+    steps = {k: sorted({(e.settings[x], e.settings[k]) for e in entries}) for k in numeric if k != x}
+    return {key: list(dict(pairs).values()) for key, pairs in steps.items() if len(dict(pairs)) == len(pairs)}
 
 
 def pages(entries: list[Entry], axes: tuple[str, ...]) -> Iterator[Page]:
     """A column for each reward family, and a row for each combination of the other swept settings."""
+    hidden = ("reward", *axes, *tied(entries, axes))
 
     def title(entry: Entry) -> str:
         family = "" if "reward" in axes else _FAMILIES.get(entry.settings["reward"], entry.settings["reward"])
-        return f"{family}\n{entry.point.without('reward', *axes)}".strip()
+        return f"{family}\n{entry.point.without(*hidden)}".strip()
 
-    alike = group(entries, lambda entry: entry.point.without("reward", *axes))
+    alike = group(entries, lambda entry: entry.point.without(*hidden))
     rows = [list(group(row, title).items()) for row in alike.values()]
     if len(rows) > PANEL_ROWS * MAX_PAGES:
         cause = f"{len(rows):,} combinations, and the limit is {PANEL_ROWS * MAX_PAGES}"
@@ -87,5 +114,5 @@ def fixed_settings(entries: list[Entry]) -> str:
     per_state = first["demo.per_state"]
     size = {"demo.per_state": "{} decisions a state"} if per_state else {"demo.length": "T = {}"}
     names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
-    names |= noise | size | {"gamma": "γ = {}"}  # noqa: RUF001
+    names |= noise | size | {SUBJECTS: "{} subjects", SPREAD: "spread {}", "gamma": "γ = {}"}  # noqa: RUF001
     return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

@@ -1,6 +1,7 @@
 """A panel of loss against one setting: means, standard errors, and the 10th to 90th percentiles."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,12 +13,14 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from irlx.errors import InputError
+from irlx.experiments.case import POPULATION
 from irlx.experiments.summary import ROUNDING, Entry, group, is_number, rank, seed_count, series_name, show
 from irlx.figures.layout import AXIS_NAMES, SECONDS, Page, effort_key
 from irlx.figures.style import look
 
 MAX_LINES = 40
 DODGE_POINTS = 1.6  # between neighbouring lines' markers, so that their error bars stay apart
+POPULATION_COLOURS = {"correlated": "#AA4499", "pooled": "#CC6677", "separate": "#117733"}
 
 
 def is_geometric(values: list[float]) -> bool:
@@ -43,11 +46,16 @@ class LossPanels:
         self.along = effort_key(entries) if x == SECONDS else x
         self.names: dict[Entry, str] = {}
         self.styles: dict[str, dict[str, Any]] = {}  # each line's colour and dashes
+        kinds = Counter(method for method, _ in {(e.method, e.settings.get(POPULATION)) for e in entries})
+        compared = [method for method, count in kinds.items() if count > 1]
         for method, own in sorted(group(entries, lambda e: e.method).items(), key=lambda item: rank(item[0])):
             for index, (name, members) in enumerate(self._lines(own).items()):
                 dashes = (0, (4, 1.5, *(1, 1.5) * (index - 1))) if index else "-"
                 self.names |= dict.fromkeys(members, name)
-                self.styles[name] = {"color": look(method).colour, "linestyle": dashes}
+                # Where populations are compared for one method alone, colour is free to tell them apart.
+                kind = members[0].settings.get(POPULATION, "") if compared == [method] else ""
+                colour = POPULATION_COLOURS.get(kind, look(method).colour)
+                self.styles[name] = {"color": colour, "linestyle": dashes}
         if (lines := len(self.styles)) > MAX_LINES:
             raise InputError(f"That is {lines} lines, and the limit is {MAX_LINES}. Try --methods or --x.")
         values = {entry.settings[x] for entry in entries if x in entry.settings}
@@ -59,7 +67,7 @@ class LossPanels:
         keys = [key for key, _ in own[0].variant]
         at_each_x = group(own, lambda entry: entry.settings.get(self.along or "")).values()
         fixed = [k for k in keys if all(len({e.settings.get(k) for e in same}) == 1 for same in at_each_x)]
-        hidden = fixed if self.along in keys else []
+        hidden = [k for k in fixed if k != POPULATION or k == self.along] if self.along in keys else []
         return group(own, lambda entry: series_name(entry.method, entry.variant.without(*hidden)))
 
     def _position(self, entry: Entry) -> float:
@@ -131,7 +139,7 @@ class LossPanels:
         self._mark(axes, x, line, shifted)
 
     def _mark(self, axes: Axes, x: Any, line: list[Entry], transform: Any) -> None:
-        colour, marker = look(line[0].method)
+        colour, marker = self.styles[self.names[line[0]]]["color"], look(line[0].method).marker
         means, errors = np.array([(entry.mean, entry.se) for entry in line]).T
         axes.vlines(x, means - errors, means + errors, color=colour, lw=1.2, transform=transform, zorder=3)
         faces = ["white" if entry.unconverged else colour for entry in line]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from irlx.analysis.forecast_text import MEASURES, beside
+from irlx.analysis.forecast_text import MEASURES, beside, choices_met, visits_stand_still
 from irlx.analysis.predict import Prediction
 from irlx.figures.style import BLUE, GREY, drawing, entitle
 from irlx.files.labels import positions
@@ -25,22 +25,28 @@ def draw_prediction(prediction: Prediction, path: Path) -> None:
     # With two actions, one curve says it all.
     actions = prediction.actions.sort_values("mean")["action"]
     curves = list(actions[: 1 if len(actions) == 2 else MOST_CURVES]) if numbered else []
-    with drawing(path, 8, 3 * (2 + max(len(curves), 1))) as figure:
-        first, second, *rest = figure.subplots(2 + max(len(curves), 1))
+    with_states = not visits_stand_still(prediction)
+    panels = 1 + with_states + max(len(curves), 1)
+    with drawing(path, 8, 3 * panels) as figure:
+        first, *rest = figure.subplots(panels)
         if comparable:
             change = prediction.changes[:-1].rename(columns={"quantity": "action"})
             _rows(first, change, change.assign(mean=0.0), False, f"change in the {measure}", "Actions")
             first.axvline(0, color=GREY, linewidth=0.8)
         else:
             _rows(first, prediction.actions, fitted.actions, False, measure, "Actions")
+        if with_states and numbered:
+            _curve(rest.pop(0), prediction.states, fitted.states if comparable else None, measure)
+        elif with_states:
+            _rows(rest.pop(0), prediction.states, fitted.states, comparable, measure, "States")
         if numbered:
-            _curve(second, prediction.states, fitted.states if comparable else None, measure)
             for axes, action in zip(rest, curves, strict=True):
                 new, old = (table[table["action"] == action] for table in (prediction.policy, fitted.policy))
                 _curve(axes, new, old if changed else None, f"chance of {short(action)}")
         else:
-            _rows(second, prediction.states, fitted.states, comparable, measure, "States")
-            _rows(rest[0], prediction.policy, fitted.policy, changed, "chance of being chosen", "Choices")
+            _rows(
+                rest[0], choices_met(prediction), fitted.policy, changed, "chance of being chosen", "Choices"
+            )
         if changed:
             figure.legend(*rest[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         world = f"With {short(listed(summary['changed']), 70)}" if changed else "In the fitted world"

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from irlx.errors import InputError, suggestion
+from irlx.experiments.case import SPREAD, SUBJECTS
 from irlx.experiments.results import Results
-from irlx.experiments.summary import Entry, summarise
-from irlx.figures.layout import COLUMNS, choose_axes, fixed_settings, pages
+from irlx.experiments.summary import Entry, show, summarise
+from irlx.figures.layout import COLUMNS, arms, choose_axes, fixed_settings, pages, tied
 from irlx.figures.losses import LossPanels
 from irlx.figures.matrix import MatrixPanels
 from irlx.figures.style import drawing
@@ -34,15 +35,32 @@ def _stem(keys: tuple[str, ...], methods: list[str] | None, log_y: bool) -> str:
 
 
 def draw_sweep(
-    results: Results, x: str | None, methods: list[str] | None, log_y: bool, suffix: str
+    results: Results, x: str | None, methods: list[str] | None, log_y: bool | None, suffix: str
 ) -> Iterator[Path]:
-    """Write each page of the figure into the folder's `figures`, yielding its path."""
+    """Write each page of each figure into the folder's `figures`, yielding its path."""
     entries = _chosen(results, methods)
+    for key, own in arms(entries, x):
+        if len(own) < len(entries):  # less varies among them
+            own = summarise(results, [entry.config for entry in own])
+        yield from _draw(results, own, key, methods, log_y, suffix)
+
+
+def _draw(
+    results: Results,
+    entries: list[Entry],
+    x: str | None,
+    methods: list[str] | None,
+    log_y: bool | None,
+    suffix: str,
+) -> Iterator[Path]:
     keys = choose_axes(entries, x)
+    if log_y is None:  # pooling unlike subjects costs so much that it would flatten the other curves
+        log_y = keys[0] in (SUBJECTS, SPREAD)
     panels = MatrixPanels(entries, *keys) if len(keys) == 2 else LossPanels(entries, keys[0], log_y)
     stem = _stem(keys, methods, log_y)
     heading = f"{results.name}: {fixed_settings(entries)}"
-    caption = " ".join([*panels.caption(entries), *results.warnings()])
+    ties = [f"Along the x axis, {k} is {', '.join(map(show, v))}." for k, v in tied(entries, keys).items()]
+    caption = " ".join([*panels.caption(entries), *ties, *results.warnings()])
     for number, page in enumerate(pages(entries, keys), 1):
         name = f"{stem}_{number}" if number > 1 else stem
         path = results.folder / "figures" / f"{name}.{suffix}"

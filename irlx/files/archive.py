@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from irlx.envs import Grid
+from irlx.files.covariates import Covariates
 from irlx.files.features import Features, needed_rows
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
@@ -22,6 +23,7 @@ from irlx.model.decisions import Decisions
 Arrays = Mapping[str, NDArray[Any]]
 MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
 COLUMNS = ("pair", "episode", "step", "subject", "count")
+COVARIATES = ("values", "held_out", "is_group")
 
 
 def pack_json(value: Any) -> NDArray[np.uint8]:
@@ -50,16 +52,17 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
     if mdp.grid:
         arrays |= {"grid.places": mdp.grid[0], "grid.moves": mdp.grid[1]}
     if features:
-        text["features"], arrays["features"] = (
-            {"names": features.names, "keys": features.keys},
-            features.given,
-        )
+        text["features"] = {"names": features.names, "keys": features.keys}
+        arrays["features"] = features.given
     for role, decisions in (("demos", study.decisions), ("holdout", study.holdout)):
         if decisions:
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
             for name in COLUMNS:
                 column = getattr(decisions, name)
                 arrays[f"{role}.{name}"] = column[:1] if name != "pair" and not np.ptp(column) else column
+    if study.covariates:
+        text["covariates"] = study.covariates.terms
+        arrays |= {f"covariates.{name}": getattr(study.covariates, name) for name in COVARIATES}
     return arrays | {"text": pack_json(text | {"terminal": study.terminal})}
 
 
@@ -72,9 +75,21 @@ def unpack(arrays: Arrays) -> Study:
         require(given.shape == (len(needed), len(names)) and np.isfinite(given).all(), "features")
         features = Features(names, keys, given, mixture @ given)
     held = _decisions(arrays, "holdout", text["holdout"], mdp) if "holdout" in text else None
-    return Study(
-        mdp, features, _decisions(arrays, "demos", text["demos"], mdp), held, tuple(text["terminal"])
+    seen = _decisions(arrays, "demos", text["demos"], mdp)
+    covariates = _covariates(arrays, text["covariates"], seen, held) if "covariates" in text else None
+    return Study(mdp, features, seen, held, tuple(text["terminal"]), covariates=covariates)
+
+
+def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisions | None) -> Covariates:
+    values, held_out, is_group = (arrays[f"covariates.{name}"] for name in COVARIATES)
+    named = isinstance(terms, list) and terms and all(isinstance(term, str) for term in terms)
+    require(
+        named and seen.subjects and is_group.dtype == bool and is_group.shape == (len(terms),), "covariates"
     )
+    for x, subjects in ((values, seen.subjects), (held_out, held.subjects if held else ())):
+        require(x.dtype == float and x.shape == (len(subjects), len(terms)), "covariates")
+        require(np.isfinite(x).all() and np.isin(x[:, is_group], (0, 1)).all(), "covariates")
+    return Covariates(terms, values, held_out, is_group)
 
 
 def _mdp(arrays: Arrays, states: Labels, actions: Labels) -> MDP:

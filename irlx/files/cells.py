@@ -44,11 +44,21 @@ def _read(text: pd.Series, decimal: str, grouped: bool) -> Floats:
     return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
 
 
-def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool = True) -> Floats:
+def are_numbers(text: pd.Series) -> Bools:
+    """Which cells are written as numbers, with either decimal mark."""
+    codes, distinct = pd.factorize(text)
+    plain = pd.Series(distinct).str.lower().str.replace("\u2212", "-")
+    return ~(np.isnan(_read(plain, ".", True)) & np.isnan(_read(plain, ",", True)))[codes]
+
+
+def numbers(
+    table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool = True, advice: str = ""
+) -> Floats:
     """(rows, columns) finite numbers. One decimal mark, point or comma, must serve the whole table.
 
     `grouped` allows thousands marks. Where that makes 1,234 or 1.234 readable both ways, it is taken as a
-    decimal if that is the custom of files with this separator, and refused otherwise.
+    decimal if that is the custom of files with this separator, and refused otherwise. `advice` is for a cell that
+    is no number.
     """
     custom, other = ",." if table.separator == ";" else ".,"
     first, second = np.empty((2, len(rows), len(columns)))
@@ -62,17 +72,17 @@ def numbers(table: Table, rows: pd.DataFrame, columns: list[str], grouped: bool 
         first[:, j], second[:, j] = (_read(text, decimal, grouped)[codes] for decimal in (custom, other))
         guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
 
-    def refuse(bad: Bools, cause: str) -> None:
+    def refuse(bad: Bools, cause: str, advice: str = "") -> None:
         for i in np.flatnonzero(bad.any(axis=1))[:1]:
             name = columns[bad[i].argmax()]
             cell = as_text(rows[name].iloc[[i]]).iloc[0]
             fault = f"{cell!r}, {cause}" if cell else "empty. Give a number."
-            raise table.error(rows.index[i], f"{table.written[name]} is {fault}")
+            raise table.error(rows.index[i], f"{table.written[name]} is {fault} {advice}".rstrip())
 
     bad_first, bad_second = ~np.isfinite(first), ~np.isfinite(second)
     wordy = len(rows) > 1 and (bad_first & bad_second).all(axis=0).any() and grouped
-    advice = " Leave out any column of text with --ignore." if wordy else ""
-    refuse(bad_first & bad_second, f"which is not a finite number.{advice}")
+    advice = advice or ("Leave out any column of text with --ignore." if wordy else "")
+    refuse(bad_first & bad_second, "which is not a finite number.", advice)
     if not bad_first.any():
         ambiguous = guessed & ~bad_second.any()
         refuse(ambiguous, f"where {other!r} may mark decimals or thousands. Write decimals with {custom!r}.")

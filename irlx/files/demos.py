@@ -13,7 +13,7 @@ from irlx.files.labels import Labels, as_text
 from irlx.files.lookalikes import Suspects, subject_hint
 from irlx.files.mdp import MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.steps import Decoded, check_menus, check_steps, select
+from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, select
 from irlx.files.table import Source, Table
 from irlx.model.decisions import Decisions
 
@@ -44,7 +44,7 @@ def read_demos(
             report(f"reading {table.name}, {table.unit} {chunk.index[-1]:,}")
     rows = Decoded(*map(_join, zip(*chunks, strict=True)))
     del chunks
-    notes = table.notes(table.others) + subject_hint(table) + _near_twins(Labels(subjects))
+    notes = table.notes(table.others) + subject_hint(table) + near_twins(Labels(subjects), "subjects")
     unchosen, gaps = check_menus(table, rows, mdp) if "chosen" in table.written else (0, rows.line[:0])
     if unchosen:
         notes.append(f"Skipped {unchosen:,} occasions of {table.name} with no chosen option.")
@@ -96,7 +96,9 @@ def _decode(
     _check_lost_labels(table, chunk, mdp)
     pair = np.where(action < 0, -1, mdp.pairs(state, action))
     chosen = truths(table, chunk, "chosen") if "chosen" in chunk else _constant(True, bool, size)
-    count = _counts(table, chunk, chosen & (action >= 0)) if "count" in chunk else _constant(1, float, size)
+    count = (
+        read_counts(table, chunk, chosen & (action >= 0)) if "count" in chunk else _constant(1, float, size)
+    )
     taken = chosen & (count > 0) & (action >= 0)
     offered = np.ones(size, bool)
     if "available" in chunk:
@@ -105,7 +107,9 @@ def _decode(
             if taken[i]:
                 raise table.error(lines[i], "the action was taken, but is marked unavailable.")
             advice = "Give each menu a state of its own, and put the column `available` in the transitions."
-            raise table.error(lines[i], f"the transitions offer what this row marks unavailable. {advice}")
+            raise table.error(
+                lines[i], f"the transitions offer what this row marks unavailable. {advice} {ONE_STEP}"
+            )
     impossible = (pair < 0) & (action >= 0)
     for i in np.flatnonzero(impossible & offered & (count > 0))[:1]:
         where, what = mdp.states[state[i]], mdp.actions[action[i]]
@@ -130,7 +134,7 @@ def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:
             raise table.error(line, f"the action is missing, or pandas took {label!r} for missing. {advice}")
 
 
-def _counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
+def read_counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
     """The `count` of the `taken` rows, and 1 for the others."""
     count = np.ones(len(chunk))
     if taken.any():
@@ -157,11 +161,11 @@ def _subjects(table: Table, chunk: pd.DataFrame, subjects: dict[str, int]) -> In
     return known[codes]
 
 
-def _near_twins(subjects: Labels) -> list[str]:
-    if len(subjects) < 2:
+def near_twins(labels: Labels, what: str) -> list[str]:
+    if len(labels) < 2:
         return []
-    again = np.flatnonzero(subjects.twins != np.arange(len(subjects)))
-    return [f"Took {subjects[subjects.twins[i]]!r} and {subjects[i]!r} for two subjects." for i in again[:3]]
+    again = np.flatnonzero(labels.twins != np.arange(len(labels)))
+    return [f"Took {labels[labels.twins[i]]!r} and {labels[i]!r} for two {what}." for i in again[:3]]
 
 
 def _number_episodes(key: Ints, order: Ints) -> tuple[Ints, Ints, Bools]:

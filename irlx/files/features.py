@@ -57,7 +57,7 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
         keys.append("action")
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         keys.append("next_state")
-    names = [name for name in table.others if _is_feature(rows, name, keys)]
+    names = [name for name in table.others if is_feature(rows, name, keys)]
     check_feature_count(len(names), mdp, table.name)
     notes = table.notes([name for name in rows if name not in (*keys, *names)])
     notes += [
@@ -99,7 +99,7 @@ def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:
     return " and ".join(f"{column} {_labels(mdp, column)[number]!r}" for column, number in parts)
 
 
-def _is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
+def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
     """Row numbers are not, nor is what a copy of the transitions brings along."""
     if re.fullmatch(ROW_NUMBERS, name):
         text = as_text(rows[name])

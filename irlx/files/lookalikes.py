@@ -42,13 +42,18 @@ MEANING = {
 MOST = 0.8  # of the menus have one pick: a few occasions may have none
 
 
-def _says(pattern: str, name: str) -> bool:
+def says(pattern: str, name: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     return bool(re.search(pattern, " ".join(words)))
 
 
+def quoted(name: str) -> str:
+    """As it is typed after an option."""
+    return repr(name) if " " in name else name
+
+
 def _refusal(table: Table, name: str, ours: str) -> InputError:
-    shown = repr(name) if " " in name else name
+    shown = quoted(name)
     advice = f"name it {ours!r} or pass --column {ours}={shown}. Otherwise pass --ignore {shown}."
     return InputError(f"{table.name} has a column {name!r}. If it {MEANING[ours]}, {advice}")
 
@@ -57,12 +62,12 @@ def check_flags(table: Table, *flags: str) -> None:
     """Refuse a column named like one of the `flags` that the table lacks."""
     for ours in flags:
         for name in table.others:
-            if ours not in table.written and _says(FLAGS[ours], name):
+            if ours not in table.written and says(FLAGS[ours], name):
                 raise _refusal(table, name, ours)
 
 
 def subject_hint(table: Table) -> list[str]:
-    names = [name for name in table.others if _says(SUBJECT, name) and "subject" not in table.written]
+    names = [name for name in table.others if says(SUBJECT, name) and "subject" not in table.written]
     risk = "the subjects were pooled as one agent and the intervals may be too narrow"
     return [f"If {name!r} in {table.name} says who decided, {risk}." for name in names[:1]]
 
@@ -77,11 +82,11 @@ class Suspects:
         self.tallies: list[str] = []
         for name in table.others:
             text = as_text(first[name])
-            if _says(COUNT, name) and text.str.fullmatch(r"\d[\d.,' eE+%-]*").any():
+            if says(COUNT, name) and text.str.fullmatch(r"\d[\d.,' eE+%-]*").any():
                 raise _refusal(table, name, "count")
-            if _says(PERHAPS_COUNT, name):
+            if says(PERHAPS_COUNT, name):
                 self.tallies += [name] if text.str.match(r"\d").any() else []
-            elif not _says(NO_COUNT, name) and text.str.fullmatch(r"\d+(\.0)?").all():
+            elif not says(NO_COUNT, name) and text.str.fullmatch(r"\d+(\.0)?").all():
                 self.tallies.append(name)
         if "chosen" in first:
             check_flags(table, "available")
@@ -91,7 +96,7 @@ class Suspects:
     def _check_occasions(self, rows: pd.DataFrame) -> None:
         """Menus may vary within a state, and then only a name or a column of occasions gives them away."""
         table = self.table
-        picks = {name: _picks(rows, name) for name in table.others if not _says(OUTCOME, name)}
+        picks = {name: _picks(rows, name) for name in table.others if not says(OUTCOME, name)}
         yeses = {name: yes for name, yes in picks.items() if yes is not None}
         self.picked = {name: np.zeros(self.dynamics.n_states) for name in yeses}
         if not yeses:
@@ -99,7 +104,7 @@ class Suspects:
         codes = rows.apply(lambda column: pd.factorize(as_text(column))[0])
         for name, yes in yeses.items():
             recodes_action = len(np.unique(2 * codes["action"] + yes)) == codes["action"].nunique()
-            if _says(CHOICE, name) and not recodes_action:
+            if says(CHOICE, name) and not recodes_action:
                 raise _refusal(table, name, "chosen")
         owners = [name for name in ("subject", "episode", "state", "count") if name in rows]
         for extra in ([], *([name] for name in table.others if name not in yeses)):
@@ -139,14 +144,14 @@ class Suspects:
         seen = np.bincount(pair, minlength=dynamics.n_pairs).astype(float)
         if pd.Index(owned).is_unique and dynamics.sum_by_state(np.sign(seen)).max() > 1:
             whole_menus = np.all(seen == dynamics.max_by_state(seen)[dynamics.state])
-            for name in sorted(self.tallies, key=lambda name: not _says(PERHAPS_COUNT, name)):
-                if whole_menus or _says(PERHAPS_COUNT, name):
+            for name in sorted(self.tallies, key=lambda name: not says(PERHAPS_COUNT, name)):
+                if whole_menus or says(PERHAPS_COUNT, name):
                     raise _refusal(self.table, name, "count")
 
 
 def _picks(rows: pd.DataFrame, name: str) -> Bools | None:
     """The rows that a column would mark as chosen: by a yes, or by repeating the row's action."""
     yes = yes_or_no(rows[name])
-    if yes is None and _says(CHOICE, name):
+    if yes is None and says(CHOICE, name):
         yes = (as_text(rows[name]) == as_text(rows["action"])).to_numpy(bool)
     return yes

@@ -11,6 +11,7 @@ from irlx.files.table import Table
 
 STEPS_AT_ONCE = 1_000_000
 IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
+ONE_STEP = "One-step choices need no transitions: pass the table, with its features, as --choices."
 IF_MENUS_VARY = "If menus vary, give each a state of its own in the transitions."
 SAME_OCCASION = "An occasion's rows share their episode and subject."
 
@@ -54,7 +55,7 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
         times = np.bincount(rows.pair[group == group[i]] - menu[0], minlength=len(menu))
         state, action = mdp.states[rows.state[i]], mdp.actions[dynamics.action[menu[times.argmin()]]]
         cause = f"the options listed for state {state!r} are not its whole menu: action {action!r} is missing"
-        raise table.error(rows.line[i], f"{cause} at times. {SAME_OCCASION} {IF_MENUS_VARY}")
+        raise table.error(rows.line[i], f"{cause} at times. {SAME_OCCASION} {IF_MENUS_VARY} {ONE_STEP}")
     occasions = np.bincount(group, 1 / size).round()
     taken = np.bincount(group, rows.chosen)
     excess = (taken > occasions)[group]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from irlx.files.covariates import Covariates
 from irlx.files.features import Features
 from irlx.files.mdp import MDP
 from irlx.model.decisions import Decisions
@@ -15,3 +16,4 @@ class Study:
     holdout: Decisions | None = None
     terminal: tuple[str, ...] = ()  # the states that end an episode whatever rows a table gives them
     notes: tuple[str, ...] = ()  # what reading changed or left out
+    covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order

@@ -38,8 +38,8 @@ MISFITS = {
         "read as a path without --independent, look the same.",
     ),
     "subjects": (
-        "Subjects differ from one another",
-        "Fit each subject alone, or use method=maxent, which clusters its errors by subject.",
+        "Subjects differ otherwise than predicted",
+        "Fit them with hmc and population=normal. If you did, try population=correlated, or covariates.",
     ),
 }
 
@@ -89,7 +89,7 @@ def _failure(summary: Mapping[str, Any], figures: str) -> list[str]:
         ]
     can_go_on = "max_samples" in summary["settings"]["method"]
     remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
-    if method != "forest" and summary["reward"] == "state_action":
+    if method != "forest" and summary["reward"] == "state_action" and summary["population"] == "pooled":
         remedy += ", or try method=forest, which is built for rewards by pair"
     return [
         f"{heading} {method} did not settle.",
@@ -108,12 +108,15 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
     size = ", ".join(
         f"{summary[k]:,} {k[: -1 if summary[k] == 1 else None]}" for k in ("decisions", "states", "actions")
     )
+    several = summary["population"] != "pooled"
+    size += f", {summary['subjects']:,} subjects" if several else ""
     lines.append(f"Fitted with {method}: {size}.")
     if summary["converged"]:
         lines[-1] += f" Converged ({figures})." if sampled else " Converged."
     if summary["log_likelihood"] is not None:
         criteria = "" if summary["aic"] is None else f" (AIC {summary['aic']:.1f}, BIC {summary['bic']:.1f})"
-        lines.append(f"Log-likelihood at the estimate: {summary['log_likelihood']:.3f}{criteria}")
+        where = "each subject's estimate" if several else "the estimate"
+        lines.append(f"Log-likelihood at {where}: {summary['log_likelihood']:.3f}{criteria}")
     return [wrap(line) for line in lines]
 
 
@@ -134,13 +137,14 @@ def shown_estimates(
     tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]
 ) -> tuple[pd.DataFrame, str]:
     """The table that says most, and its title."""
+    whose = "" if summary["population"] == "pooled" else " of the population's mean"
     if "weights" in tables:
-        return tables["weights"], "Weights"
+        return tables["weights"], f"Weights{whose}"
     if summary["relative_to"]:
         return tables[
             "relative" if summary["reference"] else "centred"
-        ], f"Rewards, less {summary['relative_to']}"
-    return tables["rewards"], "Rewards"
+        ], f"Rewards{whose}, less {summary['relative_to']}"
+    return tables["rewards"], f"Rewards{whose}"
 
 
 def _ranked(table: pd.DataFrame, what: str, summary: Mapping[str, Any]) -> list[str]:
@@ -159,6 +163,30 @@ def _relative(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) ->
         return _ranked(table, f"Rewards, less {summary['relative_to']}", summary)
     table = table.assign(identified=tables["weights"]["identified"])
     return _ranked(table, f"Weights, over {summary['relative_to']}", {**summary, "prior_scale": None})
+
+
+def _population(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[list[str]]:
+    """A section for the spreads, and one for any other terms."""
+    if (table := tables.get("population")) is None:
+        return []
+    is_spread, found = table["term"] == "spread", []
+    also = ", and correlations" if summary["population"] == "correlated" else ""
+    titles = "Spread: the standard deviation between subjects", f"Effects of covariates{also}"
+    for title, part in zip(titles, (table[is_spread], table[~is_spread]), strict=True):
+        names = row_names(part) if len(part) else []
+        if title is titles[0] and "feature" not in part and summary["population"] == "normal":
+            part, names = part[:1], ["every reward"]
+        clear = (
+            (part["mean"].abs() / part["sd"]).reset_index(drop=True).nlargest(2 * SHOWN).index.sort_values()
+        )
+        title += f": the {len(clear)} clearest of {len(part):,}" if len(clear) < len(part) else ""
+        rows = [[row_kind(table), "term", "mean", "sd", "90% interval"]]
+        for i, row in zip(clear, part.iloc[clear].to_dict("records"), strict=True):
+            term = "" if row["term"] == "spread" else short(row["term"], 48)
+            span = f"{number(row['q05'])} to {number(row['q95'])}"
+            rows.append([names[i], term, number(row["mean"]), number(row["sd"], ".3g"), span])
+        found.append(grid(title, rows, 2) if len(part) else [])
+    return found
 
 
 def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
@@ -198,7 +226,8 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any])
             "This is the best policy for the estimated reward, not the predicted behaviour, which includes the "
             "agent's noise. For that, read `predicted`, or run irlx predict."
         )
-    return [*grid(f"Recommended policy{which}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
+    whose = "" if summary["population"] == "pooled" else " for the population's mean"
+    return [*grid(f"Recommended policy{whose}{which}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
 
 
 def misfits(summary: Mapping[str, Any]) -> list[str]:
@@ -287,6 +316,7 @@ def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> st
         bullets("Notes", summary["notes"]),
         _assumptions(summary),
         _ranked(estimates, title, summary),
+        *_population(tables, summary),
         _relative(tables, summary),
         _estimates("Behaviour", list(inferred.index), inferred, summary) if len(inferred) else [],
         _policy(policy, visits, summary),

@@ -9,26 +9,40 @@ import numpy as np
 from irlx.analysis.belief import Progress
 from irlx.analysis.checks import check
 from irlx.analysis.replicates import start_shares
-from irlx.analysis.scores import held_out, total
+from irlx.analysis.scores import held_out
+from irlx.analysis.subjects import numbers_among
+from irlx.arrays import Floats
 from irlx.files.output import plain
 from irlx.files.study import Study
 from irlx.fitting import uncertainty
 from irlx.fitting.answer import answer
 from irlx.fitting.identification import identify
 from irlx.fitting.influence import prior_influence
+from irlx.fitting.population import (
+    behaviour,
+    held_out_scores,
+    pooling_notes,
+    population_tables,
+    spread_warnings,
+)
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference, relate
 from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
 from irlx.methods import Estimate
 from irlx.model.config import dump, dump_model
-from irlx.model.decisions import Decisions
 from irlx.model.default_prior import STANDARD
 from irlx.model.parameters import Block
+from irlx.model.population import OWN_NAMES, SCALED_NAMES
 from irlx.model.problem import Problem
 from irlx.version import VERSION
 
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
+POPULATIONS = {
+    "normal": "each subject has their own weights, which are independent and normal round the mean",
+    "correlated": "each subject has their own weights, which are jointly normal round the mean, with an LKJ(2) prior",
+    "separate": "each subject is fitted alone. The mean and the spread describe these subjects, and no others",
+}
 
 
 def assemble(
@@ -50,6 +64,23 @@ def assemble(
     if setup.survey and unknowns.names and unknowns.scale is not None:
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
     averages = uncertainty.average(problem, estimate, start_shares(study.decisions, dynamics), rng, progress)
+    tables: dict[str, Any] = {}
+    warnings = [*influence.warnings]
+    notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method)]
+    if problem.population and posterior:
+        found = behaviour(problem, study, posterior, averages.log_policy, rng, progress)
+        averages = averages._replace(log_policy=found.log_policy, log_likelihood=found.log_likelihood)
+        checks = found.checks
+        tables = population_tables(posterior, study, unknowns)
+        warnings = warnings + spread_warnings(problem.population)
+    else:
+        checks = _checks(study, problem, estimate, averages, rng, progress)
+    arrays = {}
+    if study.holdout and problem.population and posterior:
+        arrays["holdout"], said = held_out_scores(problem, study, posterior.pooled, rng, progress)
+        notes += said
+    elif study.holdout:
+        arrays["holdout"] = averages.log_policy[study.holdout.pair]
     rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
     if unknowns.features is not None:
         weights = rewards.assign(identified=np.nan if identified is None else identified)
@@ -81,9 +112,9 @@ def assemble(
         "inferred": inferred,
         "log_likelihood": averages.log_likelihood,
         **_criteria(estimate, averages, problem.counts.sum()),
-        **_holdout(problem, estimate, averages, study.holdout),
+        **_holdout(problem, estimate, study, arrays.get("holdout")),
         **_regret(averages),
-        "checks": _checks(study, problem, estimate, averages, rng, progress),
+        "checks": checks,
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
         "ess_min": posterior.diagnostics.ess_min if posterior else None,
         "divergences": posterior.diagnostics.divergences if posterior else None,
@@ -92,6 +123,8 @@ def assemble(
         "steps": posterior.steps if posterior else None,
         "accept_rate": posterior.accept_rate if posterior else None,
         "decisions": int(problem.counts.sum()),
+        "population": problem.population.kind if problem.population else "pooled",
+        "subjects": len(study.decisions.subjects) or None,
         "states": dynamics.n_states,
         "actions": len(mdp.actions),
         "unmoved_by_data": _unmoved(estimate),
@@ -102,8 +135,8 @@ def assemble(
         "not_identified": statements,
         "unbounded": influence.unbounded,
         "prior_conflict": influence.conflict,
-        "warnings": [*influence.warnings, *(relative.warnings if relative else ())],
-        "notes": [*estimate.notes, *study.notes, *_pooling(study, estimate), *_precision(estimate, averages)],
+        "warnings": [*warnings, *(relative.warnings if relative else ())],
+        "notes": [*notes, *_precision(estimate, averages)],
     }
     draws: dict[str, Any] = {}
     scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale
@@ -111,22 +144,29 @@ def assemble(
         kept = posterior.draws
         draws = {"rewards" if weights is None else "weights": kept["weights"] / scale}
         draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
-    tables = {"rewards": unknowns.rows.join(rewards), "weights": weights, "policy": policy}
+        draws |= {
+            name: kept[name] / scale[: kept[name].shape[-1]] if name in SCALED_NAMES else kept[name]
+            for name in OWN_NAMES
+            if name in kept
+        }
+    tables |= {"rewards": unknowns.rows.join(rewards), "weights": weights, "policy": policy}
     if relative:
         tables["relative" if reference else "centred"] = relative.table
     given, summary = {name: table for name, table in tables.items() if table is not None}, plain(summary)
-    covariance = None if estimate.covariance is None else estimate.covariance / scale / scale[:, None]
-    return Fit(given, summary, draws, answer(summary, given), study, covariance)
+    if estimate.covariance is not None:
+        arrays["covariance"] = estimate.covariance / scale / scale[:, None]
+    return Fit(given, summary, draws, answer(summary, given), study, arrays)
 
 
-def _holdout(
-    problem: Problem, estimate: Estimate, averages: Averages, held: Decisions | None
-) -> dict[str, Any]:
-    if held is None:
+def _holdout(problem: Problem, estimate: Estimate, study: Study, scores: Floats | None) -> dict[str, Any]:
+    if (held := study.holdout) is None or scores is None:
         return {"holdout_log_likelihood": None, "holdout": None}
+    joint = (
+        bool(problem.population) and numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0
+    )
     return {
-        "holdout_log_likelihood": total(averages.log_policy, held.counts()),
-        "holdout": held_out(problem.dynamics, problem.counts, held, averages.log_policy, estimate.policy),
+        "holdout_log_likelihood": held.count @ scores,
+        "holdout": held_out(problem.dynamics, problem.counts, held, scores, estimate.policy, joint),
     }
 
 
@@ -164,18 +204,6 @@ def _checks(
     progress(0, 1, "checking")
     assumed = replace(problem, model=estimate.model)
     return check(assumed, study.mdp, study.decisions, draws, np.exp(averages.log_policy), rng)
-
-
-def _pooling(study: Study, estimate: Estimate) -> list[str]:
-    if (subjects := len(study.decisions.subjects)) < 2:
-        return []
-    clustered = estimate.errors and estimate.errors.df
-    risk = (
-        "The errors are clustered by subject."
-        if clustered
-        else "If they differ, the intervals may be too narrow."
-    )
-    return [f"The {subjects:,} subjects were pooled as one agent. {risk}"]
 
 
 def _unmoved(estimate: Estimate) -> int | None:
@@ -224,6 +252,10 @@ def _assumptions(
     said |= {"agent": model.agent.describe(), "prior": prior}
     if estimate.errors:
         said["errors"] = estimate.errors.kind
+    if population := problem.population:
+        said["population"] = POPULATIONS[population.kind]
+        if population.kind != "separate":
+            said["prior"] += ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
     for block in blocks:
         if block.free:
             said[block.name] = f"inferred, with prior {block.prior.describe()}"

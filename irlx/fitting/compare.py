@@ -4,33 +4,27 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.special import logsumexp
 
-from irlx.analysis.belief import Progress, batches, spread_out
-from irlx.analysis.loo import leave_one_out
 from irlx.analysis.scores import ENOUGH, Groups
+from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Floats, Ints
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
-from irlx.fitting.prepare import Recipe, estimate
+from irlx.fitting.left_out import LeftOut, Unit, Units, how_many
+from irlx.fitting.population import ROUGH
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
-from irlx.fitting.unknowns import Unknowns
-from irlx.methods import METHODS
-from irlx.model.config import build
 from irlx.model.decisions import Decisions
 from irlx.text import listed, short
 
 Given = Fit | str | os.PathLike[str]
-Unit = Literal["decision", "episode", "subject"]
 UNITS: tuple[Unit, ...] = ("decision", "episode", "subject")  # from fine to coarse
 NEEDS: dict[str, Unit] = {"history": "episode", "subjects": "subject"}  # a fit that fails these checks
-FOLDS, SCORED_DRAWS = 10, 2000
+FOLDS = 10
 
 
 def compare(
@@ -55,24 +49,26 @@ def compare(
         if fit.study and fit.summary["log_likelihood"] is None:
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     lead = max(named, key=lambda name: _rank(named[name], unit))
-    unit, notes = unit or _needed(named[lead]), [] if unit else _why(lead, named[lead])
-    places = {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
-    units, times = _units(named[lead].study.decisions, unit)
-    mine = {name: _in_pairs_of(fit, units, places[name]) for name, fit in named.items()}
+    unit, notes = (unit, []) if unit else _default_unit(named, lead)
+    units = Units.of(named[lead].study.decisions, unit, by_subject=bool(named[lead].belief.population))
+    times = units.times
     with progress_bar("compare", progress) as show:
-        scores = {name: leave_one_out(fit.belief, mine[name], show) for name, fit in named.items()}
+        each = {
+            name: LeftOut(fit, _own_units(units, lead, named[lead], name, fit), show)
+            for name, fit in named.items()
+        }
+        scores = {name: one.by_reweighting() for name, one in each.items()}
         # Every fit is refitted on the same folds, so that none is scored on more data than another.
         doubtful = np.flatnonzero(~np.all([score.trusted for score in scores.values()], axis=0))
         folds = [doubtful[i::FOLDS] for i in range(min(FOLDS, len(doubtful)))]
-        for name, fit in named.items():
-            failures = 0
+        for name, one in each.items():
             for fold in folds:
-                scores[name].elpd[fold], converged = _refit(fit, mine[name][fold], threads, show)
-                failures += converged is False
-            if failures:
-                notes.append(f"{failures} of the {len(folds)} refits of {name} did not converge.")
+                scores[name].elpd[fold] = one.by_refitting(fold, threads)
+            notes += [f"{name}: {ROUGH.format(min(one.rough, len(times)))}"] if one.rough else []
+            if one.unconverged:
+                notes.append(f"{one.unconverged} of the {len(folds)} refits of {name} did not converge.")
                 warnings.warn(notes[-1], ConvergenceWarning, stacklevel=2)
-            fit.warn_if_unconverged()
+            named[name].warn_if_unconverged()
     if folds:
         notes.append(
             f"The Pareto check failed for {times[doubtful].sum():,.0f} of the {unit}s, so every fit was refitted "
@@ -112,31 +108,34 @@ def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
     return named
 
 
-def _count(decisions: Decisions, unit: Unit) -> int:
-    if unit == "episode":
-        return int(decisions.episode.max()) + 1 if decisions.step.any() or not decisions.independent else 0
-    return len(decisions.subjects) if unit == "subject" else int(decisions.count.sum())
-
-
 def _needed(fit: Fit) -> Unit:
     """Decisions are independent under the model, but not if its checks show that they go together."""
+    if fit.belief.population:
+        return "subject"
     failed = [NEEDS.get(check["name"]) for check in fit.summary["checks"] if not check["passed"]]
-    able = [unit for unit in UNITS if unit in failed and _count(fit.study.decisions, unit) >= ENOUGH]
+    able = [unit for unit in UNITS if unit in failed and how_many(fit.study.decisions, unit) >= ENOUGH]
     return able[-1] if able else "decision"
 
 
-def _rank(fit: Fit, unit: Unit | None) -> int:
+def _rank(fit: Fit, unit: Unit | None) -> tuple[bool, int]:
     """The highest supplies the units."""
-    return _count(fit.study.decisions, unit) > 1 if unit else UNITS.index(_needed(fit))
+    able = how_many(fit.study.decisions, unit) > 1 if unit else UNITS.index(_needed(fit))
+    return bool(fit.belief.population), able
 
 
-def _why(name: str, fit: Fit) -> list[str]:
-    unit = _needed(fit)
-    return (
-        []
-        if unit == "decision"
-        else [f"The checks of {name} show that decisions go together in each {unit}."]
-    )
+def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]:
+    """And why."""
+    for name, fit in named.items():
+        if fit.summary["population"] == "separate":
+            return "decision", [f"{name} cannot predict a new subject, so these are decisions of known ones."]
+    if named[lead].belief.population:
+        return "subject", [
+            "This scores new subjects. For further decisions of known ones, pass --unit decision."
+        ]
+    unit = _needed(named[lead])
+    return unit, [] if unit == "decision" else [
+        f"The checks of {lead} show that decisions go together in each {unit}."
+    ]
 
 
 def _misfits(named: Mapping[str, Fit]) -> list[str]:
@@ -177,46 +176,21 @@ def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
     )
 
 
-def _units(decisions: Decisions, unit: Unit) -> tuple[sparse.csr_array, Floats]:
-    """The counts (units, n) of each distinct unit, and how many there are of each."""
-    if _count(decisions, unit) < 2:
-        raise InputError(f"The data have fewer than two {unit}s, so none can be left out.")
-    if unit == "decision":
-        counts = decisions.counts()
-        return sparse.eye_array(len(counts), format="csr")[np.flatnonzero(counts)], counts[counts > 0]
-    every = decisions.counts(unit)
-    signature = every @ np.random.default_rng(0).random(decisions.n_pairs)
-    _, first, times = np.unique(signature, return_index=True, return_counts=True)
-    return every[np.sort(first)], times[np.argsort(first)].astype(float)
-
-
-def _in_pairs_of(fit: Fit, units: sparse.csr_array, place: Ints) -> sparse.csr_array:
-    shape = units.shape[0], fit.study.decisions.n_pairs
-    return sparse.csr_array((units.data, place[units.indices], units.indptr), shape)
-
-
-def _refit(
-    fit: Fit, units: sparse.csr_array, threads: int | None, show: Progress
-) -> tuple[Floats, bool | None]:
-    """The score of each of `units` under a fit without them all, and whether that converged."""
-    belief, summary = fit.belief, fit.summary
-    assert belief.model
-    study = replace(
-        fit.study, decisions=Decisions.from_counts(fit.study.decisions.counts() - units.sum(axis=0))
-    )
-    method = build(METHODS, {key: x for key, x in summary["settings"]["method"].items() if key != "errors"})
-    own_prior = "prior" in summary["settings"] and not summary["prior_scale"]
-    recipe = Recipe(belief.gamma, belief.family, method, belief.model, own_prior, belief.seed)
-    setup, found = estimate(study, Unknowns.of(study, belief.gamma, belief.family), recipe, threads, show)
-    assert found.model and found.values
-    problem = replace(setup.problem, model=found.model)
-    draws = {name: x[None] for name, x in found.values.items()}
-    if found.posterior:
-        draws = spread_out(found.posterior.pooled, SCORED_DRAWS)
-    score = np.full(units.shape[0], -np.inf)
-    for batch in batches(draws, units.shape[1], show, "scoring"):
-        score = np.logaddexp(score, logsumexp(units @ problem.log_policy(**batch).T, axis=1))
-    return score - np.log(len(draws["weights"])), found.converged
+def _own_units(units: Units, lead_name: str, lead: Fit, name: str, fit: Fit) -> Units:
+    """The `units` of `lead` in the numbers of `fit`, which must have the same decisions."""
+    place, ours, theirs = _places(lead_name, lead, name, fit), lead.study.decisions, fit.study.decisions
+    subjects = None
+    if population := fit.belief.population:
+        if population.kind == "separate" and units.unit == "subject":
+            raise InputError(
+                f"{name} has population=separate, so it cannot predict a new subject. Use --unit decision."
+            )
+        subjects = numbers_among(ours.subjects, theirs.subjects)
+        same = len(subjects) == len(theirs.subjects) and subjects.min() >= 0
+        moved = replace(ours, n_pairs=theirs.n_pairs, pair=place[ours.pair], subject=subjects[ours.subject])
+        if not same or (moved.counts("subject") != theirs.counts("subject")).nnz:
+            raise InputError(f"{lead_name} and {name} are fits of different data: their subjects differ.")
+    return units.renumbered(place[units.counts.indices], theirs.n_pairs, subjects)
 
 
 def _total(scores: Floats, times: Floats) -> tuple[float, float]:
@@ -226,19 +200,19 @@ def _total(scores: Floats, times: Floats) -> tuple[float, float]:
 
 
 def _holdouts(fits: list[Fit]) -> dict[str, Floats]:
-    """Columns for the held-out decisions, if every fit has the same."""
-    held, scores = fits[0].study.holdout, []
+    """Columns for the held-out decisions, if every fit has the same rows."""
+    if (held := fits[0].study.holdout) is None:
+        return {}
     for fit in fits:
-        place, theirs = _match(fits[0], fit), fit.study.holdout
-        if held is None or theirs is None or _differ(held, theirs, place) is not None:
+        theirs, pair = fit.study.holdout, _match(fits[0], fit)[held.pair]
+        if theirs is None or not (
+            np.array_equal(pair, theirs.pair) and np.array_equal(held.count, theirs.count)
+        ):
             return {}
-        chance = np.ones(theirs.n_pairs)
-        chance[fit.study.mdp.dynamics.action >= 0] = fit.policy["predicted"]
-        scores.append(np.log(np.maximum(chance[place], 1e-300)))
-    assert held
-    groups = Groups.coarsest(held)
+    groups = Groups.coarsest(held, joint=any(fit.summary["holdout"]["unit"] == "subject" for fit in fits))
+    scores = [fit.arrays["holdout"] for fit in fits]
     return {
-        "holdout": np.array([fit.summary["holdout_log_likelihood"] for fit in fits], float),
+        "holdout": np.array([held.count @ score for score in scores]),
         "holdout_se": np.array([groups.error(held, score) for score in scores]),
         "holdout_difference_se": np.array([groups.error(held, score - scores[0]) for score in scores]),
     }

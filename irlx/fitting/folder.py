@@ -26,13 +26,21 @@ from irlx.files.marks import files_of_fit
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
-STUDY, LABELS = "study.npz", ("state", "action", "feature")
+STUDY, LABELS = "study.npz", ("state", "action", "feature", "subject", "term")
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
     sometimes=(
-        *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "traces", "map")),
-        *("weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
+        *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "subjects", "traces", "map")),
+        *(
+            "weights.csv",
+            "population.csv",
+            "subjects.csv",
+            "relative.csv",
+            "centred.csv",
+            "covariance.csv",
+            "draws.npz",
+        ),
     ),
     recognise=files_of_fit,
 )
@@ -59,17 +67,15 @@ def _checksum(path: Path) -> str:
 
 
 def write_fit(fit: Fit, folder: Path) -> None:
-    arrays: dict[str, Any] = archive.pack(fit.study)
+    arrays: dict[str, Any] = archive.pack(fit.study) | dict(sorted(fit.arrays.items()))
     for name, table in fit.tables.items():
         write_csv(table, folder / f"{name}.csv")
     if fit.draws:
         np.savez(folder / "draws.npz", **fit.draws)  # type: ignore[arg-type]
     write_answer(fit.text, fit.summary, folder)
     checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name != "answer.txt"}
-    if (covariance := fit.covariance) is not None:
-        arrays["covariance"] = fit.covariance_matrix
-        if len(covariance) <= COVARIANCE_UP_TO:
-            write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
+    if (covariance := fit.covariance) is not None and len(covariance) <= COVARIANCE_UP_TO:
+        write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
     np.savez_compressed(folder / STUDY, checksums=archive.pack_json(checksums), **arrays)
 
 
@@ -131,6 +137,8 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         "policy": ["state", "action", "probability", "p_optimal", "visits", "predicted"],
         "relative" if summary.get("reference") else "centred": COLUMNS if summary.get("relative_to") else [],
     }
+    if summary.get("population", "pooled") != "pooled":
+        headers |= {"population": ["term", *COLUMNS], "subjects": ["subject", *COLUMNS]}
     tables, draws = {}, {}
     for name, header in headers.items():
         if header:
@@ -147,4 +155,12 @@ def load(folder: str | os.PathLike[str]) -> Fit:
             archive.require(draws[key].shape == (*draws["log_likelihood"].shape, len(tables[key])), "shapes")
     with _reading(path / "answer.txt") as file:
         text = file.read_text(encoding="utf-8").removesuffix("\n")
-    return Fit(tables, summary, draws, text, study, arrays.get("covariance"), os.fspath(folder))
+    return Fit(
+        tables,
+        summary,
+        draws,
+        text,
+        study,
+        {name: arrays[name] for name in ("covariance", "holdout") if name in arrays},
+        os.fspath(folder),
+    )

@@ -9,10 +9,11 @@ from pydantic import Field
 
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
-from irlx.files.inputs import Tables, read_study
+from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.mdp import MDP
 from irlx.files.table import Source
 from irlx.fitting.assemble import assemble
+from irlx.fitting.population import choose_population
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
@@ -21,6 +22,7 @@ from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, check_method
 from irlx.model.config import Spec, build, build_model
+from irlx.model.population import Kind
 from irlx.model.problem import Outline
 from irlx.model.rewards import Family
 from irlx.settings import Settings
@@ -33,29 +35,33 @@ class Seeded(Settings):
 
 
 class _Scalars(Seeded):
-    gamma: float
+    gamma: float | None
     reward: Family | None
+    population: Kind | None
     threads: int | None = Field(ge=1)
 
 
 def fit(
-    transitions: Source | MDP,
+    transitions: Source | MDP | None = None,
     demos: Source | None = None,
     *,
     counts: ArrayLike | None = None,
     features: Source | NDArray[Any] | None = None,
+    choices: Source | None = None,
+    subjects: Source | None = None,
     holdout: Source | None = None,
     terminal: Iterable[str | int] = (),
     independent: bool = False,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] = (),
-    gamma: float = 0.95,
+    gamma: float | None = None,
     reward: TabularFamily | Literal["features"] | None = None,
     method: Spec = None,
     agent: Spec = None,
     prior: Spec = None,
     eta_prior: Spec = None,
     present_bias: float | Literal["infer"] = 1.0,
+    population: Kind | None = None,
     reference: str | int | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -73,23 +79,33 @@ def fit(
         counts: in place of `demos`, how often each action was chosen, as counts[state, action].
         features: `state`, perhaps `action`, and a column for each feature; or an array indexed
             [state, feature] or [state, action, feature]. The reward is then linear in them.
-        holdout: further demonstrations, to score the fit on.
+        choices: in place of all the above, one-step choices with a row for each option: `state, action, chosen`,
+            perhaps `subject`, `available` or `count`, and a column for each feature.
+        subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes.
+        holdout: further demonstrations or choices, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
         columns: your names for our columns, as in {"state": "chid"}, in every table that has them.
         ignore: columns to leave out of every table.
-        gamma: the agent's discount, from 0 to 0.999999.
+        gamma: the agent's discount, from 0 to 0.999999. By default 0.95, and 0 with `choices`.
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
+        population: with a `subject` column, "normal" (the default), "correlated", "pooled" or "separate".
         reference: a feature to report the weights as ratios to, or a state to report rewards as differences from.
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
     """
-    checked = _Scalars.parse({"gamma": gamma, "reward": reward, "seed": seed, "threads": threads})
-    gamma, family = check_gamma(checked.gamma), _family(checked.reward, features is not None)
+    checked = _Scalars.parse(
+        {"gamma": gamma, "reward": reward, "population": population, "seed": seed, "threads": threads}
+    )
+    if choices is not None:
+        bias = None if present_bias == 1 else present_bias
+        refuse_beside_choices({f"gamma={gamma}": checked.gamma or None, "present_bias": bias})
+    gamma = 0.0 if choices is not None else check_gamma(0.95 if checked.gamma is None else checked.gamma)
+    family = _family(checked.reward, features is not None or choices is not None)
     fields = {"name": method} if isinstance(method, str) else dict(method or {})
     if "name" in fields:
         build(METHODS, fields)  # a mistake need not wait for the files to be read
@@ -98,14 +114,21 @@ def fit(
     explicit = [key for key, value in keys.items() if value and value != 1]
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
-        study = read_study(tables, partial(show, 0, 1))
+        study = read_study(tables._replace(choices=choices, subjects=subjects), partial(show, 0, 1))
         unknowns = Unknowns.of(study, gamma, family)
-        outline = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
-        chosen = build(METHODS, {"name": _default_method(outline)} | fields)
-        check_method(chosen, outline)
+        named = build(METHODS, fields) if "name" in fields else None
+        hierarchy = choose_population(checked.population, named, study, gamma)
+        alone = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
+        outline = alone._replace(population=hierarchy)
+        chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
+        # If the subjects are not the obstacle, name the methods that could pool them.
+        reason = chosen.refusal(outline)
+        check_method(
+            chosen, alone if reason and reason == chosen.refusal(alone) and not population else outline
+        )
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
-        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed)
+        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy)
         found = assemble(
             study, recipe, *estimate(study, unknowns, recipe, checked.threads, show), yardstick, show
         )
@@ -115,7 +138,7 @@ def fit(
 
 def _default_method(outline: Outline) -> str:
     """Both sample the same posterior, but with many rewards by pair `hmc` can take hours and `forest` seconds."""
-    many = outline.n_weights > HMC_UP_TO
+    many = outline.n_weights > HMC_UP_TO and not outline.population
     return "forest" if many and not METHODS.build("forest").refusal(outline) else "hmc"
 
 

@@ -20,6 +20,7 @@ from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
 from irlx.methods import Estimate
 from irlx.model.choices import Choices
+from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
 from irlx.model.problem import Problem
@@ -82,11 +83,19 @@ def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
     return said
 
 
+def _pooled(problem: Problem) -> Values:
+    """A population can hide a conflict in its spread, so its prior is tested on all subjects as one agent."""
+    return pooled_peak(problem, 6 if problem.planner.gamma else 1, np.random.default_rng(0))[1]
+
+
 def _compromise(problem: Problem, estimate: Estimate) -> tuple[Values, Floats, float]:
     """Of the draws and their mean, the one that best suits both prior and data; its weights' z^2, and all |z|^2."""
     assert estimate.posterior is not None
-    mean = estimate.posterior.mean | {LOG_LIKELIHOOD: problem.log_likelihood(**estimate.posterior.mean)}
-    points = {name: np.concatenate([[mean[name]], x]) for name, x in estimate.posterior.pooled.items()}
+    if problem.population:
+        points = {name: x[None] for name, x in _pooled(problem).items()}
+    else:
+        mean = estimate.posterior.mean | {LOG_LIKELIHOOD: problem.log_likelihood(**estimate.posterior.mean)}
+        points = {name: np.concatenate([[mean[name]], x]) for name, x in estimate.posterior.pooled.items()}
     (centre, sd), (eta, eta_sd) = problem.model.prior.moments(), problem.model.eta_prior.moments()
     squares = ((points["weights"] - centre) / sd) ** 2
     total = squares.sum(axis=1) + (((points["eta"] - eta) / eta_sd) ** 2 if eta_sd else 0)
@@ -134,7 +143,9 @@ def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
     (eta, *others), allowed = _behaviour(problem, estimate), SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
     log_policy = problem.log_policy(estimate.weights, eta, *others)
     fitted = scores.total(log_policy, counts)
-    if estimate.posterior:  # the mean of a curved posterior can lie outside it
+    if problem.population:
+        fitted = max(fitted, float(_pooled(problem)[LOG_LIKELIHOOD]))
+    elif estimate.posterior:  # the mean of a curved posterior can lie outside it
         fitted = max(fitted, float(np.median(estimate.posterior.draws[LOG_LIKELIHOOD])))
     top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))
     if top - fitted > allowed and problem.basis.family == "state":

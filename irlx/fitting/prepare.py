@@ -22,6 +22,7 @@ from irlx.model.default_prior import default_scale, surface_of, with_default_pri
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.peaks import Report
 from irlx.model.geometry.survey import Survey
+from irlx.model.population import Population
 from irlx.model.priors import Fixed
 from irlx.model.problem import Model, Outline, Problem
 from irlx.model.rewards import Family
@@ -36,6 +37,7 @@ class Recipe(NamedTuple):
     model: Model
     own_prior: bool  # whether the user set it
     seed: int
+    population: Population | None
 
 
 class Setup(NamedTuple):
@@ -60,7 +62,9 @@ def estimate(
     study: Study, unknowns: Unknowns, recipe: Recipe, threads: int | None, show: Progress
 ) -> tuple[Setup, Estimate]:
     planner, decisions = Planner(study.mdp.dynamics, recipe.gamma), study.decisions
-    problem = Problem(planner, unknowns.basis, decisions.counts(), recipe.model, decisions=decisions)
+    problem = Problem(
+        planner, unknowns.basis, decisions.counts(), recipe.model, (), decisions, recipe.population
+    )
     setup = prepare(problem, unknowns, recipe.method, recipe.own_prior, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     return setup, run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)

@@ -15,6 +15,7 @@ from irlx.analysis.changes import Changes
 from irlx.analysis.forecast_text import forecast_text
 from irlx.analysis.predict import Prediction, predict
 from irlx.analysis.simulate import Sampling, simulate
+from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP
@@ -28,6 +29,10 @@ from irlx.model.config import build_model
 from irlx.text import listed, short
 
 FORMAT_VERSION = 2  # of the files that a fit is saved as
+ANY_SUBJECT = (
+    "Each mean is the average over subjects. Each interval is for one subject, so it includes their differences. "
+    "For one of the fit's subjects, pass --subject."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +44,9 @@ class Fit:
     draws: dict[str, Floats]  # each (chain, draw, ...); empty unless the method samples
     text: str
     stored: Study | None  # None for a folder of format 1
-    covariance_matrix: Floats | None = None
+    arrays: dict[
+        str, Floats
+    ]  # `covariance`, and `holdout` with a score for each of its rows, where there are any
     folder: str | None = None  # that it was loaded from
 
     @property
@@ -58,6 +65,16 @@ class Fit:
         return self.tables["policy"]
 
     @property
+    def population(self) -> pd.DataFrame | None:
+        """With subjects: feature, term, mean, sd, q05, q95. A term is `spread`, or a covariate's effect."""
+        return self.tables.get("population")
+
+    @property
+    def subjects(self) -> pd.DataFrame | None:
+        """With subjects: subject, feature, mean, sd, q05, q95."""
+        return self.tables.get("subjects")
+
+    @property
     def relative(self) -> pd.DataFrame | None:
         """With `reference`: the weights as ratios to it, or the rewards as differences from it."""
         return self.tables.get("relative")
@@ -70,7 +87,7 @@ class Fit:
     @property
     def covariance(self) -> pd.DataFrame | None:
         """From `maxent`: of the weights or the rewards, labelled by feature, by state or by `state,action`."""
-        if self.covariance_matrix is None:
+        if "covariance" not in self.arrays:
             return None
         if self.weights is not None:
             names = self.weights["feature"]
@@ -78,7 +95,7 @@ class Fit:
             names = self.rewards["state"]
         else:
             names = (self.rewards["state"] + "," + self.rewards["action"]).rename("pair")
-        return pd.DataFrame(self.covariance_matrix, pd.Index(names), list(names))
+        return pd.DataFrame(self.arrays["covariance"], pd.Index(names), list(names))
 
     @property
     def converged(self) -> bool | None:
@@ -114,7 +131,9 @@ class Fit:
         pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
         df = (summary["errors"] or {}).get("df")
         gamma, family, seed = summary["gamma"], summary["reward"], summary["seed"]
-        return Belief(study, gamma, family, model, estimate, pooled, self.covariance_matrix, df, seed)
+        population = population_of(summary.get("population", "pooled"), study)
+        covariance = self.arrays.get("covariance")
+        return Belief(study, gamma, family, model, estimate, pooled, covariance, df, seed, population)
 
     def warn_if_unconverged(self) -> None:
         if self.converged is False:
@@ -127,6 +146,8 @@ class Fit:
         transitions: Source | MDP | None = None,
         *,
         features: Source | NDArray[Any] | None = None,
+        choices: Source | None = None,
+        subject: str | int | None = None,
         set: Mapping[Any, float] | None = None,
         start: Source | None = None,
         terminal: Iterable[str | int] = (),
@@ -139,6 +160,8 @@ class Fit:
         Args:
             transitions: in place of the fit's. States and actions are matched by their labels.
             features: in place of the fit's, with the same columns.
+            choices: new menus with their features, in place of both, as `irlx.fit` takes them.
+            subject: one of the fit's. By default a new one, drawn from the population.
             set: new values of weights, as in {"price": -2}. Tabular rewards are named by a state, or by
                 (state, action).
             start: the table `state, probability`. By default, where the demonstrations began.
@@ -148,15 +171,21 @@ class Fit:
         """
         if not isinstance(set, Mapping | None):
             raise InputError('set must be a dict such as {"price": -2}.')
-        changes = Changes(transitions, features, set or {}, start, terminal, Naming(columns, ignore))
+        changes = Changes(transitions, features, set or {}, start, terminal, Naming(columns, ignore), choices)
+        name = None if subject is None else str(subject)
         with progress_bar("predict", progress) as show:
-            found = predict(self.belief, changes, show)
+            found = predict(self.belief.of_subject(name), changes, show)
         inherited = {
             "method": self.summary["method"],
             "converged": self.converged,
             "warnings": self._doubts(changes),
         }
-        found = replace(found, summary=plain(found.summary | inherited))
+        agent = "the fitted agent" if name is None else f"subject {short(name)!r}"
+        notes = found.summary["notes"]
+        if (population := self.belief.population) and name is None:
+            agent = "one of the subjects, at random," if population.kind == "separate" else "a new subject"
+            notes = [ANY_SUBJECT, *notes]
+        found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))
 
@@ -167,7 +196,10 @@ class Fit:
             said.append(
                 f"The fit failed the checks of {listed(failed)}, so the real agent may act otherwise."
             )
-        if changes.transitions is None and changes.features is None and not changes.weights:
+        if (
+            all(x is None for x in (changes.transitions, changes.features, changes.choices))
+            and not changes.weights
+        ):
             return said
         rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
         if self.weights is not None:
@@ -185,13 +217,22 @@ class Fit:
         return said
 
     def simulate(
-        self, *, seed: int = 0, episodes: int | None = None, length: int | None = None
+        self,
+        *,
+        seed: int = 0,
+        episodes: int | None = None,
+        length: int | None = None,
+        subjects: int | None = None,
     ) -> pd.DataFrame:
         """Demonstrations by one draw from the posterior, which `seed` picks.
 
         By default they have the starts, subjects and lengths of the data. `episodes` draws that many from those
-        starts, and `length` is the most decisions in each.
+        starts, and `length` is the most decisions in each. `subjects` draws that many new ones, with the design of
+        the fit's.
         """
-        tables = simulate(self.belief, Sampling.parse({"seed": seed, "episodes": episodes, "length": length}))
+        tables = simulate(
+            self.belief,
+            Sampling.parse({"seed": seed, "episodes": episodes, "length": length, "subjects": subjects}),
+        )
         self.warn_if_unconverged()
         return tables["demos"]

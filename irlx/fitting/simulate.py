@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from irlx.arrays import Floats
 from irlx.envs.gym import Gym
 from irlx.envs.scenario import Scenario
 from irlx.files.mdp import MDP
@@ -10,13 +11,26 @@ from irlx.files.transitions import transitions_table
 
 
 def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
-    """`transitions`, `true_rewards` and `demos`: the very trial that `irlx run` has for this seed."""
-    truth = scenario.realise(seed)
-    world, demonstration = truth.world, truth.demonstration()
+    """`transitions`, `true_rewards` and `demos`: the very trial that `irlx run` has for this seed.
+
+    With several subjects `true_rewards` is their population's mean, and `true_subjects` has each one's own.
+    """
+    subjects = list(scenario.subjects(seed))
+    world, shown = subjects[0].world, [truth.demonstration() for truth in subjects]
     # Gymnasium's own numbers, so that the demonstrations also go with --gym.
     mdp = MDP.numbered(world.dynamics) if isinstance(scenario.env, Gym) else MDP.by_square(world)
-    demos = mdp.pair_table(np.arange(world.dynamics.n_pairs)).astype("category").iloc[demonstration.pairs]
-    demos.insert(0, "episode", demonstration.episodes)
-    paying = np.flatnonzero(world.dynamics.real | (truth.reward != 0))
-    true_rewards = mdp.pair_table(paying).assign(reward=truth.reward[paying])
-    return {"transitions": transitions_table(mdp), "true_rewards": true_rewards, "demos": demos}
+    pairs, episodes = shown[0] if len(shown) == 1 else map(np.concatenate, zip(*shown, strict=True))
+    demos = mdp.pair_table(np.arange(world.dynamics.n_pairs)).astype("category").iloc[pairs]
+    demos.insert(0, "episode", episodes)
+
+    def rewards(reward: Floats) -> pd.DataFrame:
+        paying = np.flatnonzero(world.dynamics.real | (reward != 0))
+        return mdp.pair_table(paying).assign(reward=reward[paying])
+
+    mean = subjects[0].reward if len(subjects) == 1 else subjects[0].mean_reward
+    tables = {"transitions": transitions_table(mdp), "true_rewards": rewards(mean), "demos": demos}
+    if len(subjects) > 1:
+        demos.insert(0, "subject", np.repeat(np.arange(len(shown)), [len(own.pairs) for own in shown]))
+        each = pd.concat({truth.subject: rewards(truth.reward) for truth in subjects}, names=["subject"])
+        tables["true_subjects"] = each.reset_index("subject")
+    return tables

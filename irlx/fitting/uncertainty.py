@@ -15,6 +15,7 @@ from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Estimate
 from irlx.model.parameters import Block
+from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 
 DRAWS_FOR_QUANTILES = 400
@@ -118,7 +119,7 @@ def average(
     log_likelihood = total(log_policy, problem.counts)
     size = int(np.clip(PLANNED_TRANSITIONS // dynamics.size.transitions, FEWEST_PLANS, MOST_PLANS))
     if posterior:
-        draws, log_policy = spread_out(posterior.pooled, size), np.full(len(unknown), -np.inf)
+        draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
         draws = {"weights": normal_draws(estimate.values["weights"], covariance, _df(estimate), size, rng)}
     else:

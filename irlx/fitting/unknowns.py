@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import basis_of
+from irlx.analysis.belief import basis_of, reward_rows
 from irlx.arrays import Floats
-from irlx.files.mdp import MDP
 from irlx.files.study import Study
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Model
@@ -32,17 +30,11 @@ class Unknowns:
         mdp, features = study.mdp, study.features
         basis = basis_of(mdp, gamma, family, features)
         if features is None:
-            return cls(basis, _rows(mdp, family == "state_action"))
+            return cls(basis, reward_rows(mdp, family == "state_action"))
         shown = mdp.dynamics.real if features.by_pair else slice(None)
-        return cls(basis, _rows(mdp, features.by_pair), features.names, features.values[shown])
+        return cls(basis, reward_rows(mdp, features.by_pair), features.names, features.values[shown])
 
     def in_units(self, units: Floats) -> "Unknowns":
         """Every weight has the same prior or bounds, so to suit each we measure it in one of `units` (k,)."""
         assert self.features is not None and self.scale is None
         return replace(self, basis=self.basis.times(units), features=self.features * units, scale=1 / units)
-
-
-def _rows(mdp: MDP, by_pair: bool) -> pd.DataFrame:
-    if by_pair:
-        return mdp.pair_table(np.flatnonzero(mdp.dynamics.real))
-    return pd.DataFrame({"state": mdp.states.names.to_numpy(), "action": ""})

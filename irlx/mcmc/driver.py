@@ -87,7 +87,7 @@ class Driver:
             found = recorder.diagnose()
             self.rhat = found.rhat_max
             max_steps = budget if found.converged else patience
-            if (found.converged and found.ess_min >= wanted) or steps >= max_steps:
+            if (found.converged and recorder.main_ess >= wanted) or steps >= max_steps:
                 accept_rate = float(np.mean([chain.accept_rate for chain in self.chains]))
                 return recorder.posterior(accept_rate, steps, found)
             self.status = f"R-hat {found.rhat_max:.2f}, ESS {found.ess_min:.0f}"
@@ -109,7 +109,7 @@ class Driver:
             last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
             recorder.diagnostic_seconds = diagnosing
             posterior = self.sample(recorder, done + keep, budget if last_try else done + 4 * keep, budget)
-            final = np.concatenate(recorder.records())
+            final = recorder.main_records()
             cramped = float(np.mean([chain.cramped for chain in self.chains]))
             said = verdict.divergence(cramped / (self.done[0] - done))
             if particles is not None:

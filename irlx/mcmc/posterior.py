@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from irlx.arrays import Floats, Ints
@@ -15,7 +16,10 @@ LOG_LIKELIHOOD = "log_likelihood"
 class Layout:
     """The columns of a chain's records: each parameter in turn, flattened, and last the log-likelihood."""
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str] = ()) -> None:
+    def __init__(
+        self, shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str] = (), many: Collection[str] = ()
+    ) -> None:
+        self.many = many  # parameters with so many elements that only the slowest are diagnosed
         self.shapes, self.fixed, self.columns, self.size = dict(shapes), fixed, {}, 0
         for name, shape in shapes.items():
             self.columns[name] = slice(self.size, self.size + math.prod(shape))
@@ -46,7 +50,7 @@ class Posterior:
     diagnostic_seconds: float  # CPU time
     p_optimal: Floats | None = None  # (n,) the chance that each pair is best, if the sampler counted it
 
-    @property
+    @cached_property
     def pooled(self) -> Values:
         """The draws as (chain * draw, ...)."""
         return {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}

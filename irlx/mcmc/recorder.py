@@ -11,7 +11,7 @@ from irlx.mcmc.posterior import Held, Layout, Posterior
 
 KEPT_VALUES = 25_000_000  # over all chains and parameters
 CHECK_ALL_UP_TO = 4000  # elements of vectors; with more, diagnostics cover a random subset
-CHECK_SUBSET = 400
+CHECK_SUBSET, SLOWEST_OF_MANY = 400, 20
 
 
 class _Thinned:
@@ -58,7 +58,8 @@ class Recorder:
     """Takes every step after burn-in. Different chains may be added from different threads."""
 
     def __init__(self, layout: Layout, chains: int, rng: np.random.Generator, context: Context) -> None:
-        free = {name: np.r_[at] for name, at in layout.columns.items() if name not in layout.fixed}
+        skipped = *layout.fixed, *layout.many
+        free = {name: np.r_[at] for name, at in layout.columns.items() if name not in skipped}
         scalars = [at[0] for name, at in free.items() if not layout.shapes[name]]
         elements = np.concatenate([np.empty(0, int), *(free[name] for name in free if layout.shapes[name])])
         if len(elements) > CHECK_ALL_UP_TO:
@@ -68,16 +69,21 @@ class Recorder:
         rows = max(32, context.kept_draws // chains)
         kept = max(2, min(rows, KEPT_VALUES // (chains * layout.size)))
         self.traces = [_Trace(kept, rows) for _ in range(chains)]
-        self.diagnostic_seconds = 0.0
+        self.many = np.r_[(slice(0), *(layout.columns[name] for name in layout.many))]
+        self.diagnostic_seconds = self.main_ess = 0.0  # the latter leaves out the columns `many`
 
     def add(self, chain: int, steps: Floats | Held) -> None:
         """Append the records of one or more steps."""
         records, holds = steps if isinstance(steps, Held) else (steps, np.ones(len(steps), np.int64))
         self.traces[chain].add(records, holds, self.checked)
 
-    def records(self) -> Floats:
+    def records(self, columns: Ints | slice = slice(None)) -> Floats:
         """(chain, draw, column) those that are kept."""
-        return np.stack([trace.kept.rows() for trace in self.traces])
+        return np.stack([trace.kept.rows()[:, columns] for trace in self.traces])
+
+    def main_records(self) -> Floats:
+        """(chain * draw, column) without the columns `many`."""
+        return np.concatenate(self.records(np.delete(np.arange(self.layout.size + 1), self.many)))
 
     def diagnose(self) -> Diagnostics:
         """Check the free scalars, the log-likelihood and the chosen elements of vectors."""
@@ -90,6 +96,13 @@ class Recorder:
         if np.ptp(likelihood) <= 1e-9 * (1 + np.abs(likelihood).max()):  # as when there are no data
             draws = np.delete(draws, self.likelihood_column, axis=-1)
         diagnostics = diagnose(draws)
+        self.main_ess = diagnostics.ess_min
+        if len(self.many):
+            draws = self.records(self.many)
+            rest = diagnose(draws[..., slowest(draws, SLOWEST_OF_MANY)])
+            diagnostics = Diagnostics(
+                min(self.main_ess, rest.ess_min), max(diagnostics.rhat_max, rest.rhat_max)
+            )
         self.diagnostic_seconds += time.process_time() - began
         return diagnostics
 

@@ -29,6 +29,8 @@ METHODS: Registry[Method] = Registry(
 def _refusal(method: Method, outline: Outline) -> str | None:
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
+    if outline.population and not method.any_population:
+        return f"cannot serve population={outline.population.kind}: it pools all subjects"
     return method.refusal(outline)
 
 

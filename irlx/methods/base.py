@@ -14,6 +14,7 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, Driver, WarmUp
 from irlx.mcmc.posterior import Layout, Posterior, Values
 from irlx.mcmc.recorder import Recorder
+from irlx.model.population import mean_agent
 from irlx.model.priors import Gamma
 from irlx.model.problem import Model, Outline, Problem
 from irlx.settings import Component
@@ -45,7 +46,7 @@ class Estimate:
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
         """The posterior mean, and its greedy policy."""
-        values = problem.parameters.values(**posterior.mean)
+        values = problem.parameters.values(**mean_agent(posterior.mean))
         policy = problem.planner.greedy_policy(problem.basis.reward(values["weights"]))
         return cls(
             policy,
@@ -61,6 +62,7 @@ class Method(Component):
     """Its fields are the `method.*` config keys."""
 
     any_evidence: ClassVar[bool] = False  # whether it reads `problem.other_evidence`
+    any_population: ClassVar[bool] = False  # and `problem.population`
 
     def refusal(self, outline: Outline) -> str | None:
         """Why it cannot serve such a problem, worded to follow "method=NAME"; None if it can."""

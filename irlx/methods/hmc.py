@@ -5,9 +5,15 @@ from pydantic import Field
 
 from irlx.mcmc.context import Context
 from irlx.mcmc.hamiltonian.tuning import Tuner
+from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
+from irlx.methods.hierarchy.chain import PopulationChain
+from irlx.methods.hierarchy.separate import separately
+from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.density import PosteriorDensity
+from irlx.model.each_subject import Subjects
+from irlx.model.population import Population
 from irlx.model.priors import Beta, Normal, StudentT
 from irlx.model.problem import Outline, Problem
 
@@ -16,19 +22,43 @@ SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that cha
 
 class HMC(ConvergingSampler):
     name = "hmc"
-    any_evidence = True
+    any_evidence = any_population = True
     samples: int = Field(400, ge=1, le=MAX_STEPS)
     burn_in: int = Field(150, ge=0)
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT), specialist=False)
+        if outline.population:
+            return unfit or super().refusal(outline) or _population_refusal(outline, outline.population)
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, 200_000)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        if problem.population is None:
+            posterior = self._one_agent(problem, rng, context)
+        elif problem.population.kind == "separate":
+            posterior = separately(self._one_agent, problem, rng, context)
+        else:
+            subjects = Subjects(problem)
+            chains = [PopulationChain(subjects, own) for own in rng.spawn(self.chains)]
+            posterior = self.converge(chains[0].shared.layout, chains, WarmUp(chains), rng, context)
+        return Estimate.from_posterior(problem, posterior)
+
+    def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
         # Rewards by pair can explain any policy, so their posterior is all of a piece unless gamma is near 1.
         family, patient = problem.basis.family, problem.planner.gamma > SMOOTH_UP_TO
         explore = patient or family == "features" or (family == "state" and context.explore)
         tuner = Tuner(PosteriorDensity(problem), self.chains, explore, rng)
-        return Estimate.from_posterior(
-            problem, self.converge(problem.parameters, tuner.chains, tuner.warm_up, rng, context)
-        )
+        return self.converge(problem.parameters, tuner.chains, tuner.warm_up, rng, context)
+
+
+def _population_refusal(outline: Outline, population: Population) -> str | None:
+    k, kind = outline.n_weights, population.kind
+    if outline.other_evidence:
+        return f"cannot serve {outline.other_evidence[0].name} with population={kind}"
+    if kind == "separate" and any(block.free for block in outline.model.behaviour[1:]):
+        return "cannot infer more than eta and the weights with population=separate"
+    most = 30 if kind == "correlated" else 100 if outline.family == "features" and kind == "normal" else 1000
+    limit = too_large("weights", k, most) or too_large(
+        "subjects times weights squared", population.size * k * k, 25_000_000
+    )
+    return limit and f"with population={kind} {limit}. To fit one agent, set population=pooled"

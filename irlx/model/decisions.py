@@ -55,6 +55,13 @@ class Decisions:
         kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
         return replace(self, episode=episode, **kept)
 
+    def of_subjects(self, subjects: Ints) -> Self:
+        """Theirs alone, numbered in that order."""
+        number = np.full(len(self.subjects), -1)
+        number[subjects] = np.arange(len(subjects))
+        kept = self.take(np.flatnonzero(number[self.subject] >= 0))
+        return replace(kept, subject=number[kept.subject], subjects=tuple(self.subjects[i] for i in subjects))
+
     @cached_property
     def firsts(self) -> Ints:
         """The row of each episode's first decision."""

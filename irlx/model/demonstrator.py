@@ -17,6 +17,7 @@ from irlx.model.problem import PresentBias
 from irlx.settings import Settings
 
 MAX_DECISIONS = 50_000_000
+MAX_SUBJECTS = 10_000
 
 
 class Demonstration(NamedTuple):
@@ -35,6 +36,8 @@ class Demonstrator(Settings):
     present_bias: PresentBias = 1.0
     length: int = Field(500, ge=0, le=MAX_DECISIONS)
     per_state: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    subjects: int = Field(1, ge=1, le=MAX_SUBJECTS)
+    spread: float = Field(0.0, ge=0, le=1e6)
 
     @field_validator("agent")
     @classmethod

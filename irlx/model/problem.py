@@ -16,6 +16,7 @@ from irlx.model.choices import Choices
 from irlx.model.decisions import Decisions
 from irlx.model.evidence import Evidence
 from irlx.model.parameters import Block, Parameters
+from irlx.model.population import Population
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.rewards import Family, RewardBasis
 
@@ -52,6 +53,7 @@ class Outline(NamedTuple):
     size: Size
     n_weights: int
     other_evidence: tuple[Evidence, ...] = ()
+    population: Population | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,7 @@ class Problem:
     model: Model
     other_evidence: tuple[Evidence, ...] = ()
     decisions: Decisions | None = None  # behind the counts, where their order and owners are known
+    population: Population | None = None  # of the decisions' subjects. The rest describes one agent of it
 
     def __post_init__(self) -> None:
         self.basis.check_bias(self.model.present_bias)
@@ -73,7 +76,12 @@ class Problem:
     @property
     def outline(self) -> Outline:
         return Outline(
-            self.model, self.basis.family, self.dynamics.size, self.basis.n_weights, self.other_evidence
+            self.model,
+            self.basis.family,
+            self.dynamics.size,
+            self.basis.n_weights,
+            self.other_evidence,
+            self.population,
         )
 
     @property

@@ -11,12 +11,12 @@ from scripts.bench.measure import by_case, run_warm, timed
 WARM_UP, DRAWS, CHAINS = 500, 2000, 4
 
 
-def _ess(draws: Floats) -> Floats:
+def bulk_ess(draws: Floats) -> Floats:
     return array_stats.ess(draws, chain_axis=0, draw_axis=1)
 
 
-def _check_agreement(ours: Floats, theirs: Floats) -> None:
-    error = np.sqrt(sum(draws.var(axis=(0, 1)) / _ess(draws) for draws in (ours, theirs)))
+def check_agreement(ours: Floats, theirs: Floats) -> None:
+    error = np.sqrt(sum(draws.var(axis=(0, 1)) / bulk_ess(draws) for draws in (ours, theirs)))
     np.testing.assert_array_less(np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))), 5 * error)
 
 
@@ -26,14 +26,14 @@ def _measure(problem: Problem) -> dict[str, float]:
     np.testing.assert_allclose(problem.log_likelihood(reward, 3.0), theirs, rtol=1e-9)
     chain = numpyro_peer.sampler(problem, WARM_UP, DRAWS)
     peer, seconds = timed(lambda: np.stack([chain(seed) for seed in range(CHAINS)]))
-    rate = _ess(peer).min() / seconds
+    rate = bulk_ess(peer).min() / seconds
     found = {"NumPyro ESS a second": rate}
     for name in ("hmc", "forest"):
         estimate = run_warm(name, problem, samples=WARM_UP + DRAWS, burn_in=WARM_UP, max_samples=0)
         assert estimate.posterior is not None
         draws = np.dstack([estimate.posterior.draws["weights"], estimate.posterior.draws["eta"]])
-        _check_agreement(draws, peer)
-        found[f"`{name}` over that"] = _ess(draws).min() / estimate.seconds / rate
+        check_agreement(draws, peer)
+        found[f"`{name}` over that"] = bulk_ess(draws).min() / estimate.seconds / rate
     return found
 
 

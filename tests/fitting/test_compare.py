@@ -24,7 +24,7 @@ DEMOS = pd.DataFrame({"subject": np.arange(24) // 4, "state": ROWS // 2, "action
 def logit(x=X, demos=DEMOS, **keys):
     features = np.zeros((7, 2, 1))
     features[:6, 0, 0] = x
-    return irlx.fit(MDP, demos, features=features, gamma=0, independent=True, **keys)
+    return irlx.fit(MDP, demos, features=features, gamma=0, independent=True, population="pooled", **keys)
 
 
 def exact(x, groups, scale):

@@ -25,7 +25,7 @@ KINDS = {
     "hmc": WITH_FEATURES | {"reference": "feature", "present_bias": "infer"},
     "maxent": WITH_FEATURES | {"method": "maxent", "holdout": DEMOS.replace(ODD)},
     "by_pair": {"method": "maxent"},
-    "by_state": {"reward": "state", "reference": "007"},
+    "by_state": {"reward": "state", "reference": "007", "population": "pooled"},
     "lp": {"method": "lp"},
 }
 

@@ -23,7 +23,7 @@ def logit(demos=DEMOS, x=X, **keys):
     p, features = np.zeros((301, 2, 301)), np.zeros((301, 2, x.shape[1]))
     p[..., -1], features[:300, 1] = 1, x
     mdp = irlx.from_arrays(p, axes=uses.AXES, terminal=[300])
-    return irlx.fit(mdp, demos, features=features, gamma=0, independent=True, **keys)
+    return irlx.fit(mdp, demos, features=features, gamma=0, independent=True, population="pooled", **keys)
 
 
 def words(fit):

@@ -50,6 +50,16 @@ def values(arguments, *keys, config_dir=None):
         ("method=hmc agent=epsilon_greedy", "Methods that can: "),
         ("experiment=mdp_length demo.per_state=3", "replaces it"),
         ("present_bias=2", "present_bias=2"),
+        ("population=polled", "population=polled"),
+        ("demo.subjects=0", "demo.subjects=0"),
+        ("demo.spread=-1", "demo.spread=-1"),
+        ("demo.subjects=3 method=hmc,cloning", "For cloning, set population=pooled or separate"),
+        ("demo.subjects=3 method=mh population=correlated", "method=mh cannot serve population=correlated"),
+        ("demo.subjects=3 method=hmc population=correlated", "limited to 30 weights"),
+        ("demo.subjects=3 method=hmc demo.length=0", "demo.length is 0"),
+        ("demo.subjects=3 demo.length=20000000", "60,000,000 decisions"),
+        ("demo.subjects=4 demo.per_state=1000000", "64,000,000 decisions"),
+        ("demo.subjects=1000 env.n_states=1000", "4,000,000 pairs"),
         ("--config-dir nowhere", "nowhere is not a folder"),
         ("--jobs 2 --scheduler tcp://127.0.0.1:1", "cannot go with"),
     ],
@@ -94,7 +104,8 @@ def test_the_command_line_wins_over_the_experiment():
 def test_each_experiment_has_100_seeds_both_families_and_the_demonstrator(name):
     sweep = expand([f"experiment={name}"])
     assert sweep.seeds == range(100)
-    assert {case.scenario.reward for case in sweep.cases if case.method is None} == {"state", "state_action"}
+    families = {"state"} if name == "multitask" else {"state", "state_action"}
+    assert {case.scenario.reward for case in sweep.cases if case.method is None} == families
 
 
 def test_group_files_hold_the_classes_defaults():

@@ -13,7 +13,7 @@ from irlx.model.priors.base import Distribution, Positive
 
 
 @inline
-def _log_kernel(z: Any, df: float) -> Any:
+def log_kernel(z: Any, df: float) -> Any:
     return -(df + 1) / 2 * np.log1p(z * z / df)
 
 
@@ -22,7 +22,7 @@ def _map(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     (df, loc, scale), m, total = opened(pointer), x.size, 0.0
     for j in range(m):
         out[j], out[m + j], out[2 * m + j] = loc + scale * x[j], scale, -x[j] * (df + 1) / (df + x[j] ** 2)
-        total += _log_kernel(x[j], df) if wanted & VALUE else 0.0
+        total += log_kernel(x[j], df) if wanted & VALUE else 0.0
     return total
 
 
@@ -36,7 +36,7 @@ class StudentT(Distribution):
         return self.loc + self.scale * rng.standard_t(self.df, size)
 
     def log_density(self, x: Floats) -> Floats:
-        shape = _log_kernel((x - self.loc) / self.scale, self.df)
+        shape = log_kernel((x - self.loc) / self.scale, self.df)
         return shape - betaln(0.5, self.df / 2) - np.log(self.scale * np.sqrt(self.df))
 
     def moments(self) -> tuple[float, float]:

@@ -1,0 +1,199 @@
+"""The subjects table: subject, and then covariates. Text makes groups, and numbers make slopes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Bools, Floats, Ints
+from irlx.errors import InputError
+from irlx.files.cells import FALSE, TRUE, are_numbers, numbers
+from irlx.files.chunks import read_chunks
+from irlx.files.features import LARGEST, is_feature
+from irlx.files.labels import Labels, as_text
+from irlx.files.lookalikes import quoted
+from irlx.files.mdp import MISSING
+from irlx.files.naming import Naming
+from irlx.files.table import Source, Table
+
+MAX_TERMS = 50
+COLLINEAR = 1e-6  # of a term's spread, at most, is left by the terms before it
+
+
+class Covariates(NamedTuple):
+    terms: list[str]  # `age`, or `group=sated` for each level but the base one
+    values: Floats  # (fitted subjects, c) as given, or 0 and 1 for a level; not centred
+    held_out: Floats  # (held-out subjects, c)
+    is_group: Bools  # (c,)
+    notes: tuple[str, ...] = ()
+
+
+def read_covariates(
+    source: Source, fitted: Sequence[str], held_out: Sequence[str] = (), naming: Naming | None = None
+) -> Covariates:
+    """Only the rows of those subjects are checked, as one who dropped out may well have empty cells."""
+    if not len(fitted):
+        raise InputError(
+            "--subjects needs a `subject` column in the demonstrations. Name yours with --column subject=NAME."
+        )
+    table = Table(source, "subjects", ["subject"], (), naming)
+    rows = pd.concat(read_chunks(table))
+    names = [name for name in table.others if is_feature(rows, name, [])]
+    if not names:
+        raise InputError(f"{table.name} has no covariates. Add a column for each, beside `subject`.")
+    notes = table.notes([name for name in table.others if name not in names])
+    rows, first, place = _match(table, rows, [*fitted, *held_out], notes)
+    levels = {name: found for name in names if (found := _levels(table, rows, name))}
+    slopes = [name for name in names if name not in levels]
+    cells = dict(zip(slopes, numbers(table, rows, slopes).T, strict=True))
+    cells |= {name: found.find(as_text(rows[name])) for name, found in levels.items()}
+    own = place[: len(fitted)]
+    for name in names:
+        _check_column(table, rows, name, cells[name], first, own, name in levels)
+    widths = {name: len(levels[name]) - 1 if name in levels else 1 for name in names}
+    _check_count(table, widths, len(fitted))
+    terms, columns = [], []
+    for name in names:
+        column = cells[name][place]
+        if name in levels:
+            base, *others = levels[name].names
+            terms += [f"{name}={level}" for level in others]
+            columns += [column == level + 1 for level in range(len(others))]
+            notes.append(f"The groups of {name!r} are compared with {base!r}.")
+            continue
+        terms.append(name)
+        columns.append(column)
+        if 3 <= len(codes := np.unique(cells[name][own])) <= 6 and (codes == np.rint(codes)).all():
+            notes.append(
+                f"{name!r} holds only {len(codes)} whole numbers, and is fitted as a slope. If they are codes "
+                f"for groups, write them as text, such as g{codes[0]:.0f}."
+            )
+    values = np.column_stack(columns).astype(float)
+    _check_rank(table, terms, values[: len(fitted)])
+    is_group = np.repeat([name in levels for name in names], list(widths.values()))
+    return Covariates(terms, values[: len(fitted)], values[len(fitted) :], is_group, tuple(notes))
+
+
+def _match(
+    table: Table, rows: pd.DataFrame, wanted: list[str], notes: list[str]
+) -> tuple[pd.DataFrame, Ints, Ints]:
+    """The rows of the `wanted`; for each of those rows, its subject's first; and the first of each wanted."""
+    subject = table.labels(rows, "subject")
+    listed = Labels.sorted(subject)
+    found = listed.find(pd.Series(wanted, dtype="string[pyarrow]"))
+    if missing := list(dict.fromkeys(wanted[i] for i in np.flatnonzero(found < 0))):
+        more = f" It lacks {len(missing) - 1:,} more." if len(missing) > 1 else ""
+        raise InputError(
+            f"{table.name} has no row for subject {missing[0]!r}. The nearest is "
+            f"{listed.nearest(missing[0])!r}.{more}"
+        )
+    if len(idle := np.setdiff1d(np.arange(len(listed)), found)):
+        shown = ", ".join(listed.take(idle[:5])) + (", ..." if len(idle) > 5 else "")
+        notes.append(f"Left out {len(idle):,} subjects of {table.name} who made no decision: {shown}.")
+    number = listed.find(subject)
+    needed = np.isin(number, found)
+    distinct, first, inverse = np.unique(number[needed], return_index=True, return_inverse=True)
+    return rows[needed], first[inverse], first[np.searchsorted(distinct, found)]
+
+
+def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
+    """A column's groups, or None if it holds numbers."""
+    text = as_text(rows[name])
+    ignore = f"pass --ignore {quoted(name)}"
+    table.refuse(
+        rows.index,
+        (text == "") | text.str.fullmatch(MISSING, case=False),
+        lambda i: (
+            f"{name} is {repr(text.iloc[i]) + ', which means missing' if text.iloc[i] else 'empty'}. Every "
+            f"subject who decided needs a value. Give one, or {ignore}."
+        ),
+    )
+    numeric = are_numbers(text)
+    if numeric.all():
+        if name == "spread":
+            raise InputError(f"{table.name}: `spread` names the sd between subjects. Rename that column.")
+        return None
+    odd = numeric if numeric.mean() < 0.5 else ~numeric
+    table.refuse(
+        rows.index,
+        odd,
+        lambda i: (
+            f"{name} mixes numbers and text: it is {text.iloc[i]!r} here, and {text.iloc[odd.argmin()]!r} at "
+            f"{table.unit} {rows.index[odd.argmin()]}. Write numbers for a slope or text for groups, or {ignore}."
+        ),
+    )
+    levels = Labels.sorted(text)
+    words = levels.names.str.lower().str.replace(r"[\s\xa0_]+", " ", regex=True).str.rstrip(" .,;")
+    twins = Labels(words.str[0] if words.isin(TRUE + FALSE).all() else words).twins  # Y is yes
+    level = levels.find(text)
+    table.refuse(
+        rows.index,
+        twins[level] != level,
+        lambda i: (
+            f"the {name} {text.iloc[i]!r} is also written {levels[twins[level[i]]]!r}. Spell it one way."
+        ),
+    )
+    return levels
+
+
+def _check_column(
+    table: Table, rows: pd.DataFrame, name: str, cells: np.ndarray, first: Ints, own: Ints, is_group: bool
+) -> None:
+    """`cells` are numbers or levels, `first` each row's subject's first row, and `own` the fitted subjects' rows."""
+    text, subject = as_text(rows[name]), as_text(rows["subject"])
+    table.refuse(rows.index, np.abs(cells.astype(float)) > LARGEST, f"{name} is beyond {LARGEST:g}.")
+    table.refuse(
+        rows.index,
+        cells != cells[first],
+        lambda i: (
+            f"subject {subject.iloc[i]!r} is listed twice: {name} is {text.iloc[i]!r} here, and "
+            f"{text.iloc[first[i]]!r} at {table.unit} {rows.index[first[i]]}."
+        ),
+    )
+    if not np.ptp(cells[own]):
+        raise InputError(
+            f"The column {name!r} of {table.name} never varies: it is {text.iloc[own[0]]!r} for every fitted "
+            f"subject, so it can have no effect. Pass --ignore {quoted(name)}."
+        )
+    if is_group:
+        table.refuse(
+            rows.index,
+            ~np.isin(cells, cells[own]),
+            lambda i: (
+                f"the held-out subject {subject.iloc[i]!r} has {name} {text.iloc[i]!r}, which no fitted "
+                "subject has, so its effect is unknown."
+            ),
+        )
+
+
+def _check_count(table: Table, widths: dict[str, int], subjects: int) -> None:
+    terms, widest = sum(widths.values()), max(widths, key=widths.__getitem__)
+    if terms + 1 < subjects and terms <= MAX_TERMS:
+        return
+    cause = f"makes {terms:,} terms, and the limit is {MAX_TERMS}"
+    if terms + 1 >= subjects:
+        cause = (
+            f"makes {terms + 1:,} terms, counting the mean, for {subjects:,} subjects. There must be fewer "
+            "terms than subjects"
+        )
+    advice = "Leave columns out with --ignore."
+    if widths[widest] > 1:
+        advice = (
+            f"The column {widest!r} holds text, and so makes {widths[widest] + 1:,} groups. If it is a name "
+            f"or a remark, pass --ignore {quoted(widest)}."
+        )
+    raise InputError(f"{table.name} {cause}. {advice}")
+
+
+def _check_rank(table: Table, terms: list[str], values: Floats) -> None:
+    centred = values - values.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0)  # or the squares of tiny numbers would be 0
+    r = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R
+    for j in np.flatnonzero(np.abs(r.diagonal()) < COLLINEAR)[:1]:
+        parts = np.flatnonzero(np.abs(np.linalg.solve(r[:j, :j], r[:j, j])) > 100 * COLLINEAR)
+        raise InputError(
+            f"{table.name}: {terms[j]!r} is collinear with {', '.join(repr(terms[i]) for i in parts)} and the "
+            "constant among the fitted subjects, so their effects cannot be told apart. Leave one of those "
+            "columns out with --ignore."
+        )

@@ -1,0 +1,97 @@
+"""One-step choices as an MDP: each occasion is a state, and every option leads to one terminal state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from irlx.errors import InputError
+from irlx.files.features import Features
+from irlx.files.labels import Labels
+from irlx.files.mdp import MDP
+from irlx.files.naming import Naming, key
+from irlx.files.occasions import Occasions, check_limits, read_occasions
+from irlx.files.study import Study
+from irlx.files.table import Source
+from irlx.mdp.dynamics import Dynamics
+from irlx.model.decisions import Decisions
+
+
+def read_choices(source: Source, holdout: Source | None = None, naming: Naming | None = None) -> Study:
+    """The states are the occasions of `source`, by subject, then those of `holdout`, then the terminal one."""
+    naming = naming or Naming()
+    tables = [seen := read_occasions(source, "choices", naming, decided=True, to_fit=True)]
+    if holdout is not None:
+        tables.append(_aligned(read_occasions(holdout, "holdout", naming, decided=True, to_fit=False), seen))
+    mdp, features = _world(tables)
+    held = None if holdout is None else _decisions(tables[1], len(seen.occasion), mdp)
+    return Study(mdp, features, _decisions(seen, 0, mdp), held, (mdp.states[-1],), features.notes)
+
+
+def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Features]:
+    """Menus on which nothing need have been chosen. `subject` only tells occasions of one label apart."""
+    return _world([read_occasions(source, "choices", naming or Naming(), decided=False, to_fit=False)])
+
+
+def _aligned(held: Occasions, seen: Occasions) -> Occasions:
+    """`held` with the features of `seen`, in their order."""
+    exact = {name: j for j, name in enumerate(held.features)}
+    loose = {key(name): j for name, j in exact.items() if name not in seen.features}
+    places = [exact[name] if name in exact else loose.pop(key(name), -1) for name in seen.features]
+    if -1 in places:
+        raise InputError(
+            f"{held.name} has no column {seen.features[places.index(-1)]!r}. It needs the features of "
+            f"{seen.name}, and has: {', '.join(held.features)[:200]}."
+        )
+    if extra := [name for name, j in exact.items() if j not in places]:
+        raise InputError(
+            f"{held.name} has a column {extra[0]!r} that is no feature of {seen.name}. Leave it out with "
+            "--ignore."
+        )
+    return held._replace(features=seen.features, values=held.values[:, places])
+
+
+def _labels(table: Occasions) -> list[str]:
+    """One for each occasion, no two alike."""
+    if table.subject is None or len(set(table.state)) == len(table.state):
+        return list(table.state)
+    both = list(zip(table.subject, table.state, strict=True))
+    labels = [f"{subject}: {state}" for subject, state in both]
+    return labels if len(set(labels)) == len(labels) else [f"{who!r}: {state}" for who, state in both]
+
+
+def _world(tables: Sequence[Occasions]) -> tuple[MDP, Features]:
+    names, labels = tables[0].features, _labels(tables[0])
+    notes = [note for table in tables for note in table.notes]
+    state = tables[0].occasion
+    for held in tables[1:]:
+        more, used = _labels(held), set(labels)
+        if not used.isdisjoint(more):
+            while not used.isdisjoint(more):
+                more = [f"holdout: {label}" for label in more]
+            notes.append(
+                f"{held.name} repeats states of {tables[0].name}. Its own were taken for other occasions, "
+                f"and labelled as in {more[0]!r}."
+            )
+        state, labels = np.r_[state, held.occasion + len(labels)], labels + more
+    check_limits(" with ".join(table.name for table in tables), len(labels), len(state), len(names))
+    end, used = "(end)", set(labels)
+    while end in used:
+        end = f"({end})"
+    action = pd.concat([table.action for table in tables])
+    actions, ones = Labels.sorted(action), np.ones(len(state), int)
+    dynamics = Dynamics.from_transitions(
+        len(labels) + 1, state, actions.find(action), ones * len(labels), ones
+    )
+    values = np.vstack([*(table.values for table in tables), np.zeros(len(names))])
+    features = Features(names, ("state", "action"), values[:-1], values, tuple(dict.fromkeys(notes)))
+    return MDP(dynamics, Labels([*labels, end]), actions), features
+
+
+def _decisions(table: Occasions, first_pair: int, mdp: MDP) -> Decisions:
+    made = table.count > 0
+    pair, count = table.taken[made] + first_pair, table.count[made]
+    if table.subject is None:
+        return Decisions.tallied(mdp.dynamics.n_pairs, pair, count)
+    subject, subjects = pd.factorize(table.subject[made])
+    return Decisions.tallied(mdp.dynamics.n_pairs, pair, count, subject.astype(np.int32), tuple(subjects))

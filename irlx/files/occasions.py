@@ -1,0 +1,232 @@
+"""The choices table: state, action, chosen, perhaps subject, available and count, and then one column a feature."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Bools, Floats, Ints
+from irlx.errors import InputError
+from irlx.files.cells import numbers, truths, yes_or_no
+from irlx.files.chunks import read_chunks
+from irlx.files.demos import near_twins, read_counts
+from irlx.files.features import LARGEST, MAX_FEATURES, MAX_VALUES, is_feature
+from irlx.files.labels import Labels, as_text
+from irlx.files.lookalikes import COUNT, FLAGS, quoted, says
+from irlx.files.naming import OURS, Naming, key
+from irlx.files.table import Source, Table
+from irlx.mdp.dynamics import Size, check_size
+
+NOT_NUMBERS = "Leave a column out with --ignore, or turn categories into columns of 0 and 1 (dummies)."
+
+
+class Occasions(NamedTuple):
+    """m occasions, by subject and then state, and their n available options, by occasion and then action."""
+
+    name: str  # of the table
+    state: np.ndarray  # (m,) labels
+    subject: np.ndarray | None  # (m,) labels
+    taken: Ints  # (m,) the chosen option; empty for new menus
+    count: Floats  # type: ignore[assignment]  # (m,) likewise
+    occasion: Ints  # (n,)
+    action: pd.Series  # (n,) labels
+    features: list[str]
+    values: Floats  # (n, k)
+    notes: list[str]
+
+
+def check_limits(name: str, occasions: int, options: int, features: int) -> None:
+    """The terminal state adds a state and a pair."""
+    check_size(Size(occasions + 1, options + 1, options))
+    if features > (limit := min(MAX_FEATURES, MAX_VALUES // (options + 1))):
+        raise InputError(
+            f"{name} has {features:,} feature columns, and with {options:,} options or more the limit is "
+            f"{limit:,}."
+        )
+
+
+def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_fit: bool) -> Occasions:
+    """Only a table that is `decided` has its choices read, and only one `to_fit` needs features that vary."""
+    required = ["state", "action", "chosen"] if decided else ["state", "action"]
+    optional = [name for name in ("chosen", "subject", "available", "count") if name not in required]
+    table = Table(source, role, required, optional, naming)
+    rows, offered = _rows(table)
+    state, action = table.labels(rows, "state"), table.labels(rows, "action")
+    subject = table.labels(rows, "subject") if "subject" in rows else None
+    states, actions = Labels.sorted(state), Labels.sorted(action)
+    place, notes = states.find(state).astype(np.int64), near_twins(actions, "options")
+    if subject is not None:
+        subjects = Labels.sorted(subject)
+        place += subjects.find(subject).astype(np.int64) * len(states)
+        notes += near_twins(subjects, "subjects")
+    _, first, occasion = np.unique(place, return_index=True, return_inverse=True)
+    names = [name for name in table.others if is_feature(rows, name, [])]
+    check_limits(table.name, len(first), int(offered.sum()), len(names))
+
+    def name_of(i: int) -> str:
+        return f"state {state.iloc[i]!r}" + ("" if subject is None else f" of subject {subject.iloc[i]!r}")
+
+    option = occasion * len(actions) + actions.find(action)
+    hint = " If states repeat across subjects, pass --column subject=NAME." if subject is None else ""
+    table.refuse(
+        rows.index,
+        pd.Index(option).duplicated(),
+        lambda i: (
+            f"{name_of(i)} lists action {action.iloc[i]!r} twice, first at {table.unit} "
+            f"{rows.index[np.argmax(option == option[i])]}. Each occasion needs a state of its own.{hint}"
+        ),
+    )
+    order = np.flatnonzero(offered)[np.argsort(option[offered])]
+    taken: Ints = order[:0]
+    count: Floats = np.ones(0)
+    if decided:
+        chosen = _chosen(table, rows, offered, occasion, name_of)
+        taken, count = np.flatnonzero(chosen[order]), _counts(table, rows, chosen, occasion, name_of)
+        if skipped := np.sum(count == 0):
+            notes.append(f"Skipped {skipped:,} occasions of {table.name} with a count of 0.")
+        if to_fit and "available" not in rows:
+            _check_flags(table, rows[names], chosen)
+    table.refuse(
+        rows.index,
+        np.bincount(occasion, offered)[occasion] == 0,
+        lambda i: f"{name_of(i)} has no available option.",
+    )
+    values = _values(table, rows.loc[offered, names], occasion[offered], to_fit)
+    used = {*names, *required, "subject", "available", *(["count"] if decided else [])}
+    notes += table.notes([name for name in rows if name not in used])
+    notes += [
+        f"The column {name!r} of {table.name} is fitted as a feature."
+        for name in names
+        if to_fit and (key(name) in map(key, OURS) or says(COUNT, name))
+    ]
+    if left := np.sum(~offered):
+        notes.append(f"Left out {left:,} rows of {table.name} for unavailable options.")
+    return Occasions(
+        table.name,
+        state.iloc[first].to_numpy(object),
+        None if subject is None else subject.iloc[first].to_numpy(object),
+        taken,
+        count,
+        occasion[order],
+        action.iloc[order],
+        names,
+        values[(np.cumsum(offered) - 1)[order]],
+        notes,
+    )
+
+
+def _rows(table: Table) -> tuple[pd.DataFrame, Bools]:
+    """All rows, and which are available. A table that is too large is refused as soon as that shows."""
+    chunks, offered, options = [], [], 0
+    for chunk in read_chunks(table):
+        chunks.append(chunk)
+        marked = "available" in chunk
+        offered.append(truths(table, chunk, "available", False) if marked else np.ones(len(chunk), bool))
+        options += int(offered[-1].sum())
+        check_limits(table.name, 0, options, sum(is_feature(chunk, name, []) for name in table.others))
+    return pd.concat(chunks), np.concatenate(offered)
+
+
+def _chosen(
+    table: Table, rows: pd.DataFrame, offered: Bools, occasion: Ints, name_of: Callable[[int], str]
+) -> Bools:
+    """(rows,) true for one available row of each occasion."""
+    chosen, lines = truths(table, rows, "chosen"), rows.index
+    table.refuse(lines, chosen & ~offered, lambda i: f"the option chosen in {name_of(i)} is unavailable.")
+    table.refuse(
+        lines[chosen],
+        pd.Index(occasion[chosen]).duplicated(),
+        lambda i: (
+            f"{name_of(np.flatnonzero(chosen)[i])} has two chosen options, here and at {table.unit} "
+            f"{lines[np.argmax(chosen & (occasion == occasion[chosen][i]))]}. An occasion has exactly one."
+        ),
+    )
+    table.refuse(
+        lines,
+        np.bincount(occasion, chosen)[occasion] == 0,
+        lambda i: (
+            f"{name_of(i)} has no chosen option. Mark one, or remove its rows. If choosing none was an "
+            "option, give that a row in every occasion."
+            if np.sum(occasion == occasion[i]) > 1
+            else f"{name_of(i)} has only this row, and so no chosen option. Is a label misspelled?"
+        ),
+    )
+    return chosen
+
+
+def _counts(
+    table: Table, rows: pd.DataFrame, chosen: Bools, occasion: Ints, name_of: Callable[[int], str]
+) -> Floats:
+    """(occasions,) as the chosen rows say. The other rows agree, or are empty."""
+    count = np.ones(chosen.sum())
+    if "count" not in rows:
+        return count
+    stated = chosen | (as_text(rows["count"]) != "").to_numpy(bool)
+    by_row = read_counts(table, rows, stated)
+    count[occasion[chosen]] = by_row[chosen]
+    table.refuse(
+        rows.index,
+        stated & (by_row != count[occasion]),
+        lambda i: (
+            f"{table.written['count']} differs between the rows of {name_of(i)}, but it says how many alike "
+            "decisions the whole occasion stands for. If it tallies each option, repeat the occasion, as "
+            "another state, for each option that was chosen. If it is a feature, rename it."
+        ),
+    )
+    if not count.any():
+        raise InputError(f"{table.name} has no decisions: every count is 0.")
+    return count
+
+
+def _check_flags(table: Table, features: pd.DataFrame, chosen: Bools) -> None:
+    """As a feature, availability would get an endless weight."""
+    for name in features:
+        yes = yes_or_no(features[name]) if says(FLAGS["available"], name) else None
+        if yes is not None and len(np.unique(yes[chosen])) == 1:
+            raise InputError(
+                f"{table.name} has a column {name!r}. If it is true where the option was on offer, pass "
+                f"--column available={quoted(name)}. If it is a feature, rename it. Otherwise pass "
+                f"--ignore {quoted(name)}."
+            )
+
+
+def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) -> Floats:
+    names = list(features)
+    if not names:
+        raise InputError(f"{table.name} has no feature columns. Add a column of numbers for each feature.")
+    peer = np.unique(occasion, return_index=True)[1][occasion]  # the first option of the same occasion
+    if to_fit and len(peer) == occasion.max() + 1:
+        raise InputError(
+            f"Every occasion of {table.name} has one option. It needs a row for each option, chosen or not, "
+            "and those of an occasion share their state."
+        )
+
+    def check_varies(name: str, column: np.ndarray) -> None:
+        if to_fit and (column == column[peer]).all():
+            raise InputError(_never_varies(table, name))
+
+    for name in names:  # as text first, since a subject's name is no number
+        check_varies(name, pd.factorize(features[name])[0])
+    values = numbers(table, features, names, advice=NOT_NUMBERS)
+    table.refuse(features.index, (np.abs(values) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
+    for name, column in zip(names, values.T, strict=True):
+        check_varies(name, column)
+    return values
+
+
+def _never_varies(table: Table, name: str) -> str:
+    shown = quoted(name)
+    if says(COUNT, name):
+        advice = (
+            f"If it says how many decisions the occasion stands for, pass --column count={shown}. Sampling "
+            "weights are not supported."
+        )
+    elif "subject" in table.written:
+        advice = "If it describes the subject, put it in a table for --subjects."
+    else:
+        advice = f"If it says who decided, pass --column subject={shown}."
+    return (
+        f"The column {name!r} of {table.name} never varies within an occasion, so it cannot be a feature. "
+        f"{advice} To leave it out, pass --ignore {shown}."
+    )

@@ -1,0 +1,149 @@
+"""The parts of the data that `compare` leaves out, and their scores under one fit."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp
+
+from irlx.analysis.belief import Progress, batches, spread_out
+from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out
+from irlx.analysis.subjects import Everyone
+from irlx.arrays import Floats, Ints
+from irlx.errors import InputError
+from irlx.fitting.prepare import Recipe, estimate
+from irlx.fitting.result import Fit
+from irlx.fitting.unknowns import Unknowns
+from irlx.mcmc.posterior import Values
+from irlx.methods import METHODS
+from irlx.methods.hierarchy.marginal import marginal
+from irlx.model.config import build
+from irlx.model.decisions import Decisions
+from irlx.model.population import SUBJECT_WEIGHTS
+from irlx.model.problem import Problem
+
+Unit = Literal["decision", "episode", "subject"]
+SCORED_DRAWS, NEW_SUBJECT_DRAWS = 2000, 800
+
+
+def how_many(decisions: Decisions, unit: Unit) -> int:
+    if unit == "episode":
+        return int(decisions.episode.max()) + 1 if decisions.step.any() or not decisions.independent else 0
+    return len(decisions.subjects) if unit == "subject" else int(decisions.count.sum())
+
+
+class Units(NamedTuple):
+    """m distinct ones."""
+
+    unit: Unit
+    counts: sparse.csr_array  # (m, n)
+    owner: Ints  # (m,) subjects; it means nothing unless they were told apart
+    times: Floats  # (m,) how many there are of each
+
+    @classmethod
+    def of(cls, decisions: Decisions, unit: Unit, by_subject: bool) -> "Units":
+        if how_many(decisions, unit) < 2:
+            raise InputError(f"The data have fewer than two {unit}s, so none can be left out.")
+        if unit == "decision":
+            rows = decisions.tally() if by_subject else Decisions.from_counts(decisions.counts())
+            return cls(
+                unit, sparse.eye_array(rows.n_pairs, format="csr")[rows.pair], rows.subject, rows.count
+            )
+        every, rng = decisions.counts(unit), np.random.default_rng(0)
+        owner = np.arange(every.shape[0]) if unit == "subject" else decisions.subject[decisions.firsts]
+        signature = every @ rng.random(decisions.n_pairs) + (
+            rng.random(owner.max() + 1)[owner] if by_subject else 0
+        )
+        _, first, times = np.unique(signature, return_index=True, return_counts=True)
+        return cls(unit, every[np.sort(first)], owner[np.sort(first)], times[np.argsort(first)].astype(float))
+
+    def take(self, which: Ints) -> "Units":
+        return Units(self.unit, self.counts[which], self.owner[which], self.times[which])
+
+    def renumbered(self, pairs: Ints, n_pairs: int, subjects: Ints | None = None) -> "Units":
+        """`pairs` has a new number for each of `counts.indices`."""
+        counts = sparse.csr_array((self.counts.data, pairs, self.counts.indptr), (len(self.owner), n_pairs))
+        return self._replace(counts=counts, owner=self.owner if subjects is None else subjects[self.owner])
+
+    def rows(self, subjects: tuple[str, ...]) -> Decisions:
+        owners = np.repeat(self.owner, np.diff(self.counts.indptr))
+        return Decisions.tallied(
+            self.counts.shape[1], self.counts.indices, self.counts.data, owners, subjects
+        )
+
+
+class LeftOut:
+    """The `units` of one fit, in its own numbers."""
+
+    def __init__(self, fit: Fit, units: Units, progress: Progress) -> None:
+        self.fit, self.belief, self.units, self.progress = fit, fit.belief, units, progress
+        self.decisions, self.population = fit.study.decisions, fit.belief.population
+        self.unconverged = self.rough = 0  # refits, and subjects
+
+    def _in_panel(self, agent: Problem, units: Units) -> tuple[Everyone, sparse.csr_array]:
+        everyone = Everyone.of(agent, self.decisions)
+        rows = everyone.panel.locate(units.rows(self.decisions.subjects))
+        return everyone, units.renumbered(rows.pair, rows.n_pairs).counts
+
+    def _new_subjects(self, agent: Problem, draws: Values, subjects: Ints) -> Floats:
+        """(2, draw, subjects)"""
+        assert self.population
+        shared = spread_out(
+            {name: x for name, x in draws.items() if name != SUBJECT_WEIGHTS}, NEW_SUBJECT_DRAWS
+        )
+        theirs = replace(agent, decisions=self.decisions.of_subjects(subjects))
+        rng = np.random.default_rng(self.belief.seed)
+        found = marginal(theirs, self.population.design[subjects], shared, rng, self.progress)
+        self.rough += found.rough
+        return found.log_p
+
+    def by_reweighting(self) -> Scores:
+        belief, setting = self.belief, self.belief.fitted()
+        if not self.population:
+            size = setting.mdp.dynamics.size.transitions
+            return leave_one_out(belief, setting.log_policy, size, self.units.counts, self.progress)
+        if self.units.unit != "subject":
+            everyone, counts = self._in_panel(setting.problem, self.units)
+            size = everyone.problem.dynamics.size.transitions
+            return leave_one_out(belief, everyone.log_policy, size, counts, self.progress)
+        return leave_subjects_out(
+            self._new_subjects(setting.problem, belief.draws(NEW_SUBJECT_DRAWS), self.units.owner)
+        )
+
+    def _without(self, units: Units) -> Decisions:
+        if not self.population:
+            return Decisions.from_counts(self.decisions.counts() - units.counts.sum(axis=0))
+        # Rows stay, with a count of 0, so that every subject keeps their number and their states.
+        rows, gone = self.decisions.tally(), units.rows(self.decisions.subjects)
+        taken = sparse.csr_array((gone.count, (gone.subject, gone.pair)), (len(rows.subjects), rows.n_pairs))
+        return replace(rows, count=rows.count - taken[rows.subject, rows.pair])
+
+    def by_refitting(self, which: Ints, threads: int | None) -> Floats:
+        """The score of each of those units under a fit without them all."""
+        belief, settings, units = self.belief, self.fit.summary["settings"], self.units.take(which)
+        assert belief.model
+        study = replace(belief.study, decisions=self._without(units))
+        method = build(METHODS, {key: x for key, x in settings["method"].items() if key != "errors"})
+        own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
+        recipe = Recipe(
+            belief.gamma, belief.family, method, belief.model, own_prior, belief.seed, self.population
+        )
+        setup, found = estimate(
+            study, Unknowns.of(study, belief.gamma, belief.family), recipe, threads, self.progress
+        )
+        assert found.model and found.values
+        self.unconverged += found.converged is False
+        agent = replace(setup.problem, model=found.model)
+        draws = {name: x[None] for name, x in found.values.items()}
+        if found.posterior:
+            draws = spread_out(found.posterior.pooled, SCORED_DRAWS)
+        if self.population and units.unit == "subject":
+            log_p = self._new_subjects(agent, draws, units.owner)
+            return logsumexp(log_p, axis=(0, 1)) - np.log(2 * log_p.shape[1])
+        everyone, counts = self._in_panel(agent, units) if self.population else (None, units.counts)
+        score = np.full(len(which), -np.inf)
+        for batch in batches(draws, counts.shape[1], self.progress, "scoring"):
+            log_policy = everyone.log_policy(batch) if everyone else agent.log_policy(**batch)
+            score = np.logaddexp(score, logsumexp(counts @ log_policy.T, axis=1))
+        return score - np.log(len(draws["weights"]))

@@ -1,0 +1,71 @@
+"""The probability of a new subject's decisions, all together, with their weights integrated over a population.
+
+It is importance sampling in the subject's frame, from the standard normal, a wider one, and the population.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from irlx.arrays import Floats
+from irlx.mcmc.posterior import Values
+from irlx.methods.hierarchy.crowd import Crowd
+from irlx.model.each_subject import SubjectLikelihood, Subjects
+from irlx.model.population import Normal, normal_of
+from irlx.model.problem import Problem
+
+WIDE = 2.0
+WIDTHS = (1.0, 1.0, 1.0, 1.0, WIDE, 0.0)  # of the samples in one estimate; 0 draws from the population
+SHARES = np.log([4 / 6, 1 / 6, 1 / 6])[:, None]
+WINDOWS = (4, 4, 8, 16, 32)  # steps between refits
+ENOUGH = 25  # effective samples of a subject
+
+
+class Marginal(NamedTuple):
+    log_p: Floats  # (2, draw, subjects) two independent estimates, whose exponentials are unbiased
+    rough: int  # subjects whose total rests on too few samples
+
+    @property
+    def averaged(self) -> Floats:
+        """(subjects,) over the draws."""
+        return logsumexp(self.log_p, axis=(0, 1)) - np.log(2 * self.log_p.shape[1])
+
+
+def marginal(
+    problem: Problem,
+    design: Floats,
+    draws: Values,
+    rng: np.random.Generator,
+    progress: Callable[[int, int, str], None],
+) -> Marginal:
+    """For the subjects of `problem.decisions`, with the centred covariates `design`, at each of `draws` (draw, ...)."""
+
+    def population(values: Values) -> tuple[Normal, Floats]:
+        eta, *others = (values.get(block.name, block.prior.moments()[0]) for block in problem.model.behaviour)
+        centres, factor = normal_of(values, design)
+        return Normal(eta * centres, eta * factor), np.array(others)
+
+    middle = population({name: x.mean(axis=0) for name, x in draws.items()})
+    crowd = Crowd(SubjectLikelihood(Subjects(problem)), *middle, rng)
+    for length in WINDOWS:
+        for _ in range(length):
+            crowd.move()
+        crowd.refit(0.3)
+    size, (n, k) = len(draws["weights"]), crowd.state.v.shape
+    log_p, log_squares = np.empty((2, size, n)), np.full(n, -np.inf)
+    for draw in range(size):
+        progress(draw, size, "new subjects")
+        normal, others = population({name: x[draw] for name, x in draws.items()})
+        frame, weights = crowd.surrogate.frame(normal), []
+        for width in 2 * WIDTHS:
+            u = width * rng.normal(size=(n, k)) if width else frame.find(normal.sample(rng))[1]
+            state, square = crowd.state_at(u, frame, others), np.sum(u * u, axis=1)
+            prior = frame.log_density(state.z)
+            parts = np.add(SHARES, (-square / 2, -square / (2 * WIDE**2) - k * np.log(WIDE), prior))
+            weights.append(state.height + prior - np.logaddexp.reduce(parts))
+        log_p[:, draw] = np.logaddexp.reduce(np.reshape(weights, (2, -1, n)), axis=1) - np.log(len(WIDTHS))
+        log_squares = np.logaddexp(log_squares, np.logaddexp.reduce(2 * np.array(weights)))
+    samples = np.exp(2 * (logsumexp(log_p, axis=(0, 1)) + np.log(len(WIDTHS))) - log_squares)
+    return Marginal(log_p, int(np.sum(~(samples >= ENOUGH))))

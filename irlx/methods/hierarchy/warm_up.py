@@ -1,0 +1,91 @@
+"""Warm the chains of a population up together, in windows."""
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.driver import Driver
+from irlx.mcmc.verdict import DIVERGENT
+from irlx.methods.hierarchy.chain import Archive, PopulationChain
+
+WINDOWS = (
+    0.05,
+    0.05,
+    0.08,
+    0.12,
+    0.2,
+    0.3,
+    0.2,
+)  # shares of the warm-up; all is refitted after each but the last
+SETTLED = 3  # the first window whose fits are blended with the ones before
+SNAPSHOTS, KEPT_SNAPSHOTS = 8, 96  # of a chain in a window, and in the archive
+TURN = 2.1  # past a quarter circle, which makes up for the pull of the subjects
+APART = 1.5  # the variance of the chains' means, over that within them
+SWEPT = 10_000  # the cost of a step's sweeps, in transitions: about twice the rest of a small problem's step
+FEW = 100  # subjects; with more, moves that hold them all still are too short to help
+
+
+class WarmUp:
+    def __init__(self, chains: list[PopulationChain]) -> None:
+        self.chains, self.tries = chains, 0
+        self.snapshots: list[Floats] = []
+        self.apart = np.zeros(len(chains[0].crowd.state.v), bool)
+
+    def __call__(self, driver: Driver, steps: int) -> None:
+        chains = self.chains
+        for chain in chains:
+            chain.steps.tuned = chain.crowd.steps.tuned = 0
+            # On a later try, some direction is wider than the mass matrix knows.
+            chain.steps.turn = TURN * (1.5 if self.tries else 1)
+        if self.tries:
+            self._look(np.array([[chain.crowd.state.v] for chain in chains]))
+        for index, length in enumerate(
+            np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
+        ):
+            driver.run(length // 3)
+            for chain in chains:
+                chain.divergences = 0
+                chain.path = [chain.x]
+                chain.crowd.forget()
+            seen = []
+            for part in np.array_split(np.arange(length - length // 3), SNAPSHOTS):
+                driver.run(len(part))
+                seen += [[chain.crowd.state.v.copy() for chain in chains]] if len(part) else []
+            if index >= SETTLED - 1 and seen:
+                self._look(np.swapaxes(seen, 0, 1))
+            if index >= SETTLED - 1:
+                self._add_sweeps(length)
+            if index < len(WINDOWS) - 1 and length:
+                self._refit(driver, index >= SETTLED or self.tries > 0)
+        for chain in chains:
+            chain.steps.tuned = chain.crowd.steps.tuned = None
+            chain.tried = chain.accepted = chain.divergences = chain.cramped = 0
+        self.tries += 1
+
+    def _add_sweeps(self, length: int) -> None:
+        """Once a try has failed, or a window of that `length` has shown trouble."""
+        first, diverged = self.chains[0], np.mean([chain.divergences for chain in self.chains])
+        if (self.tries or diverged > DIVERGENT * length or self.apart.any()) and first.shared.bell:
+            sweeps = max(SWEPT * 2**self.tries // first.sweep_cost, int(self.tries > 0))
+            for chain in self.chains:
+                chain.sweeps = sweeps if len(self.apart) <= FEW else 0
+
+    def _refit(self, driver: Driver, settled: bool) -> None:
+        def refit(index: int) -> None:
+            chain, memory = self.chains[index], 0.5 if settled else 0.0
+            chain.crowd.refit(memory)
+            chain.centre = np.mean(chain.path, axis=0)
+            chain.use(memory * chain.precision + (1 - memory) * chain.curvature(0.1))
+
+        driver.for_each(refit)
+
+    def _look(self, seen: Floats) -> None:
+        """Mark the subjects whose chains are apart in `seen` (chain, draw, subject, k), and archive the draws."""
+        if not self.chains[0].plans:
+            return
+        if seen.shape[1] > 5:
+            self.apart |= (seen.mean(axis=1).var(axis=0) > APART * seen.var(axis=1).mean(axis=0)).any(axis=1)
+        self.snapshots = [*self.snapshots, *seen[:, ::2].reshape(-1, *seen.shape[2:])][-KEPT_SNAPSHOTS:]
+        at = np.flatnonzero(self.apart)
+        tries = int(np.clip(len(self.apart) // max(len(at), 1), 2, 4)) * 2**self.tries
+        for chain in self.chains:
+            chain.archive = Archive(at, np.array([v[at] for v in self.snapshots]), tries) if len(at) else None

@@ -1,0 +1,140 @@
+"""The log-likelihood of each subject at their own weights, with its gradient, in one compiled call."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.vector import add_scaled, dot, exp, fill, log
+from irlx.mdp.planner import Planner
+from irlx.model.likelihood import Likelihood, as_likelihood, evaluate
+from irlx.model.panel import Panel
+from irlx.model.problem import Problem
+
+FARTHEST = 1e12  # of a weight times eta; beyond it a trajectory has diverged, and planning could overflow
+SAFE = 600.0  # log-odds whose exponential neither overflows nor underflows
+
+
+class Menus(NamedTuple):
+    """A panel at gamma 0, where nobody plans."""
+
+    first_state: Ints  # (subjects + 1,)
+    first_pair: Ints  # (states + 1,)
+    columns: Floats  # each subject's basis in turn, as (k, their pairs)
+    counts: Floats  # (pairs,)
+    visits: Floats  # (states,)
+    odds: Floats  # scratch for one subject's pairs
+
+
+@inline
+def _is_tame(x: Floats) -> bool:
+    return dot(x, x) < FARTHEST**2
+
+
+@kernel
+def _logits(pointer: Any, x: Floats, out: Floats, _: int) -> float:
+    """x is the weights, eta, beta and the subject's number."""
+    menus, k, subject = opened(pointer), x.size - 3, int(x[x.size - 1])
+    if not _is_tame(x):
+        return -np.inf
+    low, high = menus.first_state[subject], menus.first_state[subject + 1]
+    first, visits = menus.first_pair[low : high + 1], menus.visits[low:high]
+    base, m = first[0], first[high - low] - first[0]
+    odds, counts, columns = menus.odds[:m], menus.counts[base : base + m], menus.columns[base * k :]
+    fill(odds, 0.0)
+    for j in range(k):
+        add_scaled(odds, x[j], columns[j * m : j * m + m])
+    if dot(odds, odds) > SAFE**2:
+        for s in range(visits.size):
+            menu, top = odds[first[s] - base : first[s + 1] - base], -np.inf
+            for a in range(menu.size):
+                top = menu[a] if menu[a] > top else top
+            for a in range(menu.size):
+                menu[a] -= top
+    total, pair = dot(odds, counts), np.uint64(0)
+    for j in range(m):
+        odds[j] = exp(odds[j])
+    for s in range(visits.size):  # while loops, as vectorising such short ones would slow them
+        begin, end, mass = pair, np.uint64(first[s + 1] - base), 0.0
+        while pair < end:
+            mass, pair = mass + odds[pair], pair + np.uint64(1)
+        total, share = total - visits[s] * log(mass), visits[s] / mass
+        while begin < end:
+            odds[begin], begin = counts[begin] - share * odds[begin], begin + np.uint64(1)
+    for j in range(k):
+        out[j] = dot(odds, columns[j * m : j * m + m])
+    out[k] = out[k + 1] = 0.0
+    return total
+
+
+@kernel
+def _plans(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
+    """Likewise, by the subject's own closure."""
+    return call(opened(pointer)[0][int(x[x.size - 1])], x, out, wanted) if _is_tame(x) else -np.inf
+
+
+@kernel
+def _each(handle: Ints, values: Floats, heights: Floats, slopes: Floats) -> None:
+    for i in range(heights.size):
+        heights[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
+
+
+class Subjects:
+    """What the threads share: the counts of each subject, in the part of the MDP that they can reach."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.decisions
+        self.problem, self.plans = problem, problem.planner.gamma > 0
+        self.panel = panel = Panel(problem.dynamics, problem.decisions, closed=self.plans)
+        self.counts = panel.locate(problem.decisions).counts()
+        self._parts: dict[bytes, Problem] = {}
+
+    @cached_property
+    def menus(self) -> Menus:
+        panel, visits = self.panel, self.panel.dynamics.sum_by_state(self.counts)
+        edges, rows = panel.first_pair[panel.first_state], self.problem.basis.matrix[panel.pair].toarray()
+        columns = np.concatenate([own.T.ravel() for own in np.split(rows, edges[1:-1])])
+        return Menus(
+            panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())
+        )
+
+    def own_problem(self, subject: int) -> Problem:
+        """Subjects who can reach the same states share a planner and a basis."""
+        key = self.panel.state[self.panel.states_of(subject)].tobytes()
+        counts = self.counts[self.panel.pairs_of(subject)]
+        if key not in self._parts:
+            dynamics, basis = self.panel.part(subject, self.problem.basis)
+            self._parts[key] = Problem(
+                Planner(dynamics, self.problem.planner.gamma), basis, counts, self.problem.model
+            )
+        return replace(self._parts[key], counts=counts)
+
+
+class SubjectLikelihood:
+    """For one thread. Each subject keeps their last plan, which is near their next."""
+
+    def __init__(self, subjects: Subjects) -> None:
+        if not subjects.plans:
+            self.closure = Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
+            return
+        scratch: dict[Planner, Likelihood] = {}
+        closures = []
+        for own in map(subjects.own_problem, range(subjects.panel.n_subjects)):
+            shared = scratch.get(own.planner) or scratch.setdefault(own.planner, as_likelihood(own))
+            work, visits = own.planner.fresh().work, own.dynamics.sum_by_state(own.counts)
+            if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
+                work = work._replace(inverse=np.empty((0, 0)))
+            closures.append(Closure(evaluate, shared._replace(counts=own.counts, work=work, visits=visits)))
+        self.closure = Closure(_plans, (stacked(closures),), keep=closures)
+
+    def __call__(self, weights: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """`weights` (n, k) are times eta, and `others` is the rest of the behaviour. Gives (n,) and (n, k + 2)."""
+        n, k = weights.shape
+        values, heights, slopes = np.ones((n, k + 3)), np.empty(n), np.zeros((n, k + 2))
+        values[:, :k], values[:, k + 1 : -1], values[:, -1] = weights, others, np.arange(n)
+        _each(self.closure.handle, values, heights, slopes)
+        return heights, slopes
