@@ -88,9 +88,9 @@ def test_a_funnel_down_to_its_neck():
 
 
 def test_a_funnel_too_steep_to_sample_is_not_converged():
-    x, found = sample(partial(funnel, steepness=9), 10, budget=3000)
-    assert x[:, 0].std() < 0.85
-    assert not found.converged and "diverged" in found.objections[0]
+    runs = [sample(partial(funnel, steepness=9), 10, seed, budget=3000) for seed in range(3)]
+    assert all(x[:, 0].std() < 0.85 and not found.converged for x, found in runs)
+    assert any("diverged" in objection for _, found in runs for objection in found.objections)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -53,10 +53,10 @@ def test_the_sparse_prior_is_bernoulli():
 
 def test_our_exp_and_log_match_numpys():
     exp, log = vector.exp, vector.log
-    both = numba.njit(lambda x: (exp(x), log(np.exp(x))))
+    both = numba.njit(lambda x, y: (exp(x), log(y)))
     x = np.r_[
         np.linspace(-700, 700, 2001), np.random.default_rng(0).normal(0, [[1e-8], [1]], (2, 500)).ravel()
     ]
-    powers, logarithms = np.array([both(v) for v in x]).T
+    powers, logarithms = np.array([both(*pair) for pair in zip(x, np.exp(x), strict=True)]).T
     np.testing.assert_allclose(powers, np.exp(x), rtol=2e-13)
     np.testing.assert_allclose(logarithms, np.log(np.exp(x)), rtol=1e-14)
