@@ -98,7 +98,7 @@ def scale(_: argparse.Namespace) -> bool:
         _cost(make(10))  # which loads the kernels
         small, large = (np.array(_cost(make(n))) for n in (300, 3000))
         print(f"{name}: {small[0]:.1f} to {large[0]:.1f} ms, {small[1]:.0f} to {large[1]:.0f} MB", flush=True)
-        passed &= bool(np.all(large < 20 * small))  # a square would give 100, and the caches cost a little
+        passed &= bool(np.all(large < 15 * small))  # a square would give 100, and the caches cost a little
     return passed
 
 

@@ -147,11 +147,6 @@ def picks_true_agent(seed: int, episodes: int = 400) -> bool:
     return irlx.compare(fits, threads=1)["fit"][0] == agents[seed % 2]
 
 
-def _alone(job: Callable[[int], Any], seed: int) -> Any:
-    with threadpool_limits(1):
-        return job(seed)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=500)
@@ -159,10 +154,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.problems)
-    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        found = pd.DataFrame(pool.map(partial(_alone, outcome), seeds))
-        maxent = pd.DataFrame(pool.map(partial(_alone, partial(outcome, method="maxent")), seeds))
-        picked = pd.Series(pool.map(partial(_alone, picks_true_agent), seeds[: len(seeds) // 5]))
+    with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
+        found = pd.DataFrame(pool.map(outcome, seeds))
+        maxent = pd.DataFrame(pool.map(partial(outcome, method="maxent"), seeds))
+        picked = pd.Series(pool.map(picks_true_agent, seeds[: len(seeds) // 5]))
     holds = found["regret"] <= found["bound"] + 1e-9
     results = [
         ("hmc fits that raise an alarm", found["alarm"], 0, 0.05),

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.features import Features
-from irlx.files.labels import Labels, as_text
+from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
 from irlx.files.study import Study
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.planner import Planner
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
 
-Progress = Callable[[int, int, str], None]
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
 VALUES_AT_ONCE = 100_000
 
@@ -72,6 +73,14 @@ def batches(draws: Values, n_pairs: int, progress: Progress, status: str) -> Ite
         yield {name: x[begin : begin + step] for name, x in draws.items()}
 
 
+def log_mean(
+    log_p: Callable[[Values], Floats], draws: Values, n_pairs: int, progress: Progress, status: str
+) -> Floats:
+    """(m,) the log of the mean probability over `draws`. `log_p` takes a batch of them to (draw, m)."""
+    parts = (logsumexp(log_p(batch), axis=0) for batch in batches(draws, n_pairs, progress, status))
+    return reduce(np.logaddexp, parts) - np.log(len(draws["weights"]))
+
+
 class Setting:
     """An agent in an MDP, for any values of the parameters. With no `model`, it follows the optimal policy."""
 
@@ -104,7 +113,6 @@ class Belief:
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one agent: the subject of that name or, if there is a population, a new one."""
-        subjects = self.study.decisions.subjects
         if self.population is None or self.sampled is None:
             if name is not None:
                 raise InputError(
@@ -114,12 +122,11 @@ class Belief:
         if name is None:
             draws = self.population.new_subject(self.sampled, np.random.default_rng(self.seed))
             return replace(self, sampled=draws, population=None)
-        if (number := Labels(subjects).find(as_text(pd.Series([name]))))[0] < 0:
-            raise InputError(
-                f"--subject {name}: there is none. The nearest is {Labels(subjects).nearest(name)!r}."
-            )
-        study = replace(self.study, decisions=self.study.decisions.of_subjects(number))
-        return replace(self, study=study, sampled=known_subject(self.sampled, number[0]), population=None)
+        subjects = Labels(self.study.decisions.subjects)
+        if (number := subjects.number(name)) < 0:
+            raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
+        study = replace(self.study, decisions=self.study.decisions.of_subjects(np.array([number])))
+        return replace(self, study=study, sampled=known_subject(self.sampled, number), population=None)
 
     def fitted(self) -> Setting:
         basis = basis_of(self.study.mdp, self.gamma, self.family, self.study.features)
@@ -137,6 +144,6 @@ class Belief:
         if self.sampled:
             return spread_out(self.sampled, most)
         if self.covariance is None or not self.uncertain:
-            return {name: x[None] for name, x in self.estimate.items()}
+            return one_draw(self.estimate)
         rng = np.random.default_rng(self.seed)
         return {"weights": normal_draws(self.estimate["weights"], self.covariance, self.df, most, rng)}

@@ -18,7 +18,7 @@ from irlx.files.arrays import features_from_array
 from irlx.files.changes import carry_over, in_order, position, read_start
 from irlx.files.features import Features, read_features
 from irlx.files.inputs import read_mdp
-from irlx.files.labels import as_text
+from irlx.files.labels import as_list, as_text
 from irlx.files.mdp import MDP
 from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
@@ -78,7 +78,7 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
     if changes.transitions is not None:
         mdp = read_mdp(changes.transitions, changes.terminal, naming, inherited=study.terminal)
         notes, changed = list(mdp.notes), ["new transitions"]
-    elif np.isscalar(changes.terminal) or list(changes.terminal):
+    elif as_list(changes.terminal):
         raise InputError("--terminal goes with --transitions.")
     if changes.features is not None:
         features, changed = _features(changes.features, belief, mdp, naming), [*changed, "new features"]
@@ -179,11 +179,11 @@ def _place(belief: Belief, name: str) -> int:
             raise InputError(f"--set {name}: the fit has no such feature. {suggestion(name, features.names)}")
         return place
     if belief.family == "state":
-        if (place := mdp.states.find(as_text(pd.Series([name])))[0]) < 0:
+        if (place := mdp.states.number(name)) < 0:
             raise InputError(
                 f"--set {name}: there is no such state. The nearest is {mdp.states.nearest(name)!r}."
             )
-        return int(place)
+        return place
     commas = [i for i, letter in enumerate(name) if letter == ","]  # either label may hold one
     state = mdp.states.find(as_text(pd.Series([name[:i] for i in commas], dtype=object)))
     action = mdp.actions.find(as_text(pd.Series([name[i + 1 :] for i in commas], dtype=object)))

@@ -12,8 +12,9 @@ from arviz_stats.base import array_stats
 from scipy import sparse
 from scipy.special import logsumexp
 
-from irlx.analysis.belief import Belief, Progress, batches, normal_draws
+from irlx.analysis.belief import Belief, batches, normal_draws
 from irlx.arrays import Bools, Floats
+from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 
 MOST_DRAWS, FEWEST_DRAWS = 4000, 100

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import COLUMNS, Belief, Progress, batches
+from irlx.analysis.belief import COLUMNS, Belief, batches
 from irlx.analysis.changes import Changes, World, worlds
 from irlx.arrays import Floats
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.visits import HORIZON, Visits
 from irlx.model.agents import SoftBellman
 
@@ -90,7 +91,7 @@ class _Result:
         found = _outcomes(world, visits, draws, progress)
         best = None
         if not belief.sampled:
-            best = _outcomes(world, visits, {name: x[None] for name, x in belief.estimate.items()}, progress)
+            best = _outcomes(world, visits, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
         real = np.flatnonzero(mdp.dynamics.real)
         self.tables = Forecast(
@@ -142,15 +143,12 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         for j, name in enumerate(["value", "surplus"])
         if name == "value" or (belief.model and isinstance(belief.model.agent, SoftBellman))
     }
+    usual_start = "demonstrations" if changes.choices is None else "menus"
     summary = {
         "changed": changed,
         "measure": "count" if after.episodic else "share",
         "fitted_measure": "count" if before.episodic else "share",
-        "start": "given"
-        if changes.start is not None
-        else "demonstrations"
-        if changes.choices is None
-        else "menus",
+        "start": "given" if changes.start is not None else usual_start,
         "draws": len(draws["weights"]) if belief.uncertain else 0,
         **{name: {key: row.to_dict() for key, row in rows.items()} for name, rows in values.items()},
         "notes": notes + _limits(belief, [before, after], len(draws["weights"])),

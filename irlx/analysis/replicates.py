@@ -1,6 +1,7 @@
-"""The data that a policy would have produced, had they been collected as ours were."""
+"""The data that a policy would have produced, had they been collected as ours were.
 
-from abc import ABC, abstractmethod
+Each `replicate` gives decisions by a policy (n,), with each episode's rows together and in order.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -27,13 +28,7 @@ def start_shares(decisions: Decisions, dynamics: Dynamics) -> Floats:
     return mass / mass.sum()
 
 
-class Design(ABC):
-    @abstractmethod
-    def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
-        """Decisions by `policy` (n,), with each episode's rows together and in order."""
-
-
-class Occasions(Design):
+class Occasions:
     """Independent decisions: each subject meets each state as often as they did."""
 
     def __init__(self, decisions: Decisions, dynamics: Dynamics) -> None:
@@ -46,7 +41,7 @@ class Occasions(Design):
         return Decisions.tallied(len(policy), pair, count, self.met.row[row], self.subjects)
 
 
-class Episodes(Design):
+class Episodes:
     """Paths from the same starts, each cut off when its record would have been.
 
     A record that stops where no episode can end was cut off there. For one that ended, the cut is drawn from the

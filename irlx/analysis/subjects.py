@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from irlx.analysis.belief import spread_out
 from irlx.arrays import Floats, Ints
 from irlx.files.labels import Labels
 from irlx.files.study import Study
@@ -37,6 +38,11 @@ def only(values: Values, subjects: Ints) -> Values:
     """With those subjects alone, in that order."""
     axes = {SUBJECT_WEIGHTS: -2, SUBJECT_ETA: -1}
     return {name: x.take(subjects, axes[name]) if name in axes else x for name, x in values.items()}
+
+
+def shared_draws(draws: Values, most: int) -> Values:
+    """At most so many, without the known subjects' weights."""
+    return spread_out({name: x for name, x in draws.items() if name != SUBJECT_WEIGHTS}, most)
 
 
 class Everyone(NamedTuple):

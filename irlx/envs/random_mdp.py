@@ -25,6 +25,5 @@ class RandomMDP(Environment):
         while True:
             next_state = rng.permuted(np.tile(np.arange(n), (n_pairs, 1)), axis=1)[:, :branching].ravel()
             dynamics = Dynamics.from_transitions(n, state, action, next_state, 1 - rng.random(n_transitions))
-            graph = dynamics.policy_matrix(np.ones(n_pairs)) @ dynamics.continuing
-            if connected_components(graph, connection="strong", return_labels=False) == 1:
+            if connected_components(dynamics.graph(), connection="strong", return_labels=False) == 1:
                 return World(dynamics, np.full(n, 1 / n))

@@ -15,6 +15,7 @@ from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.covariates import read_covariates
 from irlx.files.demos import read_demos
 from irlx.files.features import Features, read_features
+from irlx.files.labels import as_list
 from irlx.files.mdp import MDP
 from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
@@ -48,7 +49,7 @@ def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
     else:
         others = {f"--{name}": getattr(tables, name) for name in ("transitions", "demos", "features")}
         refuse_beside_choices(
-            others | {"counts": tables.counts, "--terminal": _as_list(tables.terminal) or None}
+            others | {"counts": tables.counts, "--terminal": as_list(tables.terminal) or None}
         )
         report("reading the choices")
         study = read_choices(tables.choices, tables.holdout, naming)
@@ -76,7 +77,7 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
         raise InputError("Give transitions or, for one-step choices, a table of choices.")
     if (tables.demos is None) == (tables.counts is None):
         raise InputError("Give either demos or counts.")
-    terminal = _as_list(tables.terminal)
+    terminal = as_list(tables.terminal)
     mdp = read_mdp(tables.transitions, terminal, naming)
     features = _features(tables, mdp, naming)
     notes = [*mdp.notes, *(features.notes if features else ())]
@@ -95,10 +96,6 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), tuple(dict.fromkeys(notes)))
 
 
-def _as_list(labels: Any) -> list[Any]:
-    return [labels] if np.isscalar(labels) else list(labels)
-
-
 def _features(tables: Tables, mdp: MDP, naming: Naming) -> Features | None:
     source, demos = tables.features, tables.demos
     if isinstance(source, pd.DataFrame):
@@ -115,7 +112,7 @@ def read_mdp(
     transitions: Source | MDP, terminal: Iterable[str | int], naming: Naming, inherited: Iterable[str] = ()
 ) -> MDP:
     """Unless `terminal` names some, episodes end at those of the states `inherited` that a table has."""
-    terminal = _as_list(terminal)
+    terminal = as_list(terminal)
     if isinstance(transitions, np.ndarray | list) or sparse.issparse(transitions):
         raise InputError(
             "An array's axis order must be stated: pass irlx.from_arrays(transitions, axes=...)."

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,11 @@ def as_text(column: pd.Series) -> pd.Series:
     if text.str.startswith("'").any():
         text = text.mask(text.str.match("'" + _FORMULA), text.str[1:])
     return text
+
+
+def as_list(labels: Any) -> list[Any]:
+    """One label, or several."""
+    return [labels] if np.isscalar(labels) else list(labels)
 
 
 def defuse(text: pd.Series) -> pd.Series:
@@ -85,6 +91,10 @@ class Labels:
         if missing.any():
             found[missing] = self._by_loose.reindex(_loose(pd.Series(distinct[missing])), fill_value=-1)
         return found[codes]
+
+    def number(self, typed: str) -> int:
+        """Of one label from an option, or -1."""
+        return int(self.find(as_text(pd.Series([typed])))[0])
 
     @cached_property
     def twins(self) -> Ints:

@@ -9,7 +9,7 @@ from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import read_chunks
-from irlx.files.labels import Labels, as_text
+from irlx.files.labels import Labels, as_list, as_text
 from irlx.files.lookalikes import check_flags
 from irlx.files.mdp import MDP, grid_from_labels
 from irlx.files.naming import Naming
@@ -35,7 +35,7 @@ def renormalised(total: Floats) -> list[str]:
 
 def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     """(S,) whether each state is among `terminal`."""
-    text = as_text(pd.Series([terminal] if np.isscalar(terminal) else list(terminal), dtype=object))
+    text = as_text(pd.Series(as_list(terminal), dtype=object))
     found = states.find(text)
     for label in text[found < 0]:
         nearest = states.nearest(label)

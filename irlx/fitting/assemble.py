@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from irlx.analysis.belief import Progress
 from irlx.analysis.checks import check
 from irlx.analysis.replicates import start_shares
 from irlx.analysis.scores import held_out
@@ -29,6 +28,8 @@ from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference, relate
 from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
 from irlx.model.config import dump, dump_model
 from irlx.model.default_prior import STANDARD
@@ -200,7 +201,7 @@ def _checks(
         return []
     draws = averages.draws
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
-        draws = {name: x[None] for name, x in estimate.values.items()}
+        draws = one_draw(estimate.values)
     progress(0, 1, "checking")
     assumed = replace(problem, model=estimate.model)
     return check(assumed, study.mdp, study.decisions, draws, np.exp(averages.log_policy), rng)

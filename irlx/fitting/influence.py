@@ -17,7 +17,7 @@ from scipy.special import chdtri
 from irlx.analysis import scores
 from irlx.arrays import Bools, Floats
 from irlx.fitting.prepare import Setup
-from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.choices import Choices
 from irlx.model.geometry.pooled import pooled_peak
@@ -92,7 +92,7 @@ def _compromise(problem: Problem, estimate: Estimate) -> tuple[Values, Floats, f
     """Of the draws and their mean, the one that best suits both prior and data; its weights' z^2, and all |z|^2."""
     assert estimate.posterior is not None
     if problem.population:
-        points = {name: x[None] for name, x in _pooled(problem).items()}
+        points = one_draw(_pooled(problem))
     else:
         mean = estimate.posterior.mean | {LOG_LIKELIHOOD: problem.log_likelihood(**estimate.posterior.mean)}
         points = {name: np.concatenate([[mean[name]], x]) for name, x in estimate.posterior.pooled.items()}

@@ -5,22 +5,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
-from irlx.analysis.belief import Progress, batches, spread_out
+from irlx.analysis.belief import log_mean, spread_out
 from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out
-from irlx.analysis.subjects import Everyone
+from irlx.analysis.subjects import Everyone, shared_draws
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.fitting.prepare import Recipe, estimate
 from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import Unknowns
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.methods import METHODS
-from irlx.methods.hierarchy.marginal import marginal
+from irlx.methods.hierarchy.marginal import Marginal, marginal
 from irlx.model.config import build
 from irlx.model.decisions import Decisions
-from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.problem import Problem
 
 Unit = Literal["decision", "episode", "subject"]
@@ -86,17 +85,14 @@ class LeftOut:
         rows = everyone.panel.locate(units.rows(self.decisions.subjects))
         return everyone, units.renumbered(rows.pair, rows.n_pairs).counts
 
-    def _new_subjects(self, agent: Problem, draws: Values, subjects: Ints) -> Floats:
-        """(2, draw, subjects)"""
+    def _new_subjects(self, agent: Problem, draws: Values, subjects: Ints) -> Marginal:
         assert self.population
-        shared = spread_out(
-            {name: x for name, x in draws.items() if name != SUBJECT_WEIGHTS}, NEW_SUBJECT_DRAWS
-        )
+        shared = shared_draws(draws, NEW_SUBJECT_DRAWS)
         theirs = replace(agent, decisions=self.decisions.of_subjects(subjects))
         rng = np.random.default_rng(self.belief.seed)
         found = marginal(theirs, self.population.design[subjects], shared, rng, self.progress)
         self.rough += found.rough
-        return found.log_p
+        return found
 
     def by_reweighting(self) -> Scores:
         belief, setting = self.belief, self.belief.fitted()
@@ -108,7 +104,7 @@ class LeftOut:
             size = everyone.problem.dynamics.size.transitions
             return leave_one_out(belief, everyone.log_policy, size, counts, self.progress)
         return leave_subjects_out(
-            self._new_subjects(setting.problem, belief.draws(NEW_SUBJECT_DRAWS), self.units.owner)
+            self._new_subjects(setting.problem, belief.draws(NEW_SUBJECT_DRAWS), self.units.owner).log_p
         )
 
     def _without(self, units: Units) -> Decisions:
@@ -135,15 +131,15 @@ class LeftOut:
         assert found.model and found.values
         self.unconverged += found.converged is False
         agent = replace(setup.problem, model=found.model)
-        draws = {name: x[None] for name, x in found.values.items()}
+        draws = one_draw(found.values)
         if found.posterior:
             draws = spread_out(found.posterior.pooled, SCORED_DRAWS)
         if self.population and units.unit == "subject":
-            log_p = self._new_subjects(agent, draws, units.owner)
-            return logsumexp(log_p, axis=(0, 1)) - np.log(2 * log_p.shape[1])
+            return self._new_subjects(agent, draws, units.owner).averaged
         everyone, counts = self._in_panel(agent, units) if self.population else (None, units.counts)
-        score = np.full(len(which), -np.inf)
-        for batch in batches(draws, counts.shape[1], self.progress, "scoring"):
+
+        def score(batch: Values) -> Floats:
             log_policy = everyone.log_policy(batch) if everyone else agent.log_policy(**batch)
-            score = np.logaddexp(score, logsumexp(counts @ log_policy.T, axis=1))
-        return score - np.log(len(draws["weights"]))
+            return (counts @ log_policy.T).T
+
+        return log_mean(score, draws, counts.shape[1], self.progress, "scoring")

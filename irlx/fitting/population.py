@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
-from irlx.analysis.belief import Progress, batches, spread_out, weight_rows
+from irlx.analysis.belief import log_mean, spread_out, weight_rows
 from irlx.analysis.checks import check
-from irlx.analysis.subjects import Everyone, numbers_among, only, population_of
+from irlx.analysis.subjects import Everyone, numbers_among, only, population_of, shared_draws
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.study import Study
 from irlx.fitting.uncertainty import from_draws
 from irlx.fitting.unknowns import Unknowns
+from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Method
 from irlx.methods.hierarchy.marginal import marginal
@@ -127,10 +127,7 @@ def population_tables(posterior: Posterior, study: Study, unknowns: Unknowns) ->
 
 def _mean_log_policy(everyone: Everyone, draws: Values, progress: Progress) -> Floats:
     draws = spread_out(draws, everyone.affordable(FEWEST_PLANS, MOST_PLANS))
-    total = np.full(len(everyone.panel.pair), -np.inf)
-    for batch in batches(draws, len(total), progress, "subjects"):
-        total = np.logaddexp(total, logsumexp(everyone.log_policy(batch), axis=0))
-    return total - np.log(len(draws["weights"]))
+    return log_mean(everyone.log_policy, draws, len(everyone.panel.pair), progress, "subjects")
 
 
 class Behaviour(NamedTuple):
@@ -191,9 +188,7 @@ def held_out_scores(
             if covariates
             else np.empty((len(new), 0))
         )
-        shared = spread_out(
-            {name: x for name, x in draws.items() if name != SUBJECT_WEIGHTS}, NEW_SUBJECT_DRAWS
-        )
+        shared = shared_draws(draws, NEW_SUBJECT_DRAWS)
         found = marginal(replace(problem, decisions=theirs), design, shared, rng, progress)
         scores[number[held.subject] < 0] = (found.averaged / np.bincount(theirs.subject, theirs.count))[
             theirs.subject

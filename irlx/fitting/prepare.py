@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlx.analysis.belief import Progress
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
 from irlx.files.study import Study
 from irlx.fitting.unknowns import Unknowns
-from irlx.mcmc.context import THOROUGH
+from irlx.mcmc.context import THOROUGH, Progress
 from irlx.mdp.planner import Planner
 from irlx.methods import Context, Estimate, Method, run_method
 from irlx.model.config import dump

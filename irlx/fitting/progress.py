@@ -1,13 +1,15 @@
 """A progress bar on standard error, which short fits never show."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
 from numba.core.event import Listener, install_listener
 from tqdm import tqdm
+
+from irlx.mcmc.context import Progress
 
 DELAY = 2.0  # seconds
 RUNNING = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<?{postfix}"  # the estimate replaces the "?"
@@ -50,7 +52,7 @@ class _Display(Listener):
 
 
 @contextmanager
-def progress_bar(name: str, shown: bool) -> Iterator[Callable[[int, int, str], None]]:
+def progress_bar(name: str, shown: bool) -> Iterator[Progress]:
     """Gives `show(done, total, status)`. A fall in `done`, or a new `total`, begins a new phase."""
     if not shown:
         yield lambda done, total, status: None

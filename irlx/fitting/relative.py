@@ -10,7 +10,6 @@ from irlx.analysis.belief import normal_draws
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError, suggestion
 from irlx.files.changes import position
-from irlx.files.labels import as_text
 from irlx.files.study import Study
 from irlx.fitting.uncertainty import feature_reward_summary, from_draws, from_errors
 from irlx.fitting.unknowns import Unknowns
@@ -33,7 +32,7 @@ class Reference(NamedTuple):
         names, states = unknowns.names or [], study.mdp.states
         if (feature := position(name.strip(), names)) >= 0:
             return cls(names[feature], feature, None)
-        if (state := states.find(as_text(pd.Series([name])))[0]) < 0:
+        if (state := states.number(name)) < 0:
             hint = suggestion(name, names) if names else f"The nearest is {states.nearest(name)!r}."
             raise InputError(
                 f"reference={name}: there is no such {'feature or state' if names else 'state'}. {hint}"
@@ -89,9 +88,9 @@ def _differences(estimate: Estimate, level: Callable[[Floats], Floats]) -> pd.Da
         draws = draws - level(draws)
         return from_draws(mean, draws.std(axis=0), draws)
     if estimate.covariance is None:
-        return from_errors(mean, np.full(len(mean), np.nan), estimate)
+        return from_errors(mean, np.full(len(mean), np.nan), estimate.df)
     half = (estimate.covariance - level(estimate.covariance)).T
-    return from_errors(mean, np.sqrt((half - level(half)).diagonal().clip(0)), estimate)
+    return from_errors(mean, np.sqrt((half - level(half)).diagonal().clip(0)), estimate.df)
 
 
 def _ratios(
@@ -108,7 +107,7 @@ def _ratios(
     if estimate.posterior:
         draws = estimate.posterior.pooled["weights"]
     elif estimate.covariance is not None and known[j]:
-        covariance, df = estimate.covariance, estimate.errors.df if estimate.errors else None
+        covariance, df = estimate.covariance, estimate.df
         draws[:, known] = normal_draws(best[known], covariance[np.ix_(known, known)], df, RATIO_DRAWS, rng)
         variance = covariance.diagonal() - 2 * mean * covariance[j] + mean**2 * covariance[j, j]
         sd = np.sqrt(variance.clip(0)) / abs(best[j])

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, stdtrit
 
-from irlx.analysis.belief import COLUMNS, Progress, batches, normal_draws, spread_out
+from irlx.analysis.belief import COLUMNS, batches, normal_draws, spread_out
 from irlx.analysis.scores import total
 from irlx.arrays import Bools, Floats
 from irlx.fitting.unknowns import Unknowns
+from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Estimate
 from irlx.model.parameters import Block
@@ -24,10 +25,6 @@ PLANNED_TRANSITIONS = 40_000_000  # over all the draws that are planned for
 VALUES_AT_ONCE = 2_000_000
 
 
-def _df(estimate: Estimate) -> int | None:
-    return estimate.errors.df if estimate.errors else None
-
-
 def from_draws(mean: Floats, sd: Floats, draws: Floats) -> pd.DataFrame:
     """Quantiles come from `draws` (draw, m) if there are enough, and else from a normal approximation."""
     if len(draws) < DRAWS_FOR_QUANTILES:
@@ -37,8 +34,8 @@ def from_draws(mean: Floats, sd: Floats, draws: Floats) -> pd.DataFrame:
     )
 
 
-def from_errors(mean: Floats, sd: Floats, estimate: Estimate | None) -> pd.DataFrame:
-    width = sd * stdtrit((estimate and _df(estimate)) or np.inf, 0.95)
+def from_errors(mean: Floats, sd: Floats, df: int | None) -> pd.DataFrame:
+    width = sd * stdtrit(df or np.inf, 0.95)
     return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, mean - width, mean + width), strict=True)))
 
 
@@ -58,7 +55,7 @@ def weight_summary(estimate: Estimate, unknowns: Unknowns, identified: Bools | N
     else:
         sd = unknown if estimate.covariance is None else np.sqrt(np.diag(estimate.covariance))
         mean = unknown if estimate.weights is None else estimate.weights
-        table = from_errors(mean, sd if identified is None else np.where(identified, sd, np.nan), estimate)
+        table = from_errors(mean, sd if identified is None else np.where(identified, sd, np.nan), estimate.df)
     return table if unknowns.scale is None else table.div(unknowns.scale, axis=0)
 
 
@@ -71,7 +68,7 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
             part, covariance = features[:, known], estimate.covariance[np.ix_(known, known)]
             variance = np.maximum(np.sum(part @ covariance * part, axis=1), 0)
             sd = np.where(features[:, ~known].any(axis=1), np.nan, np.sqrt(variance))
-        return from_errors(mean, sd, estimate)
+        return from_errors(mean, sd, estimate.df)
     weights = estimate.posterior.pooled["weights"]
     weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**8))]
     step, parts = max(1, VALUES_AT_ONCE // len(weights)), []
@@ -121,7 +118,7 @@ def average(
     if posterior:
         draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
-        draws = {"weights": normal_draws(estimate.values["weights"], covariance, _df(estimate), size, rng)}
+        draws = {"weights": normal_draws(estimate.values["weights"], covariance, estimate.df, size, rng)}
     else:
         return Averages(log_policy, unknown, log_likelihood, {})
     policies = estimate.policy, dynamics.normalise(np.ones(len(unknown)))

@@ -6,6 +6,8 @@ from typing import Any
 
 from irlx.mcmc.diagnostics import ESS_AT_LEAST
 
+Progress = Callable[[int, int, str], None]  # steps done, steps now planned, a status
+
 
 @dataclass(frozen=True)
 class Context:
@@ -16,7 +18,7 @@ class Context:
     wanted_ess: float = ESS_AT_LEAST  # a sampler that has converged goes on towards this
     explore: bool = False  # search for modes with rewards by state too, before any sign of them
     kept_draws: int = 1000  # at most, over all chains
-    progress: Callable[[int, int, str], None] = lambda *_: None  # steps done, steps now planned, a status
+    progress: Progress = lambda *_: None
 
 
 THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "explore": True, "kept_draws": 8000}

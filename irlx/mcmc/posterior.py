@@ -13,6 +13,11 @@ Values = dict[str, Floats]  # each parameter's, with common leading axes such as
 LOG_LIKELIHOOD = "log_likelihood"
 
 
+def one_draw(values: Values) -> Values:
+    """As (1, ...)."""
+    return {name: x[None] for name, x in values.items()}
+
+
 class Layout:
     """The columns of a chain's records: each parameter in turn, flattened, and last the log-likelihood."""
 

@@ -139,6 +139,10 @@ class Dynamics:
         x = x - self.max_by_state(x)[..., self.state]
         return x - np.log(self.sum_by_state(np.exp(x)))[..., self.state]
 
+    def graph(self) -> sparse.csr_array:
+        """(S, S) positive where some action leads on from one state to another."""
+        return sparse.csr_array(self.policy_matrix(np.ones(self.n_pairs)) @ self.continuing)
+
     def policy_matrix(self, policy: Floats) -> sparse.csr_array:
         """(S, n) with policy[pair] in the row of the pair's state, and no explicit zeros."""
         pairs = np.flatnonzero(policy)

@@ -29,7 +29,7 @@ class Visits:
         self.planner.process = as_process(dynamics, self.planner.gamma)
         self.planner.work.flags[PREFER_FACTOR] = 1
         self.leak = dynamics.ending.sum(axis=1) + (dynamics.action == EXIT)  # (n,)
-        graph = sparse.csr_array(dynamics.policy_matrix(np.ones(dynamics.n_pairs)) @ dynamics.continuing)
+        graph = dynamics.graph()
         graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
         steps = csgraph.dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
         ends = dynamics.sum_by_state(self.leak) > 0

@@ -43,6 +43,10 @@ class Estimate:
     notes: tuple[str, ...] = ()  # sentences that the user must see
     seconds: float = 0.0  # CPU time, set by `run_method`
 
+    @property
+    def df(self) -> int | None:
+        return self.errors.df if self.errors else None
+
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
         """The posterior mean, and its greedy policy."""

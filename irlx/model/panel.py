@@ -51,7 +51,7 @@ class Panel:
         met = sparse.csr_array((np.ones(len(decisions.pair), bool), rows), shape)
         starts, states = met.indptr, met.indices
         if closed:
-            graph = sparse.csr_array(whole.policy_matrix(np.ones(whole.n_pairs)) @ whole.continuing)
+            graph = whole.graph()
             starts, states = np.zeros(self.n_subjects + 1, np.int64), np.empty(MOST_PAIRS, np.int64)
             if not _reach(as_rows(graph), as_rows(met), sizes, np.full(whole.n_states, -1), states, starts):
                 raise InputError(

@@ -18,7 +18,7 @@ from irlx.mcmc.posterior import Values
 Kind = Literal["normal", "correlated", "pooled", "separate"]
 SUBJECT_WEIGHTS, SUBJECT_ETA = "subject_weights", "subject_eta"  # (..., subjects, k) and (..., subjects)
 OWN_NAMES = ("spread", "correlation", "effects", SUBJECT_WEIGHTS, SUBJECT_ETA)
-SCALED_NAMES = ("weights", "spread", "effects", SUBJECT_WEIGHTS)  # whose last axis is in the weights' units
+SCALED_NAMES = ("spread", "effects", SUBJECT_WEIGHTS)  # whose last axis is in the weights' units
 
 
 class Normal(NamedTuple):

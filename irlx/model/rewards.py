@@ -101,5 +101,5 @@ def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBas
 
 def pair_features(dynamics: Dynamics, features: Any) -> RewardBasis:
     """Features (n, k). Terminal states are worth 0, whatever their rows hold."""
-    real = sparse.diags_array((dynamics.real).astype(float))
+    real = sparse.diags_array(dynamics.real.astype(float))
     return RewardBasis("features", sparse.csr_array(real @ sparse.csr_array(features, dtype=float)))

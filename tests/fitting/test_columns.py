@@ -360,9 +360,3 @@ def test_a_wrong_option_is_refused(options, message, command):
 def test_a_named_column_displaces_one_with_our_name():
     fit = logit(frame(COUNTED).assign(menu="trip", state="Ohio"), columns={"state": "menu"})
     assert weight(fit) == np.log(9) and "Unused columns of demos: state." in notes(fit)
-
-
-def test_a_fit_that_did_not_converge_is_written_and_exits_with_3(command, recwarn):
-    ran = irlx_command(f"{command} method=mh method.samples=12 method.burn_in=2", expect=3)
-    assert summary_of("fit")["converged"] is False and ran.out.startswith("NOT CONVERGED")
-    assert not [warning for warning in recwarn if warning.category is irlx.errors.ConvergenceWarning]

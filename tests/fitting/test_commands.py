@@ -199,3 +199,11 @@ def test_importing_irlx_loads_no_heavy_library():
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(irlx.__file__).parents[1]
     )
     assert ran.stdout == "set()\n"
+
+
+def test_a_fit_that_did_not_converge_is_written_and_exits_with_3(no_figures, recwarn):
+    ran = irlx_command(
+        f"fit {FILES} --features f.csv --out fit method=mh method.samples=12 method.burn_in=2", expect=3
+    )
+    assert summary_of("fit")["converged"] is False and ran.out.startswith("NOT CONVERGED")
+    assert not [warning for warning in recwarn if warning.category is irlx.errors.ConvergenceWarning]

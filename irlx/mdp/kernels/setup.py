@@ -27,7 +27,7 @@ def as_process(dynamics: Dynamics, gamma: float) -> Process:
 def factor_pattern(dynamics: Dynamics) -> Factor:
     """The LU pattern that serves every policy, in a fill-reducing order; empty if it is too large."""
     n = dynamics.n_states
-    reach = dynamics.policy_matrix(np.ones(dynamics.n_pairs)) @ dynamics.continuing
+    reach = dynamics.graph()
     graph = sparse.csr_array(reach + reach.T)
     rank = np.arange(n)
     if n > 16 and graph.nnz < n * n / 4:

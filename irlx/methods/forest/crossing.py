@@ -19,8 +19,7 @@ LEAST_CHANGE = 0.2  # in long-run visits, as a share of those that start from on
 
 def can_loop(dynamics: Dynamics) -> Floats:
     """(n,) near 1 for a pair that seldom leaves the states that can come back to it, and else near 0."""
-    graph = dynamics.policy_matrix(np.ones(dynamics.n_pairs)) @ dynamics.continuing
-    part, steps = connected_components(graph, connection="strong")[1], dynamics.continuing.tocoo()
+    part, steps = connected_components(dynamics.graph(), connection="strong")[1], dynamics.continuing.tocoo()
     stays = part[steps.col] == part[dynamics.state[steps.row]]
     return np.bincount(steps.row, steps.data * stays, dynamics.n_pairs).astype(float) ** 20
 

@@ -3,13 +3,13 @@
 It is importance sampling in the subject's frame, from the standard normal, a wider one, and the population.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from irlx.arrays import Floats
+from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy.crowd import Crowd
 from irlx.model.each_subject import SubjectLikelihood, Subjects
@@ -38,7 +38,7 @@ def marginal(
     design: Floats,
     draws: Values,
     rng: np.random.Generator,
-    progress: Callable[[int, int, str], None],
+    progress: Progress,
 ) -> Marginal:
     """For the subjects of `problem.decisions`, with the centred covariates `design`, at each of `draws` (draw, ...)."""
 

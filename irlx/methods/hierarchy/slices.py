@@ -16,6 +16,7 @@ from irlx.compiled.vector import copy, dot
 from irlx.methods.hierarchy.crowd import Crowd
 from irlx.methods.hierarchy.shared import Shared
 from irlx.model.priors.half_t import DF
+from irlx.model.priors.student_t import log_kernel
 
 SHIFT, STRETCH, SCALE = range(3)
 WIDTH, MOST_TRIES = 4.0, 60
@@ -59,9 +60,9 @@ def _log_density(ground: Ground, place: Place) -> float:
         total += place.height[i]
     for r in range(len(place.slopes)):
         for x in place.slopes[r]:
-            total -= (ground.df[r] + 1) / 2 * math.log1p(x * x / ground.df[r])
+            total += log_kernel(x, ground.df[r])
     for s in place.log_spread:
-        total += s - (DF + 1) / 2 * math.log1p(math.exp(2 * s) / DF)
+        total += s + log_kernel(math.exp(s), DF)
     return total
 
 
