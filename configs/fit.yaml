@@ -1,5 +1,6 @@
 # The keys of `irlx fit`.
-gamma: null  # 0.95; 0 with --choices
+gamma: null  # 0.95; 1 with destinations; 0 with --choices. A number, or infer
+horizon: null  # the most decisions in an episode
 method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features
 agent: null  # softmax

@@ -85,9 +85,9 @@ def test_an_unavailable_action_is_never_played():
     assert play(planner, [-1, 0, 0])[0] == 1
 
 
-@pytest.mark.parametrize("gamma", [1, -0.1, np.nan])
+@pytest.mark.parametrize("gamma", [1.1, -0.1, np.nan])
 def test_gamma_outside_its_range_is_refused(gamma):
-    with pytest.raises(InputError, match=r"\[0, 1\).*finite"):
+    with pytest.raises(InputError, match=r"\[0, 1\]"):
         planner_of(TWO_LOOPS, gamma)
 
 

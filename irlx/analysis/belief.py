@@ -3,49 +3,61 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import logsumexp
 
 from irlx.arrays import Floats
 from irlx.errors import InputError
-from irlx.files.features import Features
+from irlx.files.features import Features, labelled_rows, needed_rows
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
 from irlx.files.study import Study
+from irlx.files.unroll import check_endings
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
-from irlx.mdp.planner import Planner
+from irlx.model.doubt import added_covariance, narrowed, widened
 from irlx.model.geometry.offsets import for_planning
+from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
 VALUES_AT_ONCE = 100_000
+KEYS = {"state": ("state",), "state_action": ("state", "action")}  # of tabular rewards, which tasks share
 
 
 def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) -> RewardBasis:
-    if features is None:
+    if features:
+        return basis_from(mdp, gamma, family, features.by_pair, features.values)
+    if not mdp.context:
         return tabular(mdp.dynamics, gamma, family)
-    if features.by_pair:
-        return pair_features(mdp.dynamics, features.values)
-    return state_features(mdp.dynamics, gamma, features.values)
+    return basis_from(mdp, gamma, family, family == "state_action", needed_rows(mdp.root, KEYS[family])[1])
 
 
-def reward_rows(mdp: MDP, by_pair: bool) -> pd.DataFrame:
-    """The state and action of each reward. The action is empty for a state's."""
-    if by_pair:
-        return mdp.pair_table(np.flatnonzero(mdp.dynamics.real))
-    return pd.DataFrame({"state": mdp.states.names.to_numpy(), "action": ""})
+def basis_from(mdp: MDP, gamma: float, family: Family, by_pair: bool, values: Any) -> RewardBasis:
+    """`values` (n or S, k) are for the MDP as it was given."""
+    copy = mdp.routes.copy if mdp.routes else mdp.copy
+    values = sparse.csr_array(values)[copy.pair if by_pair else copy.state] if mdp.unrolled else values
+    basis = pair_features(copy.dynamics, values) if by_pair else state_features(copy.dynamics, gamma, values)
+    return replace(basis, family=family)
 
 
 def weight_rows(study: Study, family: Family) -> pd.DataFrame:
     """The labels of each weight."""
     if study.features:
         return pd.DataFrame({"feature": study.features.names})
-    return reward_rows(study.mdp, family == "state_action")
+    return reward_rows(study.mdp.root, KEYS[family])
+
+
+def reward_rows(mdp: MDP, keys: tuple[str, ...]) -> pd.DataFrame:
+    """The labels of the rows that `keys` need. The action is empty for a state's."""
+    rows = labelled_rows(mdp, keys)
+    return rows if "action" in rows else rows.assign(action="")
 
 
 def spread_out(draws: Values, most: int) -> Values:
@@ -64,6 +76,23 @@ def normal_draws(
     variance, axes = np.linalg.eigh(covariance / unit / unit[:, None])
     z = rng.normal(size=(size, len(mean))) @ (axes * np.sqrt(np.maximum(variance, 0)) @ axes.T)
     return mean + sd * (z / np.sqrt(rng.chisquare(df, (size, 1)) / df) if df else z)
+
+
+def draws_around(
+    problem: Problem,
+    mean: Floats,
+    covariance: Floats,
+    df: int | None,
+    shifts: Values | None,
+    size: int,
+    rng: np.random.Generator,
+) -> Values:
+    """At most `size`, by the normal approximation within any cut. `covariance` includes that of any `shifts`."""
+    own = covariance - added_covariance(shifts["weights"]) if shifts else covariance
+    weights = normal_draws(mean, own, df, size, rng)
+    finite = problem.finite({"weights": weights})
+    draws = {"weights": weights[finite] if finite.any() else mean[None]}
+    return widened(problem, draws, shifts, rng) if shifts else draws
 
 
 def batches(draws: Values, n_pairs: int, progress: Progress, status: str) -> Iterator[Values]:
@@ -85,10 +114,15 @@ class Setting:
     """An agent in an MDP, for any values of the parameters. With no `model`, it follows the optimal policy."""
 
     def __init__(self, mdp: MDP, gamma: float, basis: RewardBasis, model: Model | None) -> None:
-        self.mdp, self.basis, self.model, self.planner = mdp, basis, model, Planner(mdp.dynamics, gamma)
+        check_endings(mdp, gamma)
+        self.mdp, self.basis, self.model, self.planner = mdp, basis, model, mdp.planner(gamma)
         self.problem = for_planning(
             Problem(self.planner, basis, np.zeros(mdp.dynamics.n_pairs), model or Model())
         )
+
+    def own(self, values: Values) -> Values:
+        """Without a draw of the transitions, if these are known."""
+        return {name: x for name, x in values.items() if name != TRANSITIONS or self.mdp.dynamics.doubt}
 
     def log_policy(self, values: Values) -> Floats:
         """(..., n)"""
@@ -110,6 +144,9 @@ class Belief:
     df: int | None  # of that covariance, if it rests on a few clusters
     seed: int
     population: Population | None = None
+    shifts: Values | None = (
+        None  # by which the draws or the covariance were widened for estimated transitions
+    )
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one agent: the subject of that name or, if there is a population, a new one."""
@@ -127,6 +164,19 @@ class Belief:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
         study = replace(self.study, decisions=self.study.decisions.of_subjects(np.array([number])))
         return replace(self, study=study, sampled=known_subject(self.sampled, number), population=None)
+
+    def given_transitions(self) -> "Belief":
+        """With their estimate taken for the truth, as the likelihood took it."""
+        if not self.shifts:
+            return self
+        if self.sampled or self.covariance is None:
+            assert self.sampled
+            return replace(
+                self, sampled=narrowed(self.fitted().problem, self.sampled, self.shifts), shifts=None
+            )
+        return replace(
+            self, covariance=self.covariance - added_covariance(self.shifts["weights"]), shifts=None
+        )
 
     def fitted(self) -> Setting:
         basis = basis_of(self.study.mdp, self.gamma, self.family, self.study.features)
@@ -146,4 +196,5 @@ class Belief:
         if self.covariance is None or not self.uncertain:
             return one_draw(self.estimate)
         rng = np.random.default_rng(self.seed)
-        return {"weights": normal_draws(self.estimate["weights"], self.covariance, self.df, most, rng)}
+        problem, mean = self.fitted().problem, self.estimate["weights"]
+        return draws_around(problem, mean, self.covariance, self.df, self.shifts, most, rng)

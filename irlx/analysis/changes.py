@@ -1,32 +1,33 @@
 """The world that `predict` is asked about, beside the fitted one."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irlx.analysis.belief import Belief, Setting, basis_of
-from irlx.analysis.replicates import start_shares
+from irlx.analysis.belief import KEYS, Belief, Setting, basis_from, basis_of, weight_rows
+from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.errors import InputError, suggestion
 from irlx.files.arrays import features_from_array
 from irlx.files.changes import carry_over, in_order, position, read_start
-from irlx.files.features import Features, read_features
-from irlx.files.inputs import read_mdp
+from irlx.files.chunks import Opened
+from irlx.files.features import Features, needed_rows, open_features, read_features
+from irlx.files.inputs import is_table, read_mdp
 from irlx.files.labels import as_list, as_text
 from irlx.files.mdp import MDP
 from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
 from irlx.files.table import Source
+from irlx.files.tasks import for_tasks, tasks_of
+from irlx.files.unroll import Spots
 from irlx.mcmc.posterior import Values
-from irlx.mdp.dynamics import EXIT
-from irlx.model.rewards import RewardBasis, Shift, pair_features, shift_of, state_features
-from irlx.text import listed, short
+from irlx.model.geometry.shift import Shift, shift_of
+from irlx.model.rewards import RewardBasis
+from irlx.text import listed
 
 
 class Changes(NamedTuple):
@@ -52,7 +53,7 @@ class World(NamedTuple):
         weights, which = values["weights"].copy(), list(self.fixed)
         level = self.shift.level(weights)[:, which] if self.shift else 0
         weights[:, which] = level + np.array(list(self.fixed.values()))
-        return values | {"weights": weights}
+        return self.setting.own(values) | {"weights": weights}
 
 
 class Worlds(NamedTuple):
@@ -63,8 +64,8 @@ class Worlds(NamedTuple):
 
 
 def worlds(belief: Belief, changes: Changes) -> Worlds:
-    study, old, naming = belief.study, belief.study.mdp, changes.naming
-    fitted, mdp, notes, changed = belief.fitted(), old, [], []
+    study, old, naming = belief.study, belief.study.mdp.root, changes.naming
+    mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
     features = None
     if changes.choices is not None:
         if changes.transitions is not None or changes.features is not None:
@@ -73,33 +74,36 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
             )
         if study.features is None:
             raise InputError("New menus need a fit with features.")
+        if study.mdp.context:
+            raise InputError("New menus cannot go with a fit that has tasks, destinations or a horizon.")
         mdp, features = read_menus(changes.choices, naming)
         features, changed = in_order(features, study.features.names), ["new menus"]
     if changes.transitions is not None:
-        mdp = read_mdp(changes.transitions, changes.terminal, naming, inherited=study.terminal)
+        mdp = read_mdp(changes.transitions, changes.terminal, naming, study.terminal, trips)
         notes, changed = list(mdp.notes), ["new transitions"]
     elif as_list(changes.terminal):
         raise InputError("--terminal goes with --transitions.")
+    opened = open_features(changes.features, naming) if is_table(changes.features) else None
+    mdp = for_tasks(mdp, tasks_of(opened) or old.tasks)
     if changes.features is not None:
-        features, changed = _features(changes.features, belief, mdp, naming), [*changed, "new features"]
+        features, changed = _features(opened or changes.features, belief, mdp), [*changed, "new features"]
     notes += features.notes if features else ()
-    setting = Setting(mdp, belief.gamma, _basis(belief, mdp, features), belief.model) if changed else fitted
-    fixed = _fixed(belief, changes.weights)
+    other_world, fixed = bool(changed), _fixed(belief, changes.weights)
     changed += [f"{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
-    start: Floats
-    before = start_shares(study.decisions, old.dynamics)
+    before = observed_start(study)
     if changes.start is None and changes.choices is not None:
-        start = ~mdp.dynamics.terminal / np.sum(~mdp.dynamics.terminal)
+        menus = np.flatnonzero(~mdp.dynamics.terminal)
+        start = Start(Spots(menus, None), np.full(len(menus), 1 / len(menus)))
     elif changes.start is None:
-        start, lost = _moved(before, old, mdp)
+        start, lost = moved(before, old, mdp)
         if lost:
             raise InputError(
                 f"Demonstrations began in {listed(lost)}, where the new transitions offer no action. "
                 "Say where episodes begin with --start."
             )
     else:
-        start, said = read_start(changes.start, mdp, naming)
-        same, lost = _moved(start, mdp, old)
+        spots, chances, said = read_start(changes.start, mdp, naming, trips)
+        same, lost = moved(start := Start(spots, chances), mdp, old)
         before, notes = before if lost else same, notes + said
         if lost:
             notes.append(
@@ -107,21 +111,30 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
                 "The changes include that difference."
             )
     naming.check()
-    shift = shift_of(old.dynamics, belief.gamma, belief.family) if fixed else None
+    baseline = _world(belief, old, None, before)
+    new = _world(belief, mdp, features, start) if other_world else baseline
+    shift = None
+    if fixed and not study.features:
+        shift = shift_of(
+            baseline.setting.problem, pd.factorize(weight_rows(study, belief.family)["state"])[0]
+        )
     if shift:
         notes.append(
             f"A shift is not identified, so each reward that you set is a difference from {shift.what}."
         )
-    baseline = World(fitted, before, {})
-    new = World(setting, start, fixed, shift) if changed else baseline
-    return Worlds(baseline, new, changed, notes)
+    return Worlds(baseline, new._replace(fixed=fixed, shift=shift) if changed else baseline, changed, notes)
 
 
-def _features(source: Source | NDArray[Any], belief: Belief, mdp: MDP, naming: Naming) -> Features:
+def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> World:
+    mdp, mass = set_out(belief, root, start)
+    return World(Setting(mdp, belief.gamma, _basis(belief, mdp, features), belief.model), mass, {})
+
+
+def _features(source: Any, belief: Belief, mdp: MDP) -> Features:
     if (fitted := belief.study.features) is None:
         raise InputError("This fit has a table of rewards, and no features. To change a reward, use --set.")
-    if isinstance(source, str | os.PathLike | pd.DataFrame):
-        return in_order(read_features(source, mdp, naming), fitted.names)
+    if isinstance(source, Opened):
+        return in_order(read_features(source, mdp), fitted.names)
     features = features_from_array(source, mdp)
     if len(features.names) != len(fitted.names):
         raise InputError(f"features has {len(features.names)} columns, but the fit has {len(fitted.names)}.")
@@ -130,26 +143,20 @@ def _features(source: Source | NDArray[Any], belief: Belief, mdp: MDP, naming: N
 
 def _basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
     """Over the fit's weights."""
-    old, fitted = belief.study.mdp, belief.study.features
+    old, root, fitted, family = belief.study.mdp.root, mdp.root, belief.study.features, belief.family
+    if root is old and features is None:
+        return basis_of(mdp, belief.gamma, family, fitted)
     if fitted is None:
-        keys = ("state",) if belief.family == "state" else ("state", "action")
-        rewards = carry_over(keys, old, mdp, "The fit has no reward for {}. Only features reach what is new.")
-        if belief.family == "state":
-            return replace(state_features(mdp.dynamics, belief.gamma, rewards), family="state")
-        return replace(pair_features(mdp.dynamics, rewards), family="state_action")
+        rewards = carry_over(
+            KEYS[family], old, root, "The fit has no reward for {}. Only features reach what is new."
+        )
+        return basis_from(mdp, belief.gamma, family, family == "state_action", rewards)
     if features is None:
-        rows = carry_over(fitted.keys, old, mdp, "The fit has no features for {}. Give them with --features.")
+        rows = carry_over(
+            fitted.keys, old, root, "The fit has no features for {}. Give them with --features."
+        )
         features = fitted._replace(values=rows @ fitted.given)
-    return basis_of(mdp, belief.gamma, "features", features)
-
-
-def _moved(start: Floats, origin: MDP, onto: MDP) -> tuple[Floats, list[str]]:
-    """`start` over the states of `onto`, and the labels that have no place there."""
-    used = np.flatnonzero(start)
-    state = onto.states.find(pd.Series(origin.states.take(used)))
-    found = (state >= 0) & ~onto.dynamics.terminal[state]
-    lost = [repr(short(origin.states[s])) for s in used[~found]]
-    return np.bincount(state[found], start[used[found]], len(onto.states)).astype(float), lost
+    return basis_of(mdp, belief.gamma, family, features)
 
 
 def _name(name: object) -> str:
@@ -173,7 +180,7 @@ def _fixed(belief: Belief, weights: Mapping[Any, float]) -> dict[int, float]:
 
 def _place(belief: Belief, name: str) -> int:
     """Of the weight of a feature, a state, or a pair written `state,action`."""
-    mdp, features = belief.study.mdp, belief.study.features
+    mdp, features = belief.study.mdp.root, belief.study.features
     if features:
         if (place := position(name.strip(), features.names)) < 0:
             raise InputError(f"--set {name}: the fit has no such feature. {suggestion(name, features.names)}")
@@ -187,9 +194,9 @@ def _place(belief: Belief, name: str) -> int:
     commas = [i for i, letter in enumerate(name) if letter == ","]  # either label may hold one
     state = mdp.states.find(as_text(pd.Series([name[:i] for i in commas], dtype=object)))
     action = mdp.actions.find(as_text(pd.Series([name[i + 1 :] for i in commas], dtype=object)))
-    pairs = mdp.pairs(state, action)[(state >= 0) & (action >= 0)]
-    if np.sum(pairs >= 0) != 1:
+    places = needed_rows(mdp, KEYS["state_action"])[0].get_indexer(pd.MultiIndex.from_arrays([state, action]))
+    if np.sum(places >= 0) != 1:
         raise InputError(
             f"--set {name}: this fit has a reward for each available pair. Name one as STATE,ACTION."
         )
-    return int(np.sum(mdp.dynamics.action[: pairs.max()] != EXIT))
+    return int(places.max())

@@ -6,6 +6,7 @@ all the figures. The first condition guards against skew, and the second against
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from scipy.special import stdtrit
 from irlx.analysis import symptoms
 from irlx.analysis.replicates import Episodes, Occasions
 from irlx.analysis.subjects import Everyone
+from irlx.analysis.trips import Trips
 from irlx.arrays import Bools, Floats
 from irlx.files.mdp import MDP
 from irlx.mcmc.posterior import Values
+from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.decisions import Decisions
+from irlx.model.doubt import narrowed
 from irlx.model.problem import Problem
 
 FALSE_ALARMS = 0.01
@@ -42,6 +46,9 @@ def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
 def _log_policies(
     policy_of: Callable[[Values], Floats], n_pairs: int, draws: Values, count: int, rng: np.random.Generator
 ) -> Iterator[Floats]:
+    if len(draws["weights"]) == 1:
+        yield from repeat(policy_of(draws)[0], count)
+        return
     order = np.resize(rng.permutation(len(draws["weights"])), count)
     step = int(np.clip(100_000 // n_pairs, 1, FEWEST))
     for begin in range(0, count, step):
@@ -53,6 +60,7 @@ def check(
     mdp: MDP,
     decisions: Decisions,
     draws: Values,
+    shifts: Values,
     policy: Floats,
     rng: np.random.Generator,
     everyone: Everyone | None = None,
@@ -61,8 +69,14 @@ def check(
     """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean.
 
     With `everyone`, each subject acts on their own weights. Only `new_subjects` can then show how subjects differ.
+    With `shifts`, a replicate comes from a draw of the transitions, and is judged under their mean.
     """
     seen = _sample(decisions if decisions.step.any() else replace(decisions, independent=True), rng)
+    if (
+        isinstance(problem.planner, RoutePlanner) and not seen.independent
+    ):  # a path would leave the listed states
+        apart = check(problem, mdp, replace(seen, independent=True), draws, shifts, policy, rng)
+        return apart + _of_trips(Trips(problem, problem.planner, seen), draws, rng)
     size, rows = seen.count.sum(), len(seen.pair)
     # Replicates are made in the agents' own pairs, and most figures are of the MDP's.
     own, dynamics = (
@@ -81,25 +95,55 @@ def check(
     if len(seen.subjects) > 1 and (new_subjects or not everyone):
         wanted += symptoms.of_subjects(problem, seen, policy)
     fixed = [None if s.uses_policy else s.measure(seen, policy) for s in wanted]
-    most = int(np.clip(WORK // (rows + dynamics.size.transitions), FEWEST, MOST))
+    most = int(np.clip(WORK // (rows + max(dynamics.size.transitions, problem.planner.cost)), FEWEST, MOST))
     observed, copied = np.empty((2, most, len(wanted)))
-    for n, log_policy in enumerate(_log_policies(policy_of, len(origin), draws, most, rng), 1):
-        copy = design.replicate(np.exp(log_policy), rng)
+
+    def both(values: Values) -> Floats:
+        acting = policy_of(values)
+        return np.stack([acting, policy_of(narrowed(problem, values, shifts)) if shifts else acting], axis=1)
+
+    for n, (acting, log_policy) in enumerate(_log_policies(both, len(origin), draws, most, rng), 1):
+        copy = design.replicate(np.exp(acting), rng)
         for j, (symptom, value) in enumerate(zip(wanted, fixed, strict=True)):
-            observed[n - 1, j] = symptom.measure(own, log_policy) if value is None else value
+            again = value is None and (n == 1 or len(draws["weights"]) > 1)
+            observed[n - 1, j] = (
+                symptom.measure(own, log_policy) if again else observed[0, j] if value is None else value
+            )
             copied[n - 1, j] = symptom.measure(copy if value is None else pooled(copy), log_policy)
         if n % FIRST == 0 or n == most:
             beyond, distance = _judge(wanted, observed[:n] - copied[:n])
             if not np.any(beyond & (distance < SURE)):
                 break
+    return _verdicts(wanted, observed[:n], copied[:n])
+
+
+def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
+    seen, none = trips.observed, np.empty(0)
+    wanted = [symptoms.of_length(seen), symptoms.of_history(trips.planner.network, len(seen.pair))]
+    picks, times = np.unique(np.resize(rng.permutation(len(draws["weights"])), FEWEST), return_counts=True)
+    each = (
+        trips.replicates({name: x[i] for name, x in draws.items()}, n, rng)
+        for i, n in zip(picks, times, strict=True)
+    )
+    copied = np.array(
+        [[symptom.measure(copy, none) for symptom in wanted] for copies in each for copy in copies]
+    )
+    return _verdicts(
+        wanted, np.tile([symptom.measure(seen, none) for symptom in wanted], (FEWEST, 1)), copied
+    )
+
+
+def _verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
+    """From the figures (replicate, figure) of the data and of the replicates."""
+    n, (beyond, distance) = len(copied), _judge(wanted, observed - copied)
     tails = sum(1 + symptom.two_sided for symptom in wanted)
     failed = beyond & (distance > stdtrit(n - 1, 1 - FALSE_ALARMS / tails) * np.sqrt(1 + 1 / n))
-    low, high = np.quantile(copied[:n], [0.05, 0.95], axis=0)
-    varies, worst = np.ptp(np.r_[observed[:n], copied[:n]], axis=0) > 1e-12, {}
+    low, high = np.quantile(copied, [0.05, 0.95], axis=0)
+    varies, worst = np.ptp(np.r_[observed, copied], axis=0) > 1e-12, {}
     for j in np.lexsort((distance, failed)):
         if varies[j]:
             figures = {
-                "observed": observed[:n, j].mean(),
+                "observed": observed[:, j].mean(),
                 "q05": low[j],
                 "q95": high[j],
                 "passed": not failed[j],

@@ -68,7 +68,7 @@ def _values(summary: Mapping[str, Any]) -> list[str]:
     start = {"given": "the given start", "menus": "a random menu"}.get(
         summary["start"], "where the demonstrations began"
     )
-    meanings = {"value": "expected discounted reward", "surplus": "that, with the choice shocks"}
+    meanings = {"value": "expected reward, with any discount", "surplus": "that, with the choice shocks"}
     rows = [
         [name, meaning, number(summary[name]["new"]["mean"]), _span(summary[name]["new"])]
         for name, meaning in meanings.items()
@@ -78,6 +78,7 @@ def _values(summary: Mapping[str, Any]) -> list[str]:
 
 
 def forecast_text(prediction: Prediction) -> str:
+    prediction = prediction.folded()
     summary, fitted = prediction.summary, prediction.fitted
     changed, measure = bool(summary["changed"]), MEASURES[summary["measure"]]
     comparable = changed and summary["measure"] == summary["fitted_measure"]

@@ -39,6 +39,8 @@ def _draws(belief: Belief, size: int) -> tuple[Values, Floats | None]:
     weights = normal_draws(mean, belief.covariance, df, size, np.random.default_rng(belief.seed))
     z = (weights - mean) / sd
     distance = np.sum(z @ np.linalg.pinv(belief.covariance / sd / sd[:, None], hermitian=True) * z, axis=1)
+    inside = belief.fitted().problem.finite({"weights": weights}) if belief.gamma == 1 else slice(None)
+    weights, distance = weights[inside], distance[inside]
     centre, scale = belief.model.prior.moments()
     penalty = 0 if belief.family == "features" else np.sum(((weights - centre) / scale) ** 2, axis=1) / 2
     return {"weights": weights}, (df + len(mean)) / 2 * np.log1p(distance / df) - penalty

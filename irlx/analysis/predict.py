@@ -1,6 +1,7 @@
 """What the fitted agent would do in a world, and how that differs from the fitted one."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,13 @@ import pandas as pd
 
 from irlx.analysis.belief import COLUMNS, Belief, batches
 from irlx.analysis.changes import Changes, World, worlds
+from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
+from irlx.errors import InputError
+from irlx.files.mdp import folded
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
+from irlx.mdp.routes.planner import RoutePlanner
 from irlx.mdp.visits import HORIZON, Visits
 from irlx.model.agents import SoftBellman
 
@@ -23,7 +28,7 @@ class Outcomes(NamedTuple):
     """(draw, ...) each."""
 
     policy: Floats  # (n,)
-    states: Floats  # (S,)
+    states: Floats  # (S,) of the MDP as it was given
     actions: Floats  # (A,)
     values: Floats  # (2,) the expected discounted reward, without and with the soft agent's entropy
 
@@ -51,25 +56,54 @@ class Prediction:
     def __repr__(self) -> str:
         return self.text
 
+    def folded(self) -> "Prediction":
+        """With each state's task, destination and step written into its label."""
+        fitted = Forecast(*map(folded, self.fitted))
+        return replace(self, policy=folded(self.policy), states=folded(self.states), fitted=fitted)
 
-def _outcomes(world: World, visits: Visits, draws: Values, progress: Progress) -> Outcomes:
-    setting, dynamics = world.setting, world.setting.mdp.dynamics
-    n_draws, n_actions, row = len(draws["weights"]), len(setting.mdp.actions), 0
-    found = Outcomes(*(np.empty((n_draws, m)) for m in (dynamics.n_pairs, dynamics.n_states, n_actions, 2)))
-    for batch in batches(draws, dynamics.n_pairs, progress, "predicting"):
-        values = world.values(batch)
-        rewards = setting.basis.reward(values["weights"])
-        eta = np.broadcast_to(setting.problem.parameters.values(**values).get("eta", 1.0), len(rewards))
-        for log_policy, reward, noise in zip(setting.log_policy(values), rewards, eta, strict=True):
-            found.policy[row] = policy = np.exp(log_policy)
-            found.states[row] = visits(policy)
-            taken = np.where(policy > 0, found.states[row][dynamics.state], 0) * policy
-            found.actions[row] = np.bincount(dynamics.action + 1, taken, n_actions + 1)[1:]
-            shocks = np.where(policy > 0, -log_policy, 0) / noise
-            found.values[row] = (
-                setting.planner.policy_values(policy, np.stack([reward, reward + shocks])) @ world.start
+
+def _acting(world: World, visits: Visits | None, values: Values) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each of `values`: the policy, the visits to the pairs of the planner's network, and the two values."""
+    setting = world.setting
+    for known, own in setting.problem.by_planner(values):
+        planner, dynamics, rewards = known.planner, known.dynamics, setting.basis.reward(own["weights"])
+        eta = np.broadcast_to(known.parameters.values(**own).get("eta", 1.0), len(rewards))
+        log_policies = known.log_policy(**own) if setting.model else setting.log_policy(own)
+        if np.isnan(log_policies).any():
+            raise InputError(
+                "At gamma 1, values in this world are infinite for some of the fit's draws: a loop pays, or costs too "
+                "little. Make a smaller change."
             )
-            row += 1
+        for i, (log_policy, reward) in enumerate(zip(log_policies, rewards, strict=True)):
+            policy = np.exp(log_policy)
+            if isinstance(planner, RoutePlanner):
+                one = {name: x[i] for name, x in own.items()}
+                taken, discounted, entropy = expected_flows(known, planner, one, world.start)
+                yield policy, taken, discounted @ reward + np.array([0, entropy / eta[i]])
+                continue
+            assert visits
+            taken = np.where(policy > 0, visits.under(dynamics)(policy)[dynamics.state], 0) * policy
+            shocks = np.where(policy > 0, -log_policy, 0) / eta[i]
+            yield (
+                policy,
+                taken,
+                planner.policy_values(policy, np.stack([reward, reward + shocks])) @ world.start,
+            )
+
+
+def _outcomes(world: World, visits: Visits | None, draws: Values, progress: Progress) -> Outcomes:
+    mdp, network = world.setting.mdp, world.setting.planner.network
+    state = network.state if mdp.routes else mdp.copy.state[network.state]
+    sizes = mdp.dynamics.n_pairs, mdp.root.dynamics.n_states, len(mdp.actions), 2
+    found = Outcomes(*(np.empty((len(draws["weights"]), size)) for size in sizes))
+    parts = (
+        _acting(world, visits, world.values(batch))
+        for batch in batches(draws, sizes[0], progress, "predicting")
+    )
+    for row, (policy, taken, values) in enumerate(one for part in parts for one in part):
+        found.policy[row], found.values[row] = policy, values
+        found.states[row] = np.bincount(state, taken, sizes[1])
+        found.actions[row] = np.bincount(network.action + 1, taken, sizes[2] + 1)[1:]
     return found
 
 
@@ -87,7 +121,8 @@ class _Result:
     """A world's tables, and the draws of its few totals."""
 
     def __init__(self, belief: Belief, world: World, draws: Values, progress: Progress) -> None:
-        mdp, visits = world.setting.mdp, Visits(world.setting.planner, world.start)
+        mdp = world.setting.mdp
+        visits = None if mdp.routes else Visits(world.setting.planner, world.start)
         found = _outcomes(world, visits, draws, progress)
         best = None
         if not belief.sampled:
@@ -97,10 +132,10 @@ class _Result:
         self.tables = Forecast(
             mdp.pair_table(real).join(policy.iloc[real].reset_index(drop=True)),
             pd.DataFrame({"action": mdp.actions.names.to_numpy()}).join(actions),
-            pd.DataFrame({"state": mdp.states.names.to_numpy()}).join(states),
+            mdp.root.state_table(np.arange(len(states))).join(states),
         )
-        self.episodic, self.trapped = visits.episodic, bool(visits.traps.any())
-        self.endless = float(np.mean(found.states.sum(axis=1, where=~visits.traps) > ENDLESS))
+        self.episodic, self.trapped = (visits.episodic, bool(visits.traps.any())) if visits else (True, False)
+        self.endless = float(np.mean(found.states.sum(axis=1, where=np.isfinite(found.states)) > ENDLESS))
         self._totals = [None if x is None else (x.actions, x.values) for x in (found, best)]
 
     def totals(self, actions: pd.Index, at_estimate: bool) -> Floats | None:
@@ -114,7 +149,8 @@ class _Result:
 def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     fitted, world, changed, notes = worlds(belief, changes)
     size = np.max([each.setting.mdp.dynamics.size for each in (fitted, world)], axis=0)
-    affordable = min(PLANNED_TRANSITIONS // size[2], KEPT_VALUES // (size[0] + size[1]))
+    cost = max(each.setting.planner.cost for each in (fitted, world))
+    affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
     before = _Result(belief, fitted, draws, progress)
     after = before if world is fitted else _Result(belief, world, draws, progress)

@@ -6,7 +6,7 @@ Each `replicate` gives decisions by a policy (n,), with each episode's rows toge
 import numpy as np
 from scipy import sparse
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.vector import Rows, as_rows
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.rollout import run_episodes
@@ -41,12 +41,34 @@ class Occasions:
         return Decisions.tallied(len(policy), pair, count, self.met.row[row], self.subjects)
 
 
-class Episodes:
-    """Paths from the same starts, each cut off when its record would have been.
+class Cuts:
+    """When the records of episodes would have been cut off.
 
-    A record that stops where no episode can end was cut off there. For one that ended, the cut is drawn from the
+    A record that stops where no episode can end was cut off there. For one that `ended`, the cut is drawn from the
     Kaplan-Meier estimate of the cuts, given that it came no sooner. None comes later than `longest`.
     """
+
+    def __init__(self, decisions: Decisions, ended: Bools, longest: int | None) -> None:
+        self.length = (decisions.step[decisions.lasts] - decisions.step[decisions.firsts] + 1).astype(
+            np.int64
+        )
+        cuts, times = np.unique(self.length[~ended], return_counts=True)
+        longer = len(ended) - np.searchsorted(np.sort(self.length), cuts, side="right")
+        with np.errstate(divide="ignore"):
+            self.hazard = np.r_[0, np.cumsum(np.log1p(times / longer))]  # before each cut, and after all
+        self.ended, self.cuts = ended, np.r_[cuts, longest or self.length.max()]
+        self.survived = self.hazard[np.searchsorted(cuts, self.length)]
+
+    def draw(self, like: Ints, rng: np.random.Generator) -> Ints:
+        """The most steps that would have been recorded of each of the observed episodes `like`."""
+        luck = self.survived[like] + rng.exponential(size=len(like))
+        return np.where(
+            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], luck)], self.length[like]
+        )
+
+
+class Episodes:
+    """Paths from the same starts, each cut off when its record would have been."""
 
     def __init__(
         self, decisions: Decisions, dynamics: Dynamics, room: int, longest: int | None = None
@@ -55,27 +77,13 @@ class Episodes:
         first, last = decisions.firsts, decisions.lasts
         self.subjects, self.dynamics, self.room = decisions.subjects, dynamics, room
         self.start, self.subject = dynamics.state[decisions.pair[first]], decisions.subject[first]
-        self.length = (decisions.step[last] - decisions.step[first] + 1).astype(np.int64)
-        self.ended = (endings(dynamics).sum(axis=1) > 0)[decisions.pair[last]]
-        cuts, times = np.unique(self.length[~self.ended], return_counts=True)
-        longer = len(first) - np.searchsorted(np.sort(self.length), cuts, side="right")
-        with np.errstate(divide="ignore"):
-            self.hazard = np.r_[0, np.cumsum(np.log1p(times / longer))]  # before each cut, and after all
-        self.cuts = np.r_[cuts, longest or self.length.max()]
-        self.survived = self.hazard[np.searchsorted(cuts, self.length)]
-        self.outcomes = as_rows(sparse.hstack([dynamics.continuing, dynamics.ending], format="csr"))
+        self.cuts = Cuts(decisions, (endings(dynamics).sum(axis=1) > 0)[decisions.pair[last]], longest)
+        self.outcomes = as_rows(dynamics.outcomes())
         self.menus = dynamics.first_pair.astype(np.uint32), np.arange(dynamics.n_pairs, dtype=np.uint32)
 
-    def cut_offs(self, like: Ints, rng: np.random.Generator) -> Ints:
-        """The most steps that would have been recorded of each of the observed episodes `like`."""
-        luck = self.survived[like] + rng.exponential(size=len(like))
-        return np.where(
-            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], luck)], self.length[like]
-        )
-
     def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
-        like = np.arange(len(self.length))
-        return self.run(policy, like, self.cut_offs(like, rng), rng)
+        like = np.arange(len(self.start))
+        return self.run(policy, like, self.cuts.draw(like, rng), rng)
 
     def run(self, policy: Floats, like: Ints, steps: Ints, rng: np.random.Generator) -> Decisions:
         """Episodes of at most `steps`, each with the start and the subject of the observed episode `like`."""

@@ -94,19 +94,24 @@ def of_history(dynamics: Dynamics, size: float) -> Symptom:
     return Symptom("history", "nats a step gained from the previous step", gain, 1 / size)
 
 
+def of_length(observed: Decisions) -> Symptom:
+    def length(decisions: Decisions, _: Floats) -> float:
+        return np.mean(decisions.step[decisions.lasts] - decisions.step[decisions.firsts]) + 1
+
+    grain = len(observed.pair) / len(observed.lasts) ** 2
+    return Symptom("episode_length", "decisions in an episode", length, grain, True)
+
+
 def of_episodes(mdp: MDP, observed: Decisions, pilot: Decisions) -> Iterator[Symptom]:
     """An episode counts as ended if its last step can end it. Of many endings, take those of the `pilot`."""
     ends, episodes = endings(mdp.dynamics), len(observed.lasts)
-    chance = ends.sum(axis=1)
-    ends = sparse.csr_array(sparse.diags_array(1 / np.where(chance > 0, chance, 1)) @ ends)
-
-    def length(decisions: Decisions, _: Floats) -> float:
-        return np.mean(decisions.step[decisions.lasts] - decisions.step[decisions.firsts]) + 1
+    chance, labels = ends.sum(axis=1), sparse.eye_array(len(mdp.states), format="csr")[mdp.place]
+    ends = sparse.csr_array(sparse.diags_array(1 / np.where(chance > 0, chance, 1)) @ ends @ labels)
 
     def ending(what: str, share: Floats) -> Symptom:
         return Symptom("episode_ending", what, lambda d, _: share[d.pair[d.lasts]].mean(), 1 / episodes, True)
 
-    yield Symptom("episode_length", "decisions in an episode", length, len(observed.pair) / episodes**2, True)
+    yield of_length(observed)
     possible = np.unique(ends.indices)
     for state in possible[np.argsort(-(pilot.counts() @ ends)[possible], kind="stable")[:MOST_ENDINGS]]:
         what = f"share that end in {short(mdp.states[state])!r}"
@@ -127,7 +132,9 @@ def of_subjects(problem: Problem, observed: Decisions, policy: Floats) -> Iterat
         return
     # Subjects may share no state. Then only the score of the weights, summed for each subject, compares them.
     columns = problem.basis.matrix[:, :MOST_FEATURES].T.toarray()
-    slope = contrasts(dynamics, responses(problem.planner, policy, columns, 1.0), policy).T
+    slope = contrasts(
+        dynamics, responses(problem.planner, problem.planner.plan_like(policy), columns, 1.0), policy
+    ).T
     expected = dynamics.sum_by_state(observed.counts())[dynamics.state] * policy
     slope = slope / np.maximum(np.sqrt(expected @ slope**2), 1e-300)
     variance, axes = np.linalg.eigh(slope.T * expected @ slope)

@@ -15,15 +15,23 @@ def fit(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and figures.")],
     settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
     demos: Annotated[
-        Path | None, Option(metavar="FILE", help="state, action; perhaps episode, subject, count, chosen.")
+        Path | None,
+        Option(
+            metavar="FILE", help="state, action; perhaps episode, subject, task, destination, count, chosen."
+        ),
     ] = None,
     transitions: Annotated[
         Path | None,
-        Option(metavar="FILE", help="state, action, next_state, probability; perhaps terminated, available."),
+        Option(
+            metavar="FILE",
+            help="state, action, next_state, probability; perhaps terminated, available, task. "
+            "Default: estimated from the demos.",
+        ),
     ] = None,
     gym: Annotated[str | None, Option(metavar="ID", help="Take the transitions from Gymnasium.")] = None,
     features: Annotated[
-        Path | None, Option(metavar="FILE", help="state, perhaps action and next_state, then the features.")
+        Path | None,
+        Option(metavar="FILE", help="state, perhaps task, action and next_state, then the features."),
     ] = None,
     terminal: Annotated[
         list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
@@ -53,8 +61,9 @@ def fit(
 ) -> None:
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
-    Keys: gamma (0.95), method (hmc), reward (state_action or state), agent (softmax), prior, eta_prior,
-    present_bias, population, reference, seed, and fields such as method.chains or prior.scale. For example:
+    Keys: gamma (0.95; or 1, or infer), horizon, method (hmc), reward (state_action or state), agent (softmax),
+    prior, eta_prior, present_bias, population, reference, seed, and fields such as method.chains or prior.scale.
+    For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
@@ -86,12 +95,13 @@ def fit(
         refuse_beside_choices({"--gym": gym})
     elif demos is None:
         raise InputError("Give either --demos FILE or --choices FILE.")
-    elif (transitions is None) == (gym is None):
-        raise InputError("Give either --transitions FILE or --gym ID.")
+    elif transitions and gym is not None:
+        raise InputError("Give --transitions FILE or --gym ID, not both.")
     if env and gym is None:
         raise InputError(f"env.{next(iter(env))} goes with --gym.")
     inputs = [path for path in (transitions, demos, features, choices, subjects, holdout) if path]
-    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=["weights.csv"] if features or choices else [])
+    coming = {"weights.csv": features or choices, "transitions.csv": not (transitions or gym or choices)}
+    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=[name for name in coming if coming[name]])
     columns = pairs("--column", column)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(

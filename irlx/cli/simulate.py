@@ -93,6 +93,8 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
         given[FIT_KEYS[key]] = values[0]
     belief, sampling, used = fit.belief, Sampling.parse(given), fit.summary["settings"]
     keys = {key: fit.summary[key] for key in ("gamma", "reward", "method")}
+    keys |= {"gamma": "infer"} if "gamma" in fit.summary["inferred"] else {}
+    keys |= {"horizon": horizon} if (horizon := fit.study.mdp.horizon) else {}
     if belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
     if len(fit.study.decisions.subjects) > 1:

@@ -99,6 +99,10 @@ class Scenario:
         true_reward = build(REWARD_PRIORS, config.get("true_reward"), Beta(), "true_reward")
         demo = Demonstrator.parse(config.get("demo") or {}, "demo")
         _check_subjects(demo, size)
+        if scalars.gamma == 1:
+            raise InputError(
+                "gamma=1: a simulation needs a gamma below 1, as its rewards may have no finite value."
+            )
         return cls(env, scalars.reward, check_gamma(scalars.gamma), true_reward, demo)
 
     def config(self) -> Config:
@@ -123,7 +127,7 @@ class Scenario:
         basis = tabular(world.dynamics, self.gamma, self.reward)
         mean, spread = world.reward, self.demo.spread
         if mean is None or spread:
-            basis.check_bias(self.demo.present_bias)
+            basis.check_discount(self.demo.present_bias)
         if mean is None:
             mean = basis.reward(self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
         for subject in range(self.demo.subjects):

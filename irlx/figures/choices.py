@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from scipy.special import rel_entr
 
 from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
+from irlx.files.mdp import WORDS, folded
 from irlx.fitting.answer import MOST_SWITCHES, row_names, switches
 from irlx.fitting.result import Fit
 from irlx.text import short
@@ -17,8 +18,17 @@ MOST_POINTS, MOST_LABELS, MOST_PANELS, MOST_BINS = 20_000, 5, 4, 200
 SURPRISING = 2.0  # nats: two standard errors
 
 
-def _with_totals(fit: Fit) -> pd.DataFrame:
-    return fit.policy.assign(total=fit.policy.groupby("state")["visits"].transform("sum"))
+def _with_totals(policy: pd.DataFrame) -> pd.DataFrame:
+    return policy.assign(total=policy.groupby("state")["visits"].transform("sum"))
+
+
+def busiest(policy: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The rows of the task, destination and step with the most decisions, and words for those."""
+    if not (names := [name for name in WORDS if name in policy]):
+        return policy, ""
+    totals = policy.groupby(names, as_index=False, sort=False)["visits"].sum()
+    top = totals.loc[[totals["visits"].idxmax()], names]
+    return policy.merge(top), "," + "".join(WORDS[name] + short(str(top[name].iloc[0])) for name in names)
 
 
 def _area(total: pd.Series, largest: float) -> pd.Series:
@@ -35,7 +45,11 @@ def worst_misfits(seen: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw_choices(fit: Fit, path: Path) -> None:
-    seen = _with_totals(fit).query("total > 0").assign(share=lambda table: table["visits"] / table["total"])
+    seen = (
+        _with_totals(folded(fit.policy))
+        .query("total > 0")
+        .assign(share=lambda table: table["visits"] / table["total"])
+    )
     has_agent, shown = seen["predicted"].notna().any(), seen.nlargest(MOST_POINTS, "total")
     worst = worst_misfits(seen) if has_agent else seen[:0]
     with drawing(path, 5.6, 5.8 + 0.25 * len(worst)) as figure:
@@ -58,9 +72,10 @@ def draw_choices(fit: Fit, path: Path) -> None:
 
 def draw_along_states(fit: Fit, path: Path) -> None:
     """If the states are numbers."""
-    if (runs := switches(fit.policy)) is None:
+    policy, which = busiest(fit.policy)
+    if (runs := switches(policy)) is None:
         return
-    policy = _with_totals(fit).assign(x=pd.to_numeric(fit.policy["state"])).sort_values("x")
+    policy = _with_totals(policy).assign(x=pd.to_numeric(policy["state"])).sort_values("x")
     actions = policy.groupby("action")["visits"].sum().nlargest(MOST_PANELS).index
     actions = actions[1:] if len(actions) == 2 else actions  # the rarer says it all
     with drawing(path, 8, 1.6 + 2.2 * len(actions)) as figure:
@@ -69,7 +84,7 @@ def draw_along_states(fit: Fit, path: Path) -> None:
             _panel(axes, policy[policy["action"] == action], runs, action)
         panels[-1].set_xlabel("state")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-        entitle(figure, fit.summary, "Choices along the states")
+        entitle(figure, fit.summary, f"Choices along the states{which}")
 
 
 def _panel(axes: Axes, rows: pd.DataFrame, runs: pd.DataFrame, action: str) -> None:

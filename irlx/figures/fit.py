@@ -4,14 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from irlx.figures.choices import draw_along_states, draw_choices
+from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
 from irlx.figures.subjects import draw_subjects
+from irlx.files.mdp import MDP
 from irlx.fitting.answer import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.fitting.result import Fit
+from irlx.model.parameters import TRANSITIONS
 
 MOST_INTERVALS = 36
 MOST_TRACED = 300  # draws of a chain
@@ -62,7 +65,9 @@ def _intervals(fit: Fit, path: Path) -> None:
 def _traces(fit: Fit, path: Path) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
     shown = extremes(table, 4)
-    series = [(name, values) for name, values in fit.draws.items() if values.ndim == 2]
+    series = [
+        (name, values) for name, values in fit.draws.items() if values.ndim == 2 and name != TRANSITIONS
+    ]
     series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
     series += [
         (f"{key[:-1]} of {name}", fit.draws[key][..., i])
@@ -80,7 +85,8 @@ def _traces(fit: Fit, path: Path) -> None:
 
 
 def _map(fit: Fit, path: Path) -> None:
-    mdp, policy, rewards = fit.study.mdp, fit.policy, fit.rewards
+    mdp, (policy, which), rewards = fit.study.mdp, busiest(fit.policy), fit.rewards
+    rewards = rewards[rewards["task"] == policy["task"].iloc[0]] if "task" in rewards else rewards
     assert mdp.grid is not None
     cells = mdp.grid.squares
     low, high = cells.min(axis=0), cells.max(axis=0)
@@ -88,7 +94,7 @@ def _map(fit: Fit, path: Path) -> None:
     if height * width > MOST_CELLS:
         return
     by_state = (rewards["action"] == "").all()
-    chosen = policy.assign(mean=0.0 if by_state else rewards["mean"] * policy["probability"])
+    chosen = policy.merge(rewards, on=["state", "action"]).eval("mean = mean * probability")
     value = (rewards if by_state else chosen).groupby("state")["mean"].sum(min_count=1)
     image = np.full((height, width), np.nan)
     image[*(cells - low).T] = value.reindex(mdp.states.names, fill_value=0.0)
@@ -112,12 +118,11 @@ def _map(fit: Fit, path: Path) -> None:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if legible := max(height, width) <= ARROWS_UP_TO:
-            _arrows(axes, fit, inches)
-        entitle(figure, fit.summary, "Recommended policy" if legible else "Map, too large for arrows")
+            _arrows(axes, mdp, policy, inches)
+        entitle(figure, fit.summary, f"Recommended policy{which}" if legible else "Map, too large for arrows")
 
 
-def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
-    mdp, policy = fit.study.mdp, fit.policy
+def _arrows(axes: Axes, mdp: MDP, policy: pd.DataFrame, inches: float) -> None:
     assert mdp.grid is not None
     taken = policy.assign(seen=policy.groupby("state")["visits"].transform("sum") > 0)
     taken = taken[taken["probability"] > 0]
@@ -129,7 +134,8 @@ def _arrows(axes: Axes, fit: Fit, inches: float) -> None:
     colours = np.where(taken["seen"], BLACK, "#999999")
     shape: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.05}
     axes.quiver(column - back * right, row - back * down, right, down, color=colours, **shape)
-    ends = mdp.grid.squares[mdp.dynamics.terminal]
+    over = mdp.states.find(policy["destination"][:1]) if "destination" in policy else np.empty(0)
+    ends = mdp.grid.squares[np.r_[mdp.root.place[mdp.root.dynamics.terminal], over].astype(int)]
     axes.scatter(ends[:, 1], ends[:, 0], (30 * inches) ** 2, marker="s", facecolors="none", edgecolors=BLACK)
     key = {"grey arrow: no decision seen": not taken["seen"].all(), "square: episodes end": len(ends)}
     axes.set_title("; ".join(text for text, needed in key.items() if needed), color=GREY)

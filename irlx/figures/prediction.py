@@ -17,6 +17,7 @@ FITTED, NEW = "fitted world", "predicted"
 
 
 def draw_prediction(prediction: Prediction, path: Path) -> None:
+    prediction = prediction.folded()
     summary, fitted = prediction.summary, prediction.fitted
     changed, measure = bool(summary["changed"]), MEASURES[summary["measure"]]
     comparable = changed and summary["measure"] == summary["fitted_measure"]

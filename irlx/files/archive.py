@@ -5,6 +5,7 @@ Compiled code trusts its indices, so reading checks every one. A fault is a Valu
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from irlx.envs import Grid
 from irlx.files.covariates import Covariates
 from irlx.files.features import Features, needed_rows
 from irlx.files.labels import Labels
-from irlx.files.mdp import MDP
+from irlx.files.mdp import MDP, Column
 from irlx.files.study import Study
-from irlx.mdp.dynamics import EXIT, Dynamics
+from irlx.files.unroll import as_given, unrolled_study
+from irlx.mdp.dynamics import EXIT, Doubt, Dynamics
 from irlx.model.decisions import Decisions
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -45,17 +47,27 @@ def _within(x: NDArray[Any], low: int, high: int) -> bool:
 
 
 def pack(study: Study) -> dict[str, NDArray[Any]]:
-    mdp, dynamics, features = study.mdp, study.mdp.dynamics, study.features
+    """It holds the MDP as it was given, with no copy for a destination or a step."""
+    mdp, dynamics, features = study.mdp.root, study.mdp.root.dynamics, study.features
     text: dict[str, Any] = {"states": list(mdp.states.names), "actions": list(mdp.actions.names)}
     arrays: dict[str, NDArray[Any]] = {"state": dynamics.state, "action": dynamics.action}
     arrays |= {f"{name}.{part}": getattr(getattr(dynamics, name), part) for name in MATRICES for part in CSR}
     if mdp.grid:
         arrays |= {"grid.places": mdp.grid[0], "grid.moves": mdp.grid[1]}
+    if mdp.tasks:
+        text["tasks"] = list(mdp.tasks.names)
+        arrays |= {"task": mdp.task, "label": mdp.place}
+    if study.mdp.unrolled:
+        text |= {"horizon": study.mdp.horizon, "shared": bool(study.mdp.routes)}
+    if dynamics.doubt and study.observed is not None:
+        arrays |= {"doubt": dynamics.doubt.draws, "observed": study.observed}
     if features:
         text["features"] = {"names": features.names, "keys": features.keys}
         arrays["features"] = features.given
     for role, decisions in (("demos", study.decisions), ("holdout", study.holdout)):
         if decisions:
+            decisions = as_given(study.mdp, decisions)
+            arrays |= {} if decisions.destination is None else {f"{role}.destination": decisions.destination}
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
             for name in COLUMNS:
                 column = getattr(decisions, name)
@@ -68,7 +80,7 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
 
 def unpack(arrays: Arrays) -> Study:
     text = unpack_json(arrays["text"])
-    mdp, features = _mdp(arrays, Labels(text["states"]), Labels(text["actions"])), None
+    mdp, features = _mdp(arrays, Labels(text["states"]), Labels(text["actions"]), text.get("tasks")), None
     if "features" in text:
         names, keys, given = text["features"]["names"], tuple(text["features"]["keys"]), arrays["features"]
         needed, mixture = needed_rows(mdp, keys)
@@ -77,7 +89,11 @@ def unpack(arrays: Arrays) -> Study:
     held = _decisions(arrays, "holdout", text["holdout"], mdp) if "holdout" in text else None
     seen = _decisions(arrays, "demos", text["demos"], mdp)
     covariates = _covariates(arrays, text["covariates"], seen, held) if "covariates" in text else None
-    return Study(mdp, features, seen, held, tuple(text["terminal"]), covariates=covariates)
+    study = Study(mdp, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
+    require(study.observed is None or study.observed.shape == (mdp.dynamics.n_pairs,), "counts of steps")
+    horizon = text.get("horizon")
+    require(horizon is None or (isinstance(horizon, int) and horizon > 0), "steps")
+    return unrolled_study(study, horizon, bool(text.get("shared")))
 
 
 def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisions | None) -> Covariates:
@@ -92,19 +108,28 @@ def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisio
     return Covariates(terms, values, held_out, is_group)
 
 
-def _mdp(arrays: Arrays, states: Labels, actions: Labels) -> MDP:
-    state, action = arrays["state"], arrays["action"]
-    require(_within(state, 0, len(states)) and _within(action, EXIT, len(actions)), "pairs")
-    in_order = np.array_equal(np.unique(state), np.arange(len(states))) and (np.diff(state) >= 0).all()
+def _mdp(arrays: Arrays, states: Labels, actions: Labels, tasks: list[str] | None) -> MDP:
+    state, action, n_states = arrays["state"], arrays["action"], len(arrays["label"] if tasks else states)
+    require(_within(state, 0, n_states) and _within(action, EXIT, len(actions)), "pairs")
+    in_order = np.array_equal(np.unique(state), np.arange(n_states)) and (np.diff(state) >= 0).all()
     require(in_order and len(action) == len(state), "pairs")
-    shape = len(state), len(states)
+    shape = len(state), n_states
     going, ending = (sparse.csr_array(tuple(arrays[f"{m}.{part}"] for part in CSR), shape) for m in MATRICES)
     for matrix in (going, ending):
         matrix.check_format()
         require(matrix.dtype == float and (matrix.data >= 0).all(), "transitions")
     require(np.allclose(going.sum(axis=1) + ending.sum(axis=1), action != EXIT, 0, 1e-9), "transitions")
     grid = Grid(arrays["grid.places"], arrays["grid.moves"]) if "grid.places" in arrays else None
-    return MDP(Dynamics(state, action, going, ending), states, actions, grid)
+    doubt = Doubt(arrays["doubt"], np.arange(going.nnz)) if "doubt" in arrays else None
+    require(not doubt or (doubt.draws.shape[1:] == (going.nnz,) and (doubt.draws > 0).all()), "transitions")
+    mdp = MDP(Dynamics(state, action, going, ending, doubt), states, actions, grid)
+    if not tasks:
+        return mdp
+    task, label = arrays["task"], arrays["label"]
+    require(
+        _within(task, 0, len(tasks)) and _within(label, 0, len(states)) and len(task) == n_states, "tasks"
+    )
+    return replace(mdp, context={"task": Column(Labels(tasks), task)}, labelled=label)
 
 
 def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> Decisions:
@@ -112,4 +137,10 @@ def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> 
     n_pairs, subjects = mdp.dynamics.n_pairs, tuple(text["subjects"])
     ranges = (pair, n_pairs), (episode, len(pair)), (step, 2**31), (subject, len(subjects) or 1)
     require(all(_within(column, 0, end) for column, end in ranges) and (count > 0).all(), "decisions")
-    return Decisions(n_pairs, pair, episode, step, subject, count, subjects, bool(text["independent"]))
+    bound = arrays.get(f"{role}.destination")
+    require(
+        bound is None or (_within(bound, 0, mdp.dynamics.n_states) and len(bound) == len(pair)), "decisions"
+    )
+    return Decisions(
+        n_pairs, pair, episode, step, subject, count, subjects, bool(text["independent"]), (), bound
+    )

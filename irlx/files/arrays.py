@@ -99,6 +99,8 @@ def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -
 
 def _shape(mdp: MDP, name: str) -> tuple[int, int]:
     """(S, A), if the MDP's labels say which row and column of an array is which."""
+    if mdp.tasks:
+        raise InputError(f"{name} cannot be an array where there are tasks. Give a table.")
     if not all(labels.names.equals(Labels(range(len(labels))).names) for labels in (mdp.states, mdp.actions)):
         rule = "only if states and actions are numbered from 0"
         raise InputError(f"{name} can be an array {rule}. Give a table.")
@@ -117,6 +119,8 @@ def _axis(labels: pd.Index, known: Labels, what: str) -> Ints:
 
 def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
     """(n,) from counts[state, action]. A DataFrame, or a Series by state and action, is read by its labels."""
+    if mdp.tasks:
+        raise InputError("counts have no task. Give demos, with the columns `task` and `count`.")
     if isinstance(counts, pd.Series) and counts.index.nlevels == 2 and counts.index.is_unique:
         counts = counts.unstack(fill_value=0)
     # pandas numbers an array's axes itself, and those numbers are no labels.

@@ -15,6 +15,7 @@ from irlx.files.mdp import MDP
 from irlx.files.naming import Naming, key
 from irlx.files.table import Source, Table
 from irlx.files.transitions import renormalised, wrong_sums
+from irlx.files.unroll import Spots
 
 
 def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.csr_array:
@@ -23,10 +24,9 @@ def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.
     `lacking` is the error for a row that only `new` needs, with {} for its name.
     """
     needed, mixture = needed_rows(new, keys)
-    state, action = (
-        a.find(pd.Series(b.names)) for a, b in ((old.states, new.states), (old.actions, new.actions))
-    )
-    columns = [(action if name == "action" else state)[needed.get_level_values(name)] for name in keys]
+    mine, theirs = ({"action": mdp.actions, "task": mdp.tasks} for mdp in (old, new))
+    pairs = ((mine.get(name) or old.states, theirs.get(name) or new.states) for name in keys)
+    columns = [a.find(pd.Series(b.names))[needed.get_level_values(j)] for j, (a, b) in enumerate(pairs)]
     known = needed_rows(old, keys)[0]
     place = known.get_indexer(pd.MultiIndex.from_arrays(columns))
     if len(missing := np.flatnonzero(place < 0)):
@@ -61,19 +61,23 @@ def in_order(features: Features, names: Sequence[str]) -> Features:
     )
 
 
-def read_start(source: Source, mdp: MDP, naming: Naming) -> tuple[Floats, list[str]]:
-    """(S,) from the table `state, probability`, in which a state with no row has 0; and notes."""
-    table = Table(source, "start", ["state", "probability"], (), naming)
+def read_start(source: Source, mdp: MDP, naming: Naming, trips: bool) -> tuple[Spots, Floats, list[str]]:
+    """The rows of the table `state, probability` that have any, and notes. `trips` have a `destination`."""
+    required = ["state", "probability", *(["destination"] if trips else [])]
+    table = Table(source, "start", required, ["task"] if mdp.tasks else [], naming)
     rows = pd.concat(read_chunks(table))
-    state = mdp.look_up(table, table.labels(rows, "state"))
+    task = mdp.task_numbers(table, rows)
+    state = mdp.states_of(table, table.labels(rows, "state"), task)
+    bound = mdp.states_of(table, table.labels(rows, "destination"), task) if trips else None
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
     table.refuse(rows.index, p < 0, lambda i: f"the probability {p[i]:g} is below 0.")
     table.refuse(
         rows.index,
         mdp.dynamics.terminal[state] & (p > 0),
-        lambda i: f"state {mdp.states[state[i]]!r} is terminal, so no episode starts there.",
+        lambda i: f"state {mdp.name(state[i])} is terminal, so no episode starts there.",
     )
     total, wrong = wrong_sums(0 * state, p)
     if wrong[0]:
         raise InputError(f"{table.name}: the probabilities sum to {total[0]:.6g}, not 1.")
-    return np.bincount(state, p, len(mdp.states)) / total[0], table.notes(table.others) + renormalised(total)
+    spots = Spots(state[p > 0], None if bound is None else bound[p > 0])
+    return spots, p[p > 0] / total[0], table.notes(table.others) + renormalised(total)

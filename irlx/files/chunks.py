@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,25 @@ def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
         raise InputError(f"Cannot read {table.name}: {getattr(error, 'strerror', '') or error}") from None
     if empty:
         raise InputError(f"{table.name} has no rows below its header.")
+
+
+class Opened:
+    """A table whose header has been read. A pipe can be read only once, so its rows wait here."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, rest = table, read_chunks(table)
+        self._chunks: Iterator[pd.DataFrame] = chain([next(rest)], rest)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return pd.concat(self._chunks)
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        """In chunks, which are not kept unless `rows` has been asked for."""
+        if "rows" not in vars(self):
+            return self._chunks
+        step = _chunk_rows(self.rows.shape[1])
+        return (self.rows.iloc[i : i + step] for i in range(0, len(self.rows), step))
 
 
 def _check_length(table: Table, rows: int) -> None:

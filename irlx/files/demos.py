@@ -1,25 +1,36 @@
-"""The demonstrations table: state, action and perhaps episode, subject, count and chosen."""
+"""The demonstrations table: state, action and perhaps episode, subject, task, destination, count and chosen."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
-from irlx.files.chunks import read_chunks
+from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import Suspects, subject_hint
+from irlx.files.logs import END, count_steps
+from irlx.files.lookalikes import Suspects, check_flags, subject_hint
 from irlx.files.mdp import MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, select
+from irlx.files.order import check_order, check_steps_column
+from irlx.files.steps import IF_INDEPENDENT, ONE_STEP, Decoded, check_menus, check_steps, select
 from irlx.files.table import Source, Table
+from irlx.files.trips import check_trips
 from irlx.model.decisions import Decisions
 
-OPTIONAL = ("episode", "subject", "count", "chosen", "available")
+OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination")
+OF_LOGS = ("next_state", "terminated")  # which are read if there are no transitions
 MAX_COUNT = 10**12
 MAX_SUBJECTS = 1_000_000
+
+
+def open_demos(
+    source: Source, role: str = "demos", naming: Naming | None = None, logs: bool = False
+) -> Opened:
+    return Opened(Table(source, role, ["state", "action"], OPTIONAL + (OF_LOGS if logs else ()), naming))
 
 
 def read_demos(
@@ -30,11 +41,21 @@ def read_demos(
     report: Callable[[str], None] | None = None,
     naming: Naming | None = None,
 ) -> Decisions:
-    """Unless rows are `independent` or have a `count`, each step must be possible."""
-    table = Table(source, role, ["state", "action"], OPTIONAL, naming)
+    return read_decisions(open_demos(source, role, naming), mdp, independent, None, report)[0]
+
+
+def read_decisions(
+    opened: Opened, mdp: MDP, independent: bool, horizon: int | None, report: Callable[[str], None] | None
+) -> tuple[Decisions, sparse.csr_array | None]:
+    """Unless rows are `independent` or have a `count`, each step must be possible.
+
+    Of logs, whose `mdp` has only menus, it also gives the counts (n, S) of their steps.
+    """
+    table, logs, steps = opened.table, "next_state" in opened.table.known, None
+    whole = opened.rows if logs or horizon else pd.DataFrame()
     subjects: dict[str, int] = {}
     chunks, suspects = [], None
-    for chunk in read_chunks(table):
+    for chunk in opened:
         independent = independent or "count" in chunk
         suspects = suspects or Suspects(table, chunk, mdp)
         part, kept = _decode(table, chunk, mdp, independent, subjects)
@@ -57,9 +78,21 @@ def read_demos(
     suspects.check(rows.pair[acted], select(rows.subject, acted))
     # Episodes may be interleaved, as in panel data.
     order = np.argsort(rows.episode, kind="stable").astype(np.int32)
-    if not independent:
-        check_steps(table, rows, order, mdp)
     episode, step, last = _number_episodes(rows.episode, order)
+    if logs:
+        check_flags(table, "terminated")
+        independent = independent or not _are_paths(table, rows, order, mdp)
+        if not independent and "next_state" not in table.written:
+            check_order(table, whole.loc[rows.line], episode)
+        steps = count_steps(rows, order, mdp, not independent)
+    elif not independent:
+        check_steps(table, rows, order, mdp)
+    if horizon and not independent:
+        check_steps_column(table, whole.loc[rows.line], step)
+    if "task" in table.written and not mdp.tasks:
+        notes.append(
+            f"Only {table.name} has a `task` column, so all tasks share their transitions and features."
+        )
     idle = ~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)
     if missed := np.isin(rows.line[idle], gaps, invert=True).sum():
         notes.append(f"Skipped {missed:,} rows of {table.name} with no action.")
@@ -72,7 +105,31 @@ def read_demos(
             subject, present = _renumber(subject)
             names = tuple(names[i] for i in present)
     n_pairs = mdp.dynamics.n_pairs
-    return Decisions(n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes))
+    bound = rows.destination[acted] if "destination" in table.written else None
+    found = Decisions(n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes), bound)
+    if horizon or bound is not None:
+        check_trips(table, rows.line[acted], found, mdp, horizon)
+    return found, steps
+
+
+def _are_paths(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> bool:
+    """Of logs. With `next_state` and no `episode`, rows that do not follow on are separate steps."""
+    before, after = order[:-1], order[1:]
+    ended = mdp.dynamics.terminal[
+        np.where(rows.arrival[before] < 0, rows.state[before], rows.arrival[before])
+    ]
+    ended &= (rows.pair[after] >= 0) | (rows.pair[before] < 0)
+    elsewhere = (rows.arrival[before] >= 0) & (rows.arrival[before] != rows.state[after])
+    elsewhere &= ~mdp.dynamics.terminal[rows.arrival[before]]
+    broken = (rows.episode[before] == rows.episode[after]) & (ended | elsewhere)
+    if "next_state" in table.written and "episode" not in table.written:
+        return not broken.any()
+    for i in np.flatnonzero(broken)[:1]:
+        what = "ended" if ended[i] else f"led to {mdp.name(rows.arrival[before[i]])}"
+        cause = f"the episode goes on from {mdp.name(rows.state[after[i]])}, though it {what} at {table.unit}"
+        advice = f"Name the episodes, and keep their rows in time order. {IF_INDEPENDENT}"
+        raise table.error(rows.line[after[i]], f"{cause} {rows.line[before[i]]}. {advice}")
+    return True
 
 
 def _constant(value: object, dtype: type, length: int) -> np.ndarray:
@@ -91,7 +148,8 @@ def _decode(
 ) -> tuple[Decoded, Bools]:
     """A chunk as numbers, and which of its rows name something that was on offer."""
     size, lines = len(chunk), chunk.index
-    state = mdp.look_up(table, table.labels(chunk, "state"))
+    task = mdp.task_numbers(table, chunk)
+    state = mdp.states_of(table, table.labels(chunk, "state"), task)
     action = mdp.look_up(table, mdp.action_text(chunk["action"]))
     _check_lost_labels(table, chunk, mdp)
     pair = np.where(action < 0, -1, mdp.pairs(state, action))
@@ -112,16 +170,35 @@ def _decode(
             )
     impossible = (pair < 0) & (action >= 0)
     for i in np.flatnonzero(impossible & offered & (count > 0))[:1]:
-        where, what = mdp.states[state[i]], mdp.actions[action[i]]
-        cause = f"action {what!r} is not available in state {where!r}: the transitions do not offer it."
-        ended = f"state {where!r} is terminal, so no action can be taken there. Leave the action empty."
+        where, what = mdp.name(state[i]), mdp.actions[action[i]]
+        cause = f"action {what!r} is not available in state {where}: {mdp.source} do not offer it."
+        ended = f"state {where} is terminal, so no action can be taken there. Leave the action empty."
         raise table.error(lines[i], ended if mdp.dynamics.terminal[state[i]] else cause)
     subject = _subjects(table, chunk, subjects) if "subject" in chunk else _constant(0, np.int32, size)
     episode = subject.astype(np.uint64) if "subject" in chunk else _constant(0, np.uint64, size)
     if "episode" in chunk:
         labels = as_text(chunk["episode"]) if independent else table.labels(chunk, "episode")
         episode = episode + pd.util.hash_pandas_object(labels, index=False).to_numpy()
-    return Decoded(lines.to_numpy(np.int32), state, pair, episode, subject, count, chosen), ~impossible
+    if "task" in chunk:
+        labels = pd.Series(task) if mdp.tasks else as_text(chunk["task"])
+        episode = episode * np.uint64(31) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
+    bound = _constant(-1, np.int32, size)
+    if "destination" in chunk:
+        bound = mdp.states_of(table, table.labels(chunk, "destination"), task)
+        episode = episode if "episode" in chunk else episode * np.uint64(2**31 - 1) + bound.astype(np.uint64)
+    columns = state, pair, episode, subject, count, chosen, bound, _arrivals(table, chunk, mdp, task)
+    return Decoded(lines.to_numpy(np.int32), *columns), ~impossible
+
+
+def _arrivals(table: Table, chunk: pd.DataFrame, mdp: MDP, task: Ints) -> Ints:
+    arrival = _constant(-1, np.int32, len(chunk))
+    if "next_state" in table.known and "next_state" in chunk:
+        arrival = mdp.in_task(mdp.states.find(as_text(chunk["next_state"])), task)
+    if "terminated" in table.known and "terminated" in chunk:
+        end = mdp.in_task(np.full(len(chunk), mdp.states.names.get_indexer([END])[0], np.int32), task)
+        elsewhere = (arrival < 0) | ~mdp.dynamics.terminal[arrival]
+        arrival = np.where(truths(table, chunk, "terminated") & elsewhere, end, arrival)
+    return arrival
 
 
 def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:

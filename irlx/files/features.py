@@ -1,4 +1,4 @@
-"""The features table: state, perhaps action and next_state, and then one column a feature."""
+"""The features table: state, perhaps task, action and next_state, and then one column a feature."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from scipy import sparse
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
-from irlx.files.chunks import read_chunks
+from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import OURS, Naming, key
@@ -27,14 +27,18 @@ ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|numb
 
 class Features(NamedTuple):
     names: list[str]
-    keys: tuple[str, ...]  # state, and perhaps action and next_state
+    keys: tuple[str, ...]  # perhaps task; state; and perhaps action and next_state
     given: Floats  # (m, k) for the rows of `needed_rows`
     values: Floats  # (S, k) by state, or (n, k) by pair with zeros for terminal states
     notes: tuple[str, ...] = ()
 
     @property
     def by_pair(self) -> bool:
-        return len(self.keys) > 1
+        return by_pair(self.keys)
+
+
+def by_pair(keys: Sequence[str]) -> bool:
+    return keys[-1] != "state"
 
 
 def check_feature_count(count: int, mdp: MDP, name: str) -> None:
@@ -43,16 +47,27 @@ def check_feature_count(count: int, mdp: MDP, name: str) -> None:
         raise InputError(f"{name} has {count:,} feature columns, and this MDP can take from 1 to {limit:,}.")
 
 
-def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_demos: bool = False) -> Features:
-    """One row for each state, available pair or possible transition. `is_demos` if the table also serves so."""
-    spare = (*NOT_FEATURES, "count") if is_demos else NOT_FEATURES
-    table = Table(source, "features", ["state"], ["action", "next_state", *spare], naming)
-    chunks = []
-    for chunk in read_chunks(table):
-        check_feature_count(len(table.others), mdp, table.name)
-        chunks.append(chunk)
-    rows = pd.concat(chunks)
-    keys = ["state"]
+def open_features(source: Source | Opened, naming: Naming | None = None, is_demos: bool = False) -> Opened:
+    """`is_demos` if the table also serves so."""
+    if isinstance(source, Opened):
+        return source
+    spare = (*NOT_FEATURES, "count", "destination") if is_demos else NOT_FEATURES
+    opened = Opened(
+        table := Table(source, "features", ["state"], ["task", "action", "next_state", *spare], naming)
+    )
+    if len(table.others) > MAX_FEATURES:
+        raise InputError(
+            f"{table.name} has {len(table.others):,} feature columns, and the limit is {MAX_FEATURES:,}."
+        )
+    return opened
+
+
+def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = None) -> Features:
+    """One row for each state, available pair or possible transition. With a `task` column, `mdp` has tasks."""
+    table = (opened := open_features(source, naming)).table
+    check_feature_count(len(table.others), mdp, table.name)
+    rows = opened.rows
+    keys = ["task", "state"] if "task" in rows else ["state"]
     if "action" in rows and (mdp.action_text(rows["action"]) != "").any():
         keys.append("action")
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
@@ -83,15 +98,19 @@ def read_features(source: Source, mdp: MDP, naming: Naming | None = None, is_dem
     return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
 
 
+def labelled_rows(mdp: MDP, keys: Sequence[str]) -> pd.DataFrame:
+    needed = needed_rows(mdp, keys)[0]
+    return pd.DataFrame({name: _labels(mdp, name).take(needed.get_level_values(name)) for name in keys})
+
+
 def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
     """The table that reads back as `features`."""
-    needed = needed_rows(mdp, features.keys)[0]
-    labels = {name: _labels(mdp, name).take(needed.get_level_values(name)) for name in features.keys}
-    return pd.concat([pd.DataFrame(labels), pd.DataFrame(features.given, columns=features.names)], axis=1)
+    values = pd.DataFrame(features.given, columns=features.names)
+    return pd.concat([labelled_rows(mdp, features.keys), values], axis=1)
 
 
 def _labels(mdp: MDP, column: str) -> Labels:
-    return mdp.actions if column == "action" else mdp.states
+    return {"action": mdp.actions, "task": mdp.tasks}.get(column) or mdp.states
 
 
 def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:
@@ -110,30 +129,33 @@ def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
 def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
     """The m combinations of `keys` that need a row, and the (S, m) or (n, m) weights that average them."""
     dynamics = mdp.dynamics
-    if len(keys) == 1:
-        states = np.arange(dynamics.n_states)
-        return pd.MultiIndex.from_arrays([states], names=keys), sparse.eye_array(len(states), format="csr")
-    if "next_state" in keys:
+    state: Ints
+    if not by_pair(keys):
+        row = state = np.arange(dynamics.n_states)
+        onto, p = row, np.ones(len(row))
+    elif "next_state" in keys:
         steps = (dynamics.continuing + dynamics.ending).tocoo()
-        pair, onto, p = steps.row, steps.col, steps.data
+        row, state, onto, p = steps.row, dynamics.state[steps.row], steps.col, steps.data
     else:
-        pair = np.flatnonzero(dynamics.real)
-        onto, p = np.zeros_like(pair), np.ones(len(pair))
-    parts = {"state": dynamics.state[pair], "action": dynamics.action[pair], "next_state": onto}
-    every = pd.MultiIndex.from_arrays([parts[name] for name in keys], names=keys)
-    needed = every.unique()
-    return needed, sparse.csr_array((p, (pair, needed.get_indexer(every))), (dynamics.n_pairs, len(needed)))
+        row = np.flatnonzero(dynamics.real)
+        state, onto, p = dynamics.state[row], np.zeros_like(row), np.ones(len(row))
+    parts = {"task": mdp.task[state], "state": mdp.place[state], "next_state": mdp.place[onto]}
+    columns = [dynamics.action[row] if name == "action" else parts[name] for name in keys]
+    every = pd.MultiIndex.from_arrays(columns, names=keys)
+    needed = every.unique().sort_values() if mdp.context else every.unique()
+    shape = dynamics.n_pairs if by_pair(keys) else dynamics.n_states, len(needed)
+    return needed, sparse.csr_array((p, (row, needed.get_indexer(every))), shape)
 
 
 def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -> Ints:
-    """Each row's position in `needed`, or -1."""
-    state = mdp.look_up(table, table.labels(rows, "state"))
-    found, acting = [state], ~mdp.dynamics.terminal[state]
-    for name in needed.names[1:]:
+    """Each row's position in `needed`, or -1. The cells of a terminal state's row, after the state, are not read."""
+    keys = list(needed.names)
+    found = [mdp.look_up(table, table.labels(rows, name)) for name in keys[: keys.index("state") + 1]]
+    for name in keys[len(found) :]:
+        known = needed.droplevel(keys[len(found) :]).unique()
+        acting = known.get_indexer(pd.MultiIndex.from_arrays(found) if len(found) > 1 else found[0]) >= 0
         found.append(column := np.full(len(rows), -1))
         column[acting] = mdp.look_up(table, table.labels(rows[acting], name))
-        if name == "action":
-            acting &= mdp.pairs(state, column) >= 0
     return needed.get_indexer(pd.MultiIndex.from_arrays(found))
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,19 @@ from scipy import sparse
 
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
+from irlx.files.chunks import Opened
 from irlx.files.covariates import read_covariates
-from irlx.files.demos import read_demos
-from irlx.files.features import Features, read_features
+from irlx.files.demos import open_demos, read_decisions
+from irlx.files.features import open_features, read_features
 from irlx.files.labels import as_list
+from irlx.files.logs import estimated, menus_of
 from irlx.files.mdp import MDP
 from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
 from irlx.files.study import Study
 from irlx.files.table import Source
-from irlx.files.transitions import declared_terminal, read_transitions
+from irlx.files.tasks import for_tasks, tasks_of
+from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
 from irlx.model.decisions import Decisions
 
 
@@ -39,9 +42,12 @@ class Tables(NamedTuple):
     ignore: Iterable[str]
     choices: Source | None = None
     subjects: Source | None = None
+    horizon: int | None = None
+    seed: int = 0
 
 
 def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
+    """In the MDP as it was given, which `unrolled_study` then copies for any horizon or destinations."""
     later = [role for role in ("choices", "holdout", "subjects") if getattr(tables, role) is not None]
     naming = Naming(tables.columns, tables.ignore, last=later[-1] if later else "demos")
     if tables.choices is None:
@@ -73,43 +79,69 @@ def refuse_beside_choices(options: Mapping[str, object]) -> None:
 
 
 def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], None]) -> Study:
-    if tables.transitions is None:
-        raise InputError("Give transitions or, for one-step choices, a table of choices.")
     if (tables.demos is None) == (tables.counts is None):
-        raise InputError("Give either demos or counts.")
-    terminal = as_list(tables.terminal)
-    mdp = read_mdp(tables.transitions, terminal, naming)
-    features = _features(tables, mdp, naming)
-    notes = [*mdp.notes, *(features.notes if features else ())]
-
-    def read(source: Source, role: str) -> Decisions:
-        decisions = read_demos(source, mdp, tables.independent, role, report, naming)
-        notes.extend(decisions.notes)
-        return decisions
-
-    if tables.demos is None:
-        seen = Decisions.from_counts(counts_from_array(tables.counts, mdp))  # type: ignore[arg-type]
-    else:
-        seen = read(tables.demos, "demos")
-    held = None if tables.holdout is None else read(tables.holdout, "holdout")
-    ends = mdp.dynamics.terminal if mdp is tables.transitions else declared_terminal(mdp.states, terminal)
-    return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), tuple(dict.fromkeys(notes)))
-
-
-def _features(tables: Tables, mdp: MDP, naming: Naming) -> Features | None:
-    source, demos = tables.features, tables.demos
-    if isinstance(source, pd.DataFrame):
-        return read_features(source, mdp, naming, source is demos)
-    if isinstance(source, str | os.PathLike):
-        is_demos = isinstance(demos, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(
-            demos
+        raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
+    if tables.demos is None and (tables.transitions is None or tables.horizon):
+        need = (
+            "A horizon needs each decision's step" if tables.horizon else "Estimating transitions needs steps"
         )
-        return read_features(source, mdp, naming, is_demos)
-    return None if source is None else features_from_array(source, mdp)
+        raise InputError(f"{need}, which counts lack. Give demos.")
+    terminal, logs, transitions = as_list(tables.terminal), tables.transitions is None, tables.transitions
+    # Each table's header bears on how the others are read.
+    given: Opened | MDP | None = None
+    if transitions is not None:
+        given = (
+            open_transitions(transitions, naming)
+            if is_table(transitions)
+            else read_mdp(transitions, terminal, naming)
+        )
+    listed = open_features(tables.features, naming, _is_demos(tables)) if is_table(tables.features) else None
+    roles = {role: source for role in ("demos", "holdout") if (source := getattr(tables, role)) is not None}
+    shown = {role: open_demos(source, role, naming, logs) for role, source in roles.items()}
+    if given is None:
+        mdp = menus_of(list(shown.values()), listed, terminal)
+    else:
+        trips = "demos" in shown and "destination" in shown["demos"].table.written
+        mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed))
+    features = read_features(listed, mdp) if listed else None
+    if tables.features is not None and not listed:
+        features = features_from_array(tables.features, mdp)  # type: ignore[arg-type]
+    read = {
+        role: read_decisions(one, mdp, tables.independent, tables.horizon, report)
+        for role, one in shown.items()
+    }
+    if tables.demos is None:
+        read["demos"] = Decisions.from_counts(counts_from_array(tables.counts, mdp)), None  # type: ignore[arg-type]
+    (seen, steps), held = read["demos"], read.get("holdout", (None,))[0]
+    notes = [*mdp.notes, *(note for part in (features, seen, held) if part for note in part.notes)]
+    ends = np.flatnonzero(declared_terminal(mdp.states, terminal))
+    if not isinstance(given, Opened):
+        ends = np.unique(mdp.place[mdp.dynamics.terminal])
+    study = Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), tuple(dict.fromkeys(notes)))
+    if steps is None:
+        return study
+    report("estimating the transitions")
+    return replace(study, mdp=estimated(mdp, steps, tables.seed), observed=steps.sum(axis=1))
+
+
+def is_table(source: object) -> TypeGuard[Source]:
+    return isinstance(source, str | os.PathLike | pd.DataFrame)
+
+
+def _is_demos(tables: Tables) -> bool:
+    """Whether the features' table is that of the demonstrations too."""
+    source, demos = tables.features, tables.demos
+    if isinstance(source, str | os.PathLike) and isinstance(demos, str | os.PathLike):
+        return os.path.realpath(source) == os.path.realpath(demos)
+    return source is demos
 
 
 def read_mdp(
-    transitions: Source | MDP, terminal: Iterable[str | int], naming: Naming, inherited: Iterable[str] = ()
+    transitions: Source | Opened | MDP,
+    terminal: Iterable[str | int],
+    naming: Naming,
+    inherited: Iterable[str] = (),
+    dead_ends: bool = False,
 ) -> MDP:
     """Unless `terminal` names some, episodes end at those of the states `inherited` that a table has."""
     terminal = as_list(terminal)
@@ -118,7 +150,7 @@ def read_mdp(
             "An array's axis order must be stated: pass irlx.from_arrays(transitions, axes=...)."
         )
     if not isinstance(transitions, MDP):
-        return read_transitions(transitions, terminal, naming, () if terminal else inherited)
+        return read_transitions(transitions, terminal, naming, () if terminal else inherited, dead_ends)
     if terminal:
         raise InputError(
             "--terminal goes with a transitions table. This MDP already says where episodes end."

@@ -1,31 +1,78 @@
 """An MDP with its user's names for states and actions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from irlx.arrays import Ints
 from irlx.envs import Grid, World
+from irlx.errors import InputError
 from irlx.files.labels import Labels, as_text
 from irlx.files.table import Table
+from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.planner import Planner
+from irlx.mdp.routes.layout import Routes
+from irlx.mdp.routes.planner import RoutePlanner
 
 DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
 MISSING = r"na|nan|n/a|#n/a|<na>|null|\.[a-z]?"  # as R, pandas, Excel, SQL and Stata write it
 
 
+WORDS = {"destination": " to ", "step": " at step ", "task": " in "}  # the columns that a context may have
+
+
+class Column(NamedTuple):
+    labels: Labels | None  # None for numbers
+    codes: Ints  # (S,)
+
+    def take(self, states: Ints) -> "Column":
+        return Column(self.labels, self.codes[states])
+
+    def shown(self) -> Any:
+        return self.codes.astype(np.int64) if self.labels is None else self.labels.take(self.codes)
+
+
+class Unrolled(NamedTuple):
+    """How an MDP's states are copies of those that the user gave."""
+
+    root: "MDP"
+    copy: Copy
+    keys: Ints  # (S,) ascending, by destination, step and original
+    horizon: int | None
+    goals: Ints | None  # the destinations, as states of `root`
+    routes: Routes | None  # if they share the network
+
+    @property
+    def destination(self) -> Ints | None:
+        """(S,)"""
+        size = self.root.dynamics.n_states * ((self.horizon or 0) + 1)
+        return None if self.goals is None else self.goals[self.keys // size]
+
+    def find(self, state: Ints, destination: Ints | None, step: Ints | int) -> Ints:
+        """The copy of each state of `root`, or -1."""
+        layer = 0 if self.goals is None else pd.Index(self.goals).get_indexer(destination)
+        layer = layer * (self.horizon + 1) + np.int64(1) * step if self.horizon else layer
+        return pd.Index(self.keys).get_indexer(layer * self.root.dynamics.n_states + state.astype(np.int64))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MDP:
-    """Labelled dynamics, with no reward and no discount."""
+    """Labelled dynamics, with no reward and no discount. With a `context`, several states may have one label."""
 
     dynamics: Dynamics
     states: Labels
     actions: Labels
     grid: Grid | None = None
     notes: tuple[str, ...] = ()  # what reading changed or left out
+    context: Mapping[str, Column] = field(default_factory=dict)
+    labelled: Ints | None = None  # (S,) with a context, each state's label
+    unrolled: Unrolled | None = None
+    source: str = "the transitions"  # of the labels
 
     @classmethod
     def numbered(cls, dynamics: Dynamics, grid: Grid | None = None) -> Self:
@@ -44,6 +91,46 @@ class MDP:
     def __repr__(self) -> str:
         return f"MDP({len(self.states):,} states, {len(self.actions):,} actions)"
 
+    @property
+    def root(self) -> "MDP":
+        """As it was given, with any tasks."""
+        return self.unrolled.root if self.unrolled else self
+
+    @property
+    def copy(self) -> Copy:
+        """Of `root`."""
+        return self.unrolled.copy if self.unrolled else Copy.whole(self.dynamics)
+
+    @property
+    def routes(self) -> Routes | None:
+        return self.unrolled.routes if self.unrolled else None
+
+    @property
+    def horizon(self) -> int | None:
+        return self.unrolled.horizon if self.unrolled else None
+
+    @cached_property
+    def place(self) -> Ints:
+        """(S,) each state's number among `states`."""
+        return np.arange(self.dynamics.n_states) if self.labelled is None else self.labelled
+
+    @property
+    def tasks(self) -> Labels | None:
+        return self.context["task"].labels if "task" in self.context else None
+
+    @property
+    def task(self) -> Ints:
+        """(S,) 0 if there are no tasks."""
+        return self.context["task"].codes if "task" in self.context else 0 * self.place
+
+    def planner(self, gamma: float) -> Planner:
+        return RoutePlanner(self.routes, gamma) if self.routes else Planner(self.dynamics, gamma)
+
+    def name(self, state: int | np.integer) -> str:
+        """For a message."""
+        task = f" of task {self.tasks[self.task[state]]!r}" if self.tasks else ""
+        return f"{self.states[self.place[state]]!r}{task}"
+
     @cached_property
     def _keys(self) -> pd.Index:
         return pd.Index(self._key(self.dynamics.state, self.dynamics.action))
@@ -55,10 +142,44 @@ class MDP:
         """The number of each (state, action), or -1 where the action is unavailable."""
         return self._keys.get_indexer(self._key(state, action)).astype(np.int32)
 
+    def state_table(self, states: Ints) -> pd.DataFrame:
+        """Any columns of the context, and `state`."""
+        context = {name: column.take(states).shown() for name, column in self.context.items()}
+        return pd.DataFrame(context | {"state": self.states.take(self.place[states])})
+
     def pair_table(self, pairs: Ints) -> pd.DataFrame:
-        """The columns `state` and `action` for `pairs`."""
-        state, action = self.dynamics.state[pairs], self.dynamics.action[pairs]
-        return pd.DataFrame({"state": self.states.take(state), "action": self.actions.take(action)})
+        """Those columns, and `action`."""
+        return self.state_table(self.dynamics.state[pairs]).assign(
+            action=self.actions.take(self.dynamics.action[pairs])
+        )
+
+    def task_numbers(self, table: Table, rows: pd.DataFrame) -> Ints:
+        """Of each row; 0 if there are no tasks."""
+        if self.tasks and "task" in rows:
+            return self.look_up(table, table.labels(rows, "task")).astype(np.int64)
+        if self.tasks and len(self.tasks) > 1:
+            raise InputError(
+                f"{table.name} has no `task` column, but there are {len(self.tasks):,} tasks. Say which each row "
+                "is from, or name your column with --column task=NAME."
+            )
+        return np.zeros(len(rows), np.int64)
+
+    def in_task(self, label: Ints, task: Ints) -> Ints:
+        """Of `root`: the state with each label in each task, or -1."""
+        if not self.tasks:
+            return label
+        keys = pd.Index(self.task.astype(np.int64) * len(self.states) + self.place)
+        return np.where(
+            (label < 0) | (task < 0), -1, keys.get_indexer(task * len(self.states) + label)
+        ).astype(np.int32)
+
+    def states_of(self, table: Table, text: pd.Series, task: Ints) -> Ints:
+        """Of `root`: `look_up` for a column of states, each of which its `task` must have."""
+        state = self.in_task(label := self.look_up(table, text), task)
+        for i in np.flatnonzero((state < 0) & (label >= 0))[:1]:
+            assert self.tasks
+            raise table.error(text.index[i], f"task {self.tasks[task[i]]!r} has no state {text.iloc[i]!r}.")
+        return state
 
     def action_text(self, column: pd.Series) -> pd.Series:
         """A column of actions as text, empty for a mark such as `NA` that is no action's label."""
@@ -68,18 +189,30 @@ class MDP:
         return text.mask(text.isin(marks[self.actions.find(marks) < 0]), "") if len(marks) else text
 
     def look_up(self, table: Table, text: pd.Series) -> Ints:
-        """The numbers of a column of states or actions, -1 where empty, refusing labels that the MDP lacks."""
+        """The numbers of a column of labels, -1 where empty, refusing labels that the MDP lacks."""
         own, other = (self.actions, self.states) if text.name == "action" else (self.states, self.actions)
+        own = self.tasks if text.name == "task" and self.tasks else own
         found = own.find(text)
         for i in np.flatnonzero((found < 0) & (text != "").to_numpy(bool))[:1]:
-            label = text.iloc[i]
+            label, what = text.iloc[i], "state" if text.name == "destination" else text.name
             hint = " Are the state and action columns swapped?" if label in other.names else ""
-            cause = f"the transitions have no {text.name} {label[:200]!r}."
+            cause = f"{self.source} have no {what} {label[:200]!r}."
+            cause = f"task {label[:200]!r} has no transitions." if text.name == "task" else cause
             raise table.error(text.index[i], f"{cause} The nearest is {own.nearest(label)!r}.{hint}")
         return found
 
 
-def grid_from_labels(dynamics: Dynamics, states: Labels) -> Grid | None:
+def folded(table: pd.DataFrame) -> pd.DataFrame:
+    """With any columns of the context written into `state`, as in "a to b at step 3", for words and pictures."""
+    if not (names := [name for name in WORDS if name in table]):
+        return table
+    state = table["state"].astype("string[pyarrow]")
+    for name in names:
+        state = state + WORDS[name] + table[name].astype("string[pyarrow]")
+    return table.drop(columns=names).assign(state=state)
+
+
+def grid_from_labels(dynamics: Dynamics, states: Labels, place: Ints) -> Grid | None:
     """The map of states named like `r2c5` or `(2, 5)`, if each action mostly moves in one direction."""
     pattern = r"^(?:r(\d{1,4})c(\d{1,4})|[(\[]?(\d{1,4})[,_] ?(\d{1,4})[)\]]?)$"
     if not states.names.str.match(pattern).all():
@@ -87,10 +220,12 @@ def grid_from_labels(dynamics: Dynamics, states: Labels) -> Grid | None:
     parts = states.names.str.extract(pattern).astype(float).fillna(0).to_numpy(np.int64)
     squares = parts[:, :2] + parts[:, 2:]
     steps = (dynamics.continuing + dynamics.ending).tocoo()
-    shift = squares[steps.col] - squares[dynamics.state[steps.row]]
+    shift = squares[place[steps.col]] - squares[place[dynamics.state[steps.row]]]
     if len(np.unique(squares, axis=0)) < len(squares) or np.median(np.abs(shift).max(axis=1)) > 1:
         return None
     action = dynamics.action[steps.row]
-    drift = np.column_stack([np.bincount(action, steps.data * shift[:, axis]) for axis in (0, 1)])
+    drift = np.column_stack(
+        [np.bincount(action, steps.data * shift[:, axis], dynamics.action.max() + 1) for axis in (0, 1)]
+    )
     moves = np.rint(drift / np.maximum(np.abs(drift).max(axis=1, keepdims=True), 1e-9)).astype(np.int64)
     return Grid(squares, moves) if len(np.unique(moves, axis=0)) == len(moves) else None

@@ -99,7 +99,7 @@ class OutputFolder:
         for name in self.files.names:
             file = self.path / name
             _check_writable(file, self.shown)
-            if any(file.resolve() == path.resolve() for path in inputs):
+            if name in coming | earlier and any(file.resolve() == path.resolve() for path in inputs):
                 raise InputError(f"Writing to {self.shown} would replace your {name}. Choose another --out.")
             if name in present and name in coming and name not in earlier:
                 raise InputError(

@@ -26,6 +26,8 @@ class Decoded(NamedTuple):
     subject: Ints
     count: Floats  # type: ignore[assignment]
     chosen: Bools
+    destination: Ints  # a state, or -1
+    arrival: Ints  # likewise, if a column says where the step led
 
     def where(self, keep: Bools) -> "Decoded":
         return self if keep.all() else Decoded(*(select(column, keep) for column in self))
@@ -53,8 +55,8 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
     for i in np.flatnonzero(np.bincount(group)[group] != listed * size)[:1]:
         menu = np.arange(size[i]) + dynamics.first_pair[rows.state[i]]
         times = np.bincount(rows.pair[group == group[i]] - menu[0], minlength=len(menu))
-        state, action = mdp.states[rows.state[i]], mdp.actions[dynamics.action[menu[times.argmin()]]]
-        cause = f"the options listed for state {state!r} are not its whole menu: action {action!r} is missing"
+        state, action = mdp.name(rows.state[i]), mdp.actions[dynamics.action[menu[times.argmin()]]]
+        cause = f"the options listed for state {state} are not its whole menu: action {action!r} is missing"
         raise table.error(rows.line[i], f"{cause} at times. {SAME_OCCASION} {IF_MENUS_VARY} {ONE_STEP}")
     occasions = np.bincount(group, 1 / size).round()
     taken = np.bincount(group, rows.chosen)
@@ -68,7 +70,7 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
         excess |= picks > 1
         gaps = rows.line[(picks == 0) & (in_run % size == 0)]
     for i in np.flatnonzero(excess & rows.chosen)[:1]:
-        cause = f"state {mdp.states[rows.state[i]]!r} has more chosen rows than whole menus."
+        cause = f"state {mdp.name(rows.state[i])} has more chosen rows than whole menus."
         rule = "Each occasion must list all of the state's actions, and choose one."
         raise table.error(rows.line[i], f"{cause} {rule}")
     return int((occasions - taken).sum()), gaps
@@ -95,13 +97,13 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
     pair, arrival = rows.pair[earlier], rows.state[later]
     has_episodes = "episode" in table.written
     episodes = "an episode label may be used twice" if has_episodes else "an `episode` column may be missing"
-    where = f"state {mdp.states[rows.state[earlier]]!r} ({table.unit} {rows.line[earlier]})"
+    where = f"state {mdp.name(rows.state[earlier])} ({table.unit} {rows.line[earlier]})"
     taken = f"action {mdp.actions[dynamics.action[pair]]!r} in {where}"
     if pair < 0:
         cause = f"the episode goes on, though it ended in the terminal {where};"
     elif dynamics.ending[pair, arrival] > 0:
-        cause = f"the episode goes on, though {taken} ended it on reaching {mdp.states[arrival]!r};"
+        cause = f"the episode goes on, though {taken} ended it on reaching {mdp.name(arrival)};"
     else:
-        cause = f"state {mdp.states[arrival]!r} cannot follow {taken}: the transitions give that probability"
+        cause = f"state {mdp.name(arrival)} cannot follow {taken}: the transitions give that probability"
         cause += " 0. Columns may be swapped, rows may be out of time order, or"
     raise table.error(rows.line[later], f"{cause} {episodes}. {IF_INDEPENDENT}")

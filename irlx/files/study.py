@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from irlx.arrays import Floats
 from irlx.files.covariates import Covariates
 from irlx.files.features import Features
 from irlx.files.mdp import MDP
@@ -17,3 +18,6 @@ class Study:
     terminal: tuple[str, ...] = ()  # the states that end an episode whatever rows a table gives them
     notes: tuple[str, ...] = ()  # what reading changed or left out
     covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order
+    observed: Floats | None = (
+        None  # if transitions were estimated: (n,) the steps seen of each pair of `mdp.root`
+    )

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from irlx.errors import InputError
-from irlx.files.labels import as_text
+from irlx.files.labels import Labels, as_text
 from irlx.files.naming import Naming, key
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -62,6 +62,16 @@ class Table:
         advice = advice if isinstance(self.source, pd.DataFrame) else ""
         self.refuse(rows.index, text == "", f"the {column} is empty.{advice}")
         return text
+
+    def distinct(self, rows: pd.DataFrame, column: str) -> Labels:
+        """The labels of a column that has no other table to be checked against, so each must have one spelling."""
+        text = self.labels(rows, column).drop_duplicates()
+        labels = Labels(text)
+        for i in np.flatnonzero(labels.twins != np.arange(len(labels)))[:1] if len(labels) else ():
+            advice = "Spell it one way or, if they differ, tell them apart by more than that."
+            cause = f"the {column} {labels[i]!r} is also written {labels[labels.twins[i]]!r}."
+            raise self.error(text.index[i], f"{cause} {advice}")
+        return Labels.sorted(text)
 
     def score(self, cells: Names) -> float:
         """How well `cells` serve as the header, from 0 to 1."""

@@ -1,6 +1,7 @@
-"""The transitions table: state, action, next_state, probability and perhaps terminated and available."""
+"""The transitions table: state, action, next_state, probability and perhaps terminated, available and task."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,10 @@ import pandas as pd
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
-from irlx.files.chunks import read_chunks
+from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_list, as_text
 from irlx.files.lookalikes import check_flags
-from irlx.files.mdp import MDP, grid_from_labels
+from irlx.files.mdp import MDP, Column, grid_from_labels
 from irlx.files.naming import Naming
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import Dynamics, Size, check_size
@@ -43,17 +44,35 @@ def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     return np.isin(np.arange(len(states)), found)
 
 
+def open_transitions(source: Source | Opened, naming: Naming | None = None) -> Opened:
+    optional = "terminated", "available", "task"
+    return (
+        source
+        if isinstance(source, Opened)
+        else Opened(Table(source, "transitions", COLUMNS, optional, naming))
+    )
+
+
 def read_transitions(
-    source: Source, terminal: Iterable[object] = (), naming: Naming | None = None, if_any: Iterable[str] = ()
+    source: Source | Opened,
+    terminal: Iterable[object] = (),
+    naming: Naming | None = None,
+    if_any: Iterable[str] = (),
+    dead_ends: bool = False,
 ) -> MDP:
-    """The MDP of a table. Episodes end at the states in `terminal` and `if_any`, whatever rows those have."""
-    table = Table(source, "transitions", COLUMNS, ["terminated", "available"], naming)
-    rows = pd.concat(read_chunks(table))
+    """The MDP of a table. Episodes end at the states in `terminal` and `if_any`, whatever rows those have.
+
+    With `dead_ends`, so they do at any state that has no rows.
+    """
+    opened = open_transitions(source, naming)
+    table, rows = opened.table, opened.rows
     check_flags(table, "terminated", "available")
     notes = table.notes(table.others)
     # Labels outlive their unavailable rows, as other tables may list them too.
     all_origins, all_choices = table.labels(rows, "state"), table.labels(rows, "action")
-    offered = _available(table, rows, all_origins, all_choices)
+    tasks = table.distinct(rows, "task") if "task" in rows else None
+    all_tasks = tasks.find(as_text(rows["task"])).astype(np.int64) if tasks else np.zeros(len(rows), np.int64)
+    offered = _available(table, rows, all_tasks, all_origins, all_choices)
     rows, origin, choice = (x if offered.all() else x[offered] for x in (rows, all_origins, all_choices))
     arrival = _respelled(table.labels(rows, "next_state"), all_origins)
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
@@ -69,6 +88,14 @@ def read_transitions(
     is_terminal |= np.isin(np.arange(len(states)), states.find(pd.Series(list(if_any), dtype=object)))
     has_rows, entered = (np.bincount(x, minlength=len(states)) > 0 for x in (state, onto[p > 0]))
     _check_spelling(table, lines, "state", states, np.column_stack([state, onto]), has_rows + 2 * entered)
+    named = MDP(Dynamics.from_dense(np.ones((1, 1, 1))), states, actions, labelled=np.arange(len(states)))
+    if tasks:
+        base, n_labels = all_tasks[offered] * len(states), len(states)
+        keys = np.unique(np.r_[all_tasks * n_labels + states.find(all_origins), (base + onto)[p > 0]])
+        named = replace(named, labelled=keys % n_labels, context={"task": Column(tasks, keys // n_labels)})
+        state, onto = (named.in_task(label, all_tasks[offered]) for label in (state, onto))
+        is_terminal = is_terminal[named.place]
+        has_rows, entered = (np.bincount(x, minlength=len(keys)) > 0 for x in (state, onto[p > 0]))
     used = ~is_terminal[state]
     if not used.any():
         raise InputError(f"{table.name}: every state is terminal, so there is nothing to decide.")
@@ -80,25 +107,27 @@ def read_transitions(
     if wrong[pair[used]].any():
         _check_spelling(table, lines, "action", actions, action[:, None], np.arange(len(actions)))
     for i in np.flatnonzero(wrong[pair] & used)[:1]:
-        which = f"state {origin.iloc[i]!r} and action {choice.iloc[i]!r}"
+        which = f"state {named.name(state[i])} and action {choice.iloc[i]!r}"
         hint = "" if total[pair[i]] else " An unavailable action has no rows."
         raise table.error(lines[i], f"the probabilities of {which} sum to {total[pair[i]]:.6g}, not 1.{hint}")
     notes += renormalised(total[pair[used]])
     used &= p > 0
-    dead_end = ~is_terminal & ~has_rows
+    dead_end = ~is_terminal & ~has_rows & (not dead_ends)
     for i in np.flatnonzero(used & dead_end[onto] & ~ends)[:1]:
         name, own = repr(arrival.iloc[i]), "rows of its own" if offered.all() else "available action"
         advice = f"pass --terminal {name}; otherwise add its rows, or correct the label."
-        cause = f"state {name} can be reached but has no {own}."
+        cause = f"state {named.name(onto[i])} can be reached but has no {own}."
         raise table.error(lines[i], f"{cause} If episodes end there, {advice}")
     for alone in np.flatnonzero(dead_end & ~entered)[:1]:
-        advice = f"Remove its rows or, if episodes end there, pass --terminal {states[alone]!r}."
-        raise InputError(f"{table.name}: state {states[alone]!r} has no available action. {advice}")
+        advice = f"Remove its rows or, if episodes end there, pass --terminal {states[named.place[alone]]!r}."
+        raise InputError(f"{table.name}: state {named.name(alone)} has no available action. {advice}")
     order = np.flatnonzero(used)
     order = order[np.lexsort((p[order], onto[order], action[order], state[order]))]  # sums must not vary
-    dynamics = Dynamics.from_transitions(len(states), *(x[order] for x in (state, action, onto, p, ends)))
+    dynamics = Dynamics.from_transitions(len(has_rows), *(x[order] for x in (state, action, onto, p, ends)))
     check_size(dynamics.size)
-    return MDP(dynamics, states, actions, grid_from_labels(dynamics, states), tuple(notes))
+    return replace(
+        named, dynamics=dynamics, grid=grid_from_labels(dynamics, states, named.place), notes=tuple(notes)
+    )
 
 
 def _check_spelling(
@@ -113,12 +142,12 @@ def _check_spelling(
         raise table.error(lines[i], f"the {what} {one!r} is also written {twin!r}. {advice}")
 
 
-def _available(table: Table, rows: pd.DataFrame, origin: pd.Series, choice: pd.Series) -> Bools:
+def _available(table: Table, rows: pd.DataFrame, task: Ints, origin: pd.Series, choice: pd.Series) -> Bools:
     """(rows,) which all rows of a pair must agree on."""
     if "available" not in rows:
         return np.ones(len(rows), bool)
     offered = truths(table, rows, "available", may_be_empty=False)
-    first = pd.Series(offered, rows.index).groupby([origin, choice]).transform("first")
+    first = pd.Series(offered, rows.index).groupby([task, origin, choice]).transform("first")
     for i in np.flatnonzero(offered != first)[:1]:
         which = f"action {choice.iloc[i]!r} in state {origin.iloc[i]!r}"
         cause = f"{which} is available in some rows and not in others. Mark all of its rows alike."
@@ -147,5 +176,7 @@ def transitions_table(mdp: MDP) -> pd.DataFrame:
     pair, onto, p = (np.r_[getattr(going, part), getattr(ending, part)] for part in ("row", "col", "data"))
     ends = (np.arange(len(pair)) >= going.nnz) | dynamics.terminal[onto]
     order = np.lexsort((onto, pair))
-    table = mdp.pair_table(pair[order]).assign(next_state=mdp.states.take(onto[order]), probability=p[order])
+    table = mdp.pair_table(pair[order]).assign(
+        next_state=mdp.states.take(mdp.place[onto[order]]), probability=p[order]
+    )
     return table.assign(terminated=ends[order]) if ends.any() else table

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from irlx.files.labels import positions
+from irlx.files.mdp import folded
 from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 SHOWN = 12  # rows of a table
+LIKELY = 0.25  # the discounted chance of taking an unseen pair that earns a mark
 MOST_SWITCHES = 5  # of the policy along the states, that are worth listing
 AGENTS = {
     "softmax": "which plans as if its later choices were perfect. maxent assumes a different agent, "
@@ -55,7 +57,7 @@ def row_names(table: pd.DataFrame) -> list[str]:
     """A name for each row of the rewards or the weights."""
     if "feature" in table:
         return [short(name) for name in table["feature"]]
-    pairs = zip(table["state"], table["action"], strict=True)
+    pairs = zip(folded(table)["state"], table["action"], strict=True)
     return [f"{short(s)} / {short(a)}" if a else short(s) for s, a in pairs]
 
 
@@ -198,28 +200,45 @@ def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
     return best[best["action"] != best["action"].shift()]
 
 
+def _mark(row: pd.Series) -> str:
+    if row.get("observed") == 0:
+        return "NEVER SEEN"
+    return "leads to one never seen" if row.get("rests_on_unseen", 0) > LIKELY else ""
+
+
 def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any]) -> list[str]:
     states = visits.index[visits.index.isin(visits.nlargest(SHOWN).index)]
     which = f": the {SHOWN} most visited of {len(visits):,} states" if len(visits) > SHOWN else ""
-    rows = [["state", "action", "chance it is best", "predicted", "chosen there"]]
+    rows = [["state", "action", "chance it is best", "predicted", "chosen there", ""]]
     for state, options in policy[policy["state"].isin(states)].groupby("state", sort=False):
         top = options.loc[options["probability"].idxmax()]
         share = f" ({top['probability']:.0%} of the time)" if top["probability"] < 0.995 else ""
         chances = [number(top[name], ".0%").replace("100%", ">99%") for name in ("p_optimal", "predicted")]
         chances = chances if len(options) > 1 else ["only one", ""]
-        rows.append(
-            [short(state), short(top["action"]) + share, *chances, f"{top['visits']:,} of {visits[state]:,}"]
-        )
+        chosen = f"{top['visits']:,} of {visits[state]:,}"
+        rows.append([short(state), short(top["action"]) + share, *chances, chosen, _mark(top)])
     said, runs = [], switches(policy)
     if runs is not None and 1 < len(runs) <= min(MOST_SWITCHES, len(visits) // 4) + 1:
-        steps = [f"{short(row.action)} from {short(row.state)}" for row in runs.itertuples()]
+        steps = [
+            f"{short(row['action'])} from {short(row['state'])}"
+            + (" (never seen there)" if row.get("observed") == 0 else "")
+            for row in runs.to_dict("records")
+        ]
         said.append(f"Along the states, it is {', then '.join(steps)}.")
     if (bound := summary["regret_bound"]) is not None:
         said.append(
             "Regret bound: with 95% probability it loses "
-            + (f"at most {bound:.3g} in discounted reward" if bound else "nothing")
-            + " against the best policy, from where the demonstrations began. "
-            f"Acting at random loses about {summary['uniform_regret']:.3g}."
+            + (
+                f"at most {bound:.3g} in {'discounted' if summary['gamma'] < 1 else 'total'} reward"
+                if bound
+                else "nothing"
+            )
+            + " against the best policy, from where the demonstrations began."
+            + (
+                ""
+                if (random := summary["uniform_regret"]) is None
+                else f" Acting at random loses about {random:.3g}."
+            )
         )
     if summary["log_likelihood"] is not None:
         said.append(
@@ -256,6 +275,17 @@ def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series
         said.append(
             f"No decision was seen in {len(unvisited):,} of {len(visits):,} states ({names}). "
             "What is recommended there comes from the assumptions, not from observed choices."
+        )
+    if (estimated := summary.get("estimated_transitions")) and estimated["unseen"]:
+        advised = policy[policy["probability"] > 0]
+        guesses, later = (
+            advised["state"][rows].nunique()
+            for rows in (advised["observed"] == 0, advised["rests_on_unseen"] > LIKELY)
+        )
+        said.append(
+            f"{estimated['unseen']:,} of the {estimated['pairs']:,} pairs were never seen, so where they lead is "
+            f"guessed from other pairs. The recommendation is such a pair in {guesses:,} states, and often leads to "
+            f"one in {later - guesses:,} more. See `rests_on_unseen` in policy.csv."
         )
     shunned = np.sum((policy["visits"] == 0) & (policy["state"].map(visits) > 0))
     if shunned and summary["reward"] == "state_action" and "prior" in summary["settings"]:
@@ -306,7 +336,7 @@ def _checks(summary: Mapping[str, Any]) -> list[str]:
 
 
 def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> str:
-    policy, (estimates, title) = tables["policy"], shown_estimates(tables, summary)
+    policy, (estimates, title) = folded(tables["policy"]), shown_estimates(tables, summary)
     visits = policy.groupby("state", sort=False)["visits"].sum()
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     return sections(

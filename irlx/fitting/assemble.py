@@ -1,6 +1,5 @@
 """From a method's estimate to the tables and statements of a Fit."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,8 @@ from irlx.files.output import plain
 from irlx.files.study import Study
 from irlx.fitting import uncertainty
 from irlx.fitting.answer import answer
+from irlx.fitting.assumptions import assumptions, used_settings
+from irlx.fitting.discount import gamma_doubt
 from irlx.fitting.identification import identify
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import (
@@ -28,22 +29,18 @@ from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference, relate
 from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
+from irlx.fitting.unseen import estimated_table, unseen_columns, unseen_counts, with_doubt
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
-from irlx.model.config import dump, dump_model
-from irlx.model.default_prior import STANDARD
-from irlx.model.parameters import Block
+from irlx.model.config import dump
+from irlx.model.doubt import widened
+from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import OWN_NAMES, SCALED_NAMES
 from irlx.model.problem import Problem
 from irlx.version import VERSION
 
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
-POPULATIONS = {
-    "normal": "each subject has their own weights, which are independent and normal round the mean",
-    "correlated": "each subject has their own weights, which are jointly normal round the mean, with an LKJ(2) prior",
-    "separate": "each subject is fitted alone. The mean and the spread describe these subjects, and no others",
-}
 
 
 def assemble(
@@ -54,11 +51,14 @@ def assemble(
     reference: Reference | None,
     progress: Progress,
 ) -> Fit:
-    mdp, method, model, posterior = study.mdp, recipe.method, estimate.model, estimate.posterior
+    mdp, method, model = study.mdp, recipe.method, estimate.model
     dynamics, problem, unknowns = mdp.dynamics, setup.problem, setup.unknowns
     rng = np.random.default_rng(recipe.seed)
-    identified, statements = identify(problem, unknowns, estimate)
+    identification = identify(problem, unknowns, estimate)
+    identified, unsure = identification.weights, gamma_doubt(problem, estimate)
     influence = prior_influence(setup, estimate, identified)
+    estimate = with_doubt(problem, estimate, rng, progress)
+    posterior, shifts = estimate.posterior, estimate.shifts or {}
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
     prior_scale = None
@@ -66,10 +66,10 @@ def assemble(
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
     averages = uncertainty.average(problem, estimate, start_shares(study.decisions, dynamics), rng, progress)
     tables: dict[str, Any] = {}
-    warnings = [*influence.warnings]
-    notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method)]
+    warnings = [*influence.warnings, *filter(None, [unsure])]
+    notes = [*estimate.notes, *study.notes, *identification.notes, *pooling_notes(study, problem, method)]
     if problem.population and posterior:
-        found = behaviour(problem, study, posterior, averages.log_policy, rng, progress)
+        found = behaviour(problem, study, posterior, shifts, averages.log_policy, rng, progress)
         averages = averages._replace(log_policy=found.log_policy, log_likelihood=found.log_likelihood)
         checks = found.checks
         tables = population_tables(posterior, study, unknowns)
@@ -97,6 +97,10 @@ def assemble(
         visits=problem.counts[real].astype(np.int64),
         predicted=np.exp(averages.log_policy[real]),
     )
+    if study.observed is not None:
+        columns = unseen_columns(problem.at(estimate.values or {}), study, estimate.policy)
+        policy = policy.assign(**{name: column[real] for name, column in columns.items()})
+        tables["transitions"] = estimated_table(study)
     blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
     inferred = uncertainty.scalar_summary(posterior, blocks)
     summary = {
@@ -104,6 +108,9 @@ def assemble(
         "irlx_version": VERSION,
         "method": method.name,
         "gamma": problem.planner.gamma,
+        "gamma_identified": not unsure if problem.model.gamma else None,
+        "horizon": mdp.horizon,
+        "estimated_transitions": unseen_counts(study),
         "reward": problem.basis.family,
         "seed": recipe.seed,
         "reference": reference and reference.name,
@@ -126,14 +133,18 @@ def assemble(
         "decisions": int(problem.counts.sum()),
         "population": problem.population.kind if problem.population else "pooled",
         "subjects": len(study.decisions.subjects) or None,
-        "states": dynamics.n_states,
+        "states": len(mdp.states),
         "actions": len(mdp.actions),
         "unmoved_by_data": _unmoved(estimate),
-        "settings": {"method": dump(method), **_used(problem, estimate)},
+        "settings": {"method": dump(method), **used_settings(problem, estimate)},
         "prior_scale": prior_scale,
         "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
-        "assumptions": _assumptions(problem, estimate, blocks, prior_scale is not None),
-        "not_identified": statements,
+        "assumptions": assumptions(problem, study, estimate, blocks, prior_scale is not None),
+        "not_identified": [
+            *identification.statements,
+            *(["Gamma: see the warning above."] if unsure else []),
+        ],
+        "shaping": identification.shaping,
         "unbounded": influence.unbounded,
         "prior_conflict": influence.conflict,
         "warnings": [*warnings, *(relative.warnings if relative else ())],
@@ -147,9 +158,13 @@ def assemble(
         draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
         draws |= {
             name: kept[name] / scale[: kept[name].shape[-1]] if name in SCALED_NAMES else kept[name]
-            for name in OWN_NAMES
+            for name in (*OWN_NAMES, TRANSITIONS)
             if name in kept
         }
+    for name, shift in shifts.items():  # a spread's is of its logarithm
+        arrays[f"shift.{name}"] = (
+            shift / scale if name in ("weights", *SCALED_NAMES) and name != "spread" else shift
+        )
     tables |= {"rewards": unknowns.rows.join(rewards), "weights": weights, "policy": policy}
     if relative:
         tables["relative" if reference else "centred"] = relative.table
@@ -199,12 +214,15 @@ def _checks(
 ) -> list[dict[str, Any]]:
     if estimate.model is None or estimate.values is None:
         return []
-    draws = averages.draws
+    draws, shifts, assumed = averages.draws, estimate.shifts or {}, replace(problem, model=estimate.model)
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
         draws = one_draw(estimate.values)
+        if shifts:
+            draws = widened(
+                assumed, {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}, shifts, rng
+            )
     progress(0, 1, "checking")
-    assumed = replace(problem, model=estimate.model)
-    return check(assumed, study.mdp, study.decisions, draws, np.exp(averages.log_policy), rng)
+    return check(assumed, study.mdp, study.decisions, draws, shifts, np.exp(averages.log_policy), rng)
 
 
 def _unmoved(estimate: Estimate) -> int | None:
@@ -212,57 +230,6 @@ def _unmoved(estimate: Estimate) -> int | None:
         return None
     (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
     return int(np.sum((found.sd["weights"] > UNMOVED * sd) & (np.abs(found.mean["weights"] - mean) < sd / 2)))
-
-
-def _used(problem: Problem, estimate: Estimate) -> dict[str, Any]:
-    """The model's settings that bear on the estimate."""
-    if (model := estimate.model) is None:
-        return {}
-    settings = dump_model(model)
-    if not _has_prior(problem, estimate):
-        del settings["prior"]
-    if model.noise.prior is not model.eta_prior:
-        del settings["eta_prior"]
-    return settings
-
-
-def _has_prior(problem: Problem, estimate: Estimate) -> bool:
-    return estimate.posterior is not None or problem.basis.family != "features"
-
-
-def _assumptions(
-    problem: Problem, estimate: Estimate, blocks: Sequence[Block], default_prior: bool
-) -> dict[str, str]:
-    model, family = estimate.model, problem.basis.family
-    said = {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
-    if estimate.weights is not None:
-        forms = {"state_action": "one for each state and action", "state": "one for each state"}
-        said["reward"] = forms.get(family, "linear in the features")
-    if model is None:
-        return said | {"agent": "this method uses no model of choice noise or bias, and no prior"}
-    prior = model.prior.describe()
-    if not _has_prior(problem, estimate):
-        prior = "none (maximum likelihood)"
-    elif estimate.posterior is None:
-        mean, sd = model.prior.moments()
-        prior = f"normal(loc={mean:g}, scale={sd:g}), as a penalty"
-    elif default_prior:
-        prior = f"student_t(df={STANDARD.df:g}, loc=0) on each weight, with a scale set from the data"
-    elif family == "features":
-        prior += " on each weight"
-    said |= {"agent": model.agent.describe(), "prior": prior}
-    if estimate.errors:
-        said["errors"] = estimate.errors.kind
-    if population := problem.population:
-        said["population"] = POPULATIONS[population.kind]
-        if population.kind != "separate":
-            said["prior"] += ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
-    for block in blocks:
-        if block.free:
-            said[block.name] = f"inferred, with prior {block.prior.describe()}"
-        elif not block.absent:
-            said[block.name] = f"fixed at {block.prior.moments()[0]:g}"
-    return said
 
 
 def _precision(estimate: Estimate, averages: Averages) -> list[str]:

@@ -3,23 +3,21 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from irlx.analysis.scores import ENOUGH, Groups
-from irlx.analysis.subjects import numbers_among
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
 from irlx.fitting.left_out import LeftOut, Unit, Units, how_many
+from irlx.fitting.matching import common, own_units, same_rows
 from irlx.fitting.population import ROUGH
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
-from irlx.model.decisions import Decisions
-from irlx.text import listed, short
+from irlx.text import listed
 
 Given = Fit | str | os.PathLike[str]
 UNITS: tuple[Unit, ...] = ("decision", "episode", "subject")  # from fine to coarse
@@ -50,11 +48,12 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     lead = max(named, key=lambda name: _rank(named[name], unit))
     unit, notes = (unit, []) if unit else _default_unit(named, lead)
-    units = Units.of(named[lead].study.decisions, unit, by_subject=bool(named[lead].belief.population))
+    decisions, places = common(named, lead)
+    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.population))
     times = units.times
     with progress_bar("compare", progress) as show:
         each = {
-            name: LeftOut(fit, _own_units(units, lead, named[lead], name, fit), show)
+            name: LeftOut(fit, own_units(units, decisions, places[name], lead, name, fit), show)
             for name, fit in named.items()
         }
         scores = {name: one.by_reweighting() for name, one in each.items()}
@@ -145,54 +144,6 @@ def _misfits(named: Mapping[str, Fit]) -> list[str]:
     return [f"{name} failed the checks of {listed(checks)}." for name, checks in failed.items() if checks]
 
 
-def _match(lead: Fit, fit: Fit) -> Ints:
-    """(n,) each pair of `lead` as one of `fit`, by their labels, or -1."""
-    ours, theirs = lead.study.mdp, fit.study.mdp
-    state = theirs.states.find(pd.Series(ours.states.names))[ours.dynamics.state]
-    action = np.append(theirs.actions.find(pd.Series(ours.actions.names)), -1)[ours.dynamics.action]
-    return np.where((state >= 0) & (action >= 0), theirs.pairs(state, action), -1)
-
-
-def _differ(ours: Decisions, theirs: Decisions, place: Ints) -> int | None:
-    """A pair of ours that they chose another number of times; -1 if they have more besides; None if all agree."""
-    counts, other = ours.counts(), theirs.counts()
-    if len(wrong := np.flatnonzero(counts != np.append(other, 0)[place])):
-        return int(wrong[0])
-    return None if counts.sum() == other.sum() else -1
-
-
-def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
-    place, ours = _match(lead, fit), lead.study.decisions
-    if (pair := _differ(ours, fit.study.decisions, place)) is None:
-        return place
-    where, times = "decisions", [each.summary["decisions"] for each in (lead, fit)]
-    if times[0] == times[1]:
-        state, action = lead.study.mdp.pair_table(np.array([pair])).iloc[0]
-        where = f"choices of {short(action)!r} in state {short(state)!r}"
-        times = [ours.counts()[pair], np.append(fit.study.decisions.counts(), 0)[place[pair]]]
-    raise InputError(
-        f"{lead_name} and {name} are fits of different data, so their scores cannot be compared: "
-        f"one has {times[0]:,.0f} {where}, and the other {times[1]:,.0f}."
-    )
-
-
-def _own_units(units: Units, lead_name: str, lead: Fit, name: str, fit: Fit) -> Units:
-    """The `units` of `lead` in the numbers of `fit`, which must have the same decisions."""
-    place, ours, theirs = _places(lead_name, lead, name, fit), lead.study.decisions, fit.study.decisions
-    subjects = None
-    if population := fit.belief.population:
-        if population.kind == "separate" and units.unit == "subject":
-            raise InputError(
-                f"{name} has population=separate, so it cannot predict a new subject. Use --unit decision."
-            )
-        subjects = numbers_among(ours.subjects, theirs.subjects)
-        same = len(subjects) == len(theirs.subjects) and subjects.min() >= 0
-        moved = replace(ours, n_pairs=theirs.n_pairs, pair=place[ours.pair], subject=subjects[ours.subject])
-        if not same or (moved.counts("subject") != theirs.counts("subject")).nnz:
-            raise InputError(f"{lead_name} and {name} are fits of different data: their subjects differ.")
-    return units.renumbered(place[units.counts.indices], theirs.n_pairs, subjects)
-
-
 def _total(scores: Floats, times: Floats) -> tuple[float, float]:
     """The sum, and its standard error."""
     n, total = times.sum(), float(times @ scores)
@@ -203,12 +154,8 @@ def _holdouts(fits: list[Fit]) -> dict[str, Floats]:
     """Columns for the held-out decisions, if every fit has the same rows."""
     if (held := fits[0].study.holdout) is None:
         return {}
-    for fit in fits:
-        theirs, pair = fit.study.holdout, _match(fits[0], fit)[held.pair]
-        if theirs is None or not (
-            np.array_equal(pair, theirs.pair) and np.array_equal(held.count, theirs.count)
-        ):
-            return {}
+    if not all(same_rows(fits[0].study.mdp, held, fit.study.mdp, fit.study.holdout) for fit in fits):
+        return {}
     groups = Groups.coarsest(held, joint=any(fit.summary["holdout"]["unit"] == "subject" for fit in fits))
     scores = [fit.arrays["holdout"] for fit in fits]
     return {

@@ -26,7 +26,10 @@ from irlx.files.marks import files_of_fit
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
-STUDY, LABELS = "study.npz", ("state", "action", "feature", "subject", "term")
+STUDY, LABELS = (
+    "study.npz",
+    ("state", "action", "feature", "subject", "term", "task", "destination", "next_state"),
+)
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
@@ -39,11 +42,13 @@ FIT_FILES = FileSet(
             "relative.csv",
             "centred.csv",
             "covariance.csv",
+            "transitions.csv",
             "draws.npz",
         ),
     ),
     recognise=files_of_fit,
 )
+WHOLE = ("visits", "step", "observed")
 COVARIANCE_UP_TO = 1000  # rows of the CSV file
 DAMAGE = (
     OSError,
@@ -97,7 +102,7 @@ def _arrays(path: Path) -> dict[str, Any]:
 
 def _table(path: Path, header: list[str]) -> pd.DataFrame:
     kinds = {name: "string" if name in LABELS else "double" for name in (*header, *LABELS)}
-    convert = csv.ConvertOptions(column_types=kinds | {"visits": "int64", "identified": "bool"})
+    convert = csv.ConvertOptions(column_types=kinds | dict.fromkeys(WHOLE, "int64") | {"identified": "bool"})
     table = csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), convert).to_pandas()
     archive.require(set(header) <= set(table) and len(table), "columns")
     if "identified" in table and table["identified"].isna().any():
@@ -139,6 +144,9 @@ def load(folder: str | os.PathLike[str]) -> Fit:
     }
     if summary.get("population", "pooled") != "pooled":
         headers |= {"population": ["term", *COLUMNS], "subjects": ["subject", *COLUMNS]}
+    if summary.get("estimated_transitions"):
+        headers["policy"].append("rests_on_unseen")
+        headers["transitions"] = ["state", "action", "next_state", "probability"]
     tables, draws = {}, {}
     for name, header in headers.items():
         if header:
@@ -161,6 +169,10 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         draws,
         text,
         study,
-        {name: arrays[name] for name in ("covariance", "holdout") if name in arrays},
+        {
+            name: x
+            for name, x in arrays.items()
+            if name in ("covariance", "holdout") or name.startswith("shift.")
+        },
         os.fspath(folder),
     )

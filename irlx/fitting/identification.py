@@ -8,25 +8,27 @@ from irlx.arrays import Bools
 from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman, action_values
-from irlx.model.geometry.sensitivity import Effects, blind, generic_effects
+from irlx.model.geometry.sensitivity import Effects, blind, effects_of, generic_effects
+from irlx.model.geometry.shift import level_is_free
 from irlx.model.geometry.surface import visited_pairs
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
+
+MOST_REWARDS, MOST_VALUES = 1500, 20_000_000  # that are tested, and those times the pairs
 
 
 class Identification(NamedTuple):
     weights: Bools | None  # (k,) which features' weights are identified
     statements: list[str]
+    notes: tuple[str, ...] = ()  # on what is identified, where that is not usual
+    shaping: bool = False  # whether rewards by pair are left to it
 
 
 def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identification:
     if estimate.weights is None:
         return Identification(None, [])
-    model = estimate.model
-    if unknowns.names is None:
-        found = Identification(None, _tabular(problem, estimate))
-    else:
-        found = _linear(problem, unknowns.names, estimate)
+    model, problem = estimate.model, problem.at(estimate.values or {})
+    found = _linear(problem, unknowns.names, estimate) if unknowns.names else _tabular(problem, estimate)
     if model is None or model.agent.noise_name != "eta":
         scale = "Scale: multiplying every reward by a positive number changes nothing here."
     elif isinstance(model.eta_prior, Fixed):
@@ -36,12 +38,15 @@ def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identi
     return found._replace(statements=[*found.statements, scale])
 
 
-def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
-    dynamics, gamma, said = problem.dynamics, problem.planner.gamma, []
-    if not dynamics.can_end or gamma == 0:
+def _tabular(problem: Problem, estimate: Estimate) -> Identification:
+    dynamics, gamma, said = problem.dynamics, problem.planner.gamma, list[str]()
+    found = Identification(None, said, shaping=problem.basis.family == "state_action" and gamma > 0)
+    if level := level_is_free(problem):
         advice = "Read differences, not signs."
         said.append(f"Shifts: adding one number to every reward changes no choice. {advice}")
-    if problem.basis.family == "state_action":
+    if found.shaping and problem.basis.owner is None:
+        found = _across_copies(problem, found, level)
+    elif problem.basis.family == "state_action":
         said.append(
             "Potential shaping: adding f(state) - gamma * E[f(next state)] to the rewards changes no choice, "
             "for any f. So the data cannot say whether one state pays more than another."
@@ -49,7 +54,7 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
     elif gamma == 0:
         said.append("All rewards: at gamma 0 a state's actions all pay alike, so choices say nothing.")
     else:
-        if dynamics.can_end:
+        if dynamics.can_end and problem.basis.owner is not None:
             shift = problem.basis.reward(np.where(dynamics.terminal, 1, 1 - gamma)[None])
             if blind(generic_effects(problem.planner, shift, 1.0)).involved[0]:
                 said.append(
@@ -65,7 +70,38 @@ def _tabular(problem: Problem, estimate: Estimate) -> list[str]:
             "Present bias: tabular rewards do not identify it, as they can mimic or absorb a bias. "
             "Its estimate leans on the reward prior. Use --features to measure it."
         )
-    return said
+    return found
+
+
+def _across_copies(problem: Problem, found: Identification, level: bool) -> Identification:
+    """A change of the rewards by pair goes unseen only if it is shaping in every copy of the states."""
+    k, said = problem.basis.n_weights, found.statements
+    if k > MOST_REWARDS or k * problem.dynamics.n_pairs > MOST_VALUES:
+        said.append(
+            "Potential shaping: these tasks may rule out some of it, but the rewards are too many to test."
+        )
+        return found
+    effects = generic_effects(problem.planner, problem.basis.matrix.T.toarray(), 1.0)
+    free, unseen = (
+        len(blind(part).directions) - level for part in (effects, effects.at(visited_pairs(problem)))
+    )
+    if free:
+        besides = ", besides a shift," if level else ""
+        said.append(
+            f"Potential shaping: {free:,} independent changes to the {k:,} rewards{besides} "
+            "change no choice anywhere. So the data cannot always say whether one state pays more than another."
+        )
+    if unseen > free:
+        said.append(
+            f"The states that were visited leave {unseen - free:,} changes unseen that others would reveal."
+        )
+    if unseen:
+        return found
+    note = (
+        "Potential shaping is ruled out: a change that hid under one set of transitions would show under another. "
+        "This rests on gamma, and on the rewards being the same throughout."
+    )
+    return found._replace(notes=(note,), shaping=False)
 
 
 def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identification:
@@ -87,8 +123,8 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         assert estimate.weights is not None and estimate.values
         soft = isinstance(model.agent, SoftBellman)
         reward = problem.basis.reward(estimate.weights) * (estimate.values["eta"] if soft else 1.0)
-        future = action_values(problem.planner, reward, np.ones(1), soft) - reward
-        parts = zip(effects, generic_effects(planner, future[None], 0.0), strict=True)
+        future = action_values(planner, reward, np.ones(1), soft) - planner.paid(reward)
+        parts = zip(effects, effects_of(problem.dynamics, future[None]), strict=True)
         with_bias = blind(Effects(*map(np.concatenate, parts)).at(visited)).involved
         if with_bias[k]:
             said.append("Present bias: with these features, a change of weights can stand in for it.")

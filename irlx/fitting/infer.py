@@ -1,6 +1,7 @@
 """`fit`: from tables or arrays to an answer."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -11,19 +12,23 @@ from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.mdp import MDP
+from irlx.files.study import Study
 from irlx.files.table import Source
+from irlx.files.unroll import check_endings, unrolled_study
 from irlx.fitting.assemble import assemble
-from irlx.fitting.population import choose_population
+from irlx.fitting.population import check_panels, choose_population
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
 from irlx.mdp.planner import check_gamma
-from irlx.methods import METHODS, check_method
+from irlx.methods import METHODS, check_method, refusal_of
 from irlx.model.config import Spec, build, build_model
+from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
+from irlx.model.geometry.surface import LOGIT_AGENTS
 from irlx.model.population import Kind
-from irlx.model.problem import Outline
+from irlx.model.problem import GAMMA_PRIOR, Outline
 from irlx.model.rewards import Family
 from irlx.settings import Settings
 
@@ -35,7 +40,8 @@ class Seeded(Settings):
 
 
 class _Scalars(Seeded):
-    gamma: float | None
+    gamma: float | Literal["infer"] | None
+    horizon: int | None = Field(ge=1)
     reward: Family | None
     population: Kind | None
     threads: int | None = Field(ge=1)
@@ -54,7 +60,8 @@ def fit(
     independent: bool = False,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] = (),
-    gamma: float | None = None,
+    gamma: float | Literal["infer"] | None = None,
+    horizon: int | None = None,
     reward: TabularFamily | Literal["features"] | None = None,
     method: Spec = None,
     agent: Spec = None,
@@ -73,11 +80,12 @@ def fit(
     Each table is a DataFrame, or the path of a CSV, Parquet or Excel file.
 
     Args:
-        transitions: `state, action, next_state, probability` and perhaps `terminated`; or an MDP from
-            `from_arrays` or `from_gym`.
-        demos: `state, action` in time order, and perhaps `episode`, `subject`, `count` or `chosen`.
+        transitions: `state, action, next_state, probability` and perhaps `terminated` or `task`; or an MDP from
+            `from_arrays` or `from_gym`; or None, to estimate them from `demos`.
+        demos: `state, action` in time order, and perhaps `episode`, `subject`, `task`, `destination`, `count`
+            or `chosen`. With no transitions, also `next_state` and `terminated`.
         counts: in place of `demos`, how often each action was chosen, as counts[state, action].
-        features: `state`, perhaps `action`, and a column for each feature; or an array indexed
+        features: `state`, perhaps `action` and `task`, and a column for each feature; or an array indexed
             [state, feature] or [state, action, feature]. The reward is then linear in them.
         choices: in place of all the above, one-step choices with a row for each option: `state, action, chosen`,
             perhaps `subject`, `available` or `count`, and a column for each feature.
@@ -87,7 +95,9 @@ def fit(
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
         columns: your names for our columns, as in {"state": "chid"}, in every table that has them.
         ignore: columns to leave out of every table.
-        gamma: the agent's discount, from 0 to 0.999999. By default 0.95, and 0 with `choices`.
+        gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default 0.95, 1 with
+            destinations, and 0 with `choices`.
+        horizon: the most decisions in an episode, which the agent knows.
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
@@ -99,12 +109,22 @@ def fit(
         progress: show a bar on standard error.
     """
     checked = _Scalars.parse(
-        {"gamma": gamma, "reward": reward, "population": population, "seed": seed, "threads": threads}
+        {
+            "gamma": gamma,
+            "horizon": horizon,
+            "reward": reward,
+            "population": population,
+            "seed": seed,
+            "threads": threads,
+        }
     )
     if choices is not None:
         bias = None if present_bias == 1 else present_bias
-        refuse_beside_choices({f"gamma={gamma}": checked.gamma or None, "present_bias": bias})
-    gamma = 0.0 if choices is not None else check_gamma(0.95 if checked.gamma is None else checked.gamma)
+        refuse_beside_choices(
+            {f"gamma={gamma}": checked.gamma or None, "horizon": horizon, "present_bias": bias}
+        )
+    if isinstance(checked.gamma, float):
+        check_gamma(checked.gamma)
     family = _family(checked.reward, features is not None or choices is not None)
     fields = {"name": method} if isinstance(method, str) else dict(method or {})
     if "name" in fields:
@@ -112,13 +132,25 @@ def fit(
     keys = {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias}
     model = build_model(keys, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
     explicit = [key for key, value in keys.items() if value and value != 1]
+    if checked.gamma == "infer":
+        model, explicit = replace(model, gamma="infer"), [*explicit, "gamma"]
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
-        study = read_study(tables._replace(choices=choices, subjects=subjects), partial(show, 0, 1))
-        unknowns = Unknowns.of(study, gamma, family)
+        tables = tables._replace(
+            choices=choices, subjects=subjects, horizon=checked.horizon, seed=checked.seed
+        )
+        study = read_study(tables, partial(show, 0, 1))
+        gamma = 0.0 if choices is not None else _gamma(checked.gamma, study)
         named = build(METHODS, fields) if "name" in fields else None
-        hierarchy = choose_population(checked.population, named, study, gamma)
+        hierarchy = choose_population(checked.population, named, study)
+        may_share = not (hierarchy or model.gamma) and type(model.agent) in LOGIT_AGENTS
+        study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
+        check_endings(study.mdp, gamma)
+        if hierarchy and (not named or named.any_population):
+            check_panels(study, gamma)
+        unknowns = Unknowns.of(study, gamma, family)
         alone = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
+        alone = alone._replace(demands=_demands(study.mdp, gamma))
         outline = alone._replace(population=hierarchy)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         # If the subjects are not the obstacle, name the methods that could pool them.
@@ -136,10 +168,24 @@ def fit(
     return found
 
 
+def _gamma(given: float | str | None, study: Study) -> float:
+    """The planner's. If gamma is inferred, any will do."""
+    if given is None:
+        return 0.95 if study.decisions.destination is None else 1.0
+    return GAMMA_PRIOR.moments()[0] if isinstance(given, str) else given
+
+
+def _demands(mdp: MDP, gamma: float) -> tuple[str, ...]:
+    asked = {TASKS: mdp.tasks, DESTINATIONS: "destination" in mdp.context, HORIZON: mdp.horizon}
+    return tuple(
+        demand for demand, holds in (asked | {UNDISCOUNTED: gamma == 1, ROUTES: mdp.routes}).items() if holds
+    )
+
+
 def _default_method(outline: Outline) -> str:
     """Both sample the same posterior, but with many rewards by pair `hmc` can take hours and `forest` seconds."""
     many = outline.n_weights > HMC_UP_TO and not outline.population
-    return "forest" if many and not METHODS.build("forest").refusal(outline) else "hmc"
+    return "forest" if many and not refusal_of(METHODS.build("forest"), outline) else "hmc"
 
 
 def _family(reward: Family | None, has_features: bool) -> Family:

@@ -47,9 +47,9 @@ def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) 
         return Influence({}, warnings, bool(warnings))
     sides, warnings = estimate.unbounded, []
     if estimate.posterior:
-        survey = setup.survey or Survey.of(Surface.of_features(problem, *_behaviour(problem, estimate)))
+        survey = setup.survey or Survey.of(Surface.around(problem, estimate.values))
         sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
-        warnings = [] if setup.survey else _feature_conflict(survey, estimate, names)
+        warnings = [] if setup.survey else _feature_conflict(problem, survey, estimate, names)
     if sides is None:
         return Influence({}, warnings)
     words = np.array(["", "below", "above", "both"])[sides @ [1, 2]]
@@ -103,10 +103,10 @@ def _compromise(problem: Problem, estimate: Estimate) -> tuple[Values, Floats, f
     return {name: x[best] for name, x in points.items()}, squares[best], total[best]
 
 
-def _feature_conflict(survey: Survey, estimate: Estimate, names: list[str]) -> list[str]:
+def _feature_conflict(problem: Problem, survey: Survey, estimate: Estimate, names: list[str]) -> list[str]:
     assert estimate.weights is not None
     surface, (best, low, high, _), k = survey.surface, survey.region, len(names)
-    point, squares, total = _compromise(surface.problem, estimate)
+    point, squares, total = _compromise(problem, estimate)
     deviance = max(2 * (survey.top.height - float(point[LOG_LIKELIHOOD])), 0)
     shift = point["weights"] * point["eta"] / surface.eta - best
     error = np.maximum(np.where(shift < 0, best - low, high - best) / 2, 1e-9 * surface.unit)

@@ -76,7 +76,12 @@ class LeftOut:
     """The `units` of one fit, in its own numbers."""
 
     def __init__(self, fit: Fit, units: Units, progress: Progress) -> None:
-        self.fit, self.belief, self.units, self.progress = fit, fit.belief, units, progress
+        self.fit, self.belief, self.units, self.progress = (
+            fit,
+            fit.belief.given_transitions(),
+            units,
+            progress,
+        )
         self.decisions, self.population = fit.study.decisions, fit.belief.population
         self.unconverged = self.rough = 0  # refits, and subjects
 
@@ -97,8 +102,9 @@ class LeftOut:
     def by_reweighting(self) -> Scores:
         belief, setting = self.belief, self.belief.fitted()
         if not self.population:
-            size = setting.mdp.dynamics.size.transitions
-            return leave_one_out(belief, setting.log_policy, size, self.units.counts, self.progress)
+            return leave_one_out(
+                belief, setting.log_policy, setting.planner.cost, self.units.counts, self.progress
+            )
         if self.units.unit != "subject":
             everyone, counts = self._in_panel(setting.problem, self.units)
             size = everyone.problem.dynamics.size.transitions

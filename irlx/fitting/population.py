@@ -27,9 +27,7 @@ FEWEST_PLANS, MOST_PLANS, NEW_SUBJECT_DRAWS = 40, 1000, 400
 ROUGH = "The scores of {:,} new subjects rest on few effective samples, and are likely too low."
 
 
-def choose_population(
-    given: Kind | None, method: Method | None, study: Study, gamma: float
-) -> Population | None:
+def choose_population(given: Kind | None, method: Method | None, study: Study) -> Population | None:
     """`method` is the user's, if they named one. Refuses what a population could not serve, before any work."""
     decisions, held = study.decisions, study.holdout
     if given not in (None, "pooled") and not decisions.subjects:
@@ -53,10 +51,13 @@ def choose_population(
         and (not held.subjects or numbers_among(held.subjects, decisions.subjects).min() < 0)
     ):
         raise InputError("population=separate predicts only its own subjects, and the holdout has others.")
-    for each, walks in ((decisions, not decisions.independent), (held, False)):
+    return population_of(kind, study)
+
+
+def check_panels(study: Study, gamma: float) -> None:
+    for each, walks in ((study.decisions, not study.decisions.independent), (study.holdout, False)):
         if each and each.subjects:
             Panel(study.mdp.dynamics, each, closed=walks or gamma > 0)  # which has a limit
-    return population_of(kind, study)
 
 
 def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
@@ -140,6 +141,7 @@ def behaviour(
     problem: Problem,
     study: Study,
     posterior: Posterior,
+    shifts: Values,
     typical: Floats,
     rng: np.random.Generator,
     progress: Progress,
@@ -158,12 +160,12 @@ def behaviour(
     log_policy = np.where(visited, np.log(np.maximum(problem.dynamics.normalise(expected), 1e-300)), typical)
     progress(0, 1, "checking")
     draws, policy = spread_out(draws, everyone.affordable(FEWEST_PLANS, 600)), np.exp(log_policy)
-    checks = check(problem, study.mdp, seen, draws, policy, rng, everyone)
+    checks = check(problem, study.mdp, seen, draws, shifts, policy, rng, everyone)
     if population.kind != "separate":
         strangers = draws | {SUBJECT_WEIGHTS: normal_of(draws, population.design).sample(rng)}
         # The subjects' own policies were fitted to these data, and would hide how they differ.
         checks += check(
-            problem, study.mdp, seen, strangers, np.exp(typical), rng, everyone, new_subjects=True
+            problem, study.mdp, seen, strangers, {}, np.exp(typical), rng, everyone, new_subjects=True
         )
     return Behaviour(log_policy, float(counts @ everyone.log_policy(posterior.mean)), checks)
 

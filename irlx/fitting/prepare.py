@@ -14,8 +14,7 @@ from irlx.errors import InputError
 from irlx.files.study import Study
 from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import THOROUGH, Progress
-from irlx.mdp.planner import Planner
-from irlx.methods import Context, Estimate, Method, run_method
+from irlx.methods import Context, Estimate, Method, check_method, run_method
 from irlx.model.config import dump
 from irlx.model.default_prior import default_scale, surface_of, with_default_prior
 from irlx.model.geometry.offsets import for_planning
@@ -60,10 +59,11 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
 def estimate(
     study: Study, unknowns: Unknowns, recipe: Recipe, threads: int | None, show: Progress
 ) -> tuple[Setup, Estimate]:
-    planner, decisions = Planner(study.mdp.dynamics, recipe.gamma), study.decisions
+    planner, decisions = study.mdp.planner(recipe.gamma), study.decisions
     problem = Problem(
         planner, unknowns.basis, decisions.counts(), recipe.model, (), decisions, recipe.population
     )
+    check_method(recipe.method, problem.outline)  # only the planner knows of loops
     setup = prepare(problem, unknowns, recipe.method, recipe.own_prior, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     return setup, run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
@@ -92,5 +92,5 @@ def prepare(problem: Problem, unknowns: Unknowns, method: Method, own_prior: boo
 def _spread(problem: Problem) -> Floats:
     """(k,) each column's standard deviation. A constant column has its size in place of that."""
     size = problem.basis.magnitudes()
-    relative = (problem.basis.matrix[problem.dynamics.real].toarray() / size).std(axis=0)
+    relative = (problem.basis.matrix[problem.planner.network.real].toarray() / size).std(axis=0)
     return size * np.where(relative > 1e-15, relative, 1.0)

@@ -14,8 +14,8 @@ from irlx.files.study import Study
 from irlx.fitting.uncertainty import feature_reward_summary, from_draws, from_errors
 from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
+from irlx.model.geometry.shift import shift_of
 from irlx.model.problem import Problem
-from irlx.model.rewards import shift_of
 from irlx.text import short
 
 RATIO_DRAWS = 20_000
@@ -62,7 +62,7 @@ def relate(
             raise InputError("reference would be ignored: this method estimates no reward. Leave it out.")
         return None
     if reference is None:
-        shift = shift_of(problem.dynamics, problem.planner.gamma, problem.basis.family)
+        shift = shift_of(problem, pd.factorize(unknowns.rows["state"])[0])
         return shift and Relative(unknowns.rows.join(_differences(estimate, shift.level)), shift.what)
     name, rows = repr(short(reference.name)), reference.rows
     if reference.feature is not None:

@@ -44,9 +44,7 @@ class Fit:
     draws: dict[str, Floats]  # each (chain, draw, ...); empty unless the method samples
     text: str
     stored: Study | None  # None for a folder of format 1
-    arrays: dict[
-        str, Floats
-    ]  # `covariance`, and `holdout` with a score for each of its rows, where there are any
+    arrays: dict[str, Floats]  # any of `covariance`, `holdout` with a score for each row, and `shift.NAME`
     folder: str | None = None  # that it was loaded from
 
     @property
@@ -73,6 +71,11 @@ class Fit:
     def subjects(self) -> pd.DataFrame | None:
         """With subjects: subject, feature, mean, sd, q05, q95."""
         return self.tables.get("subjects")
+
+    @property
+    def transitions(self) -> pd.DataFrame | None:
+        """If they were estimated: state, action, next_state, probability, observed."""
+        return self.tables.get("transitions")
 
     @property
     def relative(self) -> pd.DataFrame | None:
@@ -124,6 +127,7 @@ class Fit:
         model, estimate = None, {"weights": table["mean"].to_numpy()}
         if summary["log_likelihood"] is not None:
             model = build_model(summary["settings"], FEATURE_MODEL if study.features else TABULAR_MODEL)
+            model = replace(model, gamma="infer" if "gamma" in summary["inferred"] else None)
             estimate |= {block.name: np.asarray(summary[block.name]) for block in model.behaviour}
         pooled = {
             name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items() if name != "log_likelihood"
@@ -133,7 +137,10 @@ class Fit:
         gamma, family, seed = summary["gamma"], summary["reward"], summary["seed"]
         population = population_of(summary.get("population", "pooled"), study)
         covariance = self.arrays.get("covariance")
-        return Belief(study, gamma, family, model, estimate, pooled, covariance, df, seed, population)
+        shifts = {
+            name.removeprefix("shift."): x for name, x in self.arrays.items() if name.startswith("shift.")
+        }
+        return Belief(study, gamma, family, model, estimate, pooled, covariance, df, seed, population, shifts)
 
     def warn_if_unconverged(self) -> None:
         if self.converged is False:
@@ -164,7 +171,8 @@ class Fit:
             subject: one of the fit's. By default a new one, drawn from the population.
             set: new values of weights, as in {"price": -2}. Tabular rewards are named by a state, or by
                 (state, action).
-            start: the table `state, probability`. By default, where the demonstrations began.
+            start: the table `state, probability`, with any `task` and `destination`. By default, where the
+                demonstrations began.
             terminal: the states of the new table at which episodes end. By default, the fit's.
             columns, ignore: as for `irlx.fit`, for these tables.
             progress: show a bar on standard error.
@@ -209,7 +217,9 @@ class Fit:
                 said.append(
                     f"The data do not identify the weight of {listed(unknown)}. Whatever it decides here {rests}."
                 )
-        elif self.summary["reward"] == "state_action" and self.summary["gamma"] > 0:
+        elif self.summary.get(
+            "shaping", self.summary["reward"] == "state_action" and self.summary["gamma"] > 0
+        ):
             said.append(
                 "Rewards by pair are identified only up to shaping under the fitted transitions. The part of this "
                 f"prediction that depends on the shaping {rests}. Features, or rewards by state, transfer better."

@@ -1,19 +1,23 @@
 """Intervals and predictions from an estimate, in bounded time and memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, stdtrit
 
-from irlx.analysis.belief import COLUMNS, batches, normal_draws, spread_out
+from irlx.analysis.belief import COLUMNS, batches, draws_around, spread_out
 from irlx.analysis.scores import total
 from irlx.arrays import Bools, Floats
 from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
+from irlx.mdp.planner import Planner
+from irlx.mdp.routes.layout import ranges
+from irlx.mdp.routes.planner import RoutePlanner
 from irlx.methods import Estimate
 from irlx.model.parameters import Block
 from irlx.model.population import mean_agent
@@ -100,36 +104,64 @@ class Averages(NamedTuple):
         return len(self.draws.get("weights", ()))
 
 
+def _regret(
+    planner: Planner, estimated: Floats, policy: Floats, start: Floats
+) -> Callable[[Planner, Floats, Floats, Bools], Floats]:
+    """From a planner with its rewards, Q and best pairs (draw, n) to `Averages.regret` from `start` (S,).
+
+    A policy's regret is its discounted occupancy times the gaps V* - Q*. On a shared network, where the gaps are
+    not all listed, it is V* less the policy's return, and the uniform policy is left out.
+    """
+    dynamics = planner.dynamics
+    if isinstance(planner, RoutePlanner):
+        flows, origins = planner.flows(estimated, False, start), dynamics.first_pair[np.flatnonzero(start)]
+        pairs, origin = ranges(origins, dynamics.first_pair[np.flatnonzero(start) + 1])
+
+        def by_return(_: Planner, reward: Floats, q: Floats, is_best: Bools) -> Floats:
+            top = np.maximum.reduceat(q[:, pairs], np.flatnonzero(np.diff(origin, prepend=-1)), axis=1)
+            lost = top @ start[start > 0] - reward @ flows
+            return np.c_[np.where(lost > 1e-9 * np.abs(top).max(axis=1), lost, 0), np.full(len(q), np.nan)]
+
+        return by_return
+
+    @lru_cache(maxsize=1)
+    def occupancy(known: Planner) -> Floats:
+        policies = policy, dynamics.normalise(np.ones(len(policy)))
+        return np.column_stack([known.occupancy(one, start) for one in policies]).clip(0)
+
+    return lambda known, _, q, is_best: (
+        np.where(is_best, 0, dynamics.max_by_state(q)[:, dynamics.state] - q) @ occupancy(known)
+    )
+
+
 def average(
     problem: Problem, estimate: Estimate, start: Floats, rng: np.random.Generator, progress: Progress
 ) -> Averages:
-    """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation.
-
-    A policy's regret from `start` (S,) is its discounted occupancy times the gaps V* - Q*.
-    """
-    dynamics, unknown = problem.dynamics, np.full(problem.dynamics.n_pairs, np.nan)
+    """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation."""
+    unknown = np.full(problem.dynamics.n_pairs, np.nan)
     if estimate.model is None or estimate.values is None:
         return Averages(unknown, unknown, None, {})
     problem = replace(problem, model=estimate.model)
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
     log_policy = problem.log_policy(**estimate.values)
     log_likelihood = total(log_policy, problem.counts)
-    size = int(np.clip(PLANNED_TRANSITIONS // dynamics.size.transitions, FEWEST_PLANS, MOST_PLANS))
+    size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
     if posterior:
         draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
-        draws = {"weights": normal_draws(estimate.values["weights"], covariance, estimate.df, size, rng)}
+        draws = draws_around(
+            problem, estimate.values["weights"], covariance, estimate.df, estimate.shifts, size, rng
+        )
     else:
         return Averages(log_policy, unknown, log_likelihood, {})
-    policies = estimate.policy, dynamics.normalise(np.ones(len(unknown)))
-    occupancy = np.column_stack([planner.occupancy(policy, start) for policy in policies]).clip(0)
     size, best, regret = len(draws["weights"]), np.zeros(len(unknown)), []
+    regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), estimate.policy, start)
     for batch in batches(draws, len(unknown), progress, "summarising"):
-        reward = problem.basis.reward(batch["weights"])
-        q = planner.optimal_q(reward)
-        is_best = planner.best_pairs(q, reward)
-        best += is_best.sum(axis=0)
-        regret.append(np.where(is_best, 0, dynamics.max_by_state(q)[:, dynamics.state] - q) @ occupancy)
+        for known, own in problem.by_planner(batch):
+            reward = problem.basis.reward(own["weights"])
+            q = known.planner.optimal_q(reward)
+            best += (is_best := known.planner.best_pairs(q, reward)).sum(axis=0)
+            regret.append(regret_of(known.planner, reward, q, is_best))
         if posterior:
             log_policy = np.logaddexp(
                 log_policy, logsumexp(problem.log_policy(**batch), axis=0) - np.log(size)

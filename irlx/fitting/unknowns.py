@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import basis_of, reward_rows
+from irlx.analysis.belief import KEYS, basis_of, reward_rows
 from irlx.arrays import Floats
 from irlx.files.study import Study
 from irlx.model.priors import Fixed, Gamma, Normal
@@ -27,12 +28,14 @@ class Unknowns:
 
     @classmethod
     def of(cls, study: Study, gamma: float, family: Family) -> "Unknowns":
-        mdp, features = study.mdp, study.features
-        basis = basis_of(mdp, gamma, family, features)
+        root, features = study.mdp.root, study.features
+        basis = basis_of(study.mdp, gamma, family, features)
         if features is None:
-            return cls(basis, reward_rows(mdp, family == "state_action"))
-        shown = mdp.dynamics.real if features.by_pair else slice(None)
-        return cls(basis, reward_rows(mdp, features.by_pair), features.names, features.values[shown])
+            return cls(basis, reward_rows(root, KEYS[family]))
+        if "next_state" not in features.keys:
+            return cls(basis, reward_rows(root, features.keys), features.names, features.given)
+        real = np.flatnonzero(root.dynamics.real)
+        return cls(basis, root.pair_table(real), features.names, features.values[real])
 
     def in_units(self, units: Floats) -> "Unknowns":
         """Every weight has the same prior or bounds, so to suit each we measure it in one of `units` (k,)."""

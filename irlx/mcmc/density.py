@@ -15,15 +15,19 @@ class Density(ABC):
     dimension: int
     layout: Layout  # of its record of each point
     cost: int  # of a gradient, roughly in multiplications
+    dear = False  # if so, each chain climbs to a peak, in place of a tempered search
 
     @abstractmethod
     def evaluator(self) -> Closure:
-        """For one thread. It gives the log density or -inf, and writes the gradient and then the record."""
+        """For one thread. It gives the log density or -inf, and writes the gradient and then the record.
+
+        Beyond a wall that the density runs up against it may give NaN, with the wall's normal for the gradient.
+        """
 
     def own_move(self) -> Closure | None:
         """A Markov step that changes x in place, given uniform draws, and returns 1 if it moved."""
         return None
 
     def start(self, rng: np.random.Generator) -> Floats:
-        """(d,) about as dispersed as the prior."""
+        """(d,) about as dispersed as the prior, and within any walls."""
         return rng.normal(size=self.dimension)

@@ -5,7 +5,7 @@ unavailable action has no pair. A terminal state has one, with action EXIT and n
 last reward and every state has a value.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +37,13 @@ def check_size(size: Size) -> None:
             raise InputError(f"The MDP has {count:,} {what}, and the limit is {limit:,}.")
 
 
+class Doubt(NamedTuple):
+    """Other transitions that the data allow, on the same entries. Those that were estimated have no `ending`."""
+
+    draws: Floats  # (M, entries)
+    entry: Ints  # the column of `draws` for each of `continuing.data`
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """Each row of `continuing + ending` sums to 1, except that a terminal state's row is empty."""
@@ -44,9 +51,8 @@ class Dynamics:
     state: Ints  # (n,) of each pair, ascending
     action: Ints  # (n,) of each pair, or EXIT
     continuing: sparse.csr_array  # (n, S) the chance of each next state with the episode going on
-    ending: (
-        sparse.csr_array
-    )  # (n, S) likewise with the episode ending there, though that state is not terminal
+    ending: sparse.csr_array  # (n, S) likewise with the episode ending there, though it is not terminal
+    doubt: Doubt | None = None  # if the transitions were estimated
 
     @classmethod
     def from_transitions(
@@ -116,6 +122,31 @@ class Dynamics:
     def can_end(self) -> bool:
         """Whether any episode can end."""
         return bool(self.ending.nnz or self.terminal.any())
+
+    @cached_property
+    def leaks(self) -> Floats:
+        """(n,) the chance that nothing follows the pair."""
+        return self.ending.sum(axis=1) + ~self.real
+
+    def outcomes(self) -> sparse.csr_array:
+        """(n, 2 S) `continuing`, and then `ending`."""
+        return sparse.hstack([self.continuing, self.ending], format="csr")
+
+    def drawn(self, draw: int) -> Self:
+        """With one of the draws of `doubt` for its transitions."""
+        assert self.doubt
+        going, chances = self.continuing, self.doubt.draws[draw, self.doubt.entry].astype(float)
+        going = sparse.csr_array((chances, going.indices, going.indptr), going.shape)
+        going.data /= np.repeat(going.sum(axis=1), np.diff(going.indptr))  # they are stored rounded
+        return replace(self, continuing=going)
+
+    def doubt_for(self, going: sparse.csr_array, pair: Ints, state: Ints) -> Doubt | None:
+        """For the transitions `going` between copies of our `pair` (n,) and `state` (S,)."""
+        if self.doubt is None or not going.nnz:
+            return None
+        ours, theirs = self.continuing, going.tocoo()
+        places = sparse.csr_array((self.doubt.entry, ours.indices, ours.indptr), ours.shape)
+        return Doubt(self.doubt.draws, places[pair[theirs.row], state[theirs.col]])
 
     def sum_by_state(self, x: Any) -> Any:
         """(..., n) to (..., S)."""

@@ -1,27 +1,34 @@
-"""Exact values of a discounted MDP. Reward is paid on acting: Q = r + gamma P V."""
+"""Exact values of an MDP. Reward is paid on acting: Q = r + gamma P V.
+
+At gamma 1 every state must be able to end, and the optimum is over the policies that do. It is infinite if a loop
+pays or, under the soft backup, costs too little.
+"""
 
 import copy
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics
-from irlx.mdp.kernels.layout import FACTOR_READY
+from irlx.mdp.endings import NEVER, loop_pairs, steps_to_end, toward_an_end
+from irlx.mdp.kernels.layout import FACTOR_READY, Factor
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan_each
 from irlx.mdp.kernels.setup import as_process, factor_pattern, new_workspace
 
-LARGEST_GAMMA = 0.999999
+LARGEST_GAMMA = 0.999999  # short of 1
+Plan = Any  # what an agent expects to do, in the form that its planner gives: here, a policy (n,)
 
 
 def check_gamma(gamma: float) -> float:
-    if not 0 <= gamma < 1:
-        raise InputError(f"gamma={gamma}: it must lie in [0, 1), since values need not be finite at 1.")
-    if gamma > LARGEST_GAMMA:
+    if not 0 <= gamma <= 1:
+        raise InputError(f"gamma={gamma}: it must lie in [0, 1].")
+    if LARGEST_GAMMA < gamma < 1:
         reason = "Beyond it, rounding hides which action is best."
-        raise InputError(f"gamma={gamma}: the limit is {LARGEST_GAMMA}. {reason}")
+        raise InputError(f"gamma={gamma}: short of 1, the limit is {LARGEST_GAMMA}. {reason}")
     return float(gamma)
 
 
@@ -32,26 +39,69 @@ class Planner:
     thread, and for each result that must not depend on what ran before.
     """
 
-    def __init__(self, dynamics: Dynamics, gamma: float) -> None:
-        self.dynamics = dynamics
-        self.gamma = check_gamma(gamma)
+    def __init__(self, dynamics: Dynamics, gamma: float, pattern: Factor | None = None) -> None:
+        self.dynamics, self.gamma = dynamics, check_gamma(gamma)
+        self.cost = dynamics.size.transitions  # of a plan, roughly
         self.process = as_process(dynamics, self.gamma)
-        self.work = new_workspace(dynamics, factor_pattern(dynamics))
+        self.work = new_workspace(dynamics, pattern or factor_pattern(dynamics), np.empty(0, int))
+        # The pairs that can make values infinite.
+        self.loops = loop_pairs(dynamics) if gamma == 1 else np.zeros(0, bool)
+        if self.loops.any():
+            self.work = new_workspace(dynamics, self.work.factor, self._quickest())
+
+    @property
+    def network(self) -> Dynamics:
+        """The MDP whose pairs a reward is given for."""
+        return self.dynamics
+
+    def _quickest(self) -> Ints:
+        """(S,) the pairs of the policy that ends soonest."""
+        if not self.work.factor.order.size:
+            raise InputError(
+                "gamma=1: this MDP has loops, and is too tangled to factorise. Use a gamma below 1."
+            )
+        hurried = self.varied(LARGEST_GAMMA)
+        hurried.work.greedy[:] = toward_an_end(self.dynamics)
+        hurried.optimal_q(np.full(self.dynamics.n_pairs, -1.0))
+        return hurried.work.greedy
 
     def fresh(self) -> Self:
         """A planner for the same MDP with no memory."""
         other = copy.copy(self)
-        other.work = new_workspace(self.dynamics, self.work.factor)
+        other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe)
         return other
 
+    def varied(self, gamma: float | None = None, draw: int | None = None) -> Self:
+        """A fresh one for a brief use, with another gamma below 1 or a draw of estimated transitions."""
+        other = copy.copy(self)
+        other.dynamics = self.dynamics if draw is None else self.dynamics.drawn(draw)
+        other.gamma = self.gamma if gamma is None else gamma
+        other.process = as_process(other.dynamics, other.gamma)
+        other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe, invert=False)
+        other.work.greedy[:], other.work.v[:] = self.work.greedy, self.work.v
+        return other
+
+    def after(self, other: Self) -> Self:
+        """To be `varied` from the last answer of `other`."""
+        primed = copy.copy(self)
+        primed.work = other.work
+        return primed
+
+    def paid(self, reward: Floats) -> Floats:
+        """(..., n) the reward of each pair of `dynamics`, from those of `network`."""
+        return reward
+
     def optimal_q(self, reward: Floats, soft: bool = False) -> Floats:
-        """Q* (..., n) of rewards (..., n), with V = max Q or, if `soft`, V = logsumexp Q."""
+        """Q* (..., n) of rewards (..., n), with V = max Q or, if `soft`, V = logsumexp Q; NaN if infinite."""
         rewards = np.array(reward, dtype=float, order="C").reshape(-1, self.dynamics.n_pairs)
         if not np.isfinite(rewards).all():
             raise InputError("Rewards must be finite.")
         q = np.empty_like(rewards)
         plan_each(self.process, self.work, rewards, soft, q)
         return q.reshape(np.shape(reward))
+
+    def is_finite(self, reward: Floats, soft: bool) -> bool:
+        return not np.isnan(self.optimal_q(reward, soft)[0])
 
     def best_pairs(self, q: Floats, reward: Floats) -> Bools:
         """Which pairs (..., n) tie for the largest `q` in their state, up to rounding.
@@ -60,8 +110,11 @@ class Planner:
         """
         dynamics, gamma = self.dynamics, self.gamma
         top = dynamics.max_by_state(q)[..., dynamics.state]
-        own = dynamics.max_by_state(np.abs(reward) * (q == top))
-        ahead = gamma * (1e-9 + 1e-11 / (1 - gamma)) * own.max(axis=-1, keepdims=True)
+        own = dynamics.max_by_state(np.abs(self.paid(reward)) * (q == top))
+        if gamma < 1:
+            ahead = gamma * (1e-9 + 1e-11 / (1 - gamma)) * own.max(axis=-1, keepdims=True)
+        else:
+            ahead = 1e-9 * (own.max(axis=-1, keepdims=True) + np.abs(top).max(axis=-1, keepdims=True))
         return q >= top - (1e-9 * own + ahead)[..., dynamics.state]
 
     def greedy_policy(self, reward: Floats) -> Floats:
@@ -81,6 +134,44 @@ class Planner:
     def policy_values(self, policy: Floats, reward: Floats) -> Floats:
         """V^policy (..., S) of rewards (..., n)."""
         return self.solve(policy, self.dynamics.sum_by_state(policy * reward))
+
+    def plan_for(self, reward: Floats, q: Floats, soft: bool) -> Plan:
+        """That of `reward`, whose optimal Q is `q`."""
+        if soft:
+            return np.exp(self.dynamics.log_softmax(q))
+        # At gamma 1 rounding may favour a loop that only ties with the way out.
+        return (
+            self.dynamics.normalise(self.best_pairs(q, reward))
+            if self.gamma == 1
+            else self.dynamics.greedy(q)
+        )
+
+    @cached_property
+    def any_plan(self) -> Plan:
+        """An arbitrary one, with every action possible. Where it could loop for long, steps have a cost."""
+        mass = np.random.default_rng(0).uniform(0.2, 1, self.dynamics.n_pairs)
+        if not self.loops.any():
+            return self.dynamics.normalise(mass)
+        cost = (1 + mass) * np.log(1 + np.diff(self.dynamics.first_pair))[self.dynamics.state]
+        return self.plan_for(-cost, self.fresh().optimal_q(-cost, True), True)
+
+    def plan_like(self, policy: Floats) -> Plan:
+        """`policy`, except where it would never end and so have no value."""
+        if not self.loops.any():
+            return policy
+        stuck = steps_to_end(self.dynamics, policy) == NEVER
+        return np.where(stuck[self.dynamics.state], self.any_plan, policy)
+
+    def ahead(self, plan: Plan, rewards: Floats) -> Floats:
+        """(m, n) gamma P V for each of `rewards` (m, n), when `plan` is followed."""
+        return self.gamma * (self.dynamics.continuing @ self.policy_values(plan, rewards).T).T
+
+    def whole_paths(self, counts: Floats) -> bool:
+        """Whether no state is left less often than the decisions `counts` (n,) lead to it."""
+        dynamics = self.dynamics
+        return bool(
+            np.all((counts @ dynamics.continuing <= dynamics.sum_by_state(counts)) | dynamics.terminal)
+        )
 
     def occupancy(self, policy: Floats, start: Floats) -> Floats:
         """Expected discounted visits (n,) to each pair from the start distribution (S,)."""

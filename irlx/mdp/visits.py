@@ -5,13 +5,15 @@ periodic ones, those with several closed classes, and those whose exits are too 
 figure by about the episode's length, or the mixing time, over HORIZON.
 """
 
+import copy
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from irlx.arrays import Bools, Floats
 from irlx.errors import InputError
-from irlx.mdp.dynamics import EXIT
+from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.layout import PREFER_FACTOR
 from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.planner import Planner
@@ -24,17 +26,24 @@ class Visits:
     """Call it with a policy (n,), for the figure of each state (S,). It is infinite in a trap that episodes enter."""
 
     def __init__(self, planner: Planner, start: Floats) -> None:
-        dynamics, self.planner, self.start = planner.dynamics, planner.fresh(), start
-        self.planner.gamma = 1 - 1 / HORIZON
-        self.planner.process = as_process(dynamics, self.planner.gamma)
+        dynamics, self.planner, self.start = planner.dynamics, planner.varied(1 - 1 / HORIZON), start
         self.planner.work.flags[PREFER_FACTOR] = 1
-        self.leak = dynamics.ending.sum(axis=1) + (dynamics.action == EXIT)  # (n,)
         graph = dynamics.graph()
         graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
         steps = csgraph.dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
-        ends = dynamics.sum_by_state(self.leak) > 0
+        ends = dynamics.sum_by_state(dynamics.leaks) > 0
         self.episodic = bool(np.any(ends & np.isfinite(steps)))
         self.traps = _closed(graph, ends) & np.isfinite(steps) & self.episodic
+
+    def under(self, dynamics: Dynamics) -> "Visits":
+        """With other chances for the same transitions."""
+        if dynamics is self.planner.dynamics:
+            return self
+        other = copy.copy(self)
+        other.planner = self.planner.varied()
+        other.planner.dynamics, other.planner.process = dynamics, as_process(dynamics, self.planner.gamma)
+        other.planner.work.flags[PREFER_FACTOR] = 1
+        return other
 
     def __call__(self, policy: Floats) -> Floats:
         if self.planner.work.factor.order.size:
@@ -46,7 +55,7 @@ class Visits:
     def _by_sweeps(self, policy: Floats) -> Floats:
         """Where factors would fill in, chains mix fast. Half steps damp cycles, and the tail is geometric."""
         dynamics = self.planner.dynamics
-        leak, total, mass = dynamics.sum_by_state(policy * self.leak), 0 * self.start, self.start
+        leak, total, mass = dynamics.sum_by_state(policy * dynamics.leaks), 0 * self.start, self.start
         for _ in range(MOST_SWEEPS):
             total = total + mass / 2
             before, mass = mass, (mass + (mass[dynamics.state] * policy) @ dynamics.continuing) / 2

@@ -26,18 +26,20 @@ METHODS: Registry[Method] = Registry(
 )
 
 
-def _refusal(method: Method, outline: Outline) -> str | None:
+def refusal_of(method: Method, outline: Outline) -> str | None:
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
     if outline.population and not method.any_population:
         return f"cannot serve population={outline.population.kind}: it pools all subjects"
+    if unmet := [demand for demand in outline.demands if demand not in method.meets]:
+        return f"cannot serve {unmet[0]}"
     return method.refusal(outline)
 
 
 def check_method(method: Method, outline: Outline) -> None:
     """Refuse a problem that `method` cannot serve, naming the methods that can."""
-    if reason := _refusal(method, outline):
-        able = [name for name in METHODS.targets() if not _refusal(METHODS.build(name), outline)]
+    if reason := refusal_of(method, outline):
+        able = [name for name in METHODS.targets() if not refusal_of(METHODS.build(name), outline)]
         raise InputError(f"method={method.name} {reason}. Methods that can: {', '.join(able) or 'none'}.")
 
 
@@ -53,4 +55,4 @@ def run_method(
     return replace(estimate, seconds=running_time() - began - diagnosing)
 
 
-__all__ = ["METHODS", "Context", "Estimate", "Method", "check_method", "run_method"]
+__all__ = ["METHODS", "Context", "Estimate", "Method", "check_method", "refusal_of", "run_method"]

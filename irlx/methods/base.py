@@ -39,6 +39,9 @@ class Estimate:
     covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
     errors: Errors | None = None  # how that covariance was estimated
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
+    shifts: Values | None = (
+        None  # if intervals were widened for estimated transitions, as `model.doubt` has it
+    )
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see
     seconds: float = 0.0  # CPU time, set by `run_method`
@@ -51,9 +54,8 @@ class Estimate:
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
         """The posterior mean, and its greedy policy."""
         values = problem.parameters.values(**mean_agent(posterior.mean))
-        policy = problem.planner.greedy_policy(problem.basis.reward(values["weights"]))
         return cls(
-            policy,
+            problem.greedy_policy(values),
             values["weights"],
             problem.model,
             values,
@@ -67,6 +69,7 @@ class Method(Component):
 
     any_evidence: ClassVar[bool] = False  # whether it reads `problem.other_evidence`
     any_population: ClassVar[bool] = False  # and `problem.population`
+    meets: ClassVar[tuple[str, ...]] = ()  # those of `model.demands` that it serves
 
     def refusal(self, outline: Outline) -> str | None:
         """Why it cannot serve such a problem, worded to follow "method=NAME"; None if it can."""

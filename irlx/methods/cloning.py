@@ -6,6 +6,7 @@ import numpy as np
 
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
+from irlx.model.demands import DEMANDS
 from irlx.model.problem import Model, Outline, Problem
 
 
@@ -18,6 +19,7 @@ class ModelFree(Method):
 
 class Cloning(ModelFree):
     name = "cloning"
+    meets = DEMANDS
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         return Estimate(problem.dynamics.greedy(problem.counts))

@@ -11,6 +11,7 @@ from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.methods.hierarchy.separate import separately
 from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
 from irlx.model.each_subject import Subjects
 from irlx.model.population import Population
@@ -23,14 +24,18 @@ SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that cha
 class HMC(ConvergingSampler):
     name = "hmc"
     any_evidence = any_population = True
+    meets = DEMANDS
     samples: int = Field(400, ge=1, le=MAX_STEPS)
     burn_in: int = Field(150, ge=0)
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT), specialist=False)
+        if LOOPS in outline.demands and isinstance(outline.model.prior, Beta):
+            return f"cannot serve prior=beta and {LOOPS}: positive rewards would give infinite values"
         if outline.population:
             return unfit or super().refusal(outline) or _population_refusal(outline, outline.population)
-        return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, 200_000)
+        most = 5_000_000 if ROUTES in outline.demands else 200_000
+        return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, most)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         if problem.population is None:
@@ -45,7 +50,10 @@ class HMC(ConvergingSampler):
 
     def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
         # Rewards by pair can explain any policy, so their posterior is all of a piece unless gamma is near 1.
-        family, patient = problem.basis.family, problem.planner.gamma > SMOOTH_UP_TO
+        family, patient = (
+            problem.basis.family,
+            problem.planner.gamma > SMOOTH_UP_TO or bool(problem.model.gamma),
+        )
         explore = patient or family == "features" or (family == "state" and context.explore)
         tuner = Tuner(PosteriorDensity(problem), self.chains, explore, rng)
         return self.converge(problem.parameters, tuner.chains, tuner.warm_up, rng, context)
@@ -55,6 +63,11 @@ def _population_refusal(outline: Outline, population: Population) -> str | None:
     k, kind = outline.n_weights, population.kind
     if outline.other_evidence:
         return f"cannot serve {outline.other_evidence[0].name} with population={kind}"
+    if LOOPS in outline.demands and kind != "separate":
+        return (
+            f"cannot serve population={kind} and {LOOPS}: a normal population would give some subjects infinite "
+            "values. Set population=pooled or population=separate, a horizon, or a gamma below 1"
+        )
     if kind == "separate" and any(block.free for block in outline.model.behaviour[1:]):
         return "cannot infer more than eta and the weights with population=separate"
     most = 30 if kind == "correlated" else 100 if outline.family == "features" and kind == "normal" else 1000

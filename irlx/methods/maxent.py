@@ -20,6 +20,7 @@ from irlx.mcmc.context import Context
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.decisions import Decisions
+from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
 from irlx.model.geometry.surface import VALUES_AT_ONCE, Surface
 from irlx.model.geometry.survey import Survey
@@ -30,6 +31,7 @@ RESTARTS = 12
 RESTARTED_VALUES = 20_000_000  # of the Jacobian, over all restarts beyond the first four
 CHECKED_UP_TO = 50  # weights whose standard errors are compared with the likelihood's own extent
 STUCK = "Newton's method stopped short of a maximum. Use method=hmc agent=soft_bellman."
+MANY = 30  # decisions that bear on each weight
 ENOUGH_CLUSTERS = 20
 FEW_CLUSTERS = (
     "The standard errors are rough: they rest on {} {}s. The intervals allow for that with Student's t."
@@ -47,6 +49,8 @@ LOPSIDED = (
 def _rough_maximum(surface: Surface) -> Floats:
     """Of a penalised surface, by L-BFGS, since a Newton step costs the cube of the number of rewards."""
     problem, eta, sd = surface.problem, surface.eta, surface.unit
+    if surface.inner is not None or not surface.listed:
+        return surface.start
 
     def cost(z: Floats) -> tuple[float, Floats]:
         height, by_theta = surface.adjoint(z)
@@ -70,12 +74,17 @@ def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
         return (RIVAL,)
     if len(errors) > CHECKED_UP_TO:
         return ()
+    if not survey.surface.listed:  # plans are dear, and a sum of many like terms is near enough to normal
+        _, _, jacobian, expected = survey.surface.local(survey.top.z)
+        if np.all(((squares := jacobian**2) @ expected) ** 2 > MANY * (squares**2 @ expected)):
+            return ()
     best, low, high, _ = survey.region
     return (LOPSIDED,) if np.any(np.maximum(best - low, high - best) > 4.4 * errors) else ()
 
 
 class MaxEnt(Method):
     name = "maxent"
+    meets = DEMANDS
     errors: Literal["hessian", "bhhh", "cluster"] | None = None  # cluster if there are subjects, else hessian
 
     @model_serializer(mode="wrap")
@@ -122,14 +131,14 @@ class MaxEnt(Method):
         problem, survey = replace(problem, model=model), None
         if problem.basis.family == "features":
             surface = Surface.of_features(problem, eta)
-            restarts = min(RESTARTS, 4 + RESTARTED_VALUES // (problem.dynamics.size.transitions * k * 20))
+            restarts = min(RESTARTS, 4 + RESTARTED_VALUES // (problem.planner.cost * k * 20))
             survey = Survey.of(surface, report, restarts)
             peak, unbounded = survey.top, survey.unbounded
         else:
             surface = Surface.penalised(problem, eta)
             peak, unbounded = climb(surface, _rough_maximum(surface), report), np.zeros((k, 2), bool)
         local = surface.local(peak.z)
-        spread, definite = invert(local.curvature, peak.z)
+        spread, definite = invert(surface.hessian(peak.z, local), peak.z)
         dimension = len(spread) - surface.ridge * np.trace(spread)
         diverges = survey is not None and bool((survey.diverging if definite else unbounded).any())
         reached = peak.settled and (definite or diverges)

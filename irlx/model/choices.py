@@ -9,8 +9,12 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.routes.planner import RoutePlanner
+from irlx.model.cut import with_cut
+from irlx.model.discount import with_any_gamma
 from irlx.model.evidence import Evidence
-from irlx.model.likelihood import as_likelihood, evaluate
+from irlx.model.likelihood import Likelihood, as_likelihood, evaluate
+from irlx.model.trips import trips_closure
 
 if TYPE_CHECKING:
     from irlx.model.problem import Problem
@@ -38,17 +42,29 @@ def draw_choices(dynamics: Dynamics, visits: Floats, policy: Floats, rng: np.ran
     return np.bincount(pair, count, dynamics.n_pairs).astype(float)
 
 
+def compiled(problem: "Problem", choices: Likelihood) -> Closure:
+    if problem.model.gamma:
+        return with_any_gamma(choices)
+    return with_cut(choices) if problem.planner.loops.any() else Closure(evaluate, choices)
+
+
 @dataclass(frozen=True, eq=False)
 class Choices(Evidence):
     name = "choices"
     counts: Floats  # (n,) of each pair
 
     def pointwise(self, problem: "Problem", values: Values) -> Floats:
-        return problem.log_policy(**values)
+        log_policy = problem.log_policy(**values)
+        return (
+            np.where(np.isnan(log_policy), -np.inf, log_policy) if problem.planner.loops.any() else log_policy
+        )
 
     def simulate(self, problem: "Problem", values: Values, rng: np.random.Generator) -> Self:
         dynamics, policy = problem.dynamics, np.exp(self.pointwise(problem, values))
         return replace(self, counts=draw_choices(dynamics, dynamics.sum_by_state(self.counts), policy, rng))
 
     def closure(self, problem: "Problem") -> Closure:
-        return Closure(evaluate, as_likelihood(replace(problem.fresh(), counts=self.counts)))
+        problem = replace(problem.fresh(), counts=self.counts)
+        if isinstance(problem.planner, RoutePlanner):
+            return trips_closure(problem, problem.planner)
+        return compiled(problem, as_likelihood(problem))

@@ -23,6 +23,7 @@ class Decisions:
     subjects: tuple[str, ...] = ()
     independent: bool = False  # whether steps need not follow from one another
     notes: tuple[str, ...] = ()  # what reading changed or left out
+    destination: Ints | None = None  # (m,) states, until the MDP has a copy for each
 
     @classmethod
     def tallied(

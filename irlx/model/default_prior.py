@@ -21,8 +21,8 @@ LOG_ODDS, MARGIN = 5, 4
 
 
 def surface_of(problem: Problem) -> Surface:
-    """The likelihood with eta and the present bias at the means of their priors."""
-    return Surface.of_features(problem, *(block.prior.moments()[0] for block in problem.model.behaviour))
+    """The likelihood with all but the weights at the means of their priors."""
+    return Surface.around(problem, problem.parameters.values())
 
 
 def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:

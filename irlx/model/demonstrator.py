@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
-from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.vector import as_rows
@@ -68,10 +67,9 @@ class Demonstrator(Settings):
         if self.per_state is not None:
             counts = self.counts(dynamics, start, policy, rng).astype(np.int64)
             return Demonstration(np.repeat(np.arange(dynamics.n_pairs), counts), np.arange(counts.sum()))
-        outcomes = sparse.hstack([dynamics.continuing, dynamics.ending], format="csr")
         start_cdf = np.cumsum(np.where(dynamics.terminal, 0.0, start))
         demonstration = Demonstration(*np.empty((2, self.length), np.int64))
         choices = as_rows(dynamics.policy_matrix(policy))
         start_cdf /= start_cdf[-1]
-        roll_out(choices, as_rows(outcomes), dynamics.terminal, start_cdf, rng, *demonstration)
+        roll_out(choices, as_rows(dynamics.outcomes()), dynamics.terminal, start_cdf, rng, *demonstration)
         return demonstration

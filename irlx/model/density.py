@@ -1,6 +1,7 @@
 """A problem's posterior as a density for the general sampler: its priors' closures, then its evidence's."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacke
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import copy
 from irlx.mcmc.density import Density
+from irlx.model.agents import SoftBellman
+from irlx.model.cut import inside
 from irlx.model.priors import Gamma, Normal, StudentT
 from irlx.model.problem import Problem
 
@@ -89,7 +92,8 @@ class PosteriorDensity(Density):
         self.starts = np.cumsum([0, *(math.prod(block.shape) for block in self.free)])
         self.priors = [block.prior.coordinates() for block in self.free]
         self.dimension = int(self.starts[-1])
-        self.cost = size.transitions + 20 * size.pairs + problem.basis.matrix.nnz
+        self.cost = problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz
+        self.dear = problem.planner.network is not problem.dynamics
 
     def _terms(self, evidence: list[Closure]) -> Terms:
         places = np.array([self.layout.columns[block.name].start for block in self.free])
@@ -111,4 +115,24 @@ class PosteriorDensity(Density):
         return Closure(_trade_scale, data, keep=self.priors)
 
     def start(self, rng: np.random.Generator) -> Floats:
-        return np.concatenate([block.prior.start(rng, math.prod(block.shape)) for block in self.free])
+        x = np.concatenate([block.prior.start(rng, math.prod(block.shape)) for block in self.free])
+        return self._within_cut(x) if self.problem.planner.loops.any() else x
+
+    @cached_property
+    def _inside(self) -> Floats:
+        problem = self.problem
+        return inside(problem.planner, problem.basis, isinstance(problem.model.agent, SoftBellman))
+
+    def _within_cut(self, x: Floats) -> Floats:
+        """Halfway from a point inside to the last finite one on the way to `x`. The prior is normal or t."""
+        model, k = self.problem.model, self.problem.basis.n_weights
+        assert isinstance(model.prior, Normal | StudentT)
+        weights = self._inside * model.prior.scale
+        if isinstance(model.agent, SoftBellman):
+            weights = self._inside * max(model.prior.scale, 1 / model.eta_prior.moments()[0])
+        inner = np.r_[(weights - model.prior.loc) / model.prior.scale, 0 * x[k:]]
+        evaluate, out = self.evaluator(), np.zeros(self.dimension + self.layout.size + 1)
+        shares = (
+            t for t in 0.5 ** np.arange(30) if np.isfinite(evaluate(inner + t * (x - inner), out, VALUE))
+        )
+        return inner + next(shares, 0.0) / 2 * (x - inner)

@@ -11,7 +11,8 @@ from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacke
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.mdp.planner import Planner
-from irlx.model.likelihood import Likelihood, as_likelihood, evaluate
+from irlx.model.choices import compiled
+from irlx.model.likelihood import Likelihood, as_likelihood
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
 
@@ -128,13 +129,13 @@ class SubjectLikelihood:
             work, visits = own.planner.fresh().work, own.dynamics.sum_by_state(own.counts)
             if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
                 work = work._replace(inverse=np.empty((0, 0)))
-            closures.append(Closure(evaluate, shared._replace(counts=own.counts, work=work, visits=visits)))
+            closures.append(compiled(own, shared._replace(counts=own.counts, work=work, visits=visits)))
         self.closure = Closure(_plans, (stacked(closures),), keep=closures)
 
     def __call__(self, weights: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """`weights` (n, k) are times eta, and `others` is the rest of the behaviour. Gives (n,) and (n, k + 2)."""
-        n, k = weights.shape
-        values, heights, slopes = np.ones((n, k + 3)), np.empty(n), np.zeros((n, k + 2))
+        """`weights` (n, k) are times eta, and `others` is the rest of the behaviour. Gives (n,) and the gradients."""
+        (n, k), size = weights.shape, weights.shape[1] + 1 + len(others)
+        values, heights, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1], values[:, -1] = weights, others, np.arange(n)
         _each(self.closure.handle, values, heights, slopes)
         return heights, slopes

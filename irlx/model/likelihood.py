@@ -49,7 +49,7 @@ def as_likelihood(problem: "Problem") -> Likelihood:
     by_pair = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "policy", "by_theta")}
     by_state = {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
     basis, k = as_rows(problem.basis.matrix), problem.basis.n_weights
-    identity = problem.basis.family == "state_action" and k == dynamics.n_pairs
+    identity = problem.basis.is_identity
     soft, visits = type(problem.model.agent) is SoftBellman, dynamics.sum_by_state(counts)
     scratch = by_pair | by_state
     return Likelihood(planner.process, planner.work, basis, k, identity, soft, counts, visits, **scratch)

@@ -92,12 +92,9 @@ class Panel:
                 (steps.data, (steps.row, self._find(self.subject[steps.row], steps.col))), shape
             )
         ends = np.flatnonzero(leak)
-        return Dynamics(
-            self._own_state,
-            action,
-            going,
-            sparse.csr_array((leak[ends], (ends, self._own_state[ends])), shape),
-        )
+        ending = sparse.csr_array((leak[ends], (ends, self._own_state[ends])), shape)
+        doubt = self.whole.doubt_for(going, self.pair, self.state)
+        return Dynamics(self._own_state, action, going, ending, doubt)
 
     def basis(self, shared: RewardBasis) -> RewardBasis:
         """Over every subject's weights, one subject after another."""
@@ -117,5 +114,5 @@ class Panel:
         states, pairs, ours = self.states_of(subject), self.pairs_of(subject), self.dynamics
         going, ending = (matrix[pairs, states] for matrix in (ours.continuing, ours.ending))
         dynamics = Dynamics(ours.state[pairs] - states.start, ours.action[pairs], going, ending)
-        family = "features" if shared.family == "state_action" else shared.family  # it is not the identity
+        family = "features" if shared.family == "state_action" else shared.family  # it may have many modes
         return dynamics, replace(shared, family=family, matrix=shared.matrix[self.pair[pairs]], owner=None)

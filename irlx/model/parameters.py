@@ -10,6 +10,8 @@ from irlx.arrays import Floats
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Layout, Values
 from irlx.model.priors import Distribution, Fixed
 
+TRANSITIONS = "transitions"  # beside a draw's parameters: which draw of estimated transitions it goes with
+
 
 class Block(NamedTuple):
     name: str
@@ -33,13 +35,14 @@ class Parameters(Layout):
 
     def values(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
         """Values given in the blocks' order or by name. The other blocks take their priors' means."""
-        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD}:
+        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS}:
             raise TypeError(f"There is no parameter {min(unknown)!r}. They are: {', '.join(self.shapes)}.")
         given = dict(zip(self.shapes, ordered, strict=False)) | named
-        return {
+        values = {
             name: np.asarray(given[name], float) if name in given else np.full(shape, prior.moments()[0])
             for name, prior, shape, _ in self.blocks
         }
+        return values | ({TRANSITIONS: np.asarray(given[TRANSITIONS])} if TRANSITIONS in given else {})
 
     def records(self, log_likelihood: Floats, *ordered: ArrayLike) -> Floats:
         """(draw, size + 1) from the values of the first blocks."""

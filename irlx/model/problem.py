@@ -1,27 +1,32 @@
 """An inference problem. It has no room for the true reward, policy or noise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
+from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics, Size
-from irlx.mdp.planner import Planner
-from irlx.model.agents import Agent, Softmax
+from irlx.mdp.planner import LARGEST_GAMMA, Planner
+from irlx.model.agents import Agent, SoftBellman, Softmax
 from irlx.model.choices import Choices
 from irlx.model.decisions import Decisions
+from irlx.model.demands import demands_of
+from irlx.model.discount import LEAST_GAMMA
 from irlx.model.evidence import Evidence
-from irlx.model.parameters import Block, Parameters
+from irlx.model.parameters import TRANSITIONS, Block, Parameters
 from irlx.model.population import Population
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.rewards import Family, RewardBasis
 
 PresentBias = Annotated[float, Field(ge=1e-12, le=1)]
 AssumedBias = PresentBias | Literal["infer"]  # the type of the `present_bias` key
+GAMMA_PRIOR = Beta()  # of gamma=infer
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Model:
     eta_prior: Distribution = field(default_factory=Gamma)
     agent: Agent = field(default_factory=Softmax)
     present_bias: AssumedBias = 1.0
+    gamma: Literal["infer"] | None = None  # if it is known, the planner has it
 
     @property
     def noise(self) -> Block:
@@ -40,9 +46,10 @@ class Model:
 
     @property
     def behaviour(self) -> tuple[Block, ...]:
-        """The numbers that `Agent.log_policy` takes after the reward."""
+        """The numbers that `Agent.log_policy` takes after the reward, and then any unknown gamma."""
         prior = Beta() if self.present_bias == "infer" else Fixed(value=self.present_bias)
-        return self.noise, Block("present_bias", prior, neutral=1.0)
+        gamma = [Block("gamma", GAMMA_PRIOR)] if self.gamma else []
+        return self.noise, Block("present_bias", prior, neutral=1.0), *gamma
 
 
 class Outline(NamedTuple):
@@ -54,6 +61,9 @@ class Outline(NamedTuple):
     n_weights: int
     other_evidence: tuple[Evidence, ...] = ()
     population: Population | None = None
+    demands: tuple[
+        str, ...
+    ] = ()  # what its task has beyond one discounted MDP, in the words of `model.demands`
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +77,7 @@ class Problem:
     population: Population | None = None  # of the decisions' subjects. The rest describes one agent of it
 
     def __post_init__(self) -> None:
-        self.basis.check_bias(self.model.present_bias)
+        self.basis.check_discount(self.model.present_bias, self.model.gamma)
 
     @property
     def dynamics(self) -> Dynamics:
@@ -82,6 +92,7 @@ class Problem:
             self.basis.n_weights,
             self.other_evidence,
             self.population,
+            demands_of(self.planner),
         )
 
     @property
@@ -99,11 +110,71 @@ class Problem:
         """With a planner of its own: for another thread, or a result that must not depend on earlier ones."""
         return replace(self, planner=self.planner.fresh())
 
+    def at(self, values: Values) -> Self:
+        """With the gamma and the transitions of one value of the parameters, as known."""
+        if not self.model.gamma and TRANSITIONS not in values:
+            return self
+        gamma = float(np.clip(values["gamma"], LEAST_GAMMA, LARGEST_GAMMA)) if self.model.gamma else None
+        planner = self.planner.varied(gamma, int(values[TRANSITIONS]) if TRANSITIONS in values else None)
+        return replace(self, planner=planner, model=replace(self.model, gamma=None))
+
+    def by_planner(self, draws: Values) -> Iterator[tuple[Self, Values]]:
+        """`draws` (draw, ...) in order, in runs that one planner serves, each with its problem from `at`."""
+        if not self.model.gamma and TRANSITIONS not in draws:
+            yield self, draws
+            return
+        problem = self
+        for i in range(len(draws["weights"])):
+            known = problem.at({name: x[i] for name, x in draws.items()})
+            yield (
+                known,
+                {name: x[i : i + 1] for name, x in draws.items() if name not in ("gamma", TRANSITIONS)},
+            )
+            problem = replace(self, planner=self.planner.after(known.planner))
+
     def log_policy(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
-        """The assumed agent's log-probabilities (..., n), for weights (..., k), eta (...) and so on."""
+        """The assumed agent's log-probabilities (..., n), for weights (..., k), eta (...) and so on.
+
+        They are NaN where values are infinite.
+        """
         values = self.parameters.values(*ordered, **named)
+        if self.model.gamma or TRANSITIONS in values:
+            lead, weights = values["weights"].shape[:-1], values["weights"].reshape(-1, self.basis.n_weights)
+            names = (name for name in values if not self.parameters.shapes.get(name))
+            flat = {name: np.broadcast_to(values[name], lead).ravel() for name in names} | {
+                "weights": weights
+            }
+            parts = [known.log_policy(**own) for known, own in self.by_planner(flat)]
+            return np.concatenate(parts).reshape(*lead, -1)
         behaviour = (values[block.name][..., None] for block in self.model.behaviour)
         return self.model.agent.log_policy(self.planner, self.basis.reward(values["weights"]), *behaviour)
+
+    def greedy_policy(self, values: Values) -> Floats:
+        """(n,) the best policy for one value of the parameters."""
+        return self.at(values).planner.greedy_policy(self.basis.reward(values["weights"]))
+
+    def finite(self, draws: Values) -> Bools:
+        """Which of `draws` (draw, ...) give the agent finite values."""
+        size = len(draws["weights"])
+        if not self.planner.loops.any():
+            return np.ones(size, bool)
+        values, soft = self.parameters.values(**draws), isinstance(self.model.agent, SoftBellman)
+        theta = values["weights"] * values["eta"][..., None]
+        if TRANSITIONS in values:
+            planners = (known.planner for known, _ in self.by_planner(draws))
+            return np.array(
+                [one.is_finite(self.basis.reward(x), soft) for one, x in zip(planners, theta, strict=True)]
+            )
+
+        def within(part: Floats) -> list[bool]:
+            """Values rise with each reward, so one plan for the largest can clear many draws."""
+            if (
+                held := self.planner.is_finite(reduce(np.maximum, map(self.basis.reward, part)), soft)
+            ) or len(part) == 1:
+                return [held] * len(part)
+            return [holds for half in np.array_split(part, min(len(part), 8)) for holds in within(half)]
+
+        return np.array(within(theta))
 
     def log_likelihood(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
         """(...) of all the evidence, with the arguments of `log_policy`."""

@@ -1,7 +1,7 @@
 """Reward families. In each, the pairs' rewards are linear in k unknown weights."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +28,10 @@ class RewardBasis:
     def n_weights(self) -> int:
         return self.matrix.shape[1]
 
+    @property
+    def is_identity(self) -> bool:
+        return self.family == "state_action" and self.owner is not None and len(self.owner) == self.n_weights
+
     def reward(self, weights: Floats) -> Floats:
         """(..., k) to (..., n)."""
         flat = np.reshape(weights, (-1, self.n_weights))
@@ -43,12 +47,13 @@ class RewardBasis:
         size = np.maximum(abs(self.matrix).max(axis=0).toarray().ravel(), self.rounding / INHERITED_ROUNDING)
         return np.where(size > 0, size, 1.0)
 
-    def check_bias(self, present_bias: object) -> None:
-        """A reward that is paid ahead would escape the agent's discount of the future."""
-        if self.pays_ahead and present_bias != 1:
+    def check_discount(self, present_bias: object, gamma: object = None) -> None:
+        """A reward that is paid ahead has a fixed gamma in it, and no present bias."""
+        if self.pays_ahead and (present_bias != 1 or gamma == "infer"):
             raise InputError(
-                "Present bias cannot go with rewards or features by state here, because a `terminated` transition "
-                "ends in a state that has actions. Send such transitions to a terminal state, or use rewards by pair."
+                f"{'gamma=infer' if gamma == 'infer' else 'Present bias'} cannot go with rewards or features by "
+                "state here, because a `terminated` transition ends in a state that has actions. Send such "
+                "transitions to a terminal state, or use rewards by pair."
             )
 
     def visits(self, counts: Floats) -> Floats:
@@ -69,28 +74,6 @@ def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
     real = dynamics.real
     matrix = sparse.eye_array(dynamics.n_pairs, format="csc")[:, np.flatnonzero(real)]
     return RewardBasis(family, sparse.csr_array(matrix), np.where(real, np.cumsum(real) - 1, -1))
-
-
-class Shift(NamedTuple):
-    """Groups of tabular weights. Adding one number to all of a group changes no choice."""
-
-    group: Ints  # (k,) ascending from 0
-    what: str
-
-    def level(self, weights: Floats) -> Floats:
-        """(..., k) the mean of each weight's group."""
-        size = np.bincount(self.group)
-        return (np.add.reduceat(weights, np.cumsum(size) - size, axis=-1) / size)[..., self.group]
-
-
-def shift_of(dynamics: Dynamics, gamma: float, family: Family) -> Shift | None:
-    """None if endings anchor the level of the rewards, or they are not tabular."""
-    state = dynamics.state[dynamics.real]
-    if family == "state_action" and gamma == 0:
-        return Shift(np.unique(state, return_inverse=True)[1], "the mean in its state")
-    if family == "features" or (dynamics.can_end and gamma > 0):
-        return None
-    return Shift(np.zeros(dynamics.n_states if family == "state" else len(state), int), "the mean reward")
 
 
 def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBasis:

@@ -74,7 +74,7 @@ def _large(rows: int = 10_000_000) -> str:
     policy = np.exp(problem.log_policy(truth.reward, 4.0))
     tracemalloc.start()
     began = time.process_time()
-    check(problem, MDP.numbered(dynamics), decisions, draws, policy, rng)
+    check(problem, MDP.numbered(dynamics), decisions, draws, {}, policy, rng)
     seconds, peak = time.process_time() - began, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return f"At 100,000 states and {rows:,} rows they take {seconds:.0f} CPU seconds and {peak / 1e9:.2f} GB."

@@ -91,7 +91,7 @@ def test_cut_offs_follow_the_kaplan_meier_estimate():
     pair = (quits[episode] & (step == lengths[episode] - 1)).astype(int)
     seen = Decisions(3, pair, episode, step, 0 * step, np.ones(15))
     design, rng = Episodes(seen, Dynamics.from_dense(p), 100, longest=9), np.random.default_rng(0)
-    cuts = design.cut_offs(np.repeat(np.arange(5), 20_000), rng).reshape(5, -1)
+    cuts = design.cuts.draw(np.repeat(np.arange(5), 20_000), rng).reshape(5, -1)
     shares = np.array([[np.mean(row == cut) for cut in (2, 4, 9)] for row in cuts])
     expected = [[1 / 4, 3 / 8, 3 / 8], [1, 0, 0], [0, 1 / 2, 1 / 2], [0, 1, 0], [0, 0, 1]]
     assert shares == pytest.approx(np.array(expected), abs=0.01)

@@ -169,7 +169,7 @@ def test_the_choices_are_required_and_never_replaced():
     assert "replace your" in irlx_command(line, expect=2).err
     with pytest.raises(InputError, match="with counts"):
         irlx.fit(choices="weights.csv", counts=np.ones((2, 2)))
-    with pytest.raises(InputError, match="Give transitions"):
+    with pytest.raises(InputError, match="Give either demos"):
         irlx.fit()
 
 

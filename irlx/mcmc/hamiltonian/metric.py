@@ -26,6 +26,12 @@ def diagonal_metric(scale: Floats) -> Atlas:
     return _one_chart(scale, np.empty((0, len(scale))), np.empty(0))
 
 
+def full_metric(covariance: Floats) -> Atlas:
+    scale = np.sqrt(covariance.diagonal())
+    stretch, directions = np.linalg.eigh(covariance / scale / scale[:, None])
+    return _one_chart(scale, directions.T, np.maximum(stretch, 1e-12))
+
+
 def _centred(values: Floats) -> Floats:
     """(chain, draw, d) to rows about each chain's own mean."""
     return (values - values.mean(axis=1, keepdims=True)).reshape(-1, values.shape[-1])

@@ -20,6 +20,7 @@ WORK = 4e6  # particles times the cost of a gradient, which only FEWEST overrule
 KEPT = 0.6  # the share of the effective sample size that a rise keeps
 MOST_RISES = 300
 JUMPS, LEAPS = 2, 16
+REDRAWS = 50  # of the particles that fall where the density is 0
 
 
 def particles_for(density: Density) -> int:
@@ -54,13 +55,25 @@ def _move(driver: Driver, chains: Sequence[HamiltonianChain], points: Floats, mo
     driver.for_each(move_share)
 
 
-def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> Floats:
+def _scatter(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> Floats | None:
+    """Points of the standard normal where the density is not 0, or None if those are too rare."""
+    n, d = particles_for(chains[0].density), chains[0].density.dimension
+    kept = np.empty((0, len(chains[0].point)))
+    for done in range(1, REDRAWS + 1):
+        points = np.zeros((n, kept.shape[1]))
+        points[:, :d] = rng.standard_normal((n, d))
+        _move(driver, chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+        kept = np.concatenate([kept, points[np.isfinite(points[:, d])]])
+        if len(kept) >= n or len(kept) * REDRAWS < n * done / 2:
+            break
+    return kept[:n] if len(kept) >= n / 2 else None
+
+
+def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> Floats | None:
     """Equally weighted points of the density. The chains lend their moves, and stay where they are."""
-    density = chains[0].density
-    n, d = particles_for(density), density.dimension
-    points = np.zeros((n, len(chains[0].point)))
-    points[:, :d] = rng.standard_normal((n, d))
-    _move(driver, chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+    if (points := _scatter(driver, chains, rng)) is None:
+        return None
+    n, d = len(points), chains[0].density.dimension
     # In a plane an atlas covers everything. Beyond it, trajectories must find the thin arms that no chart has yet.
     heat, step, fewest_leaps, settling = 0.0, d**-0.25, 4 * (d > 2), 4 if d > 2 else 1
     leaps = fewest_leaps

@@ -3,6 +3,9 @@
 The trajectory takes its mass matrix from a chart c, picked with its share r(c | x) of the atlas at the start. It is
 accepted on the change in energy and in log r(c | x), which keeps the density whatever the atlas is. At heat h the
 target is density^h * normal^(1 - h), with a standard normal.
+
+Beyond a wall, a reflection of the momentum takes the place of the kick. Like a kick it depends on the position alone,
+keeps volume and can be reversed, so any normal would be valid.
 """
 
 import math
@@ -13,7 +16,7 @@ import numpy as np
 from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, call
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import copy, dot
+from irlx.compiled.vector import add_scaled, copy, dot
 from irlx.mcmc.hamiltonian.charts import Atlas, correlate, locate, pick
 
 DIVERGENT = 1000.0  # nats of energy gained
@@ -103,6 +106,20 @@ def _kick(glider: Glider, atlas: Atlas, chart: int, heat: float, size: float) ->
         v[j] *= scale[j]
 
 
+@kernel
+def _reflect(glider: Glider, atlas: Atlas, chart: int) -> None:
+    """In the wall whose normal stands for the gradient at the trial point. It spoils the velocity."""
+    p, v, d, scale = glider.momentum, glider.velocity, glider.velocity.size, atlas.scale[chart]
+    normal, length = glider.trial[d + 1 : 2 * d + 1], 1e-300
+    outward = dot(normal, v)
+    for j in range(d):
+        v[j] = scale[j] * normal[j]
+    correlate(atlas, chart, v, glider.along, 1.0)
+    for j in range(d):
+        length += scale[j] * normal[j] * v[j]
+    add_scaled(p, -2.0 * outward / length, normal)
+
+
 @inline
 def _is_cramped(glider: Glider, atlas: Atlas, chart: int, point: Floats, rng: np.random.Generator) -> bool:
     """Whether even a fine step is unstable here: the density falls steeply both ways, unlike at a cliff's edge."""
@@ -137,18 +154,22 @@ def _glide(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.ra
     if rng.random() < moves.fine:
         size, leaps = size / FINER, 2 * leaps
     for leap in range(leaps + 1):
-        _kick(glider, atlas, chart, moves.heat, size if 0 < leap < leaps else 0.5 * size)
+        kick = size if 0 < leap < leaps else 0.5 * size
+        if math.isnan(trial[d]):
+            _reflect(glider, atlas, chart)
+            kick = 0.0
+        _kick(glider, atlas, chart, moves.heat, kick)
         if leap < leaps:
             for j in range(d):
                 trial[j] += size * v[j]
             _evaluate(glider, trial, GRADIENT if leap + 1 < leaps else GRADIENT | VALUE)
             glider.tallies[GRADIENTS] += 1.0
-            if not trial[d] > -math.inf:
+            if trial[d] == -math.inf:
                 break
     change = _height(trial, d, moves.heat) - 0.5 * dot(p, v) - before
     chance = math.exp(min(change, 0.0)) if change > -DIVERGENT else 0.0
     glider.tallies[ACCEPTED] += chance
-    if not change > -DIVERGENT:
+    if not (change > -DIVERGENT or math.isnan(trial[d])):
         glider.tallies[DIVERGED] += 1.0
         glider.tallies[CRAMPED] += not moves.fine or _is_cramped(glider, atlas, chart, point, rng)
     if moves.aim:

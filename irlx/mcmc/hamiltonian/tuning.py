@@ -7,6 +7,7 @@ from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Driver
 from irlx.mcmc.hamiltonian.atlas import fit_atlas, spread_out
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.climb import climb
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.tempering import temper
 from irlx.mcmc.hamiltonian.transitions import Moves
@@ -33,10 +34,11 @@ class Tuner:
         d, found, lands = self.density.dimension, None, 0.0
         self.rough |= any(chain.divergences for chain in self.chains)
         self.explore |= driver.rhat > APART
-        if self.explore and d <= EXPLORE_UP_TO and steps:
-            # Earlier chains may sit in modes that this search misses.
-            self.known += [chain.history for chain in self.chains if self.tries]
-            self.known.append(found := temper(driver, self.chains, self.rng))
+        searches, dear = self.explore and d <= EXPLORE_UP_TO and steps > 0, self.density.dear
+        # Earlier chains may sit in modes that this search misses.
+        earlier = [chain.history for chain in self.chains if self.tries]
+        if searches and not dear and (found := temper(driver, self.chains, self.rng)) is not None:
+            self.known += [*earlier, found]
             lands = float(np.mean([chain.landing_rate for chain in self.chains]))
             if not self.tries:
                 x = found[:, :d]
@@ -45,6 +47,8 @@ class Tuner:
                     chain.point = found[pick]
         if lands > LANDS:
             self._tune_atlas(driver, steps, lands)
+        elif searches and dear and not self.tries:
+            self._tune_at_peaks(driver, steps)
         else:
             self._tune_metric(driver, steps, fresh=found is None and not self.tries)
         self.rough |= any(chain.divergences for chain in self.chains)
@@ -67,6 +71,16 @@ class Tuner:
         pooled = np.average(log_steps, 0, [chain.glider.tuned + 1e-9 for chain in self.chains])
         for chain in self.chains:
             chain.glider.step[:] = np.exp(pooled)
+
+    def _tune_at_peaks(self, driver: Driver, steps: int) -> None:
+        def settle(index: int) -> None:
+            chain = self.chains[index]
+            chain.use(climb(chain), 1.0)
+            chain.moves = Moves(1.0, 0, TIME * 0.75, MAX_LEAPS, AIM, 0.0)
+
+        driver.context.progress(0, 1, "climbing")
+        driver.for_each(settle)
+        driver.run(steps)
 
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""

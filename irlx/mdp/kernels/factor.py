@@ -8,6 +8,9 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, fill
 from irlx.mdp.kernels.layout import Factor, Process
 
+# A pivot is the chance of never coming back to a state by way of the earlier ones.
+SINGULAR, LEAST_PIVOT = 1e-9, 1e-12
+
 
 @kernel
 def lower_pattern(graph: Rows, parent: Ints, seen: Ints, start: Ints, column: Ints) -> bool:
@@ -34,9 +37,9 @@ def lower_pattern(graph: Rows, parent: Ints, seen: Ints, start: Ints, column: In
 
 
 @kernel
-def factorise(process: Process, policy: Floats, factor: Factor, row: Floats) -> None:
-    """Fill `factor` for `policy` (n,). `row` (S,) is scratch."""
-    lu, onward = factor.rows, process.onward
+def factorise(process: Process, policy: Floats, factor: Factor, row: Floats) -> bool:
+    """Fill `factor` for `policy` (n,); True if the matrix is singular. `row` (S,) is scratch."""
+    lu, onward, singular = factor.rows, process.onward, False
     fill(row, 0.0)
     for i in range(row.size):
         state = factor.order[i]
@@ -51,10 +54,12 @@ def factorise(process: Process, policy: Floats, factor: Factor, row: Floats) -> 
             if multiplier != 0.0:
                 for m in range(factor.diagonal[j] + 1, lu.start[j + 1]):
                     row[lu.column[m]] -= multiplier * lu.value[m]
-        row[i] = 1.0 / row[i]
+        singular |= not row[i] > SINGULAR
+        row[i] = 1.0 / max(row[i], LEAST_PIVOT)
         for k in range(lu.start[i], lu.start[i + 1]):
             lu.value[k] = row[lu.column[k]]
             row[lu.column[k]] = 0.0
+    return singular
 
 
 @kernel

@@ -24,6 +24,7 @@ class Factor(NamedTuple):
     rows: Rows  # L (unit diagonal implied) and U, by rank, with sorted columns
     diagonal: Ints  # (S,) where each row's pivot is; it holds the pivot's reciprocal
     cost: int  # of one factorisation, in sweeps
+    acyclic: bool  # whether every step leads to a later state of `order`
 
 
 class Workspace(NamedTuple):
@@ -33,6 +34,7 @@ class Workspace(NamedTuple):
     v: Floats  # (S,)
     policy: Floats  # (n,) the policy that linear solves refer to
     greedy: Ints  # (S,) the chosen pair of each state
+    safe: Ints  # (S,) the pairs of a policy that ends, where values can be infinite; else empty
     inverse: Floats  # (S, S) of I - gamma P_greedy in small MDPs, else (0, 0)
     factor: Factor
     flags: Ints  # indexed by the constants below
@@ -40,4 +42,5 @@ class Workspace(NamedTuple):
     scratch: Floats  # (S,) scratch
 
 
-INVERSE_READY, FACTOR_READY, PREFER_FACTOR = range(3)
+# ENDLESS: the policy that was last factorised does not end.
+FLAGS = INVERSE_READY, FACTOR_READY, PREFER_FACTOR, ENDLESS = range(4)

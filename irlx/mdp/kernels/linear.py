@@ -8,7 +8,7 @@ from irlx.arrays import Floats
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_row, add_scaled, copy, dot, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels.factor import factorise, substitute
-from irlx.mdp.kernels.layout import FACTOR_READY, PREFER_FACTOR, Process, Workspace
+from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, PREFER_FACTOR, Process, Workspace
 
 PRECISION = 1e-14  # of a sweep's change, relative to the solution
 
@@ -64,13 +64,15 @@ def solve(process: Process, work: Workspace, b: Floats, x: Floats, transposed: b
         for s in range(b.size):
             total += b[s]
         fill(x, total / (1.0 - process.gamma) / b.size if transposed and not process.leaks else 0.0)
-        for _ in range(work.factor.cost if can_factorise else int(100 + 60 / (1.0 - process.gamma))):
+        most = int(100 + 60 / max(1.0 - process.gamma, 1e-6))
+        for _ in range(work.factor.cost if can_factorise else most):
             if _sweep(process, work.policy, b, x, work.scratch, transposed):
                 return
         if not can_factorise:
             return  # gamma ** sweeps < exp(-60), so only rounding keeps x moving
         work.flags[PREFER_FACTOR] = 1
     if not work.flags[FACTOR_READY]:
-        factorise(process, work.policy, work.factor, work.scratch)
+        singular = factorise(process, work.policy, work.factor, work.scratch)
+        work.flags[ENDLESS] = singular and work.safe.size > 0
         work.flags[FACTOR_READY] = 1
     substitute(work.factor, b, x, work.scratch, transposed)

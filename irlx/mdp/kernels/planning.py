@@ -2,6 +2,10 @@
 
 Hard backup: V = max Q. Soft backup: V = logsumexp Q, whose policy iteration is Newton's method. In both,
 Q = r + gamma P V. Each stops when no action improves V by more than rounding error, and raises if it cannot.
+With no cycles, as before a horizon, one backward pass does instead.
+
+At gamma 1 the iteration starts from a policy that ends, and leaves those only for a loop that pays, when the values
+are infinite. It then sets ENDLESS, after a second try from `work.safe`, so that the loop depends on the reward alone.
 """
 
 import math
@@ -11,8 +15,8 @@ from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, copy, exp, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels import inverse
-from irlx.mdp.kernels.layout import FACTOR_READY, INVERSE_READY, Process, Workspace
-from irlx.mdp.kernels.linear import solve
+from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, INVERSE_READY, Process, Workspace
+from irlx.mdp.kernels.linear import expected_next, solve
 
 ROUNDING = 1e-12  # relative to the largest value
 
@@ -93,16 +97,51 @@ def _improve(process: Process, work: Workspace, tolerance: float) -> bool:
 
 
 @kernel
+def induct(process: Process, work: Workspace, reward: Floats, soft: bool) -> None:
+    """Backward induction: each state's successors come later in the order, so their values are known."""
+    q, first = work.q, process.first_pair
+    for i in range(work.v.size - 1, -1, -1):
+        s = work.factor.order[i]
+        best, mass = first[s], 0.0
+        for pair in range(first[s], first[s + 1]):
+            q[pair] = reward[pair] + expected_next(process, pair, work.v)
+            best = pair if q[pair] > q[best] else best
+        for pair in range(first[s], first[s + 1]):
+            work.policy[pair] = math.exp(q[pair] - q[best]) if soft else 1.0 * (pair == best)
+            mass += work.policy[pair]
+        for pair in range(first[s], first[s + 1]):
+            work.policy[pair] /= mass
+        work.greedy[s], work.v[s] = best, q[best] + math.log(mass)
+    work.flags[FACTOR_READY] = 0
+
+
+@inline
+def _start_safely(work: Workspace) -> None:
+    copy(work.greedy, work.safe)
+    work.flags[FACTOR_READY] = 0
+
+
+@kernel
 def plan(process: Process, work: Workspace, reward: Floats) -> None:
     """Leave Q*, V* and an optimal pair for each state in `work`."""
-    n_states = work.v.size
+    n_states, restarted = work.v.size, False
+    if work.factor.acyclic:
+        induct(process, work, reward, False)
+        return
     for _ in range(1000 + 10 * n_states):
+        if work.flags[ENDLESS]:
+            if restarted:
+                return
+            restarted = True
+            _start_safely(work)
         if not work.inverse.size:
             _adopt_greedy(process, work)
         for s in range(n_states):
             work.rhs[s] = reward[work.greedy[s]]
         updated = work.flags[INVERSE_READY]
         solve_greedy(process, work, work.rhs, work.v, False)
+        if work.flags[ENDLESS]:
+            continue
         back_up(process, reward, work.v, work.q)
         size, residual = 1e-280, 0.0  # the floor keeps the tolerance from underflowing
         for s in range(n_states):
@@ -118,10 +157,22 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
 @kernel
 def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
     """Leave the soft Q and V at eta = 1, and their softmax policy, in `work`."""
-    n_states = work.v.size
+    n_states, restarted = work.v.size, False
+    if work.factor.acyclic:
+        induct(process, work, reward, True)
+        return
     if not largest_magnitude(work.v) * (1.0 - process.gamma) <= 2.0 * largest_magnitude(reward) + 50.0:
         fill(work.v, 0.0)  # the last answer is of another scale, and its rounding error would swamp this one
     for _ in range(1000 + 10 * n_states):
+        if work.flags[ENDLESS]:
+            if restarted:
+                return
+            restarted = True  # from values below the answer, Newton's method rises and never passes it
+            _start_safely(work)
+            fill(work.policy, 0.0)
+            for s in range(n_states):
+                work.rhs[s], work.policy[work.safe[s]] = reward[work.safe[s]], 1.0
+            solve(process, work, work.rhs, work.v, False)
         back_up(process, reward, work.v, work.q)
         softmax(process, work.q, work.policy, work.rhs, work.scratch)
         work.flags[FACTOR_READY] = 0
@@ -137,10 +188,12 @@ def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
 
 @kernel
 def plan_each(process: Process, work: Workspace, rewards: Floats, soft: bool, q: Floats) -> None:
-    """q[i] = the optimal Q of rewards[i]; both are (batch, n)."""
+    """q[i] = the optimal Q of rewards[i], or NaN if it is infinite; both are (batch, n)."""
     for i in range(rewards.shape[0]):
         if soft:
             plan_soft(process, work, rewards[i])
         else:
             plan(process, work, rewards[i])
         copy(q[i], work.q)
+        if work.flags[ENDLESS]:
+            fill(q[i], math.nan)

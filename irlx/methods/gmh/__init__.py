@@ -33,6 +33,7 @@ class GibbsChain(MetropolisChain):
 
 class GMH(MH):
     name = "gmh"
+    meets = ()
     chain = GibbsChain
 
     def refusal(self, outline: Outline) -> str | None:

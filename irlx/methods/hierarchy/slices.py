@@ -147,7 +147,13 @@ def sweep(shared: Shared, crowd: Crowd, x: Floats, ways: Floats, rng: np.random.
     (centres, factor), unit, k = meaning.normal, float(meaning.values["eta"]) * scale, crowd.state.v.shape[1]
     values = np.r_[np.ones(k + 1), crowd.others, 0]
     ground = Ground(
-        crowd.likelihood.closure.handle, shared.regressors, df, loc / scale, unit, values, np.empty(k + 2)
+        crowd.likelihood.closure.handle,
+        shared.regressors,
+        df,
+        loc / scale,
+        unit,
+        values,
+        np.empty(len(values)),
     )
     parts = x[shared.scaled].reshape(-1, k), x[at], (crowd.state.v - centres) / unit, crowd.state.height
     place, trial = (Place(*(part.copy() for part in parts)) for _ in range(2))

@@ -11,6 +11,7 @@ from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Sampler, too_large
 from irlx.methods.mh.judges import Proposals
 from irlx.methods.mh.metropolis import MetropolisChain
+from irlx.model.demands import COPIES, UNDISCOUNTED
 from irlx.model.problem import Outline, Problem
 
 
@@ -24,6 +25,7 @@ class DirectChain(MetropolisChain):
 class MH(Sampler):
     name = "mh"
     any_evidence = True
+    meets: ClassVar[tuple[str, ...]] = (*COPIES, UNDISCOUNTED)
     chain: ClassVar[type[MetropolisChain]] = DirectChain
     acceptance: Literal["correct", "printed"] = "correct"
 

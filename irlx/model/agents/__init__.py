@@ -25,7 +25,8 @@ class Agent(Component):
 
 def action_values(planner: Planner, reward: Floats, present_bias: Floats, soft: bool = False) -> Floats:
     """r + beta * gamma * E[V*]: the quasi-hyperbolic values of a naive agent, and Q* at beta = 1."""
-    return reward + present_bias * (planner.optimal_q(reward, soft) - reward)
+    now = planner.paid(reward)
+    return now + present_bias * (planner.optimal_q(reward, soft) - now)
 
 
 class Softmax(Agent):

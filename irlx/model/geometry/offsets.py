@@ -7,7 +7,8 @@ the differences that matter. Replacing a column x by
 
 lowers Q by one number in each state, for any potential f, and for any constant c if no episode ends. With f and c
 from the uniform policy's values, only that policy's advantage is left. Present bias weighs E[f(s')] by less than
-gamma, so there f is confined to the states that nothing leads to.
+gamma, so there f is confined to the states that nothing leads to. So it is where gamma or the transitions are in
+doubt, and where rounding could make a loop pay.
 """
 
 from dataclasses import replace
@@ -29,18 +30,21 @@ def for_planning(problem: Problem) -> Problem:
     """Without the offsets of its features, unless the agent is a plug-in, which may respond to a reward's level."""
     if problem.basis.family != "features" or problem.model.agent.name not in AGENTS.built_in:
         return problem
-    biased = problem.model.present_bias != 1
-    return replace(problem, basis=without_offsets(problem.planner.fresh(), problem.basis, biased))
+    planner, model = problem.planner, problem.model
+    if planner.network is not planner.dynamics:  # a potential would differ by destination
+        return problem
+    confined = model.present_bias != 1 or bool(model.gamma or planner.dynamics.doubt or planner.loops.any())
+    return replace(problem, basis=without_offsets(planner.fresh(), problem.basis, confined))
 
 
-def without_offsets(planner: Planner, basis: RewardBasis, biased: bool) -> RewardBasis:
+def without_offsets(planner: Planner, basis: RewardBasis, confined: bool) -> RewardBasis:
     """A basis with the same weights and the same likelihood, for an agent that responds to differences of Q."""
     matrix, step = basis.matrix.T.tocsr(), max(1, VALUES_AT_ONCE // planner.dynamics.n_pairs)
     parts, errors = [], []
     for begin in range(0, basis.n_weights, step):
         columns = matrix[begin : begin + step].toarray()
-        once, potential = _shaped(planner, columns, biased)
-        shaped = _shaped(planner, once, biased)[0]  # the rounding of the first potential is an offset too
+        once, potential = _shaped(planner, columns, confined)
+        shaped = _shaped(planner, once, confined)[0]  # the rounding of the first potential is an offset too
         before, after = _largest(columns), _largest(shaped)
         error, needed = INHERITED_ROUNDING * np.maximum(before, potential), WORTHWHILE * after < before
         shaped[after <= error] = 0
@@ -56,15 +60,19 @@ def _largest(rows: Floats) -> Floats:
     return np.abs(rows).max(axis=1)
 
 
-def _shaped(planner: Planner, columns: Floats, biased: bool) -> tuple[Floats, Floats]:
+def _shaped(planner: Planner, columns: Floats, confined: bool) -> tuple[Floats, Floats]:
     """`columns` (m, n) less their offsets, and the size (m,) of the potential that took."""
     dynamics, gamma = planner.dynamics, planner.gamma
     uniform = dynamics.normalise(np.ones(dynamics.n_pairs))
-    potential = planner.policy_values(uniform, columns)
+    potential = (
+        0 * columns[:, : dynamics.n_states]
+        if planner.loops.any()
+        else planner.policy_values(uniform, columns)
+    )
     if not dynamics.can_end:
         level = np.median(potential, axis=1, keepdims=True)
         columns, potential = columns - (1 - gamma) * level, potential - level
-    if biased and gamma > 0:
+    if confined and gamma > 0:
         entered = dynamics.continuing.sum(axis=0) > 0
         potential = np.where(entered, 0.0, dynamics.sum_by_state(uniform * columns))
     shaped = columns - potential[:, dynamics.state] + gamma * (dynamics.continuing @ potential.T).T

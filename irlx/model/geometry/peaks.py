@@ -45,8 +45,10 @@ def climb(surface: Surface, z: Floats, report: Report) -> Peak:
         slope, curvature, *_ = surface.local(z)
         (inverse, definite), before = invert(curvature, z), height
         step: Floats = inverse @ slope
+        if not surface.listed and definite and slope @ step < SETTLED:  # every plan is dear
+            break
         height, z, beyond = _advance(surface, z, height, step)
-        if kinked and beyond is not None:
+        if kinked and beyond is not None and (surface.inner is None or surface.height(beyond) > -np.inf):
             # The step crossed a ridge where the plan changes. The shortest mean of both slopes runs along it.
             change = surface.local(beyond).slope - slope
             share = np.clip(-(change @ step) / (change @ inverse @ change + 1e-300), 0, 1)
@@ -71,8 +73,9 @@ def _advance(surface: Surface, z: Floats, height: float, step: Floats) -> tuple[
     """The new height and point along `step`, and the nearest point that was too far if it had to be cut."""
     step = step / (np.abs(step) / (10 + 4 * np.abs(z))).max(initial=1)
     rounding, beyond = 1e-13 * (1 + abs(height)), None
+    horizon = 1 / (1 - gamma) if (gamma := surface.problem.planner.gamma) < 1 else 100
     for _ in range(30):
-        if (found := surface.height(z + step)) >= height - rounding / (1 - surface.problem.planner.gamma):
+        if (found := surface.height(z + step)) >= height - rounding * horizon:
             break
         beyond, step = z + step, step / 4
     else:
@@ -85,8 +88,8 @@ def _advance(surface: Surface, z: Floats, height: float, step: Floats) -> tuple[
 
 def find_peaks(surface: Surface, restarts: int, report: Report) -> list[Peak]:
     """The highest peak that is found, and then its distinct rivals."""
-    peaks = [climb(surface, np.zeros(surface.size), report)]
-    if surface.problem.planner.gamma > 0 and surface.size:
+    peaks = [climb(surface, surface.start, report)]
+    if surface.problem.planner.gamma > 0 and surface.size and not surface.concave:
         peaks += [climb(surface, start, report) for start in _other_starts(surface, peaks[0].z, restarts)]
     return distinct(surface, peaks)
 
@@ -110,7 +113,7 @@ def _other_starts(surface: Surface, found: Floats, count: int) -> Floats:
 
     With gamma > 0 the surface is not concave: other rewards can make a wholly different plan the best.
     """
-    affordable = SCANNED_TRANSITIONS // (2 * len(SIZES) * surface.problem.dynamics.size.transitions)
+    affordable = SCANNED_TRANSITIONS // (2 * len(SIZES) * surface.problem.planner.cost)
     others = min(np.clip(affordable, 2, 4 * count), 32 * (len(found) - 1))
     rays = np.random.default_rng(0).normal(size=(others, len(found))) * np.maximum(np.abs(found), 1)
     rays = np.vstack([found / min(np.abs(found).max(), 1) if found.any() else found + 1, rays])

@@ -16,7 +16,7 @@ def pooled_peak(problem: Problem, starts: int, rng: np.random.Generator) -> tupl
     out = np.zeros(d + density.layout.size + 1)
 
     def cost(x: Floats) -> tuple[float, Floats]:
-        return min(-evaluate(x, out), 1e300), -out[:d]
+        return float(np.fmin(-evaluate(x, out), 1e300)), -out[:d]
 
     guesses = (density.start(rng) * 10 ** rng.uniform(-2, 0) for _ in range(starts))
     climbs = (

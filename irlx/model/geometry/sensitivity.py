@@ -10,7 +10,7 @@ import numpy as np
 
 from irlx.arrays import Bools, Floats
 from irlx.mdp.dynamics import Dynamics
-from irlx.mdp.planner import Planner
+from irlx.mdp.planner import Plan, Planner
 
 ROUNDING = 1e-12  # of a difference of Q, relative to the largest Q
 INVOLVED = 1e-10  # of a parameter's unit vector, the squared length that lies in the null space
@@ -42,12 +42,10 @@ class Blind(NamedTuple):
     involved: Bools  # (m,) the parameters that those change
 
 
-def responses(planner: Planner, plan: Floats, rewards: Floats, present_bias: float) -> Floats:
-    """(m, n) U for each of `rewards` (m, n), under the policy `plan` (n,)."""
-    if planner.gamma == 0:
-        return rewards
-    ahead = (planner.dynamics.continuing @ planner.policy_values(plan, rewards).T).T
-    return rewards + present_bias * planner.gamma * ahead
+def responses(planner: Planner, plan: Plan, rewards: Floats, present_bias: float) -> Floats:
+    """(m, n) U for each of `rewards` (m, n), under `plan`."""
+    now = planner.paid(rewards)
+    return now + present_bias * planner.ahead(plan, rewards) if planner.gamma and present_bias else now
 
 
 def contrasts(dynamics: Dynamics, values: Floats, policy: Floats) -> Floats:
@@ -63,10 +61,13 @@ def generic_effects(
     An arbitrary policy, with every action possible, keeps coincidences out of the null space: a symmetric one
     would cancel real effects, and a greedy one would hide what follows the actions that it never takes.
     """
-    policy = planner.dynamics.normalise(np.random.default_rng(0).uniform(0.2, 1, planner.dynamics.n_pairs))
-    values = responses(planner, policy, rewards, present_bias)
-    rounding = ROUNDING * np.abs(values).max(axis=1) + rounding
-    return Effects(contrasts(planner.dynamics, values, policy), rounding)
+    return effects_of(planner.dynamics, responses(planner, planner.any_plan, rewards, present_bias), rounding)
+
+
+def effects_of(dynamics: Dynamics, values: Floats, rounding: Floats | float = 0.0) -> Effects:
+    """Of changes `values` (m, n) to U."""
+    policy = dynamics.normalise(np.random.default_rng(0).uniform(0.2, 1, dynamics.n_pairs))
+    return Effects(contrasts(dynamics, values, policy), ROUNDING * np.abs(values).max(axis=1) + rounding)
 
 
 def blind(effects: Effects) -> Blind:

@@ -36,14 +36,15 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     problem, (q, log_policy) = surface.problem, surface.respond(z)
     dynamics, counts, visited = problem.dynamics, problem.counts, visited_pairs(problem)
     tied = counts > 0
-    if problem.planner.gamma == 0 or visited.sum() * surface.size**3 > AFFORDABLE:
+    concave = problem.planner.gamma == 0 or surface.concave
+    if concave or not surface.listed or visited.sum() * surface.size**3 > AFFORDABLE:
         # A concave surface has no plateau but its top, where every option that can vanish has done so.
         tied |= dynamics.sum_by_state(counts)[dynamics.state] * np.exp(log_policy) > VANISHED
-    first = _project(surface, z, q, tied)
+    first = _project(surface, z, z, q, tied)
     if first is None:
         return []
     found, fell = first
-    if problem.planner.gamma == 0 or (visited.all() and surface.present_bias == 1):
+    if concave or not surface.listed or (visited.all() and surface.present_bias == 1):
         return found
     # The choices do not give the whole plan, so try those that hold where a step fell, and in other directions.
     others = [] if found else FAR[0] * (1 + np.abs(z)) * np.random.default_rng(0).normal(size=(PLANS, len(z)))
@@ -51,21 +52,23 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     for step in islice(steps, 3 * PLANS):
         q = surface.respond(z + step)[0]
         plan = dynamics.greedy(q)[~visited | (surface.present_bias != 1)].tobytes()
-        if plan not in tried:
+        if plan not in tried and not np.isnan(q[0]):
             tried.add(plan)
-            more, fell = _project(surface, z, q, tied) or ([], [])
+            more, fell = _project(surface, z, z + step, q, tied) or ([], [])
             found += more
             steps += fell[:2]
     return found
 
 
-def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[Escape], list[Floats]] | None:
-    """The escapes under the plan of `q` (n,) that keep `tied` (n,) options level, and the steps that fell.
+def _project(
+    surface: Surface, z: Floats, at: Floats, q: Floats, tied: Bools
+) -> tuple[list[Escape], list[Floats]] | None:
+    """The escapes under the plan `at` a point that keep `tied` (n,) options level, and the steps that fell.
 
-    None if the ties leave no direction free.
+    `q` is for that point. None if the ties leave no direction free.
     """
     problem, visited = surface.problem, visited_pairs(surface.problem)
-    margins, tied = _margins(surface, q)[visited], tied[visited]
+    margins, tied = _margins(surface, at, q)[visited], tied[visited]
     scale = np.abs(margins[tied]).max(axis=0, initial=0)
     scale = np.where(scale > 0, scale, 1 / (1 + np.abs(z)))
     _, singular, vectors = np.linalg.svd(np.linalg.qr(_unit_rows(margins[tied] / scale, 0), mode="r"))
@@ -83,7 +86,7 @@ def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[
         way[np.abs(way) < ZERO**1.5] = 0
         steps = FAR[:, None] * (1 + np.abs(z * scale).max()) * way / scale
         near, far = surface.heights(z + steps)
-        if far < near - 1 - problem.counts.sum() * 1e-6:
+        if far == -np.inf or far < near - 1 - problem.counts.sum() * 1e-6:
             fell.append(steps[0])
         else:
             moves, least = axes @ way, 100 * ZERO * np.abs(axes).sum(axis=1)
@@ -91,16 +94,21 @@ def _project(surface: Surface, z: Floats, q: Floats, tied: Bools) -> tuple[list[
     return found, fell
 
 
-def _margins(surface: Surface, q: Floats) -> Floats:
+def _margins(surface: Surface, z: Floats, q: Floats) -> Floats:
     """(n, m) how each coordinate moves the lead of a state's observed choices over each option."""
     problem = surface.problem
-    shown, plan = problem.dynamics.normalise(problem.counts), problem.dynamics.greedy(q)
+    shown, policy = problem.dynamics.normalise(problem.counts), problem.dynamics.greedy(q)
     if surface.present_bias == 1:
-        plan = np.where(visited_pairs(problem), shown, plan)
-    values = responses(problem.planner, plan, surface.rewards, surface.present_bias)
+        policy = np.where(visited_pairs(problem), shown, policy)
+    if surface.listed:
+        values = responses(
+            problem.planner, problem.planner.plan_like(policy), surface.rewards, surface.present_bias
+        )
+    else:  # only the agent's own plan can be followed
+        values = surface.local(z).jacobian
     inherited = surface.eta * np.abs(surface.basis.T * problem.basis.rounding).sum(axis=1)
     margins = -contrasts(problem.dynamics, values, shown).T
-    margins[np.abs(margins) <= ROUNDING * np.abs(values[:, plan > 0]).max(axis=1) + inherited] = 0
+    margins[np.abs(margins) <= ROUNDING * np.abs(values[:, policy > 0]).max(axis=1) + inherited] = 0
     return margins
 
 

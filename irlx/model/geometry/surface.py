@@ -7,7 +7,7 @@ With J = dU/dw, centred in each state under the agent's choices pi, and y the ad
 Under the hard backup U is piecewise linear, and within a piece the Hessian is minus the information.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -15,7 +15,10 @@ import numpy as np
 
 from irlx.arrays import Bools, Floats
 from irlx.compiled.closure import Closure
+from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.choices import Choices
+from irlx.model.cut import inside
 from irlx.model.geometry.sensitivity import Effects, blind, contrasts, generic_effects, responses
 from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Problem
@@ -28,7 +31,7 @@ class Local(NamedTuple):
     """The surface near a point."""
 
     slope: Floats  # (m,)
-    curvature: Floats  # (m, m) minus the Hessian; the information, for a soft agent with present bias
+    curvature: Floats  # (m, m) minus the Hessian; the information with present bias, or unless `listed`
     jacobian: Floats  # (m, n)
     expected: Floats  # (n,) N(s) pi
 
@@ -46,8 +49,15 @@ class Surface:
     basis: Floats  # (k, m)
     unit: Floats  # (k,) of each weight
     unidentified: Bools  # (k,)
-    origin: float = 0.0
+    origin: Floats | float = 0.0
     ridge: float = 0.0
+    inner: Floats | None = None  # (m,) a point within the cut, if there is one
+
+    @classmethod
+    def around(cls, problem: Problem, values: Values) -> Self:
+        """Of features, with the other parameters at `values`."""
+        noise, bias = (float(values[block.name]) for block in problem.model.behaviour[:2])
+        return cls.of_features(problem.at(values), noise, bias)
 
     @classmethod
     def of_features(cls, problem: Problem, eta: float, present_bias: float = 1.0) -> Self:
@@ -56,7 +66,7 @@ class Surface:
         generic = generic_effects(planner, columns, present_bias, problem.basis.rounding)
         visited, shown = visited_pairs(problem), dynamics.normalise(problem.counts)
         # The demonstrated policy keeps the options that nobody takes out of the other states' values.
-        values = responses(planner, shown, columns, present_bias)
+        values = responses(planner, planner.plan_like(shown), columns, present_bias)
         seen = contrasts(dynamics, values, dynamics.greedy(shown))[:, visited]
         size = Effects(seen, generic.rounding).typical()
         if not size.all():
@@ -67,13 +77,31 @@ class Surface:
         if len(null):
             basis[np.ix_(lost, lost)] = np.linalg.qr((null / unit)[:, lost].T, mode="complete")[0]
             basis = np.delete(basis, np.flatnonzero(lost)[: len(null)], axis=1)
-        return cls(problem, eta, present_bias, unit[:, None] * basis, unit, lost)
+        return cls(problem, eta, present_bias, unit[:, None] * basis, unit, lost)._cut()
 
     @classmethod
     def penalised(cls, problem: Problem, eta: float) -> Self:
         """Over all weights, penalised by the normal density with the prior's mean and variance."""
         (mean, sd), k = problem.model.prior.moments(), problem.basis.n_weights
-        return cls(problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0)
+        return cls(problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0)._cut()
+
+    def _cut(self) -> Self:
+        """With an inner point. The origin takes the part of it that no choice responds to, as loops may need it."""
+        if not self.problem.planner.loops.any():
+            return self
+        weights = inside(self.problem.planner, self.problem.basis.times(self.unit), self.soft) * self.unit
+        weights = weights / self.eta if self.soft else weights
+        z = (weights - self.origin) / self.unit @ (self.basis / self.unit[:, None])
+        return replace(self, origin=weights - self.basis @ z, inner=z)
+
+    @property
+    def start(self) -> Floats:
+        return np.zeros(self.size) if self.inner is None else self.inner
+
+    @property
+    def listed(self) -> bool:
+        """Whether every pair is, and not only those of the states that trips visited."""
+        return self.problem.planner.network is self.problem.dynamics
 
     @property
     def size(self) -> int:
@@ -82,6 +110,18 @@ class Surface:
     @property
     def soft(self) -> bool:
         return isinstance(self.problem.model.agent, SoftBellman)
+
+    @cached_property
+    def concave(self) -> bool:
+        """Whether it is known to be, above gamma 0.
+
+        With the soft backup, sure moves and gamma 1, V is a logsumexp over paths. The log-likelihood is linear, plus
+        each state's V times its arrivals less its decisions, which is never positive if the paths are whole.
+        """
+        planner = self.problem.planner
+        if not (self.soft and self.present_bias == 1 and planner.gamma == 1):
+            return False
+        return bool(np.all(planner.network.continuing.data == 1)) and planner.whole_paths(self.problem.counts)
 
     @cached_property
     def rewards(self) -> Floats:
@@ -96,21 +136,27 @@ class Surface:
         """(..., m) to (..., k)."""
         return self.origin + z @ self.basis.T
 
+    def reward(self, z: Floats) -> Floats:
+        """(..., n) times eta."""
+        return self._at_origin + z @ self.rewards
+
     def respond(self, z: Floats) -> tuple[Floats, Floats]:
-        """Eta times Q, and the log-probabilities of the agent's choices, both (..., n)."""
-        planner, reward = self.problem.planner, self._at_origin + z @ self.rewards
-        q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else reward
-        values = q if self.present_bias == 1 else reward + self.present_bias * (q - reward)
+        """Eta times Q, and the log-probabilities of the agent's choices, both (..., n). NaN beyond the cut."""
+        planner, reward = self.problem.planner, self.reward(z)
+        now = planner.paid(reward)
+        q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else now
+        values = q if self.present_bias == 1 else now + self.present_bias * (q - now)
         return q, planner.dynamics.log_softmax(values)
 
     def height(self, z: Floats) -> float:
-        return float(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2)
+        return float(np.fmax(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2, -np.inf))
 
     def heights(self, points: Floats) -> Floats:
         """(p,) at `points` (p, m)."""
         step, counts = max(1, VALUES_AT_ONCE // self.problem.dynamics.n_pairs), self.problem.counts
         parts = [self.respond(points[i : i + step])[1] @ counts for i in range(0, len(points), step)]
-        return np.concatenate([np.empty(0), *parts]) - self.ridge * np.sum(points**2, axis=1) / 2
+        found = np.concatenate([np.empty(0), *parts]) - self.ridge * np.sum(points**2, axis=1) / 2
+        return np.fmax(found, -np.inf)
 
     @cached_property
     def _compiled(self) -> Closure:
@@ -121,17 +167,40 @@ class Surface:
         values = np.r_[self.weights(z), self.eta, self.present_bias]
         return self._compiled(values, np.empty(len(values))), self._compiled.data.by_theta
 
+    @cached_property
+    def _locals(self) -> dict[bytes, Local]:
+        return {}
+
     def local(self, z: Floats) -> Local:
+        """The last is kept, as a climb ends where its result is wanted."""
+        if z.tobytes() not in self._locals:
+            self._locals.clear()
+            self._locals[z.tobytes()] = self._local(z)
+        return self._locals[z.tobytes()]
+
+    def _local(self, z: Floats) -> Local:
         problem, dynamics, (q, log_policy) = self.problem, self.problem.dynamics, self.respond(z)
         policy = np.exp(log_policy)
-        plan = np.exp(dynamics.log_softmax(q)) if self.soft else dynamics.greedy(q)  # what it expects to do
+        plan = problem.planner.plan_for(self.reward(z), q, self.soft)
         values = responses(problem.planner, plan, self.rewards, self.present_bias)
         jacobian = contrasts(dynamics, values, policy)
         mass = expected = dynamics.sum_by_state(problem.counts)[dynamics.state] * policy
-        if self.soft and self.present_bias == 1:
+        if self.soft and self.present_bias == 1 and self.listed:
             mass = problem.counts - self.adjoint(z)[1]
         curvature = (jacobian * mass) @ jacobian.T + self.ridge * np.eye(len(z))
         return Local(jacobian @ problem.counts - self.ridge * z, curvature, jacobian, expected)
+
+    def hessian(self, z: Floats, local: Local) -> Floats:
+        """(m, m) the exact curvature of the soft agent: unless `listed`, by differences of the gradient."""
+        if self.listed:
+            return local.curvature
+        closure, out = Choices(self.problem.counts).closure(self.problem), np.empty(len(self.basis) + 2)
+        sizes, rows = 1e-3 / np.sqrt(np.maximum(local.curvature.diagonal(), 1)), []
+        for point in z + np.diag(sizes):
+            closure(np.r_[self.weights(point), self.eta, self.present_bias], out)
+            rows.append(local.slope + self.ridge * point - out[:-2] @ self.basis)
+        found = np.array(rows).reshape(self.size, self.size) / sizes[:, None]
+        return (found + found.T) / 2
 
 
 def visited_pairs(problem: Problem) -> Bools:

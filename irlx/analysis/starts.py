@@ -1,0 +1,77 @@
+"""Where episodes begin, in the fitted world and in others."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irlx.analysis.belief import Belief
+from irlx.analysis.replicates import start_shares
+from irlx.arrays import Bools, Floats, Ints
+from irlx.errors import InputError
+from irlx.files.mdp import MDP
+from irlx.files.study import Study
+from irlx.files.unroll import Spots, unroll
+from irlx.mdp.endings import NEVER, steps_to
+from irlx.model.geometry.surface import LOGIT_AGENTS
+
+
+class Start(NamedTuple):
+    spots: Spots
+    chances: Floats
+
+
+def _spots(mdp: MDP, states: Ints) -> Spots:
+    bound = mdp.unrolled.destination if mdp.unrolled else None
+    return Spots(mdp.copy.state[states], None if bound is None else bound[states])
+
+
+def observed_start(study: Study) -> Start:
+    shares = start_shares(study.decisions, study.mdp.dynamics)
+    return Start(_spots(study.mdp, np.flatnonzero(shares)), shares[shares > 0])
+
+
+def _carried(spots: Spots, origin: MDP, onto: MDP) -> tuple[Spots, Bools]:
+    """`spots` of `origin` in `onto`, by their labels, and which of them are there and offer an action."""
+    label = onto.states.find(pd.Series(origin.states.names))[origin.place]
+    task = np.full(len(label), -1 if len(onto.tasks or [0]) > 1 else 0)
+    if onto.tasks and origin.tasks:
+        task = onto.tasks.find(pd.Series(origin.tasks.names))[origin.task]
+    place = onto.in_task(label, task)
+    new = Spots(place[spots.state], None if spots.destination is None else place[spots.destination])
+    found = (new.state >= 0) & ~onto.dynamics.terminal[new.state]
+    return new, found if new.destination is None else found & (new.destination >= 0)
+
+
+def moved(start: Start, origin: MDP, onto: MDP) -> tuple[Start, list[str]]:
+    """`start` in `onto`, and the names of the states that have no place there."""
+    spots, found = _carried(start.spots, origin, onto)
+    return Start(spots, start.chances), [origin.name(s) for s in np.unique(start.spots.state[~found])]
+
+
+def _under_way(root: MDP, spots: Spots, most: int) -> Bools:
+    assert spots.destination is not None
+    goals, goal = np.unique(spots.destination, return_inverse=True)
+    steps = steps_to(root.dynamics, goals)[goal, spots.state]
+    return (steps > 0) & (steps <= most)
+
+
+def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
+    """`root` unrolled as the fit's MDP was, and `start` over its states (S,)."""
+    fitted, spots, model = belief.study.mdp, start.spots, belief.model
+    if spots.destination is not None:
+        for i in np.flatnonzero(~_under_way(root, spots, fitted.horizon or NEVER - 1))[:1]:
+            here, there = root.name(spots.state[i]), root.name(spots.destination[i])
+            raise InputError(
+                f"No trip can start in {here} for {there}: that is where it is, or it cannot be reached."
+            )
+        # The policy is given for the fit's states too, where they still lead to their destinations.
+        more, found = _carried(_spots(fitted, np.flatnonzero(~fitted.dynamics.terminal)), fitted.root, root)
+        assert more.destination is not None
+        state, bound = more.state[found], more.destination[found]
+        kept = _under_way(root, Spots(state, bound), NEVER - 1)
+        spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
+    may_share = model is not None and not model.gamma and type(model.agent) in LOGIT_AGENTS
+    mdp = unroll(root, fitted.horizon, spots, may_share)
+    state = mdp.unrolled.find(*start.spots, 0) if mdp.unrolled else start.spots.state
+    return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

@@ -1,0 +1,185 @@
+"""With no transitions table: the states, the actions and the steps that the demonstrations show."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from irlx.arrays import Bools, Ints
+from irlx.errors import InputError
+from irlx.files.cells import truths
+from irlx.files.chunks import Opened
+from irlx.files.labels import Labels, as_text
+from irlx.files.mdp import MDP, MISSING, Column, grid_from_labels
+from irlx.files.steps import Decoded
+from irlx.files.tasks import tasks_of
+from irlx.files.transitions import declared_terminal
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.estimate import Places, estimate
+from irlx.text import listed
+
+MOST_PAIRS = 100_000
+END = "(end)"  # where a `terminated` step leads, unless its next state is terminal
+NEVER_LEFT = 10  # arrivals
+
+
+def _labels(given: Labels | None, tables: Sequence[Opened], columns: Sequence[str]) -> Labels:
+    """The `given` ones of the features, with any others of those columns."""
+    found = Labels(given.names if given else ())
+    for opened in tables:
+        for name in (name for name in columns if name in opened.rows):
+            text = as_text(opened.rows[name]).drop_duplicates()
+            new = text[(text != "") & ((found.find(text) < 0) if len(found) else True)]
+            missing = new.str.fullmatch(MISSING, case=False)
+            if name == "state":
+                opened.table.refuse(
+                    new.index, missing, "the state is missing. Start a new episode after a gap."
+                )
+            if given and name == "action":
+                continue
+            new = opened.table.distinct(new[~missing].to_frame(name), name)
+            found = Labels.sorted(pd.Series(found.names), pd.Series(new.names))
+    return found
+
+
+def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable[object]) -> MDP:
+    """Which actions each state has. Until `estimated`, each leaves its state as it is. `logs` begin with the demos."""
+    demos, rows = logs[0], features.rows if features else pd.DataFrame()
+    if "destination" in demos.rows:
+        raise InputError(
+            "A `destination` column needs --transitions: which steps can lead there cannot be told from the trips."
+        )
+    if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
+        raise InputError("Features by `next_state` need --transitions. Give their expectation for each pair.")
+    named = (
+        as_text(rows["action"]).pipe(lambda x: x[(x != "") & ~x.str.fullmatch(MISSING, case=False)])
+        if "action" in rows
+        else None
+    )
+    by_pair = named is not None and len(named) > 0
+    known = features.table.distinct(rows, "state") if features else None
+    states = _labels(known, logs, ["state", "next_state"])
+    actions = _labels(
+        features.table.distinct(named.to_frame(), "action")
+        if features and named is not None and by_pair
+        else None,
+        logs,
+        ["action"],
+    )
+    if not len(actions):
+        raise InputError(f"{demos.table.name} has no decisions: no row has an action that was taken.")
+    ends = declared_terminal(states, terminal)
+    if "terminated" in demos.rows:
+        states, ends = _with_endings(demos, states, ends)
+    tasks = tasks_of(demos) or tasks_of(features)
+    n_tasks, n_labels = len(tasks or [0]), len(states)
+    if features and named is not None and by_pair:
+        rows = rows.loc[named.index]
+        label, action = states.find(as_text(rows["state"])), actions.find(named)
+        own = tasks.find(as_text(rows["task"])) if tasks and "task" in rows else None
+        state = (
+            (np.arange(n_tasks)[:, None] * n_labels + label).ravel()
+            if own is None
+            else own * n_labels + label
+        )
+        action = np.resize(action, len(state))
+        state, action = state[state >= 0], action[state >= 0]
+    else:
+        _check_pairs(n_tasks * n_labels * len(actions))
+        state, action = np.divmod(np.arange(n_tasks * n_labels * len(actions)), len(actions))
+    _check_pairs(len(state))
+    acts = ~ends[state % n_labels]
+    if not acts.any():
+        raise InputError("Every state is terminal, so there is nothing to decide.")
+    state, action = state[acts], action[acts]
+    dynamics = Dynamics.from_transitions(n_tasks * n_labels, state, action, state, np.ones(len(state)))
+    task, label = np.divmod(np.arange(n_tasks * n_labels), n_labels)
+    mdp = MDP(dynamics, states, actions, source="the features" if by_pair else "the demonstrations")
+    mdp = replace(mdp, labelled=label, context={"task": Column(tasks, task)}) if tasks else mdp
+    for opened in logs:
+        _check_dead_ends(opened, mdp, ends)
+    return mdp
+
+
+def _check_pairs(count: int) -> None:
+    if count > MOST_PAIRS:
+        raise InputError(
+            f"Transitions can be estimated for at most {MOST_PAIRS:,} pairs, and these states and actions make "
+            f"{count:,}. Give --transitions, coarser states, or features that say which actions exist."
+        )
+
+
+def _with_endings(demos: Opened, states: Labels, ends: Bools) -> tuple[Labels, Bools]:
+    """A state that only `terminated` steps enter, and in which nobody acts, is terminal. Other such steps go to END."""
+    rows = demos.rows
+    done, acted = truths(demos.table, rows, "terminated"), (as_text(rows["action"]) != "").to_numpy(bool)
+    here = states.find(as_text(rows["state"]))
+    onto = states.find(as_text(rows["next_state"])) if "next_state" in rows else np.full(len(rows), -1)
+    every = np.arange(len(states))
+    ends = ends | np.isin(every, np.r_[onto[done], here[done & ~acted]]) & ~np.isin(
+        every, np.r_[onto[~done], here[acted]]
+    )
+    if np.append(ends, False)[onto[done & acted]].all() or END in states.names:
+        return states, ends | (states.names == END)
+    return Labels([*states.names, END]), np.append(ends, True)
+
+
+def _check_dead_ends(opened: Opened, mdp: MDP, ends: Bools) -> None:
+    table, rows = opened.table, opened.rows
+    task = mdp.task_numbers(table, rows)
+    for name in (name for name in ("state", "next_state") if name in rows):
+        label = mdp.states.find(text := as_text(rows[name]))
+        stuck = (label >= 0) & mdp.dynamics.terminal[task * len(mdp.states) + label] & ~ends[label]
+        for i in np.flatnonzero(stuck)[:1]:
+            shown = repr(text.iloc[i])
+            cause = f"the features list no action in state {shown}."
+            advice = f"If episodes end there, pass --terminal {shown}; otherwise add its rows, or correct the label."
+            raise table.error(rows.index[i], f"{cause} {advice}")
+
+
+def count_steps(rows: Decoded, order: Ints, mdp: MDP, paths: bool) -> sparse.csr_array:
+    """(n, S) how often each pair led to each state. `order` sorts the rows by episode."""
+    arrival = np.array(rows.arrival)
+    if paths:
+        before, after = order[:-1], order[1:]
+        joined = (rows.episode[before] == rows.episode[after]) & (arrival[before] < 0)
+        arrival[before[joined]] = rows.state[after[joined]]
+    known, size = (rows.pair >= 0) & (arrival >= 0), mdp.dynamics.size
+    return sparse.csr_array(
+        (rows.count[known], (rows.pair[known], arrival[known])), (size.pairs, size.states)
+    )
+
+
+def estimated(mdp: MDP, steps: sparse.csr_array, seed: int) -> MDP:
+    menus = mdp.dynamics
+    if not steps.nnz:
+        raise InputError(
+            "No row shows where a step led, so the transitions cannot be estimated. Give paths, a `next_state` "
+            "column, or --transitions."
+        )
+    for task in np.flatnonzero(np.bincount(mdp.task[menus.state], steps.sum(axis=1)) == 0)[:1]:
+        assert mdp.tasks
+        raise InputError(
+            f"No row shows where a step led in task {mdp.tasks[task]!r}, so it has no transitions."
+        )
+    unleft = (
+        (steps.sum(axis=0) >= NEVER_LEFT) & (menus.sum_by_state(steps.sum(axis=1)) == 0) & ~menus.terminal
+    )
+    if unleft.any() and mdp.source != "the features":
+        names = [mdp.name(s) for s in np.flatnonzero(unleft)]
+        raise InputError(
+            f"The demonstrations often reach {listed(names)}, and never go on from there. If episodes end there, "
+            "pass --terminal for each. Otherwise list their actions in --features, or give --transitions."
+        )
+    names = mdp.states.names
+    whole = names.str.fullmatch(r"-?\d{1,12}")
+    position = None
+    if np.all(whole | (names == END)) or whole[mdp.place[~menus.terminal]].all():
+        numbers = np.where(whole, names, "0").astype(np.int64)
+        # A terminal state with a name lies beyond any shift.
+        position = np.where(whole, numbers, numbers.max() + 3 * np.ptp(numbers) + 3)[mdp.place]
+    dynamics = estimate(menus, steps, Places(mdp.task, mdp.place, position), np.random.default_rng(seed))
+    seen = replace(menus, continuing=steps)
+    return replace(mdp, dynamics=dynamics, grid=grid_from_labels(seen, mdp.states, mdp.place))

@@ -1,0 +1,145 @@
+"""From the MDP that a user gave to the one that is planned in, with copies for each destination and step."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Bools, Ints
+from irlx.errors import InputError
+from irlx.files.mdp import MDP, Column, Unrolled
+from irlx.files.study import Study
+from irlx.mdp.copies import Copy, layered
+from irlx.mdp.dynamics import LIMITS, Size
+from irlx.mdp.endings import NEVER, steps_after, steps_to, steps_to_end
+from irlx.mdp.routes.layout import Routes
+from irlx.model.decisions import Decisions
+from irlx.model.panel import MOST_PAIRS
+
+COPIED_UP_TO = 20_000  # pairs; with more, destinations share the network if they can
+MOST_VALUES = 100_000_000  # destinations times states
+
+
+class Spots(NamedTuple):
+    """States of the given MDP, each with where it is bound."""
+
+    state: Ints
+    destination: Ints | None  # states too
+
+
+def check_destinations(count: int, root: MDP) -> None:
+    if count * root.dynamics.n_states > MOST_VALUES:
+        raise InputError(
+            f"There are {count:,} destinations and {root.dynamics.n_states:,} states, and the limit of their "
+            f"product is {MOST_VALUES:,}."
+        )
+
+
+def check_endings(mdp: MDP, gamma: float) -> None:
+    if gamma < 1 or mdp.unrolled:
+        return
+    if len(stuck := np.flatnonzero(steps_to_end(mdp.dynamics) == NEVER)):
+        raise InputError(
+            f"gamma=1: no episode can end from state {mdp.name(stuck[0])}, so its value need not be finite. Say "
+            "where episodes end with --terminal, set a horizon, or use a gamma below 1."
+        )
+
+
+def _check_copies(root: MDP, layers: int, horizon: int | None) -> None:
+    limits, cause, advice = LIMITS, f"horizon={horizon:,} needs" if horizon else "The destinations need", ""
+    if not horizon:
+        limits = LIMITS._replace(pairs=MOST_PAIRS)
+        advice = " They share one network under hmc or maxent, with population=pooled and a known gamma."
+    for what, count, limit in zip(Size._fields, root.dynamics.size, limits, strict=True):
+        if count * layers > limit:
+            made = f"{layers:,} copies of the MDP, which make {count * layers:,} {what}"
+            raise InputError(f"{cause} {made}, and the limit is {limit:,}.{advice}")
+
+
+def unroll(root: MDP, horizon: int | None, spots: Spots, may_share: bool) -> MDP:
+    """It has at least the `spots`. If destinations share the network, it has no other states."""
+    dynamics, n_states = root.dynamics, root.dynamics.n_states
+    if spots.destination is None and horizon is None:
+        return root
+    goals, routes = None if spots.destination is None else np.unique(spots.destination).astype(np.int64), None
+    n_steps, n_goals = (horizon or 0) + 1, 1 if goals is None else len(goals)
+    check_destinations(n_goals, root)
+    large = n_goals * dynamics.n_pairs > COPIED_UP_TO and n_goals > 1
+    if (
+        goals is not None
+        and spots.destination is not None
+        and may_share
+        and large
+        and not (horizon or dynamics.ending.nnz)
+    ):
+        keys = np.unique(np.searchsorted(goals, spots.destination) * n_states + spots.state)
+        routes = Routes(dynamics, goals, steps_to(dynamics, goals), *np.divmod(keys, n_states))
+        copy, layer = routes.listed, routes.goal
+    else:
+        _check_copies(root, n_goals * n_steps, horizon)
+        copy, layer = _copies(root, horizon, goals)
+    goal, step = np.divmod(layer, n_steps)
+    context = {name: column.take(copy.state) for name, column in root.context.items()}
+    if goals is not None:
+        context["destination"] = Column(root.states, root.place[goals][goal])
+    if horizon:
+        context["step"] = Column(None, step)
+    unrolled = Unrolled(root, copy, layer * n_states + copy.state, horizon, goals, routes)
+    return replace(
+        root, dynamics=copy.dynamics, labelled=root.place[copy.state], context=context, unrolled=unrolled
+    )
+
+
+def _copies(root: MDP, horizon: int | None, goals: Ints | None) -> tuple[Copy, Ints]:
+    dynamics, n_pairs = root.dynamics, root.dynamics.n_pairs
+    left = np.arange(horizon, -1, -1) if horizon else np.array([NEVER])  # decisions, in each layer
+    present: Bools = np.ones((1, dynamics.n_states), bool)
+    needed = np.zeros((1, n_pairs), np.int32)  # further steps
+    if goals is not None:
+        present = root.task[goals, None] == root.task
+        goal, pair = np.nonzero(present[:, dynamics.state] & (dynamics.state != goals[:, None]))
+        needed = np.full((len(goals), n_pairs), NEVER, np.int32)
+        needed[goal, pair] = steps_after(dynamics, steps_to(dynamics, goals), goals, goal, pair)
+    usable = (needed[:, None] < left[:, None]).reshape(-1, n_pairs)
+    onward = np.arange(len(usable)) + bool(horizon)
+    return layered(dynamics, np.repeat(present, len(left), axis=0), usable, onward)
+
+
+def spots_of(root: MDP, *given: Decisions | None) -> Spots:
+    parts = [decisions for decisions in given if decisions]
+    bound = [decisions.destination for decisions in parts if decisions.destination is not None]
+    if not bound:
+        return Spots(np.empty(0, int), None)
+    if len(bound) < len(parts):
+        raise InputError(
+            "The demonstrations and the holdout must both have a `destination` column, or neither."
+        )
+    return Spots(np.concatenate([root.dynamics.state[each.pair] for each in parts]), np.concatenate(bound))
+
+
+def locate(mdp: MDP, decisions: Decisions) -> Decisions:
+    """Decisions in the pairs of the given MDP, in those of `mdp`."""
+    if not mdp.unrolled:
+        return decisions
+    root = mdp.root.dynamics
+    state = mdp.unrolled.find(root.state[decisions.pair], decisions.destination, decisions.step)
+    pair = mdp.pairs(state, root.action[decisions.pair])
+    if state.min() < 0 or pair.min() < 0:
+        raise ValueError("its decisions do not fit the rest")  # a reader would have refused them
+    return replace(decisions, n_pairs=mdp.dynamics.n_pairs, pair=pair, destination=None)
+
+
+def as_given(mdp: MDP, decisions: Decisions) -> Decisions:
+    """The inverse of `locate`."""
+    if not mdp.unrolled:
+        return decisions
+    bound = mdp.unrolled.destination
+    bound = None if bound is None else bound[mdp.dynamics.state[decisions.pair]]
+    pair = mdp.unrolled.copy.pair[decisions.pair]
+    return replace(decisions, n_pairs=mdp.root.dynamics.n_pairs, pair=pair, destination=bound)
+
+
+def unrolled_study(study: Study, horizon: int | None, may_share: bool) -> Study:
+    root, held = study.mdp, study.holdout
+    mdp = unroll(root, horizon, spots_of(root, study.decisions, held), may_share)
+    return replace(study, mdp=mdp, decisions=locate(mdp, study.decisions), holdout=held and locate(mdp, held))

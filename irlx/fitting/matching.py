@@ -1,0 +1,94 @@
+"""Match the decisions of several fits, which may number their pairs otherwise or tell more states apart."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from irlx.analysis.subjects import numbers_among
+from irlx.arrays import Ints
+from irlx.errors import InputError
+from irlx.files.mdp import MDP
+from irlx.fitting.left_out import Units
+from irlx.fitting.result import Fit
+from irlx.model.decisions import Decisions
+from irlx.text import short
+
+
+def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
+    """Those of `pairs`, in the numbers of `other`."""
+    state = mdp.dynamics.state[pairs]
+    columns = [
+        (mdp.states, other.states, mdp.place[state]),
+        (mdp.actions, other.actions, mdp.dynamics.action[pairs]),
+    ]
+    found = []
+    for name, (labels, codes) in mdp.context.items() if context else ():
+        if labels and (theirs := other.context[name].labels):
+            columns.append((labels, theirs, codes[state]))
+        else:
+            found.append(codes[state])
+    found += [np.append(theirs.find(pd.Series(ours.names)), -1)[codes] for ours, theirs, codes in columns]
+    return pd.MultiIndex.from_arrays(found)
+
+
+def same_rows(mdp: MDP, ours: Decisions, other: MDP, theirs: Decisions | None) -> bool:
+    if theirs is None or not np.array_equal(ours.count, theirs.count):
+        return False
+    return _labels(mdp, ours.pair, other, False).equals(_labels(other, theirs.pair, other, False))
+
+
+def common(named: Mapping[str, Fit], lead: str) -> tuple[Decisions, dict[str, Ints]]:
+    """The decisions of `lead` in pairs that every fit tells apart, and each fit's own pair for each of those."""
+    mdp, ours = named[lead].study.mdp, named[lead].study.decisions
+    if all(fit.study.mdp.context.keys() == mdp.context.keys() for fit in named.values()):
+        return ours, {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
+    for name, fit in named.items():
+        if not same_rows(mdp, ours, fit.study.mdp, fit.study.decisions):
+            raise InputError(
+                f"{lead} and {name} are fits of different data, so their scores cannot be compared. Where only "
+                "some fits have tasks, destinations or a horizon, all must have the same rows in the same order."
+            )
+    places, pair = np.unique(
+        [fit.study.decisions.pair for fit in named.values()], axis=1, return_inverse=True
+    )
+    return replace(ours, n_pairs=places.shape[1], pair=pair.ravel()), dict(zip(named, places, strict=True))
+
+
+def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
+    """(n,) each pair of `lead` as one of `fit`, by their labels, or -1."""
+    mdp, other = lead.study.mdp, fit.study.mdp
+    every, theirs = (_labels(one, np.arange(one.dynamics.n_pairs), other, True) for one in (mdp, other))
+    place = theirs.get_indexer(every)
+    counts, matched = lead.study.decisions.counts(), np.append(fit.study.decisions.counts(), 0)[place]
+    where, times = "decisions", [each.summary["decisions"] for each in (lead, fit)]
+    wrong = np.flatnonzero((counts != matched) & mdp.dynamics.real)
+    if times[0] == times[1] and not len(wrong):
+        return place
+    if times[0] == times[1]:
+        state, action = mdp.name(mdp.dynamics.state[wrong[0]]), mdp.actions[mdp.dynamics.action[wrong[0]]]
+        where, times = (
+            f"choices of {short(action)!r} in state {short(state, 60)}",
+            [counts[wrong[0]], matched[wrong[0]]],
+        )
+    raise InputError(
+        f"{lead_name} and {name} are fits of different data, so their scores cannot be compared: "
+        f"one has {times[0]:,.0f} {where}, and the other {times[1]:,.0f}."
+    )
+
+
+def own_units(units: Units, ours: Decisions, place: Ints, lead: str, name: str, fit: Fit) -> Units:
+    """The `units` of the `common` decisions, in the numbers of `fit`."""
+    theirs, subjects = fit.study.decisions, None
+    if population := fit.belief.population:
+        if population.kind == "separate" and units.unit == "subject":
+            raise InputError(
+                f"{name} has population=separate, so it cannot predict a new subject. Use --unit decision."
+            )
+        subjects = numbers_among(ours.subjects, theirs.subjects)
+        same = len(subjects) == len(theirs.subjects) and subjects.min() >= 0
+        moved = replace(ours, n_pairs=theirs.n_pairs, pair=place[ours.pair], subject=subjects[ours.subject])
+        if not same or (moved.counts("subject") != theirs.counts("subject")).nnz:
+            raise InputError(f"{lead} and {name} are fits of different data: their subjects differ.")
+    return units.renumbered(place[units.counts.indices], theirs.n_pairs, subjects)

@@ -1,0 +1,1 @@
+"""Plan for many destinations on one network, which is stored once. Start at `planner`."""

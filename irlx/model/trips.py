@@ -1,0 +1,37 @@
+"""The likelihood of `model.likelihood` for a RoutePlanner, whose flows are the adjoint."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.compiled.closure import Closure, PythonClosure
+from irlx.mdp.kernels.planning import softmax
+from irlx.mdp.kernels.setup import as_process
+from irlx.mdp.routes.planner import RoutePlanner
+from irlx.model.agents import SoftBellman
+
+if TYPE_CHECKING:
+    from irlx.model.problem import Problem
+
+
+def trips_closure(problem: "Problem", planner: RoutePlanner) -> Closure:
+    routes, menus, counts, k = planner.routes, problem.dynamics, problem.counts, problem.basis.n_weights
+    soft, visits, size = isinstance(problem.model.agent, SoftBellman), menus.sum_by_state(counts), k + 2
+    process, expected, listed = as_process(menus, 0.0), visits[menus.state], problem.basis.matrix[routes.pair]
+    policy, (top, total) = np.empty(len(counts)), np.empty((2, len(visits)))
+
+    def evaluate(values: Floats) -> tuple[float, Floats]:
+        weights, eta, beta = values[:k], values[k], values[k + 1]
+        theta = eta * (problem.basis.matrix @ weights)
+        if (solved := planner.solved(theta, soft)) is None:
+            return -np.inf, np.zeros(size)
+        ahead = planner.gamma * (routes.onward @ solved.values)
+        softmax(process, scores := planner.paid(theta) + beta * ahead, policy, top, total)
+        surplus = counts - expected * policy
+        flows = solved.flows(beta * planner.gamma * (surplus @ routes.onward))
+        by_weights = surplus @ listed + flows @ problem.basis.matrix
+        height = np.sum(counts * scores) - np.sum(visits * (top + np.log(total)))
+        return float(height), np.r_[eta * by_weights, by_weights @ weights, np.sum(surplus * ahead)]
+
+    return PythonClosure(evaluate, size, size)
