@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes uses population reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -59,6 +59,10 @@ population: .venv/base
 	$(BIN)/python -m scripts.population_modes $(JOBS_FLAG)
 	$(BIN)/python -m scripts.population scale
 	$(BIN)/python -m scripts.population large $(JOBS_FLAG)
+
+tasks: .venv/base
+	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)
+	$(BIN)/python -m scripts.tasks gamma $(JOBS_FLAG)
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base

@@ -44,22 +44,19 @@ def _system(features: pd.DataFrame, weights: Floats) -> tuple[Floats, sparse.csc
     return odds, sparse.eye_array(n, format="csc") - m
 
 
-def city(
-    side: int = 43, destinations: int = 450, trips: int = 2000, seed: int = 0, reach: int = 10**6
-) -> City:
-    """4 side (side - 1) links. A trip starts at most `reach` blocks from its destination."""
+def city(side: int = 43, destinations: int = 450, trips: int = 2000, seed: int = 0) -> City:
+    """4 side (side - 1) links. A trip starts on any of them."""
     rng = np.random.default_rng(seed)
     features = _turns(side, destinations, rng).sort_values(["state", "action"], ignore_index=True)
     odds, system = _system(features, np.array(list(WEIGHTS.values())))
     n, factors, rows = system.shape[0], splu(system), []
     links, onto = n - destinations, features["action"].to_numpy()
-    first, back = np.searchsorted(features["state"], np.arange(n + 1)), sparse.csr_array(abs(system).T)
+    first = np.searchsorted(features["state"], np.arange(n + 1))
     bound = links + np.resize(rng.permutation(destinations), trips)
     for goal in np.unique(bound):
         z = factors.solve(1.0 * (np.arange(n) == goal))
-        near = np.isfinite(sparse.csgraph.dijkstra(back, indices=goal, unweighted=True, limit=reach))
         for trip in np.flatnonzero(bound == goal):
-            state = rng.choice(np.flatnonzero(near[:links]))
+            state = rng.integers(links)
             while state != goal:
                 menu = slice(first[state], first[state + 1])
                 total = np.cumsum(odds[menu] * z[onto[menu]].clip(0))

@@ -37,20 +37,19 @@ def covered(fit: irlx.Fit, truth: Floats) -> float:
     return float(np.mean((fit.weights["q05"] <= truth) & (truth <= fit.weights["q95"])))
 
 
-def from_logs(name: str, method: str, seed: int) -> dict[str, float]:
-    """The coverage of the weights, and what it would be if the estimated transitions were taken for known."""
+def from_logs(name: str, method: str, seed: int, widen: bool = True) -> dict[str, float]:
+    """With `widen` false, the estimated transitions are taken for known."""
     (make, episodes, length), rng = LOGS[name], np.random.default_rng(seed)
     world, soft = make(rng), method == "maxent"
     starts = rng.integers(5 if name == "machine" else len(world.p), size=episodes)
     demos = world.walk(world.policy(0.9, soft), starts, length, rng)
     keys = {"features": world.features(), "gamma": 0.9, "method": method, "seed": seed}
     fit = quiet_fit(None, demos, **keys)
-    naive = quiet_fit(fit.transitions, demos, **keys)
     counts = fit.summary["estimated_transitions"]
+    fit = fit if widen else quiet_fit(fit.transitions, demos, **keys)
     return {
         "unseen": counts["unseen"] / counts["pairs"],
         "covered": covered(fit, world.weights),
-        "if taken for known": covered(naive, world.weights),
         "alarms": not all(check["passed"] for check in fit.summary["checks"]),
         "converged": bool(fit.converged),
     }
@@ -96,10 +95,10 @@ def holds_gamma(seed: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["logs", "gamma"])
-    parser.add_argument("--problems", type=int, default=200)
+    parser.add_argument("--problems", type=int, default=100)
     parser.add_argument("--jobs", type=int)
     options, passed = parser.parse_args(), []
-    seeds = range(1000, 1000 + options.problems)
+    seeds = range(1000, 1000 + options.problems * (4 if options.part == "gamma" else 1))
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
         for name in LOGS if options.part == "logs" else ():
             for method in ("maxent", "hmc"):

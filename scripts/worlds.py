@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from irlx.arrays import Floats
 
@@ -13,7 +13,7 @@ def optimal_q(p: Floats, reward: Floats, gamma: Any, soft: bool, sweeps: int = 4
     """(..., S, A) by value iteration, for `p` (S, A, S) and `reward` (..., S, A). A row of zeros ends."""
     q, acts = reward, p.any(axis=(1, 2))
     for _ in range(sweeps):
-        v = np.where(acts, logsumexp(q, axis=-1) if soft else q.max(axis=-1), 0)
+        v = np.where(acts, np.logaddexp.reduce(q, axis=-1) if soft else q.max(axis=-1), 0)
         q = reward + gamma * (v @ p.reshape(-1, len(p)).T).reshape(q.shape)
     return q
 

@@ -104,6 +104,10 @@ class Averages(NamedTuple):
         return len(self.draws.get("weights", ()))
 
 
+def _log_sum(rows: Floats) -> Floats:
+    return rows[0] if len(rows) == 1 else logsumexp(rows, axis=0)
+
+
 def _regret(
     planner: Planner, estimated: Floats, policy: Floats, start: Floats
 ) -> Callable[[Planner, Floats, Floats, Bools], Floats]:
@@ -146,6 +150,8 @@ def average(
     log_policy = problem.log_policy(**estimate.values)
     log_likelihood = total(log_policy, problem.counts)
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
+    if problem.model.gamma or estimate.shifts:  # each draw needs a planner of its own
+        size = min(size, 2 * DRAWS_FOR_QUANTILES)
     if posterior:
         draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
@@ -162,9 +168,7 @@ def average(
             q = known.planner.optimal_q(reward)
             best += (is_best := known.planner.best_pairs(q, reward)).sum(axis=0)
             regret.append(regret_of(known.planner, reward, q, is_best))
-        if posterior:
-            log_policy = np.logaddexp(
-                log_policy, logsumexp(problem.log_policy(**batch), axis=0) - np.log(size)
-            )
+            if posterior:
+                log_policy = np.logaddexp(log_policy, _log_sum(known.log_policy(**own)) - np.log(size))
     p_optimal = posterior.p_optimal if posterior and posterior.p_optimal is not None else best / size
     return Averages(log_policy, p_optimal, log_likelihood, draws, np.concatenate(regret))

@@ -13,12 +13,13 @@ from irlx.files.transitions import transitions_table
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Posterior, Values
 from irlx.methods import Estimate
-from irlx.model.doubt import added_covariance, count_changes, links, widened
+from irlx.model.doubt import added_covariance, links, shifts_for, widened
 from irlx.model.geometry.peaks import invert
-from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.problem import Problem
 
-PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 400_000_000, 200, 2000
+PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 100_000_000, 200, 2000
+KEPT_VALUES = 25_000_000
 UNSHIFTED = (LOG_LIKELIHOOD, "correlation")
 
 
@@ -47,12 +48,12 @@ def _of_maximum(problem: Problem, estimate: Estimate) -> Floats:
     surface = Surface.of_features(problem, eta) if features else Surface.penalised(problem, eta)
     surface = replace(surface, origin=estimate.weights)
     local = surface.local(here := np.zeros(surface.size))
-    scores = [
-        local.jacobian
-        @ count_changes(problem, lambda values: problem.log_policy(**values), estimate.values, m)
-        for m in range(len(problem.dynamics.doubt.draws))
-    ]
-    return np.array(scores) @ invert(local.curvature, here)[0] @ surface.basis.T
+    response = local.jacobian.T @ invert(local.curvature, here)[0] @ surface.basis.T
+    values = {"weights": np.tile(estimate.weights, (len(problem.dynamics.doubt.draws), 1))}
+    shifts = shifts_for(
+        problem, problem, lambda x: problem.log_policy(**x), values, lambda dn: {"weights": dn @ response}
+    )
+    return shifts["weights"]
 
 
 def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) -> Values:
@@ -60,20 +61,27 @@ def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) ->
     everyone = Everyone.of(problem, problem.decisions) if problem.population else None
     agent = everyone.problem if everyone else problem
     log_policy = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
-    size = int(np.clip(PLANNED_TRANSITIONS // agent.planner.cost // 10, FEWEST_PLANS, MOST_PLANS))
-    draws, count = spread_out(posterior.pooled, size), len(problem.dynamics.doubt.draws)
-    size, visited = len(draws["weights"]), agent.dynamics.sum_by_state(agent.counts)[agent.dynamics.state] > 0
-    each = ({name: x[m * size // count] for name, x in draws.items()} for m in range(count))
-    changes = np.array(
-        [count_changes(agent, log_policy, values, m)[visited] for m, values in enumerate(each)]
-    )
-    changes[0] = 0
+    visited = visited_pairs(agent)
+    size = min(PLANNED_TRANSITIONS // agent.planner.cost, KEPT_VALUES // visited.sum())
+    draws = spread_out(posterior.pooled, int(np.clip(size, FEWEST_PLANS, MOST_PLANS)))
     parts = batches(draws, len(visited), progress, "doubt about the transitions")
-    gains = np.vstack([np.maximum(log_policy(batch)[:, visited], -700) @ changes.T for batch in parts])
-    gains = (gains - gains.mean(axis=0)) / size
+    scores = np.vstack([np.maximum(log_policy(batch)[:, visited], -700) for batch in parts])
+    scores = (scores - scores.mean(axis=0)) / len(scores)
     fixed = {block.name for block in problem.parameters.blocks if not block.free}
-    names = (name for name in draws if name not in (*UNSHIFTED, *fixed))
-    return {name: np.tensordot(gains, links(problem, name)[0](draws[name]), (0, 0)) for name in names}
+    linked = {
+        name: links(problem, name)[0](x) for name, x in draws.items() if name not in (*UNSHIFTED, *fixed)
+    }
+
+    def response(changes: Floats) -> Values:
+        gains = changes[:, visited] @ scores.T
+        return {name: np.tensordot(gains, x, 1) for name, x in linked.items()}
+
+    picks = np.linspace(0, len(scores) - 1, len(problem.dynamics.doubt.draws)).astype(int)
+    shifts = shifts_for(problem, agent, log_policy, {name: x[picks] for name, x in draws.items()}, response)
+    # The draws heed no choice, though choices also show where actions lead. So their mean shift is an upper bound,
+    # and each takes another share of it.
+    shares = np.r_[0, np.linspace(0, 1, len(picks) - 1)]
+    return {name: x - np.multiply.outer(shares, x[1:].mean(axis=0)) for name, x in shifts.items()}
 
 
 def _widened(problem: Problem, posterior: Posterior, shifts: Values, rng: np.random.Generator) -> Posterior:

@@ -6,7 +6,11 @@ was seen of other pairs, so that an unseen pair borrows from those like it:
     the same next state, or the same shift of a numbered state, as the action led to in other states;
     where the state's other actions led;  where the pair led in other tasks;  staying put;  any state.
 
-The strengths maximise the marginal likelihood, under a wide normal prior on their logarithms that actions share.
+The strengths maximise the marginal likelihood, under a wide normal prior on their logarithms that actions share. Along
+numbered states that of the first also has a slope, as an action may reset low states and shift high ones.
+
+The draws refit the strengths on resampled pairs, and resample the measures. Along numbered states they also allow for
+drift, with one more measure: the same shift as in the nearest states. It is too noisy to guide the estimate itself.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +26,8 @@ from irlx.mdp.routes.layout import ranges
 ENTRIES, FEWEST_ENTRIES = 400_000, 8  # of one measure, and in each of its rows
 KEPT_VALUES, FEWEST_DRAWS, MOST_DRAWS = 8_000_000, 30, 200
 WIDE = 3.0  # the sd of a log strength
+NEIGHBOURS = 3  # on either side
+REFITS = 10  # of the strengths, on resampled pairs
 NEGLIGIBLE = 1e-3  # a measure's share of a row
 
 
@@ -68,19 +74,36 @@ def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most
     return found._replace(share=found.share / np.bincount(found.pair, found.share)[found.pair])
 
 
+def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> Measure:
+    """The shifts of the action's seen pairs that are nearest to each pair."""
+    real, task, along = np.flatnonzero(menus.real), places.task[menus.state], position[menus.state]
+    rank = np.argsort(np.lexsort((along, group := task * (menus.action.max() + 2) + menus.action)))
+    rows = np.unique(seen.row)
+    rows = rows[np.argsort(rank[rows])]
+    reach = int(np.clip(ENTRIES * len(rows) // seen.nnz // len(real), 1, NEIGHBOURS))
+    low, high = (np.searchsorted(group[rows], group[real], side) for side in ("left", "right"))
+    here, after = (np.searchsorted(rank[rows], rank[real], side) for side in ("left", "right"))
+    at, owner = ranges(np.maximum(here - reach, low), np.minimum(after + reach, high))
+    other, pair = rows[at][rows[at] != real[owner]], real[owner][rows[at] != real[owner]]
+    cell, owner = ranges(*(np.searchsorted(seen.row, other, side) for side in ("left", "right")))
+    pair, mass = pair[owner], seen.data[cell]
+    onto = places.nearest(
+        task[pair], along[pair] + position[seen.col[cell]] - along[seen.row[cell]], position
+    )
+    return Measure(pair, onto, mass / np.bincount(pair, mass)[pair], cell, seen.data)
+
+
 def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[Measure]:
     real, state, width = np.flatnonzero(menus.real), menus.state, menus.action.max() + 2
     most, task = max(FEWEST_ENTRIES, ENTRIES // len(real)), places.task[state]
-    found = [_pooled(seen, group, seen.col, real, most) for group in (task * width + menus.action, state)]
+    found = [_pooled(seen, group := task * width + menus.action, seen.col, real, most)]
     if (position := places.position) is not None:
-        shift = _pooled(
-            seen, task * width + menus.action, position[seen.col] - position[state[seen.row]], real, most
-        )
+        along = position[state]
+        shift = _pooled(seen, group, position[seen.col] - along[seen.row], real, most)
         found.append(
-            shift._replace(
-                onto=places.nearest(task[shift.pair], position[state[shift.pair]] + shift.onto, position)
-            )
+            shift._replace(onto=places.nearest(task[shift.pair], along[shift.pair] + shift.onto, position))
         )
+    found.append(_pooled(seen, state, seen.col, real, most))
     if task.any():
         twin = _pooled(seen, places.label[state] * width + menus.action, places.label[seen.col], real, most)
         found.append(twin._replace(onto=places.nearest(task[twin.pair], twin.onto, places.label)))
@@ -93,52 +116,74 @@ def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[M
     return [*found, Measure(real[row], onto, 1 / kept[row], 0 * row, sure)]
 
 
-def _strengths(menus: Dynamics, seen: sparse.coo_array, measures: list[Measure], anywhere: Floats) -> Floats:
-    """(n, J). `anywhere` is the last measure at each entry of `seen`, over all states."""
-    shape, action, n_actions = seen.shape, np.maximum(menus.action, 0), menus.action.max() + 1
-    matrices = [sparse.csr_array((m.share, (m.pair, m.onto)), shape) for m in measures]
-    shares = np.column_stack([*(matrix[seen.row, seen.col] for matrix in matrices[:-1]), anywhere])
-    present = np.column_stack([matrix.sum(axis=1) for matrix in matrices])
-    totals = seen.sum(axis=1)
-    rows = np.flatnonzero(totals)
-    of_cell, of_row = (sparse.eye_array(n_actions, format="csr")[action[at]] for at in (seen.row, rows))
+class Strengths:
+    """Call it with a weight (n,) for each pair's evidence, for the strengths (n, J)."""
 
-    def cost(flat: Floats) -> tuple[float, Floats]:
-        x = flat.reshape(n_actions + 1, -1)  # what actions share, and then how each differs
-        strength = np.exp(x[0] + x[1:])
-        cell = np.sum(of_cell @ strength * shares, axis=1)
-        row = np.sum(of_row @ strength * present[rows], axis=1)
-        fit = np.sum(gammaln(cell + seen.data) - gammaln(cell)) - np.sum(
-            gammaln(row + totals[rows]) - gammaln(row)
+    def __init__(
+        self, menus: Dynamics, seen: sparse.coo_array, measures: list[Measure], places: Places
+    ) -> None:
+        matrices = [sparse.csr_array((m.share, (m.pair, m.onto)), seen.shape) for m in measures]
+        anywhere = 1 / np.bincount(places.task)[places.task[seen.col]]
+        self.shares = np.column_stack([*(matrix[seen.row, seen.col] for matrix in matrices[:-1]), anywhere])
+        self.present = np.column_stack([matrix.sum(axis=1) for matrix in matrices])
+        self.seen, self.totals, self.rows = seen, seen.sum(axis=1), np.unique(seen.row)
+        action = sparse.eye_array(menus.action.max() + 1, format="csr")[np.maximum(menus.action, 0)]
+        terms = [np.ones((menus.n_pairs, 1)), action]
+        if places.position is not None:
+            along = places.position[menus.state]
+            along = np.clip(along, along[self.rows].min(), along[self.rows].max())  # no trend beyond the data
+            terms.append(
+                sparse.diags_array((along - along[self.rows].mean()) / (np.ptp(along) / 2 + 1)) @ action
+            )
+        self.design = sparse.hstack(terms, format="csr")
+        self.x, most = (
+            np.zeros(self.design.shape[1] * len(measures)),
+            np.full((self.design.shape[1], len(measures)), 8.0),
         )
-        by_cell, by_row = (
-            digamma(cell + seen.data) - digamma(cell),
-            digamma(row + totals[rows]) - digamma(row),
-        )
-        slope = strength * (
-            of_cell.T @ (by_cell[:, None] * shares) - of_row.T @ (by_row[:, None] * present[rows])
-        )
-        return flat @ flat / (2 * WIDE**2) - fit, flat / WIDE**2 - np.vstack(
-            [slope.sum(axis=0), slope]
-        ).ravel()
+        most[1 + action.shape[1] :, 1:] = 0
+        self.bounds = optimize.Bounds(-most.ravel(), most.ravel())
 
-    start = np.zeros((n_actions + 1) * len(measures))
-    x = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(-9, 9)).x
-    x = x.reshape(n_actions + 1, -1)
-    return np.exp(x[0] + x[1:])[action] * present
+    def __call__(self, weight: Floats) -> Floats:
+        rows, counts = self.rows, self.seen.data
+        design, present, totals, weight = (x[rows] for x in (self.design, self.present, self.totals, weight))
+        of_cell = sparse.eye_array(len(rows), format="csr")[np.searchsorted(rows, self.seen.row)]
+
+        def cost(flat: Floats) -> tuple[float, Floats]:
+            strength = np.exp(design @ flat.reshape(design.shape[1], -1))
+            cell, row = np.sum(of_cell @ strength * self.shares, axis=1), np.sum(strength * present, axis=1)
+            fit = (gammaln(cell + counts) - gammaln(cell)) @ of_cell - gammaln(row + totals) + gammaln(row)
+            slope = of_cell.T @ ((digamma(cell + counts) - digamma(cell))[:, None] * self.shares)
+            slope -= (digamma(row + totals) - digamma(row))[:, None] * present
+            slope = design.T @ (weight[:, None] * strength * slope)
+            return flat @ flat / (2 * WIDE**2) - weight @ fit, flat / WIDE**2 - slope.ravel()
+
+        options = {"bounds": self.bounds, "options": {"ftol": 1e-6}}
+        self.x = optimize.minimize(cost, self.x, jac=True, method="L-BFGS-B", **options).x
+        return np.exp(self.design @ self.x.reshape(design.shape[1], -1)) * self.present
 
 
 def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.random.Generator) -> Dynamics:
     """The posterior mean for the pairs of `menus`, given `counts` (n, S). The first draw of its doubt is that mean."""
     seen, totals = counts.tocoo(), counts.sum(axis=1)
-    anywhere, weighted = 1 / np.bincount(places.task)[places.task[seen.col]], seen.copy()
+    weighted = seen.copy()
     for _ in range(2):
         measures = _measures(menus, weighted, places)
-        strength = _strengths(menus, seen, measures, anywhere)
+        strength = Strengths(menus, seen, measures, places)(np.ones(len(totals)))
         # A pair's repeats say less of other pairs, the more that pairs differ.
         whole = strength.sum(axis=1)
         weighted.data = seen.data * ((1 + whole) / (totals + whole + 1e-300))[seen.row]
-    strength[strength < NEGLIGIBLE * (totals + whole)[:, None]] = 0
+    if places.position is not None:
+        measures.insert(-1, _nearby(menus, weighted, places, places.position))
+        strength = np.insert(strength, -1, 0, axis=1)
+    refit = Strengths(menus, seen, measures, places)
+    others = [refit(rng.exponential(size=len(totals))) for _ in range(REFITS)]
+    strength += 1e-3 * np.minimum(
+        np.mean(others, axis=0), whole[:, None]
+    )  # so that the mean allows whatever a draw does
+    shares = (
+        own / (totals + own.sum(axis=1) + 1e-300)[:, None] for own in (strength, np.mean(others, axis=0))
+    )
+    strength[np.maximum(*shares) < NEGLIGIBLE] = 0
     measures = [m.where(strength[m.pair, j] > 0) for j, m in enumerate(measures)]
     n_states = menus.n_states
     listed = [m.pair.astype(np.int64) * n_states + m.onto for m in measures]
@@ -149,19 +194,19 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
     row = np.repeat(np.arange(len(starts)), np.diff([*starts, len(pair)]))
 
-    def concentration(resample: bool) -> Floats:
+    def concentration(strength: Floats, resample: bool) -> Floats:
         parts = []
         for j, m in enumerate(measures):
             share = m.share * (rng.gamma(m.weight, 1 / m.weight)[m.cell] + 1e-300 if resample else 1)
             parts.append(strength[m.pair, j] * share / np.bincount(m.pair, share)[m.pair])
         return np.bincount(entry, np.concatenate([*parts, seen.data])).astype(float)
 
-    mean = concentration(False)
+    mean = concentration(strength, False)
     mean /= np.add.reduceat(mean, starts)[row]
     draws = np.empty((1 + np.clip(KEPT_VALUES // len(mean), FEWEST_DRAWS, MOST_DRAWS), len(mean)), np.float32)
     draws[0] = mean
-    for draw in draws[1:]:
-        shape = np.maximum(concentration(True), 1e-200)
+    for m, draw in enumerate(draws[1:]):
+        shape = np.maximum(concentration(others[m % REFITS], True), 1e-200)
         log_gamma = (
             np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
         )  # which cannot underflow

@@ -116,7 +116,14 @@ class PosteriorDensity(Density):
 
     def start(self, rng: np.random.Generator) -> Floats:
         x = np.concatenate([block.prior.start(rng, math.prod(block.shape)) for block in self.free])
-        return self._within_cut(x) if self.problem.planner.loops.any() else x
+        planner, basis = self.problem.planner, self.problem.basis
+        if planner.loops.any():
+            return self._within_cut(x)
+        if (
+            planner.gamma == 1 and basis.family != "features"
+        ):  # a round that pays is worth so much as to trap a chain
+            x[: basis.n_weights] = -np.abs(x[: basis.n_weights])
+        return x
 
     @cached_property
     def _inside(self) -> Floats:

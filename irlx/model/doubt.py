@@ -5,7 +5,7 @@ dN_m = N(s) (policy_m - policy), and to first order the fit would be off by
 
     shift_m = Cov(parameters, dN_m . log policy)      or, at a maximum,      H^-1 J dN_m.
 
-So under draw m the parameters are the fit's less shift_m. Refitting under each draw instead would shrink the
+So under draw m the parameters are the fit's less shift_m, and we iterate until dN_m is taken there. Refitting under each draw instead would shrink the
 weights, as noise in a regressor does. Bounded parameters shift on the log or the logit scale.
 """
 
@@ -21,6 +21,7 @@ from irlx.model.population import SUBJECT_ETA
 from irlx.model.problem import Problem
 
 Link = Callable[[Floats], Floats]
+ROUNDS = 4
 POSITIVE = ("spread", SUBJECT_ETA)
 
 
@@ -33,10 +34,26 @@ def links(problem: Problem, name: str) -> tuple[Link, Link]:
     return (lambda x: np.log(x + 1e-300), np.exp) if low == 0 else (np.asarray, np.asarray)
 
 
-def count_changes(problem: Problem, log_policy: Callable[[Values], Floats], values: Values, m: int) -> Floats:
-    """dN_m (n,) at one value of the parameters. It is 0 if values are infinite under that draw."""
-    change = np.exp(log_policy(values | {TRANSITIONS: np.array(m)})) - np.exp(log_policy(values))
-    return np.nan_to_num(change * problem.dynamics.sum_by_state(problem.counts)[problem.dynamics.state])
+def shifts_for(
+    problem: Problem,
+    agent: Problem,
+    log_policy: Callable[[Values], Floats],
+    values: Values,
+    response: Callable[[Floats], Values],
+) -> Values:
+    """(M, ...) from one of `values` (M, ...) for each draw. `response` takes dN (M, n) in the `agent`'s pairs to shifts."""
+    visits, which = (
+        agent.dynamics.sum_by_state(agent.counts)[agent.dynamics.state],
+        np.arange(len(values["weights"])),
+    )
+    changes, shifts = np.zeros((len(which), len(visits))), dict[str, Floats]()
+    for _ in range(ROUNDS):
+        moved = shifted(problem, values, shifts, which, -1)
+        new = visits * (np.exp(log_policy(moved | {TRANSITIONS: which})) - np.exp(log_policy(moved)))
+        new[0] = 0
+        changes = np.where(np.isnan(new), changes, new)  # beyond the cut, the last round stands
+        shifts = response(changes)
+    return shifts
 
 
 def shifted(problem: Problem, draws: Values, shifts: Values, which: Ints, sign: int) -> Values:

@@ -83,7 +83,7 @@ def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Ge
         gain = np.nan_to_num(height + np.sum(x**2, axis=1) / 2, nan=-np.inf, neginf=-np.inf)
         rise = _rise(gain, 1 - heat) if left > settling and heat < 1 else 1 - heat
         settling, heat = settling - (heat == 1), 1.0 if rise == 1 - heat else heat + rise
-        total = np.cumsum(np.exp(rise * (gain - gain.max())))
+        total = np.cumsum(np.exp(max(rise, 1e-300) * (gain - gain.max())))
         points = points[np.searchsorted(total, (rng.random() + np.arange(n)) / n * total[-1])]
         x, _, gradient, _ = parts(points, d)
         atlas = fit_atlas(x, heat * gradient - (1 - heat) * x, rng)

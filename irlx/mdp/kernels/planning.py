@@ -15,10 +15,12 @@ from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, copy, exp, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels import inverse
+from irlx.mdp.kernels.factor import factorise
 from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, INVERSE_READY, Process, Workspace
 from irlx.mdp.kernels.linear import expected_next, solve
 
 ROUNDING = 1e-12  # relative to the largest value
+RUNAWAY = 1e9  # log-odds
 
 
 @kernel
@@ -179,6 +181,13 @@ def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
         for s in range(n_states):
             work.rhs[s] += math.log(work.scratch[s]) - work.v[s]
         if not largest_magnitude(work.rhs) > 0.1 * ROUNDING * (1.0 + largest_magnitude(work.v)):
+            if work.safe.size:  # values that have run away also seem settled
+                work.flags[ENDLESS] = factorise(process, work.policy, work.factor, work.scratch)
+                work.flags[FACTOR_READY] = 1
+                for s in range(n_states):
+                    work.flags[ENDLESS] |= work.v[s] > RUNAWAY
+            if work.flags[ENDLESS]:
+                continue
             return
         step = work.q[:n_states]  # q is rewritten on the next pass
         solve(process, work, work.rhs, step, False)

@@ -100,12 +100,9 @@ def _margins(surface: Surface, z: Floats, q: Floats) -> Floats:
     shown, policy = problem.dynamics.normalise(problem.counts), problem.dynamics.greedy(q)
     if surface.present_bias == 1:
         policy = np.where(visited_pairs(problem), shown, policy)
-    if surface.listed:
-        values = responses(
-            problem.planner, problem.planner.plan_like(policy), surface.rewards, surface.present_bias
-        )
-    else:  # only the agent's own plan can be followed
-        values = surface.local(z).jacobian
+    planner = problem.planner  # a shared network can follow only optimal plans
+    plan = planner.plan_like(policy) if surface.listed else planner.plan_for(surface.reward(z), q, False)
+    values = responses(planner, plan, surface.rewards, surface.present_bias)
     inherited = surface.eta * np.abs(surface.basis.T * problem.basis.rounding).sum(axis=1)
     margins = -contrasts(problem.dynamics, values, shown).T
     margins[np.abs(margins) <= ROUNDING * np.abs(values[:, policy > 0]).max(axis=1) + inherited] = 0

@@ -1,0 +1,151 @@
+"""Fits with no transitions table."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import irlx
+from irlx.model.parameters import TRANSITIONS
+from scripts.tasks import from_logs
+from scripts.worlds import World, machine, random_moves, tangle
+from tests.fitting.helpers import frame, irlx_command, read, real_data, summary_of, write
+
+LOG = "episode,state,action\n1,a,go\n1,b,go\n1,a,stay\n1,a,go\n1,b,\n2,a,go\n2,c,go\n2,a,stay\n"
+MENUS = "state,action,x\na,go,1\na,stay,0\nb,go,0\nb,stay,1\nc,go,2\n"
+
+
+def test_the_bus_panel_alone_gives_rusts_estimates():
+    folder = real_data("rust_bus")
+    files = f"--demos {folder}/panel.csv --features {folder}/features.csv --column state=mileage_bin --column action=decision"
+    assert "--column episode=" in irlx_command(f"fit {files} --out fit", expect=2).err
+    said = irlx_command(f"fit gamma=0.9999 method=maxent {files} --column episode=bus --out fit").out
+    weights = read("fit/weights.csv")
+    assert np.all(np.abs(weights["mean"] - [9.7558, 2.6275]) < weights["sd"] / 2)
+    assert "64 of the 180 pairs were never seen" in said and "(never seen there)" in said
+    unseen = (
+        read("fit/transitions.csv")
+        .query("observed == 0")
+        .set_index(["state", "action", "next_state"])["probability"]
+    )
+    assert unseen["85", "keep", 86] == pytest.approx(0.64, abs=0.03) and unseen["85", "replace", 0] > 0.97
+
+
+def test_intervals_cover_and_would_not_if_the_estimate_were_taken_for_known(monkeypatch):
+    monkeypatch.setattr("irlx.fitting.uncertainty.MOST_PLANS", 40)
+    monkeypatch.setattr("irlx.mdp.estimate.MOST_DRAWS", 60)
+    ours, naive = (
+        pd.DataFrame(from_logs("tangle", "maxent", seed, widen) for seed in range(20)).mean()
+        for widen in (True, False)
+    )
+    assert ours["unseen"] > 0.3 and ours["covered"] > 0.82 > naive["covered"]
+
+
+def test_plenty_of_steps_give_the_fit_of_the_true_transitions():
+    rng = np.random.default_rng(0)
+    world = World(random_moves(5, 2, 3, rng), rng.normal(size=(5, 2, 2)), np.array([0.5, -0.5]))
+    demos, keys = (
+        world.walk(world.policy(0.95, True), [0], 20_000, rng),
+        {"features": world.features(), "method": "maxent"},
+    )
+    ours, known = irlx.fit(None, demos, **keys), irlx.fit(world.transitions(), demos, **keys)
+    assert ours.summary["estimated_transitions"] == {"steps": 19_999, "pairs": 10, "unseen": 0}
+    assert np.all(np.abs(ours.weights["mean"] - known.weights["mean"]) < 2 * known.weights["sd"])
+    assert np.all((ours.weights["sd"] / known.weights["sd"]).between(1, 1.6))
+    steps = demos.assign(next_state=demos["state"].shift(-1)).drop(columns="episode")
+    shuffled = irlx.fit(None, steps.sample(frac=1, random_state=0), **keys)
+    tallied = irlx.fit(None, steps.value_counts(dropna=False).reset_index(), **keys)
+    for other in (shuffled, tallied):
+        assert other.study.decisions.independent
+        pd.testing.assert_frame_equal(other.weights, ours.weights, rtol=1e-5)
+
+
+def test_without_features_every_action_is_available_and_guesses_are_marked():
+    irlx_command(f"fit --demos {write(LOG)} --out fit")
+    policy = read("fit/policy.csv").set_index(["state", "action"])
+    assert policy["observed"].tolist() == [3, 1, 1, 0, 1, 0]
+    assert policy["rests_on_unseen"][policy["observed"] == 0].tolist() == [1, 1]
+    assert summary_of("fit")["estimated_transitions"]["unseen"] == 2
+    with_menus = irlx.fit(None, frame(LOG), features=frame(MENUS), method="maxent", gamma=0.5)
+    assert len(with_menus.policy) == 5 and "NEVER SEEN" in with_menus.text
+    irlx_command("fit --demos table.csv --transitions fit/transitions.csv method=cloning --out known")
+    assert (
+        "replace your"
+        in irlx_command(
+            "fit --demos table.csv --transitions fit/transitions.csv --out fit --overwrite", expect=2
+        ).err
+    )
+
+
+@pytest.mark.parametrize("method", ["hmc", "maxent"])
+def test_the_doubt_reaches_predictions_and_survives_saving(method, tmp_path):
+    rng = np.random.default_rng(1)
+    world = tangle(rng, 15)
+    demos, keys = (
+        world.walk(world.policy(0.95, True), range(10), 12, rng),
+        {"features": world.features(), "method": method},
+    )
+    fit = irlx.fit(None, demos, **keys)
+    naive = irlx.fit(fit.transitions, demos, **keys)
+    assert np.all(fit.weights["sd"] > naive.weights["sd"])
+    irlx.save(fit, tmp_path / "fit", figures=False)
+    again = irlx.load(tmp_path / "fit")
+    pd.testing.assert_frame_equal(again.transitions, fit.transitions, check_dtype=False)
+    pd.testing.assert_frame_equal((ours := again.predict()).states, fit.predict().states)
+    assert ours.states["sd"].mean() > 2 * naive.predict().states["sd"].mean()
+    assert TRANSITIONS not in (plain := again.belief.given_transitions().draws(2000))
+    assert plain["weights"].std(axis=0) == pytest.approx(naive.weights["sd"].to_numpy(), rel=0.15)
+    assert abs(irlx.compare(again, naive)["difference"][1]) < 0.5
+    assert again.predict(world.transitions()).summary["changed"] and len(again.simulate()) == 120
+
+
+@pytest.mark.parametrize("form", ["terminal", "terminated", "unnamed"])
+def test_episodes_end_as_the_log_says(form):
+    rng = np.random.default_rng(0)
+    world = machine(rng, 8)
+    world.p[-1] = 0
+    demos = world.walk(np.full((8, 3), [0.8, 0.1, 0.1]), [0] * 40, 500, rng)
+    steps = demos.assign(next_state=demos["state"].shift(-1)).query("action != ''")
+    steps["terminated"] = steps["next_state"] == "7"
+    if form == "terminal":
+        with pytest.raises(irlx.InputError, match="often reach '7'.*--terminal"):
+            irlx.fit(None, demos)
+    given = {"terminal": demos, "terminated": steps, "unnamed": steps.drop(columns="next_state")}[form]
+    fit = irlx.fit(None, given, terminal=[7] * (form == "terminal"), gamma=1, reward="state", method="maxent")
+    assert fit.summary["estimated_transitions"]["steps"] == len(steps) and fit.converged
+    assert fit.transitions.query("state == '6' and action == '0' and terminated")["probability"].sum() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("demos", "features", "message"),
+    [
+        (LOG.replace("episode", "bus"), "", "--column episode=bus"),
+        ("episode,t,state,action\n1,1,a,go\n1,0,b,go\n", "", "line 3: t goes back"),
+        (
+            "episode,t,state,action\n1,1,a,go\n1,2,b,go\n1,3,a,go\n1,7,a,go\n",
+            "",
+            "line 5: t does not rise by 1",
+        ),
+        ("state,action,count\na,go,3\n", "", "No row shows where a step led"),
+        (LOG + "2,A,go\n", "", "the state 'A' is also written 'a'"),
+        (LOG + "2,NA,go\n", "", "line 10: the state is missing"),
+        (LOG + "2,c,stay\n", MENUS, "line 10: action 'stay' is not available in state 'c': the features"),
+        (LOG + "2,c,jump\n", MENUS, "line 10: the features have no action 'jump'"),
+        (LOG + "2,d,\n", MENUS, "line 10: the features list no action in state 'd'"),
+        (LOG, "state,action,next_state,x\na,go,b,1\n", "Features by `next_state` need --transitions"),
+        (LOG, "state,x\na,1\nb,2\n", "no row for state 'c'"),
+        ("destination,state,action\nb,a,go\n", "", "`destination` column needs --transitions"),
+        (
+            "episode,state,action,next_state\n1,a,go,b\n1,a,go,b\n",
+            "",
+            "line 3: the episode goes on from 'a', though it led to 'b'",
+        ),
+        ("state,action,next_state,done\na,go,b,1\n", "", "--column terminated=done"),
+        ("task,state,action\nx,a,go\nx,a,go\ny,a,go\n", "", "in task 'y', so it has no transitions"),
+    ],
+)
+def test_bad_logs_name_their_cause(demos, features, message):
+    more = f"--features {write(features, 'f.csv')}" if features else ""
+    assert message in irlx_command(f"fit --demos {write(demos)} {more} --out fit", expect=2).err
+    assert not Path("fit").exists()
