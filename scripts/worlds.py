@@ -69,7 +69,7 @@ def machine(rng: np.random.Generator, states: int = 40) -> World:
     pace = rng.uniform(0.25, 0.5) + 0.25 * wear / states
     for action, base in enumerate((wear, np.maximum(wear - states // 4, 0), 0 * wear)):
         for rise, chance in enumerate(((1 - pace) ** 2, 2 * pace * (1 - pace), pace**2)):
-            np.add.at(p, (wear, action, np.minimum(base + rise, states - 1)), chance)
+            p[wear, action, np.minimum(base + rise, states - 1)] += chance
         x[:, action, 0] = -base / states
     x[:, 1, 1] = x[:, 2, 2] = -1
     return World(p, x, np.array([1.5, 4, 7]) * rng.uniform(0.8, 1.2, 3))

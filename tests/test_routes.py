@@ -1,6 +1,7 @@
 """Destinations: a sum over paths, and a shared network against a copy for each."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -47,9 +48,7 @@ def small_network(trips):
         [(*link, length) for link, length in LINKS.items()], columns=["state", "action", "km"]
     )
     transitions = features[["state", "action"]].assign(next_state=features["action"], probability=1)
-    rows = [
-        (i, path[-1], *step) for i, path in enumerate(trips) for step in zip(path, path[1:], strict=False)
-    ]
+    rows = [(i, path[-1], *step) for i, path in enumerate(trips) for step in pairwise(path)]
     return transitions, features, pd.DataFrame(rows, columns=["episode", "destination", "state", "action"])
 
 

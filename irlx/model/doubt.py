@@ -5,8 +5,9 @@ dN_m = N(s) (policy_m - policy), and to first order the fit would be off by
 
     shift_m = Cov(parameters, dN_m . log policy)      or, at a maximum,      H^-1 J dN_m.
 
-So under draw m the parameters are the fit's less shift_m, and we iterate until dN_m is taken there. Refitting under each draw instead would shrink the
-weights, as noise in a regressor does. Bounded parameters shift on the log or the logit scale.
+So under draw m the parameters are the fit's less shift_m, and we iterate until dN_m is taken there. Refitting under
+each draw instead would shrink the weights, as noise in a regressor does.
+Bounded parameters shift on the log or the logit scale.
 """
 
 from collections.abc import Callable
@@ -41,7 +42,7 @@ def shifts_for(
     values: Values,
     response: Callable[[Floats], Values],
 ) -> Values:
-    """(M, ...) from one of `values` (M, ...) for each draw. `response` takes dN (M, n) in the `agent`'s pairs to shifts."""
+    """From one of `values` (M, ...) for each draw. `response` takes dN (M, n), in `agent`'s pairs, to shifts."""
     visits, which = (
         agent.dynamics.sum_by_state(agent.counts)[agent.dynamics.state],
         np.arange(len(values["weights"])),
@@ -49,7 +50,7 @@ def shifts_for(
     changes, shifts = np.zeros((len(which), len(visits))), dict[str, Floats]()
     for _ in range(ROUNDS):
         moved = shifted(problem, values, shifts, which, -1)
-        new = visits * (np.exp(log_policy(moved | {TRANSITIONS: which})) - np.exp(log_policy(moved)))
+        new = visits * (np.exp(log_policy(moved | {TRANSITIONS: which * 1.0})) - np.exp(log_policy(moved)))
         new[0] = 0
         changes = np.where(np.isnan(new), changes, new)  # beyond the cut, the last round stands
         shifts = response(changes)

@@ -18,7 +18,8 @@ MENUS = "state,action,x\na,go,1\na,stay,0\nb,go,0\nb,stay,1\nc,go,2\n"
 
 def test_the_bus_panel_alone_gives_rusts_estimates():
     folder = real_data("rust_bus")
-    files = f"--demos {folder}/panel.csv --features {folder}/features.csv --column state=mileage_bin --column action=decision"
+    files = f"--demos {folder}/panel.csv --features {folder}/features.csv "
+    files += "--column state=mileage_bin --column action=decision"
     assert "--column episode=" in irlx_command(f"fit {files} --out fit", expect=2).err
     said = irlx_command(f"fit gamma=0.9999 method=maxent {files} --column episode=bus --out fit").out
     weights = read("fit/weights.csv")
@@ -109,7 +110,7 @@ def test_episodes_end_as_the_log_says(form):
     steps = demos.assign(next_state=demos["state"].shift(-1)).query("action != ''")
     steps["terminated"] = steps["next_state"] == "7"
     if form == "terminal":
-        with pytest.raises(irlx.InputError, match="often reach '7'.*--terminal"):
+        with pytest.raises(irlx.InputError, match=r"often reach '7'.*--terminal"):
             irlx.fit(None, demos)
     given = {"terminal": demos, "terminated": steps, "unnamed": steps.drop(columns="next_state")}[form]
     fit = irlx.fit(None, given, terminal=[7] * (form == "terminal"), gamma=1, reward="state", method="maxent")
