@@ -14,7 +14,7 @@ from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.features import Features, labelled_rows, needed_rows
 from irlx.files.labels import Labels
-from irlx.files.mdp import MDP
+from irlx.files.mdp import MDP, PREVIOUS
 from irlx.files.study import Study
 from irlx.files.unroll import check_endings
 from irlx.mcmc.context import Progress
@@ -25,22 +25,29 @@ from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
+from irlx.model.types import Types
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
 VALUES_AT_ONCE = 100_000
-KEYS = {"state": ("state",), "state_action": ("state", "action")}  # of tabular rewards, which tasks share
+
+
+def tabular_keys(mdp: MDP, family: Family) -> tuple[str, ...]:
+    """Tasks share their rewards, and memories do not."""
+    return *(name for name in PREVIOUS if name in mdp.context), *family.split("_")
 
 
 def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) -> RewardBasis:
     if features:
         return basis_from(mdp, gamma, family, features.by_pair, features.values)
-    if not mdp.context:
+    if not (mdp.tasks or mdp.unrolled):
         return tabular(mdp.dynamics, gamma, family)
-    return basis_from(mdp, gamma, family, family == "state_action", needed_rows(mdp.root, KEYS[family])[1])
+    return basis_from(
+        mdp, gamma, family, family == "state_action", needed_rows(mdp.root, tabular_keys(mdp, family))[1]
+    )
 
 
 def basis_from(mdp: MDP, gamma: float, family: Family, by_pair: bool, values: Any) -> RewardBasis:
-    """`values` (n or S, k) are for the MDP as it was given."""
+    """`values` (n or S, k) are for `mdp.root`."""
     copy = mdp.routes.copy if mdp.routes else mdp.copy
     values = sparse.csr_array(values)[copy.pair if by_pair else copy.state] if mdp.unrolled else values
     basis = pair_features(copy.dynamics, values) if by_pair else state_features(copy.dynamics, gamma, values)
@@ -51,7 +58,7 @@ def weight_rows(study: Study, family: Family) -> pd.DataFrame:
     """The labels of each weight."""
     if study.features:
         return pd.DataFrame({"feature": study.features.names})
-    return reward_rows(study.mdp.root, KEYS[family])
+    return reward_rows(study.mdp.root, tabular_keys(study.mdp, family))
 
 
 def reward_rows(mdp: MDP, keys: tuple[str, ...]) -> pd.DataFrame:
@@ -144,9 +151,8 @@ class Belief:
     df: int | None  # of that covariance, if it rests on a few clusters
     seed: int
     population: Population | None = None
-    shifts: Values | None = (
-        None  # by which the draws or the covariance were widened for estimated transitions
-    )
+    shifts: Values | None = None  # that widened the draws, or the covariance, for estimated transitions
+    types: Types | None = None
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one agent: the subject of that name or, if there is a population, a new one."""

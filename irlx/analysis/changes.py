@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irlx.analysis.belief import KEYS, Belief, Setting, basis_from, basis_of, weight_rows
+from irlx.analysis.belief import Belief, Setting, basis_from, basis_of, tabular_keys, weight_rows
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.errors import InputError, suggestion
@@ -18,7 +18,8 @@ from irlx.files.chunks import Opened
 from irlx.files.features import Features, needed_rows, open_features, read_features
 from irlx.files.inputs import is_table, read_mdp
 from irlx.files.labels import as_list, as_text
-from irlx.files.mdp import MDP
+from irlx.files.mdp import MDP, folded
+from irlx.files.memory import listed_openings, no_use, remember
 from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
 from irlx.files.table import Source
@@ -51,8 +52,8 @@ class World(NamedTuple):
     def values(self, values: Values) -> Values:
         """`values` (draw, ...) with the weights that were set."""
         weights, which = values["weights"].copy(), list(self.fixed)
-        level = self.shift.level(weights)[:, which] if self.shift else 0
-        weights[:, which] = level + np.array(list(self.fixed.values()))
+        level = self.shift.level(weights)[..., which] if self.shift else 0
+        weights[..., which] = level + np.array(list(self.fixed.values()))
         return self.setting.own(values) | {"weights": weights}
 
 
@@ -64,7 +65,7 @@ class Worlds(NamedTuple):
 
 
 def worlds(belief: Belief, changes: Changes) -> Worlds:
-    study, old, naming = belief.study, belief.study.mdp.root, changes.naming
+    study, old, naming = belief.study, belief.study.mdp.given, changes.naming
     mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
     features = None
     if changes.choices is not None:
@@ -75,7 +76,9 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
         if study.features is None:
             raise InputError("New menus need a fit with features.")
         if study.mdp.context:
-            raise InputError("New menus cannot go with a fit that has tasks, destinations or a horizon.")
+            raise InputError(
+                "New menus cannot go with a fit that has memory, tasks, destinations or a horizon."
+            )
         mdp, features = read_menus(changes.choices, naming)
         features, changed = in_order(features, study.features.names), ["new menus"]
     if changes.transitions is not None:
@@ -85,11 +88,6 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
         raise InputError("--terminal goes with --transitions.")
     opened = open_features(changes.features, naming) if is_table(changes.features) else None
     mdp = for_tasks(mdp, tasks_of(opened) or old.tasks)
-    if changes.features is not None:
-        features, changed = _features(opened or changes.features, belief, mdp), [*changed, "new features"]
-    notes += features.notes if features else ()
-    other_world, fixed = bool(changed), _fixed(belief, changes.weights)
-    changed += [f"{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
     before = observed_start(study)
     if changes.start is None and changes.choices is not None:
         menus = np.flatnonzero(~mdp.dynamics.terminal)
@@ -97,9 +95,14 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
     elif changes.start is None:
         start, lost = moved(before, old, mdp)
         if lost:
+            other = mdp.tasks and not (old.tasks and set(old.tasks.names) <= set(mdp.tasks.names))
+            cause = (
+                "but the new tables have other tasks"
+                if other
+                else "where the new transitions offer no action"
+            )
             raise InputError(
-                f"Demonstrations began in {listed(lost)}, where the new transitions offer no action. "
-                "Say where episodes begin with --start."
+                f"Demonstrations began in {listed(lost)}, {cause}. Say where episodes begin with --start."
             )
     else:
         spots, chances, said = read_start(changes.start, mdp, naming, trips)
@@ -110,14 +113,28 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
                 f"The fitted world has no start in {listed(lost)}, so it starts where the demonstrations did. "
                 "The changes include that difference."
             )
+    memory = study.mdp.memory
+    root = remember(mdp, memory, np.r_[start.spots.state, listed_openings(mdp, memory, opened)])
+    if changes.features is not None:
+        features, changed = _features(opened or changes.features, belief, root), [*changed, "new features"]
+    notes += features.notes if features else ()
     naming.check()
-    baseline = _world(belief, old, None, before)
-    new = _world(belief, mdp, features, start) if other_world else baseline
+    other_world, fixed = bool(changed), _fixed(belief, changes.weights)
+    changed += [f"{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
+    if not np.isin(before.spots.state, study.mdp.openings).all() and memory != "none" and other_world:
+        before = observed_start(study)
+        notes.append(
+            "The fit has no rewards for those starts, so the changes include the difference of starts."
+        )
+    fitted = study.mdp.root
+    if memory != "none" and not np.isin(before.spots.state, study.mdp.openings).all():
+        fitted = remember(old, memory, before.spots.state)  # which will lack rewards, and be refused for that
+    baseline = _world(belief, fitted, None, before)
+    new = _world(belief, root, features, start) if other_world else baseline
     shift = None
     if fixed and not study.features:
-        shift = shift_of(
-            baseline.setting.problem, pd.factorize(weight_rows(study, belief.family)["state"])[0]
-        )
+        states = folded(weight_rows(study, belief.family))["state"]
+        shift = shift_of(baseline.setting.problem, pd.factorize(states)[0])
     if shift:
         notes.append(
             f"A shift is not identified, so each reward that you set is a difference from {shift.what}."
@@ -135,6 +152,8 @@ def _features(source: Any, belief: Belief, mdp: MDP) -> Features:
         raise InputError("This fit has a table of rewards, and no features. To change a reward, use --set.")
     if isinstance(source, Opened):
         return in_order(read_features(source, mdp), fitted.names)
+    if mdp.remembered:
+        raise InputError(no_use(mdp.memory))
     features = features_from_array(source, mdp)
     if len(features.names) != len(fitted.names):
         raise InputError(f"features has {len(features.names)} columns, but the fit has {len(fitted.names)}.")
@@ -148,7 +167,10 @@ def _basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
         return basis_of(mdp, belief.gamma, family, fitted)
     if fitted is None:
         rewards = carry_over(
-            KEYS[family], old, root, "The fit has no reward for {}. Only features reach what is new."
+            tabular_keys(old, family),
+            old,
+            root,
+            "The fit has no reward for {}. Only features reach what is new.",
         )
         return basis_from(mdp, belief.gamma, family, family == "state_action", rewards)
     if features is None:
@@ -185,6 +207,14 @@ def _place(belief: Belief, name: str) -> int:
         if (place := position(name.strip(), features.names)) < 0:
             raise InputError(f"--set {name}: the fit has no such feature. {suggestion(name, features.names)}")
         return place
+    if mdp.remembered:
+        keys = tabular_keys(mdp, belief.family)
+        names = [",".join(row) for row in weight_rows(belief.study, belief.family)[list(keys)].to_numpy()]
+        if names.count(name) != 1:
+            raise InputError(
+                f"--set {name}: name one of this fit's rewards as {','.join(keys).upper()}, as in {names[-1]}."
+            )
+        return names.index(name)
     if belief.family == "state":
         if (place := mdp.states.number(name)) < 0:
             raise InputError(
@@ -194,7 +224,7 @@ def _place(belief: Belief, name: str) -> int:
     commas = [i for i, letter in enumerate(name) if letter == ","]  # either label may hold one
     state = mdp.states.find(as_text(pd.Series([name[:i] for i in commas], dtype=object)))
     action = mdp.actions.find(as_text(pd.Series([name[i + 1 :] for i in commas], dtype=object)))
-    places = needed_rows(mdp, KEYS["state_action"])[0].get_indexer(pd.MultiIndex.from_arrays([state, action]))
+    places = needed_rows(mdp, ("state", "action"))[0].get_indexer(pd.MultiIndex.from_arrays([state, action]))
     if np.sum(places >= 0) != 1:
         raise InputError(
             f"--set {name}: this fit has a reward for each available pair. Name one as STATE,ACTION."

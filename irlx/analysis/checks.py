@@ -6,7 +6,7 @@ all the figures. The first condition guards against skew, and the second against
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from irlx.analysis import symptoms
 from irlx.analysis.replicates import Episodes, Occasions
 from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
+from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Bools, Floats
 from irlx.files.mdp import MDP
 from irlx.mcmc.posterior import Values
@@ -23,6 +24,7 @@ from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.decisions import Decisions
 from irlx.model.doubt import narrowed
 from irlx.model.problem import Problem
+from irlx.model.types import Types
 
 FALSE_ALARMS = 0.01
 MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and so many steps of an episode
@@ -115,6 +117,45 @@ def check(
             if not np.any(beyond & (distance < SURE)):
                 break
     return _verdicts(wanted, observed[:n], copied[:n])
+
+
+def check_types(
+    problem: Problem,
+    types: Types,
+    mdp: MDP,
+    decisions: Decisions,
+    draws: Values,
+    policy: Floats,
+    rng: np.random.Generator,
+) -> list[dict[str, Any]]:
+    """Each replicate draws new types. All are judged under `policy` (n,), that of the types together."""
+    seen = decisions if decisions.step.any() else replace(decisions, independent=True)
+    seen = (
+        seen if seen.independent and types.per == "episode" else _sample(seen, rng)
+    )  # which would lose its episodes
+    dynamics, size, rows, log_policy = problem.dynamics, seen.count.sum(), len(seen.pair), np.log(policy)
+    design = Replicates(problem, types, seen, 4 * rows + 4 * int(seen.step.max()) + 20_000)
+    most = int(np.clip(WORK // (rows + types.count**2 * dynamics.size.transitions), FEWEST, 2 * FIRST))
+    picks = np.resize(rng.permutation(len(draws["weights"])), most)
+    copies = (
+        design.pooled(design(*one, rng))
+        for one in each_draw(problem, types, {name: x[picks] for name, x in draws.items()})
+    )
+    pilot, wanted = (
+        next(copies),
+        list(symptoms.of_choices(dynamics, np.arange(len(policy)), problem.basis.family, size)),
+    )
+    if not seen.independent:
+        wanted += [
+            *(symptoms.of_episodes(mdp, seen, pilot) if dynamics.can_end else ()),
+            symptoms.of_history(dynamics, size),
+        ]
+    if len(seen.subjects) > 1:
+        wanted += symptoms.of_subjects(problem, seen, policy)
+    observed, *copied = (
+        [symptom.measure(one, log_policy) for symptom in wanted] for one in chain([seen, pilot], copies)
+    )
+    return _verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied))
 
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:

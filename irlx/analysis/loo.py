@@ -81,6 +81,12 @@ def leave_one_out(
     return scores
 
 
+def leave_units_out(log_p: Floats) -> Scores:
+    """From each unit's log-likelihood (draw, units) at draws from the posterior."""
+    log_weights, shapes = zip(*(_smoothed(-column) for column in log_p.T), strict=True)
+    return Scores(logsumexp(np.array(log_weights) + log_p.T, axis=1), np.array(shapes) <= _limit(len(log_p)))
+
+
 def leave_subjects_out(log_p: Floats) -> Scores:
     """From two estimates (2, draw, subjects) of each subject's marginal likelihood.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from irlx.analysis.belief import COLUMNS, Belief, batches
 from irlx.analysis.changes import Changes, World, worlds
 from irlx.analysis.trips import expected_flows
+from irlx.analysis.types import Together
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.mdp import folded
@@ -62,9 +63,14 @@ class Prediction:
         return replace(self, policy=folded(self.policy), states=folded(self.states), fitted=fitted)
 
 
-def _acting(world: World, visits: Visits | None, values: Values) -> Iterator[tuple[Floats, Floats, Floats]]:
+def _acting(
+    world: World, visits: Visits | Together | None, values: Values
+) -> Iterator[tuple[Floats, Floats, Floats]]:
     """For each of `values`: the policy, the visits to the pairs of the planner's network, and the two values."""
     setting = world.setting
+    if isinstance(visits, Together):
+        yield from visits.acting(values, setting.basis.reward(values["weights"]))
+        return
     for known, own in setting.problem.by_planner(values):
         planner, dynamics, rewards = known.planner, known.dynamics, setting.basis.reward(own["weights"])
         eta = np.broadcast_to(known.parameters.values(**own).get("eta", 1.0), len(rewards))
@@ -82,7 +88,9 @@ def _acting(world: World, visits: Visits | None, values: Values) -> Iterator[tup
                 yield policy, taken, discounted @ reward + np.array([0, entropy / eta[i]])
                 continue
             assert visits
-            taken = np.where(policy > 0, visits.under(dynamics)(policy)[dynamics.state], 0) * policy
+            taken = (
+                np.where(policy > 0, visits.under(dynamics, world.start)(policy)[dynamics.state], 0) * policy
+            )
             shocks = np.where(policy > 0, -log_policy, 0) / eta[i]
             yield (
                 policy,
@@ -91,10 +99,11 @@ def _acting(world: World, visits: Visits | None, values: Values) -> Iterator[tup
             )
 
 
-def _outcomes(world: World, visits: Visits | None, draws: Values, progress: Progress) -> Outcomes:
+def _outcomes(world: World, visits: Visits | Together | None, draws: Values, progress: Progress) -> Outcomes:
     mdp, network = world.setting.mdp, world.setting.planner.network
-    state = network.state if mdp.routes else mdp.copy.state[network.state]
-    sizes = mdp.dynamics.n_pairs, mdp.root.dynamics.n_states, len(mdp.actions), 2
+    state = network.state if mdp.routes else mdp.origin.state[network.state]
+    copies = visits.types.count if isinstance(visits, Together) else 1
+    sizes = copies * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
     found = Outcomes(*(np.empty((len(draws["weights"]), size)) for size in sizes))
     parts = (
         _acting(world, visits, world.values(batch))
@@ -122,17 +131,27 @@ class _Result:
 
     def __init__(self, belief: Belief, world: World, draws: Values, progress: Progress) -> None:
         mdp = world.setting.mdp
-        visits = None if mdp.routes else Visits(world.setting.planner, world.start)
-        found = _outcomes(world, visits, draws, progress)
+        together = Together(world.setting.problem, belief.types, world.start) if belief.types else None
+        visits = (
+            together.visits
+            if together
+            else None
+            if mdp.routes
+            else Visits(world.setting.planner, world.start)
+        )
+        found = _outcomes(world, together or visits, draws, progress)
         best = None
         if not belief.sampled:
             best = _outcomes(world, visits, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
         real = np.flatnonzero(mdp.dynamics.real)
+        pairs, rows = mdp.pair_table(real), np.tile(mdp.dynamics.real, len(policy) // mdp.dynamics.n_pairs)
+        if belief.types:
+            pairs = pd.DataFrame({"type": np.arange(belief.types.count) + 1}).merge(pairs, "cross")
         self.tables = Forecast(
-            mdp.pair_table(real).join(policy.iloc[real].reset_index(drop=True)),
+            pairs.join(policy[rows].reset_index(drop=True)),
             pd.DataFrame({"action": mdp.actions.names.to_numpy()}).join(actions),
-            mdp.root.state_table(np.arange(len(states))).join(states),
+            mdp.given.state_table(np.arange(len(states))).join(states),
         )
         self.episodic, self.trapped = (visits.episodic, bool(visits.traps.any())) if visits else (True, False)
         self.endless = float(np.mean(found.states.sum(axis=1, where=np.isfinite(found.states)) > ENDLESS))
@@ -150,6 +169,11 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     fitted, world, changed, notes = worlds(belief, changes)
     size = np.max([each.setting.mdp.dynamics.size for each in (fitted, world)], axis=0)
     cost = max(each.setting.planner.cost for each in (fitted, world))
+    if belief.types:  # each draw needs an MDP of its own
+        size, cost = (
+            size * belief.types.count,
+            cost * belief.types.count**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2,
+        )
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
     before = _Result(belief, fitted, draws, progress)

@@ -85,11 +85,13 @@ class Episodes:
         like = np.arange(len(self.start))
         return self.run(policy, like, self.cuts.draw(like, rng), rng)
 
-    def run(self, policy: Floats, like: Ints, steps: Ints, rng: np.random.Generator) -> Decisions:
-        """Episodes of at most `steps`, each with the start and the subject of the observed episode `like`."""
+    def run(
+        self, policy: Floats, like: Ints, steps: Ints, rng: np.random.Generator, shift: Ints | int = 0
+    ) -> Decisions:
+        """Episodes of at most `steps`, with the subjects and starts, plus `shift`, of the observed ones `like`."""
         pairs, choices = np.empty(min(steps.sum(), self.room), np.int32), Rows(*self.menus, policy)
         done = run_episodes(
-            choices, self.outcomes, self.dynamics.terminal, self.start[like], steps, rng, pairs
+            choices, self.outcomes, self.dynamics.terminal, self.start[like] + shift, steps, rng, pairs
         )
         steps = steps[:done]
         episode, size = np.repeat(np.arange(done), steps), steps.sum()

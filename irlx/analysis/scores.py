@@ -17,14 +17,16 @@ class Groups(NamedTuple):
     of_row: Ints | None  # None if each decision stands alone
 
     @classmethod
-    def coarsest(cls, decisions: Decisions, joint: bool = False) -> "Groups":
+    def coarsest(cls, decisions: Decisions, joint: str | None = None) -> "Groups":
         """Of the groupings that have ENOUGH groups. A few long paths are cut into stretches.
 
-        Scores that are `joint` over a subject cannot be split.
+        Scores that are `joint` over a subject, or an episode, cannot be split.
         """
         rows = len(decisions.pair)
-        if joint or len(decisions.subjects) >= ENOUGH:
+        if joint == "subject" or len(decisions.subjects) >= ENOUGH:
             return cls("subject", decisions.subject)
+        if joint:
+            return cls("episode", decisions.episode)
         if decisions.independent or not decisions.step.any():
             return cls("decision", None)
         if decisions.episode.max() + 1 >= ENOUGH:
@@ -55,7 +57,7 @@ def total(log_policy: Floats, counts: Floats) -> float:
 
 
 def held_out(
-    dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats, joint: bool
+    dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats, joint: str | None
 ) -> dict[str, Any]:
     """The `scores` of the rows and the recommended `plan`, beside cloning of the counts `seen`."""
     count, groups = held.count, Groups.coarsest(held, joint)

@@ -10,16 +10,20 @@ from irlx.analysis.belief import Belief, basis_of, weight_rows
 from irlx.analysis.replicates import Cuts, Episodes, Occasions
 from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
+from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.features import features_table
 from irlx.files.transitions import transitions_table
-from irlx.files.unroll import as_given
+from irlx.files.unroll import as_given, locate
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import MAX_DECISIONS
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of
+from irlx.model.problem import Problem
+from irlx.model.types import SHARES, SWITCHING, Types
 from irlx.settings import Settings
 
 PATIENCE = 100  # times the longest observed episode, after which one that has not ended is cut off
@@ -78,11 +82,51 @@ def _replicate(
     return made
 
 
+def _with_types(
+    problem: Problem,
+    types: Types,
+    seen: Decisions,
+    values: Values,
+    sampling: Sampling,
+    rng: np.random.Generator,
+) -> tuple[Decisions, Ints]:
+    """And the type of each row."""
+    walks = not seen.independent or bool(sampling.episodes or sampling.length)
+    design = Replicates(
+        problem,
+        types,
+        _as_episodes(seen) if walks else seen,
+        MAX_DECISIONS,
+        PATIENCE * (int(seen.step.max()) + 1),
+    )
+    ((_, policies),) = each_draw(problem, types, one_draw(values))
+    if walks:
+        like, steps = _episodes(seen, design.episodes.cuts, sampling, rng)
+        if not problem.dynamics.can_end and steps.sum() > MAX_DECISIONS:
+            raise InputError(TOO_MANY)
+        made = design.paths(values, policies, like, steps, rng)
+    else:
+        made = design.occasions(values, policies, rng)
+    return design.pooled(made), made.pair // problem.dynamics.n_pairs + 1
+
+
+def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
+    """Each number of those that `values` has, with any types counted from 1, as in `switching 1 2`."""
+    return [
+        (" ".join([name, *(str(j + 1) for j in at)]), float(x))
+        for name in names
+        for at, x in np.ndenumerate(values.get(name, []))
+    ]
+
+
 def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     """`demos` and the truth behind them. Unless told otherwise, they are collected as the data were."""
     belief = belief.given_transitions()  # those that are written
     study, population, rng = belief.study, belief.population, np.random.default_rng(sampling.seed)
     mdp, seen, draws, setting = study.mdp, study.decisions, belief.draws(8000), belief.fitted()
+    if mdp.horizon:  # a row's place is its step, so a record that began late is made from the start
+        seen = as_given(mdp, seen)
+        seen = locate(mdp, replace(seen, step=seen.step - seen.step[seen.firsts][seen.episode]))
     which = rng.integers(len(draws["weights"]))
     values = {name: x[which] for name, x in draws.items()}
     like: Ints = np.arange(len(seen.subjects))
@@ -101,6 +145,9 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
             _replicate(everyone.decisions, everyone.problem.dynamics, policy, sampling, rng)
         )
         made = as_given(mdp, made)
+    elif belief.types:
+        made, labels = _with_types(setting.problem, belief.types, seen, values, sampling, rng)
+        made = as_given(mdp, made)
     elif isinstance(setting.planner, RoutePlanner) and (
         not seen.independent or sampling.episodes or sampling.length
     ):
@@ -116,7 +163,7 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         made = as_given(
             mdp, _replicate(seen, mdp.dynamics, np.exp(setting.log_policy(values)), sampling, rng)
         )
-    mdp = mdp.root
+    root, mdp = mdp.root, mdp.given
     demos = (
         mdp.pair_table(np.arange(mdp.dynamics.n_pairs))
         .astype("category")
@@ -127,16 +174,31 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         demos["destination"] = pd.Categorical.from_codes(mdp.place[made.destination], mdp.states.names)
     if made.independent:
         demos["count"] = made.count.astype(np.int64)
-    else:
+    if not made.independent or (belief.types and belief.types.per == "episode"):
         demos.insert(0, "episode", made.episode)
     if made.subjects:
         demos.insert(0, "subject", pd.Categorical.from_codes(made.subject, pd.Index(made.subjects)))
-    reward = basis_of(mdp, belief.gamma, belief.family, study.features).reward(values["weights"])
-    paying = np.flatnonzero(mdp.dynamics.real | (reward != 0))
-    tables = {"demos": demos, "true_rewards": mdp.pair_table(paying).assign(reward=reward[paying])}
-    rows = weight_rows(study, belief.family)
+    reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
+    paying, rows = (
+        np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0)),
+        weight_rows(study, belief.family),
+    )
+    paid, tables = root.pair_table(paying), {"demos": demos}
+    if belief.types:
+        each = pd.DataFrame({"type": np.arange(belief.types.count) + 1})
+        paid, rows, tables["true_types"] = (
+            each.merge(paid, "cross"),
+            each.merge(rows, "cross"),
+            demos.assign(type=labels),
+        )
+    tables["true_rewards"] = paid.assign(reward=reward[..., paying].ravel())
     if study.features:
-        tables["true_weights"] = rows.assign(weight=values["weights"])
+        tables["true_weights"] = rows.assign(weight=values["weights"].ravel())
+    free = (
+        [block.name for block in setting.problem.parameters.blocks[1:] if block.free] if belief.model else []
+    )
+    if others := _named(values, [*free, SHARES, SWITCHING]):
+        tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
     if population:
         every = pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross")
         tables["true_subjects"] = every.assign(weight=values[SUBJECT_WEIGHTS].ravel())
@@ -149,6 +211,6 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
 def model_tables(belief: Belief) -> dict[str, pd.DataFrame]:
     """What else it takes to fit those demonstrations."""
     mdp, features = belief.study.mdp.root, belief.study.features
-    return {"transitions": transitions_table(mdp)} | (
+    return {"transitions": transitions_table(mdp.given)} | (
         {"features": features_table(features, mdp)} if features else {}
     )

@@ -19,16 +19,18 @@ from irlx.model.geometry.surface import LOGIT_AGENTS
 class Start(NamedTuple):
     spots: Spots
     chances: Floats
+    step: Ints | int = 0  # before a horizon, a record's first decision may come later
 
 
 def _spots(mdp: MDP, states: Ints) -> Spots:
     bound = mdp.unrolled.destination if mdp.unrolled else None
-    return Spots(mdp.copy.state[states], None if bound is None else bound[states])
+    return Spots(mdp.origin.state[states], None if bound is None else bound[states])
 
 
 def observed_start(study: Study) -> Start:
     shares = start_shares(study.decisions, study.mdp.dynamics)
-    return Start(_spots(study.mdp, np.flatnonzero(shares)), shares[shares > 0])
+    states, step = np.flatnonzero(shares), study.mdp.context.get("step")
+    return Start(_spots(study.mdp, states), shares[states], step.codes[states] if step else 0)
 
 
 def _carried(spots: Spots, origin: MDP, onto: MDP) -> tuple[Spots, Bools]:
@@ -46,10 +48,10 @@ def _carried(spots: Spots, origin: MDP, onto: MDP) -> tuple[Spots, Bools]:
 def moved(start: Start, origin: MDP, onto: MDP) -> tuple[Start, list[str]]:
     """`start` in `onto`, and the names of the states that have no place there."""
     spots, found = _carried(start.spots, origin, onto)
-    return Start(spots, start.chances), [origin.name(s) for s in np.unique(start.spots.state[~found])]
+    return start._replace(spots=spots), [origin.name(s) for s in np.unique(start.spots.state[~found])]
 
 
-def _under_way(root: MDP, spots: Spots, most: int) -> Bools:
+def _under_way(root: MDP, spots: Spots, most: Ints | int) -> Bools:
     assert spots.destination is not None
     goals, goal = np.unique(spots.destination, return_inverse=True)
     steps = steps_to(root.dynamics, goals)[goal, spots.state]
@@ -57,21 +59,26 @@ def _under_way(root: MDP, spots: Spots, most: int) -> Bools:
 
 
 def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
-    """`root` unrolled as the fit's MDP was, and `start` over its states (S,)."""
+    """`root` unrolled as the fit's MDP was, and `start` over its states (S,). With memory, it has those openings."""
     fitted, spots, model = belief.study.mdp, start.spots, belief.model
     if spots.destination is not None:
-        for i in np.flatnonzero(~_under_way(root, spots, fitted.horizon or NEVER - 1))[:1]:
-            here, there = root.name(spots.state[i]), root.name(spots.destination[i])
+        for i in np.flatnonzero(~_under_way(root.given, spots, (fitted.horizon or NEVER - 1) - start.step))[
+            :1
+        ]:
+            here, there = root.given.name(spots.state[i]), root.given.name(spots.destination[i])
             raise InputError(
                 f"No trip can start in {here} for {there}: that is where it is, or it cannot be reached."
             )
         # The policy is given for the fit's states too, where they still lead to their destinations.
-        more, found = _carried(_spots(fitted, np.flatnonzero(~fitted.dynamics.terminal)), fitted.root, root)
+        more, found = _carried(
+            _spots(fitted, np.flatnonzero(~fitted.dynamics.terminal)), fitted.given, root.given
+        )
         assert more.destination is not None
         state, bound = more.state[found], more.destination[found]
-        kept = _under_way(root, Spots(state, bound), NEVER - 1)
+        kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
-    may_share = model is not None and not model.gamma and type(model.agent) in LOGIT_AGENTS
+    may_share = model is not None and not (model.gamma or belief.types) and type(model.agent) in LOGIT_AGENTS
     mdp = unroll(root, fitted.horizon, spots, may_share)
-    state = mdp.unrolled.find(*start.spots, 0) if mdp.unrolled else start.spots.state
+    state = np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
+    state = mdp.unrolled.find(state, start.spots.destination, start.step) if mdp.unrolled else state
     return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

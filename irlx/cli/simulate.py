@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from irlx.errors import InputError
 
 FILES = ("transitions.csv", "true_rewards.csv", "demos.csv")
+TRUTHS = ("weights", "subjects", "types", "parameters")
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 Simulation = tuple[Callable[[], dict[str, Any]], dict[str, Any]]  # makes the tables; the keys that fit them
 
@@ -39,7 +40,7 @@ def simulate(
     files = FileSet(
         ".irlx-simulate.sha256",
         FILES,
-        ("features.csv", "covariates.csv", "true_weights.csv", "true_subjects.csv"),
+        ("features.csv", "covariates.csv", *(f"true_{name}.csv" for name in TRUTHS)),
     )
     with OutputFolder(out, files, overwrite).writing() as folder:
         tables = make()
@@ -95,6 +96,8 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
     keys = {key: fit.summary[key] for key in ("gamma", "reward", "method")}
     keys |= {"gamma": "infer"} if "gamma" in fit.summary["inferred"] else {}
     keys |= {"horizon": horizon} if (horizon := fit.study.mdp.horizon) else {}
+    keys |= {"memory": memory} if (memory := fit.study.mdp.memory) != "none" else {}
+    keys |= {"types": belief.types.count, "types_per": belief.types.per} if belief.types else {}
     if belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
     if len(fit.study.decisions.subjects) > 1:

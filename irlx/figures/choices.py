@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.special import rel_entr
 
 from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
-from irlx.files.mdp import WORDS, folded
+from irlx.files.mdp import PREVIOUS, WORDS, folded
 from irlx.fitting.answer import MOST_SWITCHES, row_names, switches
 from irlx.fitting.result import Fit
 from irlx.text import short
@@ -24,11 +24,19 @@ def _with_totals(policy: pd.DataFrame) -> pd.DataFrame:
 
 def busiest(policy: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The rows of the task, destination and step with the most decisions, and words for those."""
-    if not (names := [name for name in WORDS if name in policy]):
-        return policy, ""
+    if remembers := [name for name in PREVIOUS if name in policy]:  # each state with its commonest memory
+        place = [name for name in (*WORDS, "state") if name in policy and name not in PREVIOUS]
+        totals = policy.groupby(place + remembers, as_index=False, sort=False)["visits"].sum()
+        usual = totals.loc[totals.groupby(place)["visits"].idxmax(), place + remembers]
+        policy = policy.merge(usual)
+    which = ", with each state's commonest memory" if remembers else ""
+    if not (names := [name for name in WORDS if name in policy and name not in PREVIOUS]):
+        return policy, which
     totals = policy.groupby(names, as_index=False, sort=False)["visits"].sum()
     top = totals.loc[[totals["visits"].idxmax()], names]
-    return policy.merge(top), "," + "".join(WORDS[name] + short(str(top[name].iloc[0])) for name in names)
+    return policy.merge(top), which + "," + "".join(
+        WORDS[name] + short(str(top[name].iloc[0])) for name in names
+    )
 
 
 def _area(total: pd.Series, largest: float) -> pd.Series:

@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
 from irlx.figures.subjects import draw_subjects
-from irlx.files.mdp import MDP
+from irlx.figures.types import draw_labels, draw_rewards
+from irlx.files.mdp import MDP, WORDS
 from irlx.fitting.answer import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.fitting.result import Fit
 from irlx.model.parameters import TRANSITIONS
@@ -24,7 +25,10 @@ ARROWS_UP_TO = 110  # cells a side
 
 def draw_fit(fit: Fit, folder: Path) -> None:
     """Each picture that the fit has something to show in."""
-    if fit.rewards["mean"].notna().any():
+    if fit.types is not None:
+        draw_rewards(fit, folder / "intervals.png")
+        draw_labels(fit, folder / "types.png")
+    elif fit.rewards["mean"].notna().any():
         _intervals(fit, folder / "intervals.png")
     draw_choices(fit, folder / "choices.png")
     if fit.subjects is not None:
@@ -70,7 +74,7 @@ def _traces(fit: Fit, path: Path) -> None:
     ]
     series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
     series += [
-        (f"{key[:-1]} of {name}", fit.draws[key][..., i])
+        (f"{key[:-1]} of {name}", fit.draws[key].reshape(*fit.draws[key].shape[:2], -1)[..., i])
         for name, i in zip(row_names(shown), shown.index, strict=True)
     ]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
@@ -86,7 +90,10 @@ def _traces(fit: Fit, path: Path) -> None:
 
 def _map(fit: Fit, path: Path) -> None:
     mdp, (policy, which), rewards = fit.study.mdp, busiest(fit.policy), fit.rewards
-    rewards = rewards[rewards["task"] == policy["task"].iloc[0]] if "task" in rewards else rewards
+    if shared := [name for name in WORDS if name in rewards]:
+        acting = rewards.merge(policy[[*shared, "state"]].drop_duplicates())
+        ends = rewards[~rewards["state"].isin(policy["state"])].drop_duplicates("state")
+        rewards = pd.concat([acting, ends]).drop(columns=shared)
     assert mdp.grid is not None
     cells = mdp.grid.squares
     low, high = cells.min(axis=0), cells.max(axis=0)
@@ -135,7 +142,7 @@ def _arrows(axes: Axes, mdp: MDP, policy: pd.DataFrame, inches: float) -> None:
     shape: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.05}
     axes.quiver(column - back * right, row - back * down, right, down, color=colours, **shape)
     over = mdp.states.find(policy["destination"][:1]) if "destination" in policy else np.empty(0)
-    ends = mdp.grid.squares[np.r_[mdp.root.place[mdp.root.dynamics.terminal], over].astype(int)]
+    ends = mdp.grid.squares[np.r_[mdp.given.place[mdp.given.dynamics.terminal], over].astype(int)]
     axes.scatter(ends[:, 1], ends[:, 0], (30 * inches) ** 2, marker="s", facecolors="none", edgecolors=BLACK)
     key = {"grey arrow: no decision seen": not taken["seen"].all(), "square: episodes end": len(ends)}
     axes.set_title("; ".join(text for text, needed in key.items() if needed), color=GREY)

@@ -6,7 +6,7 @@ Compiled code trusts its indices, so reading checks every one. A fault is a Valu
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from irlx.files.covariates import Covariates
 from irlx.files.features import Features, needed_rows
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP, Column
+from irlx.files.memory import Memory, remember
 from irlx.files.study import Study
 from irlx.files.unroll import as_given, unrolled_study
 from irlx.mdp.dynamics import EXIT, Doubt, Dynamics
@@ -47,8 +48,8 @@ def _within(x: NDArray[Any], low: int, high: int) -> bool:
 
 
 def pack(study: Study) -> dict[str, NDArray[Any]]:
-    """It holds the MDP as it was given, with no copy for a destination or a step."""
-    mdp, dynamics, features = study.mdp.root, study.mdp.root.dynamics, study.features
+    """It holds the MDP as it was given, with no copy for a memory, a destination or a step."""
+    mdp, dynamics, features = study.mdp.given, study.mdp.given.dynamics, study.features
     text: dict[str, Any] = {"states": list(mdp.states.names), "actions": list(mdp.actions.names)}
     arrays: dict[str, NDArray[Any]] = {"state": dynamics.state, "action": dynamics.action}
     arrays |= {f"{name}.{part}": getattr(getattr(dynamics, name), part) for name in MATRICES for part in CSR}
@@ -57,6 +58,8 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
     if mdp.tasks:
         text["tasks"] = list(mdp.tasks.names)
         arrays |= {"task": mdp.task, "label": mdp.place}
+    if study.mdp.remembered:
+        text["memory"], arrays["openings"] = study.mdp.memory, study.mdp.openings
     if study.mdp.unrolled:
         text |= {"horizon": study.mdp.horizon, "shared": bool(study.mdp.routes)}
     if dynamics.doubt and study.observed is not None:
@@ -81,15 +84,18 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
 def unpack(arrays: Arrays) -> Study:
     text = unpack_json(arrays["text"])
     mdp, features = _mdp(arrays, Labels(text["states"]), Labels(text["actions"]), text.get("tasks")), None
+    openings, memory = arrays.get("openings", np.empty(0, int)), text.get("memory", "none")
+    require(memory in get_args(Memory) and _within(openings, 0, mdp.dynamics.n_states), "memories")
+    root = remember(mdp, memory, openings)
     if "features" in text:
         names, keys, given = text["features"]["names"], tuple(text["features"]["keys"]), arrays["features"]
-        needed, mixture = needed_rows(mdp, keys)
+        needed, mixture = needed_rows(root, keys)
         require(given.shape == (len(needed), len(names)) and np.isfinite(given).all(), "features")
         features = Features(names, keys, given, mixture @ given)
     held = _decisions(arrays, "holdout", text["holdout"], mdp) if "holdout" in text else None
     seen = _decisions(arrays, "demos", text["demos"], mdp)
     covariates = _covariates(arrays, text["covariates"], seen, held) if "covariates" in text else None
-    study = Study(mdp, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
+    study = Study(root, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
     require(study.observed is None or study.observed.shape == (mdp.dynamics.n_pairs,), "counts of steps")
     horizon = text.get("horizon")
     require(horizon is None or (isinstance(horizon, int) and horizon > 0), "steps")

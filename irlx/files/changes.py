@@ -10,7 +10,7 @@ from irlx.arrays import Floats
 from irlx.errors import InputError, suggestion
 from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
-from irlx.files.features import Features, describe_row, needed_rows
+from irlx.files.features import Features, describe_row, labels_of, needed_rows
 from irlx.files.mdp import MDP
 from irlx.files.naming import Naming, key
 from irlx.files.table import Source, Table
@@ -24,9 +24,12 @@ def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.
     `lacking` is the error for a row that only `new` needs, with {} for its name.
     """
     needed, mixture = needed_rows(new, keys)
-    mine, theirs = ({"action": mdp.actions, "task": mdp.tasks} for mdp in (old, new))
-    pairs = ((mine.get(name) or old.states, theirs.get(name) or new.states) for name in keys)
-    columns = [a.find(pd.Series(b.names))[needed.get_level_values(j)] for j, (a, b) in enumerate(pairs)]
+    numbers_there = (labels_of(old, name).find(pd.Series(labels_of(new, name).names)) for name in keys)
+    # An empty previous label is -1 in both, and one that `old` lacks must match nothing.
+    columns = [
+        np.r_[np.where(found < 0, -2, found), -1][needed.get_level_values(j)]
+        for j, found in enumerate(numbers_there)
+    ]
     known = needed_rows(old, keys)[0]
     place = known.get_indexer(pd.MultiIndex.from_arrays(columns))
     if len(missing := np.flatnonzero(place < 0)):

@@ -1,6 +1,7 @@
 """The demonstrations table: state, action and perhaps episode, subject, task, destination, count and chosen."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,11 @@ from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
-from irlx.files.logs import END, count_steps
+from irlx.files.logs import count_steps
 from irlx.files.lookalikes import Suspects, check_flags, subject_hint
-from irlx.files.mdp import MDP, MISSING
+from irlx.files.mdp import END, MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.order import check_order, check_steps_column
+from irlx.files.order import check_order, check_steps_column, check_tasks
 from irlx.files.steps import IF_INDEPENDENT, ONE_STEP, Decoded, check_menus, check_steps, select
 from irlx.files.table import Source, Table
 from irlx.files.trips import check_trips
@@ -45,14 +46,20 @@ def read_demos(
 
 
 def read_decisions(
-    opened: Opened, mdp: MDP, independent: bool, horizon: int | None, report: Callable[[str], None] | None
+    opened: Opened,
+    mdp: MDP,
+    independent: bool,
+    horizon: int | None,
+    report: Callable[[str], None] | None,
+    named: bool = False,
 ) -> tuple[Decisions, sparse.csr_array | None]:
     """Unless rows are `independent` or have a `count`, each step must be possible.
 
-    Of logs, whose `mdp` has only menus, it also gives the counts (n, S) of their steps.
+    Of logs, whose `mdp` has only menus, it also gives the counts (n, S) of their steps. Episodes keep their
+    labels if `named`.
     """
     table, logs, steps = opened.table, "next_state" in opened.table.known, None
-    whole = opened.rows if logs or horizon else pd.DataFrame()
+    whole = opened.rows if logs or horizon or named else pd.DataFrame()
     subjects: dict[str, int] = {}
     chunks, suspects = [], None
     for chunk in opened:
@@ -81,14 +88,16 @@ def read_decisions(
     episode, step, last = _number_episodes(rows.episode, order)
     if logs:
         check_flags(table, "terminated")
-        independent = independent or not _are_paths(table, rows, order, mdp)
-        if not independent and "next_state" not in table.written:
+        independent = independent or not _are_paths(table, rows, order, mdp, bool(horizon))
+        if not independent and ("next_state" not in table.written or (rows.arrival[acted & ~last] < 0).any()):
             check_order(table, whole.loc[rows.line], episode)
         steps = count_steps(rows, order, mdp, not independent)
     elif not independent:
         check_steps(table, rows, order, mdp)
     if horizon and not independent:
-        check_steps_column(table, whole.loc[rows.line], step)
+        notes += check_steps_column(table, whole.loc[rows.line], step)
+    if len(whole) and "task" in table.written and not independent:
+        notes += check_tasks(table, whole.loc[rows.line], episode)
     if "task" in table.written and not mdp.tasks:
         notes.append(
             f"Only {table.name} has a `task` column, so all tasks share their transitions and features."
@@ -107,13 +116,17 @@ def read_decisions(
     n_pairs = mdp.dynamics.n_pairs
     bound = rows.destination[acted] if "destination" in table.written else None
     found = Decisions(n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes), bound)
+    if named and "episode" in table.written:
+        firsts = whole.loc[rows.line[acted][found.firsts]]
+        labels = as_text(firsts["episode"]) + (" in " + as_text(firsts["task"]) if "task" in firsts else "")
+        found = replace(found, episodes=tuple(labels))
     if horizon or bound is not None:
         check_trips(table, rows.line[acted], found, mdp, horizon)
     return found, steps
 
 
-def _are_paths(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> bool:
-    """Of logs. With `next_state` and no `episode`, rows that do not follow on are separate steps."""
+def _are_paths(table: Table, rows: Decoded, order: Ints, mdp: MDP, needed: bool) -> bool:
+    """Of logs. With `next_state` and no `episode`, rows may be separate steps, unless paths are `needed`."""
     before, after = order[:-1], order[1:]
     ended = mdp.dynamics.terminal[
         np.where(rows.arrival[before] < 0, rows.state[before], rows.arrival[before])
@@ -122,7 +135,7 @@ def _are_paths(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> bool:
     elsewhere = (rows.arrival[before] >= 0) & (rows.arrival[before] != rows.state[after])
     elsewhere &= ~mdp.dynamics.terminal[rows.arrival[before]]
     broken = (rows.episode[before] == rows.episode[after]) & (ended | elsewhere)
-    if "next_state" in table.written and "episode" not in table.written:
+    if "next_state" in table.written and "episode" not in table.written and not needed:
         return not broken.any()
     for i in np.flatnonzero(broken)[:1]:
         what = "ended" if ended[i] else f"led to {mdp.name(rows.arrival[before[i]])}"

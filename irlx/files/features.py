@@ -1,8 +1,9 @@
-"""The features table: state, perhaps task, action and next_state, and then one column a feature."""
+"""The features table: state, perhaps task, action, next_state and what came before, and then one column a feature."""
 
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import MDP
+from irlx.files.mdp import END, MDP, MISSING, PREVIOUS
 from irlx.files.naming import OURS, Naming, key
 from irlx.files.table import Source, Table
 
@@ -27,7 +28,7 @@ ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|numb
 
 class Features(NamedTuple):
     names: list[str]
-    keys: tuple[str, ...]  # perhaps task; state; and perhaps action and next_state
+    keys: tuple[str, ...]  # perhaps task and one of PREVIOUS; state; and perhaps action and next_state
     given: Floats  # (m, k) for the rows of `needed_rows`
     values: Floats  # (S, k) by state, or (n, k) by pair with zeros for terminal states
     notes: tuple[str, ...] = ()
@@ -53,7 +54,9 @@ def open_features(source: Source | Opened, naming: Naming | None = None, is_demo
         return source
     spare = (*NOT_FEATURES, "count", "destination") if is_demos else NOT_FEATURES
     opened = Opened(
-        table := Table(source, "features", ["state"], ["task", "action", "next_state", *spare], naming)
+        table := Table(
+            source, "features", ["state"], ["task", "action", "next_state", *PREVIOUS, *spare], naming
+        )
     )
     if len(table.others) > MAX_FEATURES:
         raise InputError(
@@ -67,7 +70,7 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     table = (opened := open_features(source, naming)).table
     check_feature_count(len(table.others), mdp, table.name)
     rows = opened.rows
-    keys = ["task", "state"] if "task" in rows else ["state"]
+    keys = [name for name in ("task", *PREVIOUS, "state") if name in rows]
     if "action" in rows and (mdp.action_text(rows["action"]) != "").any():
         keys.append("action")
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
@@ -88,7 +91,7 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
             "the column `available` belongs in the transitions. If it is a feature, rename it.",
         )
     if left := np.sum(place < 0):
-        what = "impossible transitions" if "next_state" in keys else "unavailable actions"
+        what = "impossible transitions" if {"next_state", *PREVIOUS} & {*keys} else "unavailable actions"
         notes.append(f"Left out {left:,} rows of {table.name} for terminal states or {what}.")
     rows, place = rows[place >= 0], place[place >= 0]
     _check_one_row_each(table, rows.index, place, needed, mdp)
@@ -100,7 +103,7 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
 
 def labelled_rows(mdp: MDP, keys: Sequence[str]) -> pd.DataFrame:
     needed = needed_rows(mdp, keys)[0]
-    return pd.DataFrame({name: _labels(mdp, name).take(needed.get_level_values(name)) for name in keys})
+    return pd.DataFrame({name: labels_of(mdp, name).take(needed.get_level_values(name)) for name in keys})
 
 
 def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
@@ -109,13 +112,24 @@ def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
     return pd.concat([labelled_rows(mdp, features.keys), values], axis=1)
 
 
-def _labels(mdp: MDP, column: str) -> Labels:
-    return {"action": mdp.actions, "task": mdp.tasks}.get(column) or mdp.states
+def previous_text(mdp: MDP, rows: pd.DataFrame, column: str) -> pd.Series:
+    """Empty for a mark such as `NA` that is no label."""
+    text = as_text(rows[column])
+    return text.mask(text.str.fullmatch(MISSING, case=False) & (labels_of(mdp, column).find(text) < 0), "")
+
+
+def labels_of(mdp: MDP, column: str) -> Labels:
+    return {"action": mdp.actions, "previous_action": mdp.actions, "task": mdp.tasks}.get(
+        column
+    ) or mdp.states
 
 
 def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:
     parts = zip(needed.names, needed[row], strict=True)
-    return " and ".join(f"{column} {_labels(mdp, column)[number]!r}" for column, number in parts)
+    return " and ".join(
+        f"{column} {labels_of(mdp, column)[number]!r}" if number >= 0 else f"an empty {column}"
+        for column, number in parts
+    )
 
 
 def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
@@ -140,6 +154,7 @@ def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.cs
         row = np.flatnonzero(dynamics.real)
         state, onto, p = dynamics.state[row], np.zeros_like(row), np.ones(len(row))
     parts = {"task": mdp.task[state], "state": mdp.place[state], "next_state": mdp.place[onto]}
+    parts |= {name: mdp.context[name].codes[state] for name in PREVIOUS if name in keys}
     columns = [dynamics.action[row] if name == "action" else parts[name] for name in keys]
     every = pd.MultiIndex.from_arrays(columns, names=keys)
     needed = every.unique().sort_values() if mdp.context else every.unique()
@@ -150,7 +165,10 @@ def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.cs
 def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -> Ints:
     """Each row's position in `needed`, or -1. The cells of a terminal state's row, after the state, are not read."""
     keys = list(needed.names)
-    found = [mdp.look_up(table, table.labels(rows, name)) for name in keys[: keys.index("state") + 1]]
+    first = (
+        previous_text(mdp, rows, name) if name in PREVIOUS else table.labels(rows, name) for name in keys
+    )
+    found = [mdp.look_up(table, text) for text in islice(first, keys.index("state") + 1)]
     for name in keys[len(found) :]:
         known = needed.droplevel(keys[len(found) :]).unique()
         acting = known.get_indexer(pd.MultiIndex.from_arrays(found) if len(found) > 1 else found[0]) >= 0
@@ -163,6 +181,8 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
     name = partial(describe_row, needed, mdp=mdp)
     by_action = "action" in needed.names
     advice = "" if by_action else " Features that depend on the action need a column named 'action'."
+    for column in (name for name in table.others if key(name) in ("destination", "step")):
+        advice = f" Features cannot depend on the {key(column)}."
     table.refuse(
         lines,
         pd.Index(place).duplicated(),
@@ -172,4 +192,5 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
     )
     if len(missing := np.flatnonzero(np.bincount(place, minlength=len(needed)) == 0)):
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
-        raise InputError(f"{table.name} has no row for {name(missing[0])}{more}. Zeros are not assumed.")
+        end = f" {END} is where `terminated` steps lead: give it a row." if END in name(missing[0]) else ""
+        raise InputError(f"{table.name} has no row for {name(missing[0])}{more}. Zeros are not assumed.{end}")

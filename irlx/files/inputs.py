@@ -15,10 +15,11 @@ from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.chunks import Opened
 from irlx.files.covariates import read_covariates
 from irlx.files.demos import open_demos, read_decisions
-from irlx.files.features import open_features, read_features
+from irlx.files.features import Features, open_features, read_features
 from irlx.files.labels import as_list
 from irlx.files.logs import estimated, menus_of
 from irlx.files.mdp import MDP
+from irlx.files.memory import Memory, check_use, listed_openings, no_use, openings_of, remember
 from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
 from irlx.files.study import Study
@@ -44,10 +45,12 @@ class Tables(NamedTuple):
     subjects: Source | None = None
     horizon: int | None = None
     seed: int = 0
+    memory: Memory = "none"
+    named: bool = False  # whether episodes keep their labels
 
 
 def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
-    """In the MDP as it was given, which `unrolled_study` then copies for any horizon or destinations."""
+    """Its decisions are in the MDP as it was given, until `unrolled_study` moves them to its copies."""
     later = [role for role in ("choices", "holdout", "subjects") if getattr(tables, role) is not None]
     naming = Naming(tables.columns, tables.ignore, last=later[-1] if later else "demos")
     if tables.choices is None:
@@ -103,25 +106,42 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     else:
         trips = "demos" in shown and "destination" in shown["demos"].table.written
         mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed))
-    features = read_features(listed, mdp) if listed else None
-    if tables.features is not None and not listed:
-        features = features_from_array(tables.features, mdp)  # type: ignore[arg-type]
+    openings = [listed_openings(mdp, tables.memory, listed)]
+    features = _features(tables, listed, mdp) if tables.memory == "none" else None
     read = {
-        role: read_decisions(one, mdp, tables.independent, tables.horizon, report)
+        role: read_decisions(one, mdp, tables.independent, tables.horizon, report, tables.named)
         for role, one in shown.items()
     }
     if tables.demos is None:
         read["demos"] = Decisions.from_counts(counts_from_array(tables.counts, mdp)), None  # type: ignore[arg-type]
     (seen, steps), held = read["demos"], read.get("holdout", (None,))[0]
-    notes = [*mdp.notes, *(note for part in (features, seen, held) if part for note in part.notes)]
     ends = np.flatnonzero(declared_terminal(mdp.states, terminal))
     if not isinstance(given, Opened):
         ends = np.unique(mdp.place[mdp.dynamics.terminal])
-    study = Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), tuple(dict.fromkeys(notes)))
-    if steps is None:
-        return study
-    report("estimating the transitions")
-    return replace(study, mdp=estimated(mdp, steps, tables.seed), observed=steps.sum(axis=1))
+    if steps is not None:
+        report("estimating the transitions")
+        mdp = estimated(mdp, steps, tables.seed)
+    notes = list(mdp.notes)
+    if tables.memory != "none":
+        openings += [openings_of(mdp, tables.memory, each) for each in (seen, held) if each]
+        if gaps := len(openings[1]) - len(seen.firsts):
+            notes.append(
+                f"{gaps:,} decisions follow a missed one, and were taken to have nothing to remember."
+            )
+        mdp = remember(mdp, tables.memory, np.concatenate(openings))
+        if features := _features(tables, listed, mdp):
+            check_use(mdp, features)
+    notes += [note for part in (features, seen, held) if part for note in part.notes]
+    observed, said = None if steps is None else steps.sum(axis=1), tuple(dict.fromkeys(notes))
+    return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), said, observed=observed)
+
+
+def _features(tables: Tables, listed: Opened | None, mdp: MDP) -> Features | None:
+    if listed or tables.features is None:
+        return read_features(listed, mdp) if listed else None
+    if mdp.remembered:
+        raise InputError(no_use(mdp.memory))
+    return features_from_array(tables.features, mdp)  # type: ignore[arg-type]
 
 
 def is_table(source: object) -> TypeGuard[Source]:

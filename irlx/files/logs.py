@@ -12,7 +12,7 @@ from irlx.errors import InputError
 from irlx.files.cells import truths
 from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import MDP, MISSING, Column, grid_from_labels
+from irlx.files.mdp import END, MDP, MISSING, Column, grid_from_labels
 from irlx.files.steps import Decoded
 from irlx.files.tasks import tasks_of
 from irlx.files.transitions import declared_terminal
@@ -21,7 +21,6 @@ from irlx.mdp.estimate import Places, estimate
 from irlx.text import listed
 
 MOST_PAIRS = 100_000
-END = "(end)"  # where a `terminated` step leads, unless its next state is terminal
 NEVER_LEFT = 10  # arrivals
 
 
@@ -65,7 +64,7 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
         features.table.distinct(named.to_frame(), "action")
         if features and named is not None and by_pair
         else None,
-        logs,
+        logs[:1],
         ["action"],
     )
     if not len(actions):
@@ -94,13 +93,21 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
     if not acts.any():
         raise InputError("Every state is terminal, so there is nothing to decide.")
     state, action = state[acts], action[acts]
-    dynamics = Dynamics.from_transitions(n_tasks * n_labels, state, action, state, np.ones(len(state)))
-    task, label = np.divmod(np.arange(n_tasks * n_labels), n_labels)
-    mdp = MDP(dynamics, states, actions, source="the features" if by_pair else "the demonstrations")
-    mdp = replace(mdp, labelled=label, context={"task": Column(tasks, task)}) if tasks else mdp
     for opened in logs:
-        _check_dead_ends(opened, mdp, ends)
-    return mdp
+        _check_dead_ends(opened, states, tasks, state, ends)
+    kept = np.union1d(state, np.flatnonzero(np.tile(ends, n_tasks))) if tasks else np.arange(n_labels)
+    state, (task, label) = np.searchsorted(kept, state), np.divmod(kept, n_labels)
+    dynamics = Dynamics.from_transitions(len(kept), state, action, state, np.ones(len(state)))
+    source = "the features" if by_pair else "the demonstrations"
+    mdp = MDP(dynamics, states, actions, source=source, notes=_held_out_only(states, known, logs))
+    return replace(mdp, labelled=label, context={"task": Column(tasks, task)}) if tasks else mdp
+
+
+def _held_out_only(states: Labels, known: Labels | None, logs: Sequence[Opened]) -> tuple[str, ...]:
+    fitted = _labels(known, logs[:1], ["state", "next_state"]) if len(logs) > 1 else states
+    new = [repr(name) for name in states.names.difference([*fitted.names, END])]
+    said = f"Only the holdout has the states {listed(new)}. They join the MDP, so the fit differs a little without it."
+    return (said,) if new else ()
 
 
 def _check_pairs(count: int) -> None:
@@ -126,12 +133,13 @@ def _with_endings(demos: Opened, states: Labels, ends: Bools) -> tuple[Labels, B
     return Labels([*states.names, END]), np.append(ends, True)
 
 
-def _check_dead_ends(opened: Opened, mdp: MDP, ends: Bools) -> None:
+def _check_dead_ends(opened: Opened, states: Labels, tasks: Labels | None, acting: Ints, ends: Bools) -> None:
+    """`acting` numbers states by task and then label. A row of no known task is refused later."""
     table, rows = opened.table, opened.rows
-    task = mdp.task_numbers(table, rows)
+    task = tasks.find(as_text(rows["task"])) if tasks and "task" in rows else np.zeros(len(rows), int)
     for name in (name for name in ("state", "next_state") if name in rows):
-        label = mdp.states.find(text := as_text(rows[name]))
-        stuck = (label >= 0) & mdp.dynamics.terminal[task * len(mdp.states) + label] & ~ends[label]
+        label = states.find(text := as_text(rows[name]))
+        stuck = (label >= 0) & (task >= 0) & ~np.isin(task * len(states) + label, acting) & ~ends[label]
         for i in np.flatnonzero(stuck)[:1]:
             shown = repr(text.iloc[i])
             cause = f"the features list no action in state {shown}."

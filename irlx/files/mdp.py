@@ -21,9 +21,16 @@ from irlx.mdp.routes.planner import RoutePlanner
 
 DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
 MISSING = r"na|nan|n/a|#n/a|<na>|null|\.[a-z]?"  # as R, pandas, Excel, SQL and Stata write it
-
-
-WORDS = {"destination": " to ", "step": " at step ", "task": " in "}  # the columns that a context may have
+END = "(end)"  # where a `terminated` step of a log leads, unless its next state is terminal
+PREVIOUS = ("previous_state", "previous_action")
+# The columns that may tell rows of one state apart.
+WORDS = {
+    **dict.fromkeys(PREVIOUS, " after "),
+    "destination": " to ",
+    "step": " at step ",
+    "task": " in ",
+    "type": " for type ",
+}
 
 
 class Column(NamedTuple):
@@ -37,14 +44,23 @@ class Column(NamedTuple):
         return self.codes.astype(np.int64) if self.labels is None else self.labels.take(self.codes)
 
 
+class Remembered(NamedTuple):
+    """How an MDP's states are copies of those that the user gave, for each thing that can have come before."""
+
+    given: "MDP"
+    copy: Copy
+    keys: Ints  # (S,) ascending. Those with nothing before them are the given state's number
+    kind: str
+
+
 class Unrolled(NamedTuple):
-    """How an MDP's states are copies of those that the user gave."""
+    """How an MDP's states are copies of those that rewards belong to, for each destination and step."""
 
     root: "MDP"
     copy: Copy
     keys: Ints  # (S,) ascending, by destination, step and original
     horizon: int | None
-    goals: Ints | None  # the destinations, as states of `root`
+    goals: Ints | None  # the destinations, as states of `root.given`
     routes: Routes | None  # if they share the network
 
     @property
@@ -72,6 +88,7 @@ class MDP:
     context: Mapping[str, Column] = field(default_factory=dict)
     labelled: Ints | None = None  # (S,) with a context, each state's label
     unrolled: Unrolled | None = None
+    remembered: Remembered | None = None  # of `root`
     source: str = "the transitions"  # of the labels
 
     @classmethod
@@ -93,8 +110,31 @@ class MDP:
 
     @property
     def root(self) -> "MDP":
-        """As it was given, with any tasks."""
+        """The MDP that rewards belong to, with any tasks and memory."""
         return self.unrolled.root if self.unrolled else self
+
+    @property
+    def given(self) -> "MDP":
+        """As the user gave it, with any tasks."""
+        return self.remembered.given if self.remembered else self.root
+
+    @cached_property
+    def origin(self) -> Copy:
+        """Of `given`."""
+        if not self.remembered:
+            return self.copy
+        _, state, pair = self.remembered.copy
+        return Copy(self.dynamics, state[self.copy.state], pair[self.copy.pair])
+
+    @property
+    def memory(self) -> str:
+        return self.remembered.kind if self.remembered else "none"
+
+    @property
+    def openings(self) -> Ints:
+        """With memory, the given states in which episodes can begin."""
+        keys = self.remembered.keys if self.remembered else np.empty(0, int)
+        return keys[keys < self.given.dynamics.n_states]
 
     @property
     def copy(self) -> Copy:
@@ -165,7 +205,7 @@ class MDP:
         return np.zeros(len(rows), np.int64)
 
     def in_task(self, label: Ints, task: Ints) -> Ints:
-        """Of `root`: the state with each label in each task, or -1."""
+        """Of `given`: the state with each label in each task, or -1."""
         if not self.tasks:
             return label
         keys = pd.Index(self.task.astype(np.int64) * len(self.states) + self.place)
@@ -174,7 +214,7 @@ class MDP:
         ).astype(np.int32)
 
     def states_of(self, table: Table, text: pd.Series, task: Ints) -> Ints:
-        """Of `root`: `look_up` for a column of states, each of which its `task` must have."""
+        """Of `given`: `look_up` for a column of states, each of which its `task` must have."""
         state = self.in_task(label := self.look_up(table, text), task)
         for i in np.flatnonzero((state < 0) & (label >= 0))[:1]:
             assert self.tasks
@@ -190,11 +230,16 @@ class MDP:
 
     def look_up(self, table: Table, text: pd.Series) -> Ints:
         """The numbers of a column of labels, -1 where empty, refusing labels that the MDP lacks."""
-        own, other = (self.actions, self.states) if text.name == "action" else (self.states, self.actions)
+        own, other = (
+            (self.actions, self.states) if str(text.name).endswith("action") else (self.states, self.actions)
+        )
         own = self.tasks if text.name == "task" and self.tasks else own
         found = own.find(text)
         for i in np.flatnonzero((found < 0) & (text != "").to_numpy(bool))[:1]:
-            label, what = text.iloc[i], "state" if text.name == "destination" else text.name
+            label, what = (
+                text.iloc[i],
+                "state" if text.name == "destination" else str(text.name).removeprefix("previous_"),
+            )
             hint = " Are the state and action columns swapped?" if label in other.names else ""
             cause = f"{self.source} have no {what} {label[:200]!r}."
             cause = f"task {label[:200]!r} has no transitions." if text.name == "task" else cause
@@ -204,11 +249,12 @@ class MDP:
 
 def folded(table: pd.DataFrame) -> pd.DataFrame:
     """With any columns of the context written into `state`, as in "a to b at step 3", for words and pictures."""
-    if not (names := [name for name in WORDS if name in table]):
+    if "state" not in table or not (names := [name for name in WORDS if name in table]):
         return table
     state = table["state"].astype("string[pyarrow]")
     for name in names:
-        state = state + WORDS[name] + table[name].astype("string[pyarrow]")
+        text = table[name].astype("string[pyarrow]")
+        state = state + (WORDS[name] + text).mask(text == "", "")
     return table.drop(columns=names).assign(state=state)
 
 

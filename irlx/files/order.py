@@ -6,15 +6,19 @@ With no transitions table any state can follow any other, so nothing else would 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Ints
+from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.labels import as_text
 from irlx.files.lookalikes import SUBJECT, quoted, says
 from irlx.files.table import Table
 
-TIME = r"^(t|time|times?tep|time step|step|period|month|week|day|year|trial|wave|round|date|timestamp)$"
+TIME = (
+    r"^(t|time|times?tep|time step|step|period|quarter|month|week|day|year|hour|trial|wave|round|date|date ?time|"
+    r"timestamp)$"
+)
 EPISODE = r"^(episode|ep|trip|run|session|game|trajectory|traj|path|unit|firm|agent)( ?(id|no|nr|number))?$"
 LONG_RUNS = 3  # rows
+REGULAR = 0.25  # of the steps, the share that take the least time if a clock ticks evenly
 
 
 def check_order(table: Table, rows: pd.DataFrame, episode: Ints) -> None:
@@ -33,31 +37,61 @@ def check_order(table: Table, rows: pd.DataFrame, episode: Ints) -> None:
                 f"changes along it. Name the column that tells paths apart, as in --column episode={shown}. If they "
                 f"are one path, pass --ignore {shown}."
             )
-    for name in clocks if len(clocks) == 1 else ():  # several may be parts of one date
-        time = pd.to_numeric(as_text(rows[name]), errors="coerce").to_numpy(float, na_value=np.nan)[order]
-        gaps = np.where(joined, np.diff(time), np.nan)
+    gaps = {name: np.where(joined, np.diff(_times(rows[name])[order]), np.nan) for name in clocks}
+    rises = np.any([gap > 0 for gap in gaps.values()], axis=0)  # several clocks may be parts of one date
+    still = np.all([gap == 0 for gap in gaps.values()], axis=0)
+    for name, gap in gaps.items():
         advice = f"If it is not the time of a step, pass --ignore {quoted(name)}."
-        table.refuse(
-            lines[1:],
-            gaps < 0,
-            f"{name} goes back within an episode. Sort the rows, or name the episodes. {advice}",
-        )
-        if np.sum(gaps == 1) > 0.5 * joined.sum():
-            cause = (
-                f"{name} does not rise by 1 here, so two rows would be joined that are not one step apart."
-            )
+        cause = f"{name} goes back within an episode. Sort the rows, or name the episodes."
+        table.refuse(lines[1:], (gap < 0) & ~rises, f"{cause} {advice}")
+        tick = np.min(gap, where=gap > 0, initial=np.inf)
+        if np.sum((gap > 0) & (gap < 1.15 * tick)) > REGULAR * joined.sum():  # months differ by a tenth
+            cause = f"{name} skips or repeats here, so two rows would be joined that are not one step apart."
             table.refuse(
-                lines[1:], (gaps > 1) | (gaps == 0), f"{cause} Start a new episode after a gap. {advice}"
+                lines[1:], (gap > 1.5 * tick) | still, f"{cause} Start a new episode after a gap. {advice}"
             )
 
 
-def check_steps_column(table: Table, rows: pd.DataFrame, step: Ints) -> None:
+def _times(column: pd.Series) -> Floats:
+    """Numbers, or ISO dates in seconds, and NaN for the rest."""
+    text = as_text(column)
+    time = pd.to_numeric(text, errors="coerce")
+    if time.isna().all():
+        dates = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
+        time = (dates - dates.min()).dt.total_seconds()
+    return time.to_numpy(float, na_value=np.nan)
+
+
+def check_tasks(table: Table, rows: pd.DataFrame, episode: Ints) -> list[str]:
+    """A label in two tasks is two episodes, so one that returned to a task would skip the steps between."""
+    keys = [as_text(rows[name]) for name in ("subject", "episode") if name in rows]
+    label = pd.MultiIndex.from_arrays(keys).factorize()[0] if keys else 0 * episode
+    order = np.argsort(label, kind="stable")
+    runs = order[np.diff(episode[order], prepend=-1) != 0]
+    table.refuse(
+        rows.index[runs],
+        pd.Index(episode[runs]).duplicated(),
+        "the episode comes back to this task after another. An episode has one task, so give each stretch an "
+        "`episode` label of its own.",
+    )
+    if "episode" in rows and len(runs) > label.max() + 1:
+        return ["Some episode labels occur in several tasks, and were taken for separate episodes."]
+    return []
+
+
+def check_steps_column(table: Table, rows: pd.DataFrame, step: Ints) -> list[str]:
     """Before a horizon, a record that began late would be given the wrong steps."""
     for name in (name for name in table.others if says(r"^(step|times?tep|time step|t)$", name)):
-        lead = pd.to_numeric(as_text(rows[name]), errors="coerce").to_numpy(float, na_value=np.nan) - step
+        lead = _times(rows[name]) - step
         table.refuse(
             rows.index,
             np.isfinite(lead) & ((lead != lead[0]) | ~np.isin(lead, (0, 1))),
             f"{name} is not the row's place in its episode. With a horizon, each episode needs a row for every step "
             f"from its first: leave the action empty where it is unknown. Or pass --ignore {quoted(name)}.",
         )
+    return [
+        f"Episodes begin at different values of {name!r}. Each one's first row was taken to have the whole horizon "
+        "ahead. If a record began late, add a row with no action for each missed step."
+        for name in table.others
+        if says(TIME, name) and as_text(rows[name][step == 0]).nunique() > 1
+    ]

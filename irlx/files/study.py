@@ -19,5 +19,5 @@ class Study:
     notes: tuple[str, ...] = ()  # what reading changed or left out
     covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order
     observed: Floats | None = (
-        None  # if transitions were estimated: (n,) the steps seen of each pair of `mdp.root`
+        None  # if transitions were estimated: (n,) the steps seen of each pair of `mdp.given`
     )

@@ -8,6 +8,7 @@ import numpy as np
 from irlx.arrays import Bools, Ints
 from irlx.errors import InputError
 from irlx.files.mdp import MDP, Column, Unrolled
+from irlx.files.memory import recalled
 from irlx.files.study import Study
 from irlx.mdp.copies import Copy, layered
 from irlx.mdp.dynamics import LIMITS, Size
@@ -70,7 +71,7 @@ def unroll(root: MDP, horizon: int | None, spots: Spots, may_share: bool) -> MDP
         and spots.destination is not None
         and may_share
         and large
-        and not (horizon or dynamics.ending.nnz)
+        and not (horizon or dynamics.ending.nnz or root.remembered)
     ):
         keys = np.unique(np.searchsorted(goals, spots.destination) * n_states + spots.state)
         routes = Routes(dynamics, goals, steps_to(dynamics, goals), *np.divmod(keys, n_states))
@@ -81,7 +82,7 @@ def unroll(root: MDP, horizon: int | None, spots: Spots, may_share: bool) -> MDP
     goal, step = np.divmod(layer, n_steps)
     context = {name: column.take(copy.state) for name, column in root.context.items()}
     if goals is not None:
-        context["destination"] = Column(root.states, root.place[goals][goal])
+        context["destination"] = Column(root.states, root.given.place[goals][goal])
     if horizon:
         context["step"] = Column(None, step)
     unrolled = Unrolled(root, copy, layer * n_states + copy.state, horizon, goals, routes)
@@ -96,10 +97,10 @@ def _copies(root: MDP, horizon: int | None, goals: Ints | None) -> tuple[Copy, I
     present: Bools = np.ones((1, dynamics.n_states), bool)
     needed = np.zeros((1, n_pairs), np.int32)  # further steps
     if goals is not None:
-        present = root.task[goals, None] == root.task
-        goal, pair = np.nonzero(present[:, dynamics.state] & (dynamics.state != goals[:, None]))
+        given, origin, present = root.given.dynamics, root.origin, root.given.task[goals, None] == root.task
+        goal, pair = np.nonzero(present[:, dynamics.state] & (origin.state[dynamics.state] != goals[:, None]))
         needed = np.full((len(goals), n_pairs), NEVER, np.int32)
-        needed[goal, pair] = steps_after(dynamics, steps_to(dynamics, goals), goals, goal, pair)
+        needed[goal, pair] = steps_after(given, steps_to(given, goals), goals, goal, origin.pair[pair])
     usable = (needed[:, None] < left[:, None]).reshape(-1, n_pairs)
     onward = np.arange(len(usable)) + bool(horizon)
     return layered(dynamics, np.repeat(present, len(left), axis=0), usable, onward)
@@ -114,32 +115,34 @@ def spots_of(root: MDP, *given: Decisions | None) -> Spots:
         raise InputError(
             "The demonstrations and the holdout must both have a `destination` column, or neither."
         )
-    return Spots(np.concatenate([root.dynamics.state[each.pair] for each in parts]), np.concatenate(bound))
+    return Spots(
+        np.concatenate([root.given.dynamics.state[each.pair] for each in parts]), np.concatenate(bound)
+    )
 
 
 def locate(mdp: MDP, decisions: Decisions) -> Decisions:
     """Decisions in the pairs of the given MDP, in those of `mdp`."""
-    if not mdp.unrolled:
-        return decisions
-    root = mdp.root.dynamics
-    state = mdp.unrolled.find(root.state[decisions.pair], decisions.destination, decisions.step)
-    pair = mdp.pairs(state, root.action[decisions.pair])
-    if state.min() < 0 or pair.min() < 0:
+    root, pair = mdp.root.dynamics, recalled(mdp.root, decisions).pair
+    if mdp.unrolled:
+        state = mdp.unrolled.find(root.state[pair], decisions.destination, decisions.step)
+        pair = np.where((state < 0) | (pair < 0), -1, mdp.pairs(state, root.action[pair]))
+    if pair.min() < 0:
         raise ValueError("its decisions do not fit the rest")  # a reader would have refused them
     return replace(decisions, n_pairs=mdp.dynamics.n_pairs, pair=pair, destination=None)
 
 
 def as_given(mdp: MDP, decisions: Decisions) -> Decisions:
     """The inverse of `locate`."""
-    if not mdp.unrolled:
+    if mdp is mdp.given:
         return decisions
-    bound = mdp.unrolled.destination
+    bound = mdp.unrolled.destination if mdp.unrolled else None
     bound = None if bound is None else bound[mdp.dynamics.state[decisions.pair]]
-    pair = mdp.unrolled.copy.pair[decisions.pair]
-    return replace(decisions, n_pairs=mdp.root.dynamics.n_pairs, pair=pair, destination=bound)
+    pair = mdp.origin.pair[decisions.pair].astype(np.int32)
+    return replace(decisions, n_pairs=mdp.given.dynamics.n_pairs, pair=pair, destination=bound)
 
 
 def unrolled_study(study: Study, horizon: int | None, may_share: bool) -> Study:
+    """From one whose MDP is the `root`, and whose decisions are as given."""
     root, held = study.mdp, study.holdout
     mdp = unroll(root, horizon, spots_of(root, study.decisions, held), may_share)
     return replace(study, mdp=mdp, decisions=locate(mdp, study.decisions), holdout=held and locate(mdp, held))

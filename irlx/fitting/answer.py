@@ -1,6 +1,6 @@
 """A fit in words. It reads only what is saved, so the text and the files cannot disagree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,8 @@ MISFITS = {
     ),
     "history": (
         "Choices depend on history",
-        "Put the previous state or action into the state. Changing goals, unlike subjects, and separate decisions "
-        "read as a path without --independent, look the same.",
+        "Try memory=state or memory=action or, for changing goals, types=2 types_per=step. Unlike subjects, and "
+        "separate decisions read as a path without --independent, look the same.",
     ),
     "subjects": (
         "Subjects differ otherwise than predicted",
@@ -89,6 +89,8 @@ def _failure(summary: Mapping[str, Any], figures: str) -> list[str]:
             f"{heading} The draws of {method} pass the usual checks ({figures}), but:",
             *summary["objections"],
         ]
+    if summary["types"] and summary["types"]["reached"] == 1:
+        return [f"{heading} {method} found several optima ({figures}).", *summary["objections"]]
     can_go_on = "max_samples" in summary["settings"]["method"]
     remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
     if method != "forest" and summary["reward"] == "state_action" and summary["population"] == "pooled":
@@ -206,9 +208,10 @@ def _mark(row: pd.Series) -> str:
     return "leads to one never seen" if row.get("rests_on_unseen", 0) > LIKELY else ""
 
 
-def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any]) -> list[str]:
-    states = visits.index[visits.index.isin(visits.nlargest(SHOWN).index)]
-    which = f": the {SHOWN} most visited of {len(visits):,} states" if len(visits) > SHOWN else ""
+def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any], whose: str) -> list[str]:
+    most = SHOWN // 2 if whose else SHOWN
+    states = visits.index[visits.index.isin(visits.nlargest(most).index)]
+    which = f": the {most} most visited of {len(visits):,} states" if len(visits) > most else ""
     rows = [["state", "action", "chance it is best", "predicted", "chosen there", ""]]
     for state, options in policy[policy["state"].isin(states)].groupby("state", sort=False):
         top = options.loc[options["probability"].idxmax()]
@@ -240,12 +243,12 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any])
                 else f" Acting at random loses about {random:.3g}."
             )
         )
-    if summary["log_likelihood"] is not None:
+    if summary["log_likelihood"] is not None and whose in ("", " of type 1"):
         said.append(
             "This is the best policy for the estimated reward, not the predicted behaviour, which includes the "
             "agent's noise. For that, read `predicted`, or run irlx predict."
         )
-    whose = "" if summary["population"] == "pooled" else " for the population's mean"
+    whose = whose if summary["population"] == "pooled" else " for the population's mean"
     return [*grid(f"Recommended policy{whose}{which}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
 
 
@@ -255,6 +258,10 @@ def misfits(summary: Mapping[str, Any]) -> list[str]:
     for check in summary["checks"]:
         if not check["passed"]:
             symptom, remedy = MISFITS[check["name"]]
+            if check["name"] == "history" and (summary["types"] or "memory" in summary["assumptions"]):
+                remedy = (
+                    "More of the past matters than this model holds. Try more types, or memory with types."
+                )
             seen, low, high = (number(check[key], ".3g") for key in ("observed", "q05", "q95"))
             figures = f"{check['what']}: {seen} in the data, {low} to {high} in replicates"
             said.append(f"{symptom} ({figures}). {remedy}")
@@ -335,9 +342,56 @@ def _checks(summary: Mapping[str, Any]) -> list[str]:
     return grid("Checks: only a clear misfit fails", [header, *rows], 2) if rows else []
 
 
+def _types(summary: Mapping[str, Any], shares: pd.DataFrame) -> list[str]:
+    found, terms = summary["types"], {"share": ".1%", "duration": ".3g"}
+    whose = "decisions" if found["per"] == "step" else f"{found['per']}s"
+    rows = [["type", f"share of {whose}", "90% interval", "steps it lasts", "90% interval"]]
+    for j, own in shares.set_index("term").groupby("type"):
+        spans = (
+            [format(x, form) for x in own.loc[term, ["mean", "q05", "q95"]]] if term in own.index else None
+            for term, form in terms.items()
+        )
+        rows.append(
+            [str(j), *(cell for x in spans for cell in ((x[0], f"{x[1]} to {x[2]}") if x else ("", "")))]
+        )
+    behind = (
+        "" if found["next_behind"] is None else f" The next lies {found['next_behind']:,.1f} nats behind."
+    )
+    return [
+        *grid("Types", rows),
+        f"  {found['reached']} of {found['starts']} starts reached the best optimum.{behind}",
+    ]
+
+
+def _each_type(
+    summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> Iterator[tuple[Mapping[str, Any], Mapping[str, pd.DataFrame], str]]:
+    """Its summary and tables as one agent's, and words to end a title with."""
+    if not (found := summary["types"]):
+        yield summary, tables, ""
+    for j in range(found["count"] if found else 0):
+        own = {name: t[t["type"] == j + 1].drop(columns="type") for name, t in tables.items() if "type" in t}
+        yield (
+            {**summary, **{key: found[key][j] for key in ("regret_bound", "uniform_regret", "unbounded")}},
+            own,
+            f" of type {j + 1}",
+        )
+
+
 def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> str:
-    policy, (estimates, title) = folded(tables["policy"]), shown_estimates(tables, summary)
-    visits = policy.groupby("state", sort=False)["visits"].sum()
+    rewards, policies = [], []
+    for said, own, whose in _each_type(summary, tables):
+        policy, (estimates, title) = folded(own["policy"]), shown_estimates(own, said)
+        title = title.replace(",", f"{whose},", 1) if "," in title else title + whose
+        rewards += [_ranked(estimates, title, said), *_population(own, said), _relative(own, said)]
+        policies.append(
+            _policy(policy, visits := policy.groupby("state", sort=False)["visits"].sum(), said, whose)
+        )
+    if summary["types"]:
+        policy = policy.assign(
+            visits=tables["policy"]["visits"].to_numpy().reshape(-1, len(policy)).sum(axis=0)
+        )
+        visits = policy.groupby("state", sort=False)["visits"].sum()
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     return sections(
         _status(summary)
@@ -345,13 +399,12 @@ def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> st
         bullets("WARNING", summary["warnings"]),
         bullets("Notes", summary["notes"]),
         _assumptions(summary),
-        _ranked(estimates, title, summary),
-        *_population(tables, summary),
-        _relative(tables, summary),
+        _types(summary, tables["shares"]) if summary["types"] else [],
+        *rewards,
         _estimates("Behaviour", list(inferred.index), inferred, summary) if len(inferred) else [],
-        _policy(policy, visits, summary),
+        *policies,
         _holdout(summary),
         _checks(summary),
-        _silence(summary, policy, visits, len(estimates)),
+        _silence(summary, policy, visits, len(estimates) * len(policies)),
         bullets("Not identified", summary["not_identified"]),
     )

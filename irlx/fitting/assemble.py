@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 
 from irlx.analysis.checks import check
-from irlx.analysis.replicates import start_shares
 from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
-from irlx.arrays import Floats
 from irlx.files.output import plain
 from irlx.files.study import Study
-from irlx.fitting import uncertainty
 from irlx.fitting.answer import answer
 from irlx.fitting.assumptions import assumptions, used_settings
-from irlx.fitting.discount import gamma_doubt
-from irlx.fitting.identification import identify
+from irlx.fitting.describe import Description, describe
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import (
     behaviour,
@@ -26,10 +22,11 @@ from irlx.fitting.population import (
     spread_warnings,
 )
 from irlx.fitting.prepare import Recipe, Setup
-from irlx.fitting.relative import Reference, relate
+from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
+from irlx.fitting.types import describe_types
 from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
-from irlx.fitting.unseen import estimated_table, unseen_columns, unseen_counts, with_doubt
+from irlx.fitting.unseen import estimated_table, unseen_counts
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
@@ -38,6 +35,7 @@ from irlx.model.doubt import widened
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import OWN_NAMES, SCALED_NAMES
 from irlx.model.problem import Problem
+from irlx.model.types import SHARES, SWITCHING
 from irlx.version import VERSION
 
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
@@ -52,77 +50,41 @@ def assemble(
     progress: Progress,
 ) -> Fit:
     mdp, method, model = study.mdp, recipe.method, estimate.model
-    dynamics, problem, unknowns = mdp.dynamics, setup.problem, setup.unknowns
-    rng = np.random.default_rng(recipe.seed)
-    identification = identify(problem, unknowns, estimate)
-    identified, unsure = identification.weights, gamma_doubt(problem, estimate)
-    influence = prior_influence(setup, estimate, identified)
-    estimate = with_doubt(problem, estimate, rng, progress)
-    posterior, shifts = estimate.posterior, estimate.shifts or {}
-    if identified is not None:
-        identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
+    problem, unknowns, rng = setup.problem, setup.unknowns, np.random.default_rng(recipe.seed)
+    found = (describe_types if problem.types else _describe_agent)(
+        study, setup, estimate, reference, rng, progress
+    )
+    estimate, averages, tables, posterior = (
+        found.estimate,
+        found.averages,
+        found.tables,
+        found.estimate.posterior,
+    )
     prior_scale = None
     if setup.survey and unknowns.names and unknowns.scale is not None:
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
-    averages = uncertainty.average(problem, estimate, start_shares(study.decisions, dynamics), rng, progress)
-    tables: dict[str, Any] = {}
-    warnings = [*influence.warnings, *filter(None, [unsure])]
-    notes = [*estimate.notes, *study.notes, *identification.notes, *pooling_notes(study, problem, method)]
-    if problem.population and posterior:
-        found = behaviour(problem, study, posterior, shifts, averages.log_policy, rng, progress)
-        averages = averages._replace(log_policy=found.log_policy, log_likelihood=found.log_likelihood)
-        checks = found.checks
-        tables = population_tables(posterior, study, unknowns)
-        warnings = warnings + spread_warnings(problem.population)
-    else:
-        checks = _checks(study, problem, estimate, averages, rng, progress)
-    arrays = {}
-    if study.holdout and problem.population and posterior:
-        arrays["holdout"], said = held_out_scores(problem, study, posterior.pooled, rng, progress)
-        notes += said
-    elif study.holdout:
-        arrays["holdout"] = averages.log_policy[study.holdout.pair]
-    rewards, weights = uncertainty.weight_summary(estimate, unknowns, identified), None
-    if unknowns.features is not None:
-        weights = rewards.assign(identified=np.nan if identified is None else identified)
-        weights.insert(0, "feature", unknowns.names)
-        rewards = uncertainty.feature_reward_summary(
-            estimate, unknowns.features, weights["sd"].notna().to_numpy()
-        )
-    relative = relate(reference, problem, unknowns, estimate, weights, rng)
-    real = np.flatnonzero(dynamics.real)
-    policy = mdp.pair_table(real).assign(
-        probability=estimate.policy[real],
-        p_optimal=averages.p_optimal[real],
-        visits=problem.counts[real].astype(np.int64),
-        predicted=np.exp(averages.log_policy[real]),
-    )
     if study.observed is not None:
-        columns = unseen_columns(problem.at(estimate.values or {}), study, estimate.policy)
-        policy = policy.assign(**{name: column[real] for name, column in columns.items()})
         tables["transitions"] = estimated_table(study)
     blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
-    inferred = uncertainty.scalar_summary(posterior, blocks)
+    notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *found.said["notes"]]
     summary = {
         "format_version": FORMAT_VERSION,
         "irlx_version": VERSION,
         "method": method.name,
         "gamma": problem.planner.gamma,
-        "gamma_identified": not unsure if problem.model.gamma else None,
         "horizon": mdp.horizon,
+        "memory": mdp.memory,
+        "types": None,
         "estimated_transitions": unseen_counts(study),
         "reward": problem.basis.family,
         "seed": recipe.seed,
         "reference": reference and reference.name,
-        "relative_to": relative and relative.what,
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
-        "inferred": inferred,
         "log_likelihood": averages.log_likelihood,
         **_criteria(estimate, averages, problem.counts.sum()),
-        **_holdout(problem, estimate, study, arrays.get("holdout")),
-        **_regret(averages),
-        "checks": checks,
+        **_holdout(problem, study, found),
+        "checks": found.checks,
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
         "ess_min": posterior.diagnostics.ess_min if posterior else None,
         "divergences": posterior.diagnostics.divergences if posterior else None,
@@ -140,49 +102,65 @@ def assemble(
         "prior_scale": prior_scale,
         "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
         "assumptions": assumptions(problem, study, estimate, blocks, prior_scale is not None),
-        "not_identified": [
-            *identification.statements,
-            *(["Gamma: see the warning above."] if unsure else []),
-        ],
-        "shaping": identification.shaping,
-        "unbounded": influence.unbounded,
-        "prior_conflict": influence.conflict,
-        "warnings": [*warnings, *(relative.warnings if relative else ())],
+        **found.said,
         "notes": [*notes, *_precision(estimate, averages)],
     }
     draws: dict[str, Any] = {}
+    arrays = {} if found.holdout is None else {"holdout": found.holdout}
     scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale
     if posterior:
         kept = posterior.draws
-        draws = {"rewards" if weights is None else "weights": kept["weights"] / scale}
+        draws = {"rewards" if unknowns.features is None else "weights": kept["weights"] / scale}
         draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
         draws |= {
             name: kept[name] / scale[: kept[name].shape[-1]] if name in SCALED_NAMES else kept[name]
-            for name in (*OWN_NAMES, TRANSITIONS)
+            for name in (*OWN_NAMES, SHARES, SWITCHING, TRANSITIONS)
             if name in kept
         }
-    for name, shift in shifts.items():  # a spread's is of its logarithm
+    for name, shift in (estimate.shifts or {}).items():  # a spread's is of its logarithm
         arrays[f"shift.{name}"] = (
             shift / scale if name in ("weights", *SCALED_NAMES) and name != "spread" else shift
         )
-    tables |= {"rewards": unknowns.rows.join(rewards), "weights": weights, "policy": policy}
-    if relative:
-        tables["relative" if reference else "centred"] = relative.table
-    given, summary = {name: table for name, table in tables.items() if table is not None}, plain(summary)
+    summary = plain(summary)
     if estimate.covariance is not None:
         arrays["covariance"] = estimate.covariance / scale / scale[:, None]
-    return Fit(given, summary, draws, answer(summary, given), study, arrays)
+    return Fit(tables, summary, draws, answer(summary, tables), study, arrays)
 
 
-def _holdout(problem: Problem, estimate: Estimate, study: Study, scores: Floats | None) -> dict[str, Any]:
-    if (held := study.holdout) is None or scores is None:
+def _describe_agent(
+    study: Study,
+    setup: Setup,
+    estimate: Estimate,
+    reference: Reference | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Description:
+    """One agent, or the mean of a population with its subjects."""
+    found = describe(study, setup, estimate, prior_influence, reference, rng, progress)
+    problem, estimate, averages, held = setup.problem, found.estimate, found.averages, study.holdout
+    if not (problem.population and (posterior := estimate.posterior)):
+        found.checks = _checks(study, problem, estimate, averages, rng, progress)
+        found.holdout = averages.log_policy[held.pair] if held else None
+        return found
+    own = behaviour(problem, study, posterior, estimate.shifts or {}, averages.log_policy, rng, progress)
+    found.averages, found.checks = averages._replace(log_likelihood=own.log_likelihood), own.checks
+    found.tables["policy"]["predicted"] = np.exp(own.log_policy[problem.dynamics.real])
+    found.tables |= population_tables(posterior, study, setup.unknowns)
+    found.said["warnings"] += spread_warnings(problem.population)
+    if held:
+        found.holdout, said = held_out_scores(problem, study, posterior.pooled, rng, progress)
+        found.joint = bool(numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0)
+        found.said["notes"] += said
+    return found
+
+
+def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, Any]:
+    if (held := study.holdout) is None or (scores := found.holdout) is None:
         return {"holdout_log_likelihood": None, "holdout": None}
-    joint = (
-        bool(problem.population) and numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0
-    )
+    joint = (problem.types.per if problem.types else "subject") if found.joint else None
     return {
         "holdout_log_likelihood": held.count @ scores,
-        "holdout": held_out(problem.dynamics, problem.counts, held, scores, estimate.policy, joint),
+        "holdout": held_out(problem.dynamics, problem.counts, held, scores, found.estimate.policy, joint),
     }
 
 
@@ -195,13 +173,6 @@ def _criteria(estimate: Estimate, averages: Averages, decisions: float) -> dict[
         "aic": deviance + 2 * k,
         "bic": deviance + k * np.log(decisions),
     }
-
-
-def _regret(averages: Averages) -> dict[str, Any]:
-    if averages.regret is None:
-        return {"regret_bound": None, "uniform_regret": None}
-    bound = np.quantile(averages.regret[:, 0], 0.95, method="weibull")  # which holds even with few draws
-    return {"regret_bound": bound, "uniform_regret": averages.regret[:, 1].mean()}
 
 
 def _checks(

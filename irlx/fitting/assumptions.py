@@ -57,6 +57,13 @@ def assumptions(
     said |= {"agent": model.agent.describe(), "prior": prior}
     if estimate.errors:
         said["errors"] = estimate.errors.kind
+    if types := problem.types:
+        said["types"] = f"{types.count}, each with its own reward and eta. "
+        said["types"] += (
+            "The type follows a Markov chain from step to step, which the agent does not foresee"
+            if types.per == "step"
+            else f"Each {types.per} has one"
+        )
     if population := problem.population:
         said["population"] = POPULATIONS[population.kind]
         if population.kind != "separate":
@@ -75,6 +82,8 @@ def _task(problem: Problem, study: Study, widened: bool) -> dict[str, str]:
         said["gamma"] += ". Rewards that would give an infinite value are impossible"
     if mdp.horizon:
         said["horizon"] = f"{mdp.horizon:,} decisions at most, as the agent knows"
+    if mdp.remembered:
+        said["memory"] = f"the agent remembers the previous {mdp.memory}"
     if mdp.tasks:
         said["tasks"] = f"{len(mdp.tasks):,}, with one set of weights"
     if mdp.unrolled and mdp.unrolled.goals is not None:

@@ -48,8 +48,9 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     lead = max(named, key=lambda name: _rank(named[name], unit))
     unit, notes = (unit, []) if unit else _default_unit(named, lead)
-    decisions, places = common(named, lead)
-    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.population))
+    typed = _check_types(named, unit)
+    decisions, places = common(named, lead, typed)
+    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.population), apart=typed)
     times = units.times
     with progress_bar("compare", progress) as show:
         each = {
@@ -111,6 +112,8 @@ def _needed(fit: Fit) -> Unit:
     """Decisions are independent under the model, but not if its checks show that they go together."""
     if fit.belief.population:
         return "subject"
+    if types := fit.belief.types:
+        return "subject" if types.per == "subject" else "episode"
     failed = [NEEDS.get(check["name"]) for check in fit.summary["checks"] if not check["passed"]]
     able = [unit for unit in UNITS if unit in failed and how_many(fit.study.decisions, unit) >= ENOUGH]
     return able[-1] if able else "decision"
@@ -132,9 +135,22 @@ def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]
             "This scores new subjects. For further decisions of known ones, pass --unit decision."
         ]
     unit = _needed(named[lead])
+    if named[lead].belief.types:
+        return unit, [f"{lead} has types, so each {unit} is scored whole, with its types summed out."]
     return unit, [] if unit == "decision" else [
         f"The checks of {lead} show that decisions go together in each {unit}."
     ]
+
+
+def _check_types(named: Mapping[str, Fit], unit: Unit) -> bool:
+    """Whether any fit has types."""
+    typed = {name: fit for name, fit in named.items() if fit.belief.types}
+    for name, fit in typed.items():
+        if UNITS.index(unit) < UNITS.index(needed := _needed(fit)):
+            raise InputError(
+                f"{name} has types, so it cannot leave out less than a whole {needed}. Use --unit {needed}."
+            )
+    return bool(typed)
 
 
 def _misfits(named: Mapping[str, Fit]) -> list[str]:
@@ -156,7 +172,8 @@ def _holdouts(fits: list[Fit]) -> dict[str, Floats]:
         return {}
     if not all(same_rows(fits[0].study.mdp, held, fit.study.mdp, fit.study.holdout) for fit in fits):
         return {}
-    groups = Groups.coarsest(held, joint=any(fit.summary["holdout"]["unit"] == "subject" for fit in fits))
+    used = {fit.summary["holdout"]["unit"] for fit in fits}
+    groups = Groups.coarsest(held, next((unit for unit in ("subject", "episode") if unit in used), None))
     scores = [fit.arrays["holdout"] for fit in fits]
     return {
         "holdout": np.array([held.count @ score for score in scores]),

@@ -23,18 +23,33 @@ from irlx.errors import InputError
 from irlx.files import archive
 from irlx.files.labels import as_text
 from irlx.files.marks import files_of_fit
+from irlx.files.mdp import PREVIOUS
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY, LABELS = (
     "study.npz",
-    ("state", "action", "feature", "subject", "term", "task", "destination", "next_state"),
+    (
+        "state",
+        "action",
+        "feature",
+        "subject",
+        "term",
+        "task",
+        "destination",
+        "next_state",
+        "episode",
+        *PREVIOUS,
+    ),
 )
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
     sometimes=(
-        *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "subjects", "traces", "map")),
+        *(
+            f"figures/{name}.png"
+            for name in ("intervals", "choices", "states", "subjects", "traces", "map", "types")
+        ),
         *(
             "weights.csv",
             "population.csv",
@@ -43,12 +58,14 @@ FIT_FILES = FileSet(
             "centred.csv",
             "covariance.csv",
             "transitions.csv",
+            "types.csv",
+            "shares.csv",
             "draws.npz",
         ),
     ),
     recognise=files_of_fit,
 )
-WHOLE = ("visits", "step", "observed")
+WHOLE = ("visits", "step", "observed", "type")
 COVARIANCE_UP_TO = 1000  # rows of the CSV file
 DAMAGE = (
     OSError,
@@ -147,6 +164,8 @@ def load(folder: str | os.PathLike[str]) -> Fit:
     if summary.get("estimated_transitions"):
         headers["policy"].append("rests_on_unseen")
         headers["transitions"] = ["state", "action", "next_state", "probability"]
+    if summary.get("types"):
+        headers |= {"types": ["type", "probability"], "shares": ["type", "term", *COLUMNS]}
     tables, draws = {}, {}
     for name, header in headers.items():
         if header:
@@ -156,11 +175,16 @@ def load(folder: str | os.PathLike[str]) -> Fit:
     with _reading(path / "policy.csv"):
         archive.require(tables["policy"]["visits"].sum() == summary["decisions"], "visits")
         if study:
-            archive.require(len(tables["policy"]) == np.sum(study.mdp.dynamics.real), "rows")
+            copies = summary["types"]["count"] if summary.get("types") else 1
+            archive.require(len(tables["policy"]) == copies * np.sum(study.mdp.dynamics.real), "rows")
     if sampled:
         with _reading(path / "draws.npz") as file:
             draws = _arrays(file)
-            archive.require(draws[key].shape == (*draws["log_likelihood"].shape, len(tables[key])), "shapes")
+            archive.require(
+                (draws[key].shape[:2], draws[key][0, 0].size)
+                == (draws["log_likelihood"].shape, len(tables[key])),
+                "shapes",
+            )
     with _reading(path / "answer.txt") as file:
         text = file.read_text(encoding="utf-8").removesuffix("\n")
     return Fit(

@@ -6,6 +6,9 @@ import numpy as np
 
 from irlx.arrays import Bools
 from irlx.fitting.unknowns import Unknowns
+from irlx.mdp.endings import NEVER, steps_to_end
+from irlx.mdp.estimate import as_seen
+from irlx.mdp.planner import Planner
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman, action_values
 from irlx.model.geometry.sensitivity import Effects, blind, effects_of, generic_effects
@@ -116,7 +119,14 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         "shift or potential shaping. Drop a redundant feature."
     )
     unvisited, said = "the states that were visited cannot tell their values apart.", []
-    for lost, reason in (never, redundant), (unseen & ~never, unvisited):
+    guessed = np.zeros(k, bool)
+    if (seen := as_seen(problem.dynamics)) and (planner.gamma < 1 or steps_to_end(seen).max() < NEVER):
+        sure = generic_effects(
+            Planner(seen, planner.gamma), basis.matrix.T.toarray(), present_bias, basis.rounding
+        )
+        guessed = blind(sure).involved & ~unseen
+    leak = "only transitions that were never seen, and that the estimate allows for, could tell their values."
+    for lost, reason in (never, redundant), (unseen & ~never, unvisited), (guessed, leak):
         if which := [repr(names[j]) for j in np.flatnonzero(lost)]:
             said.append(f"The weight{'s' if len(which) > 1 else ''} of {', '.join(which)}: {reason}")
     if model and model.present_bias == "infer":
@@ -129,4 +139,4 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         if with_bias[k]:
             said.append("Present bias: with these features, a change of weights can stand in for it.")
         unseen = unseen | with_bias[:k]
-    return Identification(~(never | unseen), said)
+    return Identification(~(never | unseen | guessed), said)

@@ -12,6 +12,7 @@ from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.mdp import MDP
+from irlx.files.memory import Memory
 from irlx.files.study import Study
 from irlx.files.table import Source
 from irlx.files.unroll import check_endings, unrolled_study
@@ -21,6 +22,7 @@ from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
+from irlx.fitting.types import choose_types
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, check_method, refusal_of
@@ -30,9 +32,11 @@ from irlx.model.geometry.surface import LOGIT_AGENTS
 from irlx.model.population import Kind
 from irlx.model.problem import GAMMA_PRIOR, Outline
 from irlx.model.rewards import Family
+from irlx.model.types import Per
 from irlx.settings import Settings
 
 HMC_UP_TO = 1000  # rewards by pair
+MOST_TYPES = 20
 
 
 class Seeded(Settings):
@@ -42,6 +46,9 @@ class Seeded(Settings):
 class _Scalars(Seeded):
     gamma: float | Literal["infer"] | None
     horizon: int | None = Field(ge=1)
+    memory: Memory
+    types: int = Field(ge=1, le=MOST_TYPES)
+    types_per: Per | None
     reward: Family | None
     population: Kind | None
     threads: int | None = Field(ge=1)
@@ -68,6 +75,9 @@ def fit(
     prior: Spec = None,
     eta_prior: Spec = None,
     present_bias: float | Literal["infer"] = 1.0,
+    memory: Memory = "none",
+    types: int = 1,
+    types_per: Per | None = None,
     population: Kind | None = None,
     reference: str | int | None = None,
     seed: int = 0,
@@ -103,6 +113,9 @@ def fit(
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
+        memory: "state" or "action", if the agent's state includes the previous one.
+        types: how many hidden types there are, each with a reward of its own.
+        types_per: "subject" (the default with a `subject` column), "episode" (otherwise) or "step".
         population: with a `subject` column, "normal" (the default), "correlated", "pooled" or "separate".
         reference: a feature to report the weights as ratios to, or a state to report rewards as differences from.
         threads: chains run at once; all cores by default. It changes no result.
@@ -112,6 +125,9 @@ def fit(
         {
             "gamma": gamma,
             "horizon": horizon,
+            "memory": memory or "none",
+            "types": types,
+            "types_per": types_per,
             "reward": reward,
             "population": population,
             "seed": seed,
@@ -122,6 +138,7 @@ def fit(
         bias = None if present_bias == 1 else present_bias
         refuse_beside_choices(
             {f"gamma={gamma}": checked.gamma or None, "horizon": horizon, "present_bias": bias}
+            | {"memory": None if checked.memory == "none" else memory}
         )
     if isinstance(checked.gamma, float):
         check_gamma(checked.gamma)
@@ -137,20 +154,26 @@ def fit(
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
         tables = tables._replace(
-            choices=choices, subjects=subjects, horizon=checked.horizon, seed=checked.seed
+            choices=choices,
+            subjects=subjects,
+            horizon=checked.horizon,
+            seed=checked.seed,
+            memory=checked.memory,
+            named=checked.types > 1,
         )
         study = read_study(tables, partial(show, 0, 1))
         gamma = 0.0 if choices is not None else _gamma(checked.gamma, study)
         named = build(METHODS, fields) if "name" in fields else None
-        hierarchy = choose_population(checked.population, named, study)
-        may_share = not (hierarchy or model.gamma) and type(model.agent) in LOGIT_AGENTS
+        hidden = choose_types(checked.types, checked.types_per, checked.population, study)
+        hierarchy = None if hidden else choose_population(checked.population, named, study)
+        may_share = not (hierarchy or hidden or model.gamma) and type(model.agent) in LOGIT_AGENTS
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
         if hierarchy and (not named or named.any_population):
             check_panels(study, gamma)
         unknowns = Unknowns.of(study, gamma, family)
         alone = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
-        alone = alone._replace(demands=_demands(study.mdp, gamma))
+        alone = alone._replace(demands=_demands(study.mdp, gamma), types=hidden)
         outline = alone._replace(population=hierarchy)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         # If the subjects are not the obstacle, name the methods that could pool them.
@@ -160,7 +183,7 @@ def fit(
         )
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
-        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy)
+        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy, hidden)
         found = assemble(
             study, recipe, *estimate(study, unknowns, recipe, checked.threads, show), yardstick, show
         )

@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from irlx.analysis.belief import log_mean, spread_out
-from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out
+from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out, leave_units_out
 from irlx.analysis.subjects import Everyone, shared_draws
-from irlx.arrays import Floats, Ints
+from irlx.analysis.types import each_draw
+from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.fitting.prepare import Recipe, estimate
 from irlx.fitting.result import Fit
@@ -21,6 +23,7 @@ from irlx.methods.hierarchy.marginal import Marginal, marginal
 from irlx.model.config import build
 from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
+from irlx.model.types.hidden import hidden_of
 
 Unit = Literal["decision", "episode", "subject"]
 SCORED_DRAWS, NEW_SUBJECT_DRAWS = 2000, 800
@@ -39,26 +42,40 @@ class Units(NamedTuple):
     counts: sparse.csr_array  # (m, n)
     owner: Ints  # (m,) subjects; it means nothing unless they were told apart
     times: Floats  # (m,) how many there are of each
+    number: Ints  # (m,) of one such episode or subject
 
     @classmethod
-    def of(cls, decisions: Decisions, unit: Unit, by_subject: bool) -> "Units":
+    def of(cls, decisions: Decisions, unit: Unit, by_subject: bool, apart: bool = False) -> "Units":
+        """Those with the same counts are one, unless they are kept `apart`."""
         if how_many(decisions, unit) < 2:
             raise InputError(f"The data have fewer than two {unit}s, so none can be left out.")
         if unit == "decision":
             rows = decisions.tally() if by_subject else Decisions.from_counts(decisions.counts())
             return cls(
-                unit, sparse.eye_array(rows.n_pairs, format="csr")[rows.pair], rows.subject, rows.count
+                unit,
+                sparse.eye_array(rows.n_pairs, format="csr")[rows.pair],
+                rows.subject,
+                rows.count,
+                rows.episode,
             )
         every, rng = decisions.counts(unit), np.random.default_rng(0)
         owner = np.arange(every.shape[0]) if unit == "subject" else decisions.subject[decisions.firsts]
         signature = every @ rng.random(decisions.n_pairs) + (
             rng.random(owner.max() + 1)[owner] if by_subject else 0
         )
-        _, first, times = np.unique(signature, return_index=True, return_counts=True)
-        return cls(unit, every[np.sort(first)], owner[np.sort(first)], times[np.argsort(first)].astype(float))
+        _, first, times = np.unique(
+            np.arange(len(owner)) if apart else signature, return_index=True, return_counts=True
+        )
+        return cls(
+            unit,
+            every[np.sort(first)],
+            owner[np.sort(first)],
+            times[np.argsort(first)].astype(float),
+            np.sort(first),
+        )
 
     def take(self, which: Ints) -> "Units":
-        return Units(self.unit, self.counts[which], self.owner[which], self.times[which])
+        return Units(self.unit, self.counts[which], self.owner[which], self.times[which], self.number[which])
 
     def renumbered(self, pairs: Ints, n_pairs: int, subjects: Ints | None = None) -> "Units":
         """`pairs` has a new number for each of `counts.indices`."""
@@ -99,8 +116,25 @@ class LeftOut:
         self.rough += found.rough
         return found
 
+    def _rows(self, units: Units) -> Bools:
+        return np.isin(
+            self.decisions.subject if units.unit == "subject" else self.decisions.episode, units.number
+        )
+
+    def _with_types(self, agent: Problem, draws: Values, units: Units) -> Floats:
+        """(draw, units) log-likelihoods. `units` are in order."""
+        types, seen = self.belief.types, self.decisions.take(np.flatnonzero(self._rows(units)))
+        assert types
+        hidden, owner = hidden_of(types, seen), np.unique(seen.subject[seen.firsts], return_inverse=True)[1]
+        heights = (hidden.heights(policies, values) for values, policies in each_draw(agent, types, draws))
+        if types.per == "subject":
+            return np.array([row[units.number] for row in heights])
+        return np.array([np.bincount(owner, row) if units.unit == "subject" else row for row in heights])
+
     def by_reweighting(self) -> Scores:
         belief, setting = self.belief, self.belief.fitted()
+        if belief.types:
+            return leave_units_out(self._with_types(setting.problem, belief.draws(SCORED_DRAWS), self.units))
         if not self.population:
             return leave_one_out(
                 belief, setting.log_policy, setting.planner.cost, self.units.counts, self.progress
@@ -114,6 +148,9 @@ class LeftOut:
         )
 
     def _without(self, units: Units) -> Decisions:
+        if self.belief.types:
+            kept = self.decisions.take(np.flatnonzero(~self._rows(units)))
+            return kept.of_subjects(np.unique(kept.subject)) if kept.subjects else kept
         if not self.population:
             return Decisions.from_counts(self.decisions.counts() - units.counts.sum(axis=0))
         # Rows stay, with a count of 0, so that every subject keeps their number and their states.
@@ -129,7 +166,14 @@ class LeftOut:
         method = build(METHODS, {key: x for key, x in settings["method"].items() if key != "errors"})
         own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
         recipe = Recipe(
-            belief.gamma, belief.family, method, belief.model, own_prior, belief.seed, self.population
+            belief.gamma,
+            belief.family,
+            method,
+            belief.model,
+            own_prior,
+            belief.seed,
+            self.population,
+            belief.types,
         )
         setup, found = estimate(
             study, Unknowns.of(study, belief.gamma, belief.family), recipe, threads, self.progress
@@ -140,6 +184,8 @@ class LeftOut:
         draws = one_draw(found.values)
         if found.posterior:
             draws = spread_out(found.posterior.pooled, SCORED_DRAWS)
+        if belief.types:
+            return logsumexp(heights := self._with_types(agent, draws, units), axis=0) - np.log(len(heights))
         if self.population and units.unit == "subject":
             return self._new_subjects(agent, draws, units.owner).averaged
         everyone, counts = self._in_panel(agent, units) if self.population else (None, units.counts)

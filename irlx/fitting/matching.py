@@ -9,11 +9,18 @@ import pandas as pd
 from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Ints
 from irlx.errors import InputError
+from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
 from irlx.fitting.left_out import Units
 from irlx.fitting.result import Fit
 from irlx.model.decisions import Decisions
 from irlx.text import short
+
+
+def _renumbered(ours: Labels, theirs: Labels) -> Ints:
+    """With -1, for no label, last. One that they lack matches nothing."""
+    found = theirs.find(pd.Series(ours.names))
+    return np.append(np.where(found < 0, -2, found), -1)
 
 
 def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
@@ -29,7 +36,7 @@ def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
             columns.append((labels, theirs, codes[state]))
         else:
             found.append(codes[state])
-    found += [np.append(theirs.find(pd.Series(ours.names)), -1)[codes] for ours, theirs, codes in columns]
+    found += [_renumbered(ours, theirs)[codes] for ours, theirs, codes in columns]
     return pd.MultiIndex.from_arrays(found)
 
 
@@ -39,16 +46,24 @@ def same_rows(mdp: MDP, ours: Decisions, other: MDP, theirs: Decisions | None) -
     return _labels(mdp, ours.pair, other, False).equals(_labels(other, theirs.pair, other, False))
 
 
-def common(named: Mapping[str, Fit], lead: str) -> tuple[Decisions, dict[str, Ints]]:
-    """The decisions of `lead` in pairs that every fit tells apart, and each fit's own pair for each of those."""
+def common(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Decisions, dict[str, Ints]]:
+    """The decisions of `lead` in pairs that every fit tells apart, and each fit's own pair for each of those.
+
+    If they are `ordered`, as for types, every fit must have the same rows in the same episodes.
+    """
     mdp, ours = named[lead].study.mdp, named[lead].study.decisions
-    if all(fit.study.mdp.context.keys() == mdp.context.keys() for fit in named.values()):
+    if not ordered and all(fit.study.mdp.context.keys() == mdp.context.keys() for fit in named.values()):
         return ours, {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
     for name, fit in named.items():
-        if not same_rows(mdp, ours, fit.study.mdp, fit.study.decisions):
+        theirs = fit.study.decisions
+        grouped = not fit.belief.types or all(
+            np.array_equal(getattr(ours, x), getattr(theirs, x)) for x in ("episode", "subject")
+        )
+        if not (same_rows(mdp, ours, fit.study.mdp, theirs) and grouped):
             raise InputError(
-                f"{lead} and {name} are fits of different data, so their scores cannot be compared. Where only "
-                "some fits have tasks, destinations or a horizon, all must have the same rows in the same order."
+                f"{lead} and {name} are fits of different data, so their scores cannot be compared. With types, or "
+                "where only some have memory, tasks, destinations or a horizon, all must have the same rows in the "
+                "same order."
             )
     places, pair = np.unique(
         [fit.study.decisions.pair for fit in named.values()], axis=1, return_inverse=True

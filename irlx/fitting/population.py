@@ -62,10 +62,17 @@ def check_panels(study: Study, gamma: float) -> None:
 
 def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
     subjects = len(study.decisions.subjects)
-    if problem.population or not subjects:
+    if problem.population or not subjects or (problem.types and problem.types.per == "subject"):
         return []
     if subjects == 1:
         return ["There is one subject, so the fit has one agent."]
+    if problem.types:
+        shared = f"The {subjects:,} subjects share the types and their chances."
+        return (
+            []
+            if problem.types.per == "subject"
+            else [f"{shared} If they differ, the intervals may be too narrow."]
+        )
     why = "" if method.any_population else f", as {method.name} has no hierarchy"
     clustered = getattr(method, "errors", "") in (None, "cluster")
     risk = (

@@ -24,6 +24,7 @@ from irlx.model.population import Population
 from irlx.model.priors import Fixed
 from irlx.model.problem import Model, Outline, Problem
 from irlx.model.rewards import Family
+from irlx.model.types import Types
 
 
 class Recipe(NamedTuple):
@@ -36,6 +37,7 @@ class Recipe(NamedTuple):
     own_prior: bool  # whether the user set it
     seed: int
     population: Population | None
+    types: Types | None = None
 
 
 class Setup(NamedTuple):
@@ -61,7 +63,14 @@ def estimate(
 ) -> tuple[Setup, Estimate]:
     planner, decisions = study.mdp.planner(recipe.gamma), study.decisions
     problem = Problem(
-        planner, unknowns.basis, decisions.counts(), recipe.model, (), decisions, recipe.population
+        planner,
+        unknowns.basis,
+        decisions.counts(),
+        recipe.model,
+        (),
+        decisions,
+        recipe.population,
+        recipe.types,
     )
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
     setup = prepare(problem, unknowns, recipe.method, recipe.own_prior, partial(show, 0, 1))

@@ -10,6 +10,7 @@ from irlx.analysis.belief import normal_draws
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError, suggestion
 from irlx.files.changes import position
+from irlx.files.mdp import folded
 from irlx.files.study import Study
 from irlx.fitting.uncertainty import feature_reward_summary, from_draws, from_errors
 from irlx.fitting.unknowns import Unknowns
@@ -62,7 +63,7 @@ def relate(
             raise InputError("reference would be ignored: this method estimates no reward. Leave it out.")
         return None
     if reference is None:
-        shift = shift_of(problem, pd.factorize(unknowns.rows["state"])[0])
+        shift = shift_of(problem, pd.factorize(folded(unknowns.rows)["state"])[0])
         return shift and Relative(unknowns.rows.join(_differences(estimate, shift.level)), shift.what)
     name, rows = repr(short(reference.name)), reference.rows
     if reference.feature is not None:

@@ -18,7 +18,7 @@ from irlx.analysis.simulate import Sampling, simulate
 from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
-from irlx.files.mdp import MDP
+from irlx.files.mdp import MDP, folded
 from irlx.files.naming import Naming
 from irlx.files.output import plain
 from irlx.files.study import Study
@@ -26,6 +26,7 @@ from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL
 from irlx.model.config import build_model
+from irlx.model.types import Types
 from irlx.text import listed, short
 
 FORMAT_VERSION = 2  # of the files that a fit is saved as
@@ -73,6 +74,16 @@ class Fit:
         return self.tables.get("subjects")
 
     @property
+    def types(self) -> pd.DataFrame | None:
+        """With types: each subject, episode or step, with type and probability."""
+        return self.tables.get("types")
+
+    @property
+    def shares(self) -> pd.DataFrame | None:
+        """With types: type, term, mean, sd, q05, q95. For steps, the terms include `duration`."""
+        return self.tables.get("shares")
+
+    @property
     def transitions(self) -> pd.DataFrame | None:
         """If they were estimated: state, action, next_state, probability, observed."""
         return self.tables.get("transitions")
@@ -95,9 +106,9 @@ class Fit:
         if self.weights is not None:
             names = self.weights["feature"]
         elif self.summary["reward"] == "state":
-            names = self.rewards["state"]
+            names = folded(self.rewards)["state"]
         else:
-            names = (self.rewards["state"] + "," + self.rewards["action"]).rename("pair")
+            names = (folded(self.rewards)["state"] + "," + self.rewards["action"]).rename("pair")
         return pd.DataFrame(self.arrays["covariance"], pd.Index(names), list(names))
 
     @property
@@ -124,7 +135,11 @@ class Fit:
             raise InputError(
                 f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
             )
-        model, estimate = None, {"weights": table["mean"].to_numpy()}
+        types = Types(hidden["count"], hidden["per"]) if (hidden := summary.get("types")) else None
+        model, estimate = (
+            None,
+            {"weights": table["mean"].to_numpy().reshape((types.count, -1) if types else -1)},
+        )
         if summary["log_likelihood"] is not None:
             model = build_model(summary["settings"], FEATURE_MODEL if study.features else TABULAR_MODEL)
             model = replace(model, gamma="infer" if "gamma" in summary["inferred"] else None)
@@ -140,7 +155,9 @@ class Fit:
         shifts = {
             name.removeprefix("shift."): x for name, x in self.arrays.items() if name.startswith("shift.")
         }
-        return Belief(study, gamma, family, model, estimate, pooled, covariance, df, seed, population, shifts)
+        return Belief(
+            study, gamma, family, model, estimate, pooled, covariance, df, seed, population, shifts, types
+        )
 
     def warn_if_unconverged(self) -> None:
         if self.converged is False:
@@ -193,6 +210,7 @@ class Fit:
         if (population := self.belief.population) and name is None:
             agent = "one of the subjects, at random," if population.kind == "separate" else "a new subject"
             notes = [ANY_SUBJECT, *notes]
+        agent = "the types together" if self.belief.types else agent
         found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))
@@ -212,7 +230,7 @@ class Fit:
         rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
         if self.weights is not None:
             if unknown := [
-                repr(short(name)) for name in self.weights["feature"][~self.weights["identified"]]
+                repr(short(name)) for name in self.weights["feature"][~self.weights["identified"]].unique()
             ]:
                 said.append(
                     f"The data do not identify the weight of {listed(unknown)}. Whatever it decides here {rests}."

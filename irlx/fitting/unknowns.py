@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import KEYS, basis_of, reward_rows
+from irlx.analysis.belief import basis_of, reward_rows, tabular_keys
 from irlx.arrays import Floats
 from irlx.files.study import Study
 from irlx.model.priors import Fixed, Gamma, Normal
@@ -31,7 +31,7 @@ class Unknowns:
         root, features = study.mdp.root, study.features
         basis = basis_of(study.mdp, gamma, family, features)
         if features is None:
-            return cls(basis, reward_rows(root, KEYS[family]))
+            return cls(basis, reward_rows(root, tabular_keys(root, family)))
         if "next_state" not in features.keys:
             return cls(basis, reward_rows(root, features.keys), features.names, features.given)
         real = np.flatnonzero(root.dynamics.real)

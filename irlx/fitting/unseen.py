@@ -103,7 +103,7 @@ def unseen_columns(problem: Problem, study: Study, policy: Floats) -> dict[str, 
     """For each pair: its steps seen, and the discounted chance that it, and then `policy`, takes one with none."""
     assert study.observed is not None
     planner, dynamics = problem.planner, problem.dynamics
-    observed = study.observed[study.mdp.copy.pair]
+    observed = study.observed[study.mdp.origin.pair]
     unseen = (observed == 0) & dynamics.real
     ahead = planner.solve(policy * ~unseen, dynamics.sum_by_state(policy * unseen))
     chance = np.where(unseen, 1, planner.gamma * (dynamics.continuing @ ahead)).clip(0, 1)
@@ -112,7 +112,7 @@ def unseen_columns(problem: Problem, study: Study, policy: Floats) -> dict[str, 
 
 def estimated_table(study: Study) -> pd.DataFrame:
     assert study.observed is not None
-    root, table = study.mdp.root, transitions_table(study.mdp.root)
+    root, table = study.mdp.given, transitions_table(study.mdp.given)
     return table.assign(
         observed=np.repeat(study.observed, np.diff(root.dynamics.continuing.indptr)).astype(np.int64)
     )
@@ -121,5 +121,5 @@ def estimated_table(study: Study) -> pd.DataFrame:
 def unseen_counts(study: Study) -> dict[str, int] | None:
     if study.observed is None:
         return None
-    observed = study.observed[study.mdp.root.dynamics.real]
+    observed = study.observed[study.mdp.given.dynamics.real]
     return {"steps": int(observed.sum()), "pairs": len(observed), "unseen": int(np.sum(observed == 0))}

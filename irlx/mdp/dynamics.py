@@ -42,6 +42,7 @@ class Doubt(NamedTuple):
 
     draws: Floats  # (M, entries)
     entry: Ints  # the column of `draws` for each of `continuing.data`
+    seen: Bools | None = None  # (entries,) those that a step was seen to take. It is not saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +147,7 @@ class Dynamics:
             return None
         ours, theirs = self.continuing, going.tocoo()
         places = sparse.csr_array((self.doubt.entry, ours.indices, ours.indptr), ours.shape)
-        return Doubt(self.doubt.draws, places[pair[theirs.row], state[theirs.col]])
+        return self.doubt._replace(entry=places[pair[theirs.row], state[theirs.col]])
 
     def sum_by_state(self, x: Any) -> Any:
         """(..., n) to (..., S)."""

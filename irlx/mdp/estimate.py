@@ -213,6 +213,17 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
         chance = np.exp(log_gamma - np.maximum.reduceat(log_gamma, starts)[row])
         draw[:] = np.maximum(chance / np.add.reduceat(chance, starts)[row], 1e-4 * mean)
     going = sparse.csr_array((mean, (pair, onto)), counts.shape)
-    return Dynamics(
-        menus.state, menus.action, going, sparse.csr_array(counts.shape), Doubt(draws, np.arange(len(mean)))
-    )
+    doubt = Doubt(draws, np.arange(len(mean)), counts[pair, onto] > 0)
+    return Dynamics(menus.state, menus.action, going, sparse.csr_array(counts.shape), doubt)
+
+
+def as_seen(dynamics: Dynamics) -> Dynamics | None:
+    """Estimated transitions without the outcomes that only the prior allows. An unseen pair keeps its likeliest."""
+    if not dynamics.doubt or dynamics.doubt.seen is None:
+        return None
+    steps, seen = dynamics.continuing.tocoo(), dynamics.doubt.seen[dynamics.doubt.entry]
+    likely = steps.data > 0.2 * steps.max(axis=1).toarray().ravel()[steps.row]
+    kept = np.where(np.bincount(steps.row, seen)[steps.row] > 0, seen, likely)
+    row, chance = steps.row[kept], steps.data[kept]
+    going = sparse.csr_array((chance / np.bincount(row, chance)[row], (row, steps.col[kept])), steps.shape)
+    return Dynamics(dynamics.state, dynamics.action, going, dynamics.ending)

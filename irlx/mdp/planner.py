@@ -71,10 +71,10 @@ class Planner:
         other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe)
         return other
 
-    def varied(self, gamma: float | None = None, draw: int | None = None) -> Self:
-        """A fresh one for a brief use, with another gamma below 1 or a draw of estimated transitions."""
+    def varied(self, gamma: float | None = None, dynamics: Dynamics | None = None) -> Self:
+        """A fresh one for a brief use, with another gamma below 1 or other chances for the same transitions."""
         other = copy.copy(self)
-        other.dynamics = self.dynamics if draw is None else self.dynamics.drawn(draw)
+        other.dynamics = dynamics or self.dynamics
         other.gamma = self.gamma if gamma is None else gamma
         other.process = as_process(other.dynamics, other.gamma)
         other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe, invert=False)

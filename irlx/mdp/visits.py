@@ -15,7 +15,6 @@ from irlx.arrays import Bools, Floats
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.layout import PREFER_FACTOR
-from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.planner import Planner
 
 HORIZON = 1e10  # steps
@@ -35,13 +34,12 @@ class Visits:
         self.episodic = bool(np.any(ends & np.isfinite(steps)))
         self.traps = _closed(graph, ends) & np.isfinite(steps) & self.episodic
 
-    def under(self, dynamics: Dynamics) -> "Visits":
-        """With other chances for the same transitions."""
-        if dynamics is self.planner.dynamics:
+    def under(self, dynamics: Dynamics, start: Floats) -> "Visits":
+        """With other chances for the same transitions and starts."""
+        if dynamics is self.planner.dynamics and start is self.start:
             return self
         other = copy.copy(self)
-        other.planner = self.planner.varied()
-        other.planner.dynamics, other.planner.process = dynamics, as_process(dynamics, self.planner.gamma)
+        other.planner, other.start = self.planner.varied(dynamics=dynamics), start
         other.planner.work.flags[PREFER_FACTOR] = 1
         return other
 

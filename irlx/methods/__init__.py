@@ -8,6 +8,7 @@ from irlx.compiled.link import running_time
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
+from irlx.model.demands import LOOPS
 from irlx.model.problem import Outline, Problem
 from irlx.settings import Registry
 
@@ -31,6 +32,12 @@ def refusal_of(method: Method, outline: Outline) -> str | None:
         return f"cannot serve {outline.other_evidence[0].name}"
     if outline.population and not method.any_population:
         return f"cannot serve population={outline.population.kind}: it pools all subjects"
+    if outline.types and not method.any_types:
+        return "cannot serve types"
+    if outline.types and LOOPS in outline.demands:
+        return f"cannot serve types and {LOOPS}"
+    if outline.types and (shared := [block.name for block in outline.model.behaviour[1:] if block.free]):
+        return f"cannot serve types and {shared[0]}=infer"
     if unmet := [demand for demand in outline.demands if demand not in method.meets]:
         return f"cannot serve {unmet[0]}"
     return method.refusal(outline)

@@ -42,6 +42,7 @@ class Estimate:
     shifts: Values | None = (
         None  # if intervals were widened for estimated transitions, as `model.doubt` has it
     )
+    optima: dict[str, float | None] | None = None  # with types, what the search for them found
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see
     seconds: float = 0.0  # CPU time, set by `run_method`
@@ -69,6 +70,7 @@ class Method(Component):
 
     any_evidence: ClassVar[bool] = False  # whether it reads `problem.other_evidence`
     any_population: ClassVar[bool] = False  # and `problem.population`
+    any_types: ClassVar[bool] = False  # and `problem.types`
     meets: ClassVar[tuple[str, ...]] = ()  # those of `model.demands` that it serves
 
     def refusal(self, outline: Outline) -> str | None:

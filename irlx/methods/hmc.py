@@ -10,6 +10,8 @@ from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large,
 from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.methods.hierarchy.separate import separately
 from irlx.methods.hierarchy.warm_up import WarmUp
+from irlx.methods.mixture import sample_types
+from irlx.methods.mixture.members import Gliding
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
@@ -23,7 +25,7 @@ SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that cha
 
 class HMC(ConvergingSampler):
     name = "hmc"
-    any_evidence = any_population = True
+    any_evidence = any_population = any_types = True
     meets = DEMANDS
     samples: int = Field(400, ge=1, le=MAX_STEPS)
     burn_in: int = Field(150, ge=0)
@@ -38,6 +40,8 @@ class HMC(ConvergingSampler):
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, most)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        if problem.types:
+            return sample_types(self, Gliding, problem, rng, context)
         if problem.population is None:
             posterior = self._one_agent(problem, rng, context)
         elif problem.population.kind == "separate":

@@ -24,6 +24,7 @@ class Decisions:
     independent: bool = False  # whether steps need not follow from one another
     notes: tuple[str, ...] = ()  # what reading changed or left out
     destination: Ints | None = None  # (m,) states, until the MDP has a copy for each
+    episodes: tuple[str, ...] = ()  # their labels, where a table will show them
 
     @classmethod
     def tallied(
@@ -54,7 +55,7 @@ class Decisions:
         """Those rows, with their episodes numbered afresh. Subjects keep their numbers."""
         episode = np.unique(self.episode[rows], return_inverse=True)[1]
         kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
-        return replace(self, episode=episode, **kept)
+        return replace(self, episode=episode, episodes=(), **kept)
 
     def of_subjects(self, subjects: Ints) -> Self:
         """Theirs alone, numbered in that order."""

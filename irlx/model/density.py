@@ -11,6 +11,7 @@ from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacke
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import copy
 from irlx.mcmc.density import Density
+from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman
 from irlx.model.cut import inside
 from irlx.model.priors import Gamma, Normal, StudentT
@@ -101,8 +102,23 @@ class PosteriorDensity(Density):
         slopes, mapped = np.zeros((len(evidence), len(values))), np.zeros(3 * self.dimension)
         return Terms(stacked(self.priors), self.starts, places, stacked(evidence), values, slopes, mapped)
 
+    def closures(self) -> list[Closure]:
+        return [kind.closure(self.problem) for kind in self.problem.evidence]
+
+    def locate(self, values: Values) -> Floats:
+        """The x of those values. Each map rises, so bisection inverts it."""
+        found = []
+        for block, prior in zip(self.free, self.priors, strict=True):
+            wanted = np.ravel(values[block.name])
+            (low, high), out = np.full((2, len(wanted)), [[-90.0], [90.0]]), np.empty(3 * len(wanted))
+            for _ in range(50):
+                prior(middle := (low + high) / 2, out)
+                low, high = np.where(out[: len(wanted)] < wanted, (middle, high), (low, middle))
+            found.append(middle)
+        return np.concatenate(found)
+
     def evaluator(self) -> Closure:
-        evidence = [kind.closure(self.problem) for kind in self.problem.evidence]
+        evidence = self.closures()
         return Closure(_log_posterior, self._terms(evidence), keep=[*self.priors, *evidence])
 
     def own_move(self) -> Closure | None:

@@ -23,6 +23,7 @@ from irlx.model.parameters import TRANSITIONS, Block, Parameters
 from irlx.model.population import Population
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.rewards import Family, RewardBasis
+from irlx.model.types import Types
 
 PresentBias = Annotated[float, Field(ge=1e-12, le=1)]
 AssumedBias = PresentBias | Literal["infer"]  # the type of the `present_bias` key
@@ -64,6 +65,7 @@ class Outline(NamedTuple):
     demands: tuple[
         str, ...
     ] = ()  # what its task has beyond one discounted MDP, in the words of `model.demands`
+    types: Types | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,7 @@ class Problem:
     other_evidence: tuple[Evidence, ...] = ()
     decisions: Decisions | None = None  # behind the counts, where their order and owners are known
     population: Population | None = None  # of the decisions' subjects. The rest describes one agent of it
+    types: Types | None = None  # likewise
 
     def __post_init__(self) -> None:
         self.basis.check_discount(self.model.present_bias, self.model.gamma)
@@ -93,6 +96,7 @@ class Problem:
             self.other_evidence,
             self.population,
             demands_of(self.planner),
+            self.types,
         )
 
     @property
@@ -115,7 +119,9 @@ class Problem:
         if not self.model.gamma and TRANSITIONS not in values:
             return self
         gamma = float(np.clip(values["gamma"], LEAST_GAMMA, LARGEST_GAMMA)) if self.model.gamma else None
-        planner = self.planner.varied(gamma, int(values[TRANSITIONS]) if TRANSITIONS in values else None)
+        planner = self.planner.varied(
+            gamma, self.dynamics.drawn(int(values[TRANSITIONS])) if TRANSITIONS in values else None
+        )
         return replace(self, planner=planner, model=replace(self.model, gamma=None))
 
     def by_planner(self, draws: Values) -> Iterator[tuple[Self, Values]]:

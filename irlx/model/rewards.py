@@ -29,8 +29,13 @@ class RewardBasis:
         return self.matrix.shape[1]
 
     @property
+    def is_tabular_by_pair(self) -> bool:
+        """Whether each pair but a terminal state's has a weight of its own, in order."""
+        return self.family == "state_action" and self.owner is not None
+
+    @property
     def is_identity(self) -> bool:
-        return self.family == "state_action" and self.owner is not None and len(self.owner) == self.n_weights
+        return self.is_tabular_by_pair and self.matrix.shape[0] == self.n_weights
 
     def reward(self, weights: Floats) -> Floats:
         """(..., k) to (..., n)."""

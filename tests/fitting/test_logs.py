@@ -118,6 +118,52 @@ def test_episodes_end_as_the_log_says(form):
     assert fit.transitions.query("state == '6' and action == '0' and terminated")["probability"].sum() > 0.6
 
 
+def test_each_task_keeps_to_its_own_states():
+    small = frame("episode,state,action\n1,a,go\n1,b,go\n1,a,stay\n1,a,go\n")
+    demos = pd.concat([frame(LOG).assign(task="x"), small.assign(task="y")], ignore_index=True)
+    menus = pd.concat([frame(MENUS).assign(task="x"), frame(MENUS)[:4].assign(task="y")], ignore_index=True)
+    fit = irlx.fit(None, demos, features=menus, method="maxent", gamma=0.5)
+    assert set(fit.transitions.query("task == 'y'")["next_state"]) == {"a", "b"}
+    assert fit.predict().summary["measure"] == "share" and "separate episodes" in " ".join(
+        fit.summary["notes"]
+    )
+    with pytest.raises(irlx.InputError, match="the new tables have other tasks"):
+        fit.predict(frame("task,state,action,next_state,probability\nz,a,go,a,1\nw,a,go,a,1\n"))
+
+
+def test_a_holdout_adds_no_action_and_no_state_in_silence():
+    with pytest.raises(irlx.InputError, match="no action 'goo'"):
+        irlx.fit(None, frame(LOG), holdout=frame("state,action\na,goo\n"), method="maxent")
+    fit = irlx.fit(None, frame(LOG), holdout=frame("state,action\nd,go\n"), method="maxent")
+    assert any("Only the holdout has the states 'd'" in note for note in fit.summary["notes"])
+
+
+def test_a_weight_that_only_unseen_transitions_could_show_is_not_identified():
+    """Every episode stops once, so at gamma 1 nothing tells what stopping costs."""
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(60):
+        last = min(rng.geometric(0.4), 4) - 1
+        rows += [
+            (episode, state, "stop" if state == last else "on", state == last) for state in range(last + 1)
+        ]
+    demos = pd.DataFrame(rows, columns=["episode", "state", "action", "terminated"])
+    menus = demos[["state", "action"]].drop_duplicates().eval("stop = action == 'stop'").eval("wait = ~stop")
+    fit = irlx.fit(None, demos, features=menus, gamma=1, method="maxent")
+    assert fit.weights["identified"].tolist() == [False, True]
+
+
+def test_records_that_begin_late_keep_their_steps_before_a_horizon():
+    rng = np.random.default_rng(0)
+    world = World(random_moves(4, 2, 2, rng), rng.normal(size=(4, 2, 1)), np.ones(1))
+    demos = world.walk(world.policy(0.9, True), rng.integers(4, size=40), 5, rng)
+    demos.loc[demos.index % 5 < 2, "action"] = ""
+    keys = {"features": world.features(), "method": "maxent", "horizon": 5}
+    fit = irlx.fit(world.transitions(), demos.assign(month=demos.index), **keys)
+    assert fit.predict().actions["mean"].sum() == pytest.approx(3)
+    assert any("begin at different values of 'month'" in note for note in fit.summary["notes"])
+    assert set(fit.simulate().groupby("episode").size()) <= {3, 5}
+
+
 @pytest.mark.parametrize(
     ("demos", "features", "message"),
     [
@@ -126,8 +172,14 @@ def test_episodes_end_as_the_log_says(form):
         (
             "episode,t,state,action\n1,1,a,go\n1,2,b,go\n1,3,a,go\n1,7,a,go\n",
             "",
-            "line 5: t does not rise by 1",
+            "line 5: t skips or repeats",
         ),
+        ("date,state,action\n2020-02-01,a,go\n2020-01-01,b,go\n", "", "line 3: date goes back"),
+        ("date,state,action\n2020-01-01,a,go\n2020-02-01,b,go\n2020-04-01,b,go\n", "", "line 4: date skips"),
+        ("year,month,state,action\n1,12,a,go\n2,1,b,go\n2,3,b,go\n2,2,b,go\n", "", "line 5: month goes back"),
+        ("t,state,action,next_state\n1,a,go,\n2,a,go,\n2,a,go,\n", "", "line 4: t skips or repeats"),
+        ("task,state,action\nx,a,go\nx,a,go\ny,a,go\ny,a,go\nx,a,go\n", "", "line 6: the episode comes back"),
+        ("state,action,terminated\na,go,0\na,go,1\n", "state,x\na,1\n", "(end) is where `terminated` steps"),
         ("state,action,count\na,go,3\n", "", "No row shows where a step led"),
         (LOG + "2,A,go\n", "", "the state 'A' is also written 'a'"),
         (LOG + "2,NA,go\n", "", "line 10: the state is missing"),

@@ -34,11 +34,11 @@ def parts(points: Floats, d: int) -> Parts:
 
 
 class HamiltonianChain(Chain):
-    def __init__(self, density: Density, rng: np.random.Generator) -> None:
+    def __init__(self, density: Density, rng: np.random.Generator, start: Floats | None = None) -> None:
         self.density, self.rng, d = density, rng, density.dimension
         self.evaluate, self.own_move = density.evaluator(), density.own_move()
         self.point = np.zeros(2 * d + 2 + density.layout.size)
-        self.point[:d] = density.start(rng)
+        self.point[:d] = density.start(rng) if start is None else start
         self.point[d] = self.evaluate(self.point[:d], self.point[d + 1 :])
         self.history = self.point[None]  # the points of the last call
         self.moves = Moves(1.0, 0, TIME, MAX_LEAPS, 0.0, 0.0)

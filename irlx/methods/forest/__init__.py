@@ -31,6 +31,7 @@ def _default_sweeps(n_states: int, gamma: float) -> int:
 
 class Forest(ConvergingSampler):
     name = "forest"
+    any_types = True
     samples: int = Field(600, ge=1, le=MAX_STEPS)
     burn_in: int = Field(200, ge=0)
     sweeps: int | None = Field(None, ge=1, le=10_000)  # a step
@@ -47,6 +48,12 @@ class Forest(ConvergingSampler):
         return super().rehearsal().model_copy(update={"samples": 10, "burn_in": 0, "sweeps": 1, "chains": 1})
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
+        if problem.types:
+            from irlx.methods.mixture import members, sample_types  # which builds on this package
+
+            return sample_types(
+                self, partial(members.Foresting, sweeps=self.sweeps or 4), problem, rng, context
+            )
         dynamics, target = problem.dynamics, as_target(problem)
         sweeps = self.sweeps or _default_sweeps(dynamics.n_states, problem.planner.gamma)
         chains = [ForestChain(problem, target, sweeps, *own) for own in enumerate(rng.spawn(self.chains))]

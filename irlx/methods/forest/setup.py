@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.vector import as_rows
 from irlx.methods.forest.layout import ROOT, Directions, Forest, Point, Priors, Solver, Target, Walker
 from irlx.model.priors import Beta, Gamma
@@ -43,15 +43,23 @@ def _tails(rows: sparse.csr_array) -> Floats:
     return tail
 
 
+def count_terms(state: Ints, counts: Floats) -> dict[str, Floats]:
+    """The fields of a Target that depend on the counts."""
+    visits = np.bincount(state, counts).astype(float)
+    share = (counts + 0.5) / np.bincount(state, counts + 0.5)[state]
+    information, per_visit = visits[state] * share * (1 - share), 1 / np.maximum(visits, 1e-50)[state]
+    return {"counts": counts, "visits": visits, "per_visit": per_visit, "information": information}
+
+
 def as_target(problem: Problem) -> Target:
     """Terminal states are worth 0, so entering one counts as ending the episode."""
     dynamics, gamma, priors = problem.dynamics, problem.planner.gamma, _priors(problem.model)
     live, real = ~dynamics.terminal, dynamics.real
     onward = gamma * sparse.csr_array(dynamics.continuing[real][:, live]).sorted_indices()
     state, counts = (np.cumsum(live) - 1)[dynamics.state[real]], problem.counts[real].astype(float)
-    visits = np.bincount(state, counts).astype(float)
+    terms = count_terms(state, counts)
+    visits = terms["visits"]
     own_state = sparse.csr_array((np.ones(len(state)), (np.arange(len(state)), state)))
-    share = (counts + 0.5) / np.bincount(state, counts + 0.5)[state]
     level = 1 - onward.sum(axis=1)  # the rewards if every Q is 1
     centre_value = priors.mean * level.sum() / (level @ level)
     return Target(
@@ -62,13 +70,10 @@ def as_target(problem: Problem) -> Target:
         gamma=gamma,
         credit=64 * len(visits),
         directions=_directions(own_state - onward),
-        counts=counts,
-        visits=visits,
-        per_visit=1 / np.maximum(visits, 1e-50)[state],
-        information=visits[state] * share * (1 - share),
         centre=centre_value * level,
         centre_value=centre_value,
         priors=priors,
+        **terms,
     )
 
 

@@ -1,0 +1,313 @@
+"""Decide whether a fit has hidden types, and describe those that it found."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from irlx.analysis.belief import spread_out
+from irlx.analysis.checks import check_types
+from irlx.analysis.subjects import numbers_among
+from irlx.analysis.types import each_draw
+from irlx.arrays import Bools, Floats
+from irlx.errors import InputError
+from irlx.files.study import Study
+from irlx.fitting.describe import Description, describe
+from irlx.fitting.influence import Influence, prior_influence
+from irlx.fitting.prepare import Setup
+from irlx.fitting.relative import Reference
+from irlx.fitting.uncertainty import from_draws
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import Values, one_draw
+from irlx.methods import Estimate
+from irlx.model.decisions import Decisions
+from irlx.model.doubt import narrowed
+from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.survey import Survey
+from irlx.model.parameters import TRANSITIONS
+from irlx.model.problem import Problem
+from irlx.model.types import OWN, SHARES, SWITCHING, Per, Types, of_type
+from irlx.model.types.forward import MOST_TYPES
+from irlx.model.types.hidden import Groups, Steps, hidden_of
+
+MOST_VALUES = 40_000_000  # types times decisions
+WORK, FEWEST_DRAWS, MOST_DRAWS = 2e8, 100, 1000  # decisions and transitions, over the draws of a summary
+EMPTY = 0.01  # of the decisions
+CONFUSED = 0.6  # the cosine between two types' chances
+
+
+def choose_types(count: int, per: Per | None, population: str | None, study: Study) -> Types | None:
+    """Refuses what types could not serve, before any work."""
+    seen = study.decisions
+    if count == 1:
+        if per:
+            raise InputError(f"types_per={per} would be ignored: there is one type. Set types=2 or more.")
+        return None
+    per = per or ("subject" if seen.subjects else "episode")
+    if population not in (None, "pooled") or study.covariates:
+        given = "--subjects" if study.covariates else f"population={population}"
+        raise InputError(f"types={count} cannot go with {given}: subjects then differ by their types alone.")
+    if per == "subject" and not seen.subjects:
+        raise InputError("types_per=subject needs a `subject` column. Name yours with --column subject=NAME.")
+    for each in (each for each in (seen, study.holdout) if each):
+        if per == "step" and each.independent:
+            raise InputError(
+                "types_per=step cannot go with --independent, `count` rows or --choices: it needs paths."
+            )
+        if per == "episode" and each.count.max() > 1:
+            raise InputError(
+                "types_per=episode cannot go with `count` rows, whose decisions belong to no episode."
+            )
+    units = {
+        "subject": len(seen.subjects),
+        "episode": len(seen.firsts),
+        "step": int(seen.step.astype(bool).sum()),
+    }[per]
+    if units < count:
+        raise InputError(
+            f"types={count} for each {per} needs at least {count} {per}s to tell apart, and there are {units}. "
+            "See types_per."
+        )
+    if per == "step" and count > MOST_TYPES:
+        raise InputError(f"types={count}: with types_per=step, the limit is {MOST_TYPES}.")
+    if count * max(len(seen.pair), study.mdp.dynamics.size.transitions) > MOST_VALUES:
+        raise InputError(
+            f"types={count}: types times decisions, or transitions, may be at most {MOST_VALUES:,}."
+        )
+    return Types(count, per)
+
+
+def _draws(
+    problem: Problem, types: Types, draws: Values, progress: Progress, status: str
+) -> Iterator[tuple[Values, Floats]]:
+    assert problem.decisions
+    size = WORK // (len(problem.decisions.pair) + 10 * types.count * problem.planner.cost)
+    draws = spread_out(draws, int(np.clip(size, FEWEST_DRAWS, MOST_DRAWS)))
+    for i, one in enumerate(each_draw(problem, types, draws)):
+        progress(i, len(draws["weights"]), status)
+        yield one
+
+
+def _influence(setup: Setup, estimate: Estimate, identified: Bools | None) -> Influence:
+    """Only whether a feature's weight is bounded, as a type's counts are not data to test a prior on."""
+    if identified is None or not setup.problem.counts.any() or not estimate.values:
+        return Influence({}, [])
+    survey = Survey.of(Surface.around(setup.problem.fresh(), estimate.values))
+    return prior_influence(setup._replace(survey=survey), estimate, identified)
+
+
+def _one_type(estimate: Estimate, j: int) -> Estimate:
+    assert estimate.posterior and estimate.values
+    posterior, values = estimate.posterior, of_type(estimate.values, j)
+    parts: Any = {name: of_type(getattr(posterior, name), j) for name in ("draws", "mean", "sd")}
+    return replace(
+        estimate,
+        policy=estimate.policy[j],
+        weights=values["weights"],
+        values=values,
+        posterior=replace(posterior, **parts),
+    )
+
+
+def _all_types(estimate: Estimate, each: list[Estimate]) -> Estimate:
+    """With what the doubt about transitions has done to each."""
+    if not each[0].shifts:
+        return estimate
+
+    def joined(whole: Values, parts: list[Any]) -> Values:
+        own = {
+            name: np.stack([part[name] for part in parts], axis)
+            for name, axis in OWN.items()
+            if name in parts[0]
+        }
+        return whole | {name: x for name, x in parts[0].items() if name == TRANSITIONS} | own
+
+    assert estimate.posterior and estimate.values
+    parts: Any = {
+        name: joined(getattr(estimate.posterior, name), [getattr(one.posterior, name) for one in each])
+        for name in ("draws", "mean", "sd")
+    }
+    values, shifts = (
+        joined(estimate.values, [one.values for one in each]),
+        joined({}, [one.shifts for one in each]),
+    )
+    return replace(
+        estimate,
+        weights=values["weights"],
+        values=values,
+        posterior=replace(estimate.posterior, **parts),
+        shifts=shifts,
+    )
+
+
+def describe_types(
+    study: Study,
+    setup: Setup,
+    estimate: Estimate,
+    reference: Reference | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Description:
+    problem, types, posterior = setup.problem, setup.problem.types, estimate.posterior
+    assert types and posterior
+    hidden, chances, counts, sizes = hidden_of(types, study.decisions), np.zeros(1), np.zeros(1), []
+    for values, policies in _draws(problem, types, posterior.pooled, progress, "labelling"):
+        tally = hidden.expect(policies, values, chances=True)
+        assert tally.chances is not None
+        chances, counts = chances + tally.chances, counts + tally.counts
+        sizes.append(tally.counts.sum(axis=1) / problem.counts.sum())
+    chances, counts = chances / len(sizes), counts / len(sizes)
+    visits, seed = np.diff(np.rint(np.cumsum(counts, axis=0)), axis=0, prepend=0), rng.integers(2**63)
+    each = [  # with one seed, so that a draw has the same transitions for every type
+        describe(
+            study,
+            setup._replace(problem=replace(problem, counts=own, types=None)),
+            _one_type(estimate, j),
+            _influence,
+            reference,
+            np.random.default_rng(seed),
+            progress,
+        )
+        for j, own in enumerate(visits)
+    ]
+    tables = {
+        name: pd.concat({j + 1: one.tables[name] for j, one in enumerate(each)}, names=["type"])
+        .reset_index("type")
+        .reset_index(drop=True)
+        for name in each[0].tables
+    }
+    tables |= {
+        "types": _unit_table(study, types, chances),
+        "shares": _shares(posterior.pooled, np.array(sizes)),
+    }
+    said = _merged([one.said for one in each])
+    said["warnings"] += _doubts(chances, hidden.sizes)
+    said["types"] = {"count": types.count, "per": types.per, **(estimate.optima or {})}
+    said["types"] |= {
+        key: [one.said[key] for one in each] for key in ("regret_bound", "uniform_regret", "unbounded")
+    }
+    whole = _all_types(estimate, [one.estimate for one in each])
+    assert whole.posterior
+    mixed = problem.dynamics.normalise(
+        sum(
+            problem.dynamics.sum_by_state(own)[problem.dynamics.state] * np.exp(one.averages.log_policy)
+            + 1e-9
+            for own, one in zip(counts, each, strict=True)
+        )
+    )
+    ((values, policies),) = each_draw(problem, types, one_draw(posterior.mean))
+    averages = each[0].averages._replace(
+        log_policy=np.log(mixed), log_likelihood=float(hidden.heights(policies, values).sum())
+    )
+    progress(0, 1, "checking")
+    checks = check_types(problem, types, study.mdp, study.decisions, whole.posterior.pooled, mixed, rng)
+    found = Description(
+        replace(whole, policy=np.mean(sizes, axis=0) @ estimate.policy), averages, tables, said, checks
+    )
+    if study.holdout:
+        draws = narrowed(problem, whole.posterior.pooled, whole.shifts or {})
+        found.holdout, found.joint = (
+            _held_out(problem, types, study.holdout, draws, progress),
+            types.per != "step",
+        )
+    return found
+
+
+def _merged(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """What all types have in common is said once."""
+    said = dict(each[0])
+    for key in ("not_identified", "warnings", "notes"):
+        common = [line for line in said[key] if all(line in one[key] for one in each)]
+        own = [
+            f"Type {j}: {line}" for j, one in enumerate(each, 1) for line in one[key] if line not in common
+        ]
+        said[key] = common + own
+    said["inferred"] = {
+        f"{name} of type {j}": x for j, one in enumerate(each, 1) for name, x in one["inferred"].items()
+    }
+    said["unbounded"] = {
+        f"{name} of type {j}": x for j, one in enumerate(each, 1) for name, x in one["unbounded"].items()
+    }
+    return said | {
+        key: max(one[key] for one in each) for key in ("regret_bound", "uniform_regret", "shaping")
+    }
+
+
+def _doubts(chances: Floats, sizes: Floats) -> list[str]:
+    share, overlap = sizes @ chances / sizes.sum(), chances.T * sizes @ chances
+    used, length = np.flatnonzero(share >= EMPTY), np.sqrt(overlap.diagonal())
+    said = [
+        f"Type {j + 1} is all but empty: it makes {share[j]:.1%} of the decisions, so its reward is mostly the "
+        "prior's. Try fewer types."
+        for j in np.flatnonzero(share < EMPTY)
+    ]
+    return said + [
+        f"Types {a + 1} and {b + 1} cannot be told apart: what may be one may as well be the other. Any difference "
+        "between them may come only from how the draws were sorted. Try fewer types."
+        for a, b in combinations(used, 2)
+        if overlap[a, b] > CONFUSED * length[a] * length[b]
+    ]
+
+
+def _shares(draws: Values, sizes: Floats) -> pd.DataFrame:
+    """type, term and COLUMNS. `sizes` (draw, K) are the shares of the decisions."""
+    terms, k = {"share": draws[SHARES]}, sizes.shape[1]
+    if (switching := draws.get(SWITCHING)) is not None:
+        terms = {
+            "share": sizes,
+            "duration": 1 / (1 - switching.diagonal(axis1=1, axis2=2)),
+            "first": draws[SHARES],
+        }
+        terms |= {f"to {j + 1}": switching[..., j] for j in range(k)}
+    parts = {
+        term: from_draws(x.mean(axis=0), x.std(axis=0), x).clip(0).assign(type=np.arange(k) + 1)
+        for term, x in terms.items()
+    }
+    table = (
+        pd.concat(parts, names=["term"])
+        .reset_index("term")
+        .sort_values("type", kind="stable", ignore_index=True)
+    )
+    return table[["type", *table.columns.drop("type")]]
+
+
+def _unit_table(study: Study, types: Types, chances: Floats) -> pd.DataFrame:
+    seen, (m, k) = study.decisions, chances.shape
+    rows: Any = slice(None) if types.per == "step" else seen.firsts
+    columns: dict[str, Any] = {"subject": np.array(seen.subjects, object)}
+    if types.per != "subject":
+        columns = {"subject": columns["subject"][seen.subject[rows]]} if seen.subjects else {}
+        columns["episode"] = (
+            np.array(seen.episodes, object) if seen.episodes else np.arange(len(seen.firsts)).astype(str)
+        )[seen.episode[rows]]
+    if types.per == "step":
+        columns |= {
+            "step": seen.step.astype(np.int64),
+            **study.mdp.pair_table(seen.pair)[["state", "action"]],
+        }
+    table = pd.DataFrame(columns).iloc[np.repeat(np.arange(m), k)].reset_index(drop=True)
+    return table.assign(type=np.tile(np.arange(k) + 1, m), probability=chances.ravel())
+
+
+def _held_out(problem: Problem, types: Types, held: Decisions, draws: Values, progress: Progress) -> Floats:
+    """A step is predicted from those before it. A subject or an episode is scored jointly, and spread evenly."""
+    assert problem.decisions
+    each = _draws(problem, types, draws, progress, "scoring")
+    if types.per == "step":
+        steps, total, count = Steps(types, held), np.zeros(len(held.pair)), 0
+        for values, policies in each:
+            total, count = total + steps.predictions(policies, values), count + 1
+        return np.log(total / count)
+    theirs, ours, heights = Groups(types, held), Groups(types, problem.decisions), []
+    known = np.full(len(theirs.sizes), -1)
+    if types.per == "subject" and held.subjects:
+        known = numbers_among(held.subjects, problem.decisions.subjects)
+    for values, policies in each:
+        before = np.vstack([ours.expect(policies, values).chances, values[SHARES]])[known]  # type: ignore[list-item]
+        heights.append(logsumexp(theirs.scores(policies), axis=1, b=before))
+    scores = (logsumexp(heights, axis=0) - np.log(len(heights))) / theirs.sizes
+    return scores[held.subject if types.per == "subject" else held.episode]

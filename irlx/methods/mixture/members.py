@@ -1,0 +1,153 @@
+"""One type's part of a chain: a sampler of one agent, whose counts change from sweep to sweep."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.compiled.closure import GRADIENT, Closure
+from irlx.mcmc.driver import Chain
+from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.metric import estimate_metric
+from irlx.mcmc.hamiltonian.transitions import Moves
+from irlx.mcmc.hamiltonian.tuning import AIM, FINE
+from irlx.methods.forest.chain import ForestChain
+from irlx.methods.forest.layout import ETA, LOG_ETA
+from irlx.methods.forest.pointers import regrow
+from irlx.methods.forest.setup import as_target, count_terms, settle
+from irlx.model.density import PosteriorDensity
+from irlx.model.likelihood import as_likelihood, evaluate
+from irlx.model.problem import Problem
+
+
+class Chooser:
+    """The compiled likelihood, open to new counts."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.dynamics, self.choices = problem.dynamics, as_likelihood(problem)
+        self.closure, self.out = Closure(evaluate, self.choices), np.zeros(problem.parameters.size)
+        self.values = np.r_[self.out[:-1], problem.model.behaviour[1].prior.moments()[0]]
+
+    def count(self, counts: Floats) -> None:
+        self.choices.counts[:], self.choices.visits[:] = counts, self.dynamics.sum_by_state(counts)
+
+    def policy_at(self, weights: Floats, eta: float) -> Floats:
+        self.values[:-2], self.values[-2] = weights, eta
+        self.closure(self.values, self.out, 0)
+        return self.choices.policy
+
+    def slope(self, counts: Floats) -> Floats:
+        """(k,) at the weights last given."""
+        self.count(counts)
+        self.closure(self.values, self.out, GRADIENT)
+        return self.out[:-2]
+
+
+class Member(ABC):
+    """Made from a problem with the type's expected counts, its weights, its eta and a generator."""
+
+    chain: Chain
+    weights: Floats
+    eta: float
+    policy: Floats  # (n,)
+    cost: float  # of a move, in nanoseconds roughly
+
+    @abstractmethod
+    def move(self, counts: Floats) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
+        """Set one type's members, one from each chain, for a stage of warm-up or, with None, for sampling."""
+
+
+class _Density(PosteriorDensity):
+    def __init__(self, problem: Problem, chooser: Chooser) -> None:
+        super().__init__(problem)
+        self.chooser = chooser
+
+    def closures(self) -> list[Closure]:
+        return [self.chooser.closure]
+
+
+class Gliding(Member):
+    chain: HamiltonianChain
+
+    def __init__(self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator) -> None:
+        self.chooser = Chooser(problem := problem.fresh())
+        self.density = density = _Density(problem, self.chooser)
+        self.chain = HamiltonianChain(
+            density, rng, density.locate({"weights": weights, "eta": np.array(eta)})
+        )
+        self.seen: list[Floats] | None = None
+        self.cost, self.rough = 100_000 + 30 * 3.0 * density.cost, False
+        self._read()
+
+    def _read(self) -> None:
+        record = parts(self.chain.point, self.density.dimension).record
+        self.weights, self.eta = record[:-3], record[-3]
+        self.policy = self.chooser.policy_at(self.weights, self.eta)
+
+    def move(self, counts: Floats) -> None:
+        chain, d = self.chain, self.density.dimension
+        self.chooser.count(counts)
+        chain.point[d] = chain.evaluate(chain.point[:d], chain.point[d + 1 :])
+        chain.advance(1)
+        self._read()
+        if self.seen is not None:
+            self.seen.append(chain.point[: 2 * d + 1])
+
+    @classmethod
+    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
+        first, metric = members[0], None
+        if stage and first.seen and len(first.seen) >= 8:
+            seen = np.array(
+                [one.seen[len(first.seen) // 4 :: 1 + len(first.seen) // 256] for one in members if one.seen]
+            )
+            x, _, gradient, _ = parts(seen, first.density.dimension)
+            metric = estimate_metric(x, gradient, first.chain.atlas, stage > 2)
+        rough = stage is None and any(one.chain.divergences for one in members)
+        for one in members:
+            one.chain.use(metric or one.chain.atlas, one.chain.glider.step[0])
+            leaps = 16 if stage in (0, 1) else MAX_LEAPS // 2
+            one.chain.moves = Moves(1.0, 0, TIME, leaps, 0.0 if stage is None else AIM, FINE * rough)
+            one.seen = None if stage is None else []
+
+
+class Foresting(Member):
+    chain: ForestChain
+
+    def __init__(
+        self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator, sweeps: int
+    ) -> None:
+        self.target = target = as_target(problem)
+        self.chain = chain = ForestChain(problem, target, sweeps, 0, rng)
+        self.real, self.policy = problem.dynamics.real, np.ones(problem.dynamics.n_pairs)
+        self.cost = 100_000 + sweeps * 10.0 * (problem.planner.cost + 4 * len(weights))
+        chain.walker.scalars[[ETA, LOG_ETA]] = eta, np.log(eta)
+        settle(problem, target, chain.walker, weights)
+        regrow(target, chain.walker)
+        self._read()
+
+    def _read(self) -> None:
+        walker, target = self.chain.walker, self.target
+        self.weights, self.eta = walker.now.reward, walker.scalars[ETA]
+        odds = np.exp(self.eta * walker.now.gap)
+        self.policy[self.real] = odds / np.bincount(target.state, odds)[target.state]
+
+    def move(self, counts: Floats) -> None:
+        for name, x in count_terms(self.target.state, counts[self.real]).items():
+            getattr(self.target, name)[:] = x
+        if crossing := self.chain.crossing:
+            crossing.problem = replace(crossing.problem, counts=counts)
+        self.chain.advance(1)
+        self._read()
+
+    @classmethod
+    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
+        for one in members:
+            one.chain.tuning = 0.0 if stage is None else 0.3 if stage < 3 else 0.05
+            one.chain.move_eta = stage != 0 and one.target.priors.eta_shape > 0

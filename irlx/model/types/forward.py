@@ -1,0 +1,105 @@
+"""The forward recursion over the types of each episode's steps, and the two ways back along it.
+
+A row of eight lanes holds one number for each type, and 0 in the rest.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.jit import inline, kernel
+from irlx.compiled.lanes import DOUBLES, load_doubles, store_doubles, sum_lanes
+
+MOST_TYPES = DOUBLES
+
+
+class Walk(NamedTuple):
+    pair: Ints  # (T,) by episode and step; n for a missed decision
+    first: Ints  # (episodes + 1,)
+    count: int  # type: ignore[assignment]
+    odds: Floats  # (n + 1, 8) each type's chance of choosing the pair, and 1 in the last row
+    moves: Floats  # (9, 8) the switching matrix, with the shares in its last row
+    filtered: Floats  # (longest, 8) for one episode: the chances of each step's type, given the steps so far
+    scores: Floats  # (T,) the chance of each decision, given those before it
+
+
+@inline
+def _row(table: Floats, row: int) -> Floats:
+    return load_doubles(table, np.int64(row) * DOUBLES, DOUBLES)
+
+
+@kernel
+def _filter(walk: Walk, episode: int) -> float:
+    """The episode's log-likelihood."""
+    begin, total, product = walk.first[episode], 0.0, 1.0
+    ahead = _row(walk.moves, DOUBLES)
+    for t in range(walk.first[episode + 1] - begin):
+        joint = ahead * _row(walk.odds, walk.pair[begin + t])
+        chance = walk.scores[begin + t] = sum_lanes(joint)
+        store_doubles(walk.filtered, t * DOUBLES, DOUBLES, joint * (1.0 / chance))
+        ahead = walk.filtered[t, 0] * _row(walk.moves, 0)
+        for i in range(1, walk.count):
+            ahead = ahead + walk.filtered[t, i] * _row(walk.moves, i)
+        product *= chance
+        if product < 1e-100:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@kernel
+def filter_each(walk: Walk, heights: Floats) -> None:
+    for episode in range(heights.size):
+        heights[episode] = _filter(walk, episode)
+
+
+@kernel
+def smooth(walk: Walk, turned: Floats, counts: Floats, switches: Floats, chances: Floats) -> float:
+    """Add the expected `counts` and `switches`, shaped as `odds` and `moves`, and fill any `chances` (T, 8).
+
+    `turned` (9, 8) is the switching matrix transposed, over a row of scratch. It gives the log-likelihood.
+    """
+    total = 0.0
+    for episode in range(walk.first.size - 1):
+        total, begin = total + _filter(walk, episode), walk.first[episode]
+        later = _row(walk.odds, len(walk.odds) - 1)
+        for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
+            pair, here = walk.pair[begin + t], later * _row(walk.filtered, t)
+            store_doubles(counts, np.int64(pair) * DOUBLES, DOUBLES, _row(counts, pair) + here)
+            if chances.size:
+                store_doubles(chances, (begin + t) * DOUBLES, DOUBLES, here)
+            if t == 0:
+                store_doubles(switches, DOUBLES * DOUBLES, DOUBLES, _row(switches, DOUBLES) + here)
+                break
+            gain = later * _row(walk.odds, pair) * (1.0 / walk.scores[begin + t])
+            store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, gain)
+            later = 0.0 * gain
+            for i in range(walk.count):
+                later = later + turned[DOUBLES, i] * _row(turned, i)
+                moved = _row(switches, i) + walk.filtered[t - 1, i] * gain * _row(walk.moves, i)
+                store_doubles(switches, i * DOUBLES, DOUBLES, moved)
+    return total
+
+
+@kernel
+def sample(walk: Walk, turned: Floats, counts: Floats, switches: Floats, rng: np.random.Generator) -> float:
+    """As `smooth`, with the counts of one draw of every step's type."""
+    total = 0.0
+    for episode in range(walk.first.size - 1):
+        total, begin, after = total + _filter(walk, episode), walk.first[episode], -1
+        for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
+            mass = _row(walk.filtered, t) * (
+                _row(turned, after) if after >= 0 else _row(walk.odds, len(walk.odds) - 1)
+            )
+            store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, mass)
+            left, now = rng.random() * sum_lanes(mass), 0
+            for i in range(walk.count - 1):
+                left -= turned[DOUBLES, i]
+                now += left > 0.0
+            counts[walk.pair[begin + t], now] += 1.0
+            if after >= 0:
+                switches[now, after] += 1.0
+            after = now
+        switches[DOUBLES, after] += 1.0
+    return total
