@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -63,6 +63,11 @@ population: .venv/base
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)
 	$(BIN)/python -m scripts.tasks gamma $(JOBS_FLAG)
+
+goals: .venv/base
+	$(BIN)/python -m scripts.goals mazes $(JOBS_FLAG)
+	$(BIN)/python -m scripts.goals scale
+	$(BIN)/python -m scripts.goals labyrinth $(JOBS_FLAG)
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base

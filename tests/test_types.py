@@ -77,16 +77,16 @@ def test_a_prediction_does_not_see_its_own_step():
 
 def unlabelled(weights, eta, shares, switching):
     """(draw, m) figures that a swap of the labels leaves alone."""
-    size = (eta[..., None] * weights)[..., 0]
+    size = np.arctan(eta * weights[..., 0])  # whose tails are light
     return np.c_[
         np.sort(size), np.sum(shares * size, axis=1), shares.max(axis=1), np.trace(switching, 0, 1, 2)
     ]
 
 
-def errors(method, per):
+def errors(method, per, tabular):
     """Of the posterior's means and sds against importance sampling from the prior, in posterior sds."""
     rng, draws = np.random.default_rng(3), 60_000
-    p, tabular = random_moves(2, 2, 2, rng), method == "forest"
+    p = random_moves(2, 2, 2, rng)
     x = np.eye(4).reshape(2, 2, 4) if tabular else rng.normal(size=(2, 2, 1))
     world, halves = (
         World(p, x, np.zeros(x.shape[2])),
@@ -97,30 +97,25 @@ def errors(method, per):
     weights, shares = rng.normal(0, 1.5, (draws, 2, x.shape[2])), rng.dirichlet([1, 1], draws)
     stay = rng.beta(4, 2, (draws, 2, 1)) if per == "step" else np.ones((draws, 2, 1))
     switching = np.where(np.eye(2), stay, 1 - stay)
-    policy = softmax(optimal_q(p, np.einsum("sak,djk->djsa", x, weights), 0.5, False, 20), axis=-1)
+    eta = rng.exponential(size=(draws, 2)) if tabular else np.ones((draws, 2))
+    policy = softmax(optimal_q(p, np.einsum("sak,djk,dj->djsa", x, weights, eta), 0.5, False, 20), axis=-1)
     mass = np.ones(draws)
     for part in parts:
         ahead = shares
         for state, action in part[["state", "action"]].astype(int).to_numpy():
             ahead = np.einsum("di,dij->dj", ahead * policy[:, :, state, action], switching)
         mass *= ahead.sum(axis=1)
-    exact = unlabelled(weights, np.ones((draws, 2)), shares, switching)
+    exact = unlabelled(weights, eta, shares, switching)
     mean = np.average(exact, 0, mass)
     sd = np.sqrt(np.average((exact - mean) ** 2, 0, mass))
-    keys = {
-        "prior": {"name": "normal", "scale": 1.5},
-        "eta_prior": {"name": "fixed", "value": 1},
-        "gamma": 0.5,
-    }
+    keys = {"prior": {"name": "normal", "scale": 1.5}, "gamma": 0.5}
     keys |= {} if tabular else {"features": world.features()}
     fit = quiet_fit(world.transitions(), demos, types=2, types_per=per, method=method, **keys)
     ours = {name: np.concatenate(x) for name, x in fit.draws.items()}
     ones = np.ones(ours["shares"].shape)
+    switching = ours.get("switching", ones[..., None] * np.eye(2))
     found = unlabelled(
-        ours["rewards" if tabular else "weights"],
-        ones,
-        ours["shares"],
-        ours.get("switching", ones[..., None] * np.eye(2)),
+        ours["rewards" if tabular else "weights"], ours.get("eta", ones), ours["shares"], switching
     )
     varies = sd > 1e-9
     return np.abs(np.r_[found.mean(axis=0) - mean, found.std(axis=0) - sd])[np.r_[varies, varies]] / np.tile(
@@ -128,12 +123,15 @@ def errors(method, per):
     )
 
 
-@pytest.mark.parametrize(("method", "per"), [("hmc", "step"), ("hmc", "episode"), ("forest", "step")])
-def test_the_posterior_matches_importance_sampling(method, per):
-    assert errors(method, per).max() < 0.15
+@pytest.mark.parametrize(
+    ("method", "per", "tabular"),
+    [("hmc", "step", False), ("hmc", "episode", False), ("hmc", "step", True), ("forest", "step", True)],
+)
+def test_the_posterior_matches_importance_sampling(method, per, tabular):
+    assert errors(method, per, tabular).max() < 0.15
 
 
 def test_and_a_sampler_that_counts_switches_twice_does_not(monkeypatch):
     right = MixtureChain._dirichlet
     monkeypatch.setattr(MixtureChain, "_dirichlet", lambda self, counts: right(self, 2 * counts))
-    assert errors("hmc", "step").max() > 0.15
+    assert errors("hmc", "step", False).max() > 0.15

@@ -24,12 +24,13 @@ from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.decisions import Decisions
 from irlx.model.doubt import narrowed
 from irlx.model.problem import Problem
-from irlx.model.types import Types
+from irlx.model.types import SHARES, Types
 
 FALSE_ALARMS = 0.01
 MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and so many steps of an episode
 FEWEST, FIRST, MOST = 20, 60, 600  # replicates. Those after FIRST only settle a doubt
 WORK = 1_500_000  # rows and transitions, over all replicates
+PILOTS = 10  # replicates that show where each type goes
 SURE = 10  # standard deviations, at which no doubt is left
 
 
@@ -125,26 +126,30 @@ def check_types(
     mdp: MDP,
     decisions: Decisions,
     draws: Values,
-    policy: Floats,
+    policies: Floats,
     rng: np.random.Generator,
-) -> list[dict[str, Any]]:
-    """Each replicate draws new types. All are judged under `policy` (n,), that of the types together."""
+) -> tuple[list[dict[str, Any]], Floats]:
+    """The checks, and the policy (n,) of the types together, under which all are judged.
+
+    Each replicate draws new types. `policies` (K, n) are mixed by where replicates take each type, as the labels of
+    the observed decisions would flatter those.
+    """
     seen = decisions if decisions.step.any() else replace(decisions, independent=True)
-    seen = (
-        seen if seen.independent and types.per == "episode" else _sample(seen, rng)
-    )  # which would lose its episodes
-    dynamics, size, rows, log_policy = problem.dynamics, seen.count.sum(), len(seen.pair), np.log(policy)
+    if not (seen.independent and types.per == "episode"):  # a tally would lose the episodes
+        seen = _sample(seen, rng)
+    dynamics, size, rows = problem.dynamics, seen.count.sum(), len(seen.pair)
     design = Replicates(problem, types, seen, 4 * rows + 4 * int(seen.step.max()) + 20_000)
     most = int(np.clip(WORK // (rows + types.count**2 * dynamics.size.transitions), FEWEST, 2 * FIRST))
-    picks = np.resize(rng.permutation(len(draws["weights"])), most)
-    copies = (
-        design.pooled(design(*one, rng))
-        for one in each_draw(problem, types, {name: x[picks] for name, x in draws.items()})
+    picks = np.resize(rng.permutation(len(draws["weights"])), most + PILOTS)
+    made = (
+        design(*one, rng) for one in each_draw(problem, types, {name: x[picks] for name, x in draws.items()})
     )
-    pilot, wanted = (
-        next(copies),
-        list(symptoms.of_choices(dynamics, np.arange(len(policy)), problem.basis.family, size)),
-    )
+    taken = sum(next(made).counts() for _ in range(PILOTS)) * (not seen.independent)
+    visits = draws[SHARES].mean(axis=0)[:, None] + dynamics.sum_by_state(np.reshape(taken, policies.shape))
+    policy = dynamics.normalise(np.sum(visits[:, dynamics.state] * policies, axis=0))
+    copies, log_policy = map(design.pooled, made), np.log(policy + 1e-300)
+    pilot = next(copies)
+    wanted = list(symptoms.of_choices(dynamics, np.arange(len(policy)), problem.basis.family, size))
     if not seen.independent:
         wanted += [
             *(symptoms.of_episodes(mdp, seen, pilot) if dynamics.can_end else ()),
@@ -155,7 +160,7 @@ def check_types(
     observed, *copied = (
         [symptom.measure(one, log_policy) for symptom in wanted] for one in chain([seen, pilot], copies)
     )
-    return _verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied))
+    return _verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied)), policy
 
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:

@@ -49,6 +49,7 @@ def draw_labels(fit: Fit, path: Path) -> None:
     table, k, per = fit.tables["types"], fit.summary["types"]["count"], fit.summary["types"]["per"]
     chances, units = table["probability"].to_numpy().reshape(-1, k), table.iloc[::k].reset_index(drop=True)
     panels: list[tuple[str, pd.Index]] = []
+    stride = 1 + len(units) // MOST_UNITS
     if per == "step":
         keys = [name for name in ("subject", "episode") if name in units]
         episodes = units.groupby(keys, sort=False).ngroup()
@@ -57,15 +58,14 @@ def draw_labels(fit: Fit, path: Path) -> None:
             panels.append((", ".join(f"{key} {short(units[key][rows[0]])}" for key in keys), rows))
     else:
         order = pd.Index(np.lexsort((-chances.max(axis=1), chances.argmax(axis=1))))
-        panels.append(("", order[:: 1 + len(order) // MOST_UNITS]))
+        panels.append(("", order[::stride]))
     with drawing(path, 9, 1.4 + (1.2 if per == "step" else 2.5) * len(panels)) as figure:
         for axes, (name, rows) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
-            x = units["step"][rows].to_numpy() if per == "step" else np.arange(len(rows))
+            x = units["step"][rows].to_numpy() if per == "step" else np.arange(len(rows)) * stride
+            end = x[-1] + 1 if per == "step" else len(units)
             labels, heights = [f"type {j + 1}" for j in range(k)], chances[np.r_[rows, rows[-1]]].T
-            axes.stackplot(
-                np.r_[x, x[-1] + 1], heights, labels=labels, colors=COLOURS, step="post", linewidth=0
-            )
-            axes.set(xlim=(x[0], x[-1] + 1), ylim=(0, 1), ylabel="chance")
+            axes.stackplot(np.r_[x, end], heights, labels=labels, colors=COLOURS, step="post", linewidth=0)
+            axes.set(xlim=(x[0], end), ylim=(0, 1), ylabel="chance")
             axes.set_title(name, loc="left")
         axes.set_xlabel("step" if per == "step" else f"{per}s, by their likeliest type")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=min(k, 8))

@@ -192,19 +192,15 @@ def describe_types(
     }
     whole = _all_types(estimate, [one.estimate for one in each])
     assert whole.posterior
-    mixed = problem.dynamics.normalise(
-        sum(
-            problem.dynamics.sum_by_state(own)[problem.dynamics.state] * np.exp(one.averages.log_policy)
-            + 1e-9
-            for own, one in zip(counts, each, strict=True)
-        )
+    progress(0, 1, "checking")
+    predicted = np.exp([one.averages.log_policy for one in each])
+    checks, mixed = check_types(
+        problem, types, study.mdp, study.decisions, whole.posterior.pooled, predicted, rng
     )
     ((values, policies),) = each_draw(problem, types, one_draw(posterior.mean))
     averages = each[0].averages._replace(
-        log_policy=np.log(mixed), log_likelihood=float(hidden.heights(policies, values).sum())
+        log_policy=np.log(mixed + 1e-300), log_likelihood=float(hidden.heights(policies, values).sum())
     )
-    progress(0, 1, "checking")
-    checks = check_types(problem, types, study.mdp, study.decisions, whole.posterior.pooled, mixed, rng)
     found = Description(
         replace(whole, policy=np.mean(sizes, axis=0) @ estimate.policy), averages, tables, said, checks
     )

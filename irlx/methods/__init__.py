@@ -47,7 +47,8 @@ def check_method(method: Method, outline: Outline) -> None:
     """Refuse a problem that `method` cannot serve, naming the methods that can."""
     if reason := refusal_of(method, outline):
         able = [name for name in METHODS.targets() if not refusal_of(METHODS.build(name), outline)]
-        raise InputError(f"method={method.name} {reason}. Methods that can: {', '.join(able) or 'none'}.")
+        which = "Methods that can, with types" if outline.types else "Methods that can"
+        raise InputError(f"method={method.name} {reason}. {which}: {', '.join(able) or 'none'}.")
 
 
 def run_method(

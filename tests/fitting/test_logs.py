@@ -131,6 +131,11 @@ def test_each_task_keeps_to_its_own_states():
         fit.predict(frame("task,state,action,next_state,probability\nz,a,go,a,1\nw,a,go,a,1\n"))
 
 
+def test_a_horizon_asks_for_the_episodes_of_separate_steps():
+    with pytest.raises(irlx.InputError, match=r"row 1: the episode goes on .* Name the episodes"):
+        irlx.fit(None, frame("state,action,next_state\na,go,b\na,go,b\n"), horizon=3)
+
+
 def test_a_holdout_adds_no_action_and_no_state_in_silence():
     with pytest.raises(irlx.InputError, match="no action 'goo'"):
         irlx.fit(None, frame(LOG), holdout=frame("state,action\na,goo\n"), method="maxent")

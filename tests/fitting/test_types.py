@@ -69,6 +69,15 @@ def test_predicted_shares_are_the_mixture_of_the_classes():
     )
 
 
+def test_the_checks_fail_when_two_classes_stand_for_four():
+    tables = [shoppers(0.5, 60, 12)[0], shoppers(0.5, 60, 12)[0].eval("size = -size")]
+    tables[1][["subject", "state"]] += 1000
+    fit = quiet_fit(
+        choices=pd.concat(tables, ignore_index=True), types=2, method={"name": "hmc", "max_samples": 1000}
+    )
+    assert "subjects" in [check["name"] for check in fit.summary["checks"] if not check["passed"]]
+
+
 def test_a_needless_type_is_called_empty_or_alike():
     fit = quiet_fit(choices=shoppers(1, 40)[0], types=2, method={"name": "hmc", "max_samples": 1000})
     assert any("all but empty" in line or "cannot be told apart" in line for line in fit.summary["warnings"])
