@@ -181,7 +181,7 @@ def main() -> None:
     parser.add_argument("part", choices=["mazes", "labyrinth", "scale"])
     parser.add_argument("--problems", type=int, default=100)
     parser.add_argument(
-        "--compared", type=int, default=20, help="mazes that are fitted with 1 and 2 goals too"
+        "--compared", type=int, default=10, help="mazes that are fitted with 1 and 2 goals too"
     )
     parser.add_argument("--goals", type=int, help="in the labyrinth, in place of choosing them")
     parser.add_argument("--jobs", type=int)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp
 
+from irlx.analysis.types import of_one_subject
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.features import Features, labelled_rows, needed_rows
@@ -156,19 +157,26 @@ class Belief:
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one agent: the subject of that name or, if there is a population, a new one."""
-        if self.population is None or self.sampled is None:
+        typed = self.types and self.types.per == "subject"
+        if self.sampled is None or not (self.population or typed):
             if name is not None:
-                raise InputError(
-                    f"--subject {name}: this fit has one agent, and no weights for each subject."
-                )
+                has = f"types for each {self.types.per}" if self.types else "one agent"
+                raise InputError(f"--subject {name}: this fit has {has}, and no weights for each subject.")
             return self
         if name is None:
+            if not self.population:
+                return self
             draws = self.population.new_subject(self.sampled, np.random.default_rng(self.seed))
             return replace(self, sampled=draws, population=None)
         subjects = Labels(self.study.decisions.subjects)
         if (number := subjects.number(name)) < 0:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
         study = replace(self.study, decisions=self.study.decisions.of_subjects(np.array([number])))
+        if self.types:
+            draws = of_one_subject(
+                self.fitted().problem, self.types, study.decisions, self.draws(1000), self.seed
+            )
+            return replace(self, study=study, sampled=draws)
         return replace(self, study=study, sampled=known_subject(self.sampled, number), population=None)
 
     def given_transitions(self) -> "Belief":

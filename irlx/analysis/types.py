@@ -18,6 +18,7 @@ from irlx.model.choices import draw_rows
 from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING, Types, of_type
+from irlx.model.types.hidden import Groups
 
 VALUES_AT_ONCE = 1_000_000
 
@@ -34,6 +35,15 @@ def each_draw(problem: Problem, types: Types, draws: Values) -> Iterator[tuple[V
         yield from (
             ({name: x[i] for name, x in batch.items()}, own) for i, own in enumerate(np.exp(policies))
         )
+
+
+def of_one_subject(problem: Problem, types: Types, theirs: Decisions, draws: Values, seed: int) -> Values:
+    """`draws` with all of the share on one type, which is drawn given the subject's decisions."""
+    hidden, rng = Groups(types, theirs), np.random.default_rng(seed)
+    each = each_draw(problem, types, draws)
+    return draws | {
+        SHARES: np.array([hidden.draw(policies, values, rng).firsts for values, policies in each])
+    }
 
 
 def stacked(dynamics: Dynamics, types: Types, values: Values) -> Dynamics:

@@ -89,7 +89,7 @@ def compare(
         Option(
             "--unit",
             metavar="UNIT",
-            help="decision, episode or subject. Default: the coarsest that a fit needs.",
+            help="decision, episode, subject or holdout. Default: the coarsest that a fit needs.",
         ),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier comparison in FILE.")] = False,

@@ -89,7 +89,7 @@ def _failure(summary: Mapping[str, Any], figures: str) -> list[str]:
             f"{heading} The draws of {method} pass the usual checks ({figures}), but:",
             *summary["objections"],
         ]
-    if summary["types"] and summary["types"]["reached"] == 1:
+    if summary["types"] and (summary["types"]["reached"] == 1 or summary["types"]["rivals"]):
         return [f"{heading} {method} found several optima ({figures}).", *summary["objections"]]
     can_go_on = "max_samples" in summary["settings"]["method"]
     remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
@@ -275,7 +275,8 @@ def _assumptions(summary: Mapping[str, Any]) -> list[str]:
     return ["Assumptions", *(wrap(text, f"  {key:<13} ", " " * 16) for key, text in said.items())]
 
 
-def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series, unknowns: int) -> list[str]:
+def _gaps(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series) -> list[str]:
+    """Of one agent or type."""
     said, unvisited = [], visits.index[visits == 0]
     if len(unvisited):
         names = listed([short(state) for state in unvisited], most=8)
@@ -300,12 +301,25 @@ def _silence(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series
             f"In the visited states, {shunned:,} of the actions went unchosen. "
             "Only the prior bounds their rewards from below."
         )
+    return said
+
+
+def _silence(summary: Mapping[str, Any], gaps: list[list[str]], unknowns: int) -> list[str]:
+    said = merged(gaps)
     if (unmoved := summary["unmoved_by_data"]) and not summary["prior_conflict"]:
         what = "weights" if summary["reward"] == "features" else "rewards"
         said.append(
             f"For {unmoved:,} of {unknowns:,} {what}, the posterior is still about the same as the prior."
         )
     return bullets("Where the data say nothing", said)
+
+
+def merged(each: list[list[str]]) -> list[str]:
+    """The statements on each type. What all have in common is said once."""
+    common = [line for line in each[0] if all(line in own for own in each)]
+    return common + [
+        f"Type {j}: {line}" for j, own in enumerate(each, 1) for line in own if line not in common
+    ]
 
 
 def _holdout(summary: Mapping[str, Any]) -> list[str]:
@@ -323,8 +337,10 @@ def _holdout(summary: Mapping[str, Any]) -> list[str]:
             [name, f"{score:.2f}", number(held[f"{key}_se"], ".2f"), f"{score / held['decisions']:.4f}", gap]
         )
     title = f"Held-out decisions: {held['decisions']:,} (higher is better; standard errors by {held['unit']})"
-    agreement = f"  The recommended policy agrees with {held['agreement']:.1%} of them."
-    return [*grid(title, [["", "log-likelihood", "se", "a decision", "less this fit"], *rows]), agreement]
+    lines = grid(title, [["", "log-likelihood", "se", "a decision", "less this fit"], *rows])
+    if held["agreement"] is not None:
+        lines.append(f"  The recommended policy agrees with {held['agreement']:.1%} of them.")
+    return lines
 
 
 def _checks(summary: Mapping[str, Any]) -> list[str]:
@@ -379,19 +395,14 @@ def _each_type(
 
 
 def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> str:
-    rewards, policies = [], []
+    rewards, policies, gaps = [], [], []
     for said, own, whose in _each_type(summary, tables):
         policy, (estimates, title) = folded(own["policy"]), shown_estimates(own, said)
         title = title.replace(",", f"{whose},", 1) if "," in title else title + whose
         rewards += [_ranked(estimates, title, said), *_population(own, said), _relative(own, said)]
-        policies.append(
-            _policy(policy, visits := policy.groupby("state", sort=False)["visits"].sum(), said, whose)
-        )
-    if summary["types"]:
-        policy = policy.assign(
-            visits=tables["policy"]["visits"].to_numpy().reshape(-1, len(policy)).sum(axis=0)
-        )
         visits = policy.groupby("state", sort=False)["visits"].sum()
+        policies.append(_policy(policy, visits, said, whose))
+        gaps.append(_gaps(said, policy, visits))
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     return sections(
         _status(summary)
@@ -405,6 +416,6 @@ def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> st
         *policies,
         _holdout(summary),
         _checks(summary),
-        _silence(summary, policy, visits, len(estimates) * len(policies)),
+        _silence(summary, gaps, len(estimates) * len(policies)),
         bullets("Not identified", summary["not_identified"]),
     )

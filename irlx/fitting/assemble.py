@@ -158,10 +158,10 @@ def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, An
     if (held := study.holdout) is None or (scores := found.holdout) is None:
         return {"holdout_log_likelihood": None, "holdout": None}
     joint = (problem.types.per if problem.types else "subject") if found.joint else None
-    return {
-        "holdout_log_likelihood": held.count @ scores,
-        "holdout": held_out(problem.dynamics, problem.counts, held, scores, found.estimate.policy, joint),
-    }
+    said = held_out(problem.dynamics, problem.counts, held, scores, found.estimate.policy, joint)
+    if problem.types:  # no one policy is recommended
+        said["agreement"] = None
+    return {"holdout_log_likelihood": held.count @ scores, "holdout": said}
 
 
 def _criteria(estimate: Estimate, averages: Averages, decisions: float) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from irlx.analysis.scores import ENOUGH, Groups
 from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
-from irlx.fitting.left_out import LeftOut, Unit, Units, how_many
+from irlx.fitting.left_out import BY_HOLDOUT, LeftOut, Unit, Units, how_many
 from irlx.fitting.matching import common, own_units, same_rows
 from irlx.fitting.population import ROUGH
 from irlx.fitting.progress import progress_bar
@@ -27,7 +28,7 @@ FOLDS = 10
 
 def compare(
     *fits: Given | Iterable[Given] | Mapping[str, Given],
-    unit: Unit | None = None,
+    unit: Unit | Literal["holdout"] | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
@@ -35,18 +36,21 @@ def compare(
 
     Args:
         fits: Fits or their folders, one by one, in a list, or in a dict that names them.
-        unit: what to leave out. By default the coarsest that any fit needs.
+        unit: what to leave out. By default the coarsest that any fit needs. "holdout" ranks by the fits'
+            shared holdout alone.
         threads, progress: as for `irlx.fit`, for the refits that cross-validation may need.
 
     `maxent` adds `aic` and `bic`, and a shared holdout adds its scores. `attrs["notes"]` holds any caveats.
     """
     named = _named(fits)
-    if unit not in (None, *UNITS):
-        raise InputError(f"unit={unit}: choose from {', '.join(UNITS)}.")
+    if unit not in (None, *UNITS, "holdout"):
+        raise InputError(f"unit={unit}: choose from {', '.join(UNITS)}, holdout.")
     for name, fit in named.items():
         if fit.study and fit.summary["log_likelihood"] is None:
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
-    lead = max(named, key=lambda name: _rank(named[name], unit))
+    if unit == "holdout":
+        return _by_holdout(named)
+    lead = max(named, key=partial(_rank, named, unit))
     unit, notes = (unit, []) if unit else _default_unit(named, lead)
     typed = _check_types(named, unit)
     decisions, places = common(named, lead, typed)
@@ -91,6 +95,27 @@ def compare(
     return table
 
 
+def _by_holdout(named: Mapping[str, Fit]) -> pd.DataFrame:
+    order = sorted(named, key=lambda name: -(named[name].summary["holdout_log_likelihood"] or 0))
+    fits = [named[name] for name in order]
+    if not (found := _holdouts(fits)):
+        raise InputError("--unit holdout needs fits that all had the same --holdout.")
+    if len({fit.summary["decisions"] for fit in fits}) > 1:
+        raise InputError("These are fits of different data, so their scores cannot be compared.")
+    elpd, se, apart = found.values()
+    columns = {"fit": order, "elpd": elpd, "se": se, "difference": elpd - elpd[0], "difference_se": apart}
+    table = pd.DataFrame(columns).assign(unit="holdout", refitted=0)
+    for fit in fits:
+        fit.warn_if_unconverged()
+    unconverged = [name for name in order if named[name].converged is False]
+    table.attrs = {
+        "units": fits[0].summary["holdout"]["decisions"],
+        "notes": _misfits(named),
+        "unconverged": unconverged,
+    }
+    return table
+
+
 def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
     fits = given[0] if len(given) == 1 and not isinstance(given[0], Fit | str | os.PathLike) else given
     named: dict[str, Fit] = {}
@@ -119,8 +144,9 @@ def _needed(fit: Fit) -> Unit:
     return able[-1] if able else "decision"
 
 
-def _rank(fit: Fit, unit: Unit | None) -> tuple[bool, int]:
+def _rank(named: Mapping[str, Fit], unit: Unit | None, name: str) -> tuple[bool, int]:
     """The highest supplies the units."""
+    fit = named[name]
     able = how_many(fit.study.decisions, unit) > 1 if unit else UNITS.index(_needed(fit))
     return bool(fit.belief.population), able
 
@@ -147,9 +173,9 @@ def _check_types(named: Mapping[str, Fit], unit: Unit) -> bool:
     typed = {name: fit for name, fit in named.items() if fit.belief.types}
     for name, fit in typed.items():
         if UNITS.index(unit) < UNITS.index(needed := _needed(fit)):
-            raise InputError(
-                f"{name} has types, so it cannot leave out less than a whole {needed}. Use --unit {needed}."
-            )
+            apart = any(other.summary["population"] == "separate" for other in named.values())
+            advice = BY_HOLDOUT if apart and needed == "subject" else f"Use --unit {needed}."
+            raise InputError(f"{name} has types, so it cannot leave out less than a whole {needed}. {advice}")
     return bool(typed)
 
 

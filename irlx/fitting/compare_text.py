@@ -12,11 +12,16 @@ def compare_text(table: pd.DataFrame) -> str:
     unit, units, best = table["unit"][0], table.attrs["units"], table["fit"][0]
     failed = table.attrs["unconverged"]
     opening = [f"NOT CONVERGED: {listed(failed)}. Do not rely on this comparison."] if failed else []
-    opening.append(f"Leaving out one {unit} at a time, of {units:,}. A higher elpd predicts better.")
+    how = f"Leaving out one {unit} at a time, of {units:,}"
+    if unit == "holdout":
+        how, unit = f"Scoring {units:,} held-out decisions", "decision"
+    opening.append(f"{how}. A higher elpd predicts better.")
     columns = [name for name in table if name not in ("fit", "unit", "refitted")]
     rows = [[row["fit"], *(number(row[name], ".2f") for name in columns)] for row in table.to_dict("records")]
     rest = table.iloc[1:]
-    close = list(rest["fit"][-rest["difference"] < (2 * rest["difference_se"]).clip(lower=SMALL)])
+    close = list(
+        rest["fit"][-rest["difference"] < (2 * rest["difference_se"].fillna(float("inf"))).clip(lower=SMALL)]
+    )
     verdict = f"{best} predicts best, by more than two standard errors."
     if close:
         verdict = (

@@ -26,6 +26,7 @@ from irlx.model.problem import Problem
 from irlx.model.types.hidden import hidden_of
 
 Unit = Literal["decision", "episode", "subject"]
+BY_HOLDOUT = "Give each fit the same --holdout, and pass --unit holdout."
 SCORED_DRAWS, NEW_SUBJECT_DRAWS = 2000, 800
 
 
@@ -48,7 +49,7 @@ class Units(NamedTuple):
     def of(cls, decisions: Decisions, unit: Unit, by_subject: bool, apart: bool = False) -> "Units":
         """Those with the same counts are one, unless they are kept `apart`."""
         if how_many(decisions, unit) < 2:
-            raise InputError(f"The data have fewer than two {unit}s, so none can be left out.")
+            raise InputError(f"The data have fewer than two {unit}s, so none can be left out. {BY_HOLDOUT}")
         if unit == "decision":
             rows = decisions.tally() if by_subject else Decisions.from_counts(decisions.counts())
             return cls(

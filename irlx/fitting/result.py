@@ -210,7 +210,7 @@ class Fit:
         if (population := self.belief.population) and name is None:
             agent = "one of the subjects, at random," if population.kind == "separate" else "a new subject"
             notes = [ANY_SUBJECT, *notes]
-        agent = "the types together" if self.belief.types else agent
+        agent = "the types together" if self.belief.types and name is None else agent
         found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))

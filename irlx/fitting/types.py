@@ -16,6 +16,7 @@ from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats
 from irlx.errors import InputError
 from irlx.files.study import Study
+from irlx.fitting.answer import merged
 from irlx.fitting.describe import Description, describe
 from irlx.fitting.influence import Influence, prior_influence
 from irlx.fitting.prepare import Setup
@@ -53,6 +54,8 @@ def choose_types(count: int, per: Per | None, population: str | None, study: Stu
         raise InputError(f"types={count} cannot go with {given}: subjects then differ by their types alone.")
     if per == "subject" and not seen.subjects:
         raise InputError("types_per=subject needs a `subject` column. Name yours with --column subject=NAME.")
+    if per == "subject" and study.holdout and not study.holdout.subjects:
+        raise InputError("types_per=subject needs a `subject` column in the holdout too.")
     for each in (each for each in (seen, study.holdout) if each):
         if per == "step" and each.independent:
             raise InputError(
@@ -205,6 +208,10 @@ def describe_types(
         replace(whole, policy=np.mean(sizes, axis=0) @ estimate.policy), averages, tables, said, checks
     )
     if study.holdout:
+        if types.per == "subject":
+            new = np.sum(numbers_among(study.holdout.subjects, study.decisions.subjects) < 0)
+            known = len(study.holdout.subjects) - new
+            said["notes"].append(f"The holdout has {known:,} known subjects and {new:,} new ones.")
         draws = narrowed(problem, whole.posterior.pooled, whole.shifts or {})
         found.holdout, found.joint = (
             _held_out(problem, types, study.holdout, draws, progress),
@@ -214,14 +221,8 @@ def describe_types(
 
 
 def _merged(each: list[dict[str, Any]]) -> dict[str, Any]:
-    """What all types have in common is said once."""
     said = dict(each[0])
-    for key in ("not_identified", "warnings", "notes"):
-        common = [line for line in said[key] if all(line in one[key] for one in each)]
-        own = [
-            f"Type {j}: {line}" for j, one in enumerate(each, 1) for line in one[key] if line not in common
-        ]
-        said[key] = common + own
+    said |= {key: merged([one[key] for one in each]) for key in ("not_identified", "warnings", "notes")}
     said["inferred"] = {
         f"{name} of type {j}": x for j, one in enumerate(each, 1) for name, x in one["inferred"].items()
     }
@@ -280,6 +281,8 @@ def _unit_table(study: Study, types: Types, chances: Floats) -> pd.DataFrame:
         columns["episode"] = (
             np.array(seen.episodes, object) if seen.episodes else np.arange(len(seen.firsts)).astype(str)
         )[seen.episode[rows]]
+    if types.per == "episode" and len(seen.pair) == m:  # each is one decision, as in a table of choices
+        columns["state"] = study.mdp.pair_table(seen.pair[rows])["state"]
     if types.per == "step":
         columns |= {
             "step": seen.step.astype(np.int64),
@@ -300,7 +303,7 @@ def _held_out(problem: Problem, types: Types, held: Decisions, draws: Values, pr
         return np.log(total / count)
     theirs, ours, heights = Groups(types, held), Groups(types, problem.decisions), []
     known = np.full(len(theirs.sizes), -1)
-    if types.per == "subject" and held.subjects:
+    if types.per == "subject":
         known = numbers_among(held.subjects, problem.decisions.subjects)
     for values, policies in each:
         before = np.vstack([ours.expect(policies, values).chances, values[SHARES]])[known]  # type: ignore[list-item]

@@ -132,7 +132,7 @@ def test_each_task_keeps_to_its_own_states():
 
 
 def test_a_horizon_asks_for_the_episodes_of_separate_steps():
-    with pytest.raises(irlx.InputError, match=r"row 1: the episode goes on .* Name the episodes"):
+    with pytest.raises(irlx.InputError, match=r"row 2: the episode goes on .* Name the episodes"):
         irlx.fit(None, frame("state,action,next_state\na,go,b\na,go,b\n"), horizon=3)
 
 

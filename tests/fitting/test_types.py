@@ -1,7 +1,9 @@
 """Fits with hidden types, and their uses."""
 
 import json
+import re
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 
 import irlx
+from irlx.fitting.compare_text import compare_text
 from scripts.goals import GAMMA, wander
 from scripts.tasks import quiet_fit
 from tests.fitting.helpers import irlx_command, read, write
@@ -58,6 +61,39 @@ def test_compare_and_a_holdout_prefer_the_classes():
     assert found["holdout"][0] > found["holdout"][1] + 20
     with pytest.raises(irlx.InputError, match="less than a whole subject"):
         irlx.compare({"one": classes(), "two": classes()}, unit="decision")
+
+
+def test_compare_can_go_by_the_holdout_alone():
+    one, fit, keys = goals()
+    plain = quiet_fit(**keys, method="maxent")
+    found = irlx.compare({"one": plain, "two": fit}, unit="holdout")
+    assert found["elpd"].tolist() == pytest.approx(
+        [x.summary["holdout_log_likelihood"] for x in (fit, plain)]
+    )
+    assert "Scoring 300 held-out decisions" in compare_text(found) and "agrees with" not in fit.text
+    with pytest.raises(irlx.InputError, match="the same --holdout"):
+        irlx.compare(fit, quiet_fit(**keys | {"holdout": one.demos[:50]}, method="maxent"), unit="holdout")
+
+
+def test_a_known_subject_is_predicted_by_their_own_type():
+    fit, table = classes(), shoppers(0.7)[0]
+    menu = pd.DataFrame({"state": "m", "action": ["a", "b"], "size": [1, 0], "price": [0, 0]})
+    subject = fit.types.query("type == 2 and probability > 0.999")["subject"].iloc[0]
+    exact = np.mean(1 / (1 + np.exp(-fit.draws["weights"][..., 1, 0])))
+    assert fit.predict(choices=menu, subject=subject).actions["mean"][0] == pytest.approx(exact, abs=0.01)
+    assert "The holdout has 120 known subjects and 0 new ones." in fit.summary["notes"]
+    with pytest.raises(irlx.InputError, match="in the holdout too"):
+        irlx.fit(choices=table, holdout=table.drop(columns="subject"), types=2)
+
+
+def test_each_type_is_told_where_it_was_never_seen():
+    moves = pd.DataFrame(list(product("ab", "xy")), columns=["state", "action"])
+    rows = [(i, "ab"[j], "xy"[i % 2]) for i in range(6) for j in (0, 0, 0, 0, 0, 0, *[1] * (i % 2))]
+    demos = pd.DataFrame(rows, columns=["episode", "state", "action"])
+    both = pd.concat([moves.assign(next_state=onto, probability=0.5) for onto in "ab"], ignore_index=True)
+    assert re.search(
+        r"Type \d: No decision was seen in 1 of 2 states \(b\)", quiet_fit(both, demos, types=2).text
+    )
 
 
 def test_predicted_shares_are_the_mixture_of_the_classes():

@@ -20,8 +20,10 @@ UNCONFIRMED = (
     "optimum alone. Its predictions may still be good, but its types are one story of several."
 )
 RIVALS = (
-    "{rivals} other optima lie within {close:g} nats of the best. Chains began in them too, and did not meet."
+    "{rivals} other {lie} within {close:g} nats of the best. Chains began in each, and did not meet, so the figures "
+    "mix several stories. Another number of types may have one clear optimum."
 )
+TO_MEET = 4  # times `samples`, after which chains in rival optima are given up
 
 
 def sample_types(
@@ -42,13 +44,16 @@ def sample_types(
     if method.max_samples == type(method).model_fields["max_samples"].default:
         # More steps cannot confirm an optimum.
         affordable = int(WORK / (SWEEPS * chains[0].cost)) if found.confirmed else 0
+        affordable = min(affordable, TO_MEET * method.samples) if len(close) > 1 else affordable
         method = method.model_copy(update={"max_samples": min(method.max_samples, affordable)})
     posterior = method.converge(
         problem.types.layout(problem.parameters), chains, partial(warm_up, chains), rng, context
     )
     said = [] if found.confirmed else [UNCONFIRMED.format(starts=found.starts)]
-    if len(close) > 1 and not posterior.diagnostics.converged:
-        said.append(RIVALS.format(rivals=len(close) - 1, close=CLOSE))
+    if rivals := 0 if posterior.diagnostics.converged else len(close) - 1:
+        said.append(
+            RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
+        )
     diagnostics = posterior.diagnostics._replace(objections=(*posterior.diagnostics.objections, *said))
     values = {
         name: x for name, x in posterior.mean.items() if name in problem.parameters.shapes or name in OWN
@@ -61,5 +66,10 @@ def sample_types(
         values,
         replace(posterior, diagnostics=diagnostics),
         converged=diagnostics.converged,
-        optima={"starts": found.starts, "reached": found.reached, "next_behind": found.next_behind},
+        optima={
+            "starts": found.starts,
+            "reached": found.reached,
+            "next_behind": found.next_behind,
+            "rivals": rivals,
+        },
     )
