@@ -67,6 +67,12 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
         logs[:1],
         ["action"],
     )
+    for what, names in (("state", states.names), ("action", actions.names)):
+        for name in names[names.str.contains(r"[^\W\d][.,;]$") & names.str[:-1].isin(names)][:1]:
+            raise InputError(
+                f"The {what} {name[:-1]!r} is also written {name!r}. Spell it one way or, if they differ, tell them "
+                "apart by more than that."
+            )
     if not len(actions):
         raise InputError(f"{demos.table.name} has no decisions: no row has an action that was taken.")
     ends = declared_terminal(states, terminal)
@@ -182,10 +188,10 @@ def estimated(mdp: MDP, steps: sparse.csr_array, seed: int) -> MDP:
             "pass --terminal for each. Otherwise list their actions in --features, or give --transitions."
         )
     names = mdp.states.names
-    whole = names.str.fullmatch(r"-?\d{1,12}")
+    whole = names.str.fullmatch(r"-?\d{1,12}(\.0*)?")
     position = None
     if np.all(whole | (names == END)) or whole[mdp.place[~menus.terminal]].all():
-        numbers = np.where(whole, names, "0").astype(np.int64)
+        numbers = np.where(whole, names, "0").astype(float).astype(np.int64)
         # A terminal state with a name lies beyond any shift.
         position = np.where(whole, numbers, numbers.max() + 3 * np.ptp(numbers) + 3)[mdp.place]
     dynamics = estimate(menus, steps, Places(mdp.task, mdp.place, position), np.random.default_rng(seed))

@@ -136,6 +136,15 @@ def test_a_horizon_asks_for_the_episodes_of_separate_steps():
         irlx.fit(None, frame("state,action,next_state\na,go,b\na,go,b\n"), horizon=3)
 
 
+def test_numbered_states_may_be_written_with_a_point():
+    rng = np.random.default_rng(0)
+    demos = machine(rng, 8).walk(np.full((8, 3), [0.8, 0.1, 0.1]), [0], 40, rng)
+    plain, pointed = (
+        irlx.fit(None, x, method="cloning") for x in (demos, demos.assign(state=demos["state"] + ".0"))
+    )
+    assert pointed.transitions["probability"].tolist() == plain.transitions["probability"].tolist()
+
+
 def test_a_holdout_adds_no_action_and_no_state_in_silence():
     with pytest.raises(irlx.InputError, match="no action 'goo'"):
         irlx.fit(None, frame(LOG), holdout=frame("state,action\na,goo\n"), method="maxent")
@@ -187,6 +196,7 @@ def test_records_that_begin_late_keep_their_steps_before_a_horizon():
         ("state,action,terminated\na,go,0\na,go,1\n", "state,x\na,1\n", "(end) is where `terminated` steps"),
         ("state,action,count\na,go,3\n", "", "No row shows where a step led"),
         (LOG + "2,A,go\n", "", "the state 'A' is also written 'a'"),
+        (LOG + "2,a,go.\n", "", "action 'go' is also written 'go.'"),
         (LOG + "2,NA,go\n", "", "line 10: the state is missing"),
         (LOG + "2,c,stay\n", MENUS, "line 10: action 'stay' is not available in state 'c': the features"),
         (LOG + "2,c,jump\n", MENUS, "line 10: the features have no action 'jump'"),
