@@ -99,10 +99,8 @@ class Scenario:
         true_reward = build(REWARD_PRIORS, config.get("true_reward"), Beta(), "true_reward")
         demo = Demonstrator.parse(config.get("demo") or {}, "demo")
         _check_subjects(demo, size)
-        if scalars.gamma == 1:
-            raise InputError(
-                "gamma=1: a simulation needs a gamma below 1, as its rewards may have no finite value."
-            )
+        if not 0 <= scalars.gamma < 1:  # at 1, a drawn reward may have no finite value
+            raise InputError(f"gamma={scalars.gamma:g}: a simulation needs a gamma below 1, in [0, 1).")
         return cls(env, scalars.reward, check_gamma(scalars.gamma), true_reward, demo)
 
     def config(self) -> Config:

@@ -165,6 +165,8 @@ class LeftOut:
         assert belief.model
         study = replace(belief.study, decisions=self._without(units))
         method = build(METHODS, {key: x for key, x in settings["method"].items() if key != "errors"})
+        if belief.types and not self.fit.converged:  # nor would its refits, after all their steps
+            method = method.model_copy(update={"max_samples": 0})
         own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
         recipe = Recipe(
             belief.gamma,

@@ -21,9 +21,8 @@ UNCONFIRMED = (
 )
 RIVALS = (
     "{rivals} other {lie} within {close:g} nats of the best. Chains began in each, and did not meet, so the figures "
-    "mix several stories. Another number of types may have one clear optimum."
+    "mix several stories. Try another number of types, or raise method.max_samples."
 )
-TO_MEET = 4  # times `samples`, after which chains in rival optima are given up
 
 
 def sample_types(
@@ -44,7 +43,6 @@ def sample_types(
     if method.max_samples == type(method).model_fields["max_samples"].default:
         # More steps cannot confirm an optimum.
         affordable = int(WORK / (SWEEPS * chains[0].cost)) if found.confirmed else 0
-        affordable = min(affordable, TO_MEET * method.samples) if len(close) > 1 else affordable
         method = method.model_copy(update={"max_samples": min(method.max_samples, affordable)})
     posterior = method.converge(
         problem.types.layout(problem.parameters), chains, partial(warm_up, chains), rng, context
