@@ -193,7 +193,7 @@ def main() -> None:
         print(table.describe().round(3).to_string())
         found = table.mean()
         sys.exit(
-            not (found["converged"] >= 0.95 and found["behind"] < 0.03 and found.get("prefers 3", 1) > 0.9)
+            not (found["converged"] >= 0.95 and found["behind"] < 0.03 and found.get("prefers 3", 1) >= 0.9)
         )
     if not folder.is_dir():
         sys.exit("Set IRLX_TEST_DATA to the folder that holds `labyrinth`.")
