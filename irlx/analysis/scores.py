@@ -57,7 +57,7 @@ def total(log_policy: Floats, counts: Floats) -> float:
 
 
 def held_out(
-    dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats, joint: str | None
+    dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats | None, joint: str | None
 ) -> dict[str, Any]:
     """The `scores` of the rows and the recommended `plan`, beside cloning of the counts `seen`."""
     count, groups = held.count, Groups.coarsest(held, joint)
@@ -66,4 +66,4 @@ def held_out(
         rival = np.log(dynamics.normalise(mass))[held.pair]
         found[f"{name}_log_likelihood"], found[f"{name}_se"] = count @ rival, groups.error(held, rival)
         found[f"{name}_difference_se"] = groups.error(held, rival - scores)
-    return found | {"agreement": plan[held.pair] @ count / count.sum()}
+    return found | {"agreement": None if plan is None else plan[held.pair] @ count / count.sum()}

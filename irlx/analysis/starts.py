@@ -13,7 +13,7 @@ from irlx.files.mdp import MDP
 from irlx.files.study import Study
 from irlx.files.unroll import Spots, unroll
 from irlx.mdp.endings import NEVER, steps_to
-from irlx.model.geometry.surface import LOGIT_AGENTS
+from irlx.model.geometry.surface import can_share_network
 
 
 class Start(NamedTuple):
@@ -77,8 +77,7 @@ def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
         state, bound = more.state[found], more.destination[found]
         kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
-    may_share = model is not None and not (model.gamma or belief.types) and type(model.agent) in LOGIT_AGENTS
-    mdp = unroll(root, fitted.horizon, spots, may_share)
+    mdp = unroll(root, fitted.horizon, spots, model is not None and can_share_network(model, belief.types))
     state = np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
     state = mdp.unrolled.find(state, start.spots.destination, start.step) if mdp.unrolled else state
     return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

@@ -13,8 +13,8 @@ from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, 
 from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
 from irlx.files.mdp import MDP, WORDS
-from irlx.fitting.answer import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.fitting.result import Fit
+from irlx.fitting.rows import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.model.parameters import TRANSITIONS
 
 MOST_INTERVALS = 36

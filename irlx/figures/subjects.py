@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, drawing, entitle
 from irlx.files.study import Study
-from irlx.fitting.answer import row_names
 from irlx.fitting.result import Fit
+from irlx.fitting.rows import row_names
 from irlx.text import short
 
 MOST_PANELS, MOST_SUBJECTS, NAMED_UP_TO = 9, 1000, 16

@@ -24,11 +24,8 @@ def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.
     `lacking` is the error for a row that only `new` needs, with {} for its name.
     """
     needed, mixture = needed_rows(new, keys)
-    numbers_there = (labels_of(old, name).find(pd.Series(labels_of(new, name).names)) for name in keys)
-    # An empty previous label is -1 in both, and one that `old` lacks must match nothing.
     columns = [
-        np.r_[np.where(found < 0, -2, found), -1][needed.get_level_values(j)]
-        for j, found in enumerate(numbers_there)
+        labels_of(new, name).among(labels_of(old, name))[needed.get_level_values(name)] for name in keys
     ]
     known = needed_rows(old, keys)[0]
     place = known.get_indexer(pd.MultiIndex.from_arrays(columns))

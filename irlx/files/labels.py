@@ -92,6 +92,11 @@ class Labels:
             found[missing] = self._by_loose.reindex(_loose(pd.Series(distinct[missing])), fill_value=-1)
         return found[codes]
 
+    def among(self, others: "Labels") -> Ints:
+        """(ours + 1,) each one's number in `others`, or -2, which matches nothing. The last is -1, for no label."""
+        found = others.find(pd.Series(self.names))
+        return np.append(np.where(found < 0, -2, found), -1)
+
     def number(self, typed: str) -> int:
         """Of one label from an option, or -1."""
         return int(self.find(as_text(pd.Series([typed])))[0])

@@ -158,9 +158,8 @@ def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, An
     if (held := study.holdout) is None or (scores := found.holdout) is None:
         return {"holdout_log_likelihood": None, "holdout": None}
     joint = (problem.types.per if problem.types else "subject") if found.joint else None
-    said = held_out(problem.dynamics, problem.counts, held, scores, found.estimate.policy, joint)
-    if problem.types:  # no one policy is recommended
-        said["agreement"] = None
+    plan = None if problem.types else found.estimate.policy  # each type has its own
+    said = held_out(problem.dynamics, problem.counts, held, scores, plan, joint)
     return {"holdout_log_likelihood": held.count @ scores, "holdout": said}
 
 

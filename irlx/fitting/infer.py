@@ -17,18 +17,18 @@ from irlx.files.study import Study
 from irlx.files.table import Source
 from irlx.files.unroll import check_endings, unrolled_study
 from irlx.fitting.assemble import assemble
+from irlx.fitting.choose_types import MOST_TYPES, choose_types
 from irlx.fitting.population import check_panels, choose_population
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
-from irlx.fitting.types import choose_types
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, check_method, refusal_of
 from irlx.model.config import Spec, build, build_model
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
-from irlx.model.geometry.surface import LOGIT_AGENTS
+from irlx.model.geometry.surface import can_share_network
 from irlx.model.population import Kind
 from irlx.model.problem import GAMMA_PRIOR, Outline
 from irlx.model.rewards import Family
@@ -36,7 +36,6 @@ from irlx.model.types import Per
 from irlx.settings import Settings
 
 HMC_UP_TO = 1000  # rewards by pair
-MOST_TYPES = 20
 
 
 class Seeded(Settings):
@@ -166,7 +165,7 @@ def fit(
         named = build(METHODS, fields) if "name" in fields else None
         hidden = choose_types(checked.types, checked.types_per, checked.population, study)
         hierarchy = None if hidden else choose_population(checked.population, named, study)
-        may_share = not (hierarchy or hidden or model.gamma) and type(model.agent) in LOGIT_AGENTS
+        may_share = not hierarchy and can_share_network(model, hidden)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
         if hierarchy and (not named or named.any_population):

@@ -9,18 +9,11 @@ import pandas as pd
 from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Ints
 from irlx.errors import InputError
-from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
 from irlx.fitting.left_out import Units
 from irlx.fitting.result import Fit
 from irlx.model.decisions import Decisions
 from irlx.text import short
-
-
-def _renumbered(ours: Labels, theirs: Labels) -> Ints:
-    """With -1, for no label, last. One that they lack matches nothing."""
-    found = theirs.find(pd.Series(ours.names))
-    return np.append(np.where(found < 0, -2, found), -1)
 
 
 def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
@@ -36,7 +29,7 @@ def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
             columns.append((labels, theirs, codes[state]))
         else:
             found.append(codes[state])
-    found += [_renumbered(ours, theirs)[codes] for ours, theirs, codes in columns]
+    found += [ours.among(theirs)[codes] for ours, theirs, codes in columns]
     return pd.MultiIndex.from_arrays(found)
 
 

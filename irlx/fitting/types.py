@@ -1,4 +1,4 @@
-"""Decide whether a fit has hidden types, and describe those that it found."""
+"""Describe the hidden types that a fit found."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,6 @@ from irlx.analysis.checks import check_types
 from irlx.analysis.subjects import numbers_among
 from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats
-from irlx.errors import InputError
 from irlx.files.study import Study
 from irlx.fitting.answer import merged
 from irlx.fitting.describe import Description, describe
@@ -31,57 +30,12 @@ from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
-from irlx.model.types import OWN, SHARES, SWITCHING, Per, Types, of_type
-from irlx.model.types.forward import MOST_TYPES
+from irlx.model.types import OWN, SHARES, SWITCHING, Types, of_type
 from irlx.model.types.hidden import Groups, Steps, hidden_of
 
-MOST_VALUES = 40_000_000  # types times decisions
 WORK, FEWEST_DRAWS, MOST_DRAWS = 2e8, 100, 1000  # decisions and transitions, over the draws of a summary
 EMPTY = 0.01  # of the decisions
 CONFUSED = 0.6  # the cosine between two types' chances
-
-
-def choose_types(count: int, per: Per | None, population: str | None, study: Study) -> Types | None:
-    """Refuses what types could not serve, before any work."""
-    seen = study.decisions
-    if count == 1:
-        if per:
-            raise InputError(f"types_per={per} would be ignored: there is one type. Set types=2 or more.")
-        return None
-    per = per or ("subject" if seen.subjects else "episode")
-    if population not in (None, "pooled") or study.covariates:
-        given = "--subjects" if study.covariates else f"population={population}"
-        raise InputError(f"types={count} cannot go with {given}: subjects then differ by their types alone.")
-    if per == "subject" and not seen.subjects:
-        raise InputError("types_per=subject needs a `subject` column. Name yours with --column subject=NAME.")
-    if per == "subject" and study.holdout and not study.holdout.subjects:
-        raise InputError("types_per=subject needs a `subject` column in the holdout too.")
-    for each in (each for each in (seen, study.holdout) if each):
-        if per == "step" and each.independent:
-            raise InputError(
-                "types_per=step cannot go with --independent, `count` rows or --choices: it needs paths."
-            )
-        if per == "episode" and each.count.max() > 1:
-            raise InputError(
-                "types_per=episode cannot go with `count` rows, whose decisions belong to no episode."
-            )
-    units = {
-        "subject": len(seen.subjects),
-        "episode": len(seen.firsts),
-        "step": int(seen.step.astype(bool).sum()),
-    }[per]
-    if units < count:
-        raise InputError(
-            f"types={count} for each {per} needs at least {count} {per}s to tell apart, and there are {units}. "
-            "See types_per."
-        )
-    if per == "step" and count > MOST_TYPES:
-        raise InputError(f"types={count}: with types_per=step, the limit is {MOST_TYPES}.")
-    if count * max(len(seen.pair), study.mdp.dynamics.size.transitions) > MOST_VALUES:
-        raise InputError(
-            f"types={count}: types times decisions, or transitions, may be at most {MOST_VALUES:,}."
-        )
-    return Types(count, per)
 
 
 def _draws(
@@ -204,9 +158,7 @@ def describe_types(
     averages = each[0].averages._replace(
         log_policy=np.log(mixed + 1e-300), log_likelihood=float(hidden.heights(policies, values).sum())
     )
-    found = Description(
-        replace(whole, policy=np.mean(sizes, axis=0) @ estimate.policy), averages, tables, said, checks
-    )
+    found = Description(whole, averages, tables, said, checks)
     if study.holdout:
         if types.per == "subject":
             new = np.sum(numbers_among(study.holdout.subjects, study.decisions.subjects) < 0)

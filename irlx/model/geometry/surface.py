@@ -21,10 +21,16 @@ from irlx.model.choices import Choices
 from irlx.model.cut import inside
 from irlx.model.geometry.sensitivity import Effects, blind, contrasts, generic_effects, responses
 from irlx.model.likelihood import as_likelihood, evaluate
-from irlx.model.problem import Problem
+from irlx.model.problem import Model, Problem
+from irlx.model.types import Types
 
 LOGIT_AGENTS = (Softmax, SoftBellman)
 VALUES_AT_ONCE = 2_000_000
+
+
+def can_share_network(model: Model, types: Types | None) -> bool:
+    """Whether destinations can do without a copy of the MDP each."""
+    return not (model.gamma or types) and type(model.agent) in LOGIT_AGENTS
 
 
 class Local(NamedTuple):

@@ -12,7 +12,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.lanes import DOUBLES, load_doubles, store_doubles, sum_lanes
 
-MOST_TYPES = DOUBLES
+MOST_GOALS = DOUBLES
 
 
 class Walk(NamedTuple):

@@ -1,0 +1,68 @@
+"""Which rows of a fit's tables to show, and under what names, in words and in pictures alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irlx.files.labels import positions
+from irlx.files.mdp import folded
+from irlx.text import short
+
+MOST_SWITCHES = 5  # of the policy along the states, that are worth listing
+
+
+def row_kind(table: pd.DataFrame) -> str:
+    """What the rows of the rewards or the weights stand for."""
+    if "action" not in table:
+        return "feature" if "feature" in table else ""
+    return "state / action" if table["action"].iloc[0] else "state"
+
+
+def row_names(table: pd.DataFrame) -> list[str]:
+    """A name for each row of the rewards or the weights."""
+    if "feature" in table:
+        return [short(name) for name in table["feature"]]
+    pairs = zip(folded(table)["state"], table["action"], strict=True)
+    return [f"{short(s)} / {short(a)}" if a else short(s) for s, a in pairs]
+
+
+def extremes(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """At most `count` rows, by falling mean: the highest two thirds, and the lowest third."""
+    ranked = table.sort_values("mean", ascending=False, kind="stable")
+    return ranked if len(ranked) <= count else ranked.iloc[np.r_[: count - count // 3, -(count // 3) : 0]]
+
+
+def caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
+    """A few words for each row of a table of estimates, or none."""
+    if "feature" not in table:
+        return [""] * len(table)
+    sides = {"below": "no lower bound", "above": "no upper bound", "both": "no bounds"}
+    return [
+        sides.get(summary["unbounded"].get(name), "" if identified else "not identified")
+        for name, identified in zip(table["feature"], table["identified"], strict=True)
+    ]
+
+
+def shown_estimates(
+    tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]
+) -> tuple[pd.DataFrame, str]:
+    """The table that says most, and its title."""
+    whose = "" if summary["population"] == "pooled" else " of the population's mean"
+    if "weights" in tables:
+        return tables["weights"], f"Weights{whose}"
+    if summary["relative_to"]:
+        return tables[
+            "relative" if summary["reference"] else "centred"
+        ], f"Rewards{whose}, less {summary['relative_to']}"
+    return tables["rewards"], f"Rewards{whose}"
+
+
+def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
+    """Where states are numbers: the `position` and recommended `action` of the first, and of each that differs."""
+    if (position := positions(policy["state"])) is None:
+        return None
+    best = policy.assign(position=position).sort_values(["position", "probability"], ascending=[True, False])
+    best = best.drop_duplicates("position")
+    return best[best["action"] != best["action"].shift()]
