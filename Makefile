@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
   sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
-OURS := maze_states misspecification cpu_time printed multitask
+OURS := maze_states misspecification cpu_time printed multitask elicitation
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
 # After an edit to numerical code: make reproduce RECOMPUTE=1
 RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals questions reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -68,6 +68,10 @@ goals: .venv/base
 	$(BIN)/python -m scripts.goals mazes $(JOBS_FLAG)
 	$(BIN)/python -m scripts.goals scale
 	$(BIN)/python -m scripts.goals labyrinth $(JOBS_FLAG)
+
+questions: .venv/base
+	$(BIN)/python -m scripts.questions calibrate $(JOBS_FLAG)
+	$(BIN)/python -m scripts.questions pace
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base

@@ -6,6 +6,7 @@ defaults:
   - prior: beta
   - eta_prior: gamma
   - agent: softmax
+  - ask: none
   - _self_
 
 experiment: null

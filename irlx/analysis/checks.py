@@ -117,7 +117,7 @@ def check(
             beyond, distance = _judge(wanted, observed[:n] - copied[:n])
             if not np.any(beyond & (distance < SURE)):
                 break
-    return _verdicts(wanted, observed[:n], copied[:n])
+    return verdicts(wanted, observed[:n], copied[:n])
 
 
 def check_types(
@@ -160,7 +160,7 @@ def check_types(
     observed, *copied = (
         [symptom.measure(one, log_policy) for symptom in wanted] for one in chain([seen, pilot], copies)
     )
-    return _verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied)), policy
+    return verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied)), policy
 
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
@@ -174,12 +174,10 @@ def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dic
     copied = np.array(
         [[symptom.measure(copy, none) for symptom in wanted] for copies in each for copy in copies]
     )
-    return _verdicts(
-        wanted, np.tile([symptom.measure(seen, none) for symptom in wanted], (FEWEST, 1)), copied
-    )
+    return verdicts(wanted, np.tile([symptom.measure(seen, none) for symptom in wanted], (FEWEST, 1)), copied)
 
 
-def _verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
+def verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
     """From the figures (replicate, figure) of the data and of the replicates."""
     n, (beyond, distance) = len(copied), _judge(wanted, observed - copied)
     tails = sum(1 + symptom.two_sided for symptom in wanted)

@@ -65,7 +65,7 @@ def _changes(prediction: Prediction) -> list[str]:
 
 
 def _values(summary: Mapping[str, Any]) -> list[str]:
-    start = {"given": "the given start", "menus": "a random menu"}.get(
+    start = {"given": "the given start", "menus": "a random menu", "anywhere": "a random state"}.get(
         summary["start"], "where the demonstrations began"
     )
     meanings = {"value": "expected reward, with any discount", "surplus": "that, with the choice shocks"}

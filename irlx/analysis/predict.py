@@ -203,7 +203,8 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         for j, name in enumerate(["value", "surplus"])
         if name == "value" or (belief.model and isinstance(belief.model.agent, SoftBellman))
     }
-    usual_start = "demonstrations" if changes.choices is None else "menus"
+    usual_start = "demonstrations" if len(belief.study.decisions.pair) else "anywhere"
+    usual_start = usual_start if changes.choices is None else "menus"
     summary = {
         "changed": changed,
         "measure": "count" if after.episodic else "share",

@@ -9,23 +9,10 @@ from scipy import sparse
 from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.vector import Rows, as_rows
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.endings import endings
 from irlx.mdp.kernels.rollout import run_episodes
 from irlx.model.choices import draw_rows
 from irlx.model.decisions import Decisions
-
-
-def endings(dynamics: Dynamics) -> sparse.csr_array:
-    """(n, S) the chance that each pair ends the episode in each state."""
-    return sparse.csr_array(
-        dynamics.ending + dynamics.continuing @ sparse.diags_array(dynamics.terminal * 1.0)
-    )
-
-
-def start_shares(decisions: Decisions, dynamics: Dynamics) -> Floats:
-    """(S,) where the episodes began. Each independent decision is an episode."""
-    rows = slice(None) if decisions.independent else decisions.firsts
-    mass = np.bincount(dynamics.state[decisions.pair[rows]], decisions.count[rows], dynamics.n_states)
-    return mass / mass.sum()
 
 
 class Occasions:

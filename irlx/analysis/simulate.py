@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from irlx.analysis.belief import Belief, basis_of, weight_rows
+from irlx.analysis.comparisons import answered_again, evidence_of
 from irlx.analysis.replicates import Cuts, Episodes, Occasions
 from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
@@ -14,6 +15,7 @@ from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
 from irlx.files.features import features_table
+from irlx.files.paths import paths_table
 from irlx.files.transitions import transitions_table
 from irlx.files.unroll import as_given, locate
 from irlx.mcmc.posterior import Values, one_draw
@@ -21,6 +23,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import MAX_DECISIONS
+from irlx.model.parameters import ETA_RATIO
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING, Types
@@ -119,23 +122,11 @@ def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
     ]
 
 
-def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
-    """`demos` and the truth behind them. Unless told otherwise, they are collected as the data were."""
-    belief = belief.given_transitions()  # those that are written
-    study, population, rng = belief.study, belief.population, np.random.default_rng(sampling.seed)
-    mdp, seen, draws, setting = study.mdp, study.decisions, belief.draws(8000), belief.fitted()
-    if mdp.horizon:  # a row's place is its step, so a record that began late is made from the start
-        seen = as_given(mdp, seen)
-        seen = locate(mdp, replace(seen, step=seen.step - seen.step[seen.firsts][seen.episode]))
-    which = rng.integers(len(draws["weights"]))
-    values = {name: x[which] for name, x in draws.items()}
-    like: Ints = np.arange(len(seen.subjects))
-    if sampling.subjects:
-        if not population or population.kind == "separate":
-            raise InputError("New subjects need a fit with population=normal or population=correlated.")
-        like = rng.integers(population.size, size=sampling.subjects)
-        seen = _strangers(seen, like)
-        values[SUBJECT_WEIGHTS] = normal_of(values, population.design[like]).sample(rng)
+def _demos(
+    belief: Belief, seen: Decisions, values: Values, sampling: Sampling, rng: np.random.Generator
+) -> dict[str, pd.DataFrame]:
+    """`demos`, and with types `true_types`."""
+    mdp, population, setting = belief.study.mdp, belief.population, belief.fitted()
     if population:
         everyone = Everyone.of(
             setting.problem, seen, walks=not seen.independent or bool(sampling.episodes or sampling.length)
@@ -163,7 +154,7 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         made = as_given(
             mdp, _replicate(seen, mdp.dynamics, np.exp(setting.log_policy(values)), sampling, rng)
         )
-    root, mdp = mdp.root, mdp.given
+    mdp = mdp.given
     demos = (
         mdp.pair_table(np.arange(mdp.dynamics.n_pairs))
         .astype("category")
@@ -178,26 +169,52 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         demos.insert(0, "episode", made.episode)
     if made.subjects:
         demos.insert(0, "subject", pd.Categorical.from_codes(made.subject, pd.Index(made.subjects)))
+    return {"demos": demos} | ({"true_types": demos.assign(type=labels)} if belief.types else {})
+
+
+def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
+    """`demos`, any `comparisons`, and the truth behind them. Unless told otherwise, collected as the data were."""
+    belief = belief.given_transitions()  # those that are written
+    study, population, rng = belief.study, belief.population, np.random.default_rng(sampling.seed)
+    mdp, root, seen, draws = study.mdp, study.mdp.root, study.decisions, belief.draws(8000)
+    if study.comparisons and (
+        sampling.subjects or (not len(seen.pair) and (sampling.episodes or sampling.length))
+    ):
+        lacks = (
+            "new subjects have no paths to compare" if sampling.subjects else "there is no episode to copy"
+        )
+        raise InputError(f"This fit has comparisons, which are answered again as they were asked: {lacks}.")
+    if mdp.horizon:  # a row's place is its step, so a record that began late is made from the start
+        seen = as_given(mdp, seen)
+        seen = locate(mdp, replace(seen, step=seen.step - seen.step[seen.firsts][seen.episode]))
+    which = rng.integers(len(draws["weights"]))
+    values = {name: x[which] for name, x in draws.items()}
+    like: Ints = np.arange(len(seen.subjects))
+    if sampling.subjects:
+        if not population or population.kind == "separate":
+            raise InputError("New subjects need a fit with population=normal or population=correlated.")
+        like = rng.integers(population.size, size=sampling.subjects)
+        seen = _strangers(seen, like)
+        values[SUBJECT_WEIGHTS] = normal_of(values, population.design[like]).sample(rng)
+    tables = _demos(belief, seen, values, sampling, rng) if len(seen.pair) else {}
+    if compared := study.comparisons:
+        (evidence,) = evidence_of(study, belief.gamma, belief.family)
+        tables["comparisons"] = answered_again(compared, evidence, values, rng).table(seen.subjects)
+        tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
     reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
     paying, rows = (
         np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0)),
         weight_rows(study, belief.family),
     )
-    paid, tables = root.pair_table(paying), {"demos": demos}
+    paid = root.pair_table(paying)
     if belief.types:
         each = pd.DataFrame({"type": np.arange(belief.types.count) + 1})
-        paid, rows, tables["true_types"] = (
-            each.merge(paid, "cross"),
-            each.merge(rows, "cross"),
-            demos.assign(type=labels),
-        )
+        paid, rows = each.merge(paid, "cross"), each.merge(rows, "cross")
     tables["true_rewards"] = paid.assign(reward=reward[..., paying].ravel())
     if study.features:
         tables["true_weights"] = rows.assign(weight=values["weights"].ravel())
-    free = (
-        [block.name for block in setting.problem.parameters.blocks[1:] if block.free] if belief.model else []
-    )
-    if others := _named(values, [*free, SHARES, SWITCHING]):
+    free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
+    if others := _named(values, [*free, ETA_RATIO, SHARES, SWITCHING]):
         tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
     if population:
         every = pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross")

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from irlx.analysis.belief import Belief
-from irlx.analysis.replicates import start_shares
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
-from irlx.files.mdp import MDP
+from irlx.files.mdp import MDP, PREVIOUS
 from irlx.files.study import Study
 from irlx.files.unroll import Spots, unroll
 from irlx.mdp.endings import NEVER, steps_to
@@ -27,8 +26,27 @@ def _spots(mdp: MDP, states: Ints) -> Spots:
     return Spots(mdp.origin.state[states], None if bound is None else bound[states])
 
 
+def openers(mdp: MDP) -> Ints:
+    """The states in which an episode could begin."""
+    able = ~mdp.dynamics.terminal
+    for name, column in mdp.context.items():
+        able = able & (
+            column.codes < 0 if name in PREVIOUS else column.codes == 0 if name == "step" else True
+        )
+    return np.flatnonzero(able)
+
+
+def start_shares(study: Study) -> Floats:
+    """(S,) where the episodes began. Each independent decision is an episode. With none, any start is as likely."""
+    seen, dynamics = study.decisions, study.mdp.dynamics
+    rows = slice(None) if seen.independent else seen.firsts
+    mass = np.bincount(dynamics.state[seen.pair[rows]], seen.count[rows], dynamics.n_states)
+    mass = mass if len(seen.pair) else np.bincount(openers(study.mdp), minlength=dynamics.n_states)
+    return mass / mass.sum()
+
+
 def observed_start(study: Study) -> Start:
-    shares = start_shares(study.decisions, study.mdp.dynamics)
+    shares = start_shares(study)
     states, step = np.flatnonzero(shares), study.mdp.context.get("step")
     return Start(_spots(study.mdp, states), shares[states], step.codes[states] if step else 0)
 

@@ -36,6 +36,8 @@ def numbers_among(subjects: tuple[str, ...], known: tuple[str, ...]) -> Ints:
 
 def only(values: Values, subjects: Ints) -> Values:
     """With those subjects alone, in that order."""
+    if np.array_equal(subjects, np.arange(values[SUBJECT_WEIGHTS].shape[-2])):
+        return values  # a copy may be large
     axes = {SUBJECT_WEIGHTS: -2, SUBJECT_ETA: -1}
     return {name: x.take(subjects, axes[name]) if name in axes else x for name, x in values.items()}
 

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
-from irlx.analysis.replicates import endings
 from irlx.arrays import Floats, Ints
 from irlx.files.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.endings import endings
 from irlx.model.decisions import Decisions
 from irlx.model.geometry.sensitivity import contrasts, responses
 from irlx.model.problem import Problem

@@ -6,6 +6,7 @@ advice for a mistyped key (`+key=value`) would hide the mistake.
 
 import copy
 import itertools
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -133,6 +134,8 @@ class Composer:
             known |= {f"{group}.{field}" for field in fields if field != "name" and group != "method"}
         if "method" in known:
             known |= {"method.samples", "method.burn_in", "method.chains"}
+        if "ask" in known:
+            known |= {"ask.questions", "ask.kind"}
         ending = sorted(k for k in known if k.endswith("." + key.rpartition(".")[2]))
         raise InputError(f"Unknown key {key!r}. {suggestion(ending[0] if ending else key, known)}")
 
@@ -156,3 +159,25 @@ def compose(root: str, arguments: Sequence[str], config_dir: Path | None = None)
         if len(values) > 1:
             raise InputError(f"{key} has {len(values)} values, but only `irlx run` sweeps.")
     return Composer(root, config_dir).resolve({key: values[0] for key, values in overrides.items()})
+
+
+def with_reference(root: str, arguments: Sequence[str]) -> Config:
+    """`compose`, with the label in `reference` kept as text, whatever it looks like to Hydra."""
+    labels = [word for word in arguments if word.startswith("reference=")]
+    config = compose(root, [word for word in arguments if word not in labels])
+    if labels:
+        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", labels[-1].partition("=")[2])
+    return config
+
+
+def gym_options(gym: str | None, env: Config | None, command: str) -> tuple[str | None, Config]:
+    """The ID that --gym or env.id gives, and the other keys of `env`."""
+    env = dict(env or {})
+    if env.pop("name", "gym") != "gym":
+        raise InputError(
+            f"{command} takes only env=gym. For another environment, write its files with irlx simulate."
+        )
+    named = env.pop("id", None)
+    if gym is None and named is None and env:
+        raise InputError(f"env.{next(iter(env))} goes with --gym.")
+    return gym if gym is not None or named is None else str(named), env

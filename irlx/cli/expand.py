@@ -12,7 +12,9 @@ from pydantic import Field
 from irlx.cli.compose import GROUPS, Composer, parse_overrides, parse_values
 from irlx.envs.scenario import Scenario
 from irlx.errors import InputError, suggestion
+from irlx.experiments.asking import ASKING, Asking, with_answers
 from irlx.experiments.case import (
+    ASK,
     DEMONSTRATOR,
     MODEL_KEYS,
     POPULATION,
@@ -24,7 +26,7 @@ from irlx.experiments.case import (
 from irlx.experiments.subjects import check_fit
 from irlx.experiments.sweep import Sweep
 from irlx.methods import METHODS, Method
-from irlx.model.config import build_model
+from irlx.model.config import build, build_model
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.population import Kind
 from irlx.settings import Settings
@@ -149,12 +151,14 @@ def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
     models = [build_model(config) for config in configs(MODEL_KEYS)]
     methods = list(_methods(axes["method"]))
     kinds = [_Fitting.parse(config).population for config in configs([POPULATION])]
-    for scenario, model, kind in itertools.product(scenarios, models, kinds):
-        outline = scenario.outline(model)
+    askings = [build(ASKING, config[ASK]) for config in configs([ASK])]
+    for scenario, model, kind, asked in itertools.product(scenarios, models, kinds, askings):
+        outline, asking = scenario.outline(model), asked if isinstance(asked, Asking) else None
+        outline = with_answers(asking, scenario, outline) if asking else outline
         for method in methods:
             if method:
                 check_fit(method, outline, scenario.demo, kind)
-            yield Case(scenario, model, method, kind)
+            yield Case(scenario, model, method, kind, asking if method else None)
 
 
 def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
@@ -167,7 +171,7 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     for key in dict.fromkeys(key for block in blocks for key in block):
         composer.check_key(key)
     asked = _Seeds.parse({key: _single(key, blocks, composer.defaults[key]) for key in _Seeds.model_fields})
-    keys = (*SCENARIO_KEYS, *MODEL_KEYS, POPULATION, "method")
+    keys = (*SCENARIO_KEYS, *MODEL_KEYS, POPULATION, ASK, "method")
     axes = [{key: _Axis(key, block, composer) for key in keys} for block in blocks]
     _check_fields(blocks, axes, overrides)
     count = sum(math.prod(axis.count() for axis in block.values()) for block in axes)

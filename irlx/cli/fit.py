@@ -1,6 +1,5 @@
 """`irlx fit`."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +43,15 @@ def fit(
             "available, count; then the features.",
         ),
     ] = None,
+    comparisons: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="better, worse; perhaps subject, count. With the demos, or in their place."
+        ),
+    ] = None,
+    paths: Annotated[
+        Path | None, Option(metavar="FILE", help="episode, state, action: the paths that were compared.")
+    ] = None,
     subjects: Annotated[
         Path | None,
         Option(metavar="FILE", help="subject, then covariates: text for groups, numbers for slopes."),
@@ -72,43 +80,38 @@ def fit(
     A fit that did not converge is still written, and exits with status 3.
     """
     from irlx.api import from_gym, save
-    from irlx.cli.compose import compose
+    from irlx.cli.compose import gym_options, with_reference
     from irlx.files.inputs import refuse_beside_choices
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
 
-    # A label is text, whatever it looks like to Hydra.
-    labels = [word for word in settings or () if word.startswith("reference=")]
-    config = compose("fit", [word for word in settings or () if word not in labels])
-    if labels:
-        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", labels[-1].partition("=")[2])
-    env = config.pop("env") or {}
-    if env.pop("name", "gym") != "gym":
-        raise InputError(
-            "fit takes only env=gym. For another environment, write its files with irlx simulate."
-        )
-    if gym is None:
-        gym = env.get("id")
-    env.pop("id", None)
+    config = with_reference("fit", settings or [])
+    gym, env = gym_options(gym, config.pop("env"), "fit")
     if choices:
         refuse_beside_choices({"--gym": gym})
-    elif demos is None:
-        raise InputError("Give either --demos FILE or --choices FILE.")
+    elif not (demos or comparisons or paths):
+        raise InputError(
+            "Give either --demos FILE or --choices FILE, or --comparisons FILE with --paths FILE."
+        )
     elif transitions and gym is not None:
         raise InputError("Give --transitions FILE or --gym ID, not both.")
-    if env and gym is None:
-        raise InputError(f"env.{next(iter(env))} goes with --gym.")
-    inputs = [path for path in (transitions, demos, features, choices, subjects, holdout) if path]
+    inputs = [
+        path
+        for path in (transitions, demos, features, choices, comparisons, paths, subjects, holdout)
+        if path
+    ]
     coming = {"weights.csv": features or choices, "transitions.csv": not (transitions or gym or choices)}
     OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=[name for name in coming if coming[name]])
     columns = pairs("--column", column)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(
-            transitions if gym is None else from_gym(str(gym), **env),
+            transitions if gym is None else from_gym(gym, **env),
             demos,
             features=features,
             choices=choices,
+            comparisons=comparisons,
+            paths=paths,
             subjects=subjects,
             holdout=holdout,
             terminal=terminal or (),

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import typer
 
+from irlx.cli.ask import ask, elicit
 from irlx.cli.completion import step_past_equals
 from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
@@ -25,6 +26,8 @@ app.command()(fit)
 app.command()(predict)
 app.command()(compare)
 app.command()(simulate)
+app.command()(ask)
+app.command()(elicit)
 
 
 @app.callback()

@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option
 
 from irlx.errors import InputError
 
-FILES = ("transitions.csv", "true_rewards.csv", "demos.csv")
+FILES = ("transitions.csv", "true_rewards.csv")
+DATA = ("features", "demos", "comparisons", "paths")  # each has an option of `irlx fit`
 TRUTHS = ("weights", "subjects", "types", "parameters")
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 Simulation = tuple[Callable[[], dict[str, Any]], dict[str, Any]]  # makes the tables; the keys that fit them
@@ -40,7 +41,7 @@ def simulate(
     files = FileSet(
         ".irlx-simulate.sha256",
         FILES,
-        ("features.csv", "covariates.csv", *(f"true_{name}.csv" for name in TRUTHS)),
+        (*(f"{name}.csv" for name in DATA), "covariates.csv", *(f"true_{name}.csv" for name in TRUTHS)),
     )
     with OutputFolder(out, files, overwrite).writing() as folder:
         tables = make()
@@ -56,13 +57,15 @@ def simulate(
         "population": "normal",
     }
     command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != usual.get(key))]
-    command += [
-        f"--{name}={out / name}.csv" for name in ("transitions", "features", "demos") if name in tables
-    ]
+    command += [f"--{name}={out / name}.csv" for name in ("transitions", *DATA) if name in tables]
     command += [f"--subjects={out / 'covariates.csv'}"] if "covariates" in tables else []
-    decisions = tables["demos"]["count"].sum() if "count" in tables["demos"] else len(tables["demos"])
+    sizes = (
+        f"{tables[name]['count'].sum() if 'count' in tables[name] else len(tables[name]):,} {what}"
+        for name, what in (("demos", "decisions"), ("comparisons", "comparisons"))
+        if name in tables
+    )
     print(
-        f"Wrote {', '.join(f'{name}.csv' for name in tables)} to {out}, with {decisions:,} decisions. To fit them:"
+        f"Wrote {', '.join(f'{name}.csv' for name in tables)} to {out}, with {' and '.join(sizes)}. To fit them:"
     )
     print(" ", shlex.join([*command, f"--out={out / 'fit'}"]))
     if failed:

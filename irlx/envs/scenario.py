@@ -33,7 +33,7 @@ ONE_AGENT = {
 
 
 class Stream(IntEnum):
-    WORLD, REWARD, DEMONSTRATION, METHOD, DEVIATION = range(5)
+    WORLD, REWARD, DEMONSTRATION, METHOD, DEVIATION, QUESTION, ANSWER = range(7)
 
     def of(self, seed: int, subject: int = 0) -> np.random.Generator:
         key = (self.value, subject) if subject else (self.value,)
@@ -53,6 +53,7 @@ class Truth:
     policy: Floats  # (n,) the demonstrator's
     subject: int
     mean_reward: Floats  # (n,) the population's
+    weights: Floats | None  # (k,) None if the world has a reward of its own
 
     def demonstration(self) -> Demonstration:
         """The decisions, the same on every call."""
@@ -123,15 +124,18 @@ class Scenario:
         world = self.env.build(Stream.WORLD.of(seed))
         planner = Planner(world.dynamics, self.gamma)
         basis = tabular(world.dynamics, self.gamma, self.reward)
-        mean, spread = world.reward, self.demo.spread
+        mean, shared, spread = world.reward, None, self.demo.spread
         if mean is None or spread:
             basis.check_discount(self.demo.present_bias)
         if mean is None:
-            mean = basis.reward(self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
+            mean = basis.reward(shared := self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
         for subject in range(self.demo.subjects):
-            reward = mean
+            reward, weights = mean, shared
             if spread:
                 z = Stream.DEVIATION.of(seed, subject).normal(size=basis.n_weights)
-                reward = mean + spread * basis.reward(z)
+                reward, weights = (
+                    mean + spread * basis.reward(z),
+                    None if shared is None else shared + spread * z,
+                )
             policy = self.demo.policy(planner.fresh(), reward)
-            yield Truth(seed, self.demo, world, planner, basis, reward, policy, subject, mean)
+            yield Truth(seed, self.demo, world, planner, basis, reward, policy, subject, mean, weights)

@@ -69,8 +69,9 @@ def _rehearse(case: Case) -> None:
     _rehearsed.add(_kind(case.config))
     demo = Demonstrator.parse({"length": 20, "subjects": min(case.scenario.demo.subjects, 2)})
     tiny = replace(case.scenario, env=RandomMDP(n_states=8), demo=demo)
+    asking = case.asking and case.asking.model_copy(update={"questions": 10})
     with suppress(Exception):  # if the fault is real, the row will report it
-        Trial(tiny, 0).measure(case.model, case.method and case.method.rehearsal(), case.population)
+        Trial(tiny, 0).measure(case.model, case.method and case.method.rehearsal(), case.population, asking)
     threadpool_limits(1)  # after the method has loaded its libraries
 
 
@@ -101,7 +102,7 @@ def run_batch(batch: Batch) -> list[Row]:
             try:
                 if trial is None or (trial.seed, trial.scenario) != (job.seed, case.scenario):
                     trial = Trial(case.scenario, job.seed)
-                measured = trial.measure(case.model, case.method, case.population)
+                measured = trial.measure(case.model, case.method, case.population, case.asking)
             except (Exception, SystemExit):
                 measured = {"error": traceback.format_exc()}
             rows.append(identity(job) | measured | {"elapsed": time.perf_counter() - began})

@@ -9,6 +9,7 @@ from typing import Any
 
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import ONE_AGENT, Scenario
+from irlx.experiments.asking import ASKING, Asking
 from irlx.methods import METHODS, Method
 from irlx.model.config import PARTS, dump, dump_model
 from irlx.model.population import Kind
@@ -18,8 +19,9 @@ from irlx.settings import Registry
 
 DEMONSTRATOR = "demonstrator"
 SUBJECTS, SPREAD, POPULATION = "demo.subjects", "demo.spread", "population"
+ASK, QUESTIONS = "ask", "ask.questions"
 REGISTRIES: dict[str, Registry[Any]] = dict(
-    PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS
+    PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS, ask=ASKING
 )
 SCENARIO_KEYS = ("env", "reward", "gamma", "true_reward", "demo")
 MODEL_KEYS = (*PARTS, "present_bias")
@@ -31,6 +33,7 @@ class Case:
     model: Model
     method: Method | None  # None scores the demonstrator's own policy
     population: Kind = "normal"  # how the method fits several subjects
+    asking: Asking | None = None
 
     @property
     def method_name(self) -> str:
@@ -43,6 +46,8 @@ class Case:
         settings = self.scenario.config() | dump_model(self.model) | {"method": method}
         if self.method and self.scenario.demo.subjects > 1:
             settings[POPULATION] = self.population
+        if self.method and self.asking:
+            settings[ASK] = dump(self.asking)
         return json.dumps(settings, sort_keys=True)
 
 

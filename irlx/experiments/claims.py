@@ -1,10 +1,14 @@
 """The paper's claims, each judged at each setting by paired differences of loss."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise, product, takewhile
 from typing import Any, NamedTuple
 
-from irlx.experiments.case import DEMONSTRATOR, POPULATION, SCENARIO_KEYS
+import numpy as np
+
+from irlx.experiments.case import ASK, DEMONSTRATOR, POPULATION, QUESTIONS, SCENARIO_KEYS
 from irlx.experiments.subjects import HIERARCHIES
 from irlx.experiments.summary import Difference, Entry, KeyValues, group, series_name, show
 
@@ -36,6 +40,10 @@ def _finished(entries: list[Entry]) -> list[Entry]:
 
 def _scenario(entry: Entry) -> Any:
     return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in SCENARIO_KEYS)
+
+
+def _design(entry: Entry) -> Any:
+    return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in (POPULATION, ASK))
 
 
 def against_demonstrator(entries: list[Entry]) -> dict[Entry, Finding]:
@@ -90,9 +98,9 @@ def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
 def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
     """Not the paper's claim: `hmc` against the best other method on the same data, whatever that assumed.
 
-    Several subjects must be fitted in the same way, or the difference would not be the method's.
+    Subjects must be fitted, and questions asked, in the same way, or the difference would not be the method's.
     """
-    for rivals in group(_finished(entries), lambda e: (_scenario(e), e.settings.get(POPULATION))).values():
+    for rivals in group(_finished(entries), lambda e: (_scenario(e), _design(e))).values():
         if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
             best = min(others, key=lambda entry: entry.mean)
             for entry in (entry for entry in rivals if entry.method == "hmc"):
@@ -109,6 +117,46 @@ def hierarchy_wins(entries: list[Entry]) -> Iterator[Finding]:
         for ours, theirs in product(HIERARCHIES, ("pooled", "separate")):
             if ours in kinds and theirs in kinds:
                 yield _finding(kinds[ours], kinds[theirs], theirs)
+
+
+class Curve(NamedTuple):
+    """The losses of one rule over the numbers of questions."""
+
+    average: Entry  # each seed's loss is its mean over those above 0
+    last: Entry
+    catches_up: (
+        int | None
+    )  # the fewest from which its mean loss stays as low as that of random questions at the last
+    behind: Finding | None  # the average of `value` less its own
+
+
+def _average(line: list[Entry]) -> Entry:
+    seeds = reduce(np.intersect1d, (entry.seeds for entry in line))
+    losses = np.mean([entry.losses[np.isin(entry.seeds, seeds)] for entry in line], axis=0)
+    return replace(line[-1], seeds=seeds, losses=losses)
+
+
+def curves(entries: list[Entry]) -> Iterator[Curve]:
+    """Nor is this: the rules that choose questions, on the numbers of questions that all of them have."""
+    asked = (entry for entry in _finished(entries) if entry.settings.get(QUESTIONS))
+    for own in group(
+        asked, lambda e: (e.point.without(QUESTIONS), e.method, e.variant.without(ASK))
+    ).values():
+        lines = group(own, lambda entry: entry.settings[ASK])
+        shared = set.intersection(*({entry.settings[QUESTIONS] for entry in line} for line in lines.values()))
+        if not shared or len(lines) < 2:
+            continue
+        lines = {rule: [e for e in line if e.settings[QUESTIONS] in shared] for rule, line in lines.items()}
+        averages = {rule: _average(line) for rule, line in lines.items()}
+        for rule, line in lines.items():
+            target = lines["random"][-1].mean if "random" in lines else -np.inf
+            level = list(takewhile(lambda entry, most=target: entry.mean <= most, reversed(line)))  # type: ignore[misc]
+            rival = (
+                _finding(averages["value"], averages[rule], rule)
+                if "value" in lines and rule != "value"
+                else None
+            )
+            yield Curve(averages[rule], line[-1], level[-1].settings[QUESTIONS] if level else None, rival)
 
 
 def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:

@@ -13,6 +13,13 @@ DEATHS_IN_A_ROW = 50
 DIED = "The worker process died twice on this trial. It may have run out of memory."
 
 
+def _one_interview(job: Job, other: Job) -> bool:
+    """If so, they stay together, or the second would ask the first's questions all over again."""
+    ours, theirs = job.case, other.case
+    alike = job.seed == other.seed and type(ours.asking) is type(theirs.asking)
+    return bool(ours.asking and alike and (ours.scenario, ours.model) == (theirs.scenario, theirs.model))
+
+
 class _Queue:
     """Jobs in order, cut into batches by the time that each case last took."""
 
@@ -32,7 +39,7 @@ class _Queue:
         total = 0.0
         while self._next and len(jobs) < BATCH_ROWS:
             total += self.seconds.get(self._next.case.config, BATCH_SECONDS)
-            if jobs and total > BATCH_SECONDS:
+            if jobs and total > BATCH_SECONDS and not _one_interview(jobs[-1], self._next):
                 break
             jobs.append(self._next)
             self._next = next(self._jobs, None)

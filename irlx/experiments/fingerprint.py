@@ -16,7 +16,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from irlx.experiments.case import DEMONSTRATOR, REGISTRIES, flatten
+from irlx.experiments.case import ASK, DEMONSTRATOR, REGISTRIES, flatten
 from irlx.methods import METHODS
 
 COMPONENTS = REGISTRIES | {"demo.agent": REGISTRIES["agent"]}
@@ -120,7 +120,7 @@ def _code(names: tuple[str, ...]) -> str | None:
 @cache
 def code_of(config: str) -> str | None:
     """The fingerprint that a row of `config` would get here; None if it needs a plugin that is missing."""
-    settings = flatten(json.loads(config))
+    settings = {ASK: "none"} | flatten(json.loads(config))
     return _code(tuple(str(settings.get(key)) for key in COMPONENTS))
 
 

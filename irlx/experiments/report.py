@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.experiments import claims
+from irlx.experiments.case import QUESTIONS
 from irlx.experiments.claims import LENGTH, Finding
 from irlx.experiments.markup import Code, Listing, Part, Text, number
 from irlx.experiments.results import FAILURES, Results
@@ -124,6 +125,24 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         findings += [(f"beyond the paper: {f.entry.series} beats {f.against} fits", f) for f in shared]
         yield Text("Beyond the paper: the hierarchy against pooling and separate fits", 3)
         yield _against_each(shared)
+    if curves := list(claims.curves(entries)):
+        findings += [
+            (f"beyond the paper: asking by value beats {c.behind.against}", c.behind)
+            for c in curves
+            if c.behind
+        ]
+        yield Text("Beyond the paper: which questions to ask", 3)
+        yield Listing([_line(curve.last, _of_curve(curve), QUESTIONS) for curve in curves])
+
+
+def _of_curve(curve: claims.Curve) -> dict[str, str]:
+    most = curve.last.settings[QUESTIONS]
+    return {
+        f"loss after {most}": number(curve.last.mean),
+        f"questions to match {most} random ones": "" if curve.catches_up is None else str(curve.catches_up),
+        "average loss": number(curve.average.mean),
+        "value minus this": _judged(curve.behind) if curve.behind else "",
+    }
 
 
 def _tally(findings: list[tuple[str, Finding]]) -> Listing:

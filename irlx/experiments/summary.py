@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
-from irlx.experiments.case import POPULATION, flatten, left_out
+from irlx.experiments.case import ASK, POPULATION, flatten, left_out
 from irlx.experiments.markup import number
 from irlx.experiments.results import Results
 
@@ -78,6 +78,11 @@ class Difference(NamedTuple):
     margin: float
     pairs: int
 
+    @classmethod
+    def of(cls, gaps: Floats, level: float = 0.95) -> "Difference":
+        margin = stdtrit(len(gaps) - 1, (1 + level) / 2) * _standard_error(gaps)
+        return cls(_mean(gaps), float(margin), len(gaps))
+
     @property
     def sign(self) -> int:
         """-1 or 1 if the whole interval is on that side of zero, and otherwise 0."""
@@ -95,7 +100,7 @@ class Entry:
     config: str
     settings: dict[str, Any]  # by dotted key
     point: KeyValues  # the settings that vary in the folder, apart from the method's
-    variant: KeyValues  # the method's settings that vary for this method, after any population
+    variant: KeyValues  # the method's settings that vary for this method, after any population or rule
     seeds: Ints  # (n,)
     losses: Floats  # (n,)
     missing: int  # trials that failed or have not run
@@ -134,9 +139,7 @@ class Entry:
     def minus(self, other: "Entry", level: float = 0.95) -> Difference:
         """Its loss less the other's, over the seeds that both have."""
         _, ours, theirs = np.intersect1d(self.seeds, other.seeds, assume_unique=True, return_indices=True)
-        gaps = self.losses[ours] - other.losses[theirs]
-        margin = stdtrit(len(gaps) - 1, (1 + level) / 2) * _standard_error(gaps)
-        return Difference(_mean(gaps), float(margin), len(gaps))
+        return Difference.of(self.losses[ours] - other.losses[theirs], level)
 
 
 def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
@@ -144,7 +147,7 @@ def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
 
     A field counts only if it varies within one option of its group: a maze's size is no sweep of the size.
     """
-    keys = {key for flat in settings for key in flat} - {"method", POPULATION}
+    keys = {key for flat in settings for key in flat} - {"method", POPULATION, ASK}
     values = defaultdict(set)
     for flat in settings:
         for key in keys:
@@ -177,7 +180,7 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
         at = places.get(config, np.empty(0, int))
         point, variant = (
             KeyValues((key, flat[key]) for key in keys if key in flat)
-            for keys in (varying.get(None, []), [POPULATION, *varying.get(flat["method"], [])])
+            for keys in (varying.get(None, []), [POPULATION, ASK, *varying.get(flat["method"], [])])
         )
         means = _mean(seconds[at]), _mean(converged[at])
         said = Counter(note for text in notes[at] for note in text.splitlines())

@@ -1,13 +1,15 @@
 """One trial: simulate each subject's demonstration, give them to a method, and score the method's policies."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from irlx.arrays import Floats
 from irlx.envs.scenario import Scenario, Stream
+from irlx.experiments.asking import Asking, Interview, keeps_draws
 from irlx.experiments.subjects import fit_subjects
-from irlx.methods import Estimate, Method
+from irlx.methods import Estimate, Method, run_method
 from irlx.model.population import Kind
 from irlx.model.problem import Model, Problem
 
@@ -22,21 +24,42 @@ class Trial:
         self.subjects = list(scenario.subjects(seed))
         self.truth = self.subjects[0]
         self.counts = np.array([subject.counts() for subject in self.subjects])
+        self._interviews: dict[Any, Interview] = {}
 
-    def measure(self, model: Model, method: Method | None, population: Kind = "normal") -> dict[str, Any]:
+    def measure(
+        self, model: Model, method: Method | None, population: Kind = "normal", asking: Asking | None = None
+    ) -> dict[str, Any]:
         """The measured columns of a row. Without a method, those of the demonstrators."""
         if method is None:
             policies, estimates = [subject.policy for subject in self.subjects], list[Estimate]()
         else:
             pooled = Problem(self.truth.planner, self.truth.basis, self.counts.sum(axis=0), model)
             rng = Stream.METHOD.of(self.seed)
-            policies, estimates = fit_subjects(method, pooled, self.counts, population, rng)
+            if asking:
+                estimates = [self._after_asking(pooled, method, asking, rng)]
+                policies = [estimates[0].policy]
+            else:
+                policies, estimates = fit_subjects(method, pooled, self.counts, population, rng)
             for policy in policies:
                 self._check(policy)
         losses = [subject.loss(policy) for subject, policy in zip(self.subjects, policies, strict=True)]
         return {"n_states": self.truth.world.dynamics.n_states, "loss": float(np.mean(losses))} | _effort(
             estimates
         )
+
+    def _after_asking(
+        self, problem: Problem, method: Method, asking: Asking, rng: np.random.Generator
+    ) -> Estimate:
+        """Its time includes that of the questions."""
+        if (key := (problem.model, asking.name, asking.kind)) not in self._interviews:
+            self._interviews[key] = Interview(self.truth, problem, asking)
+        outlook, seconds = self._interviews[key].after(asking.questions)
+        if keeps_draws(method):
+            return Estimate(
+                outlook.policy, outlook.mean["weights"], problem.model, outlook.mean, seconds=seconds
+            )
+        estimate = run_method(method, outlook.problem, rng)
+        return replace(estimate, seconds=seconds + estimate.seconds)
 
     def _check(self, policy: Floats) -> None:
         """Anything but a policy would get a loss that means nothing."""

@@ -30,7 +30,8 @@ def draw_fit(fit: Fit, folder: Path) -> None:
         draw_labels(fit, folder / "types.png")
     elif fit.rewards["mean"].notna().any():
         _intervals(fit, folder / "intervals.png")
-    draw_choices(fit, folder / "choices.png")
+    if fit.summary["decisions"]:
+        draw_choices(fit, folder / "choices.png")
     if fit.subjects is not None:
         draw_subjects(fit, folder / "subjects.png")
     if fit.draws:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from irlx.errors import InputError, suggestion
-from irlx.experiments.case import POPULATION, SPREAD, SUBJECTS
+from irlx.experiments.case import ASK, POPULATION, QUESTIONS, SPREAD, SUBJECTS
 from irlx.experiments.summary import Entry, group, is_number, shared_settings, show
 
 SECONDS = "seconds"
@@ -18,6 +18,7 @@ AXIS_NAMES = {
     "demo.length": "Demonstration length T",
     "env.n_states": "Number of states |S|",
     SUBJECTS: "Number of subjects",
+    QUESTIONS: "Questions answered",
     SPREAD: "Spread of the subjects' true rewards",
     "gamma": "Discount γ",  # noqa: RUF001
     "method.samples": "Steps a chain",
@@ -62,7 +63,9 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
         return (COLUMNS.get(asked, asked),)
     if numeric := _numeric(entries):
         return (SECONDS if numeric[0] == "method.samples" else numeric[0],)
-    named = [k for k in swept(entries) if k not in ("reward", POPULATION) and not k.startswith("method.")]
+    named = [
+        k for k in swept(entries) if k not in ("reward", POPULATION, ASK) and not k.startswith("method.")
+    ]
     return next((pair for pair in MATRICES if set(pair) <= set(named)), (named[0] if named else "method",))
 
 

@@ -13,14 +13,15 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from irlx.errors import InputError
-from irlx.experiments.case import POPULATION
+from irlx.experiments.case import ASK, POPULATION
 from irlx.experiments.summary import ROUNDING, Entry, group, is_number, rank, seed_count, series_name, show
 from irlx.figures.layout import AXIS_NAMES, SECONDS, Page, effort_key
 from irlx.figures.style import look
 
 MAX_LINES = 40
 DODGE_POINTS = 1.6  # between neighbouring lines' markers, so that their error bars stay apart
-POPULATION_COLOURS = {"correlated": "#AA4499", "pooled": "#CC6677", "separate": "#117733"}
+DESIGN_COLOURS = {"correlated": "#AA4499", "pooled": "#CC6677", "separate": "#117733"}
+DESIGN_COLOURS |= {"information": "#AA4499", "random": "#CC6677", "entropy": "#117733"}
 
 
 def is_geometric(values: list[float]) -> bool:
@@ -29,6 +30,10 @@ def is_geometric(values: list[float]) -> bool:
         return False
     unevenness = [np.ptp(steps) / steps.mean() for steps in (np.diff(np.log(values)), np.diff(values))]
     return bool(unevenness[0] < unevenness[1] and values[-1] >= 4 * values[0])
+
+
+def _design(entry: Entry) -> str:
+    return entry.settings.get(POPULATION) or entry.settings.get(ASK, "")
 
 
 def _log_ticks(axis: Any) -> None:
@@ -46,15 +51,15 @@ class LossPanels:
         self.along = effort_key(entries) if x == SECONDS else x
         self.names: dict[Entry, str] = {}
         self.styles: dict[str, dict[str, Any]] = {}  # each line's colour and dashes
-        kinds = Counter(method for method, _ in {(e.method, e.settings.get(POPULATION)) for e in entries})
+        kinds = Counter(method for method, _ in {(e.method, _design(e)) for e in entries})
         compared = [method for method, count in kinds.items() if count > 1]
         for method, own in sorted(group(entries, lambda e: e.method).items(), key=lambda item: rank(item[0])):
             for index, (name, members) in enumerate(self._lines(own).items()):
                 dashes = (0, (4, 1.5, *(1, 1.5) * (index - 1))) if index else "-"
                 self.names |= dict.fromkeys(members, name)
-                # Where populations are compared for one method alone, colour is free to tell them apart.
-                kind = members[0].settings.get(POPULATION, "") if compared == [method] else ""
-                colour = POPULATION_COLOURS.get(kind, look(method).colour)
+                # Where populations or rules are compared for one method alone, colour is free to tell them apart.
+                kind = _design(members[0]) if compared == [method] else ""
+                colour = DESIGN_COLOURS.get(kind, look(method).colour)
                 self.styles[name] = {"color": colour, "linestyle": dashes}
         if (lines := len(self.styles)) > MAX_LINES:
             raise InputError(f"That is {lines} lines, and the limit is {MAX_LINES}. Try --methods or --x.")
@@ -67,7 +72,9 @@ class LossPanels:
         keys = [key for key, _ in own[0].variant]
         at_each_x = group(own, lambda entry: entry.settings.get(self.along or "")).values()
         fixed = [k for k in keys if all(len({e.settings.get(k) for e in same}) == 1 for same in at_each_x)]
-        hidden = [k for k in fixed if k != POPULATION or k == self.along] if self.along in keys else []
+        hidden = (
+            [k for k in fixed if k not in (POPULATION, ASK) or k == self.along] if self.along in keys else []
+        )
         return group(own, lambda entry: series_name(entry.method, entry.variant.without(*hidden)))
 
     def _position(self, entry: Entry) -> float:

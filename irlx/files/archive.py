@@ -18,14 +18,16 @@ from irlx.files.features import Features, needed_rows
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP, Column
 from irlx.files.memory import Memory, remember
-from irlx.files.study import Study
+from irlx.files.study import Compared, Study
 from irlx.files.unroll import as_given, unrolled_study
 from irlx.mdp.dynamics import EXIT, Doubt, Dynamics
 from irlx.model.decisions import Decisions
+from irlx.model.paths import Paths
 
 Arrays = Mapping[str, NDArray[Any]]
 MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
 COLUMNS = ("pair", "episode", "step", "subject", "count")
+COMPARED = ("better", "worse", "subject", "count")
 COVARIATES = ("values", "held_out", "is_group")
 
 
@@ -74,7 +76,13 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
             for name in COLUMNS:
                 column = getattr(decisions, name)
-                arrays[f"{role}.{name}"] = column[:1] if name != "pair" and not np.ptp(column) else column
+                arrays[f"{role}.{name}"] = (
+                    column[:1] if name != "pair" and len(column) and not np.ptp(column) else column
+                )
+    if compared := study.comparisons:
+        text["paths"] = list(compared.labels.names)
+        arrays |= {f"paths.{name}": column for name, column in compared.paths._asdict().items()}
+        arrays |= {f"comparisons.{name}": getattr(compared, name) for name in COMPARED}
     if study.covariates:
         text["covariates"] = study.covariates.terms
         arrays |= {f"covariates.{name}": getattr(study.covariates, name) for name in COVARIATES}
@@ -97,9 +105,22 @@ def unpack(arrays: Arrays) -> Study:
     covariates = _covariates(arrays, text["covariates"], seen, held) if "covariates" in text else None
     study = Study(root, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
     require(study.observed is None or study.observed.shape == (mdp.dynamics.n_pairs,), "counts of steps")
+    if "paths" in text:
+        study = replace(study, comparisons=_compared(arrays, Labels(text["paths"]), seen, mdp))
     horizon = text.get("horizon")
     require(horizon is None or (isinstance(horizon, int) and horizon > 0), "steps")
     return unrolled_study(study, horizon, bool(text.get("shared")))
+
+
+def _compared(arrays: Arrays, labels: Labels, seen: Decisions, mdp: MDP) -> Compared:
+    paths = Paths(*np.broadcast_arrays(*(arrays[f"paths.{name}"] for name in Paths._fields)))
+    better, worse, subject, count = np.broadcast_arrays(*(arrays[f"comparisons.{name}"] for name in COMPARED))
+    require(np.array_equal(np.unique(paths.path), np.arange(len(labels))), "paths")
+    require(_within(paths.state, 0, mdp.dynamics.n_states) and (np.diff(paths.path) >= 0).all(), "paths")
+    require(_within(paths.pair, -1, mdp.dynamics.n_pairs), "paths")
+    require(_within(np.r_[better, worse], 0, len(labels)) and (count > 0).all(), "comparisons")
+    require(_within(subject, 0, len(seen.subjects) or 1), "comparisons")
+    return Compared.tallied(paths, labels, better, worse, subject, count)
 
 
 def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisions | None) -> Covariates:
@@ -141,7 +162,7 @@ def _mdp(arrays: Arrays, states: Labels, actions: Labels, tasks: list[str] | Non
 def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> Decisions:
     pair, episode, step, subject, count = np.broadcast_arrays(*(arrays[f"{role}.{name}"] for name in COLUMNS))
     n_pairs, subjects = mdp.dynamics.n_pairs, tuple(text["subjects"])
-    ranges = (pair, n_pairs), (episode, len(pair)), (step, 2**31), (subject, len(subjects) or 1)
+    ranges = (pair, n_pairs), (episode, len(pair) or 1), (step, 2**31), (subject, len(subjects) or 1)
     require(all(_within(column, 0, end) for column, end in ranges) and (count > 0).all(), "decisions")
     bound = arrays.get(f"{role}.destination")
     require(

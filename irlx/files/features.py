@@ -140,6 +140,14 @@ def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
     return not ("next_state" in keys and key(name) in ("probability", "terminated"))
 
 
+def rows_for(mdp: MDP, keys: Sequence[str], state: Ints, pair: Ints, onto: Ints) -> pd.MultiIndex:
+    """The `keys` of those steps."""
+    parts = {"task": mdp.task[state], "state": mdp.place[state], "next_state": mdp.place[onto]}
+    parts |= {name: mdp.context[name].codes[state] for name in PREVIOUS if name in keys}
+    columns = [mdp.dynamics.action[pair] if name == "action" else parts[name] for name in keys]
+    return pd.MultiIndex.from_arrays(columns, names=keys)
+
+
 def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
     """The m combinations of `keys` that need a row, and the (S, m) or (n, m) weights that average them."""
     dynamics = mdp.dynamics
@@ -153,10 +161,7 @@ def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.cs
     else:
         row = np.flatnonzero(dynamics.real)
         state, onto, p = dynamics.state[row], np.zeros_like(row), np.ones(len(row))
-    parts = {"task": mdp.task[state], "state": mdp.place[state], "next_state": mdp.place[onto]}
-    parts |= {name: mdp.context[name].codes[state] for name in PREVIOUS if name in keys}
-    columns = [dynamics.action[row] if name == "action" else parts[name] for name in keys]
-    every = pd.MultiIndex.from_arrays(columns, names=keys)
+    every = rows_for(mdp, keys, state, row, onto)
     needed = every.unique().sort_values() if mdp.context else every.unique()
     shape = dynamics.n_pairs if by_pair(keys) else dynamics.n_states, len(needed)
     return needed, sparse.csr_array((p, (row, needed.get_indexer(every))), shape)

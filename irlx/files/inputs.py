@@ -13,6 +13,7 @@ from scipy import sparse
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.chunks import Opened
+from irlx.files.comparisons import read_comparisons
 from irlx.files.covariates import read_covariates
 from irlx.files.demos import open_demos, read_decisions
 from irlx.files.features import Features, open_features, read_features
@@ -22,6 +23,7 @@ from irlx.files.mdp import MDP
 from irlx.files.memory import Memory, check_use, listed_openings, no_use, openings_of, remember
 from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
+from irlx.files.paths import read_paths
 from irlx.files.study import Study
 from irlx.files.table import Source
 from irlx.files.tasks import for_tasks, tasks_of
@@ -47,16 +49,25 @@ class Tables(NamedTuple):
     seed: int = 0
     memory: Memory = "none"
     named: bool = False  # whether episodes keep their labels
+    comparisons: Source | None = None
+    paths: Source | None = None
 
 
 def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
     """Its decisions are in the MDP as it was given, until `unrolled_study` moves them to its copies."""
-    later = [role for role in ("choices", "holdout", "subjects") if getattr(tables, role) is not None]
+    later = [
+        role
+        for role in ("choices", "holdout", "comparisons", "subjects")
+        if getattr(tables, role) is not None
+    ]
     naming = Naming(tables.columns, tables.ignore, last=later[-1] if later else "demos")
     if tables.choices is None:
         study = _read_demonstrated(tables, naming, report)
     else:
-        others = {f"--{name}": getattr(tables, name) for name in ("transitions", "demos", "features")}
+        others = {
+            f"--{name}": getattr(tables, name)
+            for name in ("transitions", "demos", "features", "comparisons", "paths")
+        }
         refuse_beside_choices(
             others | {"counts": tables.counts, "--terminal": as_list(tables.terminal) or None}
         )
@@ -81,10 +92,22 @@ def refuse_beside_choices(options: Mapping[str, object]) -> None:
         )
 
 
+def _only_compared(tables: Tables) -> bool:
+    return tables.comparisons is not None and tables.demos is None and tables.counts is None
+
+
+def _check_comparing(tables: Tables) -> None:
+    if (tables.comparisons is None) != (tables.paths is None):
+        raise InputError("--comparisons and --paths go together: one names the paths that the other lists.")
+    if tables.comparisons is not None and tables.transitions is None:
+        raise InputError("--comparisons needs --transitions or --gym, to check the paths by.")
+
+
 def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], None]) -> Study:
-    if (tables.demos is None) == (tables.counts is None):
+    _check_comparing(tables)
+    if sum(x is not None for x in (tables.demos, tables.counts)) != 1 and not _only_compared(tables):
         raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
-    if tables.demos is None and (tables.transitions is None or tables.horizon):
+    if tables.counts is not None and (tables.transitions is None or tables.horizon):
         need = (
             "A horizon needs each decision's step" if tables.horizon else "Estimating transitions needs steps"
         )
@@ -113,7 +136,10 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
         for role, one in shown.items()
     }
     if tables.demos is None:
-        read["demos"] = Decisions.from_counts(counts_from_array(tables.counts, mdp)), None  # type: ignore[arg-type]
+        counts = (
+            np.zeros(mdp.dynamics.n_pairs) if tables.counts is None else counts_from_array(tables.counts, mdp)
+        )
+        read["demos"] = Decisions.from_counts(counts), None
     (seen, steps), held = read["demos"], read.get("holdout", (None,))[0]
     ends = np.flatnonzero(declared_terminal(mdp.states, terminal))
     if not isinstance(given, Opened):
@@ -121,7 +147,12 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     if steps is not None:
         report("estimating the transitions")
         mdp = estimated(mdp, steps, tables.seed)
-    notes = list(mdp.notes)
+    notes, compared = list(mdp.notes), None
+    if tables.paths is not None and tables.comparisons is not None:
+        paths, labels, of_paths = read_paths(tables.paths, mdp, naming)
+        compared, seen, of_comparisons = read_comparisons(tables.comparisons, paths, labels, seen, naming)
+        notes += of_paths + of_comparisons
+        openings[0] = np.r_[openings[0], paths.state[paths.step == 0]]
     if tables.memory != "none":
         openings += [openings_of(mdp, tables.memory, each) for each in (seen, held) if each]
         if gaps := len(openings[1]) - len(seen.firsts):
@@ -133,7 +164,7 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
             check_use(mdp, features)
     notes += [note for part in (features, seen, held) if part for note in part.notes]
     observed, said = None if steps is None else steps.sum(axis=1), tuple(dict.fromkeys(notes))
-    return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), said, observed=observed)
+    return Study(mdp, features, seen, held, tuple(mdp.states.names[ends]), said, None, observed, compared)
 
 
 def _features(tables: Tables, listed: Opened | None, mdp: MDP) -> Features | None:

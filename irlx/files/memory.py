@@ -16,6 +16,7 @@ from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 from irlx.mdp.routes.layout import ranges
 from irlx.model.decisions import Decisions
+from irlx.model.paths import Paths
 
 Memory = Literal["none", "state", "action"]
 
@@ -83,9 +84,19 @@ def recalled(root: MDP, decisions: Decisions) -> Decisions:
     return replace(decisions, n_pairs=root.dynamics.n_pairs, pair=np.where(state < 0, -1, pair))
 
 
+def recalled_paths(root: MDP, paths: Paths) -> Paths:
+    """Likewise. A path begins with nothing remembered."""
+    if not (memory := root.remembered):
+        return paths
+    later = _keys_after(memory.given, memory.kind, np.roll(paths.pair, 1), paths.state)
+    state = np.searchsorted(memory.keys, np.where(paths.step > 0, later, paths.state))
+    pair = root.pairs(state, memory.given.dynamics.action[paths.pair])
+    return Paths(paths.path, state, np.where(paths.pair < 0, -1, pair))
+
+
 def openings_of(given: MDP, kind: str, decisions: Decisions) -> Ints:
     """The state of each decision that has nothing to remember."""
-    if decisions.independent:
+    if decisions.independent and len(decisions.pair):
         raise InputError(
             f"memory={kind} cannot go with --independent, a `count` column or counts: it needs paths, to know what "
             "came before each decision."

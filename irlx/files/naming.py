@@ -9,6 +9,7 @@ from irlx.errors import InputError, suggestion
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
     *("episode", "subject", "count", "chosen", "task", "destination", "previous_state", "previous_action"),
+    *("better", "worse", "option"),
 )
 
 

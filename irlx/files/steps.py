@@ -76,7 +76,7 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
     return int((occasions - taken).sum()), gaps
 
 
-def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
+def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str = IF_INDEPENDENT) -> None:
     """Refuse the earliest row that cannot follow the one before it in its episode."""
     dynamics, faults = mdp.dynamics, []
     for begin in range(0, len(order) - 1, STEPS_AT_ONCE):
@@ -106,4 +106,4 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
     else:
         cause = f"state {mdp.name(arrival)} cannot follow {taken}: the transitions give that probability"
         cause += " 0. Columns may be swapped, rows may be out of time order, or"
-    raise table.error(rows.line[later], f"{cause} {episodes}. {IF_INDEPENDENT}")
+    raise table.error(rows.line[later], f"{cause} {episodes}. {advice}".rstrip())

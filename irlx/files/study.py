@@ -1,23 +1,56 @@
 """All the data of one fit."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from irlx.arrays import Floats
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Floats, Ints
 from irlx.files.covariates import Covariates
 from irlx.files.features import Features
+from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
 from irlx.model.decisions import Decisions
+from irlx.model.paths import Paths
+
+
+class Compared(NamedTuple):
+    """m distinct comparisons, by subject."""
+
+    paths: Paths  # in the MDP as it was given
+    labels: Labels  # of the paths
+    better: Ints  # (m,)
+    worse: Ints  # (m,)
+    subject: Ints  # (m,) among the subjects of the study's decisions, or 0
+    count: Floats  # type: ignore[assignment]  # (m,)
+
+    @classmethod
+    def tallied(
+        cls, paths: Paths, labels: Labels, better: Ints, worse: Ints, subject: Ints, count: Floats
+    ) -> "Compared":
+        distinct, place = np.unique([subject, better, worse], axis=1, return_inverse=True)
+        totals = np.bincount(place.ravel(), count).astype(float)
+        subject, better, worse = distinct[:, totals > 0].astype(np.int64)
+        return cls(paths, labels, better, worse, subject, totals[totals > 0])
+
+    def table(self, subjects: tuple[str, ...]) -> pd.DataFrame:
+        """It reads back as these."""
+        who = {"subject": np.array(subjects, object)[self.subject]} if subjects else {}
+        sides = {"better": self.labels.take(self.better), "worse": self.labels.take(self.worse)}
+        return pd.DataFrame(who | sides | {"count": self.count.astype(np.int64)})
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     mdp: MDP
     features: Features | None
-    decisions: Decisions
+    decisions: Decisions  # none, if there are only comparisons
     holdout: Decisions | None = None
     terminal: tuple[str, ...] = ()  # the states that end an episode whatever rows a table gives them
     notes: tuple[str, ...] = ()  # what reading changed or left out
     covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order
     observed: Floats | None = (
-        None  # if transitions were estimated: (n,) the steps seen of each pair of `mdp.given`
+        None  # of estimated transitions: (n,) the steps seen of each pair of `mdp.given`
     )
+    comparisons: Compared | None = None

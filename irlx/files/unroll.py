@@ -126,7 +126,7 @@ def locate(mdp: MDP, decisions: Decisions) -> Decisions:
     if mdp.unrolled:
         state = mdp.unrolled.find(root.state[pair], decisions.destination, decisions.step)
         pair = np.where((state < 0) | (pair < 0), -1, mdp.pairs(state, root.action[pair]))
-    if pair.min() < 0:
+    if pair.min(initial=0) < 0:
         raise ValueError("its decisions do not fit the rest")  # a reader would have refused them
     return replace(decisions, n_pairs=mdp.dynamics.n_pairs, pair=pair, destination=None)
 

@@ -38,6 +38,10 @@ MISFITS = {
         "Try memory=state or memory=action or, for changing goals, types=2 types_per=step. Unlike subjects, and "
         "separate decisions read as a path without --independent, look the same.",
     ),
+    "comparisons": (
+        "The comparisons differ from the predictions",
+        "Check that `better` and `worse` are not swapped, and that the same people chose. Try more features.",
+    ),
     "subjects": (
         "Subjects differ otherwise than predicted",
         "Fit them with hmc and population=normal. If you did, try population=correlated, or covariates.",
@@ -76,9 +80,9 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
     if count := summary["divergences"]:
         figures += f", {count:,} divergent {'trajectory' if count == 1 else 'trajectories'}"
     lines = _failure(summary, figures) if summary["converged"] is False else []
-    size = ", ".join(
-        f"{summary[k]:,} {k[: -1 if summary[k] == 1 else None]}" for k in ("decisions", "states", "actions")
-    )
+    sizes = {"decisions": summary["decisions"], "comparisons": (summary["comparisons"] or {}).get("count")}
+    sizes |= {key: summary[key] for key in ("states", "actions")}
+    size = ", ".join(f"{n:,} {key[: -1 if n == 1 else None]}" for key, n in sizes.items() if n)
     several = summary["population"] != "pooled"
     size += f", {summary['subjects']:,} subjects" if several else ""
     lines.append(f"Fitted with {method}: {size}.")
@@ -88,6 +92,8 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
         criteria = "" if summary["aic"] is None else f" (AIC {summary['aic']:.1f}, BIC {summary['bic']:.1f})"
         where = "each subject's estimate" if several else "the estimate"
         lines.append(f"Log-likelihood at {where}: {summary['log_likelihood']:.3f}{criteria}")
+    if compared := summary["comparisons"]:
+        lines.append(f"The estimate agrees with {compared['agreement']:.1%} of the comparisons.")
     return [wrap(line) for line in lines]
 
 
@@ -155,14 +161,16 @@ def _mark(row: pd.Series) -> str:
 def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any], whose: str) -> list[str]:
     most = SHOWN // 2 if whose else SHOWN
     states = visits.index[visits.index.isin(visits.nlargest(most).index)]
-    which = f": the {most} most visited of {len(visits):,} states" if len(visits) > most else ""
+    decided = summary["decisions"] > 0
+    which = f"{most} most visited" if decided else f"first {most}"
+    which = f": the {which} of {len(visits):,} states" if len(visits) > most else ""
     rows = [["state", "action", "chance it is best", "predicted", "chosen there", ""]]
     for state, options in policy[policy["state"].isin(states)].groupby("state", sort=False):
         top = options.loc[options["probability"].idxmax()]
         share = f" ({top['probability']:.0%} of the time)" if top["probability"] < 0.995 else ""
         chances = [number(top[name], ".0%").replace("100%", ">99%") for name in ("p_optimal", "predicted")]
         chances = chances if len(options) > 1 else ["only one", ""]
-        chosen = f"{top['visits']:,} of {visits[state]:,}"
+        chosen = f"{top['visits']:,} of {visits[state]:,}" if decided else ""
         rows.append([short(state), short(top["action"]) + share, *chances, chosen, _mark(top)])
     said, runs = [], switches(policy)
     if runs is not None and 1 < len(runs) <= min(MOST_SWITCHES, len(visits) // 4) + 1:
@@ -180,7 +188,7 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any],
                 if bound
                 else "nothing"
             )
-            + " against the best policy, from where the demonstrations began."
+            + f" against the best policy, from {'where the demonstrations began' if decided else 'a random state'}."
             + (
                 ""
                 if (random := summary["uniform_regret"]) is None
@@ -214,7 +222,7 @@ def misfits(summary: Mapping[str, Any]) -> list[str]:
 
 def _assumptions(summary: Mapping[str, Any]) -> list[str]:
     said = dict(summary["assumptions"])
-    if summary["gamma"] > 0 and said["agent"] in AGENTS:
+    if summary["gamma"] > 0 and summary["decisions"] and said["agent"] in AGENTS:
         said["agent"] += f", {AGENTS[said['agent']]}"
     return ["Assumptions", *(wrap(text, f"  {key:<13} ", " " * 16) for key, text in said.items())]
 
@@ -222,7 +230,7 @@ def _assumptions(summary: Mapping[str, Any]) -> list[str]:
 def _gaps(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series) -> list[str]:
     """Of one agent or type."""
     said, unvisited = [], visits.index[visits == 0]
-    if len(unvisited):
+    if len(unvisited) and not summary["comparisons"]:
         names = listed([short(state) for state in unvisited], most=8)
         said.append(
             f"No decision was seen in {len(unvisited):,} of {len(visits):,} states ({names}). "
@@ -240,7 +248,12 @@ def _gaps(summary: Mapping[str, Any], policy: pd.DataFrame, visits: pd.Series) -
             f"one in {later - guesses:,} more. See `rests_on_unseen` in policy.csv."
         )
     shunned = np.sum((policy["visits"] == 0) & (policy["state"].map(visits) > 0))
-    if shunned and summary["reward"] == "state_action" and "prior" in summary["settings"]:
+    if (
+        shunned
+        and not summary["comparisons"]
+        and summary["reward"] == "state_action"
+        and "prior" in summary["settings"]
+    ):
         said.append(
             f"In the visited states, {shunned:,} of the actions went unchosen. "
             "Only the prior bounds their rewards from below."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from irlx.analysis.checks import check
+from irlx.analysis.comparisons import account, check_comparisons
 from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
 from irlx.files.output import plain
@@ -54,6 +55,7 @@ def assemble(
     found = (describe_types if problem.types else _describe_agent)(
         study, setup, estimate, reference, rng, progress
     )
+    compared = _comparisons(problem, found, rng)
     estimate, averages, tables, posterior = (
         found.estimate,
         found.averages,
@@ -67,6 +69,7 @@ def assemble(
         tables["transitions"] = estimated_table(study)
     blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
     notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *found.said["notes"]]
+    scaled_by = "the data" if recipe.scale is None else "the features alone"
     summary = {
         "format_version": FORMAT_VERSION,
         "irlx_version": VERSION,
@@ -82,6 +85,7 @@ def assemble(
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
         "log_likelihood": averages.log_likelihood,
+        "comparisons": compared,
         **_criteria(estimate, averages, problem.counts.sum()),
         **_holdout(problem, study, found),
         "checks": found.checks,
@@ -101,7 +105,7 @@ def assemble(
         "settings": {"method": dump(method), **used_settings(problem, estimate)},
         "prior_scale": prior_scale,
         "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
-        "assumptions": assumptions(problem, study, estimate, blocks, prior_scale is not None),
+        "assumptions": assumptions(problem, study, estimate, blocks, scaled_by if prior_scale else ""),
         **found.said,
         "notes": [*notes, *_precision(estimate, averages)],
     }
@@ -154,6 +158,26 @@ def _describe_agent(
     return found
 
 
+def _comparisons(problem: Problem, found: Description, rng: np.random.Generator) -> dict[str, Any] | None:
+    """Their part of the summary. They are added to what `found` has of the choices."""
+    if not ((evidence := problem.comparisons) and (posterior := found.estimate.posterior)):
+        return None
+    said = account(evidence, posterior.mean)
+    total = (found.averages.log_likelihood or 0) + said["log_likelihood"]
+    found.averages = found.averages._replace(log_likelihood=total)
+    found.checks += check_comparisons(evidence, posterior.pooled, rng)
+    if said["alike"]:
+        found.said["notes"].append(
+            f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "
+            "say nothing."
+        )
+    if not evidence.blocks:
+        found.said["notes"].append(
+            "No choice was seen, so predicted choices are as noisy as the comparisons."
+        )
+    return said
+
+
 def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, Any]:
     if (held := study.holdout) is None or (scores := found.holdout) is None:
         return {"holdout_log_likelihood": None, "holdout": None}
@@ -182,7 +206,7 @@ def _checks(
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    if estimate.model is None or estimate.values is None:
+    if estimate.model is None or estimate.values is None or not problem.counts.any():
         return []
     draws, shifts, assumed = averages.draws, estimate.shifts or {}, replace(problem, model=estimate.model)
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit

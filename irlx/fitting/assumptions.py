@@ -35,7 +35,7 @@ def _has_prior(problem: Problem, estimate: Estimate) -> bool:
 
 
 def assumptions(
-    problem: Problem, study: Study, estimate: Estimate, blocks: Sequence[Block], default_prior: bool
+    problem: Problem, study: Study, estimate: Estimate, blocks: Sequence[Block], scaled_by: str
 ) -> dict[str, str]:
     model, family = estimate.model, problem.basis.family
     said = _task(problem, study, bool(estimate.shifts))
@@ -50,11 +50,14 @@ def assumptions(
     elif estimate.posterior is None:
         mean, sd = model.prior.moments()
         prior = f"normal(loc={mean:g}, scale={sd:g}), as a penalty"
-    elif default_prior:
-        prior = f"student_t(df={STANDARD.df:g}, loc=0) on each weight, with a scale set from the data"
+    elif scaled_by:
+        prior = f"student_t(df={STANDARD.df:g}, loc=0) on each weight, with a scale set from {scaled_by}"
     elif family == "features":
         prior += " on each weight"
     said |= {"agent": model.agent.describe(), "prior": prior}
+    if compared := problem.comparisons:
+        noise = "eta_ratio times eta" if compared.blocks else "eta"
+        said["comparisons"] = f"a path wins with log-odds of {noise} times its lead in discounted return"
     if estimate.errors:
         said["errors"] = estimate.errors.kind
     if types := problem.types:

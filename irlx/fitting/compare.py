@@ -50,6 +50,8 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     if unit == "holdout":
         return _by_holdout(named)
+    for name in (name for name, fit in named.items() if fit.study.comparisons):
+        raise InputError(f"{name} was fitted to comparisons, which are not left out one by one. {BY_HOLDOUT}")
     lead = max(named, key=partial(_rank, named, unit))
     unit, notes = (unit, []) if unit else _default_unit(named, lead)
     typed = _check_types(named, unit)
@@ -100,7 +102,7 @@ def _by_holdout(named: Mapping[str, Fit]) -> pd.DataFrame:
     fits = [named[name] for name in order]
     if not (found := _holdouts(fits)):
         raise InputError("--unit holdout needs fits that all had the same --holdout.")
-    if len({fit.summary["decisions"] for fit in fits}) > 1:
+    if len({fit.summary["decisions"] for fit in fits if not fit.study.comparisons}) > 1:
         raise InputError("These are fits of different data, so their scores cannot be compared.")
     elpd, se, apart = found.values()
     columns = {"fit": order, "elpd": elpd, "se": se, "difference": elpd - elpd[0], "difference_se": apart}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.replicates import start_shares
+from irlx.analysis.starts import start_shares
 from irlx.arrays import Bools, Floats
 from irlx.files.study import Study
 from irlx.fitting import uncertainty
@@ -48,9 +48,7 @@ def describe(
     estimate = with_doubt(problem, estimate, rng, progress)
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
-    averages = uncertainty.average(
-        problem, estimate, start_shares(study.decisions, problem.dynamics), rng, progress
-    )
+    averages = uncertainty.average(problem, estimate, start_shares(study), rng, progress)
     rewards, weights, tables = uncertainty.weight_summary(estimate, unknowns, identified), None, {}
     if unknowns.features is not None:
         tables["weights"] = weights = rewards.assign(identified=np.nan if identified is None else identified)

@@ -11,6 +11,7 @@ from irlx.mdp.estimate import as_seen
 from irlx.mdp.planner import Planner
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman, action_values
+from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.sensitivity import Effects, blind, effects_of, generic_effects
 from irlx.model.geometry.shift import level_is_free
 from irlx.model.geometry.surface import visited_pairs
@@ -31,14 +32,39 @@ def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identi
     if estimate.weights is None:
         return Identification(None, [])
     model, problem = estimate.model, problem.at(estimate.values or {})
-    found = _linear(problem, unknowns.names, estimate) if unknowns.names else _tabular(problem, estimate)
+    if unknowns.names:
+        found = _linear(as_choices(problem), unknowns.names, estimate, bool(problem.comparisons))
+    else:
+        found = _with_comparisons(problem) if problem.comparisons else _tabular(problem, estimate)
     if model is None or model.agent.noise_name != "eta":
         scale = "Scale: multiplying every reward by a positive number changes nothing here."
     elif isinstance(model.eta_prior, Fixed):
         scale = "Scale: only reward times eta shows in choices, so fixing eta sets the unit of reward."
     else:
         scale = "Scale against eta: only their product shows in choices, and the priors decide the split."
+    if problem.comparisons and problem.comparisons.blocks:
+        scale += " What only the comparisons reveal is in units that rest on eta_ratio."
     return found._replace(statements=[*found.statements, scale])
+
+
+def _with_comparisons(problem: Problem) -> Identification:
+    """Of tabular rewards. Unlike choices, paths with different ends can reveal shaping."""
+    k, both, said = problem.basis.n_weights, as_choices(problem), []
+    shaping = problem.basis.family == "state_action" and problem.planner.gamma > 0
+    if level := level_is_free(problem):
+        said.append(
+            "Shifts: adding one number to every reward changes no answer. Read differences, not signs."
+        )
+    if k > MOST_REWARDS or k * both.dynamics.n_pairs > MOST_VALUES:
+        said.append("Other changes, such as potential shaping: the rewards are too many to test.")
+        return Identification(None, said, shaping=shaping)
+    effects = generic_effects(both.planner, both.basis.matrix.T.toarray(), 1.0)
+    if unseen := len(blind(effects.at(visited_pairs(both))).directions) - level:
+        said.append(
+            f"{unseen:,} independent changes to the {k:,} rewards{', besides a shift,' if level else ''} alter no "
+            "comparison and no observed choice. Only the prior decides those."
+        )
+    return Identification(None, said, shaping=shaping and unseen > 0)
 
 
 def _tabular(problem: Problem, estimate: Estimate) -> Identification:
@@ -107,7 +133,7 @@ def _across_copies(problem: Problem, found: Identification, level: bool) -> Iden
     return found._replace(notes=(note,), shaping=False)
 
 
-def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identification:
+def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bool) -> Identification:
     planner, basis, k, model = problem.planner, problem.basis, len(names), estimate.model
     present_bias = float((estimate.values or {}).get("present_bias", 1))
     effects = generic_effects(planner, basis.matrix.T.toarray(), present_bias, basis.rounding)
@@ -119,6 +145,10 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate) -> Identific
         "shift or potential shaping. Drop a redundant feature."
     )
     unvisited, said = "the states that were visited cannot tell their values apart.", []
+    if compared:
+        redundant = unvisited = (
+            "these data cannot tell their values apart. Compare paths that differ in them."
+        )
     guessed = np.zeros(k, bool)
     if (seen := as_seen(problem.dynamics)) and (planner.gamma < 1 or steps_to_end(seen).max() < NEVER):
         sure = generic_effects(

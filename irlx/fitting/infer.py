@@ -8,6 +8,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
+from irlx.analysis.comparisons import evidence_of
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
@@ -60,6 +61,8 @@ def fit(
     counts: ArrayLike | None = None,
     features: Source | NDArray[Any] | None = None,
     choices: Source | None = None,
+    comparisons: Source | None = None,
+    paths: Source | None = None,
     subjects: Source | None = None,
     holdout: Source | None = None,
     terminal: Iterable[str | int] = (),
@@ -98,6 +101,8 @@ def fit(
             [state, feature] or [state, action, feature]. The reward is then linear in them.
         choices: in place of all the above, one-step choices with a row for each option: `state, action, chosen`,
             perhaps `subject`, `available` or `count`, and a column for each feature.
+        comparisons: `better, worse`, and perhaps `subject` or `count`: beside `demos`, or in their place.
+        paths: `episode, state, action` and perhaps `task`: the paths that `comparisons` names by their episodes.
         subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes.
         holdout: further demonstrations or choices, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
@@ -141,7 +146,7 @@ def fit(
         )
     if isinstance(checked.gamma, float):
         check_gamma(checked.gamma)
-    family = _family(checked.reward, features is not None or choices is not None)
+    family = family_of(checked.reward, features is not None or choices is not None)
     fields = {"name": method} if isinstance(method, str) else dict(method or {})
     if "name" in fields:
         build(METHODS, fields)  # a mistake need not wait for the files to be read
@@ -159,19 +164,28 @@ def fit(
             seed=checked.seed,
             memory=checked.memory,
             named=checked.types > 1,
+            comparisons=comparisons,
+            paths=paths,
         )
         study = read_study(tables, partial(show, 0, 1))
+        _check_comparisons(study, checked.types, explicit)
         gamma = 0.0 if choices is not None else _gamma(checked.gamma, study)
         named = build(METHODS, fields) if "name" in fields else None
         hidden = choose_types(checked.types, checked.types_per, checked.population, study)
         hierarchy = None if hidden else choose_population(checked.population, named, study)
-        may_share = not hierarchy and can_share_network(model, hidden)
+        may_share = not (hierarchy or study.comparisons) and can_share_network(model, hidden)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
         if hierarchy and (not named or named.any_population):
             check_panels(study, gamma)
         unknowns = Unknowns.of(study, gamma, family)
-        alone = Outline(model, family, study.mdp.dynamics.size, unknowns.basis.n_weights)
+        alone = Outline(
+            model,
+            family,
+            study.mdp.dynamics.size,
+            unknowns.basis.n_weights,
+            evidence_of(study, gamma, family),
+        )
         alone = alone._replace(demands=_demands(study.mdp, gamma), types=hidden)
         outline = alone._replace(population=hierarchy)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
@@ -188,6 +202,19 @@ def fit(
         )
     found.warn_if_unconverged()
     return found
+
+
+def _check_comparisons(study: Study, types: int, explicit: list[str]) -> None:
+    if not study.comparisons:
+        return
+    if types > 1 or "gamma" in explicit:
+        raise InputError(f"--comparisons cannot go with {'types' if types > 1 else 'gamma=infer'}.")
+    for key in (
+        key for key in ("agent", "present_bias") if key in explicit and not len(study.decisions.pair)
+    ):
+        raise InputError(
+            f"{key} would be ignored: it describes choices, and there are only comparisons. Leave it out."
+        )
 
 
 def _gamma(given: float | str | None, study: Study) -> float:
@@ -210,7 +237,7 @@ def _default_method(outline: Outline) -> str:
     return "forest" if many and not refusal_of(METHODS.build("forest"), outline) else "hmc"
 
 
-def _family(reward: Family | None, has_features: bool) -> Family:
+def family_of(reward: Family | None, has_features: bool) -> Family:
     if has_features and reward not in (None, "features"):
         raise InputError(
             f"reward={reward} asks for a table of rewards, but features were given. Drop one of them."

@@ -20,6 +20,7 @@ from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.choices import Choices
+from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
@@ -43,11 +44,13 @@ def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) 
         return Influence({}, [])
     problem = replace(setup.problem.fresh(), model=model)
     if names is None or identified is None:
-        warnings = _tabular_conflict(problem, estimate)
+        warnings = _tabular_conflict(replace(problem, other_evidence=()), estimate)
         return Influence({}, warnings, bool(warnings))
     sides, warnings = estimate.unbounded, []
     if estimate.posterior:
-        survey = setup.survey or Survey.of(Surface.around(problem, estimate.values))
+        survey = setup.survey or Survey.of(
+            Surface.around(as_choices(problem, estimate.values), estimate.values)
+        )
         sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
         warnings = [] if setup.survey else _feature_conflict(problem, survey, estimate, names)
     if sides is None:

@@ -56,7 +56,7 @@ def choose_population(given: Kind | None, method: Method | None, study: Study) -
 
 def check_panels(study: Study, gamma: float) -> None:
     for each, walks in ((study.decisions, not study.decisions.independent), (study.holdout, False)):
-        if each and each.subjects:
+        if each and each.subjects and len(each.pair):
             Panel(study.mdp.dynamics, each, closed=walks or gamma > 0)  # which has a limit
 
 
@@ -156,6 +156,10 @@ def behaviour(
     """`typical` (n,) is the log-policy of the population's mean, which serves where nobody decided."""
     population, draws, seen = problem.population, posterior.pooled, study.decisions
     assert population
+    if not len(seen.pair):
+        return Behaviour(typical, 0.0, [])
+    deciders = np.arange(seen.subject.max() + 1)  # the others only compared paths
+    seen, draws = replace(seen, subjects=seen.subjects[: len(deciders)]), only(draws, deciders)
     everyone = Everyone.of(problem, seen, walks=not seen.independent)
     own = _mean_log_policy(everyone, draws, progress)
     dynamics = everyone.problem.dynamics
@@ -168,13 +172,13 @@ def behaviour(
     progress(0, 1, "checking")
     draws, policy = spread_out(draws, everyone.affordable(FEWEST_PLANS, 600)), np.exp(log_policy)
     checks = check(problem, study.mdp, seen, draws, shifts, policy, rng, everyone)
-    if population.kind != "separate":
-        strangers = draws | {SUBJECT_WEIGHTS: normal_of(draws, population.design).sample(rng)}
+    if population.kind != "separate" and len(deciders) > 1:
+        strangers = draws | {SUBJECT_WEIGHTS: normal_of(draws, population.design[deciders]).sample(rng)}
         # The subjects' own policies were fitted to these data, and would hide how they differ.
         checks += check(
             problem, study.mdp, seen, strangers, {}, np.exp(typical), rng, everyone, new_subjects=True
         )
-    return Behaviour(log_policy, float(counts @ everyone.log_policy(posterior.mean)), checks)
+    return Behaviour(log_policy, float(counts @ everyone.log_policy(only(posterior.mean, deciders))), checks)
 
 
 def held_out_scores(

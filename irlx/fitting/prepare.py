@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from irlx.analysis.comparisons import evidence_of
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
 from irlx.envs.scenario import Stream
@@ -38,6 +39,7 @@ class Recipe(NamedTuple):
     seed: int
     population: Population | None
     types: Types | None = None
+    scale: Floats | None = None  # (k,) of the default prior of features, if it was set before the data
 
 
 class Setup(NamedTuple):
@@ -67,33 +69,34 @@ def estimate(
         unknowns.basis,
         decisions.counts(),
         recipe.model,
-        (),
+        evidence_of(study, recipe.gamma, recipe.family),
         decisions,
         recipe.population,
         recipe.types,
     )
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
-    setup = prepare(problem, unknowns, recipe.method, recipe.own_prior, partial(show, 0, 1))
+    setup = prepare(problem, unknowns, recipe, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     return setup, run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
 
 
-def prepare(problem: Problem, unknowns: Unknowns, method: Method, own_prior: bool, report: Report) -> Setup:
+def prepare(problem: Problem, unknowns: Unknowns, recipe: Recipe, report: Report) -> Setup:
     """Take the offsets out of features, and unless the user set a prior, choose each weight's unit."""
     if unknowns.features is None:
         return Setup(problem, unknowns)
-    model, birl = problem.model, dump(method) if method.name == "birl" else {}
+    model, method = problem.model, recipe.method
+    birl = dump(method) if method.name == "birl" else {}
     if birl.get("likelihood") != "printed":  # which responds to the level of a reward
         problem = for_planning(problem)
         unknowns = replace(unknowns, basis=problem.basis)
-    if own_prior:
+    if recipe.own_prior:
         return Setup(problem, unknowns)
     if "prior" in method.ignored(problem.outline):
         unknowns = unknowns.in_units(1 / _spread(problem))
         return Setup(replace(problem, basis=unknowns.basis), unknowns)
     assumed = replace(model, eta_prior=Fixed(value=birl["confidence"])) if birl else model
     survey = Survey.of(surface_of(replace(problem.fresh(), model=assumed)), report)
-    scale = default_scale(problem, survey)
+    scale = default_scale(problem, survey) if recipe.scale is None else recipe.scale
     problem = with_default_prior(problem, scale)
     return Setup(problem, unknowns.in_units(scale), survey)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from irlx.analysis.ask import Asking, ask
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
 from irlx.analysis.forecast_text import forecast_text
@@ -17,6 +18,7 @@ from irlx.analysis.predict import Prediction, predict
 from irlx.analysis.simulate import Sampling, simulate
 from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
+from irlx.asking.questions import Kind
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP, folded
 from irlx.files.naming import Naming
@@ -244,6 +246,27 @@ class Fit:
             )
         return said
 
+    def ask(
+        self, kind: Kind | None = None, number: int = 5, *, subject: str | int | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """The best next questions, no two alike: `state, score`, or `first, second, score`.
+
+        A score is the expected gain in the paper's loss. `pd.DataFrame(table.attrs["paths"])` holds the paths that
+        `first` and `second` name, and `table.attrs["text"]` says it all in words.
+
+        Args:
+            kind: "action" or "comparison". By default "action", unless the fit has only comparisons.
+            number: of questions, at most.
+            subject: one of the fit's. By default a new one, drawn from the population.
+            seed: another makes up other paths.
+        """
+        asking = Asking.parse({"kind": kind, "number": number, "seed": seed})
+        table = ask(self.belief.of_subject(None if subject is None else str(subject)), asking)
+        if self.converged is False:
+            table.attrs["text"] = f"NOT CONVERGED: do not rely on this fit.\n\n{table.attrs['text']}"
+        self.warn_if_unconverged()
+        return table
+
     def simulate(
         self,
         *,
@@ -258,6 +281,10 @@ class Fit:
         starts, and `length` is the most decisions in each. `subjects` draws that many new ones, with the design of
         the fit's.
         """
+        if not len(self.study.decisions.pair):
+            raise InputError(
+                "This fit has no demonstrations to copy. For new comparisons, run irlx simulate --fit."
+            )
         tables = simulate(
             self.belief,
             Sampling.parse({"seed": seed, "episodes": episodes, "length": length, "subjects": subjects}),

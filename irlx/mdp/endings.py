@@ -76,3 +76,10 @@ def loop_pairs(dynamics: Dynamics) -> Bools:
             break
         kept[leaves] = False
     return kept
+
+
+def endings(dynamics: Dynamics) -> sparse.csr_array:
+    """(n, S) the chance that each pair ends the episode in each state."""
+    return sparse.csr_array(
+        dynamics.ending + dynamics.continuing @ sparse.diags_array(dynamics.terminal * 1.0)
+    )

@@ -13,6 +13,7 @@ from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.methods.mixture import sample_types
 from irlx.methods.mixture.members import Gliding
 from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.comparisons import Comparisons
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
 from irlx.model.each_subject import Subjects
@@ -65,8 +66,11 @@ class HMC(ConvergingSampler):
 
 def _population_refusal(outline: Outline, population: Population) -> str | None:
     k, kind = outline.n_weights, population.kind
-    if outline.other_evidence:
-        return f"cannot serve {outline.other_evidence[0].name} with population={kind}"
+    for evidence in outline.other_evidence:
+        if not isinstance(evidence, Comparisons):
+            return f"cannot serve {evidence.name} with population={kind}"
+        if evidence.blocks and kind == "separate":
+            return "cannot serve both choices and comparisons with population=separate"
     if LOOPS in outline.demands and kind != "separate":
         return (
             f"cannot serve population={kind} and {LOOPS}: a normal population would give some subjects infinite "

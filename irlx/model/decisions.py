@@ -18,7 +18,9 @@ class Decisions:
     pair: Ints  # (m,)
     episode: Ints  # (m,) numbered from 0, with none left out. Each belongs to one subject
     step: Ints  # (m,) the place in the episode, from 0. A missed decision leaves a gap
-    subject: Ints  # (m,) positions in `subjects`, or 0 if that is empty
+    subject: (
+        Ints  # (m,) positions in `subjects`, or 0 if that is empty. Those who only compared paths come last
+    )
     count: Floats  # (m,) how many decisions the row stands for
     subjects: tuple[str, ...] = ()
     independent: bool = False  # whether steps need not follow from one another
@@ -75,7 +77,7 @@ class Decisions:
         return self._rows(np.maximum, 0)
 
     def _rows(self, extreme: np.ufunc, initial: int) -> Ints:
-        rows = np.full(int(self.episode.max()) + 1, initial, np.int32)
+        rows = np.full(int(self.episode.max(initial=-1)) + 1, initial, np.int32)
         extreme.at(rows, self.episode, np.arange(len(self.pair), dtype=np.int32))
         return rows
 
@@ -89,4 +91,5 @@ class Decisions:
         if by is None:
             return np.bincount(self.pair, self.count, self.n_pairs).astype(float)
         group = {"episode": self.episode, "subject": self.subject}[by]
-        return sparse.csr_array((self.count, (group, self.pair)), (int(group.max()) + 1, self.n_pairs))
+        size = max(int(group.max(initial=0)) + 1, len(self.subjects) if by == "subject" else 0)
+        return sparse.csr_array((self.count, (group, self.pair)), (size, self.n_pairs))

@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.model.geometry.compared import as_choices
+from irlx.model.geometry.sensitivity import ROUNDING, Effects, responses
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.priors import StudentT
@@ -22,7 +24,7 @@ LOG_ODDS, MARGIN = 5, 4
 
 def surface_of(problem: Problem) -> Surface:
     """The likelihood with all but the weights at the means of their priors."""
-    return Surface.around(problem, problem.parameters.values())
+    return Surface.around(as_choices(problem), problem.parameters.values())
 
 
 def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
@@ -33,6 +35,18 @@ def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
     return first * 2 ** (np.ceil(8 * np.log2(wider)) / 8)  # in steps, to hide the search's last digits
 
 
+def scale_in_advance(problem: Problem) -> Floats:
+    """(k,) from no data: the weights together move a typical difference between two actions by LOG_ODDS."""
+    planner, basis, dynamics = problem.planner.fresh(), problem.basis, problem.dynamics
+    values = responses(planner, planner.any_plan, basis.matrix.T.toarray(), 1.0)
+    rival = np.argsort(dynamics.state + np.random.default_rng(0).random(dynamics.n_pairs))
+    rounding = ROUNDING * np.abs(values).max(axis=1) + basis.rounding
+    neighbours = np.diff(values[:, rival])[:, np.diff(dynamics.state) == 0]
+    size = Effects(neighbours, rounding).typical()
+    eta = problem.model.eta_prior.moments()[0]
+    return LOG_ODDS / np.sqrt(basis.n_weights) / eta / np.where(size > 0, size, basis.magnitudes())
+
+
 def with_default_prior(problem: Problem, scale: Floats) -> Problem:
     """The problem whose weights are those of `problem` divided by `scale` (k,), each with the STANDARD prior."""
-    return replace(problem, basis=problem.basis.times(scale), model=replace(problem.model, prior=STANDARD))
+    return replace(problem.times(scale), model=replace(problem.model, prior=STANDARD))

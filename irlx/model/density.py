@@ -93,7 +93,11 @@ class PosteriorDensity(Density):
         self.starts = np.cumsum([0, *(math.prod(block.shape) for block in self.free)])
         self.priors = [block.prior.coordinates() for block in self.free]
         self.dimension = int(self.starts[-1])
-        self.cost = problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz
+        self.cost = (
+            problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz if problem.needs_plans else 1
+        )
+        if compared := problem.comparisons:
+            self.cost += compared.gaps.nnz + 20 * len(compared.counts)
         self.dear = problem.planner.network is not problem.dynamics
 
     def _terms(self, evidence: list[Closure]) -> Terms:
@@ -106,16 +110,16 @@ class PosteriorDensity(Density):
         return [kind.closure(self.problem) for kind in self.problem.evidence]
 
     def locate(self, values: Values) -> Floats:
-        """The x of those values. Each map rises, so bisection inverts it."""
-        found = []
+        """The x (..., d) of those values. Each map rises, so bisection inverts it."""
+        found, lead = [], values["weights"].shape[:-1]
         for block, prior in zip(self.free, self.priors, strict=True):
             wanted = np.ravel(values[block.name])
             (low, high), out = np.full((2, len(wanted)), [[-90.0], [90.0]]), np.empty(3 * len(wanted))
             for _ in range(50):
                 prior(middle := (low + high) / 2, out)
                 low, high = np.where(out[: len(wanted)] < wanted, (middle, high), (low, middle))
-            found.append(middle)
-        return np.concatenate(found)
+            found.append(middle.reshape(*lead, -1))
+        return np.concatenate(found, axis=-1)
 
     def evaluator(self) -> Closure:
         evidence = self.closures()
@@ -123,7 +127,8 @@ class PosteriorDensity(Density):
 
     def own_move(self) -> Closure | None:
         model = self.problem.model
-        if self.problem.other_evidence or not isinstance(model.eta_prior, Gamma):
+        scale_free = all(kind.scale_free for kind in self.problem.other_evidence)
+        if not (scale_free and isinstance(model.eta_prior, Gamma)):
             return None
         if not isinstance(model.prior, Normal | StudentT):
             return None

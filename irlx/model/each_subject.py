@@ -12,6 +12,7 @@ from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.mdp.planner import Planner
 from irlx.model.choices import compiled
+from irlx.model.decisions import Decisions
 from irlx.model.likelihood import Likelihood, as_likelihood
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
@@ -84,14 +85,23 @@ def _each(handle: Ints, values: Floats, heights: Floats, slopes: Floats) -> None
         heights[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
 
 
+def _with_everyone(seen: Decisions) -> Decisions:
+    """A subject who only compared paths gets a row with a count of 0, and so a part of the MDP."""
+    if not len(idle := np.arange(seen.subject.max(initial=-1) + 1, len(seen.subjects))):
+        return seen
+    columns = np.r_[seen.pair, 0 * idle], np.r_[seen.count, 0 * idle], np.r_[seen.subject, idle]
+    return Decisions.tallied(seen.n_pairs, *columns, seen.subjects)
+
+
 class Subjects:
     """What the threads share: the counts of each subject, in the part of the MDP that they can reach."""
 
     def __init__(self, problem: Problem) -> None:
         assert problem.decisions
-        self.problem, self.plans = problem, problem.planner.gamma > 0
-        self.panel = panel = Panel(problem.dynamics, problem.decisions, closed=self.plans)
-        self.counts = panel.locate(problem.decisions).counts()
+        self.problem, self.plans = problem, problem.planner.gamma > 0 and problem.needs_plans
+        decisions = _with_everyone(problem.decisions)
+        self.panel = panel = Panel(problem.dynamics, decisions, closed=self.plans)
+        self.counts = panel.locate(decisions).counts()
         self._parts: dict[bytes, Problem] = {}
 
     @cached_property
@@ -112,16 +122,23 @@ class Subjects:
             self._parts[key] = Problem(
                 Planner(dynamics, self.problem.planner.gamma), basis, counts, self.problem.model
             )
-        return replace(self._parts[key], counts=counts)
+        compared = self.problem.comparisons
+        evidence = (compared.of_subject(subject),) if compared else ()
+        return replace(self._parts[key], counts=counts, other_evidence=evidence)
 
 
 class SubjectLikelihood:
     """For one thread. Each subject keeps their last plan, which is near their next."""
 
     def __init__(self, subjects: Subjects) -> None:
+        self.closure = self._choices(subjects)
+        if compared := subjects.problem.comparisons:
+            self.closure = compared.beside(subjects.problem, self.closure, subjects.panel.n_subjects)
+
+    @staticmethod
+    def _choices(subjects: Subjects) -> Closure:
         if not subjects.plans:
-            self.closure = Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
-            return
+            return Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
         scratch: dict[Planner, Likelihood] = {}
         closures = []
         for own in map(subjects.own_problem, range(subjects.panel.n_subjects)):
@@ -130,10 +147,10 @@ class SubjectLikelihood:
             if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
                 work = work._replace(inverse=np.empty((0, 0)))
             closures.append(compiled(own, shared._replace(counts=own.counts, work=work, visits=visits)))
-        self.closure = Closure(_plans, (stacked(closures),), keep=closures)
+        return Closure(_plans, (stacked(closures),), keep=closures)
 
     def __call__(self, weights: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """`weights` (n, k) are times eta, and `others` is the rest of the behaviour. Gives (n,) and the gradients."""
+        """`weights` (n, k) are times eta, and `others` is the parameters after eta. Gives (n,) and the gradients."""
         (n, k), size = weights.shape, weights.shape[1] + 1 + len(others)
         values, heights, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1], values[:, -1] = weights, others, np.arange(n)

@@ -20,6 +20,7 @@ class Evidence(ABC):
     name: ClassVar[str]
     counts: Floats  # (m,) how often each was seen
     blocks: tuple[Block, ...] = ()  # parameters of its own
+    scale_free: ClassVar[bool] = False  # whether it depends on eta and the weights only through their product
 
     @abstractmethod
     def pointwise(self, problem: "Problem", values: Values) -> Floats:
@@ -33,6 +34,10 @@ class Evidence(ABC):
         """(...)"""
         seen = self.counts > 0
         return self.pointwise(problem, values)[..., seen] @ self.counts[seen]
+
+    def times(self, factors: Floats) -> Self:
+        """For weights that are divided by `factors` (k,), as under the default prior of features."""
+        raise NotImplementedError(f"{self.name} cannot change its units.")
 
     def gradient(self, problem: "Problem", values: Values) -> Values:
         """Of the log-likelihood at one value, by the parameters that it depends on. Or override `closure`."""

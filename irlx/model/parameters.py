@@ -11,6 +11,7 @@ from irlx.mcmc.posterior import LOG_LIKELIHOOD, Layout, Values
 from irlx.model.priors import Distribution, Fixed
 
 TRANSITIONS = "transitions"  # beside a draw's parameters: which draw of estimated transitions it goes with
+ETA_RATIO = "eta_ratio"  # of comparisons. It comes with a fit's draws, and no choice depends on it
 
 
 class Block(NamedTuple):
@@ -35,7 +36,7 @@ class Parameters(Layout):
 
     def values(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
         """Values given in the blocks' order or by name. The other blocks take their priors' means."""
-        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS}:
+        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS, ETA_RATIO}:
             raise TypeError(f"There is no parameter {min(unknown)!r}. They are: {', '.join(self.shapes)}.")
         given = dict(zip(self.shapes, ordered, strict=False)) | named
         values = {

@@ -15,6 +15,7 @@ from irlx.mdp.dynamics import Dynamics, Size
 from irlx.mdp.planner import LARGEST_GAMMA, Planner
 from irlx.model.agents import Agent, SoftBellman, Softmax
 from irlx.model.choices import Choices
+from irlx.model.comparisons import Comparisons
 from irlx.model.decisions import Decisions
 from irlx.model.demands import demands_of
 from irlx.model.discount import LEAST_GAMMA
@@ -101,7 +102,16 @@ class Problem:
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
-        return Choices(self.counts), *self.other_evidence
+        return (Choices(self.counts), *self.other_evidence) if self.needs_plans else self.other_evidence
+
+    @property
+    def needs_plans(self) -> bool:
+        """Comparisons alone need none, except to rule out infinite values."""
+        return bool(not self.comparisons or self.counts.any() or self.planner.loops.any())
+
+    @property
+    def comparisons(self) -> Comparisons | None:
+        return next((kind for kind in self.other_evidence if isinstance(kind, Comparisons)), None)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -113,6 +123,11 @@ class Problem:
     def fresh(self) -> Self:
         """With a planner of its own: for another thread, or a result that must not depend on earlier ones."""
         return replace(self, planner=self.planner.fresh())
+
+    def times(self, factors: Floats) -> Self:
+        """The problem whose weights are ours divided by `factors` (k,)."""
+        evidence = tuple(kind.times(factors) for kind in self.other_evidence)
+        return replace(self, basis=self.basis.times(factors), other_evidence=evidence)
 
     def at(self, values: Values) -> Self:
         """With the gamma and the transitions of one value of the parameters, as known."""

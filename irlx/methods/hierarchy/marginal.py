@@ -3,6 +3,7 @@
 It is importance sampling in the subject's frame, from the standard normal, a wider one, and the population.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ def marginal(
         centres, factor = normal_of(values, design)
         return Normal(eta * centres, eta * factor), np.array(others)
 
+    problem = replace(problem, other_evidence=())
     middle = population({name: x.mean(axis=0) for name, x in draws.items()})
     crowd = Crowd(SubjectLikelihood(Subjects(problem)), *middle, rng)
     for length in WINDOWS:

@@ -25,7 +25,7 @@ class Meaning(NamedTuple):
 
     values: Values
     normal: Normal  # of the weights times eta
-    others: Floats  # the behaviour besides eta
+    others: Floats  # the parameters after eta
     log_prior: float
     gradient: Callable[
         [Normal, Floats], Floats
@@ -66,7 +66,7 @@ class Shared:
         self.free = Layout({b.name: b.shape for b in blocks if b.free} | tilts)
         shapes = {b.name: b.shape for b in blocks} | tilts | {SUBJECT_WEIGHTS: (population.size, k)}
         self.layout = Layout(shapes, self.fixed, many=[SUBJECT_WEIGHTS])
-        self.others = [block.name for block in problem.model.behaviour[1:]]
+        self.others = [block.name for block in problem.parameters.blocks[2:]]
         self.scaled = np.r_[
             tuple(at for name, at in self.free.columns.items() if name in ("weights", "effects"))
         ]

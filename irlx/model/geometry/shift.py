@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.model.geometry.sensitivity import blind, generic_effects
@@ -21,10 +22,20 @@ class Shift(NamedTuple):
         return (np.add.reduceat(weights, np.cumsum(size) - size, axis=-1) / size)[..., self.group]
 
 
+def _compared(problem: Problem, group: Ints) -> bool:
+    """Whether some comparison responds to the level of a `group` (k,), as one of paths of unequal length does."""
+    if (compared := problem.comparisons) is None:
+        return False
+    members = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
+    return bool(abs(compared.gaps @ members).max() > 1e-9)
+
+
 def level_is_free(problem: Problem) -> bool:
     """Of tabular rewards. Endings anchor it, unless all of them come at a horizon."""
     planner, basis = problem.planner, problem.basis
-    if planner.gamma == 0 or not problem.dynamics.can_end:
+    if _compared(problem, np.zeros(basis.n_weights, int)):
+        return False
+    if planner.gamma == 0 or not (problem.dynamics.can_end and problem.needs_plans):
         return True
     ones = basis.reward(np.ones((1, basis.n_weights)))
     return basis.owner is None and bool(blind(generic_effects(planner, ones, 1.0)).involved[0])
@@ -32,7 +43,11 @@ def level_is_free(problem: Problem) -> bool:
 
 def shift_of(problem: Problem, state: Ints) -> Shift | None:
     """`state` (k,) numbers the state of each weight. None if the level is anchored, or rewards are not tabular."""
-    if problem.basis.family == "state_action" and problem.planner.gamma == 0:
+    if (
+        problem.basis.family == "state_action"
+        and problem.planner.gamma == 0
+        and not _compared(problem, state)
+    ):
         return Shift(state, "the mean in its state")
     if problem.basis.family == "features" or not level_is_free(problem):
         return None

@@ -1,0 +1,3 @@
+name: entropy
+questions: 40
+kind: action  # or comparison

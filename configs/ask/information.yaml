@@ -1,0 +1,3 @@
+name: information
+questions: 40
+kind: action  # or comparison

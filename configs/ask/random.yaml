@@ -1,0 +1,3 @@
+name: random
+questions: 40
+kind: action  # or comparison

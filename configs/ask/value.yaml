@@ -1,0 +1,3 @@
+name: value
+questions: 40
+kind: action  # or comparison

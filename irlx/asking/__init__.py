@@ -1,0 +1,1 @@
+"""What to ask next, and a posterior that keeps up with the answers."""

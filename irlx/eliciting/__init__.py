@@ -1,0 +1,1 @@
+"""A conversation that finds out what someone wants."""

@@ -1,0 +1,86 @@
+"""The paths table: episode, state, action, and perhaps task and next_state."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irlx.arrays import Ints
+from irlx.files.chunks import read_chunks
+from irlx.files.labels import Labels, as_text
+from irlx.files.mdp import MDP
+from irlx.files.naming import Naming
+from irlx.files.steps import Decoded, check_steps
+from irlx.files.table import Source, Table
+from irlx.model.paths import Paths
+
+
+def paths_table(paths: Paths, labels: Labels, mdp: MDP) -> pd.DataFrame:
+    """It reads back as `paths`."""
+    action = mdp.actions.take(np.where(paths.pair < 0, -1, mdp.dynamics.action[paths.pair]))
+    table = mdp.state_table(paths.state).assign(action=action)
+    table.insert(0, "episode", labels.take(paths.path))
+    return table
+
+
+def read_paths(source: Source, mdp: MDP, naming: Naming | None = None) -> tuple[Paths, Labels, list[str]]:
+    """With their labels, and notes. A last row with no action, or a `next_state`, says where a path led."""
+    table = Table(source, "paths", ["episode", "state", "action"], ["task", "next_state", "subject"], naming)
+    rows = pd.concat(read_chunks(table))
+    labels = table.distinct(rows, "episode")
+    path = labels.find(as_text(rows["episode"]))
+    rows, path = rows.iloc[np.argsort(path, kind="stable")], np.sort(path).astype(np.int64)
+    lines, first, task = rows.index, np.searchsorted(path, path), mdp.task_numbers(table, rows)
+    for name in (name for name in ("task", "subject") if name in rows):
+        owner = task if name == "task" and mdp.tasks else as_text(rows[name]).to_numpy(object)
+        for i in np.flatnonzero(owner != owner[first])[:1]:
+            cause = f"path {labels[path[i]]!r} began for another {name}, at {table.unit} {lines[first[i]]}."
+            raise table.error(lines[i], f"{cause} Give each path a label of its own.")
+    state = mdp.states_of(table, table.labels(rows, "state"), task)
+    action = mdp.look_up(table, mdp.action_text(rows["action"]))
+    paths = Paths(path, state, pair := np.where(action < 0, -1, mdp.pairs(state, action)))
+    table.refuse(
+        lines,
+        (pair < 0) & (action >= 0),
+        lambda i: f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}.",
+    )
+    table.refuse(lines, (pair < 0) & ~paths.last, "the action is empty, but the path goes on.")
+    line = lines.to_numpy()
+    if "next_state" in rows:
+        paths, line = _with_arrivals(table, rows, paths, mdp, task)
+    steps = Decoded(line, paths.state, paths.pair, paths.path, *[line] * 5)
+    check_steps(table, steps, np.arange(len(line)), mdp, advice="")
+    unused = [name for name in ("subject", "task") if name in rows and not (name == "task" and mdp.tasks)]
+    return paths, labels, table.notes([*unused, *table.others])
+
+
+def _with_arrivals(
+    table: Table, rows: pd.DataFrame, paths: Paths, mdp: MDP, task: Ints
+) -> tuple[Paths, Ints]:
+    """A last `next_state` becomes a row of its own. Also gives each row's line."""
+    onto = mdp.states_of(table, as_text(rows["next_state"]).mask(paths.pair < 0, ""), task)
+    table.refuse(
+        rows.index,
+        (onto >= 0) & ~paths.last & (onto != np.roll(paths.state, -1)),
+        lambda i: (
+            f"this leads to {mdp.name(onto[i])}, but the path goes on from {mdp.name(paths.state[i + 1])}."
+        ),
+    )
+    ends = np.flatnonzero(paths.last & (onto >= 0))
+    columns: Any = zip(
+        (*paths, rows.index), (paths.path[ends], onto[ends], -1, rows.index[ends]), strict=True
+    )
+    path, state, pair, line = (np.insert(np.asarray(column), ends + 1, more) for column, more in columns)
+    return Paths(path, state, pair), line
+
+
+def find_paths(table: Table, text: pd.Series, labels: Labels) -> Ints:
+    found = labels.find(text)
+    table.refuse(
+        text.index,
+        found < 0,
+        lambda i: (
+            f"there is no path {text.iloc[i][:200]!r}. The nearest is {labels.nearest(text.iloc[i])!r}."
+        ),
+    )
+    return found
