@@ -22,6 +22,7 @@ from irlx.methods.forest.sweep import take_steps
 from irlx.model.problem import Problem
 
 WORK_A_CALL = 3_000_000  # transitions and pairs, times sweeps
+LONGEST_CALL = 10  # times that, to keep a step whole: each call has a fixed cost of a fifth of a sweep
 
 
 class ForestChain(Chain):
@@ -43,9 +44,9 @@ class ForestChain(Chain):
         self.wins = np.zeros(len(target.state))  # in proportion to how often each pair was best
         self.tuning, self.move_eta = 0.0, False
         self.first_eta = self.walker.scalars[ETA]
-        affordable = WORK_A_CALL // (len(target.tail) + 4 * len(target.state) + 100)
-        self.calls, self.sweeps = (1, sweeps) if sweeps <= affordable else (sweeps, 1)
-        self.chunk = max(1, affordable // sweeps)
+        work = sweeps * (len(target.tail) + 4 * len(target.state) + 100)  # of a step
+        self.calls, self.sweeps = (1, sweeps) if work <= LONGEST_CALL * WORK_A_CALL else (sweeps, 1)
+        self.chunk = max(1, WORK_A_CALL // work)
 
     @property
     def accept_rate(self) -> float:
