@@ -108,6 +108,20 @@ def test_without_data_it_gives_back_the_prior(gamma):
     assert posterior.sd["weights"] == pytest.approx(12**-0.5, abs=0.01)
 
 
+@pytest.mark.parametrize("cycle_check", [True, False])
+def test_the_schedule_for_many_states_gives_back_the_prior_given_the_cycle_check(monkeypatch, cycle_check):
+    # Without data `transport` takes long strides, so `stretch` is cramped even in a maze this small.
+    alter_target(monkeypatch, lambda target: target._replace(large=True, tail=cycle_check * target.tail))
+    problem, _ = simulated_problem("random_maze", 25, length=0)
+    posterior = sample(problem, Forest(samples=8000, sweeps=5, max_samples=0))
+    assert (z_scores(posterior, np.r_[np.full(100, 0.5), 1], 0).max() < 4.5) == cycle_check
+
+
+def test_the_schedule_for_many_states_matches_the_exact_posterior(monkeypatch):
+    alter_target(monkeypatch, lambda target: target._replace(large=True))
+    assert exact_errors().max() < 4
+
+
 @cache
 def hmc_at_64_states():
     problem, _ = simulated_problem("random_mdp", 64)

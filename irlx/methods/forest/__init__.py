@@ -21,12 +21,13 @@ LEAST_SHAPE = 0.5
 
 
 def _default_sweeps(n_states: int, gamma: float) -> int:
-    """4 to 16, growing with the states. Near gamma = 1, up to 100 where that is cheap.
+    """4 to 16, with the most from about 1,000 to 10,000 states. Near gamma = 1, up to 100 where that is cheap.
 
+    The sweeps needed hardly grow with the states, so spare ones are taken only while they cost little.
     A sweep passes between policies that end the episode and policies that loop about once in 1 / (1 - gamma).
     """
     for_crossings = min(round(0.01 / (1 - gamma)), 100, 20_000 // n_states)
-    return max(min(math.isqrt(n_states) // 2, 16), 4, for_crossings)
+    return max(min(math.isqrt(n_states) // 2, 16, 160_000 // n_states), 4, for_crossings)
 
 
 class Forest(ConvergingSampler):

@@ -10,6 +10,7 @@ from irlx.model.priors.gamma import log_kernel
 TRANSPORT, STRETCH = range(2)  # they index Walker.strides
 ACCEPTANCE = 0.65  # that warm-up tunes the strides to
 REACH = 8.0  # in prior standard deviations: `transport` leaves wider gaps alone
+CRAMPED = 0.01  # a stride of `stretch`, as a share of that of `transport`
 
 
 @inline
@@ -79,6 +80,15 @@ def transport(target: Target, walker: Walker, current: float, tuning: float) -> 
     copy(odds, trial.odds)
     _adopt_eta(walker, new_eta, step)
     return proposed
+
+
+@inline
+def stretch_is_cramped(walker: Walker) -> bool:
+    """Walls keep its stride near 1 / n, where that of `transport` is near 1 / sqrt(n).
+
+    The strides' sizes are fixed after warm-up, so a schedule may depend on this and stay exact.
+    """
+    return abs(walker.strides[STRETCH]) < CRAMPED * abs(walker.strides[TRANSPORT])
 
 
 @inline

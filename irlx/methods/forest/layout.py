@@ -36,6 +36,7 @@ class Target(NamedTuple):
     tail: Floats  # for each entry of `onward`, the sum of its row from that entry on
     gamma: float
     credit: int  # pointers that one sweep may follow
+    large: bool  # whether sweeps follow the schedule for many states
     directions: Directions
     counts: Floats  # (n,)
     visits: Floats  # (S,)

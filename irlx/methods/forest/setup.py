@@ -12,6 +12,7 @@ from irlx.model.priors import Beta, Gamma
 from irlx.model.problem import Model, Problem
 
 TRAPS_ABOVE = 0.96  # gamma
+LARGE_ABOVE = 10_000  # states
 
 
 def _priors(model: Model) -> Priors:
@@ -69,6 +70,7 @@ def as_target(problem: Problem) -> Target:
         tail=np.minimum(_tails(onward), gamma),
         gamma=gamma,
         credit=64 * len(visits),
+        large=len(visits) > LARGE_ABOVE,
         directions=_directions(own_state - onward),
         centre=centre_value * level,
         centre_value=centre_value,

@@ -4,7 +4,7 @@ from irlx.arrays import Floats
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import copy
 from irlx.methods.forest.density import log_likelihood
-from irlx.methods.forest.eta import stretch, transport
+from irlx.methods.forest.eta import stretch, stretch_is_cramped, transport
 from irlx.methods.forest.gaps import move_gaps
 from irlx.methods.forest.layout import ETA, SWEEPS, Target, Walker
 from irlx.methods.forest.pointers import move_roots, redraw_lots, swap_best
@@ -16,7 +16,11 @@ TILE = 128  # states whose arrays stay in the cache from one loop to the next
 
 @inline
 def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> float:
-    """Returns the log-likelihood."""
+    """Returns the log-likelihood.
+
+    With many states, the walls of a bounded prior block the moves of everything at once. The level of V is then
+    the slowest part of the chain, and eta follows it. So V moves twice, and a cramped stretch is seldom tried.
+    """
     walker.scalars[SWEEPS] += 1.0
     turn = int(walker.scalars[SWEEPS])
     walker.forest.credit[0] = target.credit
@@ -27,11 +31,13 @@ def _sweep(target: Target, walker: Walker, tuning: float, move_eta: bool) -> flo
         swap_best(target, walker, first, stop)
     if turn % 4 == 0:
         move_roots(target, walker)
-    move_values(target, walker)
+    for _ in range(2 if target.large else 1):
+        move_values(target, walker)
     current = log_likelihood(target, walker.now, walker.scalars[ETA], walker.by_state)
     if move_eta:
         current = transport(target, walker, current, tuning)
-        for _ in range(2):
+        rests = target.large and stretch_is_cramped(walker) and turn % 8 != 0
+        for _ in range(0 if rests else 2):
             stretch(target, walker, tuning)
     period = walker.solver.period
     return move_trap(target, walker, current) if period and turn % period == 0 else current
