@@ -16,7 +16,7 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from irlx.arrays import Ints
-from irlx.asking.particles import DRAWS, Particles
+from irlx.asking.particles import Particles
 from irlx.asking.questions import Asker, Kind, Question
 from irlx.cli.compose import compose
 from irlx.eliciting.conversation import Learner
@@ -37,8 +37,7 @@ from irlx.model.priors import Normal
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular
 from scripts.bench.measure import table
-from scripts.calibrate import DRAWS as RANKED
-from scripts.calibrate import Calibration
+from scripts.calibrate import DRAWS, Calibration
 
 app = typer.Typer(add_completion=False)
 DESIGNS: list[tuple[Kind, ...]] = [("action",), ("comparison",), ("action", "comparison")]
@@ -55,9 +54,7 @@ def pick(problem: Problem, asker: Asker, truth: Values, question: Question, rng:
     return int(rng.choice(len(chances), p=chances / chances.sum()))
 
 
-def ranks(
-    kinds: tuple[Kind, ...], seed: int, states: int = 9, questions: int = 20, draws: int = DRAWS
-) -> Ints:
+def ranks(kinds: tuple[Kind, ...], seed: int, states: int = 9, questions: int = 20, draws: int = 0) -> Ints:
     """(2, states + 2) of the rewards, eta and the log-likelihood: among the running draws, and a new fit's."""
     rng = np.random.default_rng(seed)
     dynamics = ENVIRONMENTS.build("random_maze", {"n_states": states}).build(rng).dynamics
@@ -65,7 +62,7 @@ def ranks(
         Planner(dynamics, 0.95), tabular(dynamics, 0.95, "state"), np.zeros(4 * states), Model(Normal())
     )
     asker = Asker(np.arange(states), partial(state_visits, dynamics=dynamics, gamma=0.95))
-    particles = Particles(empty, "comparison" in kinds, "action" in kinds, draws, rng)
+    particles = Particles(empty, "comparison" in kinds, "action" in kinds, rng, size=draws)
     truth = {
         block.name: block.prior.sample(rng, block.shape) for block in particles.problem.parameters.blocks
     }
@@ -81,7 +78,7 @@ def ranks(
     posterior = run_method(METHODS.build("hmc"), problem, rng).posterior
     assert posterior
     for values, share in ((particles.draws, particles.outlook().share), (posterior.pooled, None)):
-        picks = rng.choice(len(values["eta"]), RANKED, p=share)
+        picks = rng.choice(len(values["eta"]), DRAWS, p=share)
         both = {name: np.concatenate([[truth[name]], values[name][picks]]) for name in truth}
         figures = np.column_stack([both["weights"], both["eta"], problem.log_likelihood(**both)])
         found.append(np.sum(figures[1:] < figures[0], axis=0))

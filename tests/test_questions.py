@@ -103,11 +103,11 @@ def test_made_up_paths_are_possible():
     assert dynamics.continuing[paths.pair[acts], paths.state[acts + 1]].min() > 0
 
 
-def running_gap(threads=1):
+def running_gap():
     """Of the running means and sds from exact ones, in sds, after answers of both kinds."""
     problem, rng, size = episodic_problem("state", Model(Normal())), np.random.default_rng(0), 200_000
     gaps = np.repeat([[1.0, -0.9, 0, 0], [0, 1, 0.9, -1.9]], 5, axis=0)
-    particles = Particles(problem, True, True, 2000, rng, threads)
+    particles = Particles(problem, True, True, rng, size=2000)
     for pair, gap in zip(np.repeat(np.arange(8), problem.counts.astype(int)), gaps, strict=True):
         particles.absorb(np.eye(8)[pair])
         particles.absorb(gaps=sparse.csr_array(gap[None]))
@@ -140,7 +140,7 @@ def test_running_draws_match_importance_sampling(monkeypatch):
 
 def test_threads_change_no_draw():
     problem = simulated_problem("random_maze", 25, "state", length=10)[0]
-    alone, shared = (Particles(problem, False, True, 100, np.random.default_rng(0), n) for n in (1, 3))
+    alone, shared = (Particles(problem, False, True, np.random.default_rng(0), n, 100) for n in (1, 3))
     for particles in (alone, shared):
         particles.absorb(problem.counts)
     assert np.array_equal(alone.x, shared.x)

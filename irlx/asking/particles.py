@@ -22,9 +22,10 @@ from irlx.model.comparisons import OWN_NOISE, Comparisons
 from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem
 
-DRAWS, KEPT = 1000, 0.5
+KEPT = 0.5
+FEWEST, MOST, WORK = 400, 1000, 4e6  # draws, and those times the cost of a gradient
 TIME, MAX_LEAPS, AIM = 1.6, 32, 0.75  # a quarter turn of a normal posterior, which forgets the start
-MOST_PASSES, FORGOTTEN = 8, 0.5  # the largest correlation of a coordinate with its value before the passes
+MOST_PASSES, FORGOTTEN = 8, 0.6  # the largest correlation of a coordinate with its value before the passes
 LOW_RANK_UP_TO = 200  # dimensions
 SHARED_FROM = 1000  # the cost of a gradient at which the draws are split between threads
 
@@ -45,11 +46,12 @@ class Particles:
         problem: Problem,
         compares: bool,
         chooses: bool,
-        size: int,
         rng: np.random.Generator,
         threads: int = 1,
+        size: int = 0,
     ) -> None:
         """From the prior of `problem`, whose own data are left out. It is told which kinds of answer will come."""
+        size = size or int(np.clip(WORK / (PosteriorDensity(problem).cost if chooses else 1), FEWEST, MOST))
         evidence = (no_comparisons(problem.basis.n_weights, chooses),) if compares else ()
         self.problem = replace(problem.fresh(), counts=0 * problem.counts, other_evidence=evidence)
         self.rng, self.threads, self.log_weight = rng, threads, np.zeros(size)

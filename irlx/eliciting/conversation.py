@@ -7,7 +7,7 @@ from scipy import sparse
 
 from irlx.analysis.starts import start_shares
 from irlx.asking.outlook import Outlook
-from irlx.asking.particles import DRAWS, Particles
+from irlx.asking.particles import Particles
 from irlx.asking.questions import Kind, Question
 from irlx.eliciting.record import Record
 from irlx.eliciting.topic import Answer, Topic
@@ -31,9 +31,7 @@ class Learner:
         self.rng = np.random.default_rng([topic.recipe.seed, len(answers)])
         put = [question for question, pick in answers if pick is not None] + ([coming] if coming else [])
         kinds = {kind, *("comparison" if question.paths else "action" for question in put)}
-        self.particles = Particles(
-            topic.problem, "comparison" in kinds, "action" in kinds, DRAWS, self.rng, threads
-        )
+        self.particles = Particles(topic.problem, "comparison" in kinds, "action" in kinds, self.rng, threads)
         self.learn(answers)
 
     def learn(self, answers: list[Answer]) -> None:

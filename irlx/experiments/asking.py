@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from irlx.arrays import Floats
 from irlx.asking.outlook import Outlook
-from irlx.asking.particles import DRAWS, Particles, no_comparisons
+from irlx.asking.particles import Particles, no_comparisons
 from irlx.asking.questions import Asker, Kind, Question
 from irlx.compiled.link import running_time
 from irlx.envs.scenario import Scenario, Stream, Truth
@@ -97,7 +97,7 @@ class Interview:
 
     def _run(self, problem: Problem, rule: Any, kind: Kind) -> Iterator[Outlook]:
         rng, acts = Stream.QUESTION.of(self.truth.seed), kind == "action"
-        particles = Particles(problem, not acts, acts or bool(problem.counts.any()), DRAWS, rng)
+        particles = Particles(problem, not acts, acts or bool(problem.counts.any()), rng)
         particles.absorb(problem.counts)
         while True:
             yield particles.outlook().apart()
