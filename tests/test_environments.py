@@ -1,11 +1,14 @@
 """Random MDPs, mazes and demonstrations."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
 from irlx.envs import ENVIRONMENTS
+from irlx.envs.scenario import Scenario
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.problem import Model
 from tests.oracles import episodic_problem
@@ -69,3 +72,36 @@ def test_per_state_gives_each_live_state_that_many_decisions():
     counts = Demonstrator(per_state=3000).counts(dynamics, np.ones(4) / 4, policy, np.random.default_rng(0))
     assert list(dynamics.sum_by_state(counts)) == [3000, 3000, 3000, 0]
     assert counts[:-1] / 3000 == pytest.approx(policy[:-1], abs=0.03)
+
+
+def test_gridworld():
+    world = ENVIRONMENTS.build("gridworld", {"side": 6, "block": 2}).build(np.random.default_rng(0))
+    p, features = world.dynamics.continuing.toarray().reshape(36, 4, 36), world.features.toarray()
+    assert p[7, 1, [1, 8, 13, 6]] == pytest.approx([0.075, 0.775, 0.075, 0.075])
+    assert p[0, 0, [0, 1, 6]] == pytest.approx([0.85, 0.075, 0.075])
+    assert np.flatnonzero(features[:, 5]).tolist() == [16, 17, 22, 23] and (features.sum(axis=1) == 1).all()
+    weights = world.reward[::4] @ features / 4
+    assert np.allclose(features @ weights, world.reward[::4]) and weights.sum() == pytest.approx(1)
+    assert 2 <= np.count_nonzero(weights) <= 4
+
+
+def test_objectworld():
+    env, objects = ENVIRONMENTS.build("objectworld", {"side": 6}), np.full((2, 6, 6), -1)
+    objects[:, 0, 0], objects[:, 1, 3] = (0, 1), (1, 1)
+    world = env.around(objects)
+    assert world.reward[::5].reshape(6, 6)[:4, :4].tolist() == [[-1, -1, 1, 0]] * 3 + [[0] * 4]
+    near = dict(zip(env.feature_names(), world.features.toarray().T, strict=True))
+    assert np.flatnonzero(near["outer 1 within 2"]).tolist() == [0, 1, 6, 7]
+    assert np.flatnonzero(near["inner 2 within 1"]).tolist() == [0, 9] and not near["inner 1 within 5"].any()
+    p = world.dynamics.continuing.toarray().reshape(36, 5, 36)
+    assert p[7, 4, [7, 1, 8, 13, 6]] == pytest.approx([0.7, *[0.075] * 4])
+
+
+def test_several_episodes_by_the_optimal_agent():
+    demo = {"eta": float("inf"), "length": 4, "episodes": 30}
+    scenario = Scenario.from_config({"env": "random_maze", "reward": "state", "gamma": 0.9, "demo": demo})
+    truth = scenario.realise(0)
+    pairs, episodes = truth.demonstration()
+    assert episodes.tolist() == np.repeat(np.arange(30), 4).tolist() and len(set(pairs[::4])) > 10
+    assert truth.loss(truth.policy) < 1e-9 and truth.policy[pairs].all()
+    assert Scenario.from_config(json.loads(json.dumps(scenario.config(), allow_nan=False))) == scenario

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import irlx.configs
 
+_OTHERS = {f"reward={name}" for name in ("state", "state_action", "features")}
+_OTHERS |= {f"metrics={name}" for name in ("evd", "transfer", "log_score", "starc")}
+
 
 def _settings() -> list[str]:
     import yaml
@@ -16,7 +19,7 @@ def _settings() -> list[str]:
         words.add(f"{group}={path.stem}")
         if group != "experiment":
             words |= {f"{group}.{key}=" for key in yaml.safe_load(path.read_bytes()) if key != "name"}
-    return sorted(words - {"demo=default"} | {"reward=state", "reward=state_action"})
+    return sorted(words - {"demo=default"} | _OTHERS)
 
 
 def step_past_equals() -> None:

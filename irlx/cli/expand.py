@@ -16,6 +16,7 @@ from irlx.experiments.asking import ASKING, Asking, with_answers
 from irlx.experiments.case import (
     ASK,
     DEMONSTRATOR,
+    LABEL,
     MODEL_KEYS,
     POPULATION,
     REGISTRIES,
@@ -23,6 +24,8 @@ from irlx.experiments.case import (
     Case,
     flatten,
 )
+from irlx.experiments.metrics import METRICS
+from irlx.experiments.results import ATTEMPT_SCHEMA
 from irlx.experiments.subjects import check_fit
 from irlx.experiments.sweep import Sweep
 from irlx.methods import METHODS, Method
@@ -44,6 +47,7 @@ class _Seeds(Settings):
 
 class _Fitting(Settings):
     population: Kind
+    label: str | None = Field(min_length=1, max_length=40)
 
 
 def _block(values: Any, source: str) -> SweepBlock:
@@ -150,15 +154,37 @@ def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
         raise InputError("demo.length is swept, but demo.per_state replaces it. Set only one of them.")
     models = [build_model(config) for config in configs(MODEL_KEYS)]
     methods = list(_methods(axes["method"]))
-    kinds = [_Fitting.parse(config).population for config in configs([POPULATION])]
+    kinds = [_Fitting.parse(config) for config in configs([POPULATION, LABEL])]
     askings = [build(ASKING, config[ASK]) for config in configs([ASK])]
-    for scenario, model, kind, asked in itertools.product(scenarios, models, kinds, askings):
+    for scenario, model, fitting, asked in itertools.product(scenarios, models, kinds, askings):
         outline, asking = scenario.outline(model), asked if isinstance(asked, Asking) else None
         outline = with_answers(asking, scenario, outline) if asking else outline
         for method in methods:
             if method:
-                check_fit(method, outline, scenario.demo, kind)
-            yield Case(scenario, model, method, kind, asking if method else None)
+                check_fit(method, outline, scenario.demo, fitting.population)
+            yield Case(scenario, model, method, fitting.population, asking if method else None, fitting.label)
+
+
+def _metrics(blocks: list[SweepBlock]) -> tuple[str, ...]:
+    """They are not swept: every row gets all of them."""
+    names = sorted({str(name) for block in blocks for name in block.get("metrics", []) if name} - {"loss"})
+    for name in names:
+        if getattr(kind := METRICS.load(name), "name", None) != name:
+            raise InputError(f"metrics={name}: its class {kind.__name__} must set name = {name!r}.")
+        if name in (*ATTEMPT_SCHEMA.names, "elapsed") or not name.isidentifier():
+            raise InputError(f"metrics={name}: that cannot name a new column. Rename the metric.")
+    return tuple(names)
+
+
+def _check_labels(cases: list[Case]) -> None:
+    seen = set()
+    for case in (case for case in cases if case.label and case.method):
+        if (key := (case.scenario, case.method_name, case.population, case.asking, case.label)) in seen:
+            raise InputError(
+                f"label={case.label} would name several settings of {case.method_name} at one point. Give each its "
+                "own label, and do not replace a key that the labelled settings were chosen for."
+            )
+        seen.add(key)
 
 
 def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
@@ -171,7 +197,7 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     for key in dict.fromkeys(key for block in blocks for key in block):
         composer.check_key(key)
     asked = _Seeds.parse({key: _single(key, blocks, composer.defaults[key]) for key in _Seeds.model_fields})
-    keys = (*SCENARIO_KEYS, *MODEL_KEYS, POPULATION, ASK, "method")
+    keys = (*SCENARIO_KEYS, *MODEL_KEYS, POPULATION, LABEL, ASK, "method")
     axes = [{key: _Axis(key, block, composer) for key in keys} for block in blocks]
     _check_fields(blocks, axes, overrides)
     count = sum(math.prod(axis.count() for axis in block.values()) for block in axes)
@@ -183,4 +209,5 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     for case in itertools.chain.from_iterable(map(_cases, axes)):
         by_scenario.setdefault(repr(case.scenario), {})[case.config] = case
     cases = [case for group in by_scenario.values() for case in group.values()]
-    return Sweep(cases, range(asked.first_seed, asked.first_seed + asked.seeds), experiment)
+    _check_labels(cases)
+    return Sweep(cases, range(asked.first_seed, asked.first_seed + asked.seeds), experiment, _metrics(blocks))

@@ -1,6 +1,7 @@
 """`irlx plot` and `irlx report`, which read results folders."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,6 +12,9 @@ from irlx.errors import InputError
 
 if TYPE_CHECKING:
     from irlx.experiments.results import Results
+
+
+Metric = Annotated[str, Option("--y", metavar="METRIC", help="The loss, or one of the run's `metrics`.")]
 
 
 def _read(folder: Path) -> "Results":
@@ -30,25 +34,29 @@ def plot(
         str | None,
         Option("--x", metavar="COLUMN", help="A column or config key, or seconds.  [default: the swept one]"),
     ] = None,
+    y: Metric = "loss",
     methods: Annotated[str | None, Option(metavar="a,b", help="Draw only these methods.")] = None,
     log_y: Annotated[
         bool | None,
-        Option(
-            "--log-y/--linear-y", help="The scale of the loss.  [default: log against subjects or spread]"
-        ),
+        Option("--log-y/--linear-y", help="The scale of y.  [default: log if the means are far apart]"),
     ] = None,
     file_format: Annotated[Literal["png", "pdf", "svg"], Option("--format")] = "png",
 ) -> None:
-    """Draw loss against the swept setting, into DIR/figures."""
+    """Draw the loss, or another metric, against the swept setting, into DIR/figures."""
     from irlx.figures.sweep import draw_sweep
 
     chosen = None if methods is None else [name.strip() for name in methods.split(",")]
-    for path in draw_sweep(_read(folder), x, chosen, log_y, file_format):
+    for path in draw_sweep(_read(folder), x, y, chosen, log_y, file_format):
         print(path)
 
 
 def report(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders of `irlx run`.")],
+    against: Annotated[
+        str | None,
+        Option(metavar="METHOD", help="Compare every method with this one, in place of the claims."),
+    ] = None,
+    y: Metric = "loss",
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or beside several]"),
@@ -60,16 +68,20 @@ def report(
 
     found = {folder.resolve(): folder for folder in folders}
     parents = {path.parent for path in found}
+    words = ["report", *([y] if y != "loss" else []), *(["against", against] if against else [])]
+    stem = re.sub(r"\W+", "_", "_".join(words))[:200]  # each choice of options has its own file
     if out is None:
         beside = Path(os.path.relpath(min(parents))) if len(parents) == 1 else Path()
-        out = (beside if len(found) > 1 else folders[0]) / "report.md"
+        out = (beside if len(found) > 1 else folders[0]) / f"{stem}.md"
     taken = out.is_file() and out.stat().st_size and first_line(out) != TITLE.encode()
     if taken or out.suffix in (".parquet", ".yaml"):  # a sweep may be about to write it
         raise InputError(f"{out} is not a report of ours. Name another file with --out.")
-    if len(found) > 1 and out.is_file():
-        found.pop(out.resolve(), None)  # `irlx report results/*` also names the last report
+    if len(found) > 1:  # `irlx report results/*` also names earlier reports
+        found = {k: v for k, v in found.items() if not (k.is_file() and first_line(k) == TITLE.encode())}
     common = os.path.commonpath(list(parents))
-    written = Report({path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()})
+    written = Report(
+        {path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()}, y, against
+    )
     print(written.text())
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -26,9 +26,10 @@ def simulate(
 ) -> None:
     """Write files for `irlx fit`: transitions, demonstrations and the true rewards.
 
-    Keys: env (random_mdp, random_maze or gym), env.n_states, env.id, reward, true_reward, gamma, demo.eta,
-    demo.length, demo.per_state, demo.agent, demo.subjects, demo.spread, seed. With --fit: seed,
-    demo.episodes, demo.length and, for new subjects, demo.subjects. For example:
+    Keys: env (random_mdp, random_maze, gridworld, objectworld or gym), env.n_states, env.id, reward,
+    true_reward, gamma, demo.eta, demo.length, demo.episodes, demo.per_state, demo.agent, demo.subjects,
+    demo.spread, seed. With --fit: seed, demo.episodes, demo.length and, for new subjects, demo.subjects.
+    For example:
 
     \b
       irlx simulate env=random_maze reward=state demo.length=2000 --out maze

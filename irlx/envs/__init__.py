@@ -1,10 +1,11 @@
 """Environments to simulate demonstrations in, and what each provides."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.mdp.dynamics import Dynamics, Size
@@ -24,10 +25,15 @@ class World:
     start: Floats  # (S,) the distribution of first states
     reward: Floats | None = None  # (n,) the environment's own; if None, one is drawn from `true_reward`
     grid: Grid | None = None
+    features: Any = None  # (S, k), dense or sparse, for reward=features
 
 
 class Environment(Component):
     """A recipe for worlds."""
+
+    rearranges: ClassVar[bool] = (
+        False  # whether each world has other features, and the same rule for its reward
+    )
 
     @abstractmethod
     def size(self) -> Size:
@@ -37,11 +43,25 @@ class Environment(Component):
     def build(self, rng: np.random.Generator) -> World:
         """One world, depending on nothing but the settings and `rng`."""
 
+    def feature_names(self) -> list[str]:
+        """Of the columns of its worlds' `features`, if they have any."""
+        return []
+
+    def rewired(self, world: World, rng: np.random.Generator) -> Dynamics:
+        """New transitions for the same pairs: by default, uniformly drawn chances of the same outcomes."""
+        outcomes, n_states = world.dynamics.outcomes(), world.dynamics.n_states
+        outcomes.data = rng.exponential(size=outcomes.nnz)
+        outcomes.data /= np.repeat(outcomes.sum(axis=1), np.diff(outcomes.indptr))
+        going, ending = sparse.csr_array(outcomes[:, :n_states]), sparse.csr_array(outcomes[:, n_states:])
+        return replace(world.dynamics, continuing=going, ending=ending)
+
 
 ENVIRONMENTS: Registry[Environment] = Registry(
     "env",
     "irlx.environments",
     random_mdp="irlx.envs.random_mdp:RandomMDP",
     random_maze="irlx.envs.random_maze:RandomMaze",
+    gridworld="irlx.envs.gridworld:GridWorld",
+    objectworld="irlx.envs.objectworld:ObjectWorld",
     gym="irlx.envs.gym:Gym",
 )

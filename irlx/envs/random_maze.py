@@ -9,20 +9,11 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from irlx.arrays import Ints
 from irlx.envs import Environment, Grid, World
-from irlx.mdp.dynamics import LIMITS, Dynamics, Size
+from irlx.envs.squares import MOVES, neighbours, slippery
+from irlx.mdp.dynamics import LIMITS, Size
 
-MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
 WALL_CHANCE = 0.25
 MOVE_CHANCES = np.where(np.eye(4, dtype=bool), 0.7, 0.1)  # [intended, actual]
-
-
-def _neighbours(squares: Ints) -> Ints:
-    """(S, 4) the state that each move reaches; a move into a wall stays put."""
-    index = np.full(squares.max(axis=0) + 3, -1)
-    states = np.arange(len(squares))
-    index[*(squares + 1).T] = states
-    reached = index[*np.moveaxis(squares[:, None] + 1 + MOVES, -1, 0)]
-    return np.where(reached < 0, states[:, None], reached)
 
 
 class RandomMaze(Environment):
@@ -35,9 +26,7 @@ class RandomMaze(Environment):
     def build(self, rng: np.random.Generator) -> World:
         n = self.n_states
         squares = self._open_squares(rng)
-        state, action, move = np.indices((n, 4, 4)).reshape(3, -1)
-        next_state = _neighbours(squares)[state, move]
-        dynamics = Dynamics.from_transitions(n, state, action, next_state, MOVE_CHANCES[action, move])
+        dynamics = slippery(squares, MOVES, MOVE_CHANCES)
         return World(dynamics, np.full(n, 1 / n), grid=Grid(squares, MOVES))
 
     def _open_squares(self, rng: np.random.Generator) -> Ints:
@@ -49,7 +38,7 @@ class RandomMaze(Environment):
             if n_regions:
                 region = np.argwhere(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
         size = len(region)
-        edges = (np.repeat(np.arange(size), 4), _neighbours(region).ravel())
+        edges = (np.repeat(np.arange(size), 4), neighbours(region).ravel())
         graph = sparse.csr_array((np.ones(4 * size), edges), shape=(size, size))
         walk = breadth_first_order(graph, rng.integers(size), return_predecessors=False)
         return region[np.sort(walk[: self.n_states])]

@@ -27,3 +27,6 @@ class RandomMDP(Environment):
             dynamics = Dynamics.from_transitions(n, state, action, next_state, 1 - rng.random(n_transitions))
             if connected_components(dynamics.graph(), connection="strong", return_labels=False) == 1:
                 return World(dynamics, np.full(n, 1 / n))
+
+    def rewired(self, world: World, rng: np.random.Generator) -> Dynamics:
+        return self.build(rng).dynamics

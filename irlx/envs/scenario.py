@@ -5,9 +5,11 @@ demonstrator, a short demonstration is the start of a longer one, and nothing de
 does not depend on how many others there are, and the spread only scales how they differ from the mean.
 """
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -22,22 +24,26 @@ from irlx.model.demonstrator import MAX_DECISIONS, Demonstration, Demonstrator
 from irlx.model.panel import MOST_PAIRS
 from irlx.model.priors import REWARD_PRIORS, Beta, Distribution
 from irlx.model.problem import Model, Outline
-from irlx.model.rewards import RewardBasis, tabular
+from irlx.model.rewards import Family, RewardBasis, state_features, tabular
 from irlx.settings import Settings
 
 TabularFamily = Literal["state_action", "state"]
-ONE_AGENT = {
-    "subjects": 1,
-    "spread": 0.0,
-}  # left out of a config, so that rows from before these keys keep theirs
+# Left out of a config at these values, so that rows from before these keys keep theirs.
+ONE_AGENT, ONE_EPISODE = {"subjects": 1, "spread": 0.0}, {"episodes": 1}
 
 
 class Stream(IntEnum):
-    WORLD, REWARD, DEMONSTRATION, METHOD, DEVIATION, QUESTION, ANSWER = range(7)
+    WORLD, REWARD, DEMONSTRATION, METHOD, DEVIATION, QUESTION, ANSWER, TRANSFER = range(8)
 
     def of(self, seed: int, subject: int = 0) -> np.random.Generator:
         key = (self.value, subject) if subject else (self.value,)
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def basis_in(world: World, gamma: float, family: Family) -> RewardBasis:
+    if family == "features":
+        return state_features(world.dynamics, gamma, world.features)
+    return tabular(world.dynamics, gamma, family)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,24 @@ class Truth:
     subject: int
     mean_reward: Floats  # (n,) the population's
     weights: Floats | None  # (k,) None if the world has a reward of its own
+    deviation: Floats  # (k,) of the subject from the population
+    env: Environment
+
+    @cached_property
+    def elsewhere(self) -> tuple[Planner, RewardBasis, Floats]:
+        """A new world and the true reward (n,) there. It has other features if it can, and else other transitions."""
+        rng, family, gamma = Stream.TRANSFER.of(self.seed), self.basis.family, self.planner.gamma
+        if family == "features" and self.env.rearranges:
+            world = self.env.build(rng)
+        else:
+            world = replace(self.world, dynamics=self.env.rewired(self.world, rng))
+        basis = basis_in(world, gamma, family)
+        reward = basis.reward(self.deviation if self.weights is None else self.weights)
+        return (
+            Planner(world.dynamics, gamma),
+            basis,
+            reward if world.reward is None else reward + world.reward,
+        )
 
     def demonstration(self) -> Demonstration:
         """The decisions, the same on every call."""
@@ -71,12 +95,12 @@ class Truth:
 
 
 class _Scalars(Settings):
-    reward: TabularFamily
+    reward: Family
     gamma: float
 
 
 def _check_subjects(demo: Demonstrator, size: Size) -> None:
-    decisions = demo.per_state * size.states if demo.per_state else demo.length
+    decisions = demo.per_state * size.states if demo.per_state else demo.length * demo.episodes
     for what, each, limit in (("pairs", size.pairs, MOST_PAIRS), ("decisions", decisions, MAX_DECISIONS)):
         if demo.subjects > 1 and demo.subjects * each > limit:
             total = f"{demo.subjects * each:,} {what} between them"
@@ -86,7 +110,7 @@ def _check_subjects(demo: Demonstrator, size: Size) -> None:
 @dataclass(frozen=True)
 class Scenario:
     env: Environment
-    reward: TabularFamily
+    reward: Family
     gamma: float
     true_reward: Distribution  # unused where the world has a reward of its own
     demo: Demonstrator
@@ -97,6 +121,10 @@ class Scenario:
         scalars = _Scalars.parse({key: config[key] for key in _Scalars.model_fields})
         env = build(ENVIRONMENTS, config["env"])
         check_size(size := env.size())
+        if scalars.reward == "features" and not env.feature_names():
+            raise InputError(
+                f"reward=features: env={env.name} has none. Try env=gridworld or env=objectworld."
+            )
         true_reward = build(REWARD_PRIORS, config.get("true_reward"), Beta(), "true_reward")
         demo = Demonstrator.parse(config.get("demo") or {}, "demo")
         _check_subjects(demo, size)
@@ -106,15 +134,16 @@ class Scenario:
 
     def config(self) -> Config:
         """The inverse of `from_config`."""
-        demo = dict(self.demo)
-        if ONE_AGENT.items() <= demo.items():
-            demo = {key: value for key, value in demo.items() if key not in ONE_AGENT}
+        demo = dict(self.demo) | ({"eta": "inf"} if self.demo.eta == math.inf else {})  # which JSON lacks
+        for usual in (usual for usual in (ONE_AGENT, ONE_EPISODE) if usual.items() <= demo.items()):
+            demo = {key: value for key, value in demo.items() if key not in usual}
         groups = {"env": dump(self.env), "true_reward": dump(self.true_reward), "demo": demo}
         return groups | {"reward": self.reward, "gamma": self.gamma}
 
     def outline(self, model: Model) -> Outline:
         size = self.env.size()
-        return Outline(model, self.reward, size, size.states if self.reward == "state" else size.pairs)
+        counts = {"state": size.states, "state_action": size.pairs, "features": len(self.env.feature_names())}
+        return Outline(model, self.reward, size, counts[self.reward])
 
     def realise(self, seed: int) -> Truth:
         """The first subject."""
@@ -123,19 +152,31 @@ class Scenario:
     def subjects(self, seed: int) -> Iterator[Truth]:
         world = self.env.build(Stream.WORLD.of(seed))
         planner = Planner(world.dynamics, self.gamma)
-        basis = tabular(world.dynamics, self.gamma, self.reward)
+        basis = basis_in(world, self.gamma, self.reward)
         mean, shared, spread = world.reward, None, self.demo.spread
         if mean is None or spread:
             basis.check_discount(self.demo.present_bias)
         if mean is None:
             mean = basis.reward(shared := self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
         for subject in range(self.demo.subjects):
-            reward, weights = mean, shared
-            if spread:
-                z = Stream.DEVIATION.of(seed, subject).normal(size=basis.n_weights)
-                reward, weights = (
-                    mean + spread * basis.reward(z),
-                    None if shared is None else shared + spread * z,
-                )
+            z = (
+                Stream.DEVIATION.of(seed, subject).normal(size=basis.n_weights)
+                if spread
+                else np.zeros(basis.n_weights)
+            )
+            reward, weights = mean + spread * basis.reward(z), None if shared is None else shared + spread * z
             policy = self.demo.policy(planner.fresh(), reward)
-            yield Truth(seed, self.demo, world, planner, basis, reward, policy, subject, mean, weights)
+            yield Truth(
+                seed,
+                self.demo,
+                world,
+                planner,
+                basis,
+                reward,
+                policy,
+                subject,
+                mean,
+                weights,
+                spread * z,
+                self.env,
+            )

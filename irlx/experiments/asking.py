@@ -109,9 +109,10 @@ class Interview:
 
     def _returns(self, paths: Paths) -> sparse.csr_array:
         planner, basis = self.truth.planner, self.truth.basis
-        if basis.family == "state":
-            return state_visits(paths, planner.dynamics, planner.gamma)
-        return sparse.csr_array(pair_visits(paths, planner.dynamics, planner.gamma) @ basis.matrix)
+        if basis.family == "state_action":
+            return sparse.csr_array(pair_visits(paths, planner.dynamics, planner.gamma) @ basis.matrix)
+        visits = state_visits(paths, planner.dynamics, planner.gamma)
+        return sparse.csr_array(visits @ self.truth.world.features if basis.family == "features" else visits)
 
     def _action(self, question: Question) -> Floats:
         """(n,) 1 for the pair that the demonstrator takes."""
@@ -120,8 +121,11 @@ class Interview:
 
     def _better(self, paths: Paths) -> int:
         truth, planner = self.truth, self.truth.planner
-        if truth.weights is None:
-            first, second = pair_visits(paths, planner.dynamics, planner.gamma) @ truth.reward
-        else:
+        by_state = truth.reward[planner.dynamics.first_pair[:-1]]
+        if truth.weights is not None:
             first, second = self._returns(paths) @ truth.weights
+        elif np.array_equal(by_state[planner.dynamics.state], truth.reward):
+            first, second = state_visits(paths, planner.dynamics, planner.gamma) @ by_state
+        else:
+            first, second = pair_visits(paths, planner.dynamics, planner.gamma) @ truth.reward
         return int(self.luck.random() >= expit(truth.demo.eta * (first - second) if first != second else 0))

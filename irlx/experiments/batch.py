@@ -12,10 +12,12 @@ from typing import Any, NamedTuple, Protocol
 
 from threadpoolctl import threadpool_limits
 
+from irlx.envs.gridworld import GridWorld
 from irlx.envs.random_mdp import RandomMDP
 from irlx.errors import InputError
 from irlx.experiments.case import Case, flatten
-from irlx.experiments.fingerprint import code_of, shared_code
+from irlx.experiments.fingerprint import code_of, shared_code, stamps
+from irlx.experiments.metrics import METRICS, Metric
 from irlx.experiments.trial import Trial
 from irlx.model.demonstrator import Demonstrator
 
@@ -28,6 +30,7 @@ class Job(NamedTuple):
     case: Case
     seed: int
     code: str | None  # the fingerprint that the parent expects
+    metrics: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):
@@ -68,11 +71,17 @@ def _rehearse(case: Case) -> None:
         return
     _rehearsed.add(_kind(case.config))
     demo = Demonstrator.parse({"length": 20, "subjects": min(case.scenario.demo.subjects, 2)})
-    tiny = replace(case.scenario, env=RandomMDP(n_states=8), demo=demo)
+    env = GridWorld(side=4, block=2) if case.scenario.reward == "features" else RandomMDP(n_states=8)
+    tiny = replace(case.scenario, env=env, demo=demo)
     asking = case.asking and case.asking.model_copy(update={"questions": 10})
     with suppress(Exception):  # if the fault is real, the row will report it
         Trial(tiny, 0).measure(case.model, case.method and case.method.rehearsal(), case.population, asking)
     threadpool_limits(1)  # after the method has loaded its libraries
+
+
+@cache
+def _built(metrics: tuple[str, ...]) -> list[Metric]:
+    return [METRICS.build(name) for name in metrics]
 
 
 def identity(job: Job) -> Row:
@@ -102,7 +111,10 @@ def run_batch(batch: Batch) -> list[Row]:
             try:
                 if trial is None or (trial.seed, trial.scenario) != (job.seed, case.scenario):
                     trial = Trial(case.scenario, job.seed)
-                measured = trial.measure(case.model, case.method, case.population, case.asking)
+                measured = trial.measure(
+                    case.model, case.method, case.population, case.asking, _built(job.metrics)
+                )
+                measured["metrics"] = stamps(job.metrics)
             except (Exception, SystemExit):
                 measured = {"error": traceback.format_exc()}
             rows.append(identity(job) | measured | {"elapsed": time.perf_counter() - began})

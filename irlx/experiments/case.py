@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from irlx.envs import ENVIRONMENTS
-from irlx.envs.scenario import ONE_AGENT, Scenario
+from irlx.envs.scenario import ONE_AGENT, ONE_EPISODE, Scenario
 from irlx.experiments.asking import ASKING, Asking
 from irlx.methods import METHODS, Method
 from irlx.model.config import PARTS, dump, dump_model
@@ -19,7 +19,7 @@ from irlx.settings import Registry
 
 DEMONSTRATOR = "demonstrator"
 SUBJECTS, SPREAD, POPULATION = "demo.subjects", "demo.spread", "population"
-ASK, QUESTIONS = "ask", "ask.questions"
+ASK, QUESTIONS, LABEL, EPISODES = "ask", "ask.questions", "label", "demo.episodes"
 REGISTRIES: dict[str, Registry[Any]] = dict(
     PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS, ask=ASKING
 )
@@ -34,6 +34,7 @@ class Case:
     method: Method | None  # None scores the demonstrator's own policy
     population: Kind = "normal"  # how the method fits several subjects
     asking: Asking | None = None
+    label: str | None = None  # a name for the settings of the method and the model
 
     @property
     def method_name(self) -> str:
@@ -48,6 +49,8 @@ class Case:
             settings[POPULATION] = self.population
         if self.method and self.asking:
             settings[ASK] = dump(self.asking)
+        if self.method and self.label:
+            settings[LABEL] = self.label
         return json.dumps(settings, sort_keys=True)
 
 
@@ -63,9 +66,9 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def left_out(configs: Collection[str]) -> dict[str, Any]:
-    """The dotted keys that a config of one agent omits, with their values, if any of `configs` has them."""
-    several = any("subjects" in json.loads(config)["demo"] for config in configs)
-    return {f"demo.{key}": value for key, value in ONE_AGENT.items() if several}
+    """The dotted keys that a config omits at their defaults, with those values, if any of `configs` has them."""
+    present = {key for config in configs for key in json.loads(config)["demo"]}
+    return {f"demo.{key}": value for key, value in (ONE_AGENT | ONE_EPISODE).items() if key in present}
 
 
 def _literal(value: Any) -> str:
@@ -77,8 +80,9 @@ def _literal(value: Any) -> str:
     return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, ensure_ascii=False)
 
 
-def repeat_command(config: str, seed: int) -> str:
+def repeat_command(config: str, seed: int, metrics: Sequence[str] = ()) -> str:
     """The command that computes this one row, whatever the defaults and config files then are."""
     settings = flatten(json.loads(config)) | {"first_seed": seed, "seeds": 1}
     words = [f"{key}={_literal([v] if isinstance(v, list) else v)}" for key, v in sorted(settings.items())]
+    words += [f"metrics={','.join(metrics)}"] if metrics else []
     return shlex.join(["irlx", "run", *words, "--out", "results/repeat"])

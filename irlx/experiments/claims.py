@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from irlx.experiments.case import ASK, DEMONSTRATOR, POPULATION, QUESTIONS, SCENARIO_KEYS
+from irlx.experiments.case import ASK, DEMONSTRATOR, LABEL, POPULATION, QUESTIONS, SCENARIO_KEYS
 from irlx.experiments.subjects import HIERARCHIES
 from irlx.experiments.summary import Difference, Entry, KeyValues, group, series_name, show
 
@@ -18,7 +18,7 @@ LENGTH, STATES = "demo.length", "env.n_states"
 
 
 class Finding(NamedTuple):
-    """The claim that the loss of `entry` is lower than that of `other`."""
+    """The claim that the loss of `entry` is lower than that of `other`, or its other metric better."""
 
     entry: Entry
     other: Entry
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        return {-1: "holds", 0: "undecided", 1: "fails"}[self.difference.sign]
+        return {-1: "holds", 0: "undecided", 1: "fails"}[self.difference.sign * self.entry.measure.sense]
 
 
 def _finding(entry: Entry, other: Entry, against: str) -> Finding:
@@ -57,6 +57,19 @@ def against_demonstrator(entries: list[Entry]) -> dict[Entry, Finding]:
     }
 
 
+def against(entries: list[Entry], name: str) -> Iterator[Finding]:
+    """Every other entry against those of that method, or series: at its own point or, failing that, on its data."""
+    finished = _finished(entries)
+    chosen = group((entry for entry in finished if name in (entry.method, entry.series)), _scenario)
+    for entry in (entry for entry in finished if name not in (entry.method, entry.series)):
+        same_data = chosen.get(_scenario(entry), [])
+        for other in [other for other in same_data if other.point == entry.point] or same_data:
+            assumed = (
+                () if other.method == DEMONSTRATOR else tuple(x for x in other.point if x not in entry.point)
+            )
+            yield _finding(entry, other, series_name(other.method, KeyValues(other.variant + assumed)))
+
+
 def samplers_win(entries: list[Entry]) -> Iterator[Finding]:
     """`mh` and `gmh` against the demonstrator and each baseline. Swept chain lengths are compared like for like."""
     demonstrator = against_demonstrator(entries)
@@ -65,7 +78,7 @@ def samplers_win(entries: list[Entry]) -> Iterator[Finding]:
             if entry in demonstrator:
                 yield demonstrator[entry]
             for other in (other for other in rivals if other.method in BASELINES):
-                shared = {key for key, _ in entry.variant} & {key for key, _ in other.variant}
+                shared = {key for key, _ in entry.variant} & {key for key, _ in other.variant} - {LABEL}
                 if all(entry.settings[key] == other.settings[key] for key in shared):
                     yield _finding(entry, other, series_name(other.method, other.variant.without(*shared)))
 
@@ -80,7 +93,7 @@ def falls_with_length(entries: list[Entry]) -> Iterator[tuple[Finding, list[str]
             rises = [
                 f"{show(short.settings[LENGTH])} to {show(long.settings[LENGTH])}"
                 for short, long in pairwise(line)
-                if long.minus(short).sign > 0
+                if long.minus(short).sign * long.measure.sense > 0
             ]
             yield _finding(line[-1], line[0], "its shortest T"), rises
 
@@ -99,10 +112,12 @@ def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
     """Not the paper's claim: `hmc` against the best other method on the same data, whatever that assumed.
 
     Subjects must be fitted, and questions asked, in the same way, or the difference would not be the method's.
+    Each label has a best of its own.
     """
     for rivals in group(_finished(entries), lambda e: (_scenario(e), _design(e))).values():
-        if others := [entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR)]:
-            best = min(others, key=lambda entry: entry.mean)
+        inferring = (entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR))
+        for others in group(inferring, lambda entry: entry.settings.get(LABEL)).values():
+            best = min(others, key=lambda entry: entry.cost)
             for entry in (entry for entry in rivals if entry.method == "hmc"):
                 assumed = tuple(pair for pair in best.point if pair not in entry.point)
                 yield _finding(entry, best, series_name(best.method, KeyValues(best.variant + assumed)))
@@ -149,8 +164,8 @@ def curves(entries: list[Entry]) -> Iterator[Curve]:
         lines = {rule: [e for e in line if e.settings[QUESTIONS] in shared] for rule, line in lines.items()}
         averages = {rule: _average(line) for rule, line in lines.items()}
         for rule, line in lines.items():
-            target = lines["random"][-1].mean if "random" in lines else -np.inf
-            level = list(takewhile(lambda entry, most=target: entry.mean <= most, reversed(line)))  # type: ignore[misc]
+            target = lines["random"][-1].cost if "random" in lines else -np.inf
+            level = list(takewhile(lambda entry, most=target: entry.cost <= most, reversed(line)))  # type: ignore[misc]
             rival = (
                 _finding(averages["value"], averages[rule], rule)
                 if "value" in lines and rule != "value"
@@ -163,6 +178,6 @@ def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:
     """If the number of states is swept, each point's methods from best to worst, as in `a < b ~ c`."""
     for point, rivals in group(_finished(entries), lambda entry: entry.point).items():
         if STATES in dict(point) and len(rivals) > 1:
-            rivals.sort(key=lambda entry: entry.mean)
-            rest = (f" {'<' if a.minus(b).sign < 0 else '~'} {b.series}" for a, b in pairwise(rivals))
+            rivals.sort(key=lambda entry: entry.cost)
+            rest = (f" {'<' if a.minus(b).sign else '~'} {b.series}" for a, b in pairwise(rivals))
             yield point, rivals[0].series + "".join(rest)

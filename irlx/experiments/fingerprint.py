@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from irlx.experiments.case import ASK, DEMONSTRATOR, REGISTRIES, flatten
+from irlx.experiments.metrics import METRICS
 from irlx.methods import METHODS
 
 COMPONENTS = REGISTRIES | {"demo.agent": REGISTRIES["agent"]}
@@ -127,3 +128,10 @@ def code_of(config: str) -> str | None:
 def is_current(config: str, code: str) -> bool:
     """Whether this installation would compute the row with the same code, as far as it can tell."""
     return code == code_of(config) if code_of(config) else code.startswith(shared_code())
+
+
+@cache
+def stamps(metrics: tuple[str, ...]) -> str | None:
+    """For a row's `metrics` column: each one's name with the fingerprint of its code, as in `evd@12ab starc@12ab`."""
+    targets = METRICS.targets()
+    return " ".join(f"{name}@{_closure([targets[name].partition(':')[0]])}" for name in metrics) or None

@@ -7,12 +7,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from irlx.errors import InputError, suggestion
 from irlx.experiments import claims
-from irlx.experiments.case import QUESTIONS
+from irlx.experiments.case import LABEL, QUESTIONS
 from irlx.experiments.claims import LENGTH, Finding
 from irlx.experiments.markup import Code, Listing, Part, Text, number
 from irlx.experiments.results import FAILURES, Results
-from irlx.experiments.summary import Entry, group, rank, seed_count, shared_settings, show, summarise
+from irlx.experiments.summary import (
+    Entry,
+    KeyValues,
+    Measure,
+    group,
+    is_labelled,
+    rank,
+    seed_count,
+    shared_settings,
+    show,
+    summarise,
+)
 
 TITLE = "# irlx report"
 CLOSING_LINES = 40
@@ -21,8 +33,9 @@ UNCONVERGED = (
     "! Most of these trials' chains did not converge, so the loss may not be that of the posterior mean."
 )
 HOW_TO_READ = (
-    "The loss is the L1 value loss, and lower is better. A claim compares two losses on the same seeds. It holds "
-    "if the 95% Student's t interval of their paired difference is below zero, fails if it is above zero, and is "
+    "Scores: {title}, where {best} is better. A claim compares two scores on the same seeds. It holds "
+    "if the 95% Student's t interval of their paired difference is wholly on that side of zero, fails if it is wholly "
+    "on the other, and is "
     "otherwise undecided. The tables below count the settings with each verdict. The intervals are not corrected "
     "for their number. The claims are the paper's; the sizes, grids and priors are not."
 )
@@ -64,19 +77,28 @@ def failure_list(failures: pd.DataFrame, folder: Path) -> str:
     return "\n".join([*lines, f"Every traceback and command is in {folder / FAILURES}."])
 
 
-def _losses(entries: list[Entry]) -> Listing:
-    demonstrator = claims.against_demonstrator(entries)
+def _losses(entries: list[Entry], others: dict[str, list[Entry]]) -> Listing:
+    """With the means of the `others`, which are further metrics."""
+    means = {name: {entry.config: number(entry.mean) for entry in own} for name, own in others.items()}
+    demonstrator, by_method = claims.against_demonstrator(entries), group(entries, lambda entry: entry.method)
+    alike = {method: shared_settings(own) for method, own in by_method.items()}
     lines = []
     for entry in entries:
         line = entry.point.columns() | {"method": entry.series, "seeds": f"{len(entry.seeds):,}"}
         line |= {"missing": f"{entry.missing:,}"} if entry.missing else {}
         line |= {"mean": number(entry.mean), "se": number(entry.se)}
         line |= {f"p{q}": number(entry.percentile(q)) for q in (10, 50, 90)}
+        line |= {name: own.get(entry.config, "-") for name, own in means.items()}
         line["seconds"] = number(entry.seconds)
         percent = np.floor(100 * entry.converged + 1e-9)
         line["converged"] = "" if np.isnan(percent) else f"{percent:.0f}%"
         if entry in demonstrator:
             line["minus demonstrator [95%]"] = str(demonstrator[entry].difference)
+        fixed = alike[entry.method]
+        if named := KeyValues(
+            x for x in entry.settings.items() if is_labelled(entry.settings, x[0]) and x[0] not in fixed
+        ):
+            line["labelled settings"] = str(named)
         lines.append(line)
     return Listing(lines)
 
@@ -118,7 +140,9 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         yield Text("The printed variants against the defaults", 3)
         yield Listing([_line(f.entry, {"printed minus default": str(f.difference)}) for f in printed])
     if best := list(claims.hmc_wins(entries)):
-        findings += [(f"beyond the paper: {f.entry.series} beats the best other method", f) for f in best]
+        for f in best:
+            which = f.other.settings.get(LABEL, "other")
+            findings.append((f"beyond the paper: {f.entry.series} beats the best {which} method", f))
         yield Text("Beyond the paper: hmc against the best other inference method", 3)
         yield Listing([_line(f.entry, {"best other": f.against, "difference": _judged(f)}) for f in best])
     if shared := list(claims.hierarchy_wins(entries)):
@@ -133,6 +157,16 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         ]
         yield Text("Beyond the paper: which questions to ask", 3)
         yield Listing([_line(curve.last, _of_curve(curve), QUESTIONS) for curve in curves])
+
+
+def _versus(entries: list[Entry], name: str, findings: list[tuple[str, Finding]]) -> Iterator[Part]:
+    """Like `_claims`, for every method against one."""
+    known = {word for entry in entries if len(entry.seeds) for word in (entry.method, entry.series)}
+    if name not in known:
+        raise InputError(f"--against {name}: a folder has no scores of it. {suggestion(name, known)}")
+    if found := list(claims.against(entries, name)):
+        findings += [(f"{f.entry.series} beats {f.against}", f) for f in found]
+        yield from (Text(f"Every method against {name}", 3), _against_each(found))
 
 
 def _of_curve(curve: claims.Curve) -> dict[str, str]:
@@ -159,23 +193,30 @@ def _tally(findings: list[tuple[str, Finding]]) -> Listing:
 
 
 class Report:
-    def __init__(self, folders: dict[str, Results]) -> None:
-        self._verdicts: list[Part] = [Text("Verdicts", 2), Text(HOW_TO_READ)]
+    def __init__(self, folders: dict[str, Results], metric: str = "loss", against: str | None = None) -> None:
+        """With a method to compare `against`, that takes the place of the paper's claims."""
+        self.metric, self.against = metric, against
+        measure = [Measure.find(results, metric) for results in folders.values()][-1]
+        how = HOW_TO_READ.format(title=measure.title, best="lower" if measure.sense > 0 else "higher")
+        self._verdicts: list[Part] = [Text("Verdicts", 2), Text(how)]
         self._details = [part for name, results in folders.items() for part in self._section(name, results)]
 
     def _section(self, name: str, results: Results) -> Iterator[Part]:
-        entries, warnings = summarise(results), list(map(Text, results.warnings()))
+        entries, warnings = summarise(results, metric=self.metric), list(map(Text, results.warnings()))
+        if not any(len(entry.seeds) for entry in entries):
+            raise InputError(f"No method in {results.folder} has a value of {self.metric}.")
         yield Text(name, 2)
         fixed = shared_settings(entries)
         yield Text("Fixed: " + ", ".join(f"{k}={show(v)}" for k, v in fixed.items() if v is not None) + ".")
         yield from warnings
         if len(results.failures):
             yield Code(failure_list(results.failures, Path(name)))
-        yield Text("Losses", 3)
-        yield _losses(entries)
+        yield Text("Losses" if self.metric == "loss" else self.metric, 3)
+        others = [other for other in ("loss", *results.metrics) if other != self.metric]
+        yield _losses(entries, {other: summarise(results, metric=other) for other in others})
         yield from map(Text, _notes(entries))
         findings: list[tuple[str, Finding]] = []
-        yield from _claims(entries, findings)
+        yield from _versus(entries, self.against, findings) if self.against else _claims(entries, findings)
         if any(finding.entry.unconverged for _, finding in findings):
             yield Text(UNCONVERGED)
         tally = _tally(findings) if findings else Text("These rows bear on none of the claims.")

@@ -1,5 +1,6 @@
 """The format of a results folder, and how to read one. Reading takes no lock and writes nothing."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,10 +25,20 @@ ROW_SCHEMA = pa.schema(
     {"env": TEXT, "n_states": pa.int64(), "reward": TEXT, "gamma": pa.float64(), "eta": pa.float64()}
     | {"length": pa.int64(), "method": TEXT, "seed": pa.int64(), "config": TEXT}
     | dict.fromkeys(["loss", "seconds", "accept_rate", "ess_min", "rhat_max"], pa.float64())
-    | {"converged": pa.bool_(), "steps": pa.int64(), "notes": TEXT, "code": TEXT}
+    | {"converged": pa.bool_(), "steps": pa.int64(), "notes": TEXT, "code": TEXT, "metrics": TEXT}
 )
 ATTEMPT_SCHEMA = ROW_SCHEMA.append(pa.field("error", TEXT)).append(pa.field("command", TEXT))
 PLAN_SCHEMA = pa.schema({"config": pa.string(), "first_seed": pa.int64(), "seeds": pa.int64()})
+
+
+def metrics_in(stamps: Iterable[Any]) -> list[str]:
+    """The names in cells of the `metrics` column. Each is a column too."""
+    cells = (cell for cell in dict.fromkeys(stamps) if isinstance(cell, str))
+    return list(dict.fromkeys(stamp.partition("@")[0] for cell in cells for stamp in cell.split()))
+
+
+def with_metrics(schema: pa.Schema, stamps: Iterable[Any]) -> pa.Schema:
+    return pa.schema([*schema, *(pa.field(name, pa.float64()) for name in metrics_in(stamps))])
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -53,7 +64,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
     text = {field.name for field in schema if field.type == TEXT}
     with path.open("rb") as file:
-        names = [name for name in pq.read_schema(file).names if name in schema.names]
+        stored = pq.read_schema(file).names
+        if "metrics" in stored:
+            schema = with_metrics(schema, pq.ParquetFile(file).read(["metrics"])[0].unique().to_pylist())
+        names = [name for name in stored if name in schema.names]
         if "config" not in names:
             raise pa.ArrowInvalid("It has no column 'config', so `irlx run` did not write it.")
         table = pq.ParquetFile(file, read_dictionary=text.intersection(names)).read(names, use_threads=False)
@@ -104,12 +118,17 @@ class Results:
         manifest, attempts = read_manifest(folder), _read_attempts(folder, damaged)
         failed = attempts.error.notna()
         plan = _read([folder / PLAN], PLAN_SCHEMA, damaged)
-        rows = (attempts[~failed] if failed.any() else attempts)[ROW_SCHEMA.names]
+        rows = (attempts[~failed] if failed.any() else attempts).drop(columns=["error", "command"])
         return cls(folder, manifest, rows, attempts[failed], plan, damaged)
 
     @property
     def name(self) -> str:
         return self.folder.resolve().name
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those beside the loss that some row has."""
+        return metrics_in(self.rows.metrics.unique())
 
     @cached_property
     def missing(self) -> pd.Series:

@@ -49,8 +49,9 @@ def _write(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
 
 def _write_table(path: Path, rows: pd.DataFrame | list[dict[str, Any]], schema: pa.Schema) -> None:
     if isinstance(rows, list):
-        table = pa.Table.from_pylist(rows, schema)
+        table = pa.Table.from_pylist(rows, results.with_metrics(schema, (row.get("metrics") for row in rows)))
     else:
+        schema = results.with_metrics(schema, rows["metrics"].unique() if "metrics" in rows else ())
         used = {name: rows[name].cat.remove_unused_categories() for name in rows.select_dtypes("category")}
         table = pa.Table.from_pandas(rows.assign(**used), schema, preserve_index=False)
     _write(path, lambda file: pq.write_table(table, file, compression="zstd", store_schema=False))

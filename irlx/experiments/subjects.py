@@ -6,10 +6,11 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.errors import InputError
+from irlx.experiments.metrics import Inferred
 from irlx.methods import Estimate, Method, check_method, run_method
 from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import Demonstrator
-from irlx.model.population import SUBJECT_WEIGHTS, Kind, Population
+from irlx.model.population import SUBJECT_WEIGHTS, Kind, Population, known_subject
 from irlx.model.problem import Outline, Problem
 
 HIERARCHIES = ("normal", "correlated")
@@ -31,21 +32,25 @@ def check_fit(method: Method, outline: Outline, demo: Demonstrator, kind: Kind) 
 
 def fit_subjects(
     method: Method, pooled: Problem, counts: Floats, kind: Kind, rng: np.random.Generator
-) -> tuple[list[Floats], list[Estimate]]:
-    """The policy (n,) recommended for each row of `counts` (subjects, n), and the estimates behind them."""
+) -> tuple[list[Inferred], list[Estimate]]:
+    """What is made of each row of `counts` (subjects, n), and the estimates behind them."""
     size = len(counts)
     if size == 1 or kind == "pooled":
         estimate = run_method(method, pooled, rng)
-        return [estimate.policy] * size, [estimate]
+        return [Inferred.of(estimate, pooled)] * size, [estimate]
     if kind == "separate":
         each = zip(counts, rng.spawn(size), strict=True)
         estimates = [run_method(method, replace(pooled, counts=row.copy()), own) for row, own in each]
-        return [estimate.policy for estimate in estimates], estimates
+        return [Inferred.of(estimate, pooled) for estimate in estimates], estimates
     (subject, pair), labels = np.nonzero(counts), tuple(map(str, range(size)))
     decisions = Decisions.tallied(counts.shape[1], pair, counts[subject, pair], subject, labels)
     problem = replace(pooled, decisions=decisions, population=Population.of(kind, size))
     estimate = run_method(method, problem, rng)
     if not estimate.posterior or SUBJECT_WEIGHTS not in estimate.posterior.mean:
         raise ValueError(f"The method sets any_population, but has no posterior of {SUBJECT_WEIGHTS}.")
-    rewards = problem.basis.reward(estimate.posterior.mean[SUBJECT_WEIGHTS])
-    return [problem.planner.fresh().greedy_policy(reward) for reward in rewards], [estimate]
+    mean, each_one = Inferred.of(estimate, pooled), []
+    for subject, weights in enumerate(estimate.posterior.mean[SUBJECT_WEIGHTS]):
+        policy = problem.planner.fresh().greedy_policy(problem.basis.reward(weights))
+        draws = known_subject(estimate.posterior.pooled, subject)
+        each_one.append(replace(mean, policy=policy, weights=weights, draws=draws))
+    return each_one, [estimate]

@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
-from irlx.experiments.case import ASK, POPULATION, flatten, left_out
+from irlx.errors import InputError
+from irlx.experiments.case import ASK, LABEL, MODEL_KEYS, POPULATION, flatten, left_out
 from irlx.experiments.markup import number
-from irlx.experiments.results import Results
+from irlx.experiments.results import Results, metrics_in
 
 ROUNDING = 1e-9  # a smaller difference in loss is no difference
 _ORDER = ["state_action", "state", "softmax", "soft_bellman", "epsilon_greedy"]
@@ -42,7 +43,9 @@ class KeyValues(tuple[tuple[str, Any], ...]):
     """Some settings of a config, as (dotted key, value) pairs."""
 
     def __str__(self) -> str:
-        return ", ".join(f"{key.removeprefix('method.')}={show(value)}" for key, value in self)
+        return ", ".join(
+            value if key == LABEL else f"{key.removeprefix('method.')}={show(value)}" for key, value in self
+        )
 
     def without(self, *keys: str) -> "KeyValues":
         return KeyValues(pair for pair in self if pair[0] not in keys)
@@ -69,6 +72,26 @@ def _mean(values: Floats) -> float:
 
 def _standard_error(values: Floats) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+
+
+class Measure(NamedTuple):
+    """The loss, or another metric."""
+
+    name: str = "loss"
+    title: str = "L1 value loss"
+    sense: int = 1  # -1 if higher is better
+
+    @classmethod
+    def find(cls, results: Results, name: str) -> "Measure":
+        if name == cls().name:
+            return cls()
+        if name not in results.metrics:
+            advice = (
+                f"It has {', '.join(['loss', *results.metrics])}. To add one, run again with metrics=NAME."
+            )
+            raise InputError(f"{results.folder} has no metric {name!r}. {advice}")
+        said = results.manifest.get("metrics", {}).get(name, {})
+        return cls(name, said.get("title") or name, -1 if said.get("higher_is_better") else 1)
 
 
 class Difference(NamedTuple):
@@ -102,11 +125,12 @@ class Entry:
     point: KeyValues  # the settings that vary in the folder, apart from the method's
     variant: KeyValues  # the method's settings that vary for this method, after any population or rule
     seeds: Ints  # (n,)
-    losses: Floats  # (n,)
+    losses: Floats  # (n,) or the values of another `measure`
     missing: int  # trials that failed or have not run
     seconds: float  # the mean
     converged: float  # the share of trials; NaN without a chain
     notes: Counter[str]
+    measure: Measure = Measure()  # noqa: RUF009
 
     @property
     def method(self) -> str:
@@ -119,6 +143,11 @@ class Entry:
     @property
     def mean(self) -> float:
         return _mean(self.losses)
+
+    @property
+    def cost(self) -> float:
+        """Lower is better."""
+        return self.measure.sense * self.mean
 
     @property
     def se(self) -> float:
@@ -142,15 +171,20 @@ class Entry:
         return Difference.of(self.losses[ours] - other.losses[theirs], level)
 
 
+def is_labelled(settings: Mapping[str, Any], key: str) -> bool:
+    """Whether a label stands for that key, which then makes no line or panel of its own."""
+    return LABEL in settings and key != "method" and key.partition(".")[0] in ("method", *MODEL_KEYS)
+
+
 def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
     """By method, and under None for all else, the keys that tell configs apart.
 
     A field counts only if it varies within one option of its group: a maze's size is no sweep of the size.
     """
-    keys = {key for flat in settings for key in flat} - {"method", POPULATION, ASK}
+    keys = {key for flat in settings for key in flat} - {"method", POPULATION, ASK, LABEL}
     values = defaultdict(set)
     for flat in settings:
-        for key in keys:
+        for key in (key for key in keys if not is_labelled(flat, key)):
             top, dot, _ = key.partition(".")
             values[key, flat.get(top) if dot else None].add(flat.get(key))
     found = defaultdict(set)
@@ -162,9 +196,15 @@ def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:
     return {owner: [key for key in ordered if key in own] for owner, own in found.items()}
 
 
-def summarise(results: Results, configs: Collection[str] | None = None) -> list[Entry]:
-    """An entry for each of `configs` (by default, all that have rows or are planned), by point and method."""
-    rows = results.rows
+def summarise(results: Results, configs: Collection[str] | None = None, metric: str = "loss") -> list[Entry]:
+    """An entry for each of `configs` (by default, all that have rows or are planned), by point and method.
+
+    A method that has no value of the `metric` gets none.
+    """
+    rows, measure = results.rows, Measure.find(results, metric)
+    scored = rows.metrics.map(lambda cell: metric in metrics_in([cell])).to_numpy(bool, na_value=False) | (
+        metric == "loss"
+    )
     places = rows.groupby("config", observed=True).indices
     configs = configs or {*places, *results.plan.config}
     settings, omitted = {}, left_out(configs)
@@ -172,20 +212,25 @@ def summarise(results: Results, configs: Collection[str] | None = None) -> list[
         flat = omitted | flatten(json.loads(config))
         settings[config] = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in flat.items()}
     varying, missing = _varying(settings.values()), results.missing.to_dict()
-    seeds, losses, seconds = (rows[name].to_numpy() for name in ("seed", "loss", "seconds"))
+    seeds, losses, seconds = (rows[name].to_numpy() for name in ("seed", metric, "seconds"))
     converged = rows.converged.to_numpy(float, na_value=np.nan)
     notes = rows.notes.to_numpy(object, na_value="")
     entries = []
     for config, flat in settings.items():
         at = places.get(config, np.empty(0, int))
+        absent = missing.get(config, 0) + int(np.sum(~scored[at]))
+        if len(at) and not absent and np.isnan(losses[at]).all():
+            continue
+        at = at[~np.isnan(losses[at])]
         point, variant = (
-            KeyValues((key, flat[key]) for key in keys if key in flat)
-            for keys in (varying.get(None, []), [POPULATION, ASK, *varying.get(flat["method"], [])])
+            KeyValues((key, flat[key]) for key in keys if key in flat and not is_labelled(flat, key))
+            for keys in (varying.get(None, []), [POPULATION, ASK, LABEL, *varying.get(flat["method"], [])])
         )
         means = _mean(seconds[at]), _mean(converged[at])
         said = Counter(note for text in notes[at] for note in text.splitlines())
-        absent = missing.get(config, 0)
-        entries.append(Entry(config, flat, point, variant, seeds[at], losses[at], absent, *means, said))
+        entries.append(
+            Entry(config, flat, point, variant, seeds[at], losses[at], absent, *means, said, measure)
+        )
 
     def order(entry: Entry) -> Any:
         return [rank(v) for _, v in entry.point], rank(entry.method), [rank(v) for _, v in entry.variant]

@@ -5,7 +5,7 @@ import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from tqdm import tqdm
 
 from irlx.arrays import Bools
 from irlx.errors import InputError
-from irlx.experiments.batch import Job, Workers, one_of_each_kind
+from irlx.experiments.batch import Job, Row, Workers, one_of_each_kind
 from irlx.experiments.case import Case, flatten, left_out, repeat_command
 from irlx.experiments.dispatch import dispatch, rehearse
-from irlx.experiments.fingerprint import code_of, is_current
+from irlx.experiments.fingerprint import code_of, is_current, stamps
+from irlx.experiments.metrics import METRICS
 from irlx.experiments.results import FORMAT_VERSION, Results
 from irlx.experiments.store import SUPERSEDED, Store, existing, open_store
 from irlx.version import VERSION
@@ -57,18 +58,23 @@ class Sweep:
     cases: list[Case]  # distinct, with those of one scenario together
     seeds: range
     experiment: str | None = None
+    metrics: tuple[str, ...] = ()
 
     @property
     def configs(self) -> list[str]:
         return [case.config for case in self.cases]
 
     def pending(self, rows: pd.DataFrame | None) -> Bools:
-        """(seed, case) which rows are not among `rows`."""
+        """(seed, case) which rows are not among `rows`, or lack one of its metrics there."""
         pending = np.ones((len(self.seeds), len(self.cases)), bool)
         if rows is not None:
             case = pd.Index(self.configs).get_indexer(rows.config.cat.categories)[rows.config.cat.codes]
             seed = rows.seed.to_numpy() - self.seeds.start
             ours = (case >= 0) & (seed >= 0) & (seed < len(self.seeds))
+            for stamp in (stamps(self.metrics) or "").split():
+                ours &= rows.metrics.isin(
+                    [x for x in rows.metrics.cat.categories if stamp in x.split()]
+                ).to_numpy()
             pending[seed[ours], case[ours]] = False
         return pending
 
@@ -76,7 +82,14 @@ class Sweep:
         """Seed by seed, so that an unfinished sweep has all its points, and the time left is easy to judge."""
         for index in np.flatnonzero(pending.any(axis=1)):
             for case in (self.cases[i] for i in np.flatnonzero(pending[index])):
-                yield Job(case, self.seeds[index], code_of(case.config))
+                yield Job(case, self.seeds[index], code_of(case.config), self.metrics)
+
+    def in_folder(self, found: Results | None) -> "Sweep":
+        """With the metrics that the folder has too, so that computing a row again loses none."""
+        if missing := sorted({*(found.metrics if found else ())} - {*METRICS.targets()}):
+            advice = "Install its plugin, or choose another folder with --out."
+            raise InputError(f"The rows already there have the metric {missing[0]!r}. {advice}")
+        return replace(self, metrics=tuple(sorted({*self.metrics, *(found.metrics if found else ())})))
 
 
 def _stale(found: Results, recompute: bool) -> pd.Series:
@@ -97,7 +110,7 @@ def _stale(found: Results, recompute: bool) -> pd.Series:
 def count_pending(sweep: Sweep, folder: Path, recompute: bool) -> int:
     """How many rows `run_sweep` would compute. It writes nothing."""
     found = existing(folder)
-    return int(sweep.pending(found.rows[~_stale(found, recompute)] if found else None).sum())
+    return int(sweep.in_folder(found).pending(found.rows[~_stale(found, recompute)] if found else None).sum())
 
 
 def _versions(found: Results | None) -> list[dict[str, str]]:
@@ -111,13 +124,14 @@ def _versions(found: Results | None) -> list[dict[str, str]]:
     return [*(versions for versions in earlier if versions != ours), ours]
 
 
-def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
-    """Record what is asked for, and return the rows still to compute."""
+def _prepare(sweep: Sweep, store: Store, recompute: bool) -> tuple[Sweep, Bools]:
+    """Record what is asked for. Returns the sweep with all its metrics, and the rows still to compute."""
     plan = pd.DataFrame({"config": sweep.configs, "first_seed": sweep.seeds.start, "seeds": len(sweep.seeds)})
     found, rows, experiment = existing(store.folder), None, sweep.experiment
+    sweep = sweep.in_folder(found)
     if found:
         stale = _stale(found, recompute)
-        rows = found.rows.loc[~stale, ["config", "seed"]]
+        rows = found.rows.loc[~stale, ["config", "seed", "metrics"]]
         experiment = experiment or found.manifest.get("experiment")
         store.merge(found)
         for path in found.damaged:
@@ -132,25 +146,32 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> Bools:
         store.keep_failures(found.failures[found.failures.config.isin(plan.config)])
     settings = distinct_settings(list(plan.config))
     settings |= {"first_seed": sweep.seeds.start, "seeds": len(sweep.seeds)}
-    manifest = {"format_version": FORMAT_VERSION, "experiment": experiment}
+    manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "experiment": experiment}
+    if kinds := [METRICS.load(name) for name in sweep.metrics]:  # a reader may lack their plugins
+        manifest["metrics"] = {
+            k.name: {"title": k.title, "higher_is_better": k.higher_is_better} for k in kinds
+        }
     store.describe(manifest | {"settings": settings, "versions": _versions(found)}, plan)
-    return sweep.pending(rows)
+    return sweep, sweep.pending(rows)
 
 
-def _compute(sweep: Sweep, pending: Bools, store: Store, workers: Workers) -> None:
+def _compute(sweep: Sweep, pending: Bools, store: Store, workers: Workers) -> Row | None:
+    """Returns the last row that failed."""
     needed = (sweep.cases[index] for index in np.flatnonzero(pending.any(axis=0)))
     tell("Loading the compiled code. The first run after an install or an edit compiles it, which is slow.")
     rehearse(one_of_each_kind(Job(case, 0, code_of(case.config)) for case in needed), workers)
+    last = None
     failed, pause = 0, 0.2 if sys.stderr.isatty() else 30  # a log file wants few lines
     with tqdm(total=int(pending.sum()), unit="row", smoothing=0, mininterval=pause, miniters=0) as bar:
         for rows in dispatch(sweep.jobs(pending), workers):
             for row in rows:
                 if "error" in row:
-                    failed += 1
-                    row["command"] = repeat_command(row["config"], row["seed"])
+                    failed, last = failed + 1, row
+                    row["command"] = repeat_command(row["config"], row["seed"], sweep.metrics)
                     bar.set_postfix(failed=failed, refresh=False)
             store.add(rows)
             bar.update(len(rows))
+    return last
 
 
 def run_sweep(sweep: Sweep, folder: Path, start_workers: StartWorkers, recompute: bool = False) -> Results:
@@ -158,17 +179,24 @@ def run_sweep(sweep: Sweep, folder: Path, start_workers: StartWorkers, recompute
     if not (folder / ".lock").exists():
         existing(folder)  # refuse a stranger's folder before leaving a lock file in it
     with open_store(folder) as store:
-        pending = _prepare(sweep, store, recompute)
+        sweep, pending = _prepare(sweep, store, recompute)
         todo = int(pending.sum())
         tell(f"{folder}: {pending.size - todo:,} of {pending.size:,} rows are done, {todo:,} to compute.")
+        failure = None
         if todo:
             try:
                 with start_workers(todo) as workers:
-                    _compute(sweep, pending, store, workers)
+                    failure = _compute(sweep, pending, store, workers)
             except KeyboardInterrupt:
                 store.save()
                 tell("Interrupted. The finished rows are saved, and the same command resumes.")
                 raise
             finally:
                 store.save()
-        return store.merge()
+        results = store.merge()
+    # A row that failed only when it was to gain a metric stands as it was, and so is among no failures.
+    if failure and (results.rows.seed[results.rows.config == failure["config"]] == failure["seed"]).any():
+        raise ChildProcessError(
+            f"Some rows could not be given their metrics.\n{failure['error']}{failure['command']}"
+        )
+    return results

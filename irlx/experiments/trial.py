@@ -1,5 +1,6 @@
 """One trial: simulate each subject's demonstration, give them to a method, and score the method's policies."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.envs.scenario import Scenario, Stream
 from irlx.experiments.asking import Asking, Interview, keeps_draws
+from irlx.experiments.metrics import Inferred, Metric
 from irlx.experiments.subjects import fit_subjects
 from irlx.methods import Estimate, Method, run_method
 from irlx.model.population import Kind
@@ -27,39 +29,48 @@ class Trial:
         self._interviews: dict[Any, Interview] = {}
 
     def measure(
-        self, model: Model, method: Method | None, population: Kind = "normal", asking: Asking | None = None
+        self,
+        model: Model,
+        method: Method | None,
+        population: Kind = "normal",
+        asking: Asking | None = None,
+        metrics: Sequence[Metric] = (),
     ) -> dict[str, Any]:
         """The measured columns of a row. Without a method, those of the demonstrators."""
         if method is None:
-            policies, estimates = [subject.policy for subject in self.subjects], list[Estimate]()
+            found, estimates = (
+                [Inferred(one.policy, predicted=one.policy) for one in self.subjects],
+                list[Estimate](),
+            )
         else:
             pooled = Problem(self.truth.planner, self.truth.basis, self.counts.sum(axis=0), model)
             rng = Stream.METHOD.of(self.seed)
             if asking:
-                estimates = [self._after_asking(pooled, method, asking, rng)]
-                policies = [estimates[0].policy]
+                found, estimates = self._after_asking(pooled, method, asking, rng)
             else:
-                policies, estimates = fit_subjects(method, pooled, self.counts, population, rng)
-            for policy in policies:
-                self._check(policy)
-        losses = [subject.loss(policy) for subject, policy in zip(self.subjects, policies, strict=True)]
-        return {"n_states": self.truth.world.dynamics.n_states, "loss": float(np.mean(losses))} | _effort(
-            estimates
-        )
+                found, estimates = fit_subjects(method, pooled, self.counts, population, rng)
+            for inferred in found:
+                self._check(inferred.policy)
+        each = list(zip(self.subjects, found, strict=True))
+        scores: dict[str, list[Any]] = {"loss": [truth.loss(inferred.policy) for truth, inferred in each]}
+        scores |= {metric.name: [metric.score(*both) for both in each] for metric in metrics}
+        means = {name: None if None in own else float(np.mean(own)) for name, own in scores.items()}
+        return {"n_states": self.truth.world.dynamics.n_states} | means | _effort(estimates)
 
     def _after_asking(
         self, problem: Problem, method: Method, asking: Asking, rng: np.random.Generator
-    ) -> Estimate:
-        """Its time includes that of the questions."""
+    ) -> tuple[list[Inferred], list[Estimate]]:
+        """The time includes that of the questions."""
         if (key := (problem.model, asking.name, asking.kind)) not in self._interviews:
             self._interviews[key] = Interview(self.truth, problem, asking)
         outlook, seconds = self._interviews[key].after(asking.questions)
         if keeps_draws(method):
-            return Estimate(
-                outlook.policy, outlook.mean["weights"], problem.model, outlook.mean, seconds=seconds
+            inferred = Inferred(
+                outlook.policy, outlook.mean["weights"], None, problem, outlook.draws, outlook.share
             )
+            return [inferred], [Estimate(outlook.policy, seconds=seconds)]
         estimate = run_method(method, outlook.problem, rng)
-        return replace(estimate, seconds=seconds + estimate.seconds)
+        return [Inferred.of(estimate, problem)], [replace(estimate, seconds=seconds + estimate.seconds)]
 
     def _check(self, policy: Floats) -> None:
         """Anything but a policy would get a loss that means nothing."""

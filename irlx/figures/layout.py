@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from irlx.errors import InputError, suggestion
-from irlx.experiments.case import ASK, POPULATION, QUESTIONS, SPREAD, SUBJECTS
+from irlx.experiments.case import ASK, EPISODES, LABEL, POPULATION, QUESTIONS, SPREAD, SUBJECTS
 from irlx.experiments.summary import Entry, group, is_number, shared_settings, show
 
 SECONDS = "seconds"
@@ -18,6 +18,7 @@ AXIS_NAMES = {
     "demo.length": "Demonstration length T",
     "env.n_states": "Number of states |S|",
     SUBJECTS: "Number of subjects",
+    EPISODES: "Episodes demonstrated",
     QUESTIONS: "Questions answered",
     SPREAD: "Spread of the subjects' true rewards",
     "gamma": "Discount γ",  # noqa: RUF001
@@ -26,7 +27,11 @@ AXIS_NAMES = {
     "agent": "Assumed behaviour",
     SECONDS: "Mean CPU seconds a trial",
 }
-_FAMILIES = {"state_action": "A reward for each state and action", "state": "A reward for each state"}
+_FAMILIES = {
+    "state_action": "A reward for each state and action",
+    "state": "A reward for each state",
+    "features": "A reward that is linear in the features",
+}
 
 Page = list[list[tuple[str, list[Entry]]]]  # rows of panels, each with its title
 
@@ -64,7 +69,9 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
     if numeric := _numeric(entries):
         return (SECONDS if numeric[0] == "method.samples" else numeric[0],)
     named = [
-        k for k in swept(entries) if k not in ("reward", POPULATION, ASK) and not k.startswith("method.")
+        k
+        for k in swept(entries)
+        if k not in ("reward", POPULATION, ASK, LABEL) and not k.startswith("method.")
     ]
     return next((pair for pair in MATRICES if set(pair) <= set(named)), (named[0] if named else "method",))
 
@@ -117,5 +124,6 @@ def fixed_settings(entries: list[Entry]) -> str:
     per_state = first["demo.per_state"]
     size = {"demo.per_state": "{} decisions a state"} if per_state else {"demo.length": "T = {}"}
     names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
-    names |= noise | size | {SUBJECTS: "{} subjects", SPREAD: "spread {}", "gamma": "γ = {}"}  # noqa: RUF001
+    names |= noise | size | {EPISODES: "{} episodes", SUBJECTS: "{} subjects", SPREAD: "spread {}"}
+    names |= {"gamma": "γ = {}"}  # noqa: RUF001
     return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

@@ -13,13 +13,20 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from irlx.errors import InputError
-from irlx.experiments.case import ASK, POPULATION
+from irlx.experiments.case import ASK, LABEL, POPULATION
 from irlx.experiments.summary import ROUNDING, Entry, group, is_number, rank, seed_count, series_name, show
 from irlx.figures.layout import AXIS_NAMES, SECONDS, Page, effort_key
 from irlx.figures.style import look
 
 MAX_LINES = 40
+MOST_BANDS = 3  # in one panel. More lines get a figure of small panels
+MOST_MARKED = 12  # points of a line
+FAR_APART, TOO_FAR = (
+    8,
+    1000,
+)  # the highest mean over the lowest: for a log scale, and for one that is linear near 0
 DODGE_POINTS = 1.6  # between neighbouring lines' markers, so that their error bars stay apart
+FAINT: dict[str, Any] = {"color": "#C8C8C8", "linewidth": 0.8, "zorder": 1}
 DESIGN_COLOURS = {"correlated": "#AA4499", "pooled": "#CC6677", "separate": "#117733"}
 DESIGN_COLOURS |= {"information": "#AA4499", "random": "#CC6677", "entropy": "#117733"}
 
@@ -34,6 +41,14 @@ def is_geometric(values: list[float]) -> bool:
 
 def _design(entry: Entry) -> str:
     return entry.settings.get(POPULATION) or entry.settings.get(ASK, "")
+
+
+def squeezes(entries: list[Entry]) -> bool:
+    """Whether a linear scale would press the best means onto the axis."""
+    means = [entry.mean for entry in entries if math.isfinite(entry.mean)]
+    return min(means, default=0) > -ROUNDING and max(means, default=0) > FAR_APART * max(
+        min(means, default=0), ROUNDING
+    )
 
 
 def _log_ticks(axis: Any) -> None:
@@ -73,9 +88,20 @@ class LossPanels:
         at_each_x = group(own, lambda entry: entry.settings.get(self.along or "")).values()
         fixed = [k for k in keys if all(len({e.settings.get(k) for e in same}) == 1 for same in at_each_x)]
         hidden = (
-            [k for k in fixed if k not in (POPULATION, ASK) or k == self.along] if self.along in keys else []
+            [k for k in fixed if k not in (POPULATION, ASK, LABEL) or k == self.along]
+            if self.along in keys
+            else []
         )
         return group(own, lambda entry: series_name(entry.method, entry.variant.without(*hidden)))
+
+    @property
+    def crowded(self) -> bool:
+        """Whether the lines' bands would hide one another."""
+        return len(self.styles) > MOST_BANDS and not self.categorical
+
+    def lines(self, entries: list[Entry]) -> dict[str, list[Entry]]:
+        found = group((entry for entry in entries if math.isfinite(entry.mean)), self.names.__getitem__)
+        return {name: found[name] for name in self.styles if name in found}
 
     def _position(self, entry: Entry) -> float:
         if self.x == SECONDS:
@@ -91,59 +117,94 @@ class LossPanels:
         width = 4.8 * max(map(len, page)) + 0.9 + 0.075 * max(map(len, self.styles))
         return width, max(4.1, 0.22 * len(self.styles) / len(page))
 
-    def caption(self, entries: list[Entry]) -> Iterator[str]:
-        yield f"Mean over {seed_count(entries)}. Bars: one standard error. Shading: 10th to 90th percentile."
+    def caption(self, entries: list[Entry], banded: bool = False) -> Iterator[str]:
+        yield f"Mean over {seed_count(entries)}. Bars: one standard error."
+        if banded or not self.crowded:
+            yield "Shading: 10th to 90th percentile." + (" Grey: the other lines' means." if banded else "")
+        if any(math.isinf(entry.mean) for entry in entries):
+            yield "Infinite means are left out."
         if any(len(entry.seeds) and not self._has_x(entry) for entry in entries):
             yield "Level lines have no value on the x axis."
-        if self.log_y and any(entry.mean <= ROUNDING for entry in entries):
-            yield "Means of zero are off the log scale."
+        if self.log_y:
+            yield "The y scale is logarithmic."
         if any(entry.unconverged for entry in entries):
             yield "Hollow markers: most chains did not converge."
 
-    def draw(self, axes: Axes, entries: list[Entry]) -> None:
-        positive = [entry.mean for entry in entries if entry.mean > ROUNDING]
-        if self.log_y and positive:
-            axes.set_yscale("log", nonpositive="clip")
+    def draw(self, axes: Axes, entries: list[Entry], only: str | None = None) -> None:
+        """Every line in colour, or `only` one."""
+        lines = self.lines(entries)
         self._x_axis(axes, entries)
-        for name, line in group((e for e in entries if len(e.seeds)), self.names.__getitem__).items():
+        for name, line in lines.items():
+            faint, banded = only not in (None, name), only == name or not self.crowded
             for entry in line:
                 if not self._has_x(entry):
-                    self._level(axes, entry)
+                    self._level(axes, entry, faint, banded)
             if line := [entry for entry in line if self._has_x(entry)]:
-                self._line(axes, sorted(line, key=lambda e: rank(e.settings.get(self.along or ""))), name)
+                line.sort(key=lambda entry: rank(entry.settings.get(self.along or "")))
+                self._line(
+                    axes,
+                    line,
+                    0 if only else list(self.styles).index(name) - (len(self.styles) - 1) / 2,
+                    faint,
+                    banded,
+                )
         axes.grid(axis="y")
-        axes.set_ylabel("L1 value loss")
-        if self.log_y and positive:
-            top = max(max(entry.percentile(90), entry.mean) for entry in entries if len(entry.seeds))
-            axes.set_ylim(min(positive) / 2, top * 1.3)
+        axes.set_ylabel(entries[0].measure.title)
+        if lines:
+            self._y_axis(
+                axes, [entry for line in lines.values() for entry in line], bool(only) or not self.crowded
+            )
+
+    def _y_axis(self, axes: Axes, entries: list[Entry], banded: bool) -> None:
+        means, errors = np.array([(entry.mean, np.nan_to_num(entry.se)) for entry in entries]).T
+        edges = [entry.percentile(q) for entry in entries for q in (10, 90) if banded]
+        low, top = min([*edges, *means - errors]), max([*edges, *means + errors])
+        if not (self.log_y and top > ROUNDING and means.min() > -ROUNDING):
+            margin = 0.05 * (top - low) or 1
+            axes.set_ylim(low - margin if means.min() < -ROUNDING else 0, top + margin)
+        elif means.min() * TOO_FAR > top:
+            axes.set_yscale("log", nonpositive="clip")
+            axes.set_ylim(max(low / 1.2, means.min() / 4), top * 1.2)
             _log_ticks(axes.yaxis)
         else:
-            axes.set_ylim(bottom=0)
+            least = 10 ** math.floor(math.log10(top) - 2)
+            axes.set_yscale("symlog", linthresh=least, linscale=0.5)
+            axes.set_ylim(-0.1 * least, top * 1.2)
+            axes.set_ylabel(f"{axes.get_ylabel()}\n(linear below {least:g})")
+            axes.set_yticks(ticks := [0, least, 10 * least, 100 * least], [f"{tick:g}" for tick in ticks])
 
-    def _level(self, axes: Axes, entry: Entry) -> None:
+    def _level(self, axes: Axes, entry: Entry, faint: bool, banded: bool) -> None:
         """An entry that is the same all along the axis."""
-        style = self.styles[self.names[entry]]
-        axes.axhline(entry.mean, linewidth=1.2, **style)
-        axes.axhspan(entry.percentile(10), entry.percentile(90), color=style["color"], alpha=0.07, lw=0)
-        self._mark(axes, [1.0], [entry], axes.get_yaxis_transform())
+        style = FAINT if faint else self.styles[self.names[entry]] | {"linewidth": 1.2}
+        axes.axhline(entry.mean, **style)
+        if banded and not faint:
+            axes.axhspan(entry.percentile(10), entry.percentile(90), color=style["color"], alpha=0.15, lw=0)
+        if not faint:
+            self._mark(axes, [1.0], [entry], axes.get_yaxis_transform())
 
-    def _line(self, axes: Axes, line: list[Entry], name: str) -> None:
-        style, x = self.styles[name], np.array([self._position(entry) for entry in line], float)
+    def _line(self, axes: Axes, line: list[Entry], offset: float, faint: bool, banded: bool) -> None:
+        style, x = (
+            self.styles[self.names[line[0]]],
+            np.array([self._position(entry) for entry in line], float),
+        )
+        axes.update_datalim(np.column_stack([x, x]), updatey=False)
+        axes.autoscale_view(scaley=False)
+        if faint:
+            axes.plot(x, [entry.mean for entry in line], marker="." if len(line) == 1 else "", **FAINT)
+            return
         low, high = ([entry.percentile(q) for entry in line] for q in (10, 90))
-        offset = list(self.styles).index(name) - (len(self.styles) - 1) / 2
         points = 0 if self.categorical or self.x == SECONDS else offset * DODGE_POINTS
         if self.categorical and self.x != "method":
             x += 0.8 * offset / len(self.styles)
         shifted = axes.transData + ScaledTranslation(points / 72, 0, axes.figure.dpi_scale_trans)
-        if self.categorical or len(line) == 1:
+        if banded and (self.categorical or len(line) == 1):
             axes.vlines(x, low, high, color=style["color"], alpha=0.22, linewidth=8, transform=shifted)
-        else:
-            axes.fill_between(x, low, high, color=style["color"], alpha=0.09, linewidth=0, transform=shifted)
+        elif banded:
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0, transform=shifted)
+        if not self.categorical:
             axes.plot(x, [entry.mean for entry in line], transform=shifted, **style)
-        tops = [entry.mean + np.nan_to_num(entry.se) for entry in line]
-        axes.update_datalim(np.column_stack([np.tile(x, 3), [*low, *high, *tops]]))
-        axes.autoscale_view()
-        self._mark(axes, x, line, shifted)
+        stride = math.ceil(len(line) / MOST_MARKED) if not self.categorical else 1
+        self._mark(axes, x[::stride], line[::stride], shifted)
 
     def _mark(self, axes: Axes, x: Any, line: list[Entry], transform: Any) -> None:
         colour, marker = self.styles[self.names[line[0]]]["color"], look(line[0].method).marker
@@ -151,7 +212,7 @@ class LossPanels:
         axes.vlines(x, means - errors, means + errors, color=colour, lw=1.2, transform=transform, zorder=3)
         faces = ["white" if entry.unconverged else colour for entry in line]
         dots = axes.scatter(x, means, 34, faces, marker=marker, edgecolors=colour, transform=transform)
-        dots.set(zorder=4, clip_on=self.log_y and min(means) <= ROUNDING)
+        dots.set(zorder=4, clip_on=False)
 
     def _x_axis(self, axes: Axes, entries: list[Entry]) -> None:
         axes.set_xlabel("" if self.x == "method" else AXIS_NAMES.get(self.x, self.x))

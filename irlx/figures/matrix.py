@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 
 from irlx.experiments.markup import number
 from irlx.experiments.summary import Entry, group, rank, seed_count, show
@@ -25,8 +25,11 @@ class MatrixPanels:
         chainless = {series: own for series, own in by_series if all(math.isnan(e.converged) for e in own)}
         self.references = {name for name, own in chainless.items() if len(set(map(self._column, own))) == 1}
         self.columns.sort(key=lambda column: column[0] not in self.references)
-        means = [entry.mean for entry in entries if entry.mean > 0] or [1.0]
-        self.norm = LogNorm(max(min(means), max(means) / 1000), max(means) * 1.001, clip=True)
+        costs = [entry.cost for entry in entries if math.isfinite(entry.cost)] or [1.0]
+        low, high = min([cost for cost in costs if cost > 0] or [1.0]), max(costs)
+        self.norm = Normalize(min(costs), high, clip=True)
+        if min(costs) >= 0 < high:
+            self.norm = LogNorm(max(low, high / 1000), high * 1.001, clip=True)
 
     def _column(self, entry: Entry) -> tuple[str, str]:
         return entry.series, entry.settings[self.assumed]
@@ -36,7 +39,7 @@ class MatrixPanels:
         return max(map(len, page)) * max(5.0, 1.6 + 0.85 * len(self.columns)), 1.6 + 0.65 * len(self.rows)
 
     def caption(self, entries: list[Entry]) -> Iterator[str]:
-        yield f"Mean L1 value loss over {seed_count(entries)}, ± one standard error. Darker is worse."
+        yield f"{entries[0].measure.title}: the mean over {seed_count(entries)}, ± one standard error. Darker is worse."
         yield "Bold: the assumption is right."
         if any(entry.unconverged for entry in entries):
             yield "Marked !: most chains did not converge."
@@ -46,7 +49,7 @@ class MatrixPanels:
         for entry in entries:
             row, column = self.rows.index(entry.settings[self.true]), self.columns.index(self._column(entry))
             if len(entry.seeds):
-                means[row, column] = shade = max(entry.mean, self.norm.vmin or 0)
+                means[row, column] = shade = max(entry.cost, self.norm.vmin or 0)
                 words = number(entry.mean) + entry.mark
                 words += "" if math.isnan(entry.se) else f"\n± {number(entry.se)}"
                 colour = "white" if self.norm(shade) > 0.6 else "black"

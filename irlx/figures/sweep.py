@@ -5,74 +5,90 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from irlx.errors import InputError, suggestion
-from irlx.experiments.case import SPREAD, SUBJECTS
 from irlx.experiments.results import Results
-from irlx.experiments.summary import Entry, show, summarise
-from irlx.figures.layout import COLUMNS, arms, choose_axes, fixed_settings, pages, tied
-from irlx.figures.losses import LossPanels
+from irlx.experiments.summary import ROUNDING, Entry, show, summarise
+from irlx.figures.bands import band_pages, bands_size, draw_bands
+from irlx.figures.layout import COLUMNS, Page, arms, choose_axes, fixed_settings, pages, tied
+from irlx.figures.losses import LossPanels, squeezes
 from irlx.figures.matrix import MatrixPanels
 from irlx.figures.style import drawing
 
 
-def _chosen(results: Results, methods: list[str] | None) -> list[Entry]:
-    entries = summarise(results)
+def _chosen(results: Results, metric: str, methods: list[str] | None) -> list[Entry]:
+    entries = summarise(results, metric=metric)
+    if not (known := {entry.method for entry in entries if len(entry.seeds)}):
+        raise InputError(f"No method in {results.folder} has a value of {metric}.")
     if methods is None:
         return entries
-    known = {entry.method for entry in entries if len(entry.seeds)}
     for method in methods:
         if method not in known:
-            advice = suggestion(method, known)
-            raise InputError(f"--methods: {results.folder} has no rows of {method!r}. {advice}")
-    return summarise(results, [entry.config for entry in entries if entry.method in methods])
+            advice, what = suggestion(method, known), "rows" if metric == "loss" else metric
+            raise InputError(f"--methods: {results.folder} has no {what} of {method!r}. {advice}")
+    return summarise(results, [entry.config for entry in entries if entry.method in methods], metric)
 
 
-def _stem(keys: tuple[str, ...], methods: list[str] | None, log_y: bool) -> str:
+def _stem(metric: str, keys: tuple[str, ...], methods: list[str] | None, log_y: bool | None) -> str:
     """Each choice of options has its own file."""
     x = {key: column for column, key in COLUMNS.items()}.get(keys[0], keys[0])
-    words = ["loss_matrix"] if len(keys) == 2 else ["loss_vs", x, *(["log"] if log_y else [])]
+    scale = [] if log_y is None else ["log" if log_y else "linear"]
+    words = [metric, "matrix"] if len(keys) == 2 else [metric, "vs", x, *scale]
     return re.sub(r"\W", "_", "_".join([*words, *(methods or [])]))[:200]
 
 
 def draw_sweep(
-    results: Results, x: str | None, methods: list[str] | None, log_y: bool | None, suffix: str
+    results: Results, x: str | None, y: str, methods: list[str] | None, log_y: bool | None, suffix: str
 ) -> Iterator[Path]:
     """Write each page of each figure into the folder's `figures`, yielding its path."""
-    entries = _chosen(results, methods)
+    entries = _chosen(results, y, methods)
+    if log_y and any(entry.mean < -ROUNDING for entry in entries):
+        raise InputError(f"--log-y: {y} has means below 0.")
     for key, own in arms(entries, x):
         if len(own) < len(entries):  # less varies among them
-            own = summarise(results, [entry.config for entry in own])
-        yield from _draw(results, own, key, methods, log_y, suffix)
+            own = summarise(results, [entry.config for entry in own], y)
+        keys = choose_axes(own, key)
+        path = results.folder / "figures" / f"{_stem(y, keys, methods, log_y)}.{suffix}"
+        yield from _draw(results, own, keys, squeezes(own) if log_y is None else log_y, path)
+
+
+def _numbered(path: Path, number: int, kind: str = "") -> Path:
+    return path.with_stem(path.stem + kind + (f"_{number}" if number > 1 else ""))
 
 
 def _draw(
-    results: Results,
-    entries: list[Entry],
-    x: str | None,
-    methods: list[str] | None,
-    log_y: bool | None,
-    suffix: str,
+    results: Results, entries: list[Entry], keys: tuple[str, ...], log_y: bool, path: Path
 ) -> Iterator[Path]:
-    keys = choose_axes(entries, x)
-    if log_y is None:  # pooling unlike subjects costs so much that it would flatten the other curves
-        log_y = keys[0] in (SUBJECTS, SPREAD)
     panels = MatrixPanels(entries, *keys) if len(keys) == 2 else LossPanels(entries, keys[0], log_y)
-    stem = _stem(keys, methods, log_y)
-    heading = f"{results.name}: {fixed_settings(entries)}"
     ties = [f"Along the x axis, {k} is {', '.join(map(show, v))}." for k, v in tied(entries, keys).items()]
-    caption = " ".join([*panels.caption(entries), *ties, *results.warnings()])
-    for number, page in enumerate(pages(entries, keys), 1):
-        name = f"{stem}_{number}" if number > 1 else stem
-        path = results.folder / "figures" / f"{name}.{suffix}"
-        columns, (width, height) = max(map(len, page)), panels.size(page)
-        with drawing(path, width, 0.7 + height * len(page)) as figure:
-            for row, panels_of_row in enumerate(page):
-                for column, (title, own) in enumerate(panels_of_row):
-                    axes = figure.add_subplot(len(page), columns, row * columns + column + 1)
-                    axes.set_title("\n".join(textwrap.fill(line, 60) for line in title.splitlines()))
-                    panels.draw(axes, own)
-            if isinstance(panels, LossPanels):
-                panels.legend(figure)
-            figure.suptitle(textwrap.fill(heading, int(11 * width)), size=11)
-            figure.supxlabel(textwrap.fill(caption, int(14 * width)), size=8.5, color="#444444")
-        yield path
+
+    def inscribe(figure: Figure, caption: Iterator[str]) -> None:
+        width, words = figure.get_figwidth(), " ".join([*caption, *ties, *results.warnings()])
+        figure.suptitle(textwrap.fill(f"{results.name}: {fixed_settings(entries)}", int(11 * width)), size=11)
+        figure.supxlabel(textwrap.fill(words, int(14 * width)), size=8.5, color="#444444")
+
+    every = list(pages(entries, keys))
+    for number, page in enumerate(every, 1):
+        width, height = panels.size(page)
+        with drawing(_numbered(path, number), width, 0.7 + height * len(page)) as figure:
+            _overview(figure, panels, page)
+            inscribe(figure, panels.caption(entries))
+        yield _numbered(path, number)
+    if isinstance(panels, LossPanels) and panels.crowded:
+        for number, page in enumerate((part for whole in every for part in band_pages(panels, whole)), 1):
+            with drawing(_numbered(path, number, "_bands"), *bands_size(panels, page)) as figure:
+                draw_bands(figure, panels, page)
+                inscribe(figure, panels.caption(entries, banded=True))
+            yield _numbered(path, number, "_bands")
+
+
+def _overview(figure: Figure, panels: LossPanels | MatrixPanels, page: Page) -> None:
+    columns = max(map(len, page))
+    for row, panels_of_row in enumerate(page):
+        for column, (title, own) in enumerate(panels_of_row):
+            axes = figure.add_subplot(len(page), columns, row * columns + column + 1)
+            axes.set_title("\n".join(textwrap.fill(line, 60) for line in title.splitlines()))
+            panels.draw(axes, own)
+    if isinstance(panels, LossPanels):
+        panels.legend(figure)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from irlx.arrays import Floats
 from irlx.envs.gym import Gym
@@ -11,7 +12,7 @@ from irlx.files.transitions import transitions_table
 
 
 def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
-    """`transitions`, `true_rewards` and `demos`: the very trial that `irlx run` has for this seed.
+    """`transitions`, `true_rewards`, `demos` and any `features`: the very trial that `irlx run` has for this seed.
 
     With several subjects `true_rewards` is their population's mean, and `true_subjects` has each one's own.
     """
@@ -29,6 +30,11 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
 
     mean = subjects[0].reward if len(subjects) == 1 else subjects[0].mean_reward
     tables = {"transitions": transitions_table(mdp), "true_rewards": rewards(mean), "demos": demos}
+    if scenario.reward == "features":
+        values = pd.DataFrame(
+            sparse.csr_array(world.features).toarray(), columns=scenario.env.feature_names()
+        )
+        tables["features"] = mdp.state_table(np.arange(len(values))).join(values)
     if len(subjects) > 1:
         demos.insert(0, "subject", np.repeat(np.arange(len(shown)), [len(own.pairs) for own in shown]))
         each = pd.concat({truth.subject: rewards(truth.reward) for truth in subjects}, names=["subject"])

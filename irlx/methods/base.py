@@ -45,6 +45,7 @@ class Estimate:
     optima: dict[str, float | None] | None = None  # with types, what the search for them found
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see
+    predicted: Floats | None = None  # (n,) the chances of the agent's choices, from a method with no `model`
     seconds: float = 0.0  # CPU time, set by `run_method`
 
     @property

@@ -22,4 +22,5 @@ class Cloning(ModelFree):
     meets = DEMANDS
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        return Estimate(problem.dynamics.greedy(problem.counts))
+        dynamics, counts = problem.dynamics, problem.counts
+        return Estimate(dynamics.greedy(counts), predicted=dynamics.normalise(counts + 1))

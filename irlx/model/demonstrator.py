@@ -1,22 +1,22 @@
 """The simulated agent whose decisions are observed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.vector import as_rows
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.rollout import roll_out
 from irlx.mdp.planner import Planner
-from irlx.model.agents import AGENTS
+from irlx.model.agents import AGENTS, action_values
 from irlx.model.choices import draw_choices
 from irlx.model.problem import PresentBias
 from irlx.settings import Settings
 
 MAX_DECISIONS = 50_000_000
-MAX_SUBJECTS = 10_000
+MAX_SUBJECTS, MOST_EPISODES, LARGEST_ETA = 10_000, 1_000_000, 1e9
 
 
 class Demonstration(NamedTuple):
@@ -30,10 +30,11 @@ class Demonstrator(Settings):
     """The `demo` config group."""
 
     agent: str = "softmax"
-    eta: float = Field(4.0, ge=0, le=1e9)
+    eta: float = Field(4.0, ge=0, allow_inf_nan=True)  # at inf it is optimal
     epsilon: float = Field(0.2, ge=0, le=1)
     present_bias: PresentBias = 1.0
     length: int = Field(500, ge=0, le=MAX_DECISIONS)
+    episodes: int = Field(1, ge=1, le=MOST_EPISODES)  # each of that length
     per_state: int | None = Field(None, ge=1, le=MAX_DECISIONS)
     subjects: int = Field(1, ge=1, le=MAX_SUBJECTS)
     spread: float = Field(0.0, ge=0, le=1e6)
@@ -44,8 +45,30 @@ class Demonstrator(Settings):
         AGENTS.load(name)
         return name
 
+    @field_validator("eta")
+    @classmethod
+    def _in_range(cls, eta: float) -> float:
+        if LARGEST_ETA < eta < np.inf:
+            raise ValueError(f"short of inf, the limit is {LARGEST_ETA:g}")
+        return eta
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.eta == np.inf and self.agent not in ("softmax", "soft_bellman"):
+            raise ValueError(
+                f"demo.eta=inf is the optimal agent, so it cannot go with demo.agent={self.agent}"
+            )
+        if self.episodes > 1 and self.per_state:
+            raise ValueError("demo.per_state replaces the episodes. Set only one of it and demo.episodes")
+        if self.episodes * self.length > MAX_DECISIONS:
+            raise ValueError(f"demo.episodes times demo.length may be at most {MAX_DECISIONS:,}")
+        return self
+
     def policy(self, planner: Planner, reward: Floats) -> Floats:
         """Its probabilities (n,) under the true reward (n,)."""
+        if self.eta == np.inf:
+            values = action_values(planner, reward, np.array([self.present_bias]))
+            return planner.dynamics.normalise(planner.best_pairs(values, reward))
         agent = AGENTS.build(self.agent)
         noise, present_bias = np.array([getattr(self, agent.noise_name)]), np.array([self.present_bias])
         return np.exp(agent.log_policy(planner, reward, noise, present_bias))
@@ -60,7 +83,7 @@ class Demonstrator(Settings):
     def demonstrate(
         self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator
     ) -> Demonstration:
-        """`length` decisions, restarting from `start` (S,) whenever an episode ends.
+        """`episodes` times `length` decisions from `start` (S,), restarting there whenever the MDP ends one sooner.
 
         With `per_state`, that many decisions in each state instead, each an episode of its own.
         """
@@ -68,8 +91,12 @@ class Demonstrator(Settings):
             counts = self.counts(dynamics, start, policy, rng).astype(np.int64)
             return Demonstration(np.repeat(np.arange(dynamics.n_pairs), counts), np.arange(counts.sum()))
         start_cdf = np.cumsum(np.where(dynamics.terminal, 0.0, start))
-        demonstration = Demonstration(*np.empty((2, self.length), np.int64))
+        pairs, episodes = np.empty((2, self.episodes, self.length), np.int64)
         choices = as_rows(dynamics.policy_matrix(policy))
         start_cdf /= start_cdf[-1]
-        roll_out(choices, as_rows(dynamics.outcomes()), dynamics.terminal, start_cdf, rng, *demonstration)
-        return demonstration
+        outcomes, before = as_rows(dynamics.outcomes()), 0
+        for own, numbers in zip(pairs, episodes, strict=True):
+            roll_out(choices, outcomes, dynamics.terminal, start_cdf, rng, own, numbers)
+            numbers += before
+            before = numbers.max(initial=-1) + 1
+        return Demonstration(pairs.ravel(), episodes.ravel())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from irlx.cli.main import main
-from irlx.experiments import fingerprint, pool
+from irlx.experiments import batch, fingerprint, pool
 from irlx.experiments.batch import run_batch
 
 ROOT = Path(__file__).parents[2]
@@ -47,6 +47,8 @@ class InProcess(AbstractContextManager):
 def forget_code():
     """As a new process would."""
     importlib.invalidate_caches()
+    fingerprint.stamps.cache_clear()
+    batch._built.cache_clear()
     for cached in (fingerprint._module, fingerprint._code, fingerprint.code_of, fingerprint.shared_code):
         cached.cache_clear()
 

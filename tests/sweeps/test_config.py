@@ -31,7 +31,7 @@ def values(arguments, *keys, config_dir=None):
         ("gamma=0.5,1", "gamma=1"),
         ("gamma=-0.1", "[0, 1)"),
         ("gamma=nan", "gamma=nan"),
-        ("demo.eta=1,inf", "demo.eta=inf"),
+        ("demo.eta=1,nan", "demo.eta=nan"),
         ("demo.length=-5", "demo.length=-5"),
         ("demo.length=2.5", "demo.length=2.5"),
         ("demo.eta=range(4,1)", "empty"),
@@ -163,7 +163,7 @@ def test_a_dry_run_counts_rows_and_writes_nothing(irlx):
 
 
 def test_completion_offers_keys_and_options(irlx, monkeypatch):
-    assert complete_setting("demo.e") == ["demo.epsilon=", "demo.eta="]
+    assert complete_setting("demo.e") == ["demo.episodes=", "demo.epsilon=", "demo.eta="]
     assert complete_setting("method=lp,gm") == ["method=lp,gmh"]
     monkeypatch.setenv("_IRLX_COMPLETE", "complete_bash")
     monkeypatch.setenv("COMP_WORDS", "irlx run experiment = maze")

@@ -36,6 +36,6 @@ def test_its_rows_are_never_mixed_with_new_ones_or_lost(irlx, old, workers):
     assert (irlx(RUN, "--recompute").status, workers.computed) == (0, 8)
     (aside,) = old.glob("superseded/*.parquet")
     before = pd.read_parquet(RELEASED / "results.parquet")
-    pd.testing.assert_frame_equal(pd.read_parquet(aside), before)
+    pd.testing.assert_frame_equal(pd.read_parquet(aside)[before.columns], before)
     again = pd.read_parquet(old / "results.parquet")
     assert list(again.loss) == pytest.approx(list(before.loss[before.method != "mh"]))

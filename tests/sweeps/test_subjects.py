@@ -141,7 +141,7 @@ def test_multitask_has_a_figure_for_each_sweep_and_a_verdict_at_each_point(irlx)
         assert (len(drawn), len({entry.series for entry in drawn})) == (20, 5)
     assert tied(entries, (x,)) == {"true_reward.scale": [1, 0.866, 0.6, 0.001]}
     names = [Path(line).name for line in irlx("plot many").out.split()]
-    assert names == ["loss_vs_demo_subjects_log.png", "loss_vs_demo_spread_log.png"]
+    assert names == [f"loss_vs_demo_{x}{kind}.png" for x in ("subjects", "spread") for kind in ("", "_bands")]
     assert irlx("plot many --x demo.spread --linear-y").out.strip().endswith("loss_vs_demo_spread.png")
 
 
