@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
   sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
-OURS := maze_states misspecification cpu_time printed multitask elicitation
+OURS := maze_states misspecification cpu_time printed multitask elicitation tuned objectworld
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
 # After an edit to numerical code: make reproduce RECOMPUTE=1
 RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
@@ -21,7 +21,7 @@ define experiments
 	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals questions reference compare
+.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results)
@@ -73,9 +73,14 @@ questions: .venv/base
 	$(BIN)/python -m scripts.questions calibrate $(JOBS_FLAG)
 	$(BIN)/python -m scripts.questions pace
 
+tune: .venv/base
+	$(BIN)/python -m scripts.tune $(JOBS_FLAG)
+
 # The published run is replaced only once the new one is whole.
 reference: .venv/base
 	$(call experiments,$(PAPER) $(OURS),results/next_reference)
+	$(BIN)/irlx report results/next_reference/tuned --against hmc
+	for y in transfer log_score starc; do $(BIN)/irlx plot results/next_reference/objectworld --y $$y || exit; done
 	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG) --out results/next_reference/calibration
 	rm -rf results/reference
 	mv results/next_reference results/reference

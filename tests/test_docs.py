@@ -88,3 +88,17 @@ def test_examples_can_write_files(monkeypatch):
     run_page(f"```yaml\n# a/a.yaml\nx: 1\n```\n\n```bash\n{shell}```\n\n```sh\nfalse\n```\n", monkeypatch)
     assert Path("c.txt").read_text() == "one\n\ntwo\n"
     assert Path("../a/a.yaml").read_text().endswith("x: 1\n")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")
+    ):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", file.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                anchor
+            )

@@ -1,20 +1,14 @@
 """The wait for a first answer, in turns with the commit IRLX_BENCH_COMMIT (by default 4cc9c03)."""
 
-import compileall
-import os
-import resource
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from scripts.bench.commands import COMMIT, ROOT, both_trees, seconds
 from scripts.bench.measure import figure, spread, table
 
-ROOT = Path(__file__).parents[2]
 INPUTS = (
     "simulate env=random_maze reward=state demo.length=2000 --out {0}/maze",
     "simulate env=random_maze reward=state demo.per_state=20 --out {0}/test",
@@ -36,43 +30,16 @@ CASES = {  # the command, whether the cache is kept, and the number of turns
 }
 
 
-def _clocks() -> np.ndarray:
-    return np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
-
-
-def _use_every_core() -> None:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, range(os.cpu_count() or 1))
-
-
 def _seconds(command: str, tree: Path, scratch: Path, warm: bool) -> np.ndarray:
-    """The wall and CPU time of a command of the irlx in `tree`, on every core."""
-    cache = scratch / f"cache-{tree.name}"
-    for folder in [scratch / "out"] + [cache] * (not warm):
-        shutil.rmtree(folder, ignore_errors=True)
-    # The other parts hold the benchmark to one thread, which a user does not.
-    env = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
-    began = _clocks()
-    subprocess.run(
-        [sys.executable, "-m", "irlx", *(word.format(scratch) for word in command.split())],
-        cwd=tree,
-        env=env | {"IRLX_CACHE_DIR": str(cache)},
-        preexec_fn=_use_every_core,
-        capture_output=True,
-        check=True,
-    )
-    return _clocks() - began
+    shutil.rmtree(scratch / "out", ignore_errors=True)
+    return seconds(command, tree, scratch, warm)
 
 
 def report() -> str:
-    commit, rows = os.environ.get("IRLX_BENCH_COMMIT", "4cc9c03"), []
+    rows = []
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        trees = (scratch / "other", ROOT)
-        subprocess.run(["git", "archive", commit, "-o", scratch / "other.tar"], cwd=ROOT, check=True)
-        shutil.unpack_archive(scratch / "other.tar", trees[0])
-        for tree in trees:
-            compileall.compile_dir(tree / "irlx", quiet=1)  # as an install does
+        trees = both_trees(scratch)
         for command in INPUTS:
             _seconds(command, ROOT, scratch, warm=True)
         for name, (command, warm, turns) in CASES.items():
@@ -81,5 +48,5 @@ def report() -> str:
             for theirs, ours in np.transpose(times[warm:]):  # a warm case's first turn fills the cache
                 cells += [figure(np.median(theirs)), figure(np.median(ours)), spread(ours / theirs)]
             rows.append([name, *cells])
-    columns = (f"{clock}, {side}" for clock in ("Wall", "CPU") for side in (commit, "now", "ratio"))
+    columns = (f"{clock}, {side}" for clock in ("Wall", "CPU") for side in (COMMIT, "now", "ratio"))
     return table(["Seconds", *columns], rows)

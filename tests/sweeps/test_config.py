@@ -104,7 +104,12 @@ def test_the_command_line_wins_over_the_experiment():
 def test_each_experiment_has_100_seeds_both_families_and_the_demonstrator(name):
     sweep = expand([f"experiment={name}"])
     assert sweep.seeds == range(100)
-    families = {"state"} if name == "multitask" else {"state", "state_action"}
+    own = {
+        "multitask": {"state"},
+        "elicitation": set(),
+        "objectworld": set(),
+    }  # its demonstrator loses nothing
+    families = own.get(name, {"state", "state_action"})
     assert {case.scenario.reward for case in sweep.cases if case.method is None} == families
 
 

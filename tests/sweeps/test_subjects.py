@@ -142,7 +142,7 @@ def test_multitask_has_a_figure_for_each_sweep_and_a_verdict_at_each_point(irlx)
     assert tied(entries, (x,)) == {"true_reward.scale": [1, 0.866, 0.6, 0.001]}
     names = [Path(line).name for line in irlx("plot many").out.split()]
     assert names == [f"loss_vs_demo_{x}{kind}.png" for x in ("subjects", "spread") for kind in ("", "_bands")]
-    assert irlx("plot many --x demo.spread --linear-y").out.strip().endswith("loss_vs_demo_spread.png")
+    assert irlx("plot many --x demo.spread --linear-y").out.split()[0].endswith("demo_spread_linear.png")
 
 
 def test_simulate_writes_each_subjects_decisions_and_rewards(irlx):
