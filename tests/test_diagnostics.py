@@ -2,16 +2,32 @@
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from irlx.mcmc.context import Context
 from irlx.mcmc.diagnostics import diagnose
+from irlx.mcmc.mixing import rhat_and_ess
 from irlx.mcmc.posterior import Held, Layout
 from irlx.mcmc.recorder import Recorder
 
 
 def noise(*shape):
     return np.random.default_rng(0).normal(size=shape)
+
+
+@pytest.mark.parametrize(("chains", "length"), [(2, 8), (2, 11), (3, 15), (4, 250), (2, 501), (4, 2000)])
+def test_rhat_and_ess_are_those_of_arviz(chains, length):
+    """With slow, antithetic, tied and shifted draws."""
+    white, memories = noise(chains, length, 8), (-0.9, -0.4, 0.5, 0.95, 0.999)
+    linked = [lfilter([1], [1, -memory], white, axis=1) for memory in memories]
+    held = np.repeat(white, 7, axis=1)[:, 3 : 3 + length]
+    draws = np.dstack([white, *linked, held, np.round(2 * white), white + np.arange(chains)[:, None, None]])
+    rhat, ess = rhat_and_ess(draws)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        expected = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
+    assert np.minimum(rhat, 1e6) == pytest.approx(np.minimum(expected, 1e6), rel=1e-9)
+    assert ess == pytest.approx(array_stats.ess(draws, chain_axis=0, draw_axis=1), rel=1e-9)
 
 
 @pytest.mark.parametrize("chains", [1, 4])

@@ -1,4 +1,4 @@
-"""Has a chain converged? Rank-normalised split R-hat and bulk ESS, from arviz-stats."""
+"""Has a chain converged? Rank-normalised split R-hat and bulk ESS."""
 
 import math
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats, Ints
+from irlx.mcmc.mixing import rhat_and_ess
 
 RHAT_AT_MOST = 1.05
 ESS_AT_LEAST = 100
@@ -26,19 +27,15 @@ class Diagnostics(NamedTuple):
 def diagnose(draws: Floats) -> Diagnostics:
     """The worst figures over the parameters of `draws` (chain, draw, parameter), none fixed by design.
 
-    A lone chain is cut in two, as R-hat compares chains. A parameter that never moves, which arviz-stats would
-    give a perfect ESS, gets ESS 0 and an infinite R-hat; so do chains too short to judge.
+    A lone chain is cut in two, as R-hat compares chains. A parameter that never moves gets ESS 0 and an infinite
+    R-hat; so do chains too short to judge.
     """
-    from arviz_stats.base import array_stats  # slow to import, and only samplers come here
-
     if len(draws) == 1:
         half = draws.shape[1] // 2
         draws = draws[0, : 2 * half].reshape(2, half, draws.shape[2])
     if draws.shape[1] < FEWEST_DRAWS or not np.isfinite(draws).all() or not np.ptp(draws, axis=(0, 1)).all():
         return Diagnostics(0.0, math.inf)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rhat = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
-        ess = array_stats.ess(draws, chain_axis=0, draw_axis=1)
+    rhat, ess = rhat_and_ess(draws)
     worst = np.where(np.isnan(rhat), math.inf, rhat).max()
     return Diagnostics(float(np.nan_to_num(ess).min()), float(worst))
 
