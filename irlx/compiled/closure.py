@@ -6,7 +6,7 @@ array `x` to a number, and may write to an array `out`.
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -23,7 +23,11 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.vector import copy
 
 VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
+ROUGH = (
+    4  # with GRADIENT alone: a close approximation will do, if it is a function of x and not of earlier calls
+)
 _raised = threading.local()
+_types: dict[Hashable, Any] = {}  # by `_form`
 _ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)
 
 
@@ -65,6 +69,13 @@ def _run(handle: Ints, x: Floats, out: Floats, wanted: int) -> float:
     return call(handle, x, out, wanted)
 
 
+def _form(data: Any) -> Hashable:
+    """All that its Numba type depends on. Numba takes a millisecond to find that of a large tuple."""
+    if isinstance(data, tuple):
+        return type(data), *map(_form, data)
+    return (data.dtype, data.ndim, data.flags.num) if type(data) is np.ndarray else numba.typeof(data)
+
+
 @cache
 def _compiled(function: Any, kind: Any) -> tuple[int, int]:
     """The address of `function` for data of this type, and how many words hold such data."""
@@ -76,7 +87,9 @@ class Closure:
     """`function(pointer, x, out, wanted)` is a kernel that returns a float, and `opened(pointer)` is `data`."""
 
     def __init__(self, function: Any, data: Any, keep: object = None) -> None:
-        address, words = _compiled(function, numba.typeof(data))
+        if (form := _form(data)) not in _types:
+            _types[form] = numba.typeof(data)
+        address, words = _compiled(function, _types[form])
         self.data, self.keep = data, keep  # the handle only points to them
         self.handle = np.full(1 + words, address)
         _fill(self.handle, data)

@@ -72,10 +72,10 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) 
     return builder.bitcast(first, ir.VectorType(context.get_data_type(array.dtype), count).as_pointer())
 
 
-def _first(builder: Any, count: Any) -> Any:
-    """The mask of the first `count` doubles."""
-    lanes = ir.VectorType(count.type, DOUBLES)(list(range(DOUBLES)))
-    return builder.icmp_signed("<", lanes, _repeat(builder, count, DOUBLES))
+def _first(builder: Any, count: Any, size: int = DOUBLES) -> Any:
+    """The mask of the first `count` of `size` lanes."""
+    lanes = ir.VectorType(count.type, size)(list(range(size)))
+    return builder.icmp_signed("<", lanes, _repeat(builder, count, size))
 
 
 @intrinsic
@@ -120,6 +120,20 @@ def store_doubles(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any
 
 
 @intrinsic
+def add_widened(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """Add the first `count` of LANES float32 numbers to a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, mask = _address(context, builder, signature, args, LANES), _first(builder, args[2], LANES)
+        wide = ir.VectorType(ir.DoubleType(), LANES)
+        old = _call(builder, f"masked.load.v{LANES}f64.p0", wide, address, _INT(8), mask, wide(None))
+        new = builder.fadd(old, builder.fpext(args[3], wide))
+        _call(builder, f"masked.store.v{LANES}f64.p0", ir.VoidType(), new, address, _INT(8), mask)
+
+    return types.none(array, index, types.intp, value), generate
+
+
+@intrinsic
 def spread(_: Any, x: Any) -> Any:
     return _singles(x), lambda context, builder, _, args: _widen(context, builder, args[0], x, _singles)
 
@@ -153,6 +167,9 @@ def _binary(key: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 larger = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 smaller = _binary(lambda x, y: x, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+at_least = _binary(
+    lambda x, y: x, lambda builder, x, y: builder.uitofp(builder.fcmp_ordered(">=", x, y), x.type)
+)
 _binary(operator.add, partial(ir.IRBuilder.fadd, flags=("contract",)))
 _binary(operator.sub, partial(ir.IRBuilder.fsub, flags=("contract",)))
 _binary(operator.mul, partial(ir.IRBuilder.fmul, flags=("contract",)))

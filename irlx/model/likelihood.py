@@ -12,17 +12,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.compiled.closure import GRADIENT, VALUE, opened
+from irlx.compiled.closure import GRADIENT, ROUGH, VALUE, opened
 from irlx.compiled.dense import add_transposed_product
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import Rows, add_row, as_rows, copy, dot, fill, row_dot
 from irlx.mdp.kernels.layout import Process, Workspace
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan, plan_soft, softmax, solve_greedy
+from irlx.mdp.kernels.sketch import can_sketch, sketch_adjoint, sketch_plan
 from irlx.model.agents import SoftBellman
 
 if TYPE_CHECKING:
     from irlx.model.problem import Problem
+
+# A rough gradient's sweeps stop at changes of this over sqrt(T), since T decisions pin U down to about 1 / sqrt(T).
+ROUGHNESS = 0.5
 
 
 class Likelihood(NamedTuple):
@@ -62,23 +66,34 @@ def action_value(theta: Any, q: Any, behaviour: tuple[Any, Any]) -> Any:
 
 
 @inline
-def respond(choices: Likelihood, values: Floats) -> None:
-    """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
-    behaviour = values[choices.n_weights], values[choices.n_weights + 1]
-    eta, weights, theta, q = behaviour[0], values, choices.theta, choices.work.q
+def _set_theta(choices: Likelihood, values: Floats) -> None:
+    eta, theta = values[choices.n_weights], choices.theta
     if choices.identity:
         for pair in range(theta.size):
-            theta[pair] = eta * weights[pair]
+            theta[pair] = eta * values[pair]
     else:
         for pair in range(theta.size):
-            theta[pair] = eta * row_dot(choices.basis, pair, weights)
-    if choices.soft:
-        plan_soft(choices.process, choices.work, theta)
-    else:
-        plan(choices.process, choices.work, theta)
-    for pair in range(theta.size):
-        choices.values[pair] = action_value(theta[pair], q[pair], behaviour)
+            theta[pair] = eta * row_dot(choices.basis, pair, values)
+
+
+@inline
+def _choose(choices: Likelihood, values: Floats) -> None:
+    """U and its softmax, from the planner's Q."""
+    behaviour = values[choices.n_weights], values[choices.n_weights + 1]
+    for pair in range(choices.theta.size):
+        choices.values[pair] = action_value(choices.theta[pair], choices.work.q[pair], behaviour)
     softmax(choices.process, choices.values, choices.policy, choices.top, choices.total)
+
+
+@inline
+def respond(choices: Likelihood, values: Floats) -> None:
+    """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
+    _set_theta(choices, values)
+    if choices.soft:
+        plan_soft(choices.process, choices.work, choices.theta)
+    else:
+        plan(choices.process, choices.work, choices.theta)
+    _choose(choices, values)
 
 
 @inline
@@ -102,18 +117,38 @@ def log_likelihood(choices: Likelihood) -> float:
 
 
 @inline
-def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
-    """At the parameters last given to `respond`, by each of them."""
-    k = choices.n_weights
-    eta, beta, by_weights = values[k], values[k + 1], out[:k]
-    process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
-    first = process.first_pair
-    for s in range(y.size):
+def _by_values(choices: Likelihood) -> float:
+    """Leave G in `by_theta`, and return dL/dbeta."""
+    g, first, by_beta = choices.by_theta, choices.process.first_pair, 0.0
+    for s in range(choices.visits.size):
         for pair in range(first[s], first[s + 1]):
             g[pair] = choices.counts[pair] - choices.visits[s] * choices.policy[pair]
-    by_beta = 0.0
     for pair in range(g.size):
-        by_beta += g[pair] * (work.q[pair] - choices.theta[pair])
+        by_beta += g[pair] * (choices.work.q[pair] - choices.theta[pair])
+    return by_beta
+
+
+@inline
+def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Floats) -> None:
+    """The chain rule from `by_theta`."""
+    k, g = choices.n_weights, choices.by_theta
+    eta, by_weights = values[k], out[:k]
+    if choices.identity:
+        copy(by_weights, g)
+    else:
+        fill(by_weights, 0.0)
+        for pair in range(g.size):
+            add_row(by_weights, g[pair], choices.basis, pair)
+    out[k], out[k + 1] = dot(by_weights, values), by_beta
+    for j in range(k):
+        by_weights[j] *= eta
+
+
+@inline
+def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
+    """At the parameters last given to `respond`, by each of them."""
+    process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
+    beta, by_beta, first = values[choices.n_weights + 1], _by_values(choices), process.first_pair
     fill(work.rhs, 0.0)
     if process.dense.size:
         add_transposed_product(work.rhs, process.dense, g)
@@ -130,21 +165,37 @@ def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
         solve_greedy(process, work, work.rhs, y, True)
         for s in range(y.size):
             g[work.greedy[s]] += beta * y[s]
-    if choices.identity:
-        copy(by_weights, g)
-    else:
-        fill(by_weights, 0.0)
-        for pair in range(g.size):
-            add_row(by_weights, g[pair], choices.basis, pair)
-    out[k], out[k + 1] = dot(by_weights, values), by_beta
-    for j in range(k):
-        by_weights[j] *= eta
+    _by_parameters(choices, values, by_beta, out)
+
+
+@kernel
+def _rough_gradient(choices: Likelihood, values: Floats, out: Floats) -> bool:
+    """`_gradient` for the hard backup from sketches alone; False if they do not settle."""
+    process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
+    decisions = 100.0  # so that few data still get a fair gradient
+    for s in range(y.size):
+        decisions += choices.visits[s]
+    tolerance = ROUGHNESS / math.sqrt(decisions)
+    _set_theta(choices, values)
+    if not sketch_plan(process, work, choices.theta, tolerance, 0.0):
+        return False
+    _choose(choices, values)
+    by_beta = _by_values(choices)
+    if not sketch_adjoint(process, work, g, y, tolerance):
+        return False
+    for s in range(y.size):
+        g[work.greedy[s]] += values[choices.n_weights + 1] * y[s]
+    _by_parameters(choices, values, by_beta, out)
+    return True
 
 
 @kernel
 def evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
     """The closure of `Choices`."""
     choices = opened(pointer)
+    rough = wanted == GRADIENT | ROUGH and can_sketch(choices.process) and not choices.soft
+    if rough and _rough_gradient(choices, values, out):
+        return 0.0
     respond(choices, values)
     if wanted & GRADIENT:
         _gradient(choices, values, out)

@@ -5,7 +5,8 @@ accepted on the change in energy and in log r(c | x), which keeps the density wh
 target is density^h * normal^(1 - h), with a standard normal.
 
 Beyond a wall, a reflection of the momentum takes the place of the kick. Like a kick it depends on the position alone,
-keeps volume and can be reversed, so any normal would be valid.
+keeps volume and can be reversed, so any normal would be valid. For the same reason a rough gradient serves between a
+trajectory's ends, where the density is exact.
 """
 
 import math
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import GRADIENT, VALUE, call
+from irlx.compiled.closure import GRADIENT, ROUGH, VALUE, call
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, copy, dot
 from irlx.mcmc.hamiltonian.charts import Atlas, correlate, locate, pick
@@ -162,7 +163,7 @@ def _glide(glider: Glider, atlas: Atlas, moves: Moves, point: Floats, rng: np.ra
         if leap < leaps:
             for j in range(d):
                 trial[j] += size * v[j]
-            _evaluate(glider, trial, GRADIENT if leap + 1 < leaps else GRADIENT | VALUE)
+            _evaluate(glider, trial, GRADIENT | (ROUGH if leap + 1 < leaps else VALUE))
             glider.tallies[GRADIENTS] += 1.0
             if trial[d] == -math.inf:
                 break

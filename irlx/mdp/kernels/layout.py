@@ -12,6 +12,8 @@ class Process(NamedTuple):
     first_pair: Ints  # (S + 1,) state s owns pairs first_pair[s] to first_pair[s + 1] - 1
     onward: Rows  # (n, S) gamma * P
     dense: Floats  # the same as a dense array where that is faster, else (0, 0)
+    coarse: Floats  # `dense` as float32 tiles where a few sweeps settle V, else empty
+    coarse_transposed: Floats  # the same of its transpose
     gamma: float
     leaks: bool  # whether any pair can end the episode
 

@@ -5,12 +5,15 @@ mazes and near gamma = 1. We sweep until that has cost as much as a factorisatio
 """
 
 from irlx.arrays import Floats
+from irlx.compiled.dense import add_rows_product
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_row, add_scaled, copy, dot, fill, largest_magnitude, row_dot
 from irlx.mdp.kernels.factor import factorise, substitute
 from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, PREFER_FACTOR, Process, Workspace
+from irlx.mdp.kernels.sketch import can_sketch
 
 PRECISION = 1e-14  # of a sweep's change, relative to the solution
+GREEDY_GAIN = 8  # sweeps of a greedy policy's dense rows that cost as much as one sparse sweep
 
 
 @inline
@@ -28,17 +31,32 @@ def add_inflow(process: Process, pair: int, mass: float, target: Floats) -> None
         add_row(target, mass, process.onward, pair)
 
 
+@inline
+def _plays_greedy(work: Workspace) -> bool:
+    """Whether `work.policy` is that of `work.greedy`."""
+    whole = played = 0
+    for s in range(work.greedy.size):
+        whole += work.policy[work.greedy[s]] == 1.0
+    for pair in range(work.policy.size):
+        played += work.policy[pair] != 0.0
+    return whole == played == work.greedy.size
+
+
 @kernel
-def _sweep(process: Process, policy: Floats, b: Floats, x: Floats, new: Floats, transposed: bool) -> bool:
-    """One sweep in place; True once x has settled."""
+def _sweep(process: Process, work: Workspace, greedy: bool, b: Floats, x: Floats, transposed: bool) -> bool:
+    """One sweep in place; True once x has settled. The dense rows of a `greedy` policy go many at a time."""
+    policy, new = work.policy, work.scratch
     copy(new, b)
-    for s in range(b.size):
-        for pair in range(process.first_pair[s], process.first_pair[s + 1]):
-            if policy[pair] != 0.0:
-                if transposed:
-                    add_inflow(process, pair, policy[pair] * x[s], new)
-                else:
-                    new[s] += policy[pair] * expected_next(process, pair, x)
+    if greedy:
+        add_rows_product(new, process.dense, work.greedy, x, transposed)
+    else:
+        for s in range(b.size):
+            for pair in range(process.first_pair[s], process.first_pair[s + 1]):
+                if policy[pair] != 0.0:
+                    if transposed:
+                        add_inflow(process, pair, policy[pair] * x[s], new)
+                    else:
+                        new[s] += policy[pair] * expected_next(process, pair, x)
     low = high = new[0] - x[0]
     for s in range(b.size):
         low, high = min(low, new[s] - x[s]), max(high, new[s] - x[s])
@@ -65,8 +83,10 @@ def solve(process: Process, work: Workspace, b: Floats, x: Floats, transposed: b
             total += b[s]
         fill(x, total / (1.0 - process.gamma) / b.size if transposed and not process.leaks else 0.0)
         most = int(100 + 60 / max(1.0 - process.gamma, 1e-6))
-        for _ in range(work.factor.cost if can_factorise else most):
-            if _sweep(process, work.policy, b, x, work.scratch, transposed):
+        greedy = can_sketch(process) and _plays_greedy(work)
+        worth = work.factor.cost * (GREEDY_GAIN if greedy else 1)
+        for _ in range(worth if can_factorise else most):
+            if _sweep(process, work, greedy, b, x, transposed):
                 return
         if not can_factorise:
             return  # gamma ** sweeps < exp(-60), so only rounding keeps x moving

@@ -2,7 +2,8 @@
 
 Hard backup: V = max Q. Soft backup: V = logsumexp Q, whose policy iteration is Newton's method. In both,
 Q = r + gamma P V. Each stops when no action improves V by more than rounding error, and raises if it cannot.
-With no cycles, as before a horizon, one backward pass does instead.
+With no cycles, as before a horizon, one backward pass does instead. Where the chain mixes fast, the hard backup
+starts from a sketch, which is nearly always the optimal policy.
 
 At gamma 1 the iteration starts from a policy that ends, and leaves those only for a loop that pays, when the values
 are infinite. It then sets ENDLESS, after a second try from `work.safe`, so that the loop depends on the reward alone.
@@ -18,9 +19,11 @@ from irlx.mdp.kernels import inverse
 from irlx.mdp.kernels.factor import factorise
 from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, INVERSE_READY, Process, Workspace
 from irlx.mdp.kernels.linear import expected_next, solve
+from irlx.mdp.kernels.sketch import can_sketch, sketch_plan
 
 ROUNDING = 1e-12  # relative to the largest value
 RUNAWAY = 1e9  # log-odds
+SKETCHED = 1e-3  # how far a sketch shrinks V's change, after which few actions are still wrong
 
 
 @kernel
@@ -57,9 +60,14 @@ def softmax(process: Process, q: Floats, policy: Floats, top: Floats, total: Flo
 
 
 @inline
+def _keeps_inverse(process: Process, work: Workspace) -> bool:
+    return work.inverse.size > 0 and not can_sketch(process)
+
+
+@inline
 def solve_greedy(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
     """Solve (I - gamma P_greedy) x = b, or its transpose."""
-    if not work.inverse.size:
+    if not _keeps_inverse(process, work):
         solve(process, work, b, x, transposed)
         return
     if not work.flags[INVERSE_READY]:
@@ -130,13 +138,15 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
     if work.factor.acyclic:
         induct(process, work, reward, False)
         return
+    if can_sketch(process):
+        sketch_plan(process, work, reward, 0.0, SKETCHED)
     for _ in range(1000 + 10 * n_states):
         if work.flags[ENDLESS]:
             if restarted:
                 return
             restarted = True
             _start_safely(work)
-        if not work.inverse.size:
+        if not _keeps_inverse(process, work):
             _adopt_greedy(process, work)
         for s in range(n_states):
             work.rhs[s] = reward[work.greedy[s]]

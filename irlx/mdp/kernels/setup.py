@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import spilu
 
-from irlx.arrays import Ints
+from irlx.arrays import Floats, Ints
 from irlx.compiled.lanes import aligned
+from irlx.compiled.tiles import as_tiles
 from irlx.compiled.vector import Rows, as_rows
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.factor import lower_pattern
@@ -14,7 +15,17 @@ from irlx.mdp.kernels.layout import ENDLESS, FLAGS, PREFER_FACTOR, Factor, Proce
 
 CACHED_UP_TO = 2**17  # entries of a dense matrix that stays in the processor's cache
 INVERSE_UP_TO = 160  # states
+SKETCH_FROM = 64  # states: with fewer, updating the inverse is cheaper than sweeping
 FILL_AT_LEAST, FILL_UP_TO = 1_000_000, 20  # entries of L that we store: in any case, and for each transition
+
+
+def _mixes_fast(dynamics: Dynamics, dense: Floats) -> bool:
+    """Whether six sweeps of value iteration shrink V's change a thousandfold, for an arbitrary reward."""
+    reward = np.random.default_rng(0).random(dynamics.n_pairs)
+    values = [dynamics.max_by_state(reward)]
+    for _ in range(6):
+        values.append(dynamics.max_by_state(reward + dense @ values[-1]))
+    return bool(np.ptp(values[-1] - values[-2]) < 1e-3 * np.ptp(values[0]))
 
 
 def as_process(dynamics: Dynamics, gamma: float) -> Process:
@@ -23,7 +34,10 @@ def as_process(dynamics: Dynamics, gamma: float) -> Process:
     # In the cache a dense product wins by vectorising; beyond it, whichever reads fewer bytes wins.
     is_dense = onward.nnz >= entries * (1 / 8 if entries <= CACHED_UP_TO else 2 / 3)
     dense = onward.toarray(out=aligned(onward.shape)) if is_dense else np.empty((0, 0))
-    return Process(dynamics.first_pair.astype(np.uint32), as_rows(onward), dense, gamma, dynamics.can_end)
+    sketched = is_dense and dynamics.n_states >= SKETCH_FROM and not dynamics.can_end
+    rough = dense if sketched and _mixes_fast(dynamics, dense) else np.empty((0, 0))
+    first_pair, coarse = dynamics.first_pair.astype(np.uint32), (as_tiles(rough), as_tiles(rough.T))
+    return Process(first_pair, as_rows(onward), dense, *coarse, gamma, dynamics.can_end)
 
 
 def _triangular(graph: sparse.csr_array) -> Factor | None:

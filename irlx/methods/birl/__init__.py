@@ -46,7 +46,9 @@ def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
 class WalkChain(Chain):
     def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
         self.rng, self.choices, self.parameters = rng, as_likelihood(problem.fresh()), problem.parameters
-        self.eta = method.confidence
+        # A step changes few actions, so the kept inverse beats planning afresh from a sketch.
+        process = self.choices.process._replace(coarse=self.choices.process.coarse[:0])
+        self.choices, self.eta = self.choices._replace(process=process), method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
         log_prior, position = np.log(np.maximum(mass, 1e-300)), rng.choice(len(grid), k, p=mass)
