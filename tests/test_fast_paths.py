@@ -11,12 +11,15 @@ from irlx.compiled.lanes import LANES
 from irlx.methods import METHODS, run_method
 from irlx.methods.birl import WalkChain
 from irlx.methods.gmh import GibbsChain
+from irlx.methods.gmh.beta_proposals import TABLE_UP_TO, new_proposer, propose_beta, tabulate
 from irlx.methods.gmh.conjugate import given_hidden_rewards, hidden_rewards
 from irlx.methods.gmh.plain import algorithm_2
+from irlx.methods.gmh.steps import batch_width
 from irlx.methods.mh import DirectChain
-from irlx.methods.mh.judges import PlainJudge, Proposals, ScreeningJudge
+from irlx.methods.mh.judges import PlainJudge, ScreeningJudge
+from irlx.methods.mh.ledger import MOVES, TRIED, new_ledger
 from irlx.methods.mh.plain import algorithm_1
-from irlx.methods.mh.screen import bound_lanes
+from irlx.methods.mh.screen import start_lanes, tighten
 from irlx.model.priors import Beta, Gamma, Normal
 from irlx.model.problem import Model
 from irlx.model.rewards import pair_features
@@ -33,6 +36,7 @@ PROBLEMS = {
     "episodic": lambda: episodic_problem("state", Model(Normal(), present_bias="infer")),
     "mdp": lambda: simulated_problem("random_mdp", 16, eta=1, length=100)[0],
     "long": lambda: simulated_problem("random_mdp", 8, "state", length=100_000)[0],
+    "sketched": lambda: simulated_problem("random_mdp", 70, "state", length=150)[0],
     "maze": lambda: simulated_problem("random_maze", 25, "state", eta=1, length=60)[0],
     "patient": lambda: simulated_problem("random_maze", 9, gamma=0.9999, length=30)[0],
     "large": lambda: simulated_problem(
@@ -69,46 +73,63 @@ def one_at_a_time(problem, proposals, log_u):
 
 def from_prior(problem, rng, size):
     weights = problem.model.prior.sample(rng, (problem.basis.n_weights, size))
-    return Proposals(
-        weights, np.array([block.prior.sample(rng, (size,)) for block in problem.model.behaviour])
-    )
+    others = np.array([block.prior.sample(rng, (size,)) for block in problem.model.behaviour])
+    return SimpleNamespace(weights=weights, others=others)
 
 
-def batched(problem, proposals, judge=None):
-    chain = DirectChain(problem, np.random.default_rng(0), printed=False)
-    chain.rng, chain.judge = np.random.default_rng(1), judge or chain.judge
-    chain.consider(proposals, proposals.weights.shape[1], stop_on_move=False)
-    return chain.arrivals[1:]
+def batched(problem, proposals, log_u):
+    ledger = new_ledger(np.zeros(problem.parameters.size + 1), -np.inf, proposals.others, log_u)
+    ScreeningJudge(problem).consider(ledger, proposals.weights, np.zeros(len(log_u)), stop_on_move=False)
+    return ledger.arrivals[1 : ledger.counts[MOVES] + 1].tolist()
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_screened_mh_makes_the_plain_decisions(name):
     problem = PROBLEMS[name]()
     proposals = from_prior(problem, np.random.default_rng(2), 2048)
-    expected = one_at_a_time(problem, proposals, -np.random.default_rng(1).standard_exponential(2048))
-    assert batched(problem, proposals) == expected
+    log_u = -np.random.default_rng(1).standard_exponential(2048)
+    assert batched(problem, proposals, log_u) == one_at_a_time(problem, proposals, log_u)
 
 
-def test_a_stale_threshold_would_be_caught():
-    class Stale(PlainJudge):
-        dropped = False
-
-        def first_above(self, proposals, bar, start):
-            if start == 1:
-                super().first_above(proposals, bar, start)
-                self.dropped = self.values < bar
-            return super().first_above(proposals, np.where(self.dropped, np.inf, bar), start)
-
+def test_a_threshold_that_is_slightly_off_would_be_caught():
     problem = PROBLEMS["exact"]()
     proposals = from_prior(problem, np.random.default_rng(2), 2048)
-    assert batched(problem, proposals, Stale(problem)) != batched(problem, proposals)
+    log_u = -np.random.default_rng(1).standard_exponential(2048)
+    assert batched(problem, proposals, log_u - 0.05) != one_at_a_time(problem, proposals, log_u)
+
+
+@pytest.mark.parametrize("chain", [DirectChain, GibbsChain])
+@pytest.mark.parametrize("printed", [False, True])
+def test_a_chain_accounts_for_each_step_and_records_exact_likelihoods(chain, printed):
+    problem = simulated_problem("random_mdp", 8, "state", model=Model(Beta(a=2, b=3)), length=20)[0]
+    chain = chain(problem, np.random.default_rng(0), printed)
+    parts = [chain.advance(steps) for steps in (1, 45, 300)]
+    assert [part.holds.sum() for part in parts] == [1, 45, 300]
+    steps = np.concatenate([np.repeat(*part, axis=0) for part in parts])
+    assert (chain.tried, chain.accepted) == (346, len(np.unique(steps, axis=0)))
+    assert steps[:, -1] == pytest.approx(problem.log_likelihood(steps[:, :8], steps[:, 8]), rel=1e-10)
+
+
+class PlainGibbsChain(GibbsChain):
+    """It draws what the compiled steps draw, but solves every proposal, and tabulates for every batch."""
+
+    def step_batch(self, ledger):
+        self.judge = PlainJudge(self.problem)
+        if not isinstance(self.prior, Beta) or self.visits.max() > TABLE_UP_TO:
+            super().step_batch(ledger)
+            return
+        proposer = new_proposer(self.prior, self.rng, self.visits, LANES)
+        while ledger.counts[TRIED] < len(ledger.log_u):
+            weights = np.empty((len(self.visits), batch_width(ledger)))
+            tabulate(proposer, ledger.records[ledger.counts[MOVES]])
+            propose_beta(proposer, weights.reshape(-1))
+            self.consider(ledger, weights, stop_on_move=True)
 
 
 @pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "features"])
 def test_screened_gmh_makes_the_plain_decisions(name):
     problem = PROBLEMS[name]()
-    fast, plain = (GibbsChain(problem, np.random.default_rng(0), printed=False) for _ in range(2))
-    plain.judge = PlainJudge(problem)
+    fast, plain = (kind(problem, np.random.default_rng(0), False) for kind in (GibbsChain, PlainGibbsChain))
     ours, theirs = fast.advance(1000), plain.advance(1000)
     assert np.array_equal(ours.holds, theirs.holds)
     assert np.array_equal(ours.records[:, :-1], theirs.records[:, :-1])
@@ -131,14 +152,32 @@ def test_gmh_moves_as_the_plain_algorithm_2_does(plain, same):
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
-@pytest.mark.parametrize("margin", [-1000, 0, 3, 1000])
-def test_ceilings_are_never_under_the_likelihood(name, margin):
+def test_ceilings_are_never_under_the_likelihood(name):
     problem = PROBLEMS[name]()
     proposals, judge = from_prior(problem, np.random.default_rng(0), 8 * LANES), ScreeningJudge(problem)
-    exact = problem.log_likelihood(proposals.weights.T, *proposals.others)
+    exact, (etas, betas) = problem.log_likelihood(proposals.weights.T, *proposals.others), proposals.others
     for at in range(0, len(exact), LANES):
-        bound_lanes(judge.choices, judge.screen, *proposals, exact + margin, at)
-        assert (judge.screen.ceiling >= exact[at : at + LANES]).all()
+        start_lanes(judge.choices, judge.screen, proposals.weights.ravel(), at, etas[at:])
+        for sweeps in (3, 2, 2, 5, 20, 400):
+            tighten(judge.choices, judge.screen, betas[at:], sweeps)
+            assert (judge.screen.ceiling >= exact[at : at + LANES]).all()
+
+
+@pytest.mark.parametrize("prior", [Beta(), Beta(a=0.3, b=0.6), Beta(a=40, b=1.5)], ids=str)
+@pytest.mark.parametrize(
+    ("mean", "visits"),
+    [(0.3, 0), (0.0, 3), (0.7, 5), (0.4, 900), (0.97, TABLE_UP_TO), (0.2, TABLE_UP_TO + 1)],
+)
+def test_beta_proposals_have_the_exact_mixture_distribution(prior, mean, visits):
+    size, successes = 200_001, np.arange(visits + 1)[:, None]
+    means, trials = np.array([0.5, mean]), np.array([7.0, visits])
+    draws = given_hidden_rewards(prior, np.random.default_rng(0), means, trials, size)
+    shares = np.r_[1e-3, 0.01, 0.05:1:0.1, 0.99, 0.999]
+    below = stats.beta.cdf(np.quantile(draws[1], shares), prior.a + successes, prior.b + visits - successes)
+    exact = (stats.binom.pmf(successes, visits, mean) * below).sum(axis=0)
+    assert np.abs((exact - shares) / np.sqrt(shares * (1 - shares) / size)).max() < 4
+    neighbours = np.corrcoef([*draws[:, 1:], *draws[:, :-1]])
+    assert np.abs(neighbours - np.eye(4)).max() < 4 / np.sqrt(size)
 
 
 @pytest.mark.parametrize("prior", [Beta(), Beta(a=2.5, b=0.5), Normal(loc=1, scale=2)], ids=str)

@@ -47,7 +47,7 @@ def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
             ("\nfrom ", "\nEDITED = 1\nfrom "),
             {"demonstrator", "lp", "cloning", "mh", "gmh"},
         ),
-        ("methods/gmh/beta_proposals.py", ("TABLE_UP_TO = ", "TABLE_UP_TO = 2 * "), {"gmh"}),
+        ("methods/gmh/beta_proposals.py", ("REJECTED = ", "REJECTED = 2 * "), {"gmh"}),
         ("envs/random_maze.py", ("WALL_CHANCE = ", "WALL_CHANCE = 2 * "), set()),
         ("experiments/report.py", ("TITLE = ", "TITLE = 2 * "), set()),
     ],

@@ -6,12 +6,17 @@
 import numpy as np
 
 from irlx.arrays import Floats, Ints
+from irlx.compiled.lanes import LANES
 from irlx.errors import InputError
 from irlx.methods.base import Estimate
+from irlx.methods.gmh.beta_proposals import TABLE_UP_TO, new_proposer
 from irlx.methods.gmh.conjugate import Conjugate, given_hidden_rewards, hidden_rewards
+from irlx.methods.gmh.steps import take_steps
 from irlx.methods.mh import MH
-from irlx.methods.mh.judges import Proposals
+from irlx.methods.mh.judges import ScreeningJudge
+from irlx.methods.mh.ledger import MOVES, TRIED, Ledger
 from irlx.methods.mh.metropolis import MetropolisChain
+from irlx.model.priors import Beta
 from irlx.model.problem import Outline, Problem
 
 
@@ -23,12 +28,21 @@ class GibbsChain(MetropolisChain):
         assert isinstance(self.model.prior, Conjugate)
         self.prior, self.visits = self.model.prior, problem.basis.visits(problem.counts)
 
-    def step_batch(self, limit: int) -> None:
+    def step_batch(self, ledger: Ledger) -> None:
+        k, judge = len(self.visits), self.judge
+        usual = not self.printed and self.visits.max() <= TABLE_UP_TO
+        if usual and isinstance(self.prior, Beta) and isinstance(judge, ScreeningJudge):
+            proposer = new_proposer(self.prior, self.rng, self.visits, LANES)
+            take_steps(judge.choices, judge.screen, ledger, proposer, np.empty(k * LANES), np.zeros(LANES))
+            return
         # Half a batch is wasted at each move, and each batch has a fixed cost: the square root balances them.
-        stay = (self.tried + 1) / (self.accepted + 1)
-        size = self.batch_size(min(limit, np.sqrt(2000 * stay / len(self.visits))))
-        weights = given_hidden_rewards(self.prior, self.rng, self.weights, self.visits, size)  # lines 11, 2
-        self.consider(Proposals(weights, self.others(size)), limit, stop_on_move=True)  # lines 3 to 10
+        stay = (self.tried + ledger.counts[TRIED] + 1) / (self.accepted + ledger.counts[MOVES] + 1)
+        size, current = (
+            self.batch_size(ledger, np.sqrt(2000 * stay / k)),
+            ledger.records[ledger.counts[MOVES], :k],
+        )
+        weights = given_hidden_rewards(self.prior, self.rng, current, self.visits, size)  # lines 11, 2
+        self.consider(ledger, weights, stop_on_move=True)  # lines 3 to 10
 
 
 class GMH(MH):

@@ -7,7 +7,7 @@ worth one reward.
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.methods.gmh.beta_proposals import TABLE_UP_TO, propose_beta
+from irlx.methods.gmh.beta_proposals import TABLE_UP_TO, new_proposer, propose_beta, tabulate
 from irlx.model.priors import Beta, Normal
 
 Conjugate = Beta | Normal
@@ -27,11 +27,15 @@ def given_hidden_rewards(
 
     Only the rewards' sums matter, so only they are drawn.
     """
+    n = visits[:, None]
+    if isinstance(prior, Beta) and visits.max() > TABLE_UP_TO:
+        successes = rng.binomial(n.astype(np.int64), mean[:, None], (len(mean), size))
+        return rng.beta(prior.a + successes, prior.b + (n - successes))
     if isinstance(prior, Beta):
-        out = np.empty((len(mean), size))
-        propose_beta(rng, mean, visits, prior.a, prior.b, np.empty(TABLE_UP_TO), out)
+        proposer, out = new_proposer(prior, rng, visits, size), np.empty((len(mean), size))
+        tabulate(proposer, mean)
+        propose_beta(proposer, out.reshape(-1))
         return out
     # The sum's variance N and the posterior's 1 / (N + 1) combine into one normal draw.
-    n = visits[:, None]
     deviation = prior.scale * np.sqrt(2 * n + 1) * rng.standard_normal((len(mean), size))
     return (prior.loc + n * mean[:, None] + deviation) / (n + 1)

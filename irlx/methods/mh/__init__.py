@@ -9,17 +9,17 @@ import numpy as np
 
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Sampler, too_large
-from irlx.methods.mh.judges import Proposals
+from irlx.methods.mh.ledger import Ledger
 from irlx.methods.mh.metropolis import MetropolisChain
 from irlx.model.demands import COPIES, UNDISCOUNTED
 from irlx.model.problem import Outline, Problem
 
 
 class DirectChain(MetropolisChain):
-    def step_batch(self, limit: int) -> None:
-        size = self.batch_size(limit)
-        weights = self.model.prior.sample(self.rng, (len(self.weights), size))  # line 2
-        self.consider(Proposals(weights, self.others(size)), limit, stop_on_move=False)  # lines 3 to 10
+    def step_batch(self, ledger: Ledger) -> None:
+        shape = self.problem.basis.n_weights, self.batch_size(ledger)
+        weights = self.model.prior.sample(self.rng, shape)  # line 2
+        self.consider(ledger, weights, stop_on_move=False)  # lines 3 to 10
 
 
 class MH(Sampler):

@@ -1,22 +1,15 @@
-"""Find the first of a batch of proposals whose log-likelihood clears its bar."""
-
-from typing import NamedTuple
+"""Accept or reject each of a batch of proposals in turn."""
 
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.compiled.closure import Closure
 from irlx.compiled.lanes import LANES, aligned
-from irlx.methods.mh.screen import Screen, first_above
+from irlx.methods.mh.ledger import TRIED, Ledger, bar, move
+from irlx.methods.mh.screen import Screen, consider
 from irlx.model.agents import Softmax
-from irlx.model.likelihood import as_likelihood
+from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Problem
-
-
-class Proposals(NamedTuple):
-    """B of them, a multiple of LANES, on the last axis."""
-
-    weights: Floats  # (k, B)
-    others: Floats  # (P - k, B) the other parameters, flat
 
 
 class PlainJudge:
@@ -24,26 +17,32 @@ class PlainJudge:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem.fresh()
-        self.solved: Proposals | None = None
-        self.values: Floats = np.empty(0)
 
-    def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
-        """The first index from `start` with a log-likelihood over `bar` (B,), and that value; or (B, 0)."""
-        if proposals is not self.solved:
-            named = self.problem.parameters.named(np.vstack(proposals).T)
-            self.solved, self.values = proposals, self.problem.log_likelihood(**named)
-        above = start + np.flatnonzero(self.values[start:] > bar[start:])
-        return (int(above[0]), float(self.values[above[0]])) if len(above) else (len(bar), 0.0)
+    def consider(self, ledger: Ledger, weights: Floats, log_prior: Floats, stop_on_move: bool) -> None:
+        """Take a step for each of `weights` (k, B), until the ledger is full or, if so asked, the chain moves."""
+        began = ledger.counts[TRIED]
+        size = min(len(log_prior), len(ledger.log_u) - began)
+        proposals = np.vstack([weights[:, :size], ledger.others[:, began : began + size]]).T
+        values = self.problem.log_likelihood(**self.problem.parameters.named(proposals))
+        for i, value in enumerate(values.tolist()):
+            ledger.counts[TRIED] += 1
+            if value > bar(ledger, began + i, log_prior[i]):
+                move(ledger, began + i, proposals[i], value, log_prior[i])
+                if stop_on_move:
+                    return
 
 
 class ScreeningJudge:
-    """Gives PlainJudge's answers for the softmax agent, but rejects most proposals unsolved."""
+    """Makes PlainJudge's decisions for the softmax agent, but rejects most proposals unsolved."""
 
     def __init__(self, problem: Problem) -> None:
         self.choices = as_likelihood(problem.fresh())
+        self.exact = Closure(evaluate, self.choices)
         onward, size = self.choices.process.onward, problem.dynamics.size
-        lengths = {"theta": size.pairs, "q": size.pairs, "v": size.states, "ceiling": 1, "floor": 1}
+        lengths = {"theta": size.pairs, "q": size.pairs, "v": size.states}
+        lengths |= {"largest": 1, "ceiling": 1, "floor": 1}
         self.screen = Screen(
+            exact=self.exact.handle,
             onward=onward.value.astype(np.float32),
             **{name: aligned((length * LANES,), np.float32) for name, length in lengths.items()},
             proposal=np.empty(problem.parameters.size),
@@ -51,8 +50,8 @@ class ScreeningJudge:
             decisions=float(problem.counts.sum()),
         )
 
-    def first_above(self, proposals: Proposals, bar: Floats, start: int) -> tuple[int, float]:
-        return first_above(self.choices, self.screen, *proposals, bar, start)
+    def consider(self, ledger: Ledger, weights: Floats, log_prior: Floats, stop_on_move: bool) -> None:
+        consider(self.choices, self.screen, ledger, weights.ravel(), log_prior, stop_on_move)
 
 
 def judge_for(problem: Problem) -> PlainJudge | ScreeningJudge:

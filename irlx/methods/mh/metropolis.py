@@ -14,7 +14,8 @@ from irlx.arrays import Floats
 from irlx.compiled.lanes import LANES
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.posterior import Held
-from irlx.methods.mh.judges import Proposals, judge_for
+from irlx.methods.mh.judges import judge_for
+from irlx.methods.mh.ledger import MOVES, TRIED, Ledger, new_ledger
 from irlx.model.problem import Problem
 
 BATCH_VALUES = 2**16  # rewards in a batch, which then stays in the processor's cache
@@ -31,11 +32,6 @@ class MetropolisChain(Chain):
         weights = self.model.prior.sample(rng, (problem.basis.n_weights,))
         self.state = np.r_[weights, self.others(1)[:, 0], -np.inf]
         self.log_p = -np.inf
-        self.visited, self.arrivals = [self.state], [0]
-
-    @property
-    def weights(self) -> Floats:
-        return self.state[: self.problem.basis.n_weights]
 
     def others(self, size: int) -> Floats:
         """Line 3: eta, and any other parameter beside the weights, from their priors. (P - k, size)."""
@@ -44,47 +40,34 @@ class MetropolisChain(Chain):
         return np.concatenate(draws)
 
     @abstractmethod
-    def step_batch(self, limit: int) -> None:
-        """Take between 1 and `limit` steps, by way of `consider`."""
+    def step_batch(self, ledger: Ledger) -> None:
+        """Take one or more of the ledger's steps, by way of `consider`."""
 
     def advance(self, steps: int) -> Held:
         """The states visited in `steps` steps, and how many steps each was held."""
-        self.visited, self.arrivals, end = [self.state], [self.tried], self.tried + steps
-        while self.tried < end:
-            self.step_batch(end - self.tried)
-        holds = np.diff([*self.arrivals, end])
-        return Held(np.array(self.visited)[holds > 0], holds[holds > 0])
+        log_u = -self.rng.standard_exponential(steps)
+        ledger = new_ledger(self.state, self.log_p, self.others(steps + LANES), log_u)
+        while ledger.counts[TRIED] < steps:
+            self.step_batch(ledger)
+        moves = int(ledger.counts[MOVES])
+        self.state, self.log_p = ledger.records[moves].copy(), ledger.log_p[0]
+        self.tried, self.accepted = self.tried + steps, self.accepted + moves
+        holds = np.diff(ledger.arrivals[: moves + 1], append=steps)
+        return Held(ledger.records[: moves + 1][holds > 0], holds[holds > 0])
 
-    def batch_size(self, wanted: float) -> int:
-        return LANES * int(np.ceil(min(wanted, self.largest_batch) / LANES))
+    def batch_size(self, ledger: Ledger, wanted: float = math.inf) -> int:
+        left = len(ledger.log_u) - ledger.counts[TRIED]
+        return LANES * math.ceil(min(wanted, left, self.largest_batch) / LANES)
 
-    def consider(self, proposals: Proposals, limit: int, stop_on_move: bool) -> None:
-        """Take one step for each of the first `limit` proposals, or until the chain moves."""
-        size: int = proposals.weights.shape[1]
-        log_u = -self.rng.exponential(size=size)
-        log_u[limit:] = np.inf
-        log_prior = self._log_prior(proposals) if self.printed else np.zeros(size)
-        began, i = self.tried, 0
-        while i < size:
-            # Lines 4 to 6: accept when u < p / p_(k-1), where log p = log-likelihood - log_prior.
-            with np.errstate(invalid="ignore"):
-                bar = self.log_p + log_u + log_prior
-            i, log_likelihood = self.judge.first_above(proposals, bar, i)
-            if i >= min(size, limit):
-                break
-            # Line 7.
-            self.state = np.concatenate((proposals.weights[:, i], proposals.others[:, i], (log_likelihood,)))
-            self.log_p = log_likelihood - log_prior[i]
-            self.visited.append(self.state)
-            self.arrivals.append(began + i)
-            self.accepted += 1
-            i += 1
-            if stop_on_move:
-                limit = i
-                break
-        self.tried = began + min(size, limit)  # line 9 for all the others
+    def consider(self, ledger: Ledger, weights: Floats, stop_on_move: bool) -> None:
+        """Take one step for each of `weights` (k, B), until the ledger is full or the chain moves."""
+        began, size = ledger.counts[TRIED], weights.shape[1]
+        others = ledger.others[:, began : began + size]
+        log_prior = self._log_prior(np.vstack([weights, others])) if self.printed else np.zeros(size)
+        self.judge.consider(ledger, weights, log_prior, stop_on_move)
 
-    def _log_prior(self, proposals: Proposals) -> Floats:
-        parameters, table = self.problem.parameters, np.vstack(proposals)
+    def _log_prior(self, table: Floats) -> Floats:
+        """Of each column of `table` (P, B)."""
+        parameters = self.problem.parameters
         each = (prior.log_density(table[parameters.columns[name]]) for name, prior, *_ in parameters.blocks)
         return np.concatenate(list(each)).sum(axis=0)

@@ -1,4 +1,4 @@
-"""Exact early rejection for the softmax agent: find the first proposal whose log-likelihood clears its bar.
+"""Exact early rejection for the softmax agent: most proposals are shown to be under their bar without a solve.
 
 Value iteration runs on LANES proposals at once, in float32. After a sweep that changed V by d, Q is known up to a
 constant within `gamma / (1 - gamma) * span(d)`. The log-likelihood is concave in Q, so it can rise by at most
@@ -10,22 +10,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
+from irlx.compiled.closure import VALUE, call
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.lanes import LANES, larger, load, smaller, spread, sqrt, store
-from irlx.model.likelihood import Likelihood, action_value, log_likelihood, respond
+from irlx.methods.mh.ledger import TRIED, Ledger, bar, move
+from irlx.model.likelihood import Likelihood, action_value
 
 EPSILON = 2.0**-23
 MAX_SWEEPS = 400
+SOLVE_SWEEPS = 6  # a lane in doubt is worth this many more sweeps; beyond that, solving it is cheaper
 
 
 class Screen(NamedTuple):
     """float32 arrays; the last axis of length LANES is left implicit."""
 
+    exact: Ints  # the closure of the log-likelihood
     onward: Floats  # the values of process.onward, with no lane axis
     theta: Floats  # (n,)
     q: Floats  # (n,)
     v: Floats  # (S,)
+    largest: Floats  # () the largest sum of magnitudes behind a theta
     ceiling: Floats  # ()
     floor: Floats  # () a rough lower bound, which only decides when to stop sweeping
     proposal: Floats  # (k + 2,) float64, with no lane axis
@@ -107,54 +112,90 @@ def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tu
 
 
 @kernel
-def bound_lanes(
-    choices: Likelihood, screen: Screen, weights: Floats, others: Floats, bar: Floats, at: int
-) -> None:
-    """Fill `screen.ceiling` for proposals `at` to `at + LANES - 1`, refining until each is settled."""
-    behaviour = load(others, at), load(others, bar.size + at)
-    basis, scale, largest = choices.basis, behaviour[0], spread(0.0)
+def start_lanes(choices: Likelihood, screen: Screen, weights: Floats, at: int, etas: Floats) -> None:
+    """Take up columns `at` to `at + LANES - 1` of `weights`, (k, B) flat, with the first LANES `etas`."""
+    basis, scale, largest, width = (
+        choices.basis,
+        load(etas, 0),
+        spread(0.0),
+        weights.size // choices.n_weights,
+    )
     for pair in range(choices.counts.size):
         total = magnitude = spread(0.0)
         for k in range(basis.start[pair], basis.start[pair + 1]):
-            term = basis.value[k] * load(weights, basis.column[k] * weights.shape[1] + at)
+            term = basis.value[k] * load(weights, basis.column[k] * width + at)
             total, magnitude = total + term, magnitude + larger(term, 0.0 - term)
         store(screen.theta, pair * LANES, scale * total)
         largest = larger(largest, scale * magnitude)
+    store(screen.largest, 0, largest)
     for s in range(choices.visits.size):
         store(screen.v, s * LANES, _best(choices, screen.theta, s))
-    gamma, next_look = choices.process.gamma, 3
-    for sweep in range(1, MAX_SWEEPS):
-        span, size = _sweep(choices, screen)
-        if sweep == next_look:
-            next_look += max(2, sweep // 2)
-            rounding = (largest + size) * (2 * EPSILON * (screen.longest_sum + 8))
-            value, slope = _likelihood_above(choices, screen, behaviour)
-            unsolved = span * slope * (gamma / (1.0 - gamma))
-            store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
-            store(screen.floor, 0, value - 0.02 * unsolved)
-            settled = True
-            for lane in range(LANES):
-                settled &= screen.ceiling[lane] < bar[at + lane] or screen.floor[lane] > bar[at + lane] - 1
-            if settled:
-                return
 
 
 @kernel
-def first_above(
-    choices: Likelihood, screen: Screen, weights: Floats, others: Floats, bar: Floats, start: int
-) -> tuple[int, float]:
-    """The first index from `start` whose log-likelihood exceeds `bar`, and that log-likelihood; or (B, 0).
+def tighten(choices: Likelihood, screen: Screen, betas: Floats, sweeps: int) -> None:
+    """Sweep so many more times, and fill `screen.ceiling` and `screen.floor`."""
+    gamma, span, size = choices.process.gamma, spread(0.0), spread(0.0)
+    for _ in range(sweeps):
+        span, size = _sweep(choices, screen)
+    rounding = (load(screen.largest, 0) + size) * (2 * EPSILON * (screen.longest_sum + 8))
+    value, slope = _likelihood_above(choices, screen, (1.0, load(betas, 0)))
+    unsolved = span * slope * (gamma / (1.0 - gamma))
+    store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
+    store(screen.floor, 0, value - 0.02 * unsolved)
 
-    The parameters are `weights` (k, B) and `others` (2, B), with B a multiple of LANES.
+
+@inline
+def _in_doubt(screen: Screen, lane: int, needed: float) -> bool:
+    return not (screen.ceiling[lane] < needed or screen.floor[lane] > needed - 1)
+
+
+@inline
+def _next_sweeps(screen: Screen, ledger: Ledger, log_prior: Floats, step: int, lane: int, swept: int) -> int:
+    """How many to add for the proposal of `step`, which is in `lane`. `log_prior` starts at it."""
+    if not swept:
+        return 3
+    if swept >= MAX_SWEEPS or not _in_doubt(screen, lane, bar(ledger, step, log_prior[0])):
+        return 0
+    more, doubts = max(2, swept // 2), 0
+    for ahead in range(min(LANES - lane, ledger.log_u.size - step)):
+        doubts += _in_doubt(screen, lane + ahead, bar(ledger, step + ahead, log_prior[ahead]))
+    return more if more <= SOLVE_SWEEPS * doubts else 0
+
+
+@kernel
+def consider(
+    choices: Likelihood,
+    screen: Screen,
+    ledger: Ledger,
+    weights: Floats,
+    log_prior: Floats,
+    stop_on_move: bool,
+) -> None:
+    """As `PlainJudge.consider`, with `weights` (k, B) flat. Only whole groups of LANES are screened.
+
+    A ceiling holds whatever the bar is, so a group is swept only while the proposal in hand is in doubt.
     """
-    for i in range(start, bar.size):
-        if i == start or i % LANES == 0:
-            bound_lanes(choices, screen, weights, others, bar, i - i % LANES)
-        if not screen.ceiling[i % LANES] < bar[i]:
-            for j in range(screen.proposal.size):
-                screen.proposal[j] = weights[j, i] if j < len(weights) else others[j - len(weights), i]
-            respond(choices, screen.proposal)
-            value = log_likelihood(choices)
-            if value > bar[i]:
-                return i, value
-    return bar.size, 0.0
+    began, width, k, swept = ledger.counts[TRIED], log_prior.size, choices.n_weights, 0
+    for i in range(min(width, ledger.log_u.size - began)):
+        step, lane = began + i, i % LANES
+        needed, ledger.counts[TRIED] = bar(ledger, step, log_prior[i]), step + 1
+        if i - lane + LANES <= width:
+            if lane == 0:
+                start_lanes(choices, screen, weights, i, ledger.others[0][step:])
+                swept = 0
+            while True:
+                more = _next_sweeps(screen, ledger, log_prior[i:], step, lane, swept)
+                if not more:
+                    break
+                tighten(choices, screen, ledger.others[1][step - lane :], more)
+                swept += more
+            if screen.ceiling[lane] < needed:
+                continue
+        for j in range(screen.proposal.size):
+            screen.proposal[j] = weights[j * width + i] if j < k else ledger.others[j - k, step]
+        value = call(screen.exact, screen.proposal, screen.proposal[:0], VALUE)
+        if value > needed:
+            move(ledger, step, screen.proposal, value, log_prior[i])
+            if stop_on_move:
+                return
