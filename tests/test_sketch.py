@@ -7,8 +7,9 @@ from quantecon.markov import DiscreteDP
 from irlx.compiled.closure import GRADIENT, ROUGH
 from irlx.compiled.tiles import add_combination, as_tiles
 from irlx.mdp.dynamics import Dynamics
-from irlx.mdp.kernels.sketch import can_sketch
+from irlx.mdp.kernels.sketch import can_sketch, without_sketch
 from irlx.mdp.planner import Planner
+from irlx.methods import METHODS, run_method
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular
 from tests.oracles import simulated_problem
@@ -84,3 +85,15 @@ def test_the_rough_gradient_is_close_and_depends_on_the_point_alone(family, leng
         assert np.array_equal(gradient(closure, x, GRADIENT | ROUGH), first)
         errors.append(np.linalg.norm(first - exact) / np.linalg.norm(exact))
     assert 0 < np.median(errors) < 0.3 / np.sqrt(length)
+
+
+def test_hmc_finds_the_same_posterior_with_rough_gradients_as_with_exact_ones():
+    problem, method = simulated_problem("random_mdp", 64, "state")[0], METHODS.build("hmc", {"samples": 1000})
+    assert can_sketch(problem.planner.process)
+    rough = run_method(method, problem, np.random.default_rng(0)).posterior
+    problem.planner.process = without_sketch(problem.planner.process)
+    exact = run_method(method, problem, np.random.default_rng(1)).posterior
+    noise = np.hypot(rough.diagnostics.ess_min**-0.5, exact.diagnostics.ess_min**-0.5)
+    for name in ("weights", "eta", "log_likelihood"):
+        assert np.abs((rough.mean[name] - exact.mean[name]) / exact.sd[name]).max() < 4 * noise
+    assert rough.accept_rate > 0.6

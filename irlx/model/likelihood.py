@@ -19,7 +19,7 @@ from irlx.compiled.vector import Rows, add_row, as_rows, copy, dot, fill, row_do
 from irlx.mdp.kernels.layout import Process, Workspace
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan, plan_soft, softmax, solve_greedy
-from irlx.mdp.kernels.sketch import can_sketch, sketch_adjoint, sketch_plan
+from irlx.mdp.kernels.sketch import can_sketch, sketch_adjoint, sketch_plan, without_sketch
 from irlx.model.agents import SoftBellman
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # A rough gradient's sweeps stop at changes of this over sqrt(T), since T decisions pin U down to about 1 / sqrt(T).
 ROUGHNESS = 0.5
+SKETCH_FEATURES_FROM = 128  # states: the data pin a few weights down, so that draws differ in few actions
 
 
 class Likelihood(NamedTuple):
@@ -56,7 +57,10 @@ def as_likelihood(problem: "Problem") -> Likelihood:
     identity = problem.basis.is_identity
     soft, visits = type(problem.model.agent) is SoftBellman, dynamics.sum_by_state(counts)
     scratch = by_pair | by_state
-    return Likelihood(planner.process, planner.work, basis, k, identity, soft, counts, visits, **scratch)
+    process = planner.process
+    if problem.basis.family == "features" and dynamics.n_states < SKETCH_FEATURES_FROM:
+        process = without_sketch(process)
+    return Likelihood(process, planner.work, basis, k, identity, soft, counts, visits, **scratch)
 
 
 @inline

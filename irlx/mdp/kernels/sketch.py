@@ -15,6 +15,11 @@ from irlx.mdp.kernels.layout import INVERSE_READY, Process, Workspace
 MOST_SWEEPS = 16
 
 
+def without_sketch(process: Process) -> Process:
+    """For rewards that each change few actions, where the kept inverse beats planning afresh."""
+    return process._replace(coarse=process.coarse[:0])
+
+
 @inline
 def can_sketch(process: Process) -> bool:
     return process.coarse.size > 0 and not process.leaks

@@ -16,6 +16,7 @@ from irlx.arrays import Floats
 from irlx.compiled.vector import as_rows
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain
+from irlx.mdp.kernels.sketch import without_sketch
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
 from irlx.methods.birl.policy_walk import Walk, walk_on
 from irlx.model.agents import Softmax
@@ -46,9 +47,8 @@ def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
 class WalkChain(Chain):
     def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
         self.rng, self.choices, self.parameters = rng, as_likelihood(problem.fresh()), problem.parameters
-        # A step changes few actions, so the kept inverse beats planning afresh from a sketch.
-        process = self.choices.process._replace(coarse=self.choices.process.coarse[:0])
-        self.choices, self.eta = self.choices._replace(process=process), method.confidence
+        self.choices = self.choices._replace(process=without_sketch(self.choices.process))
+        self.eta = method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
         log_prior, position = np.log(np.maximum(mass, 1e-300)), rng.choice(len(grid), k, p=mass)

@@ -38,10 +38,20 @@ class Proposer(NamedTuple):
 def new_proposer(prior: Beta, rng: np.random.Generator, visits: Floats, width: int) -> Proposer:
     """For up to `width` proposals at a time."""
     k, longest = len(visits), np.minimum(visits, SDS * np.sqrt(visits) + 2 * MARGIN) + 3
-    tables = np.empty(int(longest.sum())), np.zeros(k + 1, np.int64), np.empty(k), np.empty(k)
-    scratch = *(aligned((k * width + DOUBLES,)) for _ in range(3)), np.empty(k * width, np.uint32)
+    first, second, trial = (aligned((k * width + DOUBLES,)) for _ in range(3))
     return Proposer(
-        rng.bit_generator.random_raw(1), visits, float(prior.a), float(prior.b), *tables, *scratch
+        stream=rng.bit_generator.random_raw(1),
+        visits=visits,
+        a=float(prior.a),
+        b=float(prior.b),
+        cdf=np.empty(int(longest.sum())),
+        start=np.zeros(k + 1, np.int64),
+        origin=np.empty(k),
+        sense=np.empty(k),
+        first=first,
+        second=second,
+        trial=trial,
+        place=np.empty(k * width, np.uint32),
     )
 
 
