@@ -23,9 +23,7 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.vector import copy
 
 VALUE, GRADIENT = 1, 2  # bits of `wanted`: a closure may skip what is not asked for
-ROUGH = (
-    4  # with GRADIENT alone: a close approximation will do, if it is a function of x and not of earlier calls
-)
+ROUGH = 4  # with GRADIENT alone: an approximation will do, if it depends on x and not on earlier calls
 _raised = threading.local()
 _types: dict[Hashable, Any] = {}  # by `_form`
 _ARGUMENTS = (types.float64[::1], types.float64[::1], types.int64)

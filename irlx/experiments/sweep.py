@@ -25,7 +25,7 @@ from irlx.experiments.results import FORMAT_VERSION, Results
 from irlx.experiments.store import SUPERSEDED, Store, existing, open_store
 from irlx.version import VERSION
 
-LIBRARIES = ("numpy", "scipy", "numba", "arviz-stats")  # those that a row's numbers pass through
+LIBRARIES = ("numpy", "scipy", "numba")  # those that a row's numbers pass through
 
 StartWorkers = Callable[[int], AbstractContextManager[Workers]]
 

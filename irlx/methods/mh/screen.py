@@ -114,12 +114,8 @@ def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tu
 @kernel
 def start_lanes(choices: Likelihood, screen: Screen, weights: Floats, at: int, etas: Floats) -> None:
     """Take up columns `at` to `at + LANES - 1` of `weights`, (k, B) flat, with the first LANES `etas`."""
-    basis, scale, largest, width = (
-        choices.basis,
-        load(etas, 0),
-        spread(0.0),
-        weights.size // choices.n_weights,
-    )
+    basis, scale, largest = choices.basis, load(etas, 0), spread(0.0)
+    width = weights.size // choices.n_weights
     for pair in range(choices.counts.size):
         total = magnitude = spread(0.0)
         for k in range(basis.start[pair], basis.start[pair + 1]):
