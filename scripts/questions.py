@@ -59,7 +59,7 @@ def ranks(kinds: tuple[Kind, ...], seed: int, states: int = 9, questions: int = 
     rng = np.random.default_rng(seed)
     dynamics = ENVIRONMENTS.build("random_maze", {"n_states": states}).build(rng).dynamics
     empty = Problem(
-        Planner(dynamics, 0.95), tabular(dynamics, 0.95, "state"), np.zeros(4 * states), Model(Normal())
+        Planner(dynamics, 0.95), tabular(dynamics, 0.95, "state"), np.zeros(4 * states), Model(Normal(loc=0))
     )
     asker = Asker(np.arange(states), partial(state_visits, dynamics=dynamics, gamma=0.95))
     particles = Particles(empty, "comparison" in kinds, "action" in kinds, rng, size=draws)

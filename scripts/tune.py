@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import typer
@@ -26,7 +27,7 @@ DESIGNS: list[dict[str, Any]] = [
     {"true_reward": "sparse", "true_reward.density": 0.2, "demo.eta": 4},  # not the prior's
 ]
 POINT = ("env", "reward", "true_reward", "true_reward.density", "demo.eta")
-TUNED = ("eta_prior", "eta_prior.value", "method.samples", "method.burn_in")
+TUNED: tuple[str, ...] = ("eta_prior", "eta_prior.value", "method.samples", "method.burn_in")
 TUNED += ("method.confidence", "method.step", "method.penalty", "method.rounds")
 HEADER = f"""# Each method with its defaults, and with the settings that were best on seeds from {FIRST_SEED} on.
 # `make tune` writes this file.
@@ -34,19 +35,21 @@ HEADER = f"""# Each method with its defaults, and with the settings that were be
 Block = dict[str, Any]
 
 
-def run(name: str, blocks: list[Block], seeds: int, out: Path, jobs: int | None) -> dict[str, list[Entry]]:
+def run(name: str, blocks: list[Block], seeds: int, jobs: int | None) -> dict[str, list[Entry]]:
     """The entries of each point, by its keys as JSON."""
-    (folder := out / "experiment").mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}.yaml").write_text(yaml.safe_dump({"blocks": blocks}))
-    keys = [
-        f"experiment={name}",
-        f"seeds={seeds}",
-        f"first_seed={FIRST_SEED}",
-        *([f"--jobs={jobs}"] if jobs else []),
-    ]
-    command = [sys.executable, "-m", "irlx", "run", *keys, f"--config-dir={out}", f"--out={out / name}"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    entries = summarise(Results.read(out / name))
+    with TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        (folder := out / "experiment").mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump({"blocks": blocks}))
+        keys = [
+            f"experiment={name}",
+            f"seeds={seeds}",
+            f"first_seed={FIRST_SEED}",
+            *([f"--jobs={jobs}"] if jobs else []),
+        ]
+        command = [sys.executable, "-m", "irlx", "run", *keys, f"--config-dir={out}", f"--out={out / name}"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        entries = summarise(Results.read(out / name))
     return group(
         entries, lambda entry: json.dumps({k: entry.settings[k] for k in POINT if k in entry.settings})
     )
@@ -60,12 +63,14 @@ def candidates(eta: float, seconds: dict[str, float]) -> Iterator[Block]:
         return {"method": method, "method.samples": steps, "method.burn_in": steps // 5}
 
     for method in ("mh", "gmh"):
-        yield filling(method)
+        yield from ({"method": method}, filling(method))
         yield filling(method) | {"eta_prior": "fixed", "eta_prior.value": [eta / 16, eta / 4, eta]}
     yield filling("birl") | {
         "method.confidence": [eta / 4, eta / 2, eta, 2 * eta],
         "method.step": [0.1, 0.25],
     }
+    yield {"method": "birl"}
+    yield {"method": "maxent"}
     yield {"method": "lp", "method.penalty": [0, 0.01, 0.03, 0.1, 0.3, 1, 3]}
     yield {
         "method": "mwal",
@@ -81,17 +86,16 @@ def candidates(eta: float, seconds: dict[str, float]) -> Iterator[Block]:
 def main(
     seeds: int = 20,
     jobs: int | None = None,
-    out: Path = Path("results/tuning"),
     file: Path = Path("configs/experiment/tuned.yaml"),
 ) -> None:
     plain = [WORLDS | design | {"method": DEFAULTS} for design in DESIGNS]
     grid = [
         json.loads(point) | block
-        for point, own in run("timing", plain, TIMED_SEEDS, out, jobs).items()
+        for point, own in run("timing", plain, TIMED_SEEDS, jobs).items()
         for block in candidates(own[0].settings["demo.eta"], {entry.method: entry.seconds for entry in own})
     ]
     tuned = []
-    for point, own in run("grid", grid, seeds, out, jobs).items():
+    for point, own in run("grid", grid, seeds, jobs).items():
         for method, rivals in group(own, lambda entry: entry.method).items():
             best = min(rivals, key=lambda entry: entry.mean).settings
             settings = {key: best[key] for key in TUNED if key in best and best[key] != "gamma"}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from irlx.envs import Environment, World
+from irlx.envs.gridworld import GridWorld
 from irlx.envs.objectworld import ObjectWorld
 from irlx.envs.scenario import Scenario, Stream
 from irlx.experiments.metrics import METRICS, Inferred
@@ -54,6 +55,8 @@ def test_transfer():
     assert score("transfer", Inferred(STAY, np.array([1.0, 0]))) == pytest.approx(1)
     assert score("transfer", Inferred(SWAP, np.array([0, 5.0]))) == 0
     assert score("transfer", Inferred(STAY)) is None
+    sure = Scenario(GridWorld(side=2, block=1, noise=0), "state", 0.5, Beta(), Demonstrator()).realise(0)
+    assert score("transfer", Inferred(STAY, np.ones(4)), sure) is None
 
 
 def test_log_score():

@@ -43,8 +43,8 @@ def test_the_package_finds_its_configs_without_a_symbolic_link():
 @pytest.mark.parametrize(
     ("words", "at", "offered"),
     [
-        ("reward =", 3, "state state_action"),
-        ("reward = seeds = 2", 3, "state state_action"),
+        ("reward =", 3, "features state state_action"),
+        ("reward = seeds = 2", 3, "features state state_action"),
         ("seeds = 2 method = lp,gm", 7, "lp,gmh"),
         ("reward = state gam", 5, "gamma="),
     ],

@@ -77,6 +77,23 @@ def test_the_value_of_a_comparison_matches_enumeration():
     assert len(questions) == 3 and questions[0].score >= questions[-1].score > 0
 
 
+def test_a_score_for_a_reader_is_not_flattered_by_many_ties():
+    """Each state is a choice between two standard normals, and an answer bears on its own state alone."""
+    problem = make_problem(
+        np.eye(200)[:, None].repeat(2, axis=1), 0.0, np.zeros(400), "state_action", Model(Normal())
+    )
+    rng = np.random.default_rng(0)
+    outlook = Outlook(
+        problem, {"weights": rng.normal(size=(2000, 400)), "eta": np.ones(2000)}, np.full(2000, 5e-4)
+    )
+    plain, careful = (
+        asker_of(problem, held_out=flag).best(outlook, "action", rng, number=8) for flag in (False, True)
+    )
+    exact = stats.norm(scale=2**0.5).expect(lambda gap: gap * expit(gap))
+    assert np.mean([question.score for question in careful]) == pytest.approx(exact, abs=0.15)
+    assert plain[0].score > 5 * exact
+
+
 def test_a_shortlist_loses_little():
     problem = replace(simulated_problem("random_maze", 100, "state")[0], model=Model(Normal()))
     outlook, rng = outlook_of(problem, 300), np.random.default_rng(0)

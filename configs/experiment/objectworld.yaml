@@ -8,6 +8,9 @@ demo.eta: inf
 demo.length: 8
 demo.episodes: [2, 8, 32]
 prior: normal
-method: [lp, birl, mwal, cloning, hmc, maxent]
 method.confidence: [1, 8]
+method.penalised: true  # an optimal agent gives the likelihood of maxent no finite maximum
 metrics: [evd, transfer, log_score, starc]
+blocks:
+  - {method: [lp, mwal, cloning, hmc, maxent]}
+  - {method: birl, method.samples: 100000, method.burn_in: 20000}

@@ -91,16 +91,14 @@ def ask(belief: Belief, asking: Asking) -> pd.DataFrame:
         draws[ETA_RATIO] = OWN_NOISE.prior.sample(rng, (size,))
         notes.append("No comparison has been seen, so how noisy they are comes from the prior.")
     returns = returns_in(study, belief.gamma, belief.family)
-    asker = Asker(openers(mdp), lambda paths: returns(as_given(mdp, paths)), WORK)
+    asker = Asker(openers(mdp), lambda paths: returns(as_given(mdp, paths)), WORK, held_out=True)
     questions = asker.best(Outlook(problem, draws, np.full(size, 1 / size)), kind, rng, number=asking.number)
     if not questions:
         raise InputError(f"No {kind} here could tell one of the fit's rewards from another.")
     if len(questions) < asking.number:
         notes.append(f"Only {len(questions)} are shown, as any other would all but repeat one of them.")
     if not questions[0].score:
-        notes.append(
-            "No single answer would change the recommended policy, so these are the ones most in doubt."
-        )
+        notes.append("No single answer can be expected to improve the policy, though several together may.")
     lay_out: Callable[[Study, list[Question]], tuple[pd.DataFrame, list[str]]]
     lay_out = _actions if kind == "action" else _comparisons
     table, lines = lay_out(study, questions)

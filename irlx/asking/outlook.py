@@ -42,6 +42,10 @@ class Outlook:
         """With a planner of its own, so that using it changes no later question."""
         return replace(self, problem=self.problem.fresh())
 
+    def part(self, rows: slice) -> "Outlook":
+        draws = {name: x[rows] for name, x in self.draws.items()}
+        return Outlook(self.problem, draws, self.share[rows] / self.share[rows].sum())
+
     @cached_property
     def mean(self) -> Values:
         return {name: np.tensordot(self.share, x, 1) for name, x in self.draws.items()}

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.asking.outlook import Outlook
-from irlx.asking.rules import Pool, Rule, ranked, unlike
+from irlx.asking.rules import Pool, Rule, held_out_value, ranked, unlike
 from irlx.mdp.dynamics import Dynamics
 from irlx.model.comparisons import sharpness
 from irlx.model.paths import Paths, Returns, gaps_between
@@ -73,6 +73,7 @@ class Asker:
     openers: Ints  # the states in which paths may begin
     returns: Returns
     work: float = 1e6  # that the values may take: plans times their cost
+    held_out: bool = False  # whether the scores are for a reader, and so must not be flattered by chance
 
     def best(
         self,
@@ -98,11 +99,21 @@ class Asker:
         affordable = (
             self.work * pool.size / pool.first[-1] / (outlook.planner.cost + 2000 * (kind != "action"))
         )
+        if self.held_out:  # by halves, as neighbouring draws are alike
+            halves = slice(len(outlook.share) // 2), slice(len(outlook.share) // 2, None)
+            (outlook, scorer), (pool, again) = (
+                map(outlook.part, halves),
+                (Pool(pool.chances[x], pool.first) for x in halves),
+            )
         which, scores = ranked(outlook, pool, rule, int(max(affordable, FEWEST_PLANNED * number)), rng)
-        picked = unlike(outlook, pool.take(which), scores, number) if number > 1 else [0]
+        picked = unlike(outlook, pool.take(which), scores, number) if number > 1 else np.zeros(1, np.int64)
+        which, scores = which[picked], scores[picked]
+        if self.held_out and len(which):
+            scores = held_out_value(outlook, pool.take(which), scorer, again.take(which)).clip(0)
+        ranking = sorted(zip(which, scores.tolist(), strict=True), key=lambda both: -both[1])
         if kind == "action":
-            return [Question(int(states[which[i]]), None, float(scores[i])) for i in picked]
-        return [Question(-1, paths.take(sides[which[i]]), float(scores[i])) for i in picked]
+            return [Question(int(states[i]), None, score) for i, score in ranking]
+        return [Question(-1, paths.take(sides[i]), score) for i, score in ranking]
 
     def _comparisons(
         self, outlook: Outlook, paths: Paths, avoid: Collection[Hashable], rng: np.random.Generator

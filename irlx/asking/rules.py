@@ -63,6 +63,27 @@ def value(outlook: Outlook, pool: Pool) -> Floats:
     return np.where(gain > 1e-11 * pool.summed(np.abs(after)), gain, 0.0)
 
 
+def held_out_value(chooser: Outlook, pool: Pool, scorer: Outlook, again: Pool) -> Floats:
+    """One set of draws chooses the policies, and another scores them. `again` is `pool` under those.
+
+    `value` does both on the same draws, so chance adds to it in every state whose actions nearly tie.
+    """
+    planner, basis = chooser.planner, chooser.problem.basis
+
+    def visits(weights: Floats) -> Floats:
+        policy = planner.plan_like(planner.greedy_policy(basis.reward(weights)))
+        return planner.occupancy(policy, np.ones(planner.dynamics.n_states)) @ basis.matrix
+
+    now = visits(chooser.mean["weights"])
+    sums = (
+        own.chances.T @ (x.share[:, None] * x.draws["weights"])
+        for x, own in ((chooser, pool), (scorer, again))
+    )
+    return pool.summed(
+        np.array([(visits(chosen) - now) @ scored for chosen, scored in zip(*sums, strict=True)])
+    )
+
+
 def _promise(outlook: Outlook, pool: Pool) -> Floats:
     """The value to first order, which needs no plan: each answer is followed by one step of policy improvement."""
     gains, first = outlook.switches

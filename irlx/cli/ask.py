@@ -43,10 +43,10 @@ def ask(
         table = fitted.ask(kind, number, subject=subject, seed=seed)
     try:
         if out:
-            files = [(OutputTable(out, ",".join(table.columns), overwrite), table)]
+            files = [(OutputTable(out, ",".join(table.columns), overwrite, whole=True), table)]
             if "paths" in table.attrs:
                 paths, beside = pd.DataFrame(table.attrs["paths"]), out.with_name(f"{out.stem}_paths.csv")
-                files.insert(0, (OutputTable(beside, ",".join(paths.columns), overwrite), paths))
+                files.insert(0, (OutputTable(beside, ",".join(paths.columns), overwrite, whole=True), paths))
             for file, rows in files:
                 file.write(rows)
             table.attrs["text"] += f"\n\nWrote {' and '.join(str(file.path) for file, _ in files[::-1])}"
@@ -87,15 +87,13 @@ def elicit(
       irlx elicit --options flats.csv --out flats
       irlx elicit reward=state --transitions transitions.csv --kind comparison --out me
     """
-    from irlx.api import from_gym, save
+    from irlx.api import from_gym
     from irlx.cli.compose import gym_options, with_reference
     from irlx.eliciting.conversation import Conversation
     from irlx.eliciting.record import ANSWERS, Record
     from irlx.eliciting.topic import Topic, read_world
     from irlx.files.naming import Naming
     from irlx.files.options import read_options
-    from irlx.files.output import OutputFolder
-    from irlx.fitting.folder import FIT_FILES
     from irlx.text import bullets
 
     config, naming = with_reference("elicit", settings or []), Naming(pairs("--column", column), ignore or ())
@@ -114,9 +112,6 @@ def elicit(
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig" if not sys.stdin.isatty() else None, errors="replace")
     with (record := Record(out, topic)).opened() as answers:
-        if not answers:  # any fit there is then not this conversation's
-            OutputFolder(out / "fit", FIT_FILES, overwrite=False).check()
-        OutputFolder(out / "fit", FIT_FILES, overwrite=True).check()
         resuming = [f"Resuming after question {len(answers):,}."] if answers else []
         print(*bullets("Notes", study.notes), *resuming, "Getting ready...", sep="\n", flush=True)
         try:
@@ -124,8 +119,9 @@ def elicit(
                 Conversation(topic, record, kind, jobs or usable_cores(), sys.stdin).hold(answers, questions)
             )
             if all(answer.pick is None for answer in answers):
+                record.save_fit(None)
                 return print("There is no answer to fit yet.")
-            save(fitted := topic.fit(answers, record.paths, record.labels, jobs), out / "fit", overwrite=True)
+            record.save_fit(fitted := topic.fit(answers, record.paths, record.labels, jobs))
         except KeyboardInterrupt:
             print(f"\nYour answers are in {out / ANSWERS}, and the same command resumes.", file=sys.stderr)
             raise

@@ -22,6 +22,7 @@ from irlx.experiments.case import (
     REGISTRIES,
     SCENARIO_KEYS,
     Case,
+    check_labels,
     flatten,
 )
 from irlx.experiments.metrics import METRICS
@@ -176,17 +177,6 @@ def _metrics(blocks: list[SweepBlock]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _check_labels(cases: list[Case]) -> None:
-    seen = set()
-    for case in (case for case in cases if case.label and case.method):
-        if (key := (case.scenario, case.method_name, case.population, case.asking, case.label)) in seen:
-            raise InputError(
-                f"label={case.label} would name several settings of {case.method_name} at one point. Give each its "
-                "own label, and do not replace a key that the labelled settings were chosen for."
-            )
-        seen.add(key)
-
-
 def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     composer, overrides = Composer("run", config_dir), parse_overrides(arguments)
     experiment = _single("experiment", [overrides], None)
@@ -209,5 +199,5 @@ def expand(arguments: Sequence[str], config_dir: Path | None = None) -> Sweep:
     for case in itertools.chain.from_iterable(map(_cases, axes)):
         by_scenario.setdefault(repr(case.scenario), {})[case.config] = case
     cases = [case for group in by_scenario.values() for case in group.values()]
-    _check_labels(cases)
+    check_labels(case.config for case in cases)
     return Sweep(cases, range(asked.first_seed, asked.first_seed + asked.seeds), experiment, _metrics(blocks))

@@ -64,7 +64,8 @@ class Conversation:
                     f"That is {given} {'answer' if given == 1 else 'answers'}. For more, raise --questions."
                 )
             if (question := again or learner.next_question(answers)) is None:
-                return "There is no new question that could tell anything."
+                more = " For more, pass --kind comparison." if self.kind == "action" else ""
+                return f"There is no new question of this kind.{more}"
             gain = question.score / len(self.topic.asker.openers)
             futile = futile + 1 if gain < FUTILE * standing.stake else 0
             if not (wanted or again) and (standing.regret <= SETTLED * standing.stake or futile >= PATIENCE):

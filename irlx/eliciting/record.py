@@ -1,8 +1,9 @@
 """The answers of a conversation on disk, where a kill at any moment leaves them whole."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +11,25 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from irlx.analysis.ask import labelled
+from irlx.api import save
 from irlx.asking.questions import Question
 from irlx.eliciting.topic import Answer, Topic, sides_of
 from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
 from irlx.files.labels import as_text
-from irlx.files.output import write_csv
+from irlx.files.output import OutputFolder, write_csv
 from irlx.files.paths import find_paths, paths_table, read_paths
 from irlx.files.table import Table
+from irlx.fitting.folder import FIT_FILES
+from irlx.fitting.result import Fit
 
-ANSWERS, PATHS, RECEIPT = "answers.csv", "paths.csv", ".irlx-elicit.sha256"
+ANSWERS, PATHS, FIT = "answers.csv", "paths.csv", "fit"
+RECEIPT = ".irlx-elicit.sha256"  # the checksum of the topic, and then which of those are ours
 COLUMNS = ["question", "state", "first", "second", "answer"]
 
 
-def _replace(table: pd.DataFrame, path: Path) -> None:
-    write_csv(table, new := path.with_name(f".{path.name}.tmp"))
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    write(new := path.with_name(f".{path.name}.tmp"))
     with new.open("r+b") as file:
         os.fsync(file.fileno())
     new.replace(path)
@@ -34,15 +39,12 @@ class Record:
     def __init__(self, folder: Path, topic: Topic) -> None:
         self.folder, self.topic = folder, topic
         self.paths, self.labels = topic.no_paths_yet()
+        self.written: set[str] = set()
 
     @contextmanager
     def opened(self) -> Iterator[list[Answer]]:
         """Lock the folder, and give the answers so far."""
         folder, receipt = self.folder, self.folder / RECEIPT
-        for name in (
-            name for name in (ANSWERS, PATHS) if os.path.lexists(folder / name) and not receipt.exists()
-        ):
-            raise InputError(f"Writing to {folder} would replace your {name}. Choose another --out.")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             held = FileLock(folder / ".lock", blocking=False).acquire()
@@ -51,23 +53,48 @@ class Record:
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
         with held:
-            answers = []
-            if (folder / ANSWERS).exists():
-                if receipt.read_text().strip() not in ("", self.topic.checksum):
+            lines, answers = receipt.read_text().split() if receipt.exists() else [], []
+            self.written = {
+                name for name in (ANSWERS, PATHS, FIT) if name in lines and (folder / name).exists()
+            }
+            for name in (name for name in (ANSWERS, PATHS, FIT) if name not in self.written):
+                self._check_free(name)
+            OutputFolder(folder / FIT, FIT_FILES, overwrite=True).check()
+            if ANSWERS in self.written:
+                if lines[0] not in (*self.written, self.topic.checksum):
                     raise InputError(
                         f"The answers in {folder} were given about other tables. Choose another --out. If each "
-                        f"label still means the same, empty the file {receipt} to keep them."
+                        f"label still means the same, delete the first line of {receipt} to keep them."
                     )
                 answers = self._read()
-            receipt.write_text(f"{self.topic.checksum}\n")
             yield answers
+
+    def _check_free(self, name: str) -> None:
+        if os.path.lexists(self.folder / name):
+            raise InputError(f"Writing to {self.folder} would replace your {name}. Choose another --out.")
+
+    def _claim(self, name: str) -> Path:
+        """Enter it in the receipt before it is written."""
+        if name not in self.written:
+            self._check_free(name)
+        self.written.add(name)
+        text = "\n".join([self.topic.checksum, *sorted(self.written), ""])
+        _replace(self.folder / RECEIPT, lambda new: new.write_text(text))
+        return self.folder / name
+
+    def save_fit(self, fit: Fit | None) -> None:
+        """With none, that of answers which have been taken back goes."""
+        if fit:
+            save(fit, self._claim(FIT), overwrite=True)
+        elif FIT in self.written:
+            OutputFolder(self.folder / FIT, FIT_FILES, overwrite=True).clear()
 
     def save(self, answers: list[Answer]) -> None:
         """Paths are only ever added, and are written first, so the old answers stay valid throughout."""
         mdp, rows = self.topic.mdp, []
         if answers and (shown := answers[-1].question.paths) and not self.topic.of_options:
             self.paths, self.labels, _ = labelled(self.paths, self.labels, shown)
-            _replace(paths_table(self.paths, self.labels, mdp), self.folder / PATHS)
+            _replace(self._claim(PATHS), partial(write_csv, paths_table(self.paths, self.labels, mdp)))
         labels, sides = self.labels, sides_of(answers, self.paths)
         for i, ((question, pick), two) in enumerate(zip(answers, sides, strict=True), 1):
             if two:
@@ -78,7 +105,7 @@ class Record:
                 action = "" if pick is None else mdp.actions[mdp.dynamics.action[pick]]
                 rows.append((i, mdp.states[question.state], "", "", action))
         if rows:
-            _replace(pd.DataFrame(rows, columns=COLUMNS), self.folder / ANSWERS)
+            _replace(self._claim(ANSWERS), partial(write_csv, pd.DataFrame(rows, columns=COLUMNS)))
         else:
             (self.folder / ANSWERS).unlink(missing_ok=True)
 

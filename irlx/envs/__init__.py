@@ -31,6 +31,7 @@ class World:
 class Environment(Component):
     """A recipe for worlds."""
 
+    pays: ClassVar[bool] = False  # whether its worlds draw their own rewards
     rearranges: ClassVar[bool] = (
         False  # whether each world has other features, and the same rule for its reward
     )

@@ -15,6 +15,7 @@ PAYING = 0.1  # the chance that a block has a weight
 
 class GridWorld(Environment):
     name = "gridworld"
+    pays = True
     side: int = Field(32, ge=2, le=1000)
     block: int = Field(4, ge=1)  # the side of one
     noise: float = Field(0.3, ge=0, le=1)  # the chance of a random move, which may be the intended one

@@ -15,7 +15,7 @@ LAYERS = ("outer", "inner")
 
 class ObjectWorld(Environment):
     name = "objectworld"
-    rearranges = True
+    pays = rearranges = True
     side: int = Field(32, ge=2, le=128)
     density: float = Field(0.05, ge=0, le=1)  # the chance that a cell holds an object
     colours: int = Field(2, ge=2, le=12)

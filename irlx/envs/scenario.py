@@ -126,6 +126,10 @@ class Scenario:
                 f"reward=features: env={env.name} has none. Try env=gridworld or env=objectworld."
             )
         true_reward = build(REWARD_PRIORS, config.get("true_reward"), Beta(), "true_reward")
+        if env.pays and true_reward != Beta():
+            raise InputError(
+                f"true_reward would be ignored: env={env.name} has rewards of its own. Leave it out."
+            )
         demo = Demonstrator.parse(config.get("demo") or {}, "demo")
         _check_subjects(demo, size)
         if not 0 <= scalars.gamma < 1:  # at 1, a drawn reward may have no finite value

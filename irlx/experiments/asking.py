@@ -16,6 +16,7 @@ from irlx.compiled.link import running_time
 from irlx.envs.scenario import Scenario, Stream, Truth
 from irlx.errors import InputError
 from irlx.methods import METHODS, Method, refusal_of
+from irlx.model.agents import AGENTS
 from irlx.model.paths import Paths, pair_visits, state_visits
 from irlx.model.problem import Outline, Problem
 from irlx.settings import Component, Registry
@@ -56,15 +57,18 @@ ASKING: Registry[Any] = Registry(
     information="irlx.experiments.asking:ByInformation",
     value="irlx.experiments.asking:ByValue",
 )
-MOST_PAIRS = 20_000
+MOST_PAIRS, MOST_VALUES = 20_000, 200_000
 
 
 def with_answers(asking: Asking, scenario: Scenario, outline: Outline) -> Outline:
     """What a method will be given. It refuses what the running posterior could not serve."""
     if scenario.demo.subjects > 1:
         raise InputError(f"ask={asking.name} questions one agent, so it cannot go with demo.subjects.")
-    if outline.size.pairs > MOST_PAIRS:
-        raise InputError(f"ask={asking.name} is limited to {MOST_PAIRS:,} pairs.")
+    if outline.size.pairs > MOST_PAIRS or asking.questions * outline.n_weights > MOST_VALUES:
+        limits = f"{MOST_PAIRS:,} pairs, and {MOST_VALUES:,} questions times weights"
+        raise InputError(f"ask={asking.name} is limited to {limits}.")
+    if asking.kind == "comparison" and AGENTS.load(scenario.demo.agent).noise_name != "eta":
+        raise InputError(f"ask.kind=comparison needs an eta, which demo.agent={scenario.demo.agent} lacks.")
     if reason := refusal_of(METHODS.build("hmc"), outline):
         raise InputError(f"ask={asking.name} chooses by the posterior of hmc, which {reason}.")
     return outline._replace(other_evidence=(no_comparisons(1, True),) if asking.kind == "comparison" else ())
@@ -124,7 +128,9 @@ class Interview:
         by_state = truth.reward[planner.dynamics.first_pair[:-1]]
         if truth.weights is not None:
             first, second = self._returns(paths) @ truth.weights
-        elif np.array_equal(by_state[planner.dynamics.state], truth.reward):
+        elif truth.basis.family != "state_action" and np.array_equal(
+            by_state[planner.dynamics.state], truth.reward
+        ):
             first, second = state_visits(paths, planner.dynamics, planner.gamma) @ by_state
         else:
             first, second = pair_visits(paths, planner.dynamics, planner.gamma) @ truth.reward

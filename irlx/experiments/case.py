@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import ONE_AGENT, ONE_EPISODE, Scenario
+from irlx.errors import InputError
 from irlx.experiments.asking import ASKING, Asking
 from irlx.methods import METHODS, Method
 from irlx.model.config import PARTS, dump, dump_model
@@ -63,6 +64,23 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def is_labelled(settings: Mapping[str, Any], key: str) -> bool:
+    """Whether a label stands for that key, which then makes no line or panel of its own."""
+    return LABEL in settings and key != "method" and key.partition(".")[0] in ("method", *MODEL_KEYS)
+
+
+def check_labels(configs: Iterable[str]) -> None:
+    """A label stands for one choice of settings at each point."""
+    seen = set()
+    for flat in (flatten(json.loads(config)) for config in set(configs) if f'"{LABEL}"' in config):
+        if (point := json.dumps({k: v for k, v in flat.items() if not is_labelled(flat, k)})) in seen:
+            raise InputError(
+                f"label={flat[LABEL]} would name several settings of {flat['method']} at one point. Give each its own "
+                "label or folder, and do not replace a key that the labelled settings were chosen for."
+            )
+        seen.add(point)
 
 
 def left_out(configs: Collection[str]) -> dict[str, Any]:

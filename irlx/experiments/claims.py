@@ -179,5 +179,6 @@ def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:
     for point, rivals in group(_finished(entries), lambda entry: entry.point).items():
         if STATES in dict(point) and len(rivals) > 1:
             rivals.sort(key=lambda entry: entry.cost)
-            rest = (f" {'<' if a.minus(b).sign else '~'} {b.series}" for a, b in pairwise(rivals))
+            better = "<" if rivals[0].measure.sense > 0 else ">"
+            rest = (f" {better if a.minus(b).sign else '~'} {b.series}" for a, b in pairwise(rivals))
             yield point, rivals[0].series + "".join(rest)

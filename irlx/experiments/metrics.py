@@ -85,6 +85,12 @@ class Transfer(Metric):
         if inferred.weights is None:
             return None
         planner, basis, reward = truth.elsewhere
+        pairs = (
+            (planner.dynamics.outcomes(), truth.world.dynamics.outcomes()),
+            (basis.matrix, truth.basis.matrix),
+        )
+        if not any((new != old).nnz for new, old in pairs):  # sure moves have no other chances
+            return None
         return planner.fresh().loss(planner.fresh().greedy_policy(basis.reward(inferred.weights)), reward)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from irlx.errors import InputError, suggestion
 from irlx.experiments import claims
-from irlx.experiments.case import LABEL, QUESTIONS
+from irlx.experiments.case import LABEL, QUESTIONS, is_labelled
 from irlx.experiments.claims import LENGTH, Finding
 from irlx.experiments.markup import Code, Listing, Part, Text, number
 from irlx.experiments.results import FAILURES, Results
@@ -18,7 +18,6 @@ from irlx.experiments.summary import (
     KeyValues,
     Measure,
     group,
-    is_labelled,
     rank,
     seed_count,
     shared_settings,
@@ -30,7 +29,7 @@ TITLE = "# irlx report"
 CLOSING_LINES = 40
 FAILURES_SHOWN = 10
 UNCONVERGED = (
-    "! Most of these trials' chains did not converge, so the loss may not be that of the posterior mean."
+    "! Most of these trials' fits did not converge, so the score may not be that of the answer they aim at."
 )
 HOW_TO_READ = (
     "Scores: {title}, where {best} is better. A claim compares two scores on the same seeds. It holds "
@@ -120,6 +119,8 @@ def _against_each(findings: list[Finding]) -> Listing:
 
 def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterator[Part]:
     """A table for each claim that the entries bear on. Each claim and its finding is added to `findings`."""
+    name, _, sense = entries[0].measure
+    improves, worsens = ("falls", "rises")[::sense]
     if wins := list(claims.samplers_win(entries)):
         findings += [(f"{f.entry.series} beats {f.against}", f) for f in wins]
         yield Text("Claim: MH and G-MH beat the demonstrator, LP, BIRL and MWAL", 3)
@@ -127,14 +128,17 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
     if falls := list(claims.falls_with_length(entries)):
         lines = []
         for f, rises in falls:
-            findings.append((f"the loss of {f.entry.series} falls with T", f))
+            findings.append((f"the {name} of {f.entry.series} {improves} with T", f))
             span = f"{f.other.settings[LENGTH]} to {f.entry.settings[LENGTH]}"
-            columns = {"T": span, "change in loss": _judged(f), "rises from": ", ".join(rises)}
+            columns = {"T": span, f"change in {name}": _judged(f), f"{worsens} from": ", ".join(rises)}
             lines.append(_line(f.entry, columns, LENGTH))
-        yield from (Text("Claim: the loss falls with the demonstration's length T", 3), Listing(lines))
+        yield from (
+            Text(f"Claim: the {name} {improves} with the demonstration's length T", 3),
+            Listing(lines),
+        )
     if ranked := list(claims.rankings(entries)):
         yield Text("The ranking as the number of states grows", 3)
-        yield Text("By mean loss, best first. Neighbours joined by ~ do not differ at the 95% level.")
+        yield Text(f"By mean {name}, best first. Neighbours joined by ~ do not differ at the 95% level.")
         yield Listing([point.columns() | {"ranking": ranking} for point, ranking in ranked])
     if printed := list(claims.printed_variants(entries)):
         yield Text("The printed variants against the defaults", 3)
@@ -170,11 +174,11 @@ def _versus(entries: list[Entry], name: str, findings: list[tuple[str, Finding]]
 
 
 def _of_curve(curve: claims.Curve) -> dict[str, str]:
-    most = curve.last.settings[QUESTIONS]
+    most, name = curve.last.settings[QUESTIONS], curve.last.measure.name
     return {
-        f"loss after {most}": number(curve.last.mean),
+        f"{name} after {most}": number(curve.last.mean),
         f"questions to match {most} random ones": "" if curve.catches_up is None else str(curve.catches_up),
-        "average loss": number(curve.average.mean),
+        f"average {name}": number(curve.average.mean),
         "value minus this": _judged(curve.behind) if curve.behind else "",
     }
 

@@ -49,8 +49,8 @@ def fit_subjects(
     if not estimate.posterior or SUBJECT_WEIGHTS not in estimate.posterior.mean:
         raise ValueError(f"The method sets any_population, but has no posterior of {SUBJECT_WEIGHTS}.")
     mean, each_one = Inferred.of(estimate, pooled), []
-    for subject, weights in enumerate(estimate.posterior.mean[SUBJECT_WEIGHTS]):
+    for i, weights in enumerate(estimate.posterior.mean[SUBJECT_WEIGHTS]):
         policy = problem.planner.fresh().greedy_policy(problem.basis.reward(weights))
-        draws = known_subject(estimate.posterior.pooled, subject)
+        draws = known_subject(estimate.posterior.pooled, i)
         each_one.append(replace(mean, policy=policy, weights=weights, draws=draws))
     return each_one, [estimate]

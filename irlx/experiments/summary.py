@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
-from irlx.experiments.case import ASK, LABEL, MODEL_KEYS, POPULATION, flatten, left_out
+from irlx.experiments.case import ASK, LABEL, POPULATION, flatten, is_labelled, left_out
 from irlx.experiments.markup import number
 from irlx.experiments.results import Results, metrics_in
 
@@ -169,11 +169,6 @@ class Entry:
         """Its loss less the other's, over the seeds that both have."""
         _, ours, theirs = np.intersect1d(self.seeds, other.seeds, assume_unique=True, return_indices=True)
         return Difference.of(self.losses[ours] - other.losses[theirs], level)
-
-
-def is_labelled(settings: Mapping[str, Any], key: str) -> bool:
-    """Whether a label stands for that key, which then makes no line or panel of its own."""
-    return LABEL in settings and key != "method" and key.partition(".")[0] in ("method", *MODEL_KEYS)
 
 
 def _varying(settings: Collection[Mapping[str, Any]]) -> dict[Any, list[str]]:

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from irlx.arrays import Bools
 from irlx.errors import InputError
 from irlx.experiments.batch import Job, Row, Workers, one_of_each_kind
-from irlx.experiments.case import Case, flatten, left_out, repeat_command
+from irlx.experiments.case import Case, check_labels, flatten, left_out, repeat_command
 from irlx.experiments.dispatch import dispatch, rehearse
 from irlx.experiments.fingerprint import code_of, is_current, stamps
 from irlx.experiments.metrics import METRICS
@@ -132,6 +132,7 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> tuple[Sweep, Bools]
     if found:
         stale = _stale(found, recompute)
         rows = found.rows.loc[~stale, ["config", "seed", "metrics"]]
+        check_labels([*sweep.configs, *rows.config.unique()])
         experiment = experiment or found.manifest.get("experiment")
         store.merge(found)
         for path in found.damaged:

@@ -62,6 +62,7 @@ class Trial:
     ) -> tuple[list[Inferred], list[Estimate]]:
         """The time includes that of the questions."""
         if (key := (problem.model, asking.name, asking.kind)) not in self._interviews:
+            self._interviews = {k: v for k, v in self._interviews.items() if k[:2] == key[:2]}
             self._interviews[key] = Interview(self.truth, problem, asking)
         outlook, seconds = self._interviews[key].after(asking.questions)
         if keeps_draws(method):
@@ -90,7 +91,8 @@ def _effort(estimates: list[Estimate]) -> dict[str, Any]:
         "notes": "\n".join(dict.fromkeys(notes)) or None,
     }
     if not (posteriors := [estimate.posterior for estimate in estimates if estimate.posterior]):
-        return row
+        settled = [estimate.converged for estimate in estimates if estimate.converged is not None]
+        return row | ({"converged": all(settled)} if settled else {})
     found = [posterior.diagnostics for posterior in posteriors]
     return row | {
         "accept_rate": float(np.mean([posterior.accept_rate for posterior in posteriors])),

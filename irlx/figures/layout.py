@@ -30,7 +30,7 @@ AXIS_NAMES = {
 _FAMILIES = {
     "state_action": "A reward for each state and action",
     "state": "A reward for each state",
-    "features": "A reward that is linear in the features",
+    "features": "Fitted as linear in the features",
 }
 
 Page = list[list[tuple[str, list[Entry]]]]  # rows of panels, each with its title
@@ -125,5 +125,9 @@ def fixed_settings(entries: list[Entry]) -> str:
     size = {"demo.per_state": "{} decisions a state"} if per_state else {"demo.length": "T = {}"}
     names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
     names |= noise | size | {EPISODES: "{} episodes", SUBJECTS: "{} subjects", SPREAD: "spread {}"}
+    if shared.get("demo.eta") == "inf":
+        names = {key: name for key, name in names.items() if key != "demo.eta"} | {
+            "demo.agent": "optimal demonstrator"
+        }
     names |= {"gamma": "γ = {}"}  # noqa: RUF001
     return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

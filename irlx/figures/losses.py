@@ -128,7 +128,7 @@ class LossPanels:
         if self.log_y:
             yield "The y scale is logarithmic."
         if any(entry.unconverged for entry in entries):
-            yield "Hollow markers: most chains did not converge."
+            yield "Hollow markers: most fits did not converge."
 
     def draw(self, axes: Axes, entries: list[Entry], only: str | None = None) -> None:
         """Every line in colour, or `only` one."""

@@ -42,7 +42,7 @@ class MatrixPanels:
         yield f"{entries[0].measure.title}: the mean over {seed_count(entries)}, ± one standard error. Darker is worse."
         yield "Bold: the assumption is right."
         if any(entry.unconverged for entry in entries):
-            yield "Marked !: most chains did not converge."
+            yield "Marked !: most fits did not converge."
 
     def draw(self, axes: Axes, entries: list[Entry]) -> None:
         means = np.full((len(self.rows), len(self.columns)), np.nan)

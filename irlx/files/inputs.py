@@ -149,7 +149,7 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
         mdp = estimated(mdp, steps, tables.seed)
     notes, compared = list(mdp.notes), None
     if tables.paths is not None and tables.comparisons is not None:
-        paths, labels, of_paths = read_paths(tables.paths, mdp, naming)
+        paths, labels, of_paths = read_paths(tables.paths, mdp, naming, tables.horizon)
         compared, seen, of_comparisons = read_comparisons(tables.comparisons, paths, labels, seen, naming)
         notes += of_paths + of_comparisons
         openings[0] = np.r_[openings[0], paths.state[paths.step == 0]]

@@ -8,7 +8,7 @@ from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.features import LARGEST, Features, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import quoted
+from irlx.files.lookalikes import quoted, says
 from irlx.files.mdp import END, MDP
 from irlx.files.naming import Naming
 from irlx.files.occasions import NOT_NUMBERS
@@ -18,6 +18,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.model.decisions import Decisions
 
 CHOICE = "choice"  # the one state
+IDENTIFIER, SUMMARY = r"^(no|nr|number|key|ref|code)$|\bid$", r"(grand )?totals?:?|sum:?|mean:?|average:?"
 MOST_OPTIONS, MOST_FEATURES = 10_000, 200
 
 
@@ -37,6 +38,15 @@ def read_options(source: Source, naming: Naming) -> Study:
         raise InputError(
             f"{table.name} has {len(options):,} options and {len(names):,} features. It needs from 2 to "
             f"{MOST_OPTIONS:,} options, and from 1 to {MOST_FEATURES} columns of numbers."
+        )
+    summed = as_text(rows["option"]).str.fullmatch(SUMMARY, case=False)
+    table.refuse(
+        rows.index, summed, "this looks like a summary of the other rows. Remove it, or rename the option."
+    )
+    for name in (name for name in names if says(IDENTIFIER, name)):
+        raise InputError(
+            f"{table.name} has a column {name!r}, which looks like a name. Pass --ignore {quoted(name)} or, if more of "
+            "it can be better or worse, rename it."
         )
     values = numbers(table, rows, names, advice=NOT_NUMBERS)
     table.refuse(rows.index, (np.abs(values) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")

@@ -112,6 +112,12 @@ class OutputFolder:
             )
         return earlier
 
+    def clear(self) -> None:
+        """Remove the earlier set."""
+        earlier = self._earlier()
+        for name in (*(name for name in reversed(self.files.names) if name in earlier), self.files.receipt):
+            (self.path / name).unlink(missing_ok=True)
+
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A scratch folder whose files replace the earlier set if the block succeeds."""
@@ -139,14 +145,16 @@ class OutputFolder:
 class OutputTable:
     """A lone CSV file, which replaces only an earlier one of its kind: one whose header starts with `header`."""
 
-    def __init__(self, path: Path, header: str, overwrite: bool) -> None:
-        self.path, self.header, self.overwrite = path, header, overwrite
+    def __init__(self, path: Path, header: str, overwrite: bool, whole: bool = False) -> None:
+        """If that is the `whole` header, any further column is the user's own."""
+        self.path, self.overwrite = path, overwrite
+        self.header = header.encode() + b"\n" * whole
         self._check()
 
     def _check(self) -> None:
         if not os.path.lexists(self.path):
             return _check_writable(self.path, str(self.path))
-        if not self.path.is_file() or not first_line(self.path).startswith(self.header.encode()):
+        if not self.path.is_file() or not (first_line(self.path) + b"\n").startswith(self.header):
             raise InputError(f"{self.path} is not an earlier table of this command. Choose another --out.")
         if not self.overwrite:
             raise InputError(f"{self.path} already exists. Choose another --out, or pass --overwrite.")

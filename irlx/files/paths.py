@@ -10,6 +10,7 @@ from irlx.files.chunks import read_chunks
 from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import Naming
+from irlx.files.order import check_order
 from irlx.files.steps import Decoded, check_steps
 from irlx.files.table import Source, Table
 from irlx.model.paths import Paths
@@ -23,7 +24,9 @@ def paths_table(paths: Paths, labels: Labels, mdp: MDP) -> pd.DataFrame:
     return table
 
 
-def read_paths(source: Source, mdp: MDP, naming: Naming | None = None) -> tuple[Paths, Labels, list[str]]:
+def read_paths(
+    source: Source, mdp: MDP, naming: Naming | None = None, horizon: int | None = None
+) -> tuple[Paths, Labels, list[str]]:
     """With their labels, and notes. A last row with no action, or a `next_state`, says where a path led."""
     table = Table(source, "paths", ["episode", "state", "action"], ["task", "next_state", "subject"], naming)
     rows = pd.concat(read_chunks(table))
@@ -45,6 +48,11 @@ def read_paths(source: Source, mdp: MDP, naming: Naming | None = None) -> tuple[
         lambda i: f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}.",
     )
     table.refuse(lines, (pair < 0) & ~paths.last, "the action is empty, but the path goes on.")
+    if horizon:
+        table.refuse(
+            lines, (pair >= 0) & (paths.step >= horizon), f"the path is longer than horizon={horizon}."
+        )
+    check_order(table, rows, path)
     line = lines.to_numpy()
     if "next_state" in rows:
         paths, line = _with_arrivals(table, rows, paths, mdp, task)

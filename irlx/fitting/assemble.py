@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from irlx.analysis.checks import check
-from irlx.analysis.comparisons import account, check_comparisons
 from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
 from irlx.files.output import plain
 from irlx.files.study import Study
 from irlx.fitting.answer import answer
 from irlx.fitting.assumptions import assumptions, used_settings
+from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import (
@@ -55,7 +55,7 @@ def assemble(
     found = (describe_types if problem.types else _describe_agent)(
         study, setup, estimate, reference, rng, progress
     )
-    compared = _comparisons(problem, found, rng)
+    compared = add_comparisons(problem, found, rng)
     estimate, averages, tables, posterior = (
         found.estimate,
         found.averages,
@@ -156,26 +156,6 @@ def _describe_agent(
         found.joint = bool(numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0)
         found.said["notes"] += said
     return found
-
-
-def _comparisons(problem: Problem, found: Description, rng: np.random.Generator) -> dict[str, Any] | None:
-    """Their part of the summary. They are added to what `found` has of the choices."""
-    if not ((evidence := problem.comparisons) and (posterior := found.estimate.posterior)):
-        return None
-    said = account(evidence, posterior.mean)
-    total = (found.averages.log_likelihood or 0) + said["log_likelihood"]
-    found.averages = found.averages._replace(log_likelihood=total)
-    found.checks += check_comparisons(evidence, posterior.pooled, rng)
-    if said["alike"]:
-        found.said["notes"].append(
-            f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "
-            "say nothing."
-        )
-    if not evidence.blocks:
-        found.said["notes"].append(
-            "No choice was seen, so predicted choices are as noisy as the comparisons."
-        )
-    return said
 
 
 def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, Any]:

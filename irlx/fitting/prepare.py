@@ -50,6 +50,10 @@ class Setup(NamedTuple):
 
 def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) -> None:
     """Refuse the keys that the user set and that would change nothing."""
+    if getattr(method, "penalised", False):
+        raise InputError(
+            "method.penalised is for irlx run. For a fit with a prior, use method=hmc agent=soft_bellman."
+        )
     model = outline.model
     reasons = {key: f"method={method.name} {clause}" for key, clause in method.ignored(outline).items()}
     if model.noise.prior is not model.eta_prior:

@@ -86,11 +86,12 @@ class MaxEnt(Method):
     name = "maxent"
     meets = DEMANDS
     errors: Literal["hessian", "bhhh", "cluster"] | None = None  # cluster if there are subjects, else hessian
+    penalised: bool = False  # whether feature weights are too, as the few data of a sweep may need
 
     @model_serializer(mode="wrap")
     def _only_if_set(self, dump: Any) -> Any:
         """A sweep's rows are keyed by their settings, and report no errors."""
-        return dump(self) if self.errors else {}
+        return {key: value for key, value in dump(self).items() if value}
 
     def _clusters(self, decisions: Decisions | None) -> tuple[str, sparse.csr_array] | None:
         """What the errors are clustered by, and the counts (G, n) of each."""
@@ -129,7 +130,7 @@ class MaxEnt(Method):
         eta, k = problem.model.eta_prior.moments()[0], problem.basis.n_weights
         model = replace(problem.model, agent=SoftBellman(), eta_prior=Fixed(value=eta))
         problem, survey = replace(problem, model=model), None
-        if problem.basis.family == "features":
+        if problem.basis.family == "features" and not self.penalised:
             surface = Surface.of_features(problem, eta)
             restarts = min(RESTARTS, 4 + RESTARTED_VALUES // (problem.planner.cost * k * 20))
             survey = Survey.of(surface, report, restarts)

@@ -81,6 +81,7 @@ def test_returns_by_hand():
         ),
         ("c.csv", "better,worse\ntrip,Trip", "c.csv, line 2: path 'trip' is compared with itself"),
         ("c.csv", "better,worse\ntrip,", "c.csv, line 2: the worse is empty"),
+        ("p.csv", "episode,step,state,action\nidle,1,home,stay\nidle,0,home,go", "line 3: step goes back"),
         ("c.csv", "better,worse,n\ntrip,idle,3", "--column count=n"),
         (
             "p.csv",
@@ -115,6 +116,7 @@ def test_bad_tables_exit_with_the_line(name, text, message):
     [
         ({"paths": None}, "go together"),
         ({"method": "maxent"}, "method=maxent cannot serve comparisons"),
+        ({"horizon": 1}, "line 3: the path is longer than horizon=1"),
         ({"gamma": "infer"}, "cannot go with gamma=infer"),
         ({"agent": "soft_bellman"}, "agent would be ignored"),
         ({"demos": "d.csv", "types": 2}, "cannot go with types"),
@@ -143,11 +145,30 @@ def test_alone_through_every_command():
     answers = pd.concat([frame(COMPARISONS), asked.set_axis(["better", "worse", "score"], axis=1)])
     assert fitted(paths="next_paths.csv", comparisons=answers).summary["comparisons"]["count"] == 6
     assert "--overwrite" in irlx_command("ask fit --out next.csv", expect=2).err
+    asked.assign(answer="mine").to_csv("next.csv", index=False)
+    assert "not an earlier table" in irlx_command("ask fit --out next.csv --overwrite", expect=2).err
 
 
 def test_paths_of_unequal_length_reveal_the_level():
     fit = fitted(paths=frame(PATHS.replace("idle,home,stay\n", "", 1)), reward="state")
     assert fit.centred is None and not any("Shifts" in line for line in fit.summary["not_identified"])
+
+
+@pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning")
+def test_it_warns_where_endings_matter_and_they_cannot_tell():
+    paths = frame("episode,state,action\nidle,home,stay\nidle,home,\ntrip,home,go\ntrip,road,")
+    settings = {
+        "paths": paths,
+        "comparisons": frame("better,worse,count\nidle,trip,30"),
+        "terminal": ["shop"],
+    }
+    assert "level open" in fitted(reward="state", **settings).summary["warnings"][0]
+    home = frame("state,home,step\nhome,1,1\nroad,0,1\nshop,0,1")
+    assert not any(
+        "loop pays" in line for line in fitted(features=home, gamma=1, **settings).summary["warnings"]
+    )
+    home = frame("state,stay\nhome,1\nroad,0.1\nshop,0")
+    assert any("loop pays" in line for line in fitted(features=home, gamma=1, **settings).summary["warnings"])
 
 
 def test_they_identify_a_weight_that_no_choice_can():

@@ -112,8 +112,12 @@ def test_slips_skips_and_undo(talk):
 
 
 def test_no_answer_leaves_no_fit(talk):
-    assert "no answer to fit" in talk(OPTIONS, "1", "undo").out
-    assert not {"fit", "answers.csv"} & set(os.listdir("me"))
+    talk(OPTIONS, "1")
+    assert "no answer to fit" in talk(OPTIONS, "undo").out
+    assert not Path("me/answers.csv").exists() and not Path("me/fit/summary.json").exists()
+    talk(OPTIONS)
+    write("mine", "me/paths.csv")
+    assert "would replace your paths.csv" in talk(OPTIONS, expect=2).err
 
 
 def test_both_kinds_about_an_mdp(talk):
@@ -143,7 +147,7 @@ def test_other_files_are_safe(talk):
     talk(OPTIONS)
     write(FLATS.replace("820", "2820"), "flats.csv")
     assert "about other tables" in talk(OPTIONS, "1", expect=2).err
-    Path("me/.irlx-elicit.sha256").write_text("")
+    Path("me/.irlx-elicit.sha256").write_text(Path("me/.irlx-elicit.sha256").read_text().partition("\n")[2])
     talk(OPTIONS)
     Path("me/.irlx-elicit.sha256").unlink()
     assert "would replace your answers.csv" in talk(OPTIONS, "1", expect=2).err
@@ -156,6 +160,8 @@ def test_other_files_are_safe(talk):
         (FLATS + "Hill View,1,2,3", "", "line 7: option 'Hill View' is listed twice"),
         ("option,x,y\na,1,5\nb,2,5", "", "--ignore y"),
         ("option,x,town\na,1,Ayr\nb,2,Ely", "", "--ignore"),
+        (FLATS + "Total,1,2,3", "", "line 7: this looks like a summary"),
+        ("option,x,Flat ID\na,1,5\nb,2,6", "", "looks like a name"),
         ("option,x\na,1", "", "from 2 to"),
         (FLATS, "gamma=0.9", "gamma would be ignored"),
         (FLATS, "--kind action", "two at a time"),

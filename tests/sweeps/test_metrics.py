@@ -67,6 +67,19 @@ def test_a_label_makes_one_line_of_differing_settings(irlx, tmp_path):
         expand(["method=birl", "label=mine", "method.confidence=1,2"])
 
 
+def test_a_label_keeps_its_meaning_in_a_folder(irlx, workers):
+    irlx(RUN, "method=lp", "label=best")
+    assert "several settings of lp" in irlx(RUN, "method=lp", "label=best", "method.penalty=1").err
+
+
+def test_only_a_penalty_gives_maxent_a_maximum_for_an_optimal_agent(irlx, workers):
+    world = (
+        "env=objectworld env.side=4 env.density=0.3 reward=features demo.eta=inf demo.length=8 prior=normal"
+    )
+    irlx(f"run {world} method=maxent method.penalised=true,false seeds=2 --out a")
+    assert rows("a")["converged"].tolist() == rows("a")["config"].str.contains("penalised").tolist()
+
+
 def test_the_tuned_experiment_scores_no_seed_that_it_was_tuned_on():
     from scripts.tune import FIRST_SEED
 

@@ -1,0 +1,60 @@
+"""What comparisons add to the description of a fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from irlx.analysis.comparisons import account, check_comparisons
+from irlx.fitting.describe import Description
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
+from irlx.mdp.planner import Planner
+from irlx.model.geometry.pooled import pooled_peak
+from irlx.model.geometry.shift import level_is_free
+from irlx.model.problem import Problem
+
+CLEARLY = 3.0  # nats
+OPEN_LEVEL = (
+    "The comparisons leave the rewards' level open, yet it decides whether the policy seeks or shuns the end of an "
+    "episode. So the recommendation rests on the prior. Compare some paths of unequal length."
+)
+BEYOND_THE_CUT = (
+    "The comparisons favour rewards for which a loop pays, by {:.0f} nats. At gamma 1 those are ruled out, so the "
+    "estimate is pressed against that limit and may have the wrong signs. Use a gamma below 1, or a horizon."
+)
+
+
+def add_comparisons(problem: Problem, found: Description, rng: np.random.Generator) -> dict[str, Any] | None:
+    """Their part of the summary. They are added to what `found` has of the choices."""
+    if not ((evidence := problem.comparisons) and (posterior := found.estimate.posterior)):
+        return None
+    said = account(evidence, posterior.mean)
+    total = (found.averages.log_likelihood or 0) + said["log_likelihood"]
+    found.averages = found.averages._replace(log_likelihood=total)
+    found.checks += check_comparisons(evidence, posterior.pooled, rng)
+    if said["alike"]:
+        found.said["notes"].append(
+            f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "
+            "say nothing."
+        )
+    if not evidence.blocks:
+        found.said["notes"].append(
+            "No choice was seen, so predicted choices are as noisy as the comparisons."
+        )
+    found.said["warnings"] += _doubts(problem, said["log_likelihood"], rng)
+    return said
+
+
+def _doubts(problem: Problem, log_likelihood: float, rng: np.random.Generator) -> list[str]:
+    planner, said = problem.planner, []
+    ends = planner.gamma > 0 and problem.dynamics.can_end and problem.basis.family != "features"
+    if ends and level_is_free(problem) and not level_is_free(replace(problem, other_evidence=())):
+        said.append(OPEN_LEVEL)
+    if planner.loops.any():
+        uncut = replace(problem, planner=Planner(problem.dynamics, 0), counts=0 * problem.counts)
+        peak = pooled_peak(uncut, 1, rng)[1]
+        if (gain := peak[LOG_LIKELIHOOD] - log_likelihood) > CLEARLY and not problem.finite(one_draw(peak))[
+            0
+        ]:
+            said.append(BEYOND_THE_CUT.format(gain))
+    return said
