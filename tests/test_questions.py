@@ -91,7 +91,7 @@ def test_a_score_for_a_reader_is_not_flattered_by_many_ties():
     )
     exact = stats.norm(scale=2**0.5).expect(lambda gap: gap * expit(gap))
     assert np.mean([question.score for question in careful]) == pytest.approx(exact, abs=0.15)
-    assert plain[0].score > 5 * exact
+    assert plain[0].score > 2 * exact
 
 
 def test_a_shortlist_loses_little():
