@@ -1,30 +1,32 @@
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
 SEEDS ?= 100
+# One seed of it takes nearly a minute.
+MULTITASK_SEEDS ?= 20
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The Pythons for which everything in constraints.txt has a wheel.
 CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
   sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
-OURS := maze_states misspecification cpu_time printed multitask elicitation tuned objectworld
+OURS := maze_states misspecification cpu_time printed elicitation tuned objectworld
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
 # After an edit to numerical code: make reproduce RECOMPUTE=1
 RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
 
-# $(call experiments,NAMES,FOLDER) runs and draws each experiment, then reports on them all.
+# $(call experiments,NAMES,FOLDER,SEEDS) runs and draws each experiment.
 define experiments
 	for name in $(1); do \
-	  $(BIN)/irlx run experiment=$$name seeds=$(SEEDS) --out $(2)/$$name $(RUN_FLAGS) && \
+	  $(BIN)/irlx run experiment=$$name seeds=$(3) --out $(2)/$$name $(RUN_FLAGS) && \
 	  $(BIN)/irlx plot $(2)/$$name || exit; \
 	done
-	$(BIN)/irlx report $(addprefix $(2)/,$(1))
 endef
 
 .PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals questions tune reference compare
 
 reproduce: .venv/base
-	$(call experiments,$(PAPER),results)
+	$(call experiments,$(PAPER),results,$(SEEDS))
+	$(BIN)/irlx report $(addprefix results/,$(PAPER))
 
 test: .venv/dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
@@ -78,8 +80,11 @@ tune: .venv/base
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base
-	$(call experiments,$(PAPER) $(OURS),results/next_reference)
+	$(call experiments,multitask,results/next_reference,$(MULTITASK_SEEDS))
+	$(call experiments,$(PAPER) $(OURS),results/next_reference,$(SEEDS))
+	$(BIN)/irlx report $(addprefix results/next_reference/,$(PAPER) $(OURS) multitask)
 	$(BIN)/irlx report results/next_reference/tuned --against hmc
+	$(BIN)/irlx report results/next_reference/objectworld --against hmc
 	for y in transfer log_score starc; do $(BIN)/irlx plot results/next_reference/objectworld --y $$y || exit; done
 	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG) --out results/next_reference/calibration
 	rm -rf results/reference

@@ -26,6 +26,7 @@ KEPT = 0.5
 FEWEST, MOST, WORK = 400, 1000, 4e6  # draws, and those times the cost of a gradient
 TIME, MAX_LEAPS, AIM = 1.6, 32, 0.75  # a quarter turn of a normal posterior, which forgets the start
 MOST_PASSES, FORGOTTEN = 8, 0.6  # the largest correlation of a coordinate with its value before the passes
+HURRIED = 2  # passes at most, where even the fewest draws are more than WORK
 LOW_RANK_UP_TO = 200  # dimensions
 SHARED_FROM = 1000  # the cost of a gradient at which the draws are split between threads
 
@@ -119,7 +120,7 @@ class Particles:
         x, _, gradient, record = parts(points, d)
         x[:] = start
         self._move(chains, points, 0)
-        for _ in range(MOST_PASSES):
+        for _ in range(MOST_PASSES if size * density.cost <= WORK else HURRIED):
             metric = estimate_metric(x[None], gradient[None], chains[0].atlas, d <= LOW_RANK_UP_TO)
             for chain in chains:
                 chain.use(metric, self.step)
