@@ -14,7 +14,7 @@ from irlx.eliciting.topic import Answer, Topic
 from irlx.eliciting.words import Command, Posed, pose, standing_in_words
 from irlx.text import short
 
-# As shares of what acting at random would lose:
+# As shares of `Learner.stake`:
 SETTLED = 0.01  # the expected regret, which bounds what all further questions could gain
 FUTILE, PATIENCE = 0.001, 3  # the best question's value, so many times running
 MOST_QUESTIONS = 100
@@ -42,6 +42,17 @@ class Learner:
         self.outlook: Outlook = self.particles.outlook(self.kind == "action")
         self.standing = self.outlook.standing(self.start)
 
+    @property
+    def stake(self) -> float:
+        """The expected loss of acting at random, or of each state's median action, which no ruinous one inflates."""
+        planner, dynamics = self.outlook.planner, self.outlook.planner.dynamics
+        q = planner.optimal_q(self.topic.problem.basis.reward(self.outlook.mean["weights"]))
+        gaps, first = dynamics.max_by_state(q)[dynamics.state] - q, dynamics.first_pair
+        median = np.zeros(len(q))
+        median[np.lexsort((gaps, dynamics.state))[(first[:-1] + first[1:]) // 2]] = 1
+        lost = planner.policy_values(median, gaps) @ self.start
+        return min(self.standing.stake, self.standing.regret + float(lost))
+
     def next_question(self, answers: list[Answer]) -> Question | None:
         """None is put twice, since a person would not answer it afresh."""
         asked = {answer.question.key for answer in answers}
@@ -66,9 +77,9 @@ class Conversation:
             if (question := again or learner.next_question(answers)) is None:
                 more = " For more, pass --kind comparison." if self.kind == "action" else ""
                 return f"There is no new question of this kind.{more}"
-            gain = question.score / len(self.topic.asker.openers)
-            futile = futile + 1 if gain < FUTILE * standing.stake else 0
-            if not (wanted or again) and (standing.regret <= SETTLED * standing.stake or futile >= PATIENCE):
+            gain, stake = question.score / len(self.topic.asker.openers), learner.stake
+            futile = futile + 1 if gain < FUTILE * stake else 0
+            if not (wanted or again) and (standing.regret <= SETTLED * stake or futile >= PATIENCE):
                 return f"More questions would gain little. To go on anyway, pass --questions {given + 10}."
             posed, again = pose(self.topic, question), None
             print(f"\nQuestion {len(answers) + 1}. " + "\n".join(posed.lines))

@@ -135,9 +135,8 @@ class Topic:
         """Of the MDP and its features, in their labels."""
         digest = hashlib.sha256()
         for _, array in sorted(archive.pack(self.study).items()):
-            digest.update(
-                array.astype(np.float32).tobytes()
-            )  # coarse, as the order of rows can move a last digit
+            # Coarse, as the order of rows can move a last digit.
+            digest.update(array.astype(np.float32).tobytes())
         return digest.hexdigest()
 
     def no_paths_yet(self) -> tuple[Paths, Labels]:

@@ -32,9 +32,7 @@ class Environment(Component):
     """A recipe for worlds."""
 
     pays: ClassVar[bool] = False  # whether its worlds draw their own rewards
-    rearranges: ClassVar[bool] = (
-        False  # whether each world has other features, and the same rule for its reward
-    )
+    rearranges: ClassVar[bool] = False  # whether each world has other features, paid by the same rule
 
     @abstractmethod
     def size(self) -> Size:

@@ -139,9 +139,7 @@ class Curve(NamedTuple):
 
     average: Entry  # each seed's loss is its mean over those above 0
     last: Entry
-    catches_up: (
-        int | None
-    )  # the fewest from which its mean loss stays as low as that of random questions at the last
+    catches_up: int | None  # the fewest from which its mean stays as low as the last of `random`
     behind: Finding | None  # the average of `value` less its own
 
 

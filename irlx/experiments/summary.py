@@ -197,9 +197,8 @@ def summarise(results: Results, configs: Collection[str] | None = None, metric: 
     A method that has no value of the `metric` gets none.
     """
     rows, measure = results.rows, Measure.find(results, metric)
-    scored = rows.metrics.map(lambda cell: metric in metrics_in([cell])).to_numpy(bool, na_value=False) | (
-        metric == "loss"
-    )
+    scored = rows.metrics.map(lambda cell: metric in ["loss", *metrics_in([cell])])
+    scored = scored.to_numpy(bool, na_value=metric == "loss")
     places = rows.groupby("config", observed=True).indices
     configs = configs or {*places, *results.plan.config}
     settings, omitted = {}, left_out(configs)

@@ -21,10 +21,8 @@ from irlx.figures.style import look
 MAX_LINES = 40
 MOST_BANDS = 3  # in one panel. More lines get a figure of small panels
 MOST_MARKED = 12  # points of a line
-FAR_APART, TOO_FAR = (
-    8,
-    1000,
-)  # the highest mean over the lowest: for a log scale, and for one that is linear near 0
+# The highest mean over the lowest: for a log scale, and for one that is linear near 0.
+FAR_APART, TOO_FAR = 8, 1000
 DODGE_POINTS = 1.6  # between neighbouring lines' markers, so that their error bars stay apart
 FAINT: dict[str, Any] = {"color": "#C8C8C8", "linewidth": 0.8, "zorder": 1}
 DESIGN_COLOURS = {"correlated": "#AA4499", "pooled": "#CC6677", "separate": "#117733"}
@@ -46,9 +44,8 @@ def _design(entry: Entry) -> str:
 def squeezes(entries: list[Entry]) -> bool:
     """Whether a linear scale would press the best means onto the axis."""
     means = [entry.mean for entry in entries if math.isfinite(entry.mean)]
-    return min(means, default=0) > -ROUNDING and max(means, default=0) > FAR_APART * max(
-        min(means, default=0), ROUNDING
-    )
+    low, high = min(means, default=0), max(means, default=0)
+    return low > -ROUNDING and high > FAR_APART * max(low, ROUNDING)
 
 
 def _log_ticks(axis: Any) -> None:
@@ -141,13 +138,8 @@ class LossPanels:
                     self._level(axes, entry, faint, banded)
             if line := [entry for entry in line if self._has_x(entry)]:
                 line.sort(key=lambda entry: rank(entry.settings.get(self.along or "")))
-                self._line(
-                    axes,
-                    line,
-                    0 if only else list(self.styles).index(name) - (len(self.styles) - 1) / 2,
-                    faint,
-                    banded,
-                )
+                offset = 0 if only else list(self.styles).index(name) - (len(self.styles) - 1) / 2
+                self._line(axes, line, offset, faint, banded)
         axes.grid(axis="y")
         axes.set_ylabel(entries[0].measure.title)
         if lines:
@@ -183,10 +175,7 @@ class LossPanels:
             self._mark(axes, [1.0], [entry], axes.get_yaxis_transform())
 
     def _line(self, axes: Axes, line: list[Entry], offset: float, faint: bool, banded: bool) -> None:
-        style, x = (
-            self.styles[self.names[line[0]]],
-            np.array([self._position(entry) for entry in line], float),
-        )
+        style, x = self.styles[self.names[line[0]]], np.array([self._position(e) for e in line], float)
         axes.update_datalim(np.column_stack([x, x]), updatey=False)
         axes.autoscale_view(scaley=False)
         if faint:

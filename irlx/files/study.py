@@ -50,7 +50,5 @@ class Study:
     terminal: tuple[str, ...] = ()  # the states that end an episode whatever rows a table gives them
     notes: tuple[str, ...] = ()  # what reading changed or left out
     covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order
-    observed: Floats | None = (
-        None  # of estimated transitions: (n,) the steps seen of each pair of `mdp.given`
-    )
+    observed: Floats | None = None  # of estimated transitions: (n,) steps seen of each pair of `mdp.given`
     comparisons: Compared | None = None

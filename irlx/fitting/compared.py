@@ -53,8 +53,7 @@ def _doubts(problem: Problem, log_likelihood: float, rng: np.random.Generator) -
     if planner.loops.any():
         uncut = replace(problem, planner=Planner(problem.dynamics, 0), counts=0 * problem.counts)
         peak = pooled_peak(uncut, 1, rng)[1]
-        if (gain := peak[LOG_LIKELIHOOD] - log_likelihood) > CLEARLY and not problem.finite(one_draw(peak))[
-            0
-        ]:
+        gain = peak[LOG_LIKELIHOOD] - log_likelihood
+        if gain > CLEARLY and not problem.finite(one_draw(peak))[0]:
             said.append(BEYOND_THE_CUT.format(gain))
     return said

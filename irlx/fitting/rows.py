@@ -53,9 +53,8 @@ def shown_estimates(
     if "weights" in tables:
         return tables["weights"], f"Weights{whose}"
     if summary["relative_to"]:
-        return tables[
-            "relative" if summary["reference"] else "centred"
-        ], f"Rewards{whose}, less {summary['relative_to']}"
+        name = "relative" if summary["reference"] else "centred"
+        return tables[name], f"Rewards{whose}, less {summary['relative_to']}"
     return tables["rewards"], f"Rewards{whose}"
 
 

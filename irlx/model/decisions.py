@@ -18,9 +18,7 @@ class Decisions:
     pair: Ints  # (m,)
     episode: Ints  # (m,) numbered from 0, with none left out. Each belongs to one subject
     step: Ints  # (m,) the place in the episode, from 0. A missed decision leaves a gap
-    subject: (
-        Ints  # (m,) positions in `subjects`, or 0 if that is empty. Those who only compared paths come last
-    )
+    subject: Ints  # (m,) positions in `subjects`, or 0 if that is empty. Those with no decision come last
     count: Floats  # (m,) how many decisions the row stands for
     subjects: tuple[str, ...] = ()
     independent: bool = False  # whether steps need not follow from one another

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,9 +59,10 @@ class Terminal:
         self.ours, theirs = pty.openpty()
         home = {"PYTHONPATH": str(Path(irlx.__file__).parents[1])}
         command = [sys.executable, "-m", "irlx", *OPTIONS.split(), "--questions", "9"]
-        self.process = subprocess.Popen(
-            command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | home
-        )
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        # A suite started in a shell's background ignores SIGINT, and would pass that on.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        self.process = subprocess.Popen(command, env=os.environ | home, preexec_fn=heed, **streams)
         os.close(theirs)
 
     def wait_for(self, text):
@@ -174,9 +176,12 @@ def test_bad_input_writes_nothing(talk, text, more, message):
     assert not Path("me").exists()
 
 
-def test_it_finds_the_best_option_and_stops(capsys):
+@pytest.mark.parametrize("outlier", [1, 1e4])
+def test_it_finds_the_best_option_and_stops(capsys, outlier):
+    """One ruinous option must not make all other differences look small."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(40, 3)) * [1000, 1, 0.01]).reset_index(names="option")
+    table.loc[0, 0] = 1000 * outlier
     utility = table[[0, 1, 2]].to_numpy() @ [-0.001, 2, 50]
 
     class Chooser(io.StringIO):
