@@ -64,9 +64,9 @@ def candidates(eta: float, seconds: dict[str, float]) -> Iterator[Block]:
 
     for method in ("mh", "gmh"):
         yield from ({"method": method}, filling(method))
-        yield filling(method) | {"eta_prior": "fixed", "eta_prior.value": [eta / 16, eta / 4, eta]}
+        yield filling(method) | {"eta_prior": "fixed", "eta_prior.value": [eta / 64, eta / 16, eta / 4, eta]}
     yield filling("birl") | {
-        "method.confidence": [eta / 4, eta / 2, eta, 2 * eta],
+        "method.confidence": [eta * 2.0**k for k in range(-3, 3)],
         "method.step": [0.1, 0.25],
     }
     yield {"method": "birl"}
@@ -74,17 +74,17 @@ def candidates(eta: float, seconds: dict[str, float]) -> Iterator[Block]:
     yield {"method": "lp", "method.penalty": [0, 0.01, 0.03, 0.1, 0.3, 1, 3]}
     yield {
         "method": "mwal",
-        "method.rounds": [5, 50, 500, int(round(500 * max(seconds.values()) / seconds["mwal"], -2))],
+        "method.rounds": [1, 5, 50, 500, int(round(500 * max(seconds.values()) / seconds["mwal"], -2))],
     }
     yield {
         "method": "maxent",
         "eta_prior": "fixed",
-        "eta_prior.value": [eta / 8, eta / 4, eta / 2, eta, 2 * eta, 4 * eta],
+        "eta_prior.value": [eta * 2.0**k for k in range(-3, 5)],
     }
 
 
 def main(
-    seeds: int = 20,
+    seeds: int = 30,
     jobs: int | None = None,
     file: Path = Path("configs/experiment/tuned.yaml"),
 ) -> None:
