@@ -87,6 +87,7 @@ reference: .venv/base
 	$(BIN)/irlx report results/next_reference/objectworld --against hmc
 	for y in transfer log_score starc; do $(BIN)/irlx plot results/next_reference/objectworld --y $$y || exit; done
 	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG) --out results/next_reference/calibration
+	$(BIN)/python -m scripts.shrink_figures results/next_reference
 	rm -rf results/reference
 	mv results/next_reference results/reference
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,7 @@ class LossPanels:
         values = {entry.settings[x] for entry in entries if x in entry.settings}
         self.values: list[Any] = list(self.styles) if x == "method" else sorted(values, key=rank)
         self.categorical = not all(map(is_number, self.values))
+        self.crowded = len(self.styles) > MOST_BANDS and not self.categorical  # bands would hide one another
 
     def _lines(self, own: list[Entry]) -> dict[str, list[Entry]]:
         """One method's entries by line. A key that x fixes, as steps may fix burn-in, makes no new line."""
@@ -90,11 +92,6 @@ class LossPanels:
             else []
         )
         return group(own, lambda entry: series_name(entry.method, entry.variant.without(*hidden)))
-
-    @property
-    def crowded(self) -> bool:
-        """Whether the lines' bands would hide one another."""
-        return len(self.styles) > MOST_BANDS and not self.categorical
 
     def lines(self, entries: list[Entry]) -> dict[str, list[Entry]]:
         found = group((entry for entry in entries if math.isfinite(entry.mean)), self.names.__getitem__)
@@ -129,7 +126,15 @@ class LossPanels:
 
     def draw(self, axes: Axes, entries: list[Entry], only: str | None = None) -> None:
         """Every line in colour, or `only` one."""
-        lines = self.lines(entries)
+        lines, at = self.lines(entries), {entry.settings.get(self.x) for entry in entries}
+        if self.crowded and not only and not self.categorical and len(at) == 1 and None not in at:
+            # Lone points have no dashes to tell them apart, so they stand side by side over their names.
+            named = copy(self)
+            named.x, named.values, named.categorical = "method", list(lines), True
+            named.draw(axes, [entry for line in lines.values() for entry in line])
+            axes.set_xticks(range(len(lines)), list(lines), rotation=50, size=8)
+            axes.set_xlabel(f"{AXIS_NAMES.get(self.x, self.x)}: {show(*at)}")
+            return
         self._x_axis(axes, entries)
         for name, line in lines.items():
             faint, banded = only not in (None, name), only == name or not self.crowded

@@ -65,7 +65,8 @@ def _draw(
 
     def inscribe(figure: Figure, caption: Iterator[str]) -> None:
         width, words = figure.get_figwidth(), " ".join([*caption, *ties, *results.warnings()])
-        figure.suptitle(textwrap.fill(f"{results.name}: {fixed_settings(entries)}", int(11 * width)), size=11)
+        title = f"{results.name}: {fixed_settings(entries)}".replace(" = ", "\N{NBSP}=\N{NBSP}")
+        figure.suptitle(textwrap.fill(title, int(11 * width)).replace("\N{NBSP}", " "), size=11)
         figure.supxlabel(textwrap.fill(words, int(14 * width)), size=8.5, color="#444444")
 
     every = list(pages(entries, keys))

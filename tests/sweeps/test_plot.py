@@ -88,6 +88,19 @@ def test_names_make_a_categorical_axis(plot):
     assert (lines(axes), markers(axes)[0].get_offsets().tolist()) == ([], [[0, 5], [1, 10]])
 
 
+def test_a_crowded_panel_with_one_x_names_its_points(plot):
+    points = [(10, 1), (10, 2), (10, 4), (20, 4)]
+    groups = [
+        made_up(method, [1 + penalty], {"demo.length": length, "demo.eta": eta, "method.penalty": penalty})
+        for (length, eta), method, penalty in product(points, ("lp", "mwal"), (0, 1))
+    ]
+    curves, lone = plot(groups)[0].axes
+    assert len(lines(curves)) == 4
+    assert [label.get_text() for label in lone.get_xticklabels()][:2] == ["lp (penalty=0)", "lp (penalty=1)"]
+    assert [dots.get_offsets().tolist() for dots in markers(lone)] == [[[i, 1 + i % 2]] for i in range(4)]
+    assert lone.get_xlabel().endswith(": 4")
+
+
 def test_true_against_assumed_behaviour_is_a_matrix(plot):
     agents = {"softmax": 1, "epsilon_greedy": 2}
     groups = [
