@@ -14,6 +14,7 @@ from irlx.analysis.comparisons import returns_in
 from irlx.analysis.starts import openers
 from irlx.arrays import Floats
 from irlx.asking.questions import Asker, Question
+from irlx.eliciting.planner import FarPlanner
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files import archive
@@ -100,7 +101,8 @@ class Topic:
                 f"elicit is limited to {MOST_TRANSITIONS:,} transitions and {MOST_WEIGHTS:,} weights, and this has "
                 f"{size.transitions:,} and {unknowns.basis.n_weights:,}. Use irlx fit and irlx ask in turn."
             )
-        problem = for_planning(Problem(study.mdp.planner(gamma), unknowns.basis, np.zeros(size.pairs), model))
+        planner = FarPlanner.like(study.mdp.planner(gamma))
+        problem = for_planning(Problem(planner, unknowns.basis, np.zeros(size.pairs), model))
         if problem.planner.loops.any():
             raise InputError("elicit cannot take gamma=1 in an MDP with loops. Use a gamma below 1.")
         if reason := method.refusal(problem.outline):

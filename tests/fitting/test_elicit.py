@@ -17,10 +17,13 @@ import pytest
 import irlx
 from irlx.cli.compose import compose
 from irlx.eliciting.conversation import Conversation
+from irlx.eliciting.planner import FarPlanner
 from irlx.eliciting.record import Record
 from irlx.eliciting.topic import Topic
+from irlx.envs import ENVIRONMENTS
 from irlx.files.naming import Naming
 from irlx.files.options import read_options
+from irlx.mdp.planner import Planner
 from tests.fitting.helpers import TRANSITIONS, frame, irlx_command, summary_of, write
 
 FLATS = """option,rent,area,commute
@@ -195,3 +198,13 @@ def test_it_finds_the_best_option_and_stops(capsys, outlier):
     assert "gain little" in Conversation(topic, record, "comparison", 1, Chooser()).hold(given, None)
     policy = topic.fit(given, record.paths, record.labels, 1).policy
     assert len(given) < 30 and policy["action"][policy["probability"].idxmax()] == str(utility.argmax())
+
+
+@pytest.mark.parametrize("env", ["random_maze", "random_mdp"])
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_conversation_plans_the_same_without_an_inverse(env, soft):
+    rng = np.random.default_rng(0)
+    usual = Planner(ENVIRONMENTS.build(env, {"n_states": 25}).build(rng).dynamics, 0.95)
+    far, rewards = FarPlanner.like(usual).fresh(), rng.normal(size=(20, 100))
+    assert usual.work.inverse.size and not far.work.inverse.size
+    np.testing.assert_allclose(far.optimal_q(rewards, soft), usual.optimal_q(rewards, soft), atol=1e-8)

@@ -1,0 +1,20 @@
+"""The planner of a conversation, whose draws lie far apart while the answers are few."""
+
+import copy
+from typing import Self
+
+from irlx.mdp.kernels.setup import new_workspace
+from irlx.mdp.planner import Planner
+
+
+class FarPlanner(Planner):
+    """It keeps no inverse: that costs O(S^2) for each action that changes, and here most of them do."""
+
+    @classmethod
+    def like(cls, planner: Planner) -> Self:
+        return cls(planner.dynamics, planner.gamma, planner.work.factor).fresh()
+
+    def fresh(self) -> Self:
+        other = copy.copy(self)
+        other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe, invert=False)
+        return other
