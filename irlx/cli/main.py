@@ -18,6 +18,10 @@ from irlx.cli.simulate import simulate
 from irlx.cli.use import compare, predict
 from irlx.errors import InputError
 
+# Importing and compiling make millions of objects, and little garbage. But it must stay below a chunk's rows, as
+# pandas 2 frees a chunk's text only in a collection.
+COLLECT_EVERY = 10_000
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
 app.command()(plot)
@@ -37,7 +41,7 @@ def irlx() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
-    gc.set_threshold(100_000)  # importing and compiling make millions of objects, and little garbage
+    gc.set_threshold(COLLECT_EVERY)
     atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's letters

@@ -20,7 +20,8 @@ from irlx.mdp.routes.layout import Routes
 from irlx.mdp.routes.planner import RoutePlanner
 
 DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left", (0, 0): "stay"}
-MISSING = r"na|nan|n/a|#n/a|<na>|null|\.[a-z]?"  # as R, pandas, Excel, SQL and Stata write it
+# As R, pandas, Excel, SQL and Stata write it. Ungrouped, pandas 2.3.0 would find it at either end of a label.
+MISSING = r"(?:na|nan|n/a|#n/a|<na>|null|\.[a-z]?)"
 END = "(end)"  # where a `terminated` step of a log leads, unless its next state is terminal
 PREVIOUS = ("previous_state", "previous_action")
 # The columns that may tell rows of one state apart.

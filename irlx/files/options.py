@@ -18,7 +18,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.model.decisions import Decisions
 
 CHOICE = "choice"  # the one state
-IDENTIFIER, SUMMARY = r"^(no|nr|number|key|ref|code)$|\bid$", r"(grand )?totals?:?|sum:?|mean:?|average:?"
+IDENTIFIER, SUMMARY = r"^(no|nr|number|key|ref|code)$|\bid$", r"((grand )?totals?|sum|mean|average):?"
 MOST_OPTIONS, MOST_FEATURES = 10_000, 200
 
 

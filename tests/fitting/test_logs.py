@@ -217,3 +217,9 @@ def test_bad_logs_name_their_cause(demos, features, message):
     more = f"--features {write(features, 'f.csv')}" if features else ""
     assert message in irlx_command(f"fit --demos {write(demos)} {more} --out fit", expect=2).err
     assert not Path("fit").exists()
+
+
+def test_a_label_that_begins_or_ends_like_a_missing_value_is_an_action():
+    actions = ["nap", "banana", "file.a", "NA"]
+    demos = pd.DataFrame({"episode": 1, "state": "a", "action": actions * 3})
+    assert set(irlx.fit(demos=demos, method="cloning").policy["action"]) == set(actions[:3])

@@ -1,6 +1,8 @@
 """Memory follows the transitions, and long demonstrations are not held as text."""
 
+import gc
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import irlx
+from irlx.cli.main import COLLECT_EVERY
 from irlx.files import chunks
 from irlx.files.demos import read_demos
 from irlx.files.transitions import read_transitions
@@ -24,7 +27,9 @@ def peak_bytes(work):
 
 
 @pytest.mark.parametrize("header", ["episode,note", "episode,subject"])
-def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch):
+def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch, request):
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(COLLECT_EVERY * 6000 // chunks.CHUNK_CELLS)  # the command's, on this smaller scale
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 6000)
     mdp, length = read_transitions(frame(TRANSITIONS)), 60_000
     rows = (f"{i // 3:0200},{i % 50:0200},home,stay\n" for i in range(length))
