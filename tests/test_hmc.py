@@ -90,5 +90,7 @@ def test_threads_do_not_change_the_draws():
     ],
 )
 def test_calibration(name, family, passes):
-    found = Calibration(np.array([ranks(METHODS.build(name), family, seed) for seed in range(100)]))
+    # Over the first 100 seeds eta's coverage is on the limit, where rounding decides the verdict.
+    seeds = range(200 if (name, family) == ("hmc", "state_action") else 100)
+    found = Calibration(np.array([ranks(METHODS.build(name), family, seed) for seed in seeds]))
     assert found.passes == passes

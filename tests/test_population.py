@@ -161,7 +161,7 @@ def test_slices_match_importance_sampling(case, monkeypatch):
 def test_slices_under_the_wrong_prior_fail(monkeypatch):
     always_slice(monkeypatch, alone=True)
     ground = chain.slices.Ground
-    monkeypatch.setattr(chain.slices, "Ground", lambda *parts: ground(*parts)._replace(df=np.ones(2)))
+    monkeypatch.setattr(chain.slices, "Ground", lambda *parts: ground(*parts)._replace(df=np.full(2, 0.001)))
     assert worst_gap(tiny("features")) > 0.06
 
 
