@@ -8,11 +8,7 @@ from irlx.mdp.planner import Planner
 
 
 class FarPlanner(Planner):
-    """It keeps no inverse: that costs O(S^2) for each action that changes, and here most of them do."""
-
-    @classmethod
-    def like(cls, planner: Planner) -> Self:
-        return cls(planner.dynamics, planner.gamma, planner.work.factor).fresh()
+    """A fresh one keeps no inverse: that costs O(S^2) for each action that changes, and here most of them do."""
 
     def fresh(self) -> Self:
         other = copy.copy(self)

@@ -101,7 +101,7 @@ class Topic:
                 f"elicit is limited to {MOST_TRANSITIONS:,} transitions and {MOST_WEIGHTS:,} weights, and this has "
                 f"{size.transitions:,} and {unknowns.basis.n_weights:,}. Use irlx fit and irlx ask in turn."
             )
-        planner = FarPlanner.like(study.mdp.planner(gamma))
+        planner = FarPlanner(study.mdp.dynamics, gamma).fresh()
         problem = for_planning(Problem(planner, unknowns.basis, np.zeros(size.pairs), model))
         if problem.planner.loops.any():
             raise InputError("elicit cannot take gamma=1 in an MDP with loops. Use a gamma below 1.")

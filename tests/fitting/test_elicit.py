@@ -205,6 +205,6 @@ def test_it_finds_the_best_option_and_stops(capsys, outlier):
 def test_a_conversation_plans_the_same_without_an_inverse(env, soft):
     rng = np.random.default_rng(0)
     usual = Planner(ENVIRONMENTS.build(env, {"n_states": 25}).build(rng).dynamics, 0.95)
-    far, rewards = FarPlanner.like(usual).fresh(), rng.normal(size=(20, 100))
+    far, rewards = FarPlanner(usual.dynamics, 0.95).fresh(), rng.normal(size=(20, 100))
     assert usual.work.inverse.size and not far.work.inverse.size
     np.testing.assert_allclose(far.optimal_q(rewards, soft), usual.optimal_q(rewards, soft), atol=1e-8)
