@@ -10,7 +10,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from irlx.analysis import symptoms
 from irlx.analysis.replicates import Episodes, Occasions
@@ -26,7 +26,7 @@ from irlx.model.doubt import narrowed
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, Types
 
-FALSE_ALARMS = 0.01
+FALSE_ALARMS, RATIO_ALARMS = 0.009, 0.001  # of the figures from replicates, and of a `ratio_check`
 MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and so many steps of an episode
 FEWEST, FIRST, MOST = 20, 60, 600  # replicates. Those after FIRST only settle a doubt
 WORK = 1_500_000  # rows and transitions, over all replicates
@@ -194,6 +194,16 @@ def verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -
             }
             worst[wanted[j].name] = {"name": wanted[j].name, **figures, "what": wanted[j].what}
     return [worst[name] for name in dict.fromkeys(symptom.name for symptom in wanted) if name in worst]
+
+
+def ratio_check(name: str, what: str, nats: float, sentence: str, df: int = 1) -> dict[str, Any]:
+    """A check with no replicates: a model with `df` more parameters gains `nats`, by chance half a chi-square.
+
+    The answer prints the `sentence` if it fails, so that gives the finding and the remedy.
+    """
+    low, high, limit = chdtri(df, [0.95, 0.05, RATIO_ALARMS]) / 2
+    figures = {"observed": nats, "q05": low, "q95": high, "passed": bool(nats <= limit)}
+    return {"name": name, **figures, "what": what} | ({} if figures["passed"] else {"sentence": sentence})
 
 
 def _judge(wanted: list[symptoms.Symptom], excess: Floats) -> tuple[Bools, Floats]:

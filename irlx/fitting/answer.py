@@ -180,9 +180,11 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any],
             for row in runs.to_dict("records")
         ]
         said.append(f"Along the states, it is {', then '.join(steps)}.")
-    if (bound := summary["regret_bound"]) is not None:
+    if misfits(summary):
+        said.append("No regret bound is given: it would assume the model, which failed a check.")
+    elif (bound := summary["regret_bound"]) is not None:
         said.append(
-            "Regret bound: with 95% probability it loses "
+            "Regret bound: if the model is right, then with 95% probability it loses "
             + (
                 f"at most {bound:.3g} in {'discounted' if summary['gamma'] < 1 else 'total'} reward"
                 if bound
@@ -208,7 +210,9 @@ def misfits(summary: Mapping[str, Any]) -> list[str]:
     """A sentence for each check that failed, with what might mend it."""
     said = []
     for check in summary["checks"]:
-        if not check["passed"]:
+        if "sentence" in check and not check["passed"]:
+            said.append(check["sentence"])
+        elif not check["passed"]:
             symptom, remedy = MISFITS[check["name"]]
             if check["name"] == "history" and (summary["types"] or "memory" in summary["assumptions"]):
                 remedy = (
@@ -218,6 +222,15 @@ def misfits(summary: Mapping[str, Any]) -> list[str]:
             figures = f"{check['what']}: {seen} in the data, {low} to {high} in replicates"
             said.append(f"{symptom} ({figures}). {remedy}")
     return said
+
+
+def without_refuted_bounds(summary: dict[str, Any]) -> dict[str, Any]:
+    """Regrets assume the model, so a fit that failed a check has none."""
+    if not misfits(summary):
+        return summary
+    keys, types = ("regret_bound", "uniform_regret"), summary["types"]
+    each = types and types | {key: [None] * types["count"] for key in keys}
+    return summary | dict.fromkeys(keys) | {"types": each}
 
 
 def _assumptions(summary: Mapping[str, Any]) -> list[str]:
@@ -311,7 +324,7 @@ def _checks(summary: Mapping[str, Any]) -> list[str]:
         ]
         for check in summary["checks"]
     ]
-    header = ["", "", "data", "90% of replicates", ""]
+    header = ["", "", "data", "90% under the model", ""]
     return grid("Checks: only a clear misfit fails", [header, *rows], 2) if rows else []
 
 

@@ -10,6 +10,7 @@ from irlx.fitting.describe import Description
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
 from irlx.mdp.planner import Planner
 from irlx.model.geometry.pooled import pooled_peak
+from irlx.model.geometry.sensitivity import blind, generic_effects
 from irlx.model.geometry.shift import level_is_free
 from irlx.model.problem import Problem
 
@@ -45,10 +46,16 @@ def add_comparisons(problem: Problem, found: Description, rng: np.random.Generat
     return said
 
 
+def _level_matters(problem: Problem) -> bool:
+    """Whether adding one number to every reward moves any choice. It cannot if no choice alters what is left to go."""
+    ones = problem.basis.reward(np.ones((1, problem.basis.n_weights)))
+    return not blind(generic_effects(problem.planner, ones, 1.0)).involved[0]
+
+
 def _doubts(problem: Problem, log_likelihood: float, rng: np.random.Generator) -> list[str]:
     planner, said = problem.planner, []
     ends = planner.gamma > 0 and problem.dynamics.can_end and problem.basis.family != "features"
-    if ends and level_is_free(problem) and not level_is_free(replace(problem, other_evidence=())):
+    if ends and level_is_free(problem) and _level_matters(problem):
         said.append(OPEN_LEVEL)
     if planner.loops.any():
         uncut = replace(problem, planner=Planner(problem.dynamics, 0), counts=0 * problem.counts)
