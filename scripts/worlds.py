@@ -90,6 +90,23 @@ def slippery_grid(rng: np.random.Generator, side: int = 8) -> World:
     return World(p, np.repeat(rng.normal(size=(len(state), 1, 3)), 4, axis=1), rng.normal(0, 0.4, 3))
 
 
+def clinic(rng: np.random.Generator, grades: int = 12) -> World:
+    """Each of three treatments cures, loses or regrades a patient, with chances that differ by grade.
+
+    Only those differences show what a cure is worth. It pays in the last state but one, and the last is terminal.
+    """
+    p, x, grade = np.zeros((grades + 2, 3, grades + 2)), np.zeros((grades + 2, 3, 3)), np.arange(grades)
+    for dose in range(3):
+        cure = rng.uniform(0.02, 0.12 + 0.15 * dose, grades)
+        loss, better = rng.uniform(0.02, 0.12, grades), rng.uniform(0.1, 0.9, grades)
+        p[grade, dose, -2], p[grade, dose, -1] = cure, loss
+        p[grade, dose, np.maximum(grade - 1, 0)] += (1 - cure - loss) * better
+        p[grade, dose, np.minimum(grade + 1, grades - 1)] += (1 - cure - loss) * (1 - better)
+        x[grade, dose, 1], x[grade, dose, 2] = -grade / grades, -dose
+    p[-2, :, -1] = x[-2, :, 0] = 1
+    return World(p, x, np.array([6, 1.5, 0.5]) * rng.uniform(0.7, 1.3, 3), "g")
+
+
 def delays(rng: np.random.Generator, offers: int = 12) -> World:
     """It identifies gamma: take a sum now, or another after one to four steps. The last state is terminal."""
     p, x = np.zeros((5 * offers + 1, 2, 5 * offers + 1)), np.zeros((5 * offers + 1, 2, 1))

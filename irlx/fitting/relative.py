@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from irlx.analysis.belief import normal_draws
-from irlx.arrays import Floats, Ints
+from irlx.analysis.belief import COLUMNS
+from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError, suggestion
 from irlx.files.changes import position
 from irlx.files.mdp import folded
@@ -19,7 +20,7 @@ from irlx.model.geometry.shift import shift_of
 from irlx.model.problem import Problem
 from irlx.text import short
 
-RATIO_DRAWS = 20_000
+TAIL = 0.05  # on each side of an interval
 
 
 class Reference(NamedTuple):
@@ -68,7 +69,7 @@ def relate(
     name, rows = repr(short(reference.name)), reference.rows
     if reference.feature is not None:
         assert weights is not None
-        return _ratios(estimate, unknowns, weights, reference.feature, f"that of {name}", rng)
+        return _ratios(estimate, unknowns, weights, reference.feature, f"that of {name}")
     assert rows is not None
     if unknowns.features is None or weights is None:
         table = _differences(estimate, lambda x: x[..., rows].mean(axis=-1, keepdims=True))
@@ -94,36 +95,69 @@ def _differences(estimate: Estimate, level: Callable[[Floats], Floats]) -> pd.Da
     return from_errors(mean, np.sqrt((half - level(half)).diagonal().clip(0)), estimate.df)
 
 
-def _ratios(
-    estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: int, what: str, rng: np.random.Generator
-) -> Relative:
-    """A ratio has no mean if its denominator may be 0, so then the median stands in."""
+def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: int, what: str) -> Relative:
     assert estimate.weights is not None
-    best, known = estimate.weights, weights["sd"].notna().to_numpy()
+    best, known, name = estimate.weights, weights["sd"].notna().to_numpy(), short(weights["feature"][j])
     if best[j] == 0:
-        raise InputError(
-            f"reference={weights['feature'][j]}: its estimated weight is 0, so there are no ratios to it."
-        )
-    mean, sd, draws = best / best[j], np.full(len(best), np.nan), np.full((RATIO_DRAWS, len(best)), np.nan)
+        raise InputError(f"reference={name}: its estimated weight is 0, so there are no ratios to it.")
     if estimate.posterior:
-        draws = estimate.posterior.pooled["weights"]
-    elif estimate.covariance is not None and known[j]:
-        covariance, df = estimate.covariance, estimate.df
-        draws[:, known] = normal_draws(best[known], covariance[np.ix_(known, known)], df, RATIO_DRAWS, rng)
-        variance = covariance.diagonal() - 2 * mean * covariance[j] + mean**2 * covariance[j, j]
-        sd = np.sqrt(variance.clip(0)) / abs(best[j])
-    ratios, flipped, warnings = draws / draws[:, [j]], np.mean(draws[:, j] * best[j] <= 0), []
-    if estimate.posterior and flipped:
-        mean = np.median(ratios, axis=0)
-        warnings = ["Its ratios have no mean or sd, so `mean` holds the median."]
-    elif estimate.posterior:
-        mean, sd = ratios.mean(axis=0), ratios.std(axis=0)
-    if flipped > 0.025 or not weights["identified"][j]:
-        warnings = [*warnings, "The data do not determine the ratios: choose another reference."]
-    table = from_draws(mean, sd, ratios)
+        table = ratio_summary(estimate.posterior.pooled["weights"], j)
+    else:
+        covariance = np.nan if estimate.covariance is None else estimate.covariance
+        table = fieller(best, np.where(known & known[:, None], covariance, np.nan), j, estimate.df)
+    said = []
+    if estimate.posterior and table["sd"].isna().any():
+        said.append("Its ratios have no mean or sd, so `mean` holds the median.")
+    if np.isinf(table["q95"]).any():
+        said.append("Their 90% intervals have no bounds.")
+    if np.isinf(table["q95"]).any() or not weights["identified"][j]:
+        said.append("The data do not determine the ratios: choose another reference.")
     if unknowns.scale is not None:
         table = table.mul(unknowns.scale[j] / unknowns.scale, axis=0)
-    opening = f"The weight of the reference, {short(weights['feature'][j])!r}, may be 0 or is not identified."
-    return Relative(
-        weights[["feature"]].join(table), what, (" ".join([opening, *warnings]),) if warnings else ()
-    )
+    opening = f"The weight of the reference, {name!r}, may be 0 or is not identified."
+    return Relative(weights[["feature"]].join(table), what, (" ".join([opening, *said]),) if said else ())
+
+
+def fieller(mean: Floats, covariance: Floats, j: int, df: float | Floats | None) -> pd.DataFrame:
+    """COLUMNS for the ratios of `mean` (k,) to its element j, with the delta method's standard error.
+
+    The interval holds each r for which a - r b is within t standard errors of 0, a quadratic inequality. If b itself
+    is, those r reach both infinities.
+    """
+    b, t2 = mean[j], stdtrit(np.inf if df is None else df, 1 - TAIL) ** 2
+    ratio, relative = mean / b, covariance / b**2
+    variance = (relative.diagonal() - 2 * ratio * relative[j] + ratio**2 * relative[j, j]).clip(0)
+    square, half = 1 - t2 * relative[j, j], t2 * (ratio * relative[j, j] - relative[j])  # in r - ratio
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ends = ratio + (half + np.array([[-1], [1]]) * np.sqrt(half**2 + square * t2 * variance)) / square
+    ends = np.where((square <= 0) & ~np.isnan(variance), [[-np.inf], [np.inf]], ends)
+    ends[:, j] = 1 + variance[j]
+    return pd.DataFrame(dict(zip(COLUMNS, (ratio, np.sqrt(variance), *ends), strict=True)))
+
+
+def ratio_summary(draws: Floats, j: int, scale: Floats | None = None) -> pd.DataFrame:
+    """COLUMNS for the ratios of `draws` (draw, ..., k) to their weight j, with a row for each of (..., k) in order.
+
+    `scale` (k,) divides the draws into the user's units. Where a draw gives the reference the other sign, the ratio
+    has no moments, so `mean` holds the median and `sd` is NaN. The interval is Fieller's: the r for which a - r b has
+    each sign in at least 5% of the draws. Those are the quantiles if b keeps its sign, and infinite if it may be 0.
+    """
+    draws = draws if scale is None else draws / scale
+    size, k = len(draws), draws.shape[-1]
+    below = np.broadcast_to(draws[..., [j]], draws.shape).reshape(size, -1)
+    ratios = draws.reshape(size, -1) / np.where(below == 0, np.finfo(float).eps, below)
+    flipped = (below > 0) != (np.median(below, axis=0) > 0)
+    flipped[:, j::k] = False
+    table = from_draws(ratios.mean(axis=0), ratios.std(axis=0), ratios)
+    for i in np.flatnonzero(flipped.any(axis=0)):
+        table.iloc[i] = [np.median(ratios[:, i]), np.nan, *_crossings(ratios[:, i], flipped[:, i])]
+    return table
+
+
+def _crossings(ratios: Floats, flipped: Bools) -> tuple[float, float]:
+    """The least and the greatest r at which the share of draws with a - r b of one sign is within the tails."""
+    if flipped.mean() >= TAIL:
+        return -np.inf, np.inf
+    order = np.argsort(ratios)
+    share = (flipped.sum() + np.cumsum(np.where(flipped[order], -1, 1))) / len(order)  # just past each ratio
+    return ratios[order[np.argmax(share >= TAIL)]], ratios[order[np.flatnonzero(share <= 1 - TAIL)[-1] + 1]]

@@ -10,7 +10,8 @@ from scipy.special import log_softmax, softmax
 
 import irlx
 from scripts.city import city
-from scripts.tasks import gamma_ranks, patient, quiet_fit
+from scripts.gamma import gamma_ranks, patient
+from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
 from tests.fitting.helpers import QUICK, frame, irlx_command, read, real_data, summary_of, write
 
