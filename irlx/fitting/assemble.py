@@ -10,7 +10,7 @@ from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
 from irlx.files.output import plain
 from irlx.files.study import Study
-from irlx.fitting.answer import answer
+from irlx.fitting.answer import answer, without_refuted_bounds
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
@@ -125,7 +125,7 @@ def assemble(
         arrays[f"shift.{name}"] = (
             shift / scale if name in ("weights", *SCALED_NAMES) and name != "spread" else shift
         )
-    summary = plain(summary)
+    summary = without_refuted_bounds(plain(summary))
     if estimate.covariance is not None:
         arrays["covariance"] = estimate.covariance / scale / scale[:, None]
     return Fit(tables, summary, draws, answer(summary, tables), study, arrays)

@@ -134,8 +134,9 @@ class Dynamics:
         return sparse.hstack([self.continuing, self.ending], format="csr")
 
     def drawn(self, draw: int) -> Self:
-        """With one of the draws of `doubt` for its transitions."""
+        """With one of the draws of `doubt` for its transitions. Numbers past the last go round again from 1."""
         assert self.doubt
+        draw = draw and 1 + (draw - 1) % (len(self.doubt.draws) - 1)
         going, chances = self.continuing, self.doubt.draws[draw, self.doubt.entry].astype(float)
         going = sparse.csr_array((chances, going.indices, going.indptr), going.shape)
         going.data /= np.repeat(going.sum(axis=1), np.diff(going.indptr))  # they are stored rounded

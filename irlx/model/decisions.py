@@ -25,6 +25,9 @@ class Decisions:
     notes: tuple[str, ...] = ()  # what reading changed or left out
     destination: Ints | None = None  # (m,) states, until the MDP has a copy for each
     episodes: tuple[str, ...] = ()  # their labels, where a table will show them
+    ended: Ints | None = (
+        None  # (m,) 1 if the step ended its episode, 0 if not, and -1 if the table does not say
+    )
 
     @classmethod
     def tallied(
@@ -55,7 +58,8 @@ class Decisions:
         """Those rows, with their episodes numbered afresh. Subjects keep their numbers."""
         episode = np.unique(self.episode[rows], return_inverse=True)[1]
         kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
-        return replace(self, episode=episode, episodes=(), **kept)
+        ended = None if self.ended is None else self.ended[rows]
+        return replace(self, episode=episode, episodes=(), ended=ended, **kept)
 
     def of_subjects(self, subjects: Ints) -> Self:
         """Theirs alone, numbered in that order."""
