@@ -38,8 +38,8 @@ def from_draws(mean: Floats, sd: Floats, draws: Floats) -> pd.DataFrame:
     )
 
 
-def from_errors(mean: Floats, sd: Floats, df: int | None) -> pd.DataFrame:
-    width = sd * stdtrit(df or np.inf, 0.95)
+def from_errors(mean: Floats, sd: Floats, df: Floats | None) -> pd.DataFrame:
+    width = sd * stdtrit(np.inf if df is None else df, 0.95)
     return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, mean - width, mean + width), strict=True)))
 
 

@@ -65,7 +65,13 @@ def shifted(problem: Problem, draws: Values, shifts: Values, which: Ints, sign: 
     return moved
 
 
-def widened(problem: Problem, draws: Values, shifts: Values, rng: np.random.Generator) -> Values:
+def widened(
+    problem: Problem,
+    draws: Values,
+    shifts: Values,
+    rng: np.random.Generator,
+    normal: tuple[Floats, Floats] | None = None,
+) -> Values:
     """`draws` (draw, ...), each with a draw of the transitions. The mean ones serve where values would be infinite."""
     size = len(draws["weights"])
     which = rng.permutation(np.resize(np.arange(1, len(shifts["weights"])), size))
