@@ -7,17 +7,21 @@ all the figures. The first condition guards against skew, and the second against
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, stdtrit
 
 from irlx.analysis import symptoms
-from irlx.analysis.replicates import Episodes, Occasions
+from irlx.analysis.levels import of_levels
+from irlx.analysis.menus import Menus, in_time_order
+from irlx.analysis.replicates import Episodes, Occasions, Turns
+from irlx.analysis.sequence import of_noise, of_order
 from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
 from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Bools, Floats
+from irlx.files.features import Features
 from irlx.files.mdp import MDP
 from irlx.mcmc.posterior import Values
 from irlx.mdp.routes.planner import RoutePlanner
@@ -31,19 +35,71 @@ MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and
 FEWEST, FIRST, MOST = 20, 60, 600  # replicates. Those after FIRST only settle a doubt
 WORK = 1_500_000  # rows and transitions, over all replicates
 PILOTS = 10  # replicates that show where each type goes
-SURE = 10  # standard deviations, at which no doubt is left
+DOUBTFUL = 2.5  # standard deviations, under which no figure will fail
+
+
+class Seen(NamedTuple):
+    """The data as they are checked."""
+
+    decisions: Decisions  # by subject, and then by episode
+    menus: Menus
+    ordered: bool  # whether each subject's rows are in the order of time
+
+    @classmethod
+    def of(cls, problem: Problem, decisions: Decisions, rng: np.random.Generator) -> "Seen":
+        decisions = decisions if decisions.step.any() else replace(decisions, independent=True)
+        menus = Menus.of(problem)
+        ordered = not decisions.independent or in_time_order(decisions, menus, problem.dynamics.action)
+        if decisions.independent and not (problem.types and problem.types.per == "episode"):
+            columns = decisions.pair, decisions.count, decisions.subject, decisions.subjects
+            decisions = Decisions.tallied(decisions.n_pairs, *columns) if ordered else decisions.tally()
+        return cls(_sample(decisions, rng), menus, ordered)
+
+    @property
+    def room(self) -> int:
+        """For the decisions of a replicate."""
+        return 4 * len(self.decisions.pair) + 4 * int(self.decisions.step.max()) + 20_000
 
 
 def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
-    """About MOST_ROWS rows at most, with each episode's together."""
-    if decisions.independent:
-        decisions = decisions.tally()
+    """About MOST_ROWS rows at most, with each subject's together, and each episode's."""
     if len(decisions.pair) > MOST_ROWS:
         early = decisions.step < max(LONGEST, MOST_ROWS // (decisions.episode.max() + 1))
         group = decisions.subject if len(decisions.subjects) >= 1000 else decisions.episode
         kept = rng.random(group.max() + 1, np.float32) < MOST_ROWS / early.sum()
         decisions = decisions.take(np.flatnonzero(early & kept[group])[: 2 * MOST_ROWS])
-    return decisions.take(np.argsort(decisions.episode, kind="stable"))
+    decisions = decisions.take(np.lexsort((decisions.episode, decisions.subject)))
+    return replace(decisions, episode=np.cumsum(np.diff(decisions.episode, prepend=-1) != 0) - 1)
+
+
+def _wanted(
+    problem: Problem,
+    mdp: MDP,
+    features: Features | None,
+    data: Seen,
+    policy: Floats,
+    pilot: Decisions | None,
+    everyone: Everyone | None = None,
+) -> list[symptoms.Symptom]:
+    """The figures of any kind of fit. Episodes are judged if there is a `pilot`, which is a replicate."""
+    seen, dynamics, size = data.decisions, problem.dynamics, data.decisions.count.sum()
+    own, origin = (
+        (everyone.problem.dynamics, everyone.panel.pair) if everyone else (dynamics, np.arange(len(policy)))
+    )
+    scores = symptoms.scores_of(problem, seen, policy)
+    wanted = list(symptoms.of_choices(own, origin, data.menus, problem.basis.family, size))
+    if features:
+        wanted += of_levels(problem, mdp, features, seen, policy, scores, own, origin)
+    if pilot:
+        wanted += symptoms.of_episodes(mdp, seen, pilot)
+    if not seen.independent:
+        wanted.append(symptoms.of_history(dynamics, size))
+    if data.ordered:
+        wanted += of_order(dynamics, seen, data.menus, policy, scores)
+        wanted += [of_noise(own)] if data.menus.occasions else []
+    if len(seen.subjects) > 1 and not everyone:
+        wanted += symptoms.of_subjects(dynamics, seen, scores)
+    return wanted
 
 
 def _log_policies(
@@ -68,19 +124,21 @@ def check(
     rng: np.random.Generator,
     everyone: Everyone | None = None,
     new_subjects: bool = False,
+    features: Features | None = None,
 ) -> list[dict[str, Any]]:
     """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean.
 
     With `everyone`, each subject acts on their own weights. Only `new_subjects` can then show how subjects differ.
     With `shifts`, a replicate comes from a draw of the transitions, and is judged under their mean.
     """
-    seen = _sample(decisions if decisions.step.any() else replace(decisions, independent=True), rng)
+    data = Seen.of(problem, decisions, rng)
+    seen, rows = data.decisions, len(data.decisions.pair)
     if (
         isinstance(problem.planner, RoutePlanner) and not seen.independent
     ):  # a path would leave the listed states
-        apart = check(problem, mdp, replace(seen, independent=True), draws, shifts, policy, rng)
+        alone = replace(seen, independent=True)
+        apart = check(problem, mdp, alone, draws, shifts, policy, rng, features=features)
         return apart + _of_trips(Trips(problem, problem.planner, seen), draws, rng)
-    size, rows = seen.count.sum(), len(seen.pair)
     # Replicates are made in the agents' own pairs, and most figures are of the MDP's.
     own, dynamics = (
         (everyone.panel.locate(seen), everyone.problem.dynamics) if everyone else (seen, problem.dynamics)
@@ -88,15 +146,18 @@ def check(
     pooled = everyone.pooled if everyone else lambda copy: copy
     policy_of = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
     origin = everyone.panel.pair if everyone else np.arange(dynamics.n_pairs)
-    room = 4 * rows + 4 * int(seen.step.max()) + 20_000
-    design = Occasions(own, dynamics) if seen.independent else Episodes(own, dynamics, room)
-    wanted = [] if new_subjects else list(symptoms.of_choices(dynamics, origin, problem.basis.family, size))
-    if not (seen.independent or new_subjects):
-        if dynamics.can_end:
-            wanted += symptoms.of_episodes(mdp, seen, pooled(design.replicate(policy[origin], rng)))
-        wanted.append(symptoms.of_history(problem.dynamics, size))
-    if len(seen.subjects) > 1 and (new_subjects or not everyone):
-        wanted += symptoms.of_subjects(problem, seen, policy)
+    design: Episodes | Turns | Occasions = (
+        (Turns if data.ordered else Occasions)(own, dynamics)
+        if seen.independent
+        else Episodes(own, dynamics, data.room)
+    )
+    typical = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem
+    if new_subjects:
+        wanted = list(symptoms.of_subjects(problem.dynamics, seen, symptoms.scores_of(typical, seen, policy)))
+    else:
+        ends = isinstance(design, Episodes) and dynamics.can_end and not design.cuts.guessed
+        pilot = pooled(design.replicate(policy[origin], rng)) if ends else None
+        wanted = _wanted(typical, mdp, features, data, policy, pilot, everyone)
     fixed = [None if s.uses_policy else s.measure(seen, policy) for s in wanted]
     most = int(np.clip(WORK // (rows + max(dynamics.size.transitions, problem.planner.cost)), FEWEST, MOST))
     observed, copied = np.empty((2, most, len(wanted)))
@@ -107,16 +168,15 @@ def check(
 
     for n, (acting, log_policy) in enumerate(_log_policies(both, len(origin), draws, most, rng), 1):
         copy = design.replicate(np.exp(acting), rng)
+        together = pooled(copy)
         for j, (symptom, value) in enumerate(zip(wanted, fixed, strict=True)):
             again = value is None and (n == 1 or len(draws["weights"]) > 1)
             observed[n - 1, j] = (
                 symptom.measure(own, log_policy) if again else observed[0, j] if value is None else value
             )
-            copied[n - 1, j] = symptom.measure(copy if value is None else pooled(copy), log_policy)
-        if n % FIRST == 0 or n == most:
-            beyond, distance = _judge(wanted, observed[:n] - copied[:n])
-            if not np.any(beyond & (distance < SURE)):
-                break
+            copied[n - 1, j] = symptom.measure(copy if value is None else together, log_policy)
+        if n % FIRST == 0 and not _in_doubt(wanted, observed[:n] - copied[:n]):
+            break
     return verdicts(wanted, observed[:n], copied[:n])
 
 
@@ -128,17 +188,16 @@ def check_types(
     draws: Values,
     policies: Floats,
     rng: np.random.Generator,
+    features: Features | None = None,
 ) -> tuple[list[dict[str, Any]], Floats]:
     """The checks, and the policy (n,) of the types together, under which all are judged.
 
     Each replicate draws new types. `policies` (K, n) are mixed by where replicates take each type, as the labels of
     the observed decisions would flatter those.
     """
-    seen = decisions if decisions.step.any() else replace(decisions, independent=True)
-    if not (seen.independent and types.per == "episode"):  # a tally would lose the episodes
-        seen = _sample(seen, rng)
-    dynamics, size, rows = problem.dynamics, seen.count.sum(), len(seen.pair)
-    design = Replicates(problem, types, seen, 4 * rows + 4 * int(seen.step.max()) + 20_000)
+    data = Seen.of(problem, decisions, rng)
+    seen, dynamics, rows = data.decisions, problem.dynamics, len(data.decisions.pair)
+    design = Replicates(problem, types, seen, data.room)
     most = int(np.clip(WORK // (rows + types.count**2 * dynamics.size.transitions), FEWEST, 2 * FIRST))
     picks = np.resize(rng.permutation(len(draws["weights"])), most + PILOTS)
     made = (
@@ -149,14 +208,8 @@ def check_types(
     policy = dynamics.normalise(np.sum(visits[:, dynamics.state] * policies, axis=0))
     copies, log_policy = map(design.pooled, made), np.log(policy + 1e-300)
     pilot = next(copies)
-    wanted = list(symptoms.of_choices(dynamics, np.arange(len(policy)), problem.basis.family, size))
-    if not seen.independent:
-        wanted += [
-            *(symptoms.of_episodes(mdp, seen, pilot) if dynamics.can_end else ()),
-            symptoms.of_history(dynamics, size),
-        ]
-    if len(seen.subjects) > 1:
-        wanted += symptoms.of_subjects(problem, seen, policy)
+    ends = not seen.independent and dynamics.can_end and not design.episodes.cuts.guessed
+    wanted = _wanted(problem, mdp, features, data, policy, pilot if ends else None)
     observed, *copied = (
         [symptom.measure(one, log_policy) for symptom in wanted] for one in chain([seen, pilot], copies)
     )
@@ -165,7 +218,9 @@ def check_types(
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
     seen, none = trips.observed, np.empty(0)
-    wanted = [symptoms.of_length(seen), symptoms.of_history(trips.planner.network, len(seen.pair))]
+    network = trips.planner.network
+    wanted = [] if trips.cuts.guessed else [symptoms.of_length(seen)]
+    wanted += [symptoms.of_history(network, len(seen.pair)), *of_order(network, seen)]
     picks, times = np.unique(np.resize(rng.permutation(len(draws["weights"])), FEWEST), return_counts=True)
     each = (
         trips.replicates({name: x[i] for name, x in draws.items()}, n, rng)
@@ -204,6 +259,13 @@ def ratio_check(name: str, what: str, nats: float, sentence: str, df: int = 1) -
     low, high, limit = chdtri(df, [0.95, 0.05, RATIO_ALARMS]) / 2
     figures = {"observed": nats, "q05": low, "q95": high, "passed": bool(nats <= limit)}
     return {"name": name, **figures, "what": what} | ({} if figures["passed"] else {"sentence": sentence})
+
+
+def _in_doubt(wanted: list[symptoms.Symptom], excess: Floats) -> bool:
+    """Whether more replicates might change the verdict of a check."""
+    (beyond, distance), names = _judge(wanted, excess), np.array([symptom.name for symptom in wanted])
+    settled = names[beyond & (distance >= [symptom.sure for symptom in wanted])]
+    return bool(np.any(beyond & (distance > DOUBTFUL) & ~np.isin(names, settled)))
 
 
 def _judge(wanted: list[symptoms.Symptom], excess: Floats) -> tuple[Bools, Floats]:

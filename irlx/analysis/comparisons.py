@@ -1,5 +1,6 @@
 """A study's comparisons as evidence, and how well a fit accounts for them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy.special import expit, log_expit
 
 from irlx.analysis.belief import spread_out, tabular_keys
 from irlx.analysis.checks import verdicts
-from irlx.analysis.symptoms import Symptom
+from irlx.analysis.levels import Levels, indicators
+from irlx.analysis.symptoms import MOST_FEATURES, Symptom
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.features import by_pair, needed_rows, rows_for
@@ -82,16 +84,46 @@ def account(evidence: Comparisons, estimate: Values) -> dict[str, Any]:
     }
 
 
-def check_comparisons(evidence: Comparisons, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """Whether the path with the higher return wins as often as in replicates."""
+def levels_of(study: Study, gamma: float, evidence: Comparisons, estimate: Values) -> Levels | None:
+    """Of the 2 m outcomes: that each better path wins, and then that it loses."""
+    if not ((features := study.features) and (compared := study.comparisons)):
+        return None
+    columns, owner = indicators(features, max(2 * len(evidence.counts), len(features.given)))
+    if owner.max() < 0:
+        return None
+    returns = returns_in(replace(study, features=features._replace(given=columns)), gamma, "features")
+    gaps = gaps_between(returns(compared.paths), compared.better, compared.worse)
+    won = expit(_leads(evidence, estimate)[1])
+    residual = np.r_[1 - won, -won][:, None]
+    own, fitted = (residual * np.tile(x.toarray(), (2, 1)) for x in (gaps, evidence.gaps[:, :MOST_FEATURES]))
+    levels = Levels(features.names, own, owner, fitted, _outcomes(evidence, evidence.counts * won))
+    return levels if levels.names else None
+
+
+def _outcomes(evidence: Comparisons, wins: Floats) -> Floats:
+    return np.r_[wins, evidence.counts - wins]
+
+
+def check_comparisons(
+    evidence: Comparisons, draws: Values, rng: np.random.Generator, levels: Levels | None = None
+) -> list[dict[str, Any]]:
+    """Whether the path with the higher return wins as often as in replicates, and whether `levels` beat a slope."""
     draws, counts = spread_out(draws, REPLICATES), evidence.counts
-    shares = np.empty((2, len(draws["weights"]), 1))
-    for i in range(len(draws["weights"])):
+    size = len(draws["weights"])
+    figures, typical = np.empty((2, size, 1 + bool(levels))), np.zeros(2 * len(counts))
+    for i in range(size):
         lead, odds = _leads(evidence, {name: x[i] for name, x in draws.items()})
-        again = 2 * rng.binomial(counts.astype(np.int64), expit(odds)) - counts
-        shares[:, i, 0] = (1 + np.array([counts, again]) @ np.sign(lead) / counts.sum()) / 2
+        wins = np.array([counts, rng.binomial(counts.astype(np.int64), expit(odds))])
+        figures[:, i, 0] = (1 + (2 * wins - counts) @ np.sign(lead) / counts.sum()) / 2
+        if levels:
+            typical += (expected := _outcomes(evidence, counts * expit(odds))) / size
+            figures[:, i, 1] = [levels.worst(_outcomes(evidence, x), expected) for x in wins]
     what = "share won by the path with the higher return"
-    return verdicts([Symptom("comparisons", what, lambda *_: 0.0, 1 / counts.sum(), True)], *shares)
+    wanted = [Symptom("comparisons", what, lambda *_: 0.0, 1 / counts.sum(), True)]
+    if levels:
+        what = f"{levels.what(_outcomes(evidence, counts), typical)} in comparisons"
+        wanted.append(Symptom.z_score("levels", what, lambda *_: 0.0))
+    return verdicts(wanted, figures[0], figures[1])
 
 
 def answered_again(

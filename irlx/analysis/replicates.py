@@ -3,6 +3,8 @@
 Each `replicate` gives decisions by a policy (n,), with each episode's rows together and in order.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -13,6 +15,8 @@ from irlx.mdp.endings import endings
 from irlx.mdp.kernels.rollout import run_episodes
 from irlx.model.choices import draw_rows
 from irlx.model.decisions import Decisions
+
+REVEALING = 0.25  # of the steps: if so many cannot end an episode, cuts would have fallen on some of them
 
 
 class Occasions:
@@ -28,17 +32,59 @@ class Occasions:
         return Decisions.tallied(len(policy), pair, count, self.met.row[row], self.subjects)
 
 
-class Cuts:
-    """When the records of episodes would have been cut off.
+class Turns:
+    """Independent decisions, one a row, in the states and the order that they had."""
 
-    A record that stops where no episode can end was cut off there. For one that `ended`, the cut is drawn from the
-    Kaplan-Meier estimate of the cuts, given that it came no sooner. None comes later than `longest`.
+    def __init__(self, decisions: Decisions, dynamics: Dynamics) -> None:
+        state = dynamics.state[decisions.pair]
+        self.seen, self.first, self.end = (
+            decisions,
+            dynamics.first_pair[state],
+            dynamics.first_pair[state + 1],
+        )
+
+    def replicate(self, policy: Floats, rng: np.random.Generator) -> Decisions:
+        below = np.r_[0, np.cumsum(policy)]
+        pair = np.searchsorted(below, rng.uniform(below[self.first], below[self.end]), side="right") - 1
+        return replace(self.seen, pair=np.minimum(pair, self.end - 1))
+
+
+def _ended(decisions: Decisions, chance: Floats, length: Ints) -> tuple[Bools, bool]:
+    """Which episodes ended, and whether some of those had to be guessed. `chance` (n,) is that of ending.
+
+    Unless the table says, one ended if its last step could end it. But if records stop at such steps clearly more
+    often than episodes end there, and cuts are not ruled out, the surplus is taken to be cut off.
+    """
+    last = chance[decisions.pair[decisions.lasts]]
+    shown = np.full(len(last), -1) if decisions.ended is None else decisions.ended[decisions.lasts]
+    sure, early = last > 1 - 1e-9, length < length.max()
+    ended = np.where(shown < 0, last > 0, shown > 0) | sure
+    unknown = np.flatnonzero(ended & early & (shown < 0) & ~sure)
+    if not len(unknown):
+        return ended, False
+    place = decisions.step - decisions.step[decisions.firsts][decisions.episode]
+    risk = chance[decisions.pair[place < length.max() - 1]]
+    surplus = np.sum(ended & early) - risk.sum()
+    uncut = ended[early].all() and np.mean(risk == 0) > REVEALING
+    if uncut or surplus <= 2 * np.sqrt(max(risk @ (1 - risk), 0)):
+        return ended, False
+    unknown = np.random.default_rng(0).permutation(unknown)
+    ended[unknown[np.argsort(last[unknown], kind="stable")[: round(surplus)]]] = False
+    return ended, True
+
+
+class Cuts:
+    """When the records of episodes would have been cut off. `chance` (n,) is that of each pair ending its episode.
+
+    For a record whose episode ended, the cut is drawn from the Kaplan-Meier estimate of the cuts, given that it came
+    no sooner. None comes later than `longest`.
     """
 
-    def __init__(self, decisions: Decisions, ended: Bools, longest: int | None) -> None:
+    def __init__(self, decisions: Decisions, chance: Floats, longest: int | None) -> None:
         self.length = (decisions.step[decisions.lasts] - decisions.step[decisions.firsts] + 1).astype(
             np.int64
         )
+        ended, self.guessed = _ended(decisions, chance, self.length)
         cuts, times = np.unique(self.length[~ended], return_counts=True)
         longer = len(ended) - np.searchsorted(np.sort(self.length), cuts, side="right")
         with np.errstate(divide="ignore"):
@@ -61,10 +107,10 @@ class Episodes:
         self, decisions: Decisions, dynamics: Dynamics, room: int, longest: int | None = None
     ) -> None:
         """A replicate holds at most `room` decisions. If they run out, it lacks the last episodes."""
-        first, last = decisions.firsts, decisions.lasts
+        first = decisions.firsts
         self.subjects, self.dynamics, self.room = decisions.subjects, dynamics, room
         self.start, self.subject = dynamics.state[decisions.pair[first]], decisions.subject[first]
-        self.cuts = Cuts(decisions, (endings(dynamics).sum(axis=1) > 0)[decisions.pair[last]], longest)
+        self.cuts = Cuts(decisions, endings(dynamics).sum(axis=1), longest)
         self.outcomes = as_rows(dynamics.outcomes())
         self.menus = dynamics.first_pair.astype(np.uint32), np.arange(dynamics.n_pairs, dtype=np.uint32)
 

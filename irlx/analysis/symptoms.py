@@ -5,33 +5,78 @@ depend little on where an agent happened to go. They are divided by the number o
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
+from irlx.analysis.menus import Menus
 from irlx.arrays import Floats, Ints
 from irlx.files.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import endings
+from irlx.model.agents import SoftBellman
 from irlx.model.decisions import Decisions
-from irlx.model.geometry.sensitivity import contrasts, responses
+from irlx.model.geometry.sensitivity import ROUNDING, contrasts, responses
 from irlx.model.problem import Problem
 from irlx.model.rewards import Family
 from irlx.text import short
 
 MOST_ENDINGS, MOST_ACTIONS, MOST_FEATURES = 8, 20, 50  # that are told apart
+MOST_VALUES = 20_000_000  # pairs times columns
 BAND_EDGES = np.log([0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.99])
+Measure = Callable[[Decisions, Floats], float]  # of decisions in order, under the log-policy of one draw
 
 
 class Symptom(NamedTuple):
     name: str  # of its check
     what: str
-    measure: Callable[[Decisions, Floats], float]  # of decisions in order, under the log-policy of one draw
+    measure: Measure
     grain: float  # the least change that means anything
     two_sided: bool = False
     uses_policy: bool = False
+    sure: float = 10  # standard deviations, at which no doubt is left however skewed it is
+
+    @classmethod
+    def z_score(
+        cls, name: str, of: str, measure: Measure, two_sided: bool = False, uses_policy: bool = False
+    ) -> "Symptom":
+        """One that is about standard normal under the model."""
+        return cls(name, f"z-score of {of}", measure, 0.5, two_sided, uses_policy, 5)
+
+
+def as_normal(chi_square: Any, df: Any) -> Any:
+    """The z-score of about the same tail, by Wilson and Hilferty."""
+    variance = 2 / (9 * df)
+    return (np.cbrt(chi_square / df) - 1 + variance) / np.sqrt(variance)
+
+
+def effects(problem: Problem, rewards: Floats, policy: Floats) -> Floats:
+    """(n, c) how each of `rewards` (c, n) moves the log of `policy` (n,), up to a common factor."""
+    plan = policy if isinstance(problem.model.agent, SoftBellman) else problem.dynamics.greedy(policy)
+    values = responses(problem.planner, problem.planner.plan_like(plan), rewards, 1.0)
+    moved = contrasts(problem.dynamics, values, policy)
+    return moved.T * (np.abs(moved).max(axis=1) > ROUNDING * np.abs(values).max(axis=1))
+
+
+def whitened(columns: Floats, expected: Floats, known: Floats | None = None) -> Floats:
+    """An orthonormal basis, under the weights `expected` (n,), of what `columns` (n, c) add to such a basis `known`."""
+    columns = columns / np.maximum(np.sqrt(expected @ columns**2), 1e-100)
+    if known is not None:
+        columns = columns - known @ (known.T * expected @ columns)
+    variance, axes = np.linalg.eigh(columns.T * expected @ columns)
+    return columns @ (axes[:, variance > 1e-9] / np.sqrt(variance[variance > 1e-9]))
+
+
+def scores_of(problem: Problem, observed: Decisions, policy: Floats) -> Floats:
+    """(n, d) each pair's score for the first weights of features, in units that give the data unit information."""
+    dynamics = problem.dynamics
+    if problem.basis.family != "features":
+        return np.empty((dynamics.n_pairs, 0))
+    columns = problem.basis.matrix[:, : np.clip(MOST_VALUES // dynamics.n_pairs, 1, MOST_FEATURES)]
+    expected = dynamics.sum_by_state(observed.counts())[dynamics.state] * policy
+    return whitened(effects(problem, columns.T.toarray(), policy), expected)
 
 
 def _counted(tally: Floats | Ints) -> float:
@@ -44,7 +89,7 @@ def _by_state(dynamics: Dynamics, counts: Floats | Ints) -> float:
     return _counted(counts) - _counted(dynamics.sum_by_state(counts))
 
 
-def _gain(dynamics: Dynamics, context: Ints, pair: Ints, count: Floats | None = None) -> float:
+def gain(dynamics: Dynamics, context: Ints, pair: Ints, count: Floats | None = None) -> float:
     """Of counting the choices for each context and state, over counting them for each state."""
     keys = context.astype(np.int64) * dynamics.n_pairs + pair
     if count is None:
@@ -58,19 +103,20 @@ def _gain(dynamics: Dynamics, context: Ints, pair: Ints, count: Floats | None = 
     return _counted(tally) - _counted(np.bincount(menu, tally)) - overall
 
 
-def of_choices(dynamics: Dynamics, origin: Ints, family: Family, size: float) -> Iterator[Symptom]:
+def of_choices(
+    dynamics: Dynamics, origin: Ints, menus: Menus, family: Family, size: float
+) -> Iterator[Symptom]:
     """`dynamics` may have a copy of the MDP's pair `origin` (n,) for each subject."""
     label = 1 + dynamics.action if dynamics.action.max() < MOST_ACTIONS else 0
+    option, menu = menus.option[origin], menus.menu[origin[dynamics.first_pair[:-1]]]
 
     def by_state(decisions: Decisions, log_policy: Floats) -> float:
         counts = decisions.counts()
         visits = dynamics.sum_by_state(counts)
         seen, expected = (
-            np.bincount(origin, x) for x in (counts, visits[dynamics.state] * np.exp(log_policy))
+            np.bincount(option, x) for x in (counts, visits[dynamics.state] * np.exp(log_policy))
         )
-        free = np.count_nonzero(seen) - np.count_nonzero(
-            np.bincount(origin[dynamics.first_pair[:-1]], visits)
-        )
+        free = np.count_nonzero(seen) - np.count_nonzero(np.bincount(menu, visits))
         return (kl_div(seen, np.maximum(expected, 1e-300)).sum() - free / 2) / size
 
     def by_band(decisions: Decisions, log_policy: Floats) -> float:
@@ -79,7 +125,7 @@ def of_choices(dynamics: Dynamics, origin: Ints, family: Family, size: float) ->
         expected = np.bincount(band, dynamics.sum_by_state(counts)[dynamics.state] * np.exp(log_policy))
         return kl_div(np.bincount(band, counts), np.maximum(expected, 1e-300)).sum() / size
 
-    what = "nats a step gained by counting in each state"
+    what = f"nats a step gained by counting in each {'menu' if menus.occasions else 'state'}"
     yield Symptom("choices", what, by_state, 1 / size, uses_policy=True)
     if family == "features":  # where each state is met once, only pooling shows anything
         what = "nats a step gained by recalibrating"
@@ -87,11 +133,11 @@ def of_choices(dynamics: Dynamics, origin: Ints, family: Family, size: float) ->
 
 
 def of_history(dynamics: Dynamics, size: float) -> Symptom:
-    def gain(decisions: Decisions, _: Floats) -> float:
+    def measure(decisions: Decisions, _: Floats) -> float:
         follows = (np.diff(decisions.step) == 1) & (np.diff(decisions.episode) == 0)
-        return _gain(dynamics, decisions.pair[:-1][follows], decisions.pair[1:][follows]) / size
+        return gain(dynamics, decisions.pair[:-1][follows], decisions.pair[1:][follows]) / size
 
-    return Symptom("history", "nats a step gained from the previous step", gain, 1 / size)
+    return Symptom("history", "nats a step gained from the previous step", measure, 1 / size)
 
 
 def of_length(observed: Decisions) -> Symptom:
@@ -120,25 +166,16 @@ def of_episodes(mdp: MDP, observed: Decisions, pilot: Decisions) -> Iterator[Sym
         yield ending("share that end", (chance > 0) * 1.0)
 
 
-def of_subjects(problem: Problem, observed: Decisions, policy: Floats) -> Iterator[Symptom]:
-    dynamics, size = problem.dynamics, observed.count.sum()
+def of_subjects(dynamics: Dynamics, observed: Decisions, slope: Floats) -> Iterator[Symptom]:
+    """`slope` (n, d) is from `scores_of`."""
+    size = observed.count.sum()
 
-    def gain(decisions: Decisions, _: Floats) -> float:
+    def measure(decisions: Decisions, _: Floats) -> float:
         count = decisions.count if decisions.independent else None
-        return _gain(dynamics, decisions.subject, decisions.pair, count) / size
+        return gain(dynamics, decisions.subject, decisions.pair, count) / size
 
-    yield Symptom("subjects", "nats a step gained from the subject", gain, 1 / size)
-    if problem.basis.family != "features":
-        return
+    yield Symptom("subjects", "nats a step gained from the subject", measure, 1 / size)
     # Subjects may share no state. Then only the score of the weights, summed for each subject, compares them.
-    columns = problem.basis.matrix[:, :MOST_FEATURES].T.toarray()
-    slope = contrasts(
-        dynamics, responses(problem.planner, problem.planner.plan_like(policy), columns, 1.0), policy
-    ).T
-    expected = dynamics.sum_by_state(observed.counts())[dynamics.state] * policy
-    slope = slope / np.maximum(np.sqrt(expected @ slope**2), 1e-300)
-    variance, axes = np.linalg.eigh(slope.T * expected @ slope)
-    slope = slope @ (axes[:, variance > 1e-9] / np.sqrt(variance[variance > 1e-9]))
     squares, shape = np.sum(slope**2, axis=1), (len(observed.subjects), dynamics.n_pairs)
 
     def spread(decisions: Decisions, _: Floats) -> float:

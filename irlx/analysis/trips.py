@@ -46,7 +46,7 @@ class Trips:
         self.start, self.goal = routes.listed.state[first], routes.goal[first]
         self.observed = replace(decisions, n_pairs=routes.network.n_pairs, pair=routes.pair[decisions.pair])
         over = np.isin(routes.steps[routes.wanted_goal, routes.wanted_state], (0, NEVER))
-        self.cuts = Cuts(decisions, (routes.onward @ over)[decisions.pair[decisions.lasts]] > 0, longest)
+        self.cuts = Cuts(decisions, routes.onward @ over, longest)
 
     def run(self, values: Values, like: Ints, steps: Ints, rng: np.random.Generator) -> Decisions:
         """Episodes of at most `steps`, each with the ends and the subject of the observed episode `like`."""

@@ -38,6 +38,20 @@ MISFITS = {
         "Try memory=state or memory=action or, for changing goals, types=2 types_per=step. Unlike subjects, and "
         "separate decisions read as a path without --independent, look the same.",
     ),
+    "levels": (
+        "A feature does not act as one slope",
+        "If its numbers are codes, or its effect bends, replace it with a column of 0 and 1 for each value but one.",
+    ),
+    "dependence": (
+        "Choices depend on the same agent's earlier ones",
+        "The agent may be learning, or have habits or changing goals, and then the intervals are too narrow. Unlike "
+        "agents with no `subject` column, and rows that are not in time order, look the same.",
+    ),
+    "drift": (
+        "Choices change over the course of the data",
+        "The agent may be learning or tiring, so that no one reward and noise describe it. Fit the early and the late "
+        "part separately. Rows that were sorted by anything but time may look the same.",
+    ),
     "comparisons": (
         "The comparisons differ from the predictions",
         "Check that `better` and `worse` are not swapped, and that the same people chose. Try more features.",
@@ -97,6 +111,12 @@ def _status(summary: Mapping[str, Any]) -> list[str]:
     return [wrap(line) for line in lines]
 
 
+def _interval(low: float | None, high: float | None) -> str:
+    if (low, high) == (-np.inf, np.inf):
+        return "no bounds"
+    return f"{number(low)} to {number(high)}" if number(low) else ""
+
+
 def _estimates(
     title: str, names: Sequence[str], table: pd.DataFrame, summary: Mapping[str, Any]
 ) -> list[str]:
@@ -105,8 +125,7 @@ def _estimates(
     rows = [[row_kind(table), *header, "90% interval", "prior scale", ""]]
     for name, row, flag in zip(names, table.to_dict("records"), caveats(table, summary), strict=True):
         sd, scale = number(row["sd"], ".3g"), number(scales.get(row.get("feature")), ".3g")
-        interval = f"{number(row['q05'])} to {number(row['q95'])}" if sd else ""
-        rows.append([name, number(row["mean"], form), sd, interval, scale, flag])
+        rows.append([name, number(row["mean"], form), sd, _interval(row["q05"], row["q95"]), scale, flag])
     return grid(title, rows)
 
 

@@ -22,7 +22,12 @@ from irlx.text import listed
 
 Given = Fit | str | os.PathLike[str]
 UNITS: tuple[Unit, ...] = ("decision", "episode", "subject")  # from fine to coarse
-NEEDS: dict[str, Unit] = {"history": "episode", "subjects": "subject"}  # a fit that fails these checks
+NEEDS: dict[str, Unit] = {  # a fit that fails these checks
+    "history": "episode",
+    "dependence": "subject",
+    "drift": "subject",
+    "subjects": "subject",
+}
 FOLDS = 10
 
 

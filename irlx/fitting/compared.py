@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from irlx.analysis.comparisons import account, check_comparisons
+from irlx.analysis.comparisons import account, check_comparisons, levels_of
+from irlx.files.study import Study
 from irlx.fitting.describe import Description
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
 from irlx.mdp.planner import Planner
@@ -25,14 +26,17 @@ BEYOND_THE_CUT = (
 )
 
 
-def add_comparisons(problem: Problem, found: Description, rng: np.random.Generator) -> dict[str, Any] | None:
+def add_comparisons(
+    problem: Problem, found: Description, rng: np.random.Generator, study: Study | None = None
+) -> dict[str, Any] | None:
     """Their part of the summary. They are added to what `found` has of the choices."""
     if not ((evidence := problem.comparisons) and (posterior := found.estimate.posterior)):
         return None
     said = account(evidence, posterior.mean)
     total = (found.averages.log_likelihood or 0) + said["log_likelihood"]
     found.averages = found.averages._replace(log_likelihood=total)
-    found.checks += check_comparisons(evidence, posterior.pooled, rng)
+    levels = levels_of(study, problem.planner.gamma, evidence, posterior.mean) if study else None
+    found.checks += check_comparisons(evidence, posterior.pooled, rng, levels)
     if said["alike"]:
         found.said["notes"].append(
             f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "

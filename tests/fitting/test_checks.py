@@ -29,7 +29,7 @@ def fitted(seed, behave, cuts=(30,) * 200, keep=lambda demos: demos):
 def test_data_from_the_model_pass():
     assert sum(uses.outcome(seed, "maxent").alarm for seed in range(24)) <= 1
     fit = fitted(0, lambda q, *_: q)
-    names = ["choices", "episode_length", "episode_ending", "history", "subjects"]
+    names = ["choices", "episode_length", "episode_ending", "history", "dependence", "drift", "subjects"]
     assert [check["name"] for check in fit.summary["checks"]] == names and "MISFIT" not in str(fit)
 
 
@@ -75,7 +75,13 @@ def test_an_ending_that_the_model_misses():
         f"hall,{action},{onto},{p}\n" for action in "ab" for onto, p in (("wet", 0.15), ("dry", 0.85))
     )
     table += "wet,drink,water,1\ndry,leave,home,1\n"
-    demos = pd.DataFrame([(i, *row) for i in range(80) for row in (("hall", "ab"[i % 2]), ("wet", "drink"))])
+    demos = pd.DataFrame(
+        [
+            (i, *row)
+            for i in range(80)
+            for row in (("hall", np.random.default_rng(i).choice(["a", "b"])), ("wet", "drink"))
+        ]
+    )
     demos.columns = ["episode", "state", "action"]
     fit = irlx.fit(frame(table), demos, terminal=["water", "home"], method="maxent")
     (check,) = (check for check in fit.summary["checks"] if not check["passed"])
@@ -108,5 +114,5 @@ def test_a_sample_of_long_data_gives_the_same_verdicts(cuts, monkeypatch):
 def test_real_mice_remember():
     folder = real_data("labyrinth")
     fit = irlx.fit(folder / "transitions.csv", folder / "train.parquet", reward="state", method="maxent")
-    assert failed(fit) == {"choices", "history"}
+    assert failed(fit) == {"choices", "history", "dependence", "drift"}
     assert "Choices depend on history" in "\n".join(str(fit).splitlines()[:8])
