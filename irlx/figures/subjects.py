@@ -1,6 +1,8 @@
 """The subjects round their population."""
 
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,36 +10,55 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, drawing, entitle
-from irlx.files.study import Study
+from irlx.fitting.population_text import term_caveats
 from irlx.fitting.result import Fit
-from irlx.fitting.rows import row_names
-from irlx.text import short
+from irlx.fitting.rows import caveats, row_names
+from irlx.text import listed, short
 
 MOST_PANELS, MOST_SUBJECTS, NAMED_UP_TO = 9, 1000, 16
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY)
 
 
-def _groups(study: Study) -> pd.Series:
+def _groups(fit: Fit) -> pd.Series:
     """Each subject's level in the first column of groups, if it has few."""
-    names = np.full(len(study.decisions.subjects), "a subject", object)
-    if (covariates := study.covariates) and covariates.is_group.any():
+    names = np.full(len(fit.study.decisions.subjects), "a subject", object)
+    if (covariates := fit.study.covariates) and covariates.is_group.any():
         column = covariates.terms[covariates.is_group.argmax()].partition("=")[0]
         levels = [j for j, term in enumerate(covariates.terms) if term.startswith(f"{column}=")]
         if len(levels) < len(COLOURS):
-            names[:] = f"the base {short(column)}"
+            known = (name for name in fit.summary.get("groups", ()) if name.startswith(f"{column}="))
+            names[:] = short(next(known, f"the base {column}"))
             for j in levels:
                 names[covariates.values[:, j] == 1] = short(covariates.terms[j])
     return pd.Series(names)
 
 
+def _title(fit: Fit, means: pd.DataFrame, j: int) -> str:
+    """Weight j's name, with whatever the data leave open in the population."""
+    name = row_names(means)[j]
+    if "identified" not in (terms := fit.tables["population"]):
+        return name
+    own = terms[(terms["feature"] == means["feature"][j]) & ~terms["term"].str.startswith("correlation with")]
+    flags = [caveats(means, fit.summary)[j], *term_caveats(own, fit.summary)]
+    found = pd.Series(["mean", *map(short, own["term"])]).groupby(flags).agg(list)
+    return "\n".join(
+        [
+            name,
+            *(textwrap.fill(f"{listed(which, most=3)}: {flag}", 40) for flag, which in found.items() if flag),
+        ]
+    )
+
+
 def draw_subjects(fit: Fit, path: Path) -> None:
     means, own = fit.tables.get("weights", fit.rewards), fit.tables["subjects"]
-    k, groups = len(means), _groups(fit.study)
+    k, groups = len(means), _groups(fit)
+    own = own[: len(groups) * k]  # any ratios come after the weights
     estimates, errors = (own[name].to_numpy().reshape(-1, k) for name in ("mean", "sd"))
     clearest = np.argsort(-estimates.std(axis=0) / (errors.mean(axis=0) + 1e-300), kind="stable")
-    shown, names = np.sort(clearest[:MOST_PANELS]), row_names(means)
+    shown = np.sort(clearest[:MOST_PANELS])
     columns = min(len(shown), 2 if len(shown) == 4 else 3)
     rows = -(-len(shown) // columns)
+    legend: dict[str, Any] = {}
     with drawing(path, max(7, 3.6 * columns), 1.2 + 2.8 * rows) as figure:
         for place, j in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, place)
@@ -47,8 +68,9 @@ def draw_subjects(fit: Fit, path: Path) -> None:
                 means["mean"][j],
                 fit.tables["population"]["mean"][j],
             )
-            axes.set_title(names[j], loc="left")
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+            axes.set_title(_title(fit, means, j), loc="left")
+            legend |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
         which = f": the {len(shown)} of {k:,} that differ most clearly" if len(shown) < k else ""
         what = "rewards" if fit.weights is None else "weights"
         entitle(figure, fit.summary, f"Subjects' {what}, with 90% intervals{which}")
@@ -73,6 +95,17 @@ def _panel(axes: Axes, own: pd.DataFrame, mean: float, spread: float) -> None:
             alpha=0.35 if many else 1,
         )
         axes.scatter(part["rank"], part["mean"], 3 if many else 14, colour, zorder=3, label=f" {name}")
+    if "identified" in own and len(lost := own[~own["identified"]]):
+        axes.scatter(
+            lost["rank"],
+            lost["mean"],
+            8 if many else 30,
+            BLACK,
+            "x",
+            lw=0.7,
+            zorder=4,
+            label="not identified",
+        )
     if len(own) <= NAMED_UP_TO:
         axes.set_xticks(own["rank"], [short(name, 18) for name in own["subject"]], rotation=90)
     else:

@@ -149,10 +149,14 @@ class SubjectLikelihood:
             closures.append(compiled(own, shared._replace(counts=own.counts, work=work, visits=visits)))
         return Closure(_plans, (stacked(closures),), keep=closures)
 
-    def __call__(self, weights: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """`weights` (n, k) are times eta, and `others` is the parameters after eta. Gives (n,) and the gradients."""
-        (n, k), size = weights.shape, weights.shape[1] + 1 + len(others)
+    def __call__(self, weights: Floats, others: Floats, whose: Ints | None = None) -> tuple[Floats, Floats]:
+        """`weights` (n, k) are times eta, and `others` is the parameters after eta. Gives (n,) and the gradients.
+
+        The rows are each subject's in turn, unless `whose` says otherwise.
+        """
+        (n, k), size = weights.shape, weights.shape[1] + 1 + others.shape[-1]
         values, heights, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
-        values[:, :k], values[:, k + 1 : -1], values[:, -1] = weights, others, np.arange(n)
+        values[:, :k], values[:, k + 1 : -1] = weights, others
+        values[:, -1] = np.arange(n) if whose is None else whose
         _each(self.closure.handle, values, heights, slopes)
         return heights, slopes

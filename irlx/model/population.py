@@ -58,6 +58,12 @@ def every_subject(values: Values) -> Values:
     return shared | {"weights": weights.reshape(*weights.shape[:-2], -1)}
 
 
+def slopes_of(values: Values) -> Floats:
+    """(..., 1 + c, k) the mean, and then the effects."""
+    mean = values["weights"][..., None, :]
+    return np.concatenate([mean, values["effects"]], axis=-2) if "effects" in values else mean
+
+
 def normal_of(values: Values, design: Floats) -> Normal:
     """For subjects with the centred covariates `design` (..., subjects, c)."""
     mean, spread = values["weights"][..., None, :], values["spread"]

@@ -56,7 +56,9 @@ class WarmUp:
                 self._add_sweeps(length)
             if index < len(WINDOWS) - 1 and length:
                 self._refit(driver, index >= SETTLED or self.tries > 0)
+        step = np.exp(np.mean([np.log(chain.steps.step) for chain in chains]))
         for chain in chains:
+            chain.steps.step = np.minimum(chain.steps.step, step)  # a few lucky trajectories can double it
             chain.steps.tuned = chain.crowd.steps.tuned = None
             chain.tried = chain.accepted = chain.divergences = chain.cramped = 0
         self.tries += 1

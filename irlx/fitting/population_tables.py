@@ -1,0 +1,228 @@
+"""The tables of a population, its groups and its subjects, with what the data leave open in them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irlx.analysis.belief import COLUMNS, weight_rows
+from irlx.arrays import Bools, Floats
+from irlx.files.study import Study
+from irlx.fitting.describe import Description
+from irlx.fitting.groups import Groups, centres, common_factor
+from irlx.fitting.population_bounds import Bounds, Marks, population_bounds
+from irlx.fitting.prepare import Setup
+from irlx.fitting.relative import Reference, ratio_summary
+from irlx.fitting.uncertainty import from_draws
+from irlx.model.population import SUBJECT_WEIGHTS, Population, slopes_of
+from irlx.text import listed, short
+
+SIDES = np.array(["", "below", "above", "both"])
+NO_NULL = "An interval that holds 0 is then no evidence that there is no difference."
+
+
+def add_population(found: Description, study: Study, setup: Setup, reference: Reference | None) -> None:
+    """Give `found`, which describes the population's mean, the other tables and what must be said of them."""
+    population, posterior, unknowns = setup.problem.population, found.estimate.posterior, setup.unknowns
+    assert population and posterior and found.estimate.values
+    rows, draws = weight_rows(study, unknowns.basis.family), posterior.pooled
+    k, groups, terms = (
+        len(rows),
+        Groups.of(study.covariates),
+        study.covariates.terms if study.covariates else [],
+    )
+    scale = np.ones(k) if unknowns.scale is None else unknowns.scale
+
+    def summary(name: str, labels: pd.DataFrame, unit: Any) -> pd.DataFrame:
+        mean, sd = (np.ravel(x[name]) for x in (posterior.mean, posterior.sd))
+        table = from_draws(mean, sd, draws[name].reshape(-1, len(mean)))
+        table = table.iloc[np.arange(len(labels)) % len(table)]  # one spread may serve all
+        return labels.reset_index(drop=True).join(table.reset_index(drop=True).div(unit, axis=0))
+
+    parts = [summary("spread", _each(rows, "term", ["spread"]), scale)]
+    parts[0]["q05"] = parts[0]["q05"].clip(lower=0)
+    if terms:
+        parts.append(summary("effects", _each(rows, "term", terms), np.tile(scale, len(terms))))
+    later, earlier = np.tril_indices(k if "correlation" in draws else 0, -1)
+    if len(later):
+        names = rows.apply(lambda row: ",".join(filter(None, row)), axis=1).to_numpy(object)
+        parts.append(
+            summary("correlation", rows.iloc[earlier].assign(term="correlation with " + names[later]), 1)
+        )
+    subjects, of_groups = study.decisions.subjects, centres(slopes_of(draws), groups.rows) / scale
+    tables = {
+        "population": pd.concat(parts, ignore_index=True),
+        "subjects": summary(SUBJECT_WEIGHTS, _each(rows, "subject", subjects), np.tile(scale, len(subjects))),
+    }
+    if groups.names:
+        tables["groups"] = _each(rows, "group", groups.names).join(_summary(of_groups))
+    said = found.said
+    said["warnings"] += _spread_warnings(population)
+    said["groups"], said["unbounded_terms"] = groups.names, {}
+    if unknowns.names:
+        weights, names = found.tables["weights"], unknowns.names
+        words = np.array([said["unbounded"].get(name, "") for name in names])[:, None]
+        sides = (words == SIDES[1:3]) | (words == "both")
+        pooled = Marks(~weights["identified"].to_numpy(bool) & ~sides.any(axis=1), sides)
+        bounds = population_bounds(setup.problem, found.estimate.values, draws, pooled, groups.rows)
+        weights["identified"], spread = bounds.terms.identified[0], bounds.spread.identified
+        marks = np.r_[spread, bounds.terms.identified[1:].ravel(), spread[later] & spread[earlier]]
+        for name, known in zip(
+            tables, (marks, bounds.subjects.identified, bounds.groups.identified), strict=False
+        ):
+            tables[name].insert(1, "parameter", tables[name]["feature"])
+            tables[name]["identified"] = known.ravel()
+        _say_what_is_open(said, bounds, pooled, names, terms, subjects)
+        said["warnings"] += _one_scale(slopes_of(draws), groups, terms, bounds.terms.identified)
+        if reference and (j := reference.feature) is not None and k > 1:
+            ratios = _Ratios(names, j, scale)
+            more = {"subjects": ratios.table("subject", subjects, draws[SUBJECT_WEIGHTS], bounds.subjects)}
+            if groups.names:
+                more["groups"] = ratios.table("group", groups.names, of_groups * scale, bounds.groups)
+            if terms:
+                more["population"] = ratios.effects(slopes_of(draws), groups, terms, bounds.terms)
+            tables |= {name: pd.concat([tables[name], x], ignore_index=True) for name, x in more.items()}
+            said["notes"] += _ratio_notes(more, names[j])
+    elif terms:
+        said["not_identified"].append(
+            f"Effects and subjects' rewards: whatever is not identified in the mean is not in these either. {NO_NULL}"
+        )
+    for name, first in {"subjects": "subject", "groups": "group"}.items():
+        if name in tables:
+            tables[name] = tables[name][[first, *tables[name].columns.drop(first)]]
+    found.tables |= tables
+
+
+def _each(rows: pd.DataFrame, column: str, labels: Sequence[str]) -> pd.DataFrame:
+    """All of `rows` for each label in turn."""
+    table = rows.iloc[np.tile(np.arange(len(rows)), len(labels))].reset_index(drop=True)
+    return table.assign(**{column: np.repeat(np.array(labels, object), len(rows))})
+
+
+def _summary(draws: Floats) -> pd.DataFrame:
+    draws = draws.reshape(len(draws), -1)
+    return from_draws(draws.mean(axis=0), draws.std(axis=0), draws)
+
+
+class _Ratios:
+    """Rows for each weight over weight j. Their `parameter` is as `sugar/price`, and they have no `feature`."""
+
+    def __init__(self, names: list[str], j: int, scale: Floats) -> None:
+        self.j, self.scale = j, scale
+        self.rows = pd.DataFrame({"feature": "", "parameter": [f"{name}/{names[j]}" for name in names]})
+
+    def _labelled(
+        self, column: str, labels: Sequence[str], table: pd.DataFrame, known: Bools
+    ) -> pd.DataFrame:
+        known = (known & known[:, [self.j]]).ravel() & np.isfinite(table["q95"])
+        table = _each(self.rows, column, labels).join(table).assign(identified=known)
+        return table[table.index % len(self.rows) != self.j]
+
+    def table(self, column: str, labels: Sequence[str], draws: Floats, marks: Marks) -> pd.DataFrame:
+        return self._labelled(column, labels, ratio_summary(draws, self.j, self.scale), marks.identified)
+
+    def effects(self, slopes: Floats, groups: Groups, terms: list[str], marks: Marks) -> pd.DataFrame:
+        """How far the ratios differ between each term's ends, for a unit of the covariate.
+
+        Like the ratios, a difference has no moments if either reference may have the other sign.
+        """
+        ends = [centres(slopes, groups.ends[:, side]) for side in range(2)]
+        base, other = (x / self.scale / (x / self.scale)[..., [self.j]] for x in ends)
+        gaps = ((other - base) / groups.sizes[:, None]).reshape(len(slopes), -1)
+        table, parts = _summary(gaps), [ratio_summary(x, self.j) for x in ends]
+        flips, endless = (
+            parts[0]["sd"].isna() | parts[1]["sd"].isna(),
+            np.isinf(parts[0]["q95"] + parts[1]["q95"]),
+        )
+        table.loc[flips, "mean"], table.loc[flips, "sd"] = np.median(gaps, axis=0)[flips], np.nan
+        table.loc[endless, list(COLUMNS[2:])] = -np.inf, np.inf
+        return self._labelled("term", terms, table, marks.identified[1:] & marks.identified[0])
+
+
+def _ratio_notes(tables: dict[str, pd.DataFrame], reference: str) -> list[str]:
+    said = []
+    for name, column in ("groups", "group"), ("subjects", "subject"):
+        if name in tables and len(flipped := tables[name][column][tables[name]["sd"].isna()].unique()):
+            endless = tables[name][column][np.isinf(tables[name]["q95"])].nunique()
+            said.append(
+                f"For {len(flipped):,} of the {name}, the weight of {short(reference)!r} may have either sign. Their "
+                "ratios have no mean or sd, so `mean` holds the median."
+                + (f" For {endless:,} of them, the 90% intervals have no bounds." if endless else "")
+            )
+    return said
+
+
+def _spread_warnings(population: Population) -> list[str]:
+    left = population.size - len(population.steps)
+    if population.kind == "separate" or left > 3:
+        return []
+    terms = f" and {len(population.steps)} covariate terms" if len(population.steps) else ""
+    return [
+        f"With {population.size} subjects{terms}, the spread rests on its prior, and so do the intervals of the "
+        "population's mean. Each subject's own weights are less affected."
+    ]
+
+
+def _joined(items: list[str]) -> str:
+    return (
+        " and ".join(filter(None, [", ".join(items[:-1]), items[-1]])) if len(items) <= 6 else listed(items)
+    )
+
+
+def _say_what_is_open(
+    said: dict[str, Any],
+    bounds: Bounds,
+    pooled: Marks,
+    names: list[str],
+    terms: list[str],
+    subjects: Sequence[str],
+) -> None:
+    """Add to the summary whatever the pooled choices did not show."""
+    labels = ["the mean", "the spread", *(f"the effect of {short(term, 48)}" for term in terms)]
+    blind, sides = (np.insert(a, 1, b, axis=0) for a, b in zip(bounds.terms, bounds.spread, strict=True))
+    words = SIDES[sides @ [1, 2]]
+    said["unbounded"], *others = ({n: str(w) for n, w in zip(names, row, strict=True) if w} for row in words)
+    said["unbounded_terms"] = {term: own for term, own in zip(["spread", *terms], others, strict=True) if own}
+    words[0, np.all(sides[0] == pooled.sides, axis=1)] = ""
+    for j, name in enumerate(repr(short(name)) for name in names):
+        if loose := [label for label, word in zip(labels, words[:, j], strict=True) if word]:
+            cause = "each subject keeps" if bounds.stretched[j] else "some subjects keep"
+            said["warnings"].append(
+                f"Only the prior bounds {_joined(loose)} for {name}. The choices can be fitted about as well however "
+                f"large {'they grow' if len(loose) > 1 else 'it grows'}, as when {cause} to one option without fail. "
+                "The figures and intervals depend on that prior, and so do those subjects' own weights."
+            )
+        if lost := [label for label, gone in zip(labels, blind[:, j], strict=True) if gone]:
+            cause = (
+                "the cause is the same as for its weight"
+                if pooled.blind[j]
+                else "too few subjects, or those of too few groups, had choices that reveal it"
+            )
+            advice = f" {NO_NULL}" if blind[2:, j].any() else ""
+            said["not_identified"].append(f"For {name}, {_joined(lost)}: {cause}.{advice}")
+    if len(whose := np.flatnonzero(np.any(~bounds.subjects.identified & ~pooled.blind, axis=1))):
+        said["not_identified"].append(
+            f"One or more own weights of {len(whose):,} of the {len(subjects):,} subjects "
+            f"({listed([short(subjects[i]) for i in whose], most=4)}). See `identified` in subjects.csv."
+        )
+
+
+def _one_scale(slopes: Floats, groups: Groups, terms: list[str], identified: Bools) -> list[str]:
+    said = []
+    for term, ends, (base, other), known in zip(terms, groups.ends, groups.said, identified[1:], strict=True):
+        both = centres(slopes, ends)[..., known & identified[0]]
+        if both.size and (factor := common_factor(both[:, 0], both[:, 1])):
+            rest = (
+                "With one identified weight, there is no ratio to tell the two apart."
+                if np.isnan(factor.p)
+                else f"The ratios between weights show no clear difference (p = {factor.p:.2f}); reference=FEATURE "
+                "gives them, with their intervals."
+            )
+            said.append(
+                f"One scale explains the effects of {short(term, 48)}: the weights for {short(other, 48)} are "
+                f"{factor.median:.2g} ({factor.low:.2g} to {factor.high:.2g}) times those for {short(base, 48)}. "
+                f"Those subjects may only be {'noisier' if factor.median < 1 else 'less noisy'}, and have the same "
+                f"tastes. {rest}"
+            )
+    return said
