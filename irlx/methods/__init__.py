@@ -27,6 +27,21 @@ METHODS: Registry[Method] = Registry(
 )
 
 
+def _unserved_together(outline: Outline) -> str | None:
+    """The samplers of types and of populations each read only a part of a problem."""
+    population, evidence = outline.population, [kind.name for kind in outline.other_evidence]
+    if outline.types:
+        others = [*evidence, *([f"population={population.kind}"] if population else [])]
+        others += [LOOPS] if LOOPS in outline.demands else []
+        others += [f"{block.name}=infer" for block in outline.model.behaviour[1:] if block.free]
+        return f"cannot serve types and {others[0]}" if others else None
+    if population and len(set(evidence)) < len(evidence):
+        return f"cannot serve two sets of {max(evidence, key=evidence.count)} with a population: join them"
+    if population and population.kind == "separate" and population.design.size:
+        return "cannot serve covariates with population=separate"
+    return None
+
+
 def refusal_of(method: Method, outline: Outline) -> str | None:
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
@@ -34,10 +49,8 @@ def refusal_of(method: Method, outline: Outline) -> str | None:
         return f"cannot serve population={outline.population.kind}: it pools all subjects"
     if outline.types and not method.any_types:
         return "cannot serve types"
-    if outline.types and LOOPS in outline.demands:
-        return f"cannot serve types and {LOOPS}"
-    if outline.types and (shared := [block.name for block in outline.model.behaviour[1:] if block.free]):
-        return f"cannot serve types and {shared[0]}=infer"
+    if reason := _unserved_together(outline):
+        return reason
     if unmet := [demand for demand in outline.demands if demand not in method.meets]:
         return f"cannot serve {unmet[0]}"
     return method.refusal(outline)
@@ -51,11 +64,25 @@ def check_method(method: Method, outline: Outline) -> None:
         raise InputError(f"method={method.name} {reason}. {which}: {', '.join(able) or 'none'}.")
 
 
+def _check_decisions(problem: Problem) -> None:
+    """Populations and types are fitted to the decisions, and would ignore any counts beyond them."""
+    if not (problem.population or problem.types):
+        return
+    if problem.decisions is None or not np.allclose(problem.decisions.counts(), problem.counts, rtol=1e-9):
+        raise InputError(
+            "With a population or types, a Problem needs the decisions behind all of its counts."
+        )
+    if problem.population and problem.population.size != len(problem.decisions.subjects):
+        sizes = f"{problem.population.size:,} subjects, and the decisions {len(problem.decisions.subjects):,}"
+        raise InputError(f"The population has {sizes}. They must be the same ones.")
+
+
 def run_method(
     method: Method, problem: Problem, rng: np.random.Generator, context: Context | None = None
 ) -> Estimate:
     """Check, run and time a method. Only a first call in a process includes loading or compiling kernels."""
     check_method(method, problem.outline)
+    _check_decisions(problem)
     problem = problem.fresh()
     began = running_time()
     estimate = method.estimate(problem, rng, context or Context())
