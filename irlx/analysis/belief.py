@@ -26,10 +26,11 @@ from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
-from irlx.model.types import Types
+from irlx.model.types import SHARES, SWITCHING, Types
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
 VALUES_AT_ONCE = 100_000
+MIXED_AFTER = 1000  # steps, by which the chances of the types have settled
 
 
 def tabular_keys(mdp: MDP, family: Family) -> tuple[str, ...]:
@@ -154,6 +155,7 @@ class Belief:
     population: Population | None = None
     shifts: Values | None = None  # that widened the draws, or the covariance, for estimated transitions
     types: Types | None = None
+    mean: Floats | None = None  # (draw, k) if the sampled agents differ, their mean weights
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one agent: the subject of that name or, if there is a population, a new one."""
@@ -162,12 +164,12 @@ class Belief:
             if name is not None:
                 has = f"types for each {self.types.per}" if self.types else "one agent"
                 raise InputError(f"--subject {name}: this fit has {has}, and no weights for each subject.")
-            return self
+            return self._with_mean_of_types()
         if name is None:
             if not self.population:
-                return self
+                return self._with_mean_of_types()
             draws = self.population.new_subject(self.sampled, np.random.default_rng(self.seed))
-            return replace(self, sampled=draws, population=None)
+            return replace(self, sampled=draws, population=None, mean=self.sampled["weights"])
         subjects = Labels(self.study.decisions.subjects)
         if (number := subjects.number(name)) < 0:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
@@ -178,6 +180,18 @@ class Belief:
             )
             return replace(self, study=study, sampled=draws)
         return replace(self, study=study, sampled=known_subject(self.sampled, number), population=None)
+
+    def _with_mean_of_types(self) -> "Belief":
+        if not (self.types and self.sampled):
+            return self
+        shares = self.sampled[SHARES]
+        if SWITCHING in self.sampled:  # these shares are those of first steps, and we want those of all
+            steps = np.bincount(np.minimum(self.study.decisions.step, MIXED_AFTER))
+            chances, shares = shares, 0 * shares
+            for share in steps / steps.sum():
+                shares = shares + share * chances
+                chances = np.einsum("di,dij->dj", chances, self.sampled[SWITCHING])
+        return replace(self, mean=np.einsum("di,dik->dk", shares, self.sampled["weights"]))
 
     def given_transitions(self) -> "Belief":
         """With their estimate taken for the truth, as the likelihood took it."""

@@ -30,6 +30,8 @@ from irlx.model.geometry.shift import Shift, shift_of
 from irlx.model.rewards import RewardBasis
 from irlx.text import listed
 
+MEAN = "mean_weights"  # (draw, k) among the draws, from `Belief.mean`
+
 
 class Changes(NamedTuple):
     """The arguments of `Fit.predict`."""
@@ -50,11 +52,14 @@ class World(NamedTuple):
     shift: Shift | None = None  # if they are differences from a mean
 
     def values(self, values: Values) -> Values:
-        """`values` (draw, ...) with the weights that were set."""
+        """`values` (draw, ...) with the weights that were set. Agents keep their differences from any MEAN."""
+        own = {name: x for name, x in self.setting.own(values).items() if name != MEAN}
         weights, which = values["weights"].copy(), list(self.fixed)
-        level = self.shift.level(weights)[..., which] if self.shift else 0
-        weights[..., which] = level + np.array(list(self.fixed.values()))
-        return self.setting.own(values) | {"weights": weights}
+        mean = values.get(MEAN, weights)
+        mean = mean[:, None] if mean.ndim < weights.ndim else mean  # for each type
+        level = self.shift.level(mean)[..., which] if self.shift else 0
+        weights[..., which] = level + np.array(list(self.fixed.values())) + (weights - mean)[..., which]
+        return own | {"weights": weights}
 
 
 class Worlds(NamedTuple):
@@ -120,7 +125,11 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
     notes += features.notes if features else ()
     naming.check()
     other_world, fixed = bool(changed), _fixed(belief, changes.weights)
-    changed += [f"{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
+    of = "" if belief.mean is None else "the mean of "
+    changed += [f"{of}{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
+    if fixed and belief.mean is not None:
+        who = "types" if belief.types else "subjects"
+        notes.append(f"The {who} keep their differences from the mean that you set.")
     if not np.isin(before.spots.state, study.mdp.openings).all() and memory != "none" and other_world:
         before = observed_start(study)
         notes.append(

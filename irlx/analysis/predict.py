@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import COLUMNS, Belief, batches
-from irlx.analysis.changes import Changes, World, worlds
+from irlx.analysis.belief import COLUMNS, Belief, batches, spread_out
+from irlx.analysis.changes import MEAN, Changes, World, worlds
 from irlx.analysis.trips import expected_flows
 from irlx.analysis.types import Together
 from irlx.arrays import Floats
@@ -176,6 +176,8 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         )
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
+    if belief.mean is not None:
+        draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
     before = _Result(belief, fitted, draws, progress)
     after = before if world is fitted else _Result(belief, world, draws, progress)
     old, new = fitted.setting.mdp.actions, world.setting.mdp.actions

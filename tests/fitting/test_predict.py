@@ -1,5 +1,7 @@
 """`predict` and `simulate --fit`, against dense linear algebra and the bus data's published figures."""
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,9 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
 import irlx
+from irlx.analysis.changes import Changes
+from irlx.analysis.predict import predict
+from irlx.files.naming import Naming
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels import setup
 from irlx.mdp.planner import Planner
@@ -17,6 +22,7 @@ from irlx.mdp.visits import Visits
 from scripts import uses
 from tests.fitting.helpers import (
     FEATURES,
+    QUICK,
     TRANSITIONS,
     frame,
     irlx_command,
@@ -110,7 +116,7 @@ def test_features_of_transitions_follow_the_new_transitions():
     table = "state,action,next_state,probability\ns,bet,win,{}\ns,bet,lose,{}\ns,pass,lose,1\n"
     features = frame("state,action,next_state,prize\ns,bet,win,1\ns,bet,lose,0\ns,pass,lose,0\n")
     demos = frame("state,action,count\ns,bet,200\ns,pass,100\n")
-    keys = {"features": features, "terminal": ["win", "lose"], "method": "maxent"}
+    keys = {"features": features, "terminal": ["win", "lose"], "gamma": 0.95, "method": "maxent"}
     irlx.save(irlx.fit(frame(table.format(0.25, 0.75)), demos, **keys), "fit", figures=False)
     assert means(irlx.load("fit").predict(frame(table.format(0.5, 0.5))).policy) == pytest.approx([0.8, 0.2])
 
@@ -229,3 +235,41 @@ def test_the_demand_for_bus_engines():
     cheaper = fit.predict(set={"RC": 4})
     assert means(cheaper.actions)[1] == pytest.approx(0.03598, abs=5e-6)
     assert means(cheaper.fitted.actions)[1] == pytest.approx(0.01093, abs=5e-6)
+
+
+@pytest.mark.parametrize("kind", ["normal", "separate", "groups", "types"])
+def test_set_moves_the_mean_and_keeps_the_differences(kind):
+    """Against the logit formula, with a weight of price for each draw and each subject or type."""
+    rng, own = np.random.default_rng(0), np.repeat([-2.0, 1.0], [4, 2])
+    rows = pd.MultiIndex.from_product([range(6), range(40), ["buy", "skip"]]).to_frame(index=False)
+    rows.columns = ["subject", "state", "action"]
+    price = rng.choice([0.5, 1.0, 2.0], 240)
+    buys = rng.random(240) < expit(own.repeat(40) * price)
+    rows = rows.assign(chosen=np.c_[buys, ~buys].ravel(), price=np.c_[price, 0 * price].ravel())
+    people = pd.DataFrame({"subject": range(6), "group": np.where(own < 0, "thrifty", "lavish")})
+    keys = {"types": {"types": 2}, "groups": {"subjects": people}}.get(kind, {"population": kind})
+    with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
+        fit = irlx.fit(choices=rows, method=QUICK, threads=1, **keys)
+        menu = frame("state,action,price\nshop,buy,2\nshop,skip,0\n")
+        draws = {name: x.reshape(-1, *x.shape[2:]) for name, x in fit.draws.items()}
+        if kind == "types":
+            each, shares = draws["weights"][..., 0], draws["shares"]
+            mean = np.sum(each * shares, axis=1, keepdims=True)
+        else:
+            each, shares = fit.belief.of_subject(None).sampled["weights"], 1
+            mean = draws["weights"]
+        for value in (mean.mean(), -3):
+            expected = np.sum(shares * expit(2 * (value + each - mean)), axis=1).mean()
+            found = fit.predict(choices=menu, set={"price": value})
+            assert means(found.actions)[0] == pytest.approx(expected) and "the mean of price" in str(found)
+            assert expected > 1.3 * expit(2 * value)  # which identical agents would give
+        known = fit.predict(choices=menu, set={"price": -3}, subject=5)
+        assert means(known.actions)[0] == pytest.approx(expit(-6))
+
+
+def test_a_tabular_reward_set_to_its_own_mean_changes_nothing(sampled):
+    """In a single draw, whose subject differs from the population in level too."""
+    mean, own = np.array([[1.0, 2, 6]]), np.array([[5.0, 3, 9]])
+    belief = replace(sampled.belief, sampled={"weights": own}, mean=mean)
+    found = predict(belief, Changes(None, None, {"home": -2}, None, (), Naming()), lambda *_: None)
+    assert np.abs(means(found.changes)).max() < 1e-12
