@@ -1,7 +1,6 @@
 """The best next questions for a fit, in the user's labels."""
 
 from collections.abc import Callable
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from irlx.asking.questions import Asker, Kind, Question
 from irlx.errors import InputError
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP, folded
+from irlx.files.path_labels import labelled
 from irlx.files.paths import paths_table
 from irlx.files.study import Study
 from irlx.model.comparisons import OWN_NOISE
@@ -52,15 +52,8 @@ def in_words(paths: Paths, given: MDP) -> list[str]:
     return [line.rstrip() for line in pd.Series(steps).groupby(paths.path).sum()]
 
 
-def labelled(known: Paths, labels: Labels, shown: Paths) -> tuple[Paths, Labels, list[int]]:
-    """`known` with those of `shown` that it lacks, under new labels; and the number of each of `shown`."""
-    places, names = {key: i for i, key in enumerate(known.keys())}, list(labels.names)
-    fresh, added = (f"path {i}" for i in count(len(labels) + 1)), []
-    for i, key in enumerate(keys := shown.keys()):
-        if places.setdefault(key, len(names)) == len(names):
-            names.append(next(name for name in fresh if not len(labels) or labels.number(name) < 0))
-            added.append(i)
-    return known.then(shown.take(np.array(added, np.int64))), Labels(names), [places[key] for key in keys]
+def default_kind(study: Study) -> Kind:
+    return "action" if len(study.decisions.pair) else "comparison"
 
 
 def _refusal(belief: Belief, kind: Kind) -> str | None:
@@ -79,7 +72,7 @@ def _refusal(belief: Belief, kind: Kind) -> str | None:
 def ask(belief: Belief, asking: Asking) -> pd.DataFrame:
     """`state, score` or `first, second, score`. Its `attrs` hold the answer in words as `text`, and any `paths`."""
     study, mdp, rng = belief.study, belief.study.mdp, np.random.default_rng(asking.seed)
-    kind = asking.kind or ("action" if len(study.decisions.pair) else "comparison")
+    kind = asking.kind or default_kind(study)
     if reason := _refusal(belief, kind):
         raise InputError(f"This fit cannot choose questions: {reason}.")
     draws = belief.draws(int(np.clip(KEPT_VALUES // mdp.dynamics.n_pairs, FEWEST_DRAWS, MOST_DRAWS)))
@@ -122,7 +115,7 @@ def _comparisons(study: Study, questions: list[Question]) -> tuple[pd.DataFrame,
     for question in questions:
         assert question.paths
         shown = as_given(study.mdp, question.paths)
-        known, labels, sides = labelled(known, labels, shown)
+        known, labels, sides = labelled(known, labels, shown, given)
         rows.append((*(names := [labels[i] for i in sides]), question.score))
         lines.append(f"  Score {number(question.score, '.3g')}")
         for name, steps in zip(names, in_words(shown, given), strict=True):

@@ -35,21 +35,22 @@ def ask(
     """
     import pandas as pd
 
-    from irlx.files.output import OutputTable
+    from irlx.analysis.ask import default_kind
+    from irlx.files.output import OutputFile
     from irlx.fitting.folder import load
 
     fitted = load(fit)
+    if out:
+        beside = out.parent / f"{out.stem}_paths.csv"
+        file = OutputFile(out, "table", overwrite, [beside.name])
+        file.check(also=[beside.name] if (kind or default_kind(fitted.study)) == "comparison" else [])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         table = fitted.ask(kind, number, subject=subject, seed=seed)
     try:
         if out:
-            files = [(OutputTable(out, ",".join(table.columns), overwrite, whole=True), table)]
-            if "paths" in table.attrs:
-                paths, beside = pd.DataFrame(table.attrs["paths"]), out.with_name(f"{out.stem}_paths.csv")
-                files.insert(0, (OutputTable(beside, ",".join(paths.columns), overwrite, whole=True), paths))
-            for file, rows in files:
-                file.write(rows)
-            table.attrs["text"] += f"\n\nWrote {' and '.join(str(file.path) for file, _ in files[::-1])}"
+            paths = {beside.name: pd.DataFrame(table.attrs["paths"])} if "paths" in table.attrs else {}
+            file.write_tables({out.name: table} | paths)
+            table.attrs["text"] += f"\n\nWrote {out}" + (f" and {beside}" if paths else "")
     finally:
         print(table.attrs["text"])
     if fitted.converged is False:
@@ -111,7 +112,8 @@ def elicit(
     topic = Topic.of(study, config, bool(options), kind == "action" or (out / ANSWERS).exists())
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig" if not sys.stdin.isatty() else None, errors="replace")
-    with (record := Record(out, topic)).opened() as answers:
+    inputs = [path for path in (options, transitions, features) if path]
+    with (record := Record(out, topic)).opened(inputs) as answers:
         resuming = [f"Resuming after question {len(answers):,}."] if answers else []
         print(*bullets("Notes", study.notes), *resuming, "Getting ready...", sep="\n", flush=True)
         try:
@@ -123,7 +125,8 @@ def elicit(
                 return print("There is no answer to fit yet.")
             record.save_fit(fitted := topic.fit(answers, record.paths, record.labels, jobs))
         except KeyboardInterrupt:
-            print(f"\nYour answers are in {out / ANSWERS}, and the same command resumes.", file=sys.stderr)
+            resume = "The same command resumes, and writes their fit when you quit."
+            print(f"\nYour answers are in {out / ANSWERS}. {resume}", file=sys.stderr)
             raise
     print(f"\n{fitted}\n\nThe answers are in {out / ANSWERS}, and the fit in {out / 'fit'}")
     if fitted.converged is False:

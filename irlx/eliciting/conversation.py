@@ -10,8 +10,10 @@ from irlx.asking.outlook import Outlook
 from irlx.asking.particles import Particles
 from irlx.asking.questions import Kind, Question
 from irlx.eliciting.record import Record
+from irlx.eliciting.replies import NUMBERED, Replies
 from irlx.eliciting.topic import Answer, Topic
 from irlx.eliciting.words import Command, Posed, pose, standing_in_words
+from irlx.errors import InputError
 from irlx.text import short
 
 # As shares of `Learner.stake`:
@@ -66,6 +68,8 @@ class Conversation:
     def hold(self, answers: list[Answer], wanted: int | None) -> str:
         """Add to `answers`, and say why it ended. If a number is `wanted`, only that ends it."""
         learner, again, futile = Learner(self.topic, self.kind, answers, self.threads), None, 0
+        replies = Replies(self.source, self.record.folder, resuming=bool(answers))
+        replies.refuse_repeat(len(answers) + 1)
         while True:
             standing, given = learner.standing, sum(answer.pick is not None for answer in answers)
             if given:
@@ -83,8 +87,9 @@ class Conversation:
                 return f"More questions would gain little. To go on anyway, pass --questions {given + 10}."
             posed, again = pose(self.topic, question), None
             print(f"\nQuestion {len(answers) + 1}. " + "\n".join(posed.lines))
-            if (reply := self._listen(posed, bool(answers))) == "quit":
+            if (reply := _listen(replies, posed, len(answers) + 1)) == "quit":
                 return "Stopped."
+            replies.save()
             if reply == "undo":
                 again, futile = answers.pop().question, 0
                 self.record.save(answers)
@@ -99,13 +104,23 @@ class Conversation:
             )
             learner.learn(answers[-1:])
 
-    def _listen(self, posed: Posed, can_undo: bool) -> int | Command:
-        while True:
-            print(posed.prompt, end="", flush=True)
-            typed = self.source.readline()
-            if not (self.source.isatty() and typed):
-                print(short(typed.strip(), 60))  # as a terminal would have echoed it
-            meaning = posed.meaning(typed) if typed else "quit"
-            if meaning is not None and (meaning != "undo" or can_undo):
-                return meaning
-            print("There is nothing to undo." if meaning else "That is none of the answers.")
+
+def _listen(replies: Replies, posed: Posed, number: int) -> int | Command:
+    """The reply to the question of that `number`."""
+    while True:
+        print(posed.prompt, end="", flush=True)
+        typed = replies.readline()
+        if not (replies.typed and typed):
+            print(short(typed.strip(), 60))  # as a terminal would have echoed it
+        meaning = posed.meaning(typed) if typed else "quit"
+        if meaning is None and (numbered := NUMBERED.match(typed)):
+            if int(numbered[1]) == number:
+                meaning = posed.meaning(numbered[2])
+            elif not replies.typed:
+                raise InputError(
+                    f"The line {short(typed.strip(), 60)!r} is for question {numbered[1]}, but this is question "
+                    f"{number}. The answers before it are saved."
+                )
+        if meaning is not None and (meaning != "undo" or number > 1):
+            return meaning
+        print("There is nothing to undo." if meaning else "That is none of the answers.")

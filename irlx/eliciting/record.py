@@ -1,16 +1,14 @@
 """The answers of a conversation on disk, where a kill at any moment leaves them whole."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from irlx.analysis.ask import labelled
 from irlx.api import save
 from irlx.asking.questions import Question
 from irlx.eliciting.topic import Answer, Topic, sides_of
@@ -18,7 +16,9 @@ from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
 from irlx.files.labels import as_text
 from irlx.files.output import OutputFolder, write_csv
+from irlx.files.path_labels import labelled
 from irlx.files.paths import find_paths, paths_table, read_paths
+from irlx.files.staging import recover, replacing
 from irlx.files.table import Table
 from irlx.fitting.folder import FIT_FILES
 from irlx.fitting.result import Fit
@@ -28,11 +28,18 @@ RECEIPT = ".irlx-elicit.sha256"  # the checksum of the topic, and then which of 
 COLUMNS = ["question", "state", "first", "second", "answer"]
 
 
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
-    write(new := path.with_name(f".{path.name}.tmp"))
-    with new.open("r+b") as file:
-        os.fsync(file.fileno())
-    new.replace(path)
+def _write(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as new:
+        write_csv(table, new)
+
+
+def _rows(table: Table) -> pd.DataFrame:
+    rows = pd.concat(read_chunks(table)).apply(as_text)
+    if table.others:
+        raise InputError(
+            f"{table.name} has a column {table.others[0]!r}, which saving would lose. Remove it."
+        )
+    return rows
 
 
 class Record:
@@ -42,7 +49,7 @@ class Record:
         self.written: set[str] = set()
 
     @contextmanager
-    def opened(self) -> Iterator[list[Answer]]:
+    def opened(self, inputs: Sequence[Path] = ()) -> Iterator[list[Answer]]:
         """Lock the folder, and give the answers so far."""
         folder, receipt = self.folder, self.folder / RECEIPT
         try:
@@ -53,13 +60,15 @@ class Record:
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
         with held:
+            recover(folder)
             lines, answers = receipt.read_text().split() if receipt.exists() else [], []
             self.written = {
                 name for name in (ANSWERS, PATHS, FIT) if name in lines and (folder / name).exists()
             }
             for name in (name for name in (ANSWERS, PATHS, FIT) if name not in self.written):
                 self._check_free(name)
-            OutputFolder(folder / FIT, FIT_FILES, overwrite=True).check()
+            coming = ["draws.npz", *(["weights.csv"] if self.topic.study.features else [])]
+            self._fit_folder().check(inputs, also=coming)
             if ANSWERS in self.written:
                 if lines[0] not in (*self.written, self.topic.checksum):
                     raise InputError(
@@ -67,6 +76,8 @@ class Record:
                         f"label still means the same, delete the first line of {receipt} to keep them."
                     )
                 answers = self._read()
+            if PATHS in self.written:
+                _rows(Table(folder / PATHS, "paths", ["episode", "state", "action"]))
             yield answers
 
     def _check_free(self, name: str) -> None:
@@ -79,22 +90,27 @@ class Record:
             self._check_free(name)
         self.written.add(name)
         text = "\n".join([self.topic.checksum, *sorted(self.written), ""])
-        _replace(self.folder / RECEIPT, lambda new: new.write_text(text))
+        with replacing(self.folder / RECEIPT) as new:
+            new.write_text(text)
         return self.folder / name
 
+    def _fit_folder(self) -> OutputFolder:
+        return OutputFolder(self.folder / FIT, FIT_FILES, overwrite=True)
+
     def save_fit(self, fit: Fit | None) -> None:
-        """With none, that of answers which have been taken back goes."""
+        """With none, that of other answers goes."""
         if fit:
             save(fit, self._claim(FIT), overwrite=True)
         elif FIT in self.written:
-            OutputFolder(self.folder / FIT, FIT_FILES, overwrite=True).clear()
+            self._fit_folder().clear()
 
     def save(self, answers: list[Answer]) -> None:
-        """Paths are only ever added, and are written first, so the old answers stay valid throughout."""
+        """A kill leaves nothing that disagrees: the fit goes first, then paths are added, and the answers come last."""
         mdp, rows = self.topic.mdp, []
+        self.save_fit(None)
         if answers and (shown := answers[-1].question.paths) and not self.topic.of_options:
-            self.paths, self.labels, _ = labelled(self.paths, self.labels, shown)
-            _replace(self._claim(PATHS), partial(write_csv, paths_table(self.paths, self.labels, mdp)))
+            self.paths, self.labels, _ = labelled(self.paths, self.labels, shown, mdp)
+            _write(paths_table(self.paths, self.labels, mdp), self._claim(PATHS))
         labels, sides = self.labels, sides_of(answers, self.paths)
         for i, ((question, pick), two) in enumerate(zip(answers, sides, strict=True), 1):
             if two:
@@ -105,17 +121,13 @@ class Record:
                 action = "" if pick is None else mdp.actions[mdp.dynamics.action[pick]]
                 rows.append((i, mdp.states[question.state], "", "", action))
         if rows:
-            _replace(self._claim(ANSWERS), partial(write_csv, pd.DataFrame(rows, columns=COLUMNS)))
+            _write(pd.DataFrame(rows, columns=COLUMNS), self._claim(ANSWERS))
         else:
             (self.folder / ANSWERS).unlink(missing_ok=True)
 
     def _read(self) -> list[Answer]:
         table, mdp = Table(self.folder / ANSWERS, "answers", COLUMNS), self.topic.mdp
-        rows = pd.concat(read_chunks(table)).apply(as_text)
-        if table.others:
-            raise InputError(
-                f"{table.name} has a column {table.others[0]!r}, which saving would lose. Remove it."
-            )
+        rows = _rows(table)
         acted, compared, found = rows[rows["state"] != ""], rows[rows["state"] == ""], {}
         state, action = (
             mdp.look_up(table, acted["state"]),

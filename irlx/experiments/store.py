@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from irlx.errors import InputError
 from irlx.experiments import results
 from irlx.experiments.results import FAILURES, MANIFEST, PART, PARTS, PLAN, RESULTS, Results
+from irlx.files.staging import recover, replacing
 
 SAVE_EVERY = 1.0  # seconds
 MERGE_AFTER = 500  # parts
@@ -27,22 +28,11 @@ SUPERSEDED = "superseded"
 
 
 def _write(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
-    temporary = path.with_name(f".{path.name}.tmp")
     try:
         path.parent.mkdir(exist_ok=True)
-        with temporary.open("wb") as file:
+        with replacing(path) as new, new.open("wb") as file:
             fill(file)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-        if os.name == "posix":  # the new name must survive a power cut before any part is deleted
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
     except OSError as error:
-        temporary.unlink(missing_ok=True)
         comfort = "The rows saved so far are safe, and the same command resumes."
         raise OSError(f"Cannot write {path}: {error.strerror or error}. {comfort}") from None
 
@@ -145,4 +135,6 @@ def open_store(folder: Path) -> Iterator[Store]:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
     with held:
+        for home in (folder, (folder / PARTS).parent, folder / SUPERSEDED):
+            recover(home)
         yield Store(folder)

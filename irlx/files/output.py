@@ -4,9 +4,9 @@ import hashlib
 import json
 import math
 import os
-import tempfile
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import pandas as pd
 
 from irlx.errors import InputError
 from irlx.files.labels import defuse
-from irlx.files.marks import first_line
+from irlx.files.staging import recover, staging, swap, uninterrupted
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -68,7 +68,7 @@ def _checksums(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
     return lines
 
 
-def _check_writable(target: Path, shown: str) -> None:
+def check_writable(target: Path, shown: str) -> None:
     home = next(folder for folder in target.absolute().parents if os.path.lexists(folder))
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write to {shown}: {home} is not a folder that you may write in.")
@@ -80,6 +80,20 @@ class OutputFolder:
     def __init__(self, path: str | os.PathLike[str], files: FileSet, overwrite: bool) -> None:
         self.shown, self.path = os.fspath(path), Path(path).resolve()
         self.files, self.overwrite = files, overwrite
+        for home in (self._nearest(), self._nearest().parent):  # a first fit is staged beside its folder
+            recover(home)
+
+    def _nearest(self) -> Path:
+        return next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+
+    def _not_ours(self, name: str) -> str:
+        return (
+            f"Writing to {self.shown} would replace your {name}: irlx has no record of writing it, "
+            "or it has been changed since. Move it away, or choose another --out."
+        )
+
+    def _taken(self, name: str) -> str:
+        return f"{self.shown} already holds {name}. Choose another --out, or pass --overwrite."
 
     def _earlier(self) -> set[str]:
         receipt = self.path / self.files.receipt
@@ -98,34 +112,35 @@ class OutputFolder:
         present = [name for name in touched if os.path.lexists(self.path / name)]
         for name in self.files.names:
             file = self.path / name
-            _check_writable(file, self.shown)
+            check_writable(file, self.shown)
             if name in coming | earlier and any(file.resolve() == path.resolve() for path in inputs):
                 raise InputError(f"Writing to {self.shown} would replace your {name}. Choose another --out.")
             if name in present and name in coming and name not in earlier:
-                raise InputError(
-                    f"Writing to {self.shown} would replace your {name}: irlx has no record of writing it, "
-                    "or it has been changed since. Move it away, or choose another --out."
-                )
+                raise InputError(self._not_ours(name))
         if present and not self.overwrite:
-            raise InputError(
-                f"{self.shown} already holds {present[-1]}. Choose another --out, or pass --overwrite."
-            )
+            raise InputError(self._taken(present[-1]))
         return earlier
 
+    def _in_leaving_order(self, earlier: set[str]) -> list[str]:
+        names = [name for name in reversed(self.files.names) if name in earlier]
+        return [*names, self.files.receipt] if (self.path / self.files.receipt).exists() else names
+
     def clear(self) -> None:
-        """Remove the earlier set."""
-        earlier = self._earlier()
-        for name in (*(name for name in reversed(self.files.names) if name in earlier), self.files.receipt):
-            (self.path / name).unlink(missing_ok=True)
+        """Remove the earlier set, and the folders that this leaves empty."""
+        names = self._in_leaving_order(self._earlier())
+        with uninterrupted():
+            for name in names:
+                (self.path / name).unlink()
+            for folder in sorted({(self.path / name).parent for name in names}, reverse=True):
+                with suppress(OSError):
+                    folder.rmdir()
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A scratch folder whose files replace the earlier set if the block succeeds."""
         self.check()
-        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
-        with tempfile.TemporaryDirectory(prefix=".irlx-", dir=nearest) as scratch:
-            stage = Path(scratch, "new")
-            stage.mkdir()
+        home = self._nearest()
+        with staging(home) as stage:
             yield stage
             new = _checksums(stage, self.files.names)
             (stage / self.files.receipt).write_bytes(b"".join(line + b"\n" for line in new.values()))
@@ -134,34 +149,55 @@ class OutputFolder:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 stage.rename(self.path)
                 return
-            for name in reversed(self.files.names):
-                if name in earlier:
-                    (self.path / name).unlink()
-            for name in (self.files.receipt, *new):
-                (self.path / name).parent.mkdir(exist_ok=True)
-                (stage / name).replace(self.path / name)
+            with ExitStack() as stack:
+                if home != self.path:  # the folder has appeared since, and `swap` works from within it
+                    stage = stage.replace(stack.enter_context(staging(self.path)))
+                swap(stage, self._in_leaving_order(earlier), [self.files.receipt, *new])
 
 
-class OutputTable:
-    """A lone CSV file, which replaces only an earlier one of its kind: one whose header starts with `header`."""
+class OutputFile(OutputFolder):
+    """A lone file, and any that go `beside` it, with a hidden receipt of their own.
 
-    def __init__(self, path: Path, header: str, overwrite: bool, whole: bool = False) -> None:
-        """If that is the `whole` header, any further column is the user's own."""
-        self.path, self.overwrite = path, overwrite
-        self.header = header.encode() + b"\n" * whole
-        self._check()
+    With no receipt, a file counts as an earlier one only if `recognise` says so.
+    """
 
-    def _check(self) -> None:
-        if not os.path.lexists(self.path):
-            return _check_writable(self.path, str(self.path))
-        if not self.path.is_file() or not (first_line(self.path) + b"\n").startswith(self.header):
-            raise InputError(f"{self.path} is not an earlier table of this command. Choose another --out.")
-        if not self.overwrite:
-            raise InputError(f"{self.path} already exists. Choose another --out, or pass --overwrite.")
+    def __init__(
+        self,
+        path: Path,
+        kind: str,
+        overwrite: bool,
+        beside: Sequence[str] = (),
+        recognise: Callable[[Path], bool] = lambda path: False,
+    ) -> None:
+        known = [path.name] if path.is_file() and recognise(path) else []
+        files = FileSet(f".irlx-{path.name}.sha256", (path.name,), tuple(beside), lambda _: known)
+        self.name, self.kind = path.name, kind
+        super().__init__(path.parent, files, overwrite)
+
+    def _not_ours(self, name: str) -> str:
+        return (
+            f"{Path(self.shown, name)} is not an earlier {self.kind} of this command: irlx has no record of writing "
+            "it, or it has been changed since. Move it away, and run the command again."
+        )
+
+    def _taken(self, name: str) -> str:
+        return f"{Path(self.shown, name)} already exists. Choose another --out, or pass --overwrite."
+
+    def write_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        """By the names of their files. An earlier one of another name stays, as the user may still need it."""
+        with self.writing() as stage:
+            for name in self._earlier() - tables.keys():
+                shutil.copy2(self.path / name, stage / name)
+            for name, table in tables.items():
+                write_csv(table, stage / name)
+
+
+class OutputTable(OutputFile):
+    """A lone CSV file, which is refused at once if it could not be written."""
+
+    def __init__(self, path: Path, header: str, overwrite: bool) -> None:
+        super().__init__(path, "table", overwrite)
+        self.check()
 
     def write(self, table: pd.DataFrame) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".irlx-", dir=self.path.parent) as scratch:
-            write_csv(table, new := Path(scratch, "new"))
-            self._check()
-            new.replace(self.path)
+        self.write_tables({self.name: table})

@@ -1,5 +1,6 @@
 """`--comparisons` and `--paths`, and `irlx ask`."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -245,3 +246,45 @@ def test_questions_read_back_with_copies_of_the_states(settings):
     fit = fitted(paths=pd.DataFrame(table.attrs["paths"]), comparisons=answers, **settings)
     irlx.save(fit, "fit", figures=False)
     assert np.isfinite(irlx.load("fit").ask("action", 1)["score"]).all()
+
+
+@pytest.fixture(scope="module")
+def to_ask(tmp_path_factory):
+    fit = irlx.fit(frame(TRANSITIONS), frame(DEMOS), reward="state", method="maxent")
+    irlx.save(fit, folder := tmp_path_factory.mktemp("ask") / "fit", figures=False)
+    return f"ask {folder} --kind comparison"
+
+
+def test_a_label_names_one_path_in_every_batch(to_ask):
+    batches = []
+    for seed in (0, 1):
+        irlx_command(f"{to_ask} --number 12 --seed {seed} --out {seed}.csv")
+        steps = frame(Path(f"{seed}_paths.csv").read_text()).groupby("episode")
+        batches.append({label: tuple(rows["state"] + rows["action"]) for label, rows in steps})
+    first, second = batches
+    assert first.keys() & second.keys() and first.keys() - second.keys()
+    for (one, path), (other, same) in itertools.product(first.items(), second.items()):
+        assert (one == other) == (path == same)
+    answers = read("0.csv").set_axis(["better", "worse", "score"], axis=1)
+    with pytest.raises(irlx.InputError, match="there is no path"):
+        fitted(paths="1_paths.csv", comparisons=answers)
+
+
+def test_ask_replaces_only_what_it_wrote(to_ask, monkeypatch):
+    command = f"{to_ask} --out study.csv --overwrite"
+    write(PATHS, "study_paths.csv")
+    with monkeypatch.context() as patch:
+        patch.delattr(irlx.Fit, "ask")  # it is refused before any work
+        assert "study_paths.csv is not an earlier table" in irlx_command(command, expect=2).err
+    irlx_command(command.replace("comparison", "action"))
+    assert Path("study_paths.csv").read_text() == PATHS
+    Path("study_paths.csv").unlink()
+    irlx_command(command)
+    paths = Path("study_paths.csv").read_text()
+    irlx_command(command.replace("comparison", "action"))
+    assert Path("study_paths.csv").read_text() == paths
+    irlx_command(f"{command} --seed 1")
+    answered = frame(Path("study.csv").read_text())
+    answered.loc[0, ["first", "second"]] = answered.loc[0, ["second", "first"]].to_numpy()
+    answered.to_csv("study.csv", index=False)
+    assert "study.csv is not an earlier table" in irlx_command(command, expect=2).err

@@ -19,6 +19,7 @@ from irlx.cli.compose import compose
 from irlx.eliciting.conversation import Conversation
 from irlx.eliciting.planner import FarPlanner
 from irlx.eliciting.record import Record
+from irlx.eliciting.replies import Replies
 from irlx.eliciting.topic import Topic
 from irlx.envs import ENVIRONMENTS
 from irlx.files.naming import Naming
@@ -33,6 +34,7 @@ Old Market,1340,48,5
 Hill View,960,72,50
 Station Road,890,42,20
 """
+CHECKSUM = "c19de4b8418266cbc4947eb80e3448e802f8d5b44bdd71510003aa975c514a77"  # of TRANSITIONS
 OPTIONS = "elicit --options flats.csv --out me"
 
 
@@ -86,12 +88,15 @@ class Terminal:
 
 
 def test_a_kill_and_ctrl_c_lose_no_answer(talk):
+    talk(OPTIONS, "1")
     terminal = Terminal()
-    for key in "121":
+    for key in "21":
         terminal.wait_for("quit): ")
         terminal.answer(key)
     terminal.wait_for("Saved")
     assert terminal.end(signal.SIGKILL) == -signal.SIGKILL
+    with pytest.raises(irlx.InputError, match="not the folder of a fit"):  # it had only the first answer
+        irlx.load("me/fit")
     kept = answers()
     assert kept["answer"].tolist() == [kept["first"][0], kept["second"][1], kept["first"][2]]
     terminal = Terminal()
@@ -100,7 +105,7 @@ def test_a_kill_and_ctrl_c_lose_no_answer(talk):
     terminal.answer("2")
     terminal.wait_for("quit): ")
     assert terminal.end(signal.SIGINT) == 130
-    talk(OPTIONS + " --questions 5", "1")
+    talk(OPTIONS + " --questions 5", "2")
     assert answers()[:3].equals(kept) and len(answers()) == 5 == summary_of("me/fit")["comparisons"]["count"]
 
 
@@ -114,6 +119,51 @@ def test_slips_skips_and_undo(talk):
     talk(OPTIONS + " --questions 99", *"1" * 20)
     asked = {frozenset(two) for two in zip(answers()["first"], answers()["second"], strict=True)}
     assert len(asked) == len(answers()) == 10 and "'=Canal" in set().union(*asked)
+
+
+def test_lines_that_were_piped_before_answer_no_new_question(talk):
+    command, script = OPTIONS + " --questions 9", ["1", "2", "undo", "1"]
+    talk(command, *script, "quit")
+    kept = answers()
+    for again in (script, [*script, "2"]):
+        assert "as in '3: 1'" in talk(command, *again, expect=2).err
+    assert "is for question 2, but this is question 3" in talk(command, "2: 1", expect=2).err
+    assert answers().equals(kept) and irlx.load("me/fit").summary["comparisons"]["count"] == 2
+    talk(command, "1", "1")
+    assert "as in '5: 1'" in talk(command, "1", "1", expect=2).err
+    talk(command, "5: 1", "2")
+    assert answers()["answer"][2:].tolist() == [*answers()["first"][2:5], answers()["second"][5]]
+    Path("me/answers.csv").unlink()
+    talk(command, *script)
+    assert answers().equals(kept)
+
+
+def test_a_program_that_waits_for_each_question_may_repeat_itself():
+    ours, theirs = os.pipe()
+    with open(ours) as source, open(theirs, "w", buffering=1) as program:
+        for resuming in (False, True):
+            (replies := Replies(source, Path(), resuming)).refuse_repeat(1)
+            program.write("1\n")
+            assert replies.readline() == "1\n"
+            replies.save()
+        program.write("1\n")
+        with pytest.raises(irlx.InputError, match="an earlier run"):
+            Replies(source, Path(), True).refuse_repeat(3)
+
+
+def test_a_folder_with_numbered_paths_resumes(talk):
+    """As irlx wrote it before labels followed from the paths."""
+    Path("me").mkdir()
+    write(f"{CHECKSUM}\nanswers.csv\npaths.csv\n", "me/.irlx-elicit.sha256")
+    write("question,state,first,second,answer\n1,,path 1,path 2,path 2\n", "me/answers.csv")
+    paths = "episode,state,action\npath 1,home,stay\npath 1,home,\npath 2,home,go\npath 2,road,\n"
+    frame(paths).assign(note="mine").to_csv("me/paths.csv", index=False)
+    command = "elicit reward=state --transitions t.csv --kind comparison --questions 2 --out me"
+    assert "'note', which saving would lose" in talk(command, "1", expect=2).err
+    write(paths, "me/paths.csv")
+    assert "Resuming after question 1" in talk(command, "1").out
+    assert answers()["answer"][0] == "path 2" and Path("me/paths.csv").read_text().startswith(paths)
+    assert summary_of("me/fit")["comparisons"]["count"] == 2
 
 
 def test_no_answer_leaves_no_fit(talk):
