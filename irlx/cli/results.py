@@ -54,7 +54,7 @@ def report(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders of `irlx run`.")],
     against: Annotated[
         str | None,
-        Option(metavar="METHOD", help="Compare every method with this one, in place of the claims."),
+        Option(metavar="METHOD", help="Test whether this one beats every other, in place of the claims."),
     ] = None,
     y: Metric = "loss",
     out: Annotated[
@@ -64,6 +64,7 @@ def report(
 ) -> None:
     """Tabulate the losses, and judge the paper's claims by them."""
     from irlx.experiments.report import TITLE, Report
+    from irlx.experiments.report_file import ReportFile
     from irlx.files.marks import first_line
 
     found = {folder.resolve(): folder for folder in folders}
@@ -73,9 +74,7 @@ def report(
     if out is None:
         beside = Path(os.path.relpath(min(parents))) if len(parents) == 1 else Path()
         out = (beside if len(found) > 1 else folders[0]) / f"{stem}.md"
-    taken = out.is_file() and out.stat().st_size and first_line(out) != TITLE.encode()
-    if taken or out.suffix in (".parquet", ".yaml"):  # a sweep may be about to write it
-        raise InputError(f"{out} is not a report of ours. Name another file with --out.")
+    file = ReportFile(out)
     if len(found) > 1:  # `irlx report results/*` also names earlier reports
         found = {k: v for k, v in found.items() if not (k.is_file() and first_line(k) == TITLE.encode())}
     common = os.path.commonpath(list(parents))
@@ -84,8 +83,8 @@ def report(
     )
     print(written.text())
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(written.markdown(), encoding="utf-8")
+        kept = file.write(written.markdown())
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
-    print(f"\nWrote {out}", file=sys.stderr)
+    aside = f". The earlier one may hold changes of yours, and is now {kept}" if kept else ""
+    print(f"\nWrote {out}{aside}", file=sys.stderr)

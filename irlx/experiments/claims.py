@@ -29,6 +29,9 @@ class Finding(NamedTuple):
     def verdict(self) -> str:
         return {-1: "holds", 0: "undecided", 1: "fails"}[self.difference.sign * self.entry.measure.sense]
 
+    def reversed(self) -> "Finding":
+        return _finding(self.other, self.entry, self.entry.series)
+
 
 def _finding(entry: Entry, other: Entry, against: str) -> Finding:
     return Finding(entry, other, against, entry.minus(other))

@@ -102,9 +102,9 @@ def _losses(entries: list[Entry], others: dict[str, list[Entry]]) -> Listing:
     return Listing(lines)
 
 
-def _judged(finding: Finding) -> str:
+def _judged(finding: Finding, verdict: str | None = None) -> str:
     gaps = " (trials missing)" if finding.entry.missing or finding.other.missing else ""
-    return f"{finding.verdict}: {finding.difference}{gaps}"
+    return f"{verdict or finding.verdict}: {finding.difference}{gaps}"
 
 
 def _line(entry: Entry, columns: dict[str, str], *hidden: str) -> dict[str, str]:
@@ -164,13 +164,21 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
 
 
 def _versus(entries: list[Entry], name: str, findings: list[tuple[str, Finding]]) -> Iterator[Part]:
-    """Like `_claims`, for every method against one."""
+    """Like `_claims`, for the claim that one method beats every other."""
     known = {word for entry in entries if len(entry.seeds) for word in (entry.method, entry.series)}
     if name not in known:
         raise InputError(f"--against {name}: a folder has no scores of it. {suggestion(name, known)}")
     if found := list(claims.against(entries, name)):
-        findings += [(f"{f.entry.series} beats {f.against}", f) for f in found]
-        yield from (Text(f"Every method against {name}", 3), _against_each(found))
+        findings += [(f"{f.against} beats {f.entry.series}", f.reversed()) for f in found]
+        by_entry = group(found, lambda finding: finding.entry).items()
+        yield Text(f"{name} against every other method", 3)
+        yield Listing([_line(e, {f"{f.against} minus this": _winner(f) for f in own}) for e, own in by_entry])
+
+
+def _winner(finding: Finding) -> str:
+    """It names the subject of its verdict, which is not the method of its row."""
+    ours, name = finding.reversed(), finding.other.method
+    return _judged(ours, {"holds": f"{name} wins", "fails": f"{name} loses"}.get(ours.verdict))
 
 
 def _of_curve(curve: claims.Curve) -> dict[str, str]:
@@ -221,7 +229,7 @@ class Report:
         yield from map(Text, _notes(entries))
         findings: list[tuple[str, Finding]] = []
         yield from _versus(entries, self.against, findings) if self.against else _claims(entries, findings)
-        if any(finding.entry.unconverged for _, finding in findings):
+        if any((f.other if self.against else f.entry).unconverged for _, f in findings):
             yield Text(UNCONVERGED)
         tally = _tally(findings) if findings else Text("These rows bear on none of the claims.")
         self._verdicts += [Text(f"{name}, {seed_count(entries)}", 3), *warnings, tally]

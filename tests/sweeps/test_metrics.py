@@ -37,7 +37,7 @@ def test_an_outside_metric_and_method(irlx, workers, plugin):
     irlx(RUN, "method=smoothed,cloning", "metrics=agreement")
     assert irlx("plot a --y agreement").status == 0
     said = irlx("report a --y agreement --against smoothed").out
-    assert "higher is better" in said and "cloning beats smoothed  holds" in said
+    assert "higher is better" in said and "smoothed beats cloning  fails" in said
     assert Path("a/report_agreement_against_smoothed.md").exists()
     assert "Did you mean 'smoothed'" in irlx("report a --against smothed").err
     source, kept = plugin / "agreement.py", rows("a")

@@ -41,6 +41,25 @@ def test_each_verdict_follows_the_rows(irlx):
     assert "| mh beats lp | fails 1 |" in Path("a/report.md").read_text(encoding="utf-8")
 
 
+def test_against_judges_the_method_that_is_named(irlx):
+    rivals = [made_up("cloning", WORLDS + 23 + NOISE), made_up("lp", WORLDS - 1 + NOISE)]
+    folder_of(Path("a"), made_up("mine", WORLDS), *rivals)
+    said = " ".join(irlx("report a --against mine").out.split())
+    assert "cloning mine wins: -23.0 [" in said and "lp mine loses: 1.00 [" in said
+    assert "mine beats cloning holds 1" in said and "mine beats lp fails 1" in said
+
+
+def test_a_report_with_the_users_notes_is_kept(irlx):
+    folder_of(Path("a"), made_up("mh", WORLDS), made_up("lp", WORLDS + NOISE))
+    irlx("report a")
+    assert "earlier" not in irlx("report a --against lp --out a/report.md").err
+    noted = Path("a/report.md").read_text().replace("## Verdicts", "My notes.\n\n## Verdicts")
+    for number, text in enumerate([noted, noted.rpartition("<!--")[0]], 1):
+        Path("a/report.md").write_text(text)
+        assert f"is now a/report_earlier_{number}.md" in irlx("report a").err
+        assert Path(f"a/report_earlier_{number}.md").read_text() == text
+
+
 def test_like_is_compared_with_like(tmp_path):
     groups = [made_up(m, WORLDS + n, {"method.samples": n}) for m in ("mh", "birl") for n in (10, 20)]
     groups += [made_up("demonstrator", WORLDS), made_up("demonstrator", WORLDS + 7, {"reward": "state"})]
