@@ -29,7 +29,10 @@ def run(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and show the sweep; write nothing.")] = False,
     recompute: Annotated[
-        bool, Option("--recompute", help="Set aside rows from other numerical code, and compute them again.")
+        bool,
+        Option(
+            "--recompute", help="Set aside rows from other code or another problem, and compute them again."
+        ),
     ] = False,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")

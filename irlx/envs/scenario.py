@@ -153,15 +153,20 @@ class Scenario:
         """The first subject."""
         return next(self.subjects(seed))
 
-    def subjects(self, seed: int) -> Iterator[Truth]:
+    def drawn(self, seed: int) -> tuple[World, RewardBasis, Floats, Floats | None]:
+        """What the subjects share, which needs no plan: the world, the basis, the mean reward and any weights."""
         world = self.env.build(Stream.WORLD.of(seed))
-        planner = Planner(world.dynamics, self.gamma)
         basis = basis_in(world, self.gamma, self.reward)
-        mean, shared, spread = world.reward, None, self.demo.spread
-        if mean is None or spread:
+        if world.reward is not None:
+            return world, basis, world.reward, None
+        weights = self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,))
+        return world, basis, basis.reward(weights), weights
+
+    def subjects(self, seed: int) -> Iterator[Truth]:
+        world, basis, mean, shared = self.drawn(seed)
+        planner, spread = Planner(world.dynamics, self.gamma), self.demo.spread
+        if shared is not None or spread:
             basis.check_discount(self.demo.present_bias)
-        if mean is None:
-            mean = basis.reward(shared := self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,)))
         for subject in range(self.demo.subjects):
             z = (
                 Stream.DEVIATION.of(seed, subject).normal(size=basis.n_weights)

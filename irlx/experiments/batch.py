@@ -116,7 +116,7 @@ def run_batch(batch: Batch) -> list[Row]:
                 measured = trial.measure(
                     case.model, case.method, case.population, case.asking, _built(job.metrics)
                 )
-                measured["metrics"] = stamps(job.metrics)
+                measured |= {"metrics": stamps(job.metrics), "problem": trial.checksum}
             except (Exception, SystemExit):
                 measured = {"error": traceback.format_exc()}
             rows.append(identity(job) | measured | {"elapsed": time.perf_counter() - began})

@@ -16,6 +16,7 @@ from irlx.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST, RESULTS, FAILURES, PLAN = "config.yaml", "results.parquet", "failures.parquet", "plan.parquet"
+CHANGED = "problem_changed"  # a key of the manifest, until a later run finds every row current
 PART = "parts/part-{}.parquet"
 PARTS = PART.format("[0-9]" * 20)  # other tools write part-0.parquet
 
@@ -26,6 +27,7 @@ ROW_SCHEMA = pa.schema(
     | {"length": pa.int64(), "method": TEXT, "seed": pa.int64(), "config": TEXT}
     | dict.fromkeys(["loss", "seconds", "accept_rate", "ess_min", "rhat_max"], pa.float64())
     | {"converged": pa.bool_(), "steps": pa.int64(), "notes": TEXT, "code": TEXT, "metrics": TEXT}
+    | {"problem": TEXT}
 )
 ATTEMPT_SCHEMA = ROW_SCHEMA.append(pa.field("error", TEXT)).append(pa.field("command", TEXT))
 PLAN_SCHEMA = pa.schema({"config": pa.string(), "first_seed": pa.int64(), "seeds": pa.int64()})
@@ -152,4 +154,6 @@ class Results:
         codes = self.rows[["config", "code"]].drop_duplicates()
         if codes.config.duplicated().any() or len({code.partition("-")[0] for code in codes.code}) > 1:
             found.append("These rows were computed by different versions of the numerical code.")
+        if self.manifest.get(CHANGED):
+            found.append("The problem changed while these rows were computed, so a mean may mix two.")
         return found

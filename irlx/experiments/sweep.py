@@ -21,7 +21,8 @@ from irlx.experiments.case import Case, check_labels, flatten, left_out, repeat_
 from irlx.experiments.dispatch import dispatch, rehearse
 from irlx.experiments.fingerprint import code_of, is_current, stamps
 from irlx.experiments.metrics import METRICS
-from irlx.experiments.results import FORMAT_VERSION, Results
+from irlx.experiments.problems import changed_problems
+from irlx.experiments.results import CHANGED, FORMAT_VERSION, Results
 from irlx.experiments.store import SUPERSEDED, Store, existing, open_store
 from irlx.version import VERSION
 
@@ -93,7 +94,7 @@ class Sweep:
 
 
 def _stale(found: Results, recompute: bool) -> pd.Series:
-    """Which rows came from other numerical code. Any such row stops a run that is not to `recompute`."""
+    """Which rows came from other code or another problem. Any such row stops a run that is not to `recompute`."""
     rows = found.rows
     groups = rows.groupby(["config", "code"], observed=True)
     current = np.array([is_current(config, code) for config, code in groups.size().index], bool)
@@ -104,7 +105,19 @@ def _stale(found: Results, recompute: bool) -> pd.Series:
             f"(method {', '.join(sorted(set(rows.method[stale])))}). Add --recompute to set them aside and "
             "compute them again, or choose another folder with --out."
         )
-    return stale
+    changed = changed_problems(rows, ~stale)
+    if changed.any() and not recompute:
+        raise InputError(_other_problem(found, changed))
+    return stale | changed
+
+
+def _other_problem(found: Results, changed: pd.Series) -> str:
+    return (
+        f"{changed.sum():,} of the {len(changed):,} rows in {found.folder} are of another problem than their settings "
+        f"and seeds give now (env {', '.join(sorted(set(found.rows.env[changed])))}). A file or library that it reads "
+        "has changed, or it has randomness besides its `rng`. Restore it, add --recompute to set those rows aside "
+        "and compute them again, or choose another folder with --out."
+    )
 
 
 def count_pending(sweep: Sweep, folder: Path, recompute: bool) -> int:
@@ -138,9 +151,11 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> tuple[Sweep, Bools]
         for path in found.damaged:
             tell(f"{path} is damaged. Moved it to {SUPERSEDED}/; its rows will be computed again.")
         if stale.any():
-            tell(f"Moved {stale.sum():,} rows from other code to {store.set_aside(found.rows, stale)}.")
+            tell(f"Moved {stale.sum():,} outdated rows to {store.set_aside(found.rows, stale)}.")
         elif recompute:
-            tell("Every row here came from the present code, so --recompute has nothing to replace.")
+            tell(
+                "Every row here came from the present code and problem, so --recompute has nothing to replace."
+            )
         # An earlier case stays in the plan as long as it has a mean that its gaps could distort.
         earlier = found.plan[found.plan.config.isin(rows.config.unique())]
         plan = pd.concat([plan, earlier]).drop_duplicates("config")
@@ -195,6 +210,11 @@ def run_sweep(sweep: Sweep, folder: Path, start_workers: StartWorkers, recompute
             finally:
                 store.save()
         results = store.merge()
+        if (
+            todo and (changed := changed_problems(results.rows)).any()
+        ):  # during the run, or on a worker's disk
+            store.describe(results.manifest | {CHANGED: True}, results.plan)
+            raise ChildProcessError(_other_problem(results, changed))
     # A row that failed only when it was to gain a metric stands as it was, and so is among no failures.
     if failure and (results.rows.seed[results.rows.config == failure["config"]] == failure["seed"]).any():
         raise ChildProcessError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.envs.checksum import checksum_of
 from irlx.envs.scenario import Scenario, Stream
 from irlx.experiments.asking import Asking, Interview, keeps_draws
 from irlx.experiments.metrics import Inferred, Metric
@@ -26,6 +27,7 @@ class Trial:
         self.subjects = list(scenario.subjects(seed))
         self.truth = self.subjects[0]
         self.counts = np.array([subject.counts() for subject in self.subjects])
+        self.checksum = checksum_of(scenario, seed, self.truth)
         self._interviews: dict[Any, Interview] = {}
 
     def measure(

@@ -140,6 +140,37 @@ def test_rows_from_other_code_stop_the_run_until_they_are_recomputed(irlx, worke
     assert set(pd.read_parquet("a/superseded").code) == set(before.code) - set(rows("a").code)
 
 
+def test_rows_of_another_problem_stop_the_run_until_they_are_recomputed(irlx, workers, plugin):
+    command, chances = "run env=from_file method=cloning demo.length=20 --out a", Path("chances.txt")
+    chances.write_text("0.9 0.9")
+    irlx(command, "seeds=4")
+    chances.write_text("0.90\n0.90\n")
+    assert irlx(command, "seeds=6").status == 0
+    before = rows("a")
+    chances.write_text("0.5 0.9")  # seed 0 draws the second, and so keeps its world
+    for more in ("seeds=8", "seeds=2 gamma=0.5", "seeds=8 --dry-run"):
+        outcome = irlx(f"{command} {more}")
+        assert (outcome.status, "another problem" in outcome.err) == (2, True)
+    assert rows("a").equals(before) and irlx(command, "seeds=8", "--recompute").status == 0
+    assert 0 < len(pd.read_parquet("a/superseded")) < 6
+    irlx(command.replace("out a", "out b"), "seeds=8")
+    assert rows("a").equals(rows("b"))
+
+
+def test_an_edit_during_a_run_is_noticed(irlx, workers, plugin, monkeypatch):
+    command, collect = "run env=from_file method=cloning seeds=3 --out a", workers.collect
+
+    def edit(timeout):
+        Path("chances.txt").write_text("0.5" if workers.computed else "0.9")
+        return collect(timeout)
+
+    monkeypatch.setattr(workers, "collect", edit)
+    outcome = irlx(command)
+    assert (outcome.status, "1 of the 3 rows in a are of another problem" in outcome.err) == (1, True)
+    assert "a mean may mix two" in irlx("report a").out
+    assert irlx(command, "--recompute").status == 0 and not Results.read(Path("a")).warnings()
+
+
 @pytest.mark.parametrize("survived", range(0, 12, 2))
 def test_a_full_disk_at_any_write_damages_nothing(irlx, monkeypatch, survived):
     command = "run method=cloning demo.eta=1,2 seeds=3"
@@ -157,7 +188,7 @@ def test_a_full_disk_at_any_write_damages_nothing(irlx, monkeypatch, survived):
         outcome = irlx(f"{command} --out a")
     assert (outcome.status, "No space left" in outcome.err) == (1, True)
     assert set(before.loss) <= set(rows("a").loss)
-    assert not list(Path("a").rglob("*.tmp"))
+    assert not list(Path("a").rglob(".irlx-*"))
     irlx(f"{command} --out a")
     irlx(f"{command} --out b")
     assert rows("a").equals(rows("b"))
