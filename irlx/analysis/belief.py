@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import logsumexp
+from scipy.special import chdtri, logsumexp
 
 from irlx.analysis.types import of_one_subject
 from irlx.arrays import Floats
@@ -77,21 +77,27 @@ def spread_out(draws: Values, most: int) -> Values:
 
 
 def normal_draws(
-    mean: Floats, covariance: Floats, df: int | None, size: int, rng: np.random.Generator
+    mean: Floats, covariance: Floats, df: Floats | float | None, size: int, rng: np.random.Generator
 ) -> Floats:
-    """(size, k) round an estimate: normal, or Student's t with `df`. Features may differ in size by any factor."""
+    """(size, k) round an estimate: normal, or Student's t with one `df` or one for each weight.
+
+    Features may differ in size by any factor.
+    """
     sd = np.sqrt(covariance.diagonal())
     unit = np.where(sd > 0, sd, 1)
     variance, axes = np.linalg.eigh(covariance / unit / unit[:, None])
     z = rng.normal(size=(size, len(mean))) @ (axes * np.sqrt(np.maximum(variance, 0)) @ axes.T)
-    return mean + sd * (z / np.sqrt(rng.chisquare(df, (size, 1)) / df) if df else z)
+    if df is not None:
+        kinds, kind = np.unique(df, return_inverse=True)
+        z /= np.sqrt(chdtri(kinds, rng.random((size, 1))) / kinds)[:, kind.ravel()]
+    return mean + sd * z
 
 
 def draws_around(
     problem: Problem,
     mean: Floats,
     covariance: Floats,
-    df: int | None,
+    df: Floats | None,
     shifts: Values | None,
     size: int,
     rng: np.random.Generator,
@@ -101,7 +107,7 @@ def draws_around(
     weights = normal_draws(mean, own, df, size, rng)
     finite = problem.finite({"weights": weights})
     draws = {"weights": weights[finite] if finite.any() else mean[None]}
-    return widened(problem, draws, shifts, rng) if shifts else draws
+    return widened(problem, draws, shifts, rng, (mean, own)) if shifts else draws
 
 
 def batches(draws: Values, n_pairs: int, progress: Progress, status: str) -> Iterator[Values]:
@@ -150,7 +156,7 @@ class Belief:
     estimate: Values
     sampled: Values | None  # (draw, ...) from the posterior
     covariance: Floats | None  # of the weights, from a method that does not sample
-    df: int | None  # of that covariance, if it rests on a few clusters
+    df: Floats | None  # of that covariance, or of each weight, if it rests on clusters
     seed: int
     population: Population | None = None
     shifts: Values | None = None  # that widened the draws, or the covariance, for estimated transitions
