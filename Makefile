@@ -64,7 +64,8 @@ population: .venv/base
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)
-	$(BIN)/python -m scripts.gamma $(JOBS_FLAG)
+	$(BIN)/python -m scripts.gamma calibration $(JOBS_FLAG)
+	$(BIN)/python -m scripts.gamma coverage $(JOBS_FLAG)
 
 goals: .venv/base
 	$(BIN)/python -m scripts.goals mazes $(JOBS_FLAG)

@@ -1,5 +1,5 @@
 # The keys of `irlx fit`.
-gamma: null  # 0.95; 1 with destinations; 0 with --choices. A number, or infer
+gamma: null  # infer with --features, else 0.95; 1 with destinations; 0 with --choices
 horizon: null  # the most decisions in an episode
 method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features

@@ -2,17 +2,20 @@
 
 import argparse
 import sys
-from concurrent.futures import ProcessPoolExecutor
+import time
+from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import irlx
 from irlx.arrays import Ints
-from scripts.tasks import quiet_fit
+from scripts.discounts import DESIGNS
+from scripts.tasks import covered, quiet_fit
 from scripts.worlds import World, delays, random_moves
 
 DRAWS = 99
@@ -55,25 +58,54 @@ def holds_gamma(seed: int) -> bool:
     return bool(found["q05"] <= 0.8 <= found["q95"] < found["q05"] + 0.15)
 
 
+def by_default(seed: int) -> dict[str, Any]:
+    """A fresh problem, fitted with no gamma."""
+    rng, design = np.random.default_rng(seed), list(DESIGNS)[seed % len(DESIGNS)]
+    case, began = DESIGNS[design](rng), time.process_time()
+    fit = quiet_fit(demos=case.demos(False, rng), **case.tables(), seed=seed)
+    found = fit.summary["inferred"]["gamma"]
+    row = {
+        "gamma held": float(found["q05"] <= case.gamma <= found["q95"]),
+        "weights held": covered(fit, case.world.weights),
+        "converged": float(bool(fit.converged)),
+        "identified": float(fit.summary["gamma_identified"]),
+        "seconds": time.process_time() - began,
+    }
+    said = f"{seed} {design}: gamma {case.gamma:.3f}, found {found['q05']:.3f} to {found['q95']:.3f}"
+    print(said, *(f"{what} {x:.2g}" for what, x in row.items()), sep="  ", flush=True)
+    return {"design": design} | row
+
+
+def coverage(pool: Executor, seeds: range) -> bool:
+    table = pd.DataFrame(pool.map(by_default, seeds))
+    found = table.drop(columns="design").mean()
+    print(pd.concat([table.groupby("design").mean(), found.to_frame("all").T]).round(3).to_string())
+    return all(0.85 <= found[what] <= 0.95 for what in ("gamma held", "weights held"))
+
+
+def calibration(pool: Executor, seeds: range) -> bool:
+    ranks, passed = np.array(list(pool.map(gamma_ranks, seeds))), []
+    for what, column in zip(("first weight", "second weight", "gamma"), ranks.T, strict=True):
+        p = stats.chisquare(np.bincount(column // 10, minlength=10)).pvalue
+        print(
+            f"{what}: 90% intervals cover {np.mean(abs(column - 49.5) < 45):.1%}; uniform ranks have p {p:.3f}"
+        )
+        passed.append(p > 0.01 / 3)
+    hits = sum(pool.map(holds_gamma, seeds[:20]))
+    print(f"An interval narrower than 0.15 holds a true 0.8 in {hits} of 20 seeds; wanted 16.")
+    return all(passed) and hits >= 16
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=100)
+    parser.add_argument("part", choices=["coverage", "calibration"])
+    parser.add_argument("--problems", type=int, default=200)
+    parser.add_argument("--first", type=int, default=1000, help="seed")
     parser.add_argument("--jobs", type=int)
-    options, passed = parser.parse_args(), []
-    seeds = range(1000, 1000 + options.problems * 4)
+    options = parser.parse_args()
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
-        ranks = np.array(list(pool.map(gamma_ranks, seeds)))
-        for what, column in zip(("first weight", "second weight", "gamma"), ranks.T, strict=True):
-            p, share = (
-                stats.chisquare(np.bincount(column // 10, minlength=10)).pvalue,
-                np.mean(abs(column - 49.5) < 45),
-            )
-            print(f"{what}: 90% intervals cover {share:.1%}; uniform ranks have p {p:.3f}")
-            passed.append(p > 0.01 / 3)
-        hits = sum(pool.map(holds_gamma, seeds[:20]))
-        print(f"An interval narrower than 0.15 holds a true 0.8 in {hits} of 20 seeds; wanted 16.")
-        passed.append(hits >= 16)
-    sys.exit(not all(passed))
+        part = coverage if options.part == "coverage" else calibration
+        sys.exit(not part(pool, range(options.first, options.first + options.problems)))
 
 
 if __name__ == "__main__":

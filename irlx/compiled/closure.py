@@ -48,7 +48,9 @@ def opened(_: Any, pointer: Any) -> Any:
 
 
 @intrinsic
-def _put(_: Any, handle: Any, data: Any) -> Any:
+def rebind(_: Any, handle: Any, data: Any) -> Any:
+    """Give a closure other data of the same type."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = cgutils.gep(builder, context.make_array(handle)(context, builder, args[0]).data, 1)
         place = builder.bitcast(first, context.get_data_type(data).as_pointer())
@@ -59,7 +61,7 @@ def _put(_: Any, handle: Any, data: Any) -> Any:
 
 @kernel
 def _fill(handle: Ints, data: Any) -> None:
-    _put(handle, data)
+    rebind(handle, data)
 
 
 @kernel

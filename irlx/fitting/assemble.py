@@ -14,6 +14,7 @@ from irlx.fitting.answer import answer, without_refuted_bounds
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
+from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import (
     behaviour,
@@ -56,6 +57,7 @@ def assemble(
         study, setup, estimate, reference, rng, progress
     )
     compared = add_comparisons(problem, found, rng)
+    found.checks += gamma_check(study, setup, found.estimate, np.random.default_rng(recipe.seed))
     estimate, averages, tables, posterior = (
         found.estimate,
         found.averages,

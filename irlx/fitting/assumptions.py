@@ -72,7 +72,11 @@ def assumptions(
         if population.kind != "separate":
             said["prior"] += ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
     for block in blocks:
-        if block.free:
+        if block.name == "gamma" and scaled_by:
+            said["gamma"] = (
+                "inferred, with a uniform prior. The weights' scales follow it, and are shown at its median"
+            )
+        elif block.free:
             said[block.name] = f"inferred, with prior {block.prior.describe()}"
         elif not block.absent:
             said[block.name] = f"fixed at {block.prior.moments()[0]:g}"

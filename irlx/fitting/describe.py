@@ -43,7 +43,7 @@ def describe(
     progress: Progress,
 ) -> Description:
     problem, unknowns = setup.problem, setup.unknowns
-    found, unsure = identify(problem, unknowns, estimate), gamma_doubt(problem, estimate)
+    found, unsure = identify(problem, unknowns, estimate), gamma_doubt(problem, estimate, setup.profile)
     influence = influence_of(setup, estimate, identified := found.weights)
     estimate = with_doubt(problem, estimate, rng, progress)
     if identified is not None:

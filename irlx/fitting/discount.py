@@ -1,46 +1,93 @@
-"""Whether the choices identify gamma."""
+"""What a fit can say of a gamma that it inferred."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from irlx.compiled.spline import KNOTS
+from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
 from irlx.model.geometry.peaks import find_peaks
+from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.sensitivity import ROUNDING, blind, effects_of, responses
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
+from irlx.model.priors import Beta
 from irlx.model.problem import Problem
 
-GRID = (0.01, 0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.92, 0.97, 0.995)
-WIDE = 0.45  # half of the prior's 90% interval
+WIDE = 0.45  # half of a uniform prior's 90% interval
+CLEARLY = 4.0  # nats
+NEAR = 0.1  # the share of the draws that stand for those at the mean gamma
 MOST_VALUES, MOST_WEIGHTS = 20_000_000, 1500
 LEANS = "Its estimate leans on the priors, and so does whatever depends on it."
+MEDIANS = (
+    "The weights change so steeply with gamma that their means would not go with its mean. "
+    "So each `mean`, and the recommended policy, is that of the posterior's medians."
+)
 
 
-def gamma_doubt(problem: Problem, estimate: Estimate) -> str | None:
-    """Why they do not, if so."""
+def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
+    """With medians for its means, and a note, if the mean lies off the curve along which gamma and weights trade."""
+    gamma, weights = posterior.pooled["gamma"], posterior.pooled["weights"]
+    gap = np.abs(gamma - posterior.mean["gamma"])
+    near = weights[gap <= np.quantile(gap, NEAR)]
+    if len(near) < 10 or np.all(np.abs(posterior.mean["weights"] - near.mean(axis=0)) <= near.std(axis=0)):
+        return posterior, []
+    return replace(posterior, mean={name: np.median(x, axis=0) for name, x in posterior.pooled.items()}), [
+        MEDIANS
+    ]
+
+
+def rival_gamma(problem: Problem, profile: Profile, posterior: Posterior, height: float) -> str | None:
+    """If one agent's posterior is not where the profile peaks. `height` is the profile's at the estimate."""
+    if (
+        problem.population
+        or problem.model.present_bias == "infer"
+        or type(problem.model.agent) not in LOGIT_AGENTS
+    ):
+        return None
+    low, high = np.quantile(posterior.draws["gamma"], [0.01, 0.99])
+    if (
+        profile.heights.max()
+        < profile.heights[(low <= KNOTS) & (high >= KNOTS)].max(initial=height) + CLEARLY
+    ):
+        return None
+    best = KNOTS[profile.heights.argmax()]
+    return f"The draws of gamma run from {low:.3g} to {high:.3g}, but the choices fit clearly better near {best:.3g}."
+
+
+def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -> str | None:
+    """Why the choices do not identify gamma, if so."""
     if not (problem.model.gamma and estimate.values and estimate.posterior):
         return None
-    features = problem.basis.family == "features"
     if _absorbed(problem, estimate):
         what = (
             "a change of weights can stand in for it with these features"
-            if features
+            if problem.basis.family == "features"
             else "tabular rewards can stand in for it"
         )
         advice = (
-            "That takes states that pay alike but lead to different futures: use features, or several tasks."
+            "That takes states that pay alike but lead to different futures. If you know gamma, state it."
         )
         return f"The data do not identify gamma: {what}. {LEANS} {advice}"
     low, high = np.quantile(estimate.posterior.draws["gamma"], [0.05, 0.95])
-    if features and not problem.population and type(problem.model.agent) in LOGIT_AGENTS:
-        grid = np.sort([*GRID, estimate.values["gamma"]])
-        surfaces = (Surface.around(problem, estimate.values | {"gamma": gamma}) for gamma in grid)
-        heights = np.array([find_peaks(surface, 1, lambda _: None)[0].height for surface in surfaces])
+    if profile and not problem.population and type(problem.model.agent) in LOGIT_AGENTS:
+        surface = Surface.around(problem, problem.parameters.values(gamma=estimate.values["gamma"]))
+        grid = np.r_[estimate.values["gamma"], KNOTS]
+        heights = np.r_[find_peaks(surface, 1, lambda _: None)[0].height, profile.heights]
         allowed = grid[heights > heights.max() - DROP]
-        if np.ptp(allowed) >= WIDE - 1e-9:
+        if np.ptp(allowed) >= WIDE:
             return (
-                f"The data do not identify gamma: values from {allowed[0]:.3g} to {allowed[-1]:.3g} fit the choices "
-                f"within {DROP:g} nats of the best. {LEANS}"
+                f"The data do not identify gamma: values from {allowed.min():.2f} to {allowed.max():.2f} fit the "
+                f"choices within {DROP:g} nats of the best. {LEANS}"
+            )
+        rival = rival_gamma(problem, profile, estimate.posterior, heights[0])
+        if rival and isinstance(
+            problem.model.gamma_prior, Beta
+        ):  # under the default prior, it is an objection
+            return (
+                f"The prior of the weights conflicts with the data. {rival} Widen the prior, or leave it out."
             )
     if high - low > WIDE:
         return f"The data do not identify gamma: its 90% interval runs from {low:.2g} to {high:.2g}. {LEANS}"

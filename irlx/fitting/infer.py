@@ -1,7 +1,6 @@
 """`fit`: from tables or arrays to an answer."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from irlx.files.study import Study
 from irlx.files.table import Source
 from irlx.files.unroll import check_endings, unrolled_study
 from irlx.fitting.assemble import assemble
+from irlx.fitting.choose_gamma import choose_gamma
 from irlx.fitting.choose_types import MOST_TYPES, choose_types
 from irlx.fitting.population import check_panels, choose_population
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
@@ -27,11 +27,11 @@ from irlx.fitting.result import Fit
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, check_method, refusal_of
-from irlx.model.config import Spec, build, build_model
+from irlx.model.config import Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
 from irlx.model.geometry.surface import can_share_network
 from irlx.model.population import Kind
-from irlx.model.problem import GAMMA_PRIOR, Outline
+from irlx.model.problem import Outline
 from irlx.model.rewards import Family
 from irlx.model.types import Per
 from irlx.settings import Settings
@@ -109,11 +109,11 @@ def fit(
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
         columns: your names for our columns, as in {"state": "chid"}, in every table that has them.
         ignore: columns to leave out of every table.
-        gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default 0.95, 1 with
-            destinations, and 0 with `choices`.
+        gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default it is
+            inferred with `features`, 0.95 without them, 1 with destinations, and 0 with `choices`.
         horizon: the most decisions in an episode, which the agent knows.
         reward: without features, "state_action" (the default) or "state".
-        method, agent, prior, eta_prior: a name, or a dict such as {"name": "hmc", "chains": 8}.
+        method, agent, prior, eta_prior: a name, a dict such as {"name": "hmc", "chains": 8}, or a built one.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
@@ -147,14 +147,12 @@ def fit(
     if isinstance(checked.gamma, float):
         check_gamma(checked.gamma)
     family = family_of(checked.reward, features is not None or choices is not None)
-    fields = {"name": method} if isinstance(method, str) else dict(method or {})
+    fields = fields_of(METHODS, method)
     if "name" in fields:
         build(METHODS, fields)  # a mistake need not wait for the files to be read
     keys = {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias}
     model = build_model(keys, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
     explicit = [key for key, value in keys.items() if value and value != 1]
-    if checked.gamma == "infer":
-        model, explicit = replace(model, gamma="infer"), [*explicit, "gamma"]
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
         tables = tables._replace(
@@ -169,10 +167,11 @@ def fit(
         )
         study = read_study(tables, partial(show, 0, 1))
         _check_comparisons(study, checked.types, explicit)
-        gamma = 0.0 if choices is not None else _gamma(checked.gamma, study)
         named = build(METHODS, fields) if "name" in fields else None
         hidden = choose_types(checked.types, checked.types_per, checked.population, study)
         hierarchy = None if hidden else choose_population(checked.population, named, study)
+        given = 0.0 if choices is not None else checked.gamma
+        gamma, model = choose_gamma(given, study, model, named, hierarchy, hidden)
         may_share = not (hierarchy or study.comparisons) and can_share_network(model, hidden)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
@@ -198,7 +197,11 @@ def fit(
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
         recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy, hidden)
         found = assemble(
-            study, recipe, *estimate(study, unknowns, recipe, checked.threads, show), yardstick, show
+            study,
+            recipe,
+            *estimate(study, unknowns, recipe, checked.threads, show, announce=True),
+            yardstick,
+            show,
         )
     found.warn_if_unconverged()
     return found
@@ -207,21 +210,14 @@ def fit(
 def _check_comparisons(study: Study, types: int, explicit: list[str]) -> None:
     if not study.comparisons:
         return
-    if types > 1 or "gamma" in explicit:
-        raise InputError(f"--comparisons cannot go with {'types' if types > 1 else 'gamma=infer'}.")
+    if types > 1:
+        raise InputError("--comparisons cannot go with types.")
     for key in (
         key for key in ("agent", "present_bias") if key in explicit and not len(study.decisions.pair)
     ):
         raise InputError(
             f"{key} would be ignored: it describes choices, and there are only comparisons. Leave it out."
         )
-
-
-def _gamma(given: float | str | None, study: Study) -> float:
-    """The planner's. If gamma is inferred, any will do."""
-    if given is None:
-        return 0.95 if study.decisions.destination is None else 1.0
-    return GAMMA_PRIOR.moments()[0] if isinstance(given, str) else given
 
 
 def _demands(mdp: MDP, gamma: float) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """From what the user asked for to the problem that a method is given, and its estimate."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -13,19 +14,25 @@ from irlx.cores import usable_cores
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
 from irlx.files.study import Study
+from irlx.fitting.discount import representative, rival_gamma
 from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import THOROUGH, Progress
 from irlx.methods import Context, Estimate, Method, check_method, run_method
 from irlx.model.config import dump
 from irlx.model.default_prior import default_scale, surface_of, with_default_prior
+from irlx.model.following_prior import following_gamma, in_fixed_units
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.peaks import Report
+from irlx.model.geometry.profile import Profile
+from irlx.model.geometry.redundancy import redundancy
+from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.population import Population
 from irlx.model.priors import Fixed
 from irlx.model.problem import Model, Outline, Problem
 from irlx.model.rewards import Family
 from irlx.model.types import Types
+from irlx.text import listed, short
 
 
 class Recipe(NamedTuple):
@@ -46,6 +53,7 @@ class Setup(NamedTuple):
     problem: Problem
     unknowns: Unknowns
     survey: Survey | None = None  # that the default prior of features came from, in the user's units
+    profile: Profile | None = None  # of an unknown gamma, with features
 
 
 def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) -> None:
@@ -65,7 +73,12 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
 
 
 def estimate(
-    study: Study, unknowns: Unknowns, recipe: Recipe, threads: int | None, show: Progress
+    study: Study,
+    unknowns: Unknowns,
+    recipe: Recipe,
+    threads: int | None,
+    show: Progress,
+    announce: bool = False,
 ) -> tuple[Setup, Estimate]:
     planner, decisions = study.mdp.planner(recipe.gamma), study.decisions
     problem = Problem(
@@ -79,9 +92,41 @@ def estimate(
         recipe.types,
     )
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
+    if announce and unknowns.names:
+        _name_redundant(problem, unknowns.names)
     setup = prepare(problem, unknowns, recipe, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
-    return setup, run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
+    found = run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
+    return _at_one_gamma(setup, found) if recipe.model.gamma else (setup, found)
+
+
+def _name_redundant(problem: Problem, names: list[str]) -> None:
+    """Before the wait. The answer says it again."""
+    if lost := [repr(short(names[j])) for j in np.flatnonzero(redundancy(for_planning(problem)).involved)]:
+        logging.getLogger("irlx").warning(
+            f"These data cannot identify the weight of {listed(lost)}: alone or combined, "
+            "such weights can change without changing any choice. Drop a redundant feature."
+        )
+
+
+def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
+    """With units that no longer follow gamma, and an estimate whose gamma and weights belong together."""
+    problem, posterior = setup.problem, found.posterior
+    assert posterior
+    if (log_units := problem.model.log_units) is not None:
+        posterior, scale = in_fixed_units(posterior, log_units)
+        plain = replace(problem, model=replace(problem.model, log_units=None))
+        problem = plain.times(scale)
+        middle = plain.parameters.values(gamma=np.median(posterior.draws["gamma"]))
+        survey = Survey.of(Surface.around(plain, middle))
+        setup = Setup(problem, setup.unknowns.in_units(scale), survey, setup.profile)
+        if setup.profile and (rival := rival_gamma(problem, setup.profile, posterior, survey.top.height)):
+            objections = (*posterior.diagnostics.objections, rival)
+            posterior = replace(posterior, diagnostics=posterior.diagnostics._replace(objections=objections))
+    posterior, notes = representative(posterior)
+    centre = Estimate.from_posterior(problem, posterior)
+    changed = {name: getattr(centre, name) for name in ("policy", "weights", "model", "values", "converged")}
+    return setup, replace(found, **changed, posterior=posterior, notes=(*found.notes, *notes))
 
 
 def prepare(problem: Problem, unknowns: Unknowns, recipe: Recipe, report: Report) -> Setup:
@@ -93,8 +138,11 @@ def prepare(problem: Problem, unknowns: Unknowns, recipe: Recipe, report: Report
     if birl.get("likelihood") != "printed":  # which responds to the level of a reward
         problem = for_planning(problem)
         unknowns = replace(unknowns, basis=problem.basis)
+    profile = Profile.of(problem, report) if model.gamma else None
     if recipe.own_prior:
-        return Setup(problem, unknowns)
+        return Setup(problem, unknowns, profile=profile)
+    if profile:
+        return Setup(following_gamma(problem, profile), unknowns, profile=profile)
     if "prior" in method.ignored(problem.outline):
         unknowns = unknowns.in_units(1 / _spread(problem))
         return Setup(replace(problem, basis=unknowns.basis), unknowns)

@@ -26,7 +26,7 @@ SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that cha
 
 class HMC(ConvergingSampler):
     name = "hmc"
-    any_evidence = any_population = any_types = True
+    any_evidence = any_population = any_types = any_gamma = True
     meets = DEMANDS
     samples: int = Field(400, ge=1, le=MAX_STEPS)
     burn_in: int = Field(150, ge=0)

@@ -44,7 +44,7 @@ def draw_choices(dynamics: Dynamics, visits: Floats, policy: Floats, rng: np.ran
 
 def compiled(problem: "Problem", choices: Likelihood) -> Closure:
     if problem.model.gamma:
-        return with_any_gamma(choices)
+        return with_any_gamma(choices, problem.model.log_units)
     return with_cut(choices) if problem.planner.loops.any() else Closure(evaluate, choices)
 
 

@@ -13,13 +13,31 @@ from irlx.model.problem import AssumedBias, Model
 from irlx.settings import C, Component, Registry, Settings
 
 Config = dict[str, Any]
-Spec = str | Mapping[str, Any] | None
+Spec = str | Mapping[str, Any] | Component | None
 PARTS: dict[str, Registry[Any]] = {"prior": REWARD_PRIORS, "eta_prior": ETA_PRIORS, "agent": AGENTS}
+
+
+def fields_of(registry: Registry[Any], spec: Spec, group: str = "") -> Config:
+    """`spec` as a mapping. An object must be of a registered class, since a fit is stored with its name alone."""
+    if isinstance(spec, Component):
+        name = getattr(spec, "name", "")
+        if name in registry.targets() and registry.load(name) is type(spec):
+            return dump(spec)
+        raise InputError(
+            f"{group or registry.group}: the class {type(spec).__name__} is not a registered {registry.group}, so a "
+            "fit could not name it. Register it as a plugin (see docs/extending.md), or choose from: "
+            f"{', '.join(registry.targets())}."
+        )
+    if not isinstance(spec, str | Mapping | None):
+        raise InputError(
+            f"{group or registry.group} must be a name, a dict or a built one, and not {spec!r}."
+        )
+    return {"name": spec} if isinstance(spec, str) else dict(spec or {})
 
 
 def build(registry: Registry[C], spec: Spec, default: C | None = None, group: str = "") -> C:
     """The component that `spec` describes. Without a name, its fields change those of `default`."""
-    fields = {"name": spec} if isinstance(spec, str) else dict(spec or {})
+    fields = fields_of(registry, spec, group)
     if "name" not in fields:
         if default is None:
             raise InputError(f"Choose a {group or registry.group}: {', '.join(registry.targets())}.")

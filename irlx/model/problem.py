@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from irlx.arrays import Bools, Floats
+from irlx.compiled.spline import spline_at
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics, Size
 from irlx.mdp.planner import LARGEST_GAMMA, Planner
@@ -40,6 +41,9 @@ class Model:
     agent: Agent = field(default_factory=Softmax)
     present_bias: AssumedBias = 1.0
     gamma: Literal["infer"] | None = None  # if it is known, the planner has it
+    gamma_prior: Distribution = GAMMA_PRIOR
+    # (knots, k) a spline in gamma: the logarithm of each weight's unit, if `prior` is to follow gamma.
+    log_units: Floats | None = field(default=None, compare=False, repr=False)
 
     @property
     def noise(self) -> Block:
@@ -50,7 +54,7 @@ class Model:
     def behaviour(self) -> tuple[Block, ...]:
         """The numbers that `Agent.log_policy` takes after the reward, and then any unknown gamma."""
         prior = Beta() if self.present_bias == "infer" else Fixed(value=self.present_bias)
-        gamma = [Block("gamma", GAMMA_PRIOR)] if self.gamma else []
+        gamma = [Block("gamma", self.gamma_prior)] if self.gamma else []
         return self.noise, Block("present_bias", prior, neutral=1.0), *gamma
 
 
@@ -137,7 +141,11 @@ class Problem:
         planner = self.planner.varied(
             gamma, self.dynamics.drawn(int(values[TRANSITIONS])) if TRANSITIONS in values else None
         )
-        return replace(self, planner=planner, model=replace(self.model, gamma=None))
+        known = replace(self, planner=planner, model=replace(self.model, gamma=None, log_units=None))
+        if (log_units := self.model.log_units) is None or gamma is None:
+            return known
+        # A panel's basis has the same weights for each subject.
+        return known.times(np.resize(np.exp(spline_at(log_units, gamma)), self.basis.n_weights))
 
     def by_planner(self, draws: Values) -> Iterator[tuple[Self, Values]]:
         """`draws` (draw, ...) in order, in runs that one planner serves, each with its problem from `at`."""
@@ -172,7 +180,8 @@ class Problem:
 
     def greedy_policy(self, values: Values) -> Floats:
         """(n,) the best policy for one value of the parameters."""
-        return self.at(values).planner.greedy_policy(self.basis.reward(values["weights"]))
+        known = self.at(values)
+        return known.planner.greedy_policy(known.basis.reward(values["weights"]))
 
     def finite(self, draws: Values) -> Bools:
         """Which of `draws` (draw, ...) give the agent finite values."""

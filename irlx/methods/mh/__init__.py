@@ -24,7 +24,7 @@ class DirectChain(MetropolisChain):
 
 class MH(Sampler):
     name = "mh"
-    any_evidence = True
+    any_evidence = any_gamma = True
     meets: ClassVar[tuple[str, ...]] = (*COPIES, UNDISCOUNTED)
     chain: ClassVar[type[MetropolisChain]] = DirectChain
     acceptance: Literal["correct", "printed"] = "correct"

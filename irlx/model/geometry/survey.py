@@ -33,7 +33,11 @@ class Survey:
 
     @classmethod
     def of(cls, surface: Surface, report: Report = lambda status: None, restarts: int = RESTARTS) -> Self:
-        peaks = find_peaks(surface, restarts, report)
+        return cls.at(surface, find_peaks(surface, restarts, report), report)
+
+    @classmethod
+    def at(cls, surface: Surface, peaks: list[Peak], report: Report = lambda status: None) -> Self:
+        """Round `peaks`, the highest first."""
         ways = [escapes(surface, peak.z) if surface.size else [] for peak in peaks]
         ends = [(way.height, peak.z + way.step) for peak, own in zip(peaks, ways, strict=True) for way in own]
         # A plateau at another height than the top may have a ridge of its own.

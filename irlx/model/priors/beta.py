@@ -24,14 +24,15 @@ def log_kernel(log_x: Any, log_rest: Any, a: float, b: float) -> Any:
 @kernel
 def _map(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     """The value is logistic(z), where the cubic z = 1.6 x + 0.07 x^3 makes a uniform value nearly normal in x."""
-    (a, b), m, total = opened(pointer), x.size, 0.0
+    (a, b, centre, width), m, total = opened(pointer), x.size, 0.0
     values, slopes, forces = out[:m], out[m:], out[2 * m :]
     for j in range(m):
-        w, rise = 1.0 / (1.0 + exp(-x[j] * (LINEAR + CUBIC * x[j] ** 2))), LINEAR + 3.0 * CUBIC * x[j] ** 2
-        values[j], slopes[j] = w, w * (1.0 - w) * rise
-        forces[j] = (a - (a + b) * w) * rise + 6.0 * CUBIC * x[j] / rise
+        z, rise = centre + width * x[j] * (LINEAR + CUBIC * x[j] ** 2), LINEAR + 3.0 * CUBIC * x[j] ** 2
+        w = 1.0 / (1.0 + exp(-z))
+        values[j], slopes[j] = w, w * (1.0 - w) * width * rise
+        forces[j] = (a - (a + b) * w) * width * rise + 6.0 * CUBIC * x[j] / rise
     for j in range(m if wanted & VALUE else 0):
-        z = x[j] * (LINEAR + CUBIC * x[j] ** 2)
+        z = centre + width * x[j] * (LINEAR + CUBIC * x[j] ** 2)
         tail, rise = log(1.0 + exp(-abs(z))), LINEAR + 3.0 * CUBIC * x[j] ** 2
         # The logistic's slope, w (1 - w), adds 1 to each shape.
         total += log_kernel(min(z, 0.0) - tail, -max(z, 0.0) - tail, a + 1, b + 1) + log(rise)
@@ -59,7 +60,11 @@ class Beta(Distribution):
         return mean, (mean * (1 - mean) / (self.a + self.b + 1)) ** 0.5
 
     def coordinates(self) -> Closure:
-        return Closure(_map, (float(self.a), float(self.b)))
+        return self.aimed(0.0, 1.0)
+
+    def aimed(self, centre: float, width: float) -> Closure:
+        """Coordinates in which a standard normal covers a narrower range: the logit is centre + width * z."""
+        return Closure(_map, (float(self.a), float(self.b), centre, width))
 
     def start(self, rng: np.random.Generator, size: int) -> Floats:
         middle, sd = np.log(self.a / self.b) / LINEAR, np.sqrt(1 / self.a + 1 / self.b) / LINEAR

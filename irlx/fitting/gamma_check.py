@@ -1,0 +1,157 @@
+"""Whether another gamma would fit clearly better than the one that a fit held fixed.
+
+At a draw from the posterior, let d be the derivative of the log-probabilities by gamma, less the part that each
+agent's own parameters can undo. The statistic is the most log-likelihood that the choices gain from log-odds of
+t * d, while gamma + t stays in [0, 1]. A draw stands in for the truth, so twice that gain is at most about
+chi-squared with one degree of freedom, however many subjects or types there are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from irlx.analysis.belief import basis_of, spread_out
+from irlx.analysis.checks import ratio_check
+from irlx.analysis.comparisons import evidence_of
+from irlx.analysis.types import each_draw
+from irlx.arrays import Bools, Floats
+from irlx.files.study import Study
+from irlx.fitting.choose_gamma import future_matters
+from irlx.fitting.prepare import Setup
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
+from irlx.methods import Estimate
+from irlx.model.geometry.compared import as_choices
+from irlx.model.geometry.offsets import for_planning
+from irlx.model.geometry.surface import LOGIT_AGENTS, visited_pairs
+from irlx.model.parameters import ETA_RATIO, TRANSITIONS
+from irlx.model.population import known_subject
+from irlx.model.problem import Problem
+from irlx.model.types import of_type
+from irlx.model.types.hidden import hidden_of
+
+STEP = 1e-5  # of a difference quotient
+DRAWS, DRAWS_FROM_LOGS = 3, 12
+MOST_SUBJECTS, MOST_TABULAR = 200, 300
+WORK = 2e7  # plans times transitions, beyond which there are fewer subjects
+SHARES_OF_RANGE = 2.0 ** (-np.arange(48) / 3)  # at which t is tried
+SENTENCE = (
+    "A {} gamma than {:.15g} fits clearly better, so the weights are distorted. Leave gamma out, with features, to "
+    "infer it; or state another, and use irlx compare."
+)
+
+
+class _Agent(NamedTuple):
+    values: Values
+    counts: Floats  # of the pairs, and then of each comparison and its reverse
+    design: Floats  # counts whose states say what the agent's parameters can undo
+
+
+def gamma_check(
+    study: Study, setup: Setup, estimate: Estimate, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """The check, or none if these data could not tell."""
+    model, gamma, basis = estimate.model, setup.problem.planner.gamma, setup.problem.basis
+    if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS or not future_matters(study):
+        return []
+    if basis.family != "features" and (basis.is_tabular_by_pair or basis.n_weights > MOST_TABULAR):
+        return []
+    step = STEP if gamma < 0.5 else -STEP
+    here = replace(setup.problem.fresh(), model=model)
+    there = _with_gamma(study, setup, here, gamma + step)
+    roots = []
+    for values in _draws(here, estimate):
+        known, moved = (as_choices(one.at(values), values) for one in (here, there))
+        compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
+        ways = [
+            (agent, _derivative(known, moved, agent, step, compared)) for agent in _agents(here, values, rng)
+        ]
+        roots.append(_signed_root(known, [(agent.counts, *way) for agent, way in ways if way], gamma))
+    # Draws of estimated transitions disagree by about as much as their estimate errs.
+    root = np.mean(roots) / np.sqrt(1 + np.var(roots) * bool(here.dynamics.doubt))
+    sentence = SENTENCE.format("higher" if root > 0 else "lower", gamma)
+    return [ratio_check("gamma", "nats that another gamma gains", root**2 / 2, sentence)]
+
+
+def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> Problem:
+    """Rewards of last states, comparisons, and the offsets taken out of features all depend on it."""
+    family, scale = problem.basis.family, setup.unknowns.scale
+    basis, evidence = basis_of(study.mdp, gamma, family, study.features), evidence_of(study, gamma, family)
+    other = for_planning(
+        replace(problem, planner=study.mdp.planner(gamma), basis=basis, other_evidence=evidence)
+    )
+    return other if scale is None else other.times(1 / scale)
+
+
+def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
+    """From logs, each has transitions of its own."""
+    assert estimate.values
+    draws = estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values)
+    count = DRAWS_FROM_LOGS if problem.dynamics.doubt else min(DRAWS, len(draws["weights"]))
+    draws = spread_out({name: x for name, x in draws.items() if name != LOG_LIKELIHOOD}, count)
+    for i in range(count):
+        values = {name: x[i % len(x)] for name, x in draws.items()}
+        yield {TRANSITIONS: np.array(1 + i)} | values if problem.dynamics.doubt else values
+
+
+def _agents(problem: Problem, values: Values, rng: np.random.Generator) -> Iterator[_Agent]:
+    """Each subject, or each type with one draw of who has it, or the one agent."""
+    decisions, everyone = problem.decisions, as_choices(problem).counts
+    if decisions and (types := problem.types):
+        _, policies = next(each_draw(problem, types, one_draw(values)))
+        for j, counts in enumerate(hidden_of(types, decisions).draw(policies, values, rng).counts):
+            yield _Agent(of_type(values, j), counts, counts)
+    elif decisions and problem.population:
+        size, compared = problem.population.size, problem.comparisons
+        affordable = WORK // (DRAWS * (problem.basis.n_weights + 2) * problem.planner.cost)
+        chosen = decisions.counts("subject")
+        for i in rng.permutation(size)[: int(np.clip(affordable, 2, MOST_SUBJECTS))]:
+            counts = chosen[[i]].toarray()[0] if i < chosen.shape[0] else 0 * problem.counts
+            if compared:
+                answers = np.kron(compared.counts * (compared.subject == i), [1, 0])
+                counts = np.r_[counts[: len(everyone) - len(answers)], answers]
+            own = known_subject(one_draw(values), i)
+            # A subject's own states would reveal their choices, which biases the sum over many short records.
+            yield _Agent({name: x[0] for name, x in own.items()}, counts, everyone)
+    else:
+        yield _Agent(values, everyone, everyone)
+
+
+def _derivative(
+    known: Problem, moved: Problem, agent: _Agent, step: float, compared: Bools | None
+) -> tuple[Floats, Floats] | None:
+    """The agent's log-probabilities, and d. None at the edge of the finite values.
+
+    The pairs that are `compared` have a noise of their own.
+    """
+    values = {name: x for name, x in agent.values.items() if name != TRANSITIONS}
+    weights = values["weights"]
+    sizes = STEP * (np.abs(weights) + 1e-3 * np.abs(weights).mean() + 1e-12)
+    log_p, *others = known.log_policy(**values | {"weights": np.vstack([weights, weights + np.diag(sizes)])})
+    if known.model.present_bias == "infer":
+        others.append(known.log_policy(**values | {"present_bias": values["present_bias"] - STEP}))
+    if compared is not None:
+        others.append(np.where(compared, known.dynamics.log_softmax((1 + STEP) * log_p), log_p))
+    changes = np.array([moved.log_policy(**values), *others]) - log_p
+    if not np.isfinite(changes).all():
+        return None
+    dynamics = known.dynamics
+    weighted = changes * np.sqrt(dynamics.sum_by_state(agent.design)[dynamics.state] * np.exp(log_p))
+    norms = np.linalg.norm(weighted[1:], axis=1, keepdims=True) + 1e-300
+    undone = np.linalg.lstsq((weighted[1:] / norms).T, weighted[0], rcond=1e-7)[0]
+    return log_p, (changes[0] - undone @ (changes[1:] / norms)) / step
+
+
+def _signed_root(problem: Problem, agents: list[tuple[Floats, Floats, Floats]], gamma: float) -> float:
+    """Of twice the best gain, with the sign of t. Each agent has counts, log-probabilities and d, (n,) each."""
+    t = np.r_[0, (1 - gamma) * SHARES_OF_RANGE, -gamma * SHARES_OF_RANGE]
+    gains = np.zeros(len(t))
+    for counts, log_p, d in agents:
+        pairs = np.flatnonzero(visited_pairs(replace(problem, counts=counts)))
+        first = np.flatnonzero(np.diff(problem.dynamics.state[pairs], prepend=-1))
+        for part in np.array_split(np.arange(len(t)), 1 + len(pairs) // 20_000) if len(pairs) else ():
+            odds = log_p[pairs] + t[part, None] * d[pairs]
+            normalisers = np.logaddexp.reduceat(odds, first, axis=1)
+            gains[part] += odds @ counts[pairs] - normalisers @ np.add.reduceat(counts[pairs], first)
+    return float(np.sign(t[gains.argmax()]) * np.sqrt(2 * (gains.max() - gains[0])))

@@ -1,0 +1,93 @@
+"""The default prior of features when gamma is unknown.
+
+A weight's natural size depends on gamma: at 0.5, a prize ten steps away needs a thousand times the weight for the
+same pull. So each weight's scale s(gamma) is that of `default_prior` at each gamma, smoothed.
+
+The gammas at which the data leave the weights loosest would still win by volume alone. By Laplace's approximation,
+the weights integrate to the profile likelihood times det(1 + s I s)^(-1/2), where I is their information. Gamma's
+uniform prior is divided by that factor, as Jeffreys' prior of the weights would do, so its posterior follows the
+profile likelihood.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.spline import KNOTS, SPACING, spline_at
+from irlx.mcmc.posterior import Posterior
+from irlx.model.default_prior import LOG_ODDS, STANDARD, default_scale
+from irlx.model.geometry.peaks import Peak
+from irlx.model.geometry.profile import Profile
+from irlx.model.geometry.surface import LOGIT_AGENTS, Surface
+from irlx.model.geometry.survey import Survey
+from irlx.model.population import SCALED_NAMES
+from irlx.model.priors.tilted import Tilted
+from irlx.model.problem import Problem
+
+PLAUSIBLE = 8.0  # nats below the profile's top
+RANGE = 4.0  # of the logit of gamma, within which its coordinates put 2 sd of a standard normal
+WIDEST = (
+    1e9  # log-odds that a weight of one scale may pay at once: beyond it, planning would round choices away
+)
+
+
+def following_gamma(problem: Problem, profile: Profile) -> Problem:
+    """The problem whose weights are those of `problem` divided by s(gamma), each with the STANDARD prior."""
+    scales = _scales(problem, profile)
+    widest = np.maximum(WIDEST / (profile.surfaces[0].eta * problem.basis.magnitudes()), scales.min(axis=0))
+    log_units = np.log(np.minimum(scales, widest))
+    model = replace(problem.model, prior=STANDARD, log_units=log_units)
+    if type(model.agent) not in LOGIT_AGENTS:
+        return replace(problem, model=model)
+    smoothed = np.exp(spline_at(log_units, KNOTS))
+    tilt = np.array(list(map(_log_volume, profile.surfaces, profile.peaks, smoothed)))
+    # Where a scale stops following, its weight soon loses all pull, and there is no volume to make up for.
+    stops = np.any((scales[:-1] > widest) & (scales[1:] <= widest), axis=1)
+    tilt = np.r_[0, np.where(stops, np.minimum(tilt[1:], tilt[:-1]), tilt[1:])]
+    # A search for modes would settle where weights have no pull, as those are the roomiest, unless it is aimed.
+    low, high = logit(KNOTS[_plausible(profile)[[0, -1]]]).clip(-RANGE, RANGE)
+    width = min((high - low + SPACING) / (2 * RANGE), 1.0)
+    aim = {} if problem.population else {"centre": (low + high) / 2, "width": width}
+    return replace(problem, model=replace(model, gamma_prior=Tilted(control=tuple(tilt), **aim)))
+
+
+def _plausible(profile: Profile) -> Ints:
+    return np.flatnonzero(profile.heights > profile.heights.max() - PLAUSIBLE)
+
+
+def _scales(problem: Problem, profile: Profile) -> Floats:
+    """(knots, k)"""
+    surfaces, plausible = profile.surfaces, _plausible(profile)
+    first = LOG_ODDS * np.array([surface.unit for surface in surfaces])
+    surveys = (Survey.at(surfaces[i], [profile.peaks[i]]) for i in plausible)
+    wider = np.array([default_scale(problem, survey) for survey in surveys]) / first[plausible]
+    scales = first * wider[np.abs(np.arange(len(KNOTS))[:, None] - plausible).argmin(axis=1)]
+    # At a low gamma the pull of a distant prize is lost in rounding.
+    pulls = np.array([surface.basis.any(axis=1) for surface in surfaces])
+    scales[~pulls & np.logical_or.accumulate(pulls[::-1])[::-1]] = np.inf
+    return scales
+
+
+def _log_volume(surface: Surface, peak: Peak, scale: Floats) -> float:
+    """log det(1 + s I s) / 2"""
+    _, _, jacobian, expected = surface.local(peak.z)
+    change = surface.basis * (scale / surface.unit**2)[:, None]  # (k, m) of z, for one scale of each weight
+    information = change @ (jacobian * expected) @ jacobian.T @ change.T
+    return float(np.log1p(np.linalg.eigvalsh(information).clip(0)).sum() / 2)
+
+
+def in_fixed_units(posterior: Posterior, log_units: Floats) -> tuple[Posterior, Floats]:
+    """With the weights of every draw in the scales (k,) that hold at the median gamma, and those scales."""
+    gamma = posterior.draws["gamma"]
+    at_median = spline_at(log_units, float(np.median(gamma)))
+    factors = np.exp(spline_at(log_units, gamma) - at_median)  # (chain, draw, k)
+    draws = {
+        name: x * np.expand_dims(factors, tuple(range(2, x.ndim - 1)))
+        for name, x in posterior.draws.items()
+        if name in ("weights", *SCALED_NAMES)
+    }
+    mean, sd = ({name: f(x, axis=(0, 1)) for name, x in draws.items()} for f in (np.mean, np.std))
+    changed = {"draws": posterior.draws | draws, "mean": posterior.mean | mean, "sd": posterior.sd | sd}
+    return replace(posterior, **changed), np.exp(at_median)

@@ -1,0 +1,47 @@
+"""The profile likelihood of gamma: how well the best feature weights fit at each of a spline's knots."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.compiled.spline import KNOTS
+from irlx.model.geometry.peaks import DIP, Peak, Report, climb, find_peaks
+from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.survey import RESTARTS
+from irlx.model.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    surfaces: list[Surface]  # at each of the KNOTS
+    peaks: list[Peak]
+
+    @classmethod
+    def of(cls, problem: Problem, report: Report = lambda status: None) -> Self:
+        """With the agent's other parameters at the means of their priors."""
+        values = problem.parameters.values()
+        surfaces = [Surface.around(problem, values | {"gamma": gamma}) for gamma in KNOTS]
+        profile = cls(surfaces, [Peak(one.height(one.start), one.start, False) for one in surfaces])
+        for i, surface in enumerate(surfaces):
+            start = max(surface.start, profile._carried(max(i - 1, 0), i), key=surface.height)
+            profile.peaks[i] = climb(surface, start, report)
+        best = int(profile.heights.argmax())
+        rival = find_peaks(surfaces[best], RESTARTS, report)[0]
+        profile.peaks[best] = max(profile.peaks[best], rival, key=lambda peak: peak.height)
+        # A peak that one gamma revealed may be the highest at its neighbours too.
+        last = len(KNOTS) - 1
+        for i, j in [(i, i + 1) for i in range(best, last)] + [(i, i - 1) for i in range(last, 0, -1)]:
+            if surfaces[j].height(start := profile._carried(i, j)) > profile.peaks[j].height + DIP:
+                profile.peaks[j] = climb(surfaces[j], start, report)
+        return profile
+
+    @property
+    def heights(self) -> Floats:
+        return np.array([peak.height for peak in self.peaks])
+
+    def _carried(self, i: int, j: int) -> Floats:
+        """The point at knot j whose weights have the pull of those at the peak of knot i."""
+        old, new = self.surfaces[i], self.surfaces[j]
+        return old.weights(self.peaks[i].z) / old.unit @ (new.basis / new.unit[:, None])

@@ -1,0 +1,23 @@
+"""Changes of feature weights that alter none of the observed choices' chances, found before any fitting."""
+
+import numpy as np
+
+from irlx.model.geometry.compared import as_choices
+from irlx.model.geometry.sensitivity import Blind, Effects, blind, generic_effects
+from irlx.model.geometry.surface import visited_pairs
+from irlx.model.problem import Problem
+
+GAMMAS = (0.85, 0.97)  # an unknown one: a change must go unseen at both, and neither hides a distant prize
+
+
+def redundancy(problem: Problem) -> Blind:
+    """In the problem's own units."""
+    problem, values = as_choices(problem.fresh()), problem.parameters.values()
+    each = []
+    for known in (problem.at({"gamma": gamma}) for gamma in GAMMAS) if problem.model.gamma else [problem]:
+        columns, bias = known.basis.matrix.T.toarray(), float(values["present_bias"])
+        each.append(
+            generic_effects(known.planner, columns, bias, known.basis.rounding).at(visited_pairs(known))
+        )
+    contrasts, rounding = zip(*each, strict=True)
+    return blind(Effects(np.hstack(contrasts), np.max(rounding, axis=0)))
