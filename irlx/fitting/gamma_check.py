@@ -2,8 +2,11 @@
 
 At a draw from the posterior, let d be the derivative of the log-probabilities by gamma, less the part that each
 agent's own parameters can undo. The statistic is the most log-likelihood that the choices gain from log-odds of
-t * d, while gamma + t stays in [0, 1]. A draw stands in for the truth, so twice that gain is at most about
-chi-squared with one degree of freedom, however many subjects or types there are.
+t * d. A draw stands in for the truth, so twice that gain is about chi-squared with one degree of freedom, however
+many subjects or types there are.
+
+That is only the first order in gamma. So for one agent with features, t must keep gamma in [0, 1], and at any hint
+of a gain the weights are fitted again at other gammas.
 """
 
 from collections.abc import Iterator
@@ -24,7 +27,8 @@ from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
-from irlx.model.geometry.surface import LOGIT_AGENTS, visited_pairs
+from irlx.model.geometry.profile import Profile
+from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.model.population import known_subject
 from irlx.model.problem import Problem
@@ -35,7 +39,9 @@ STEP = 1e-5  # of a difference quotient
 DRAWS, DRAWS_FROM_LOGS = 3, 12
 MOST_SUBJECTS, MOST_TABULAR = 200, 300
 WORK = 2e7  # plans times transitions, beyond which there are fewer subjects
-SHARES_OF_RANGE = 2.0 ** (-np.arange(48) / 3)  # at which t is tried
+MULTIPLES = 2.0 ** (np.arange(-30, 11) / 2)  # of the way to 0 or 1, at which t is tried
+HINT = 1.0  # nats
+OTHERS = (0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995)
 SENTENCE = (
     "A {} gamma than {:.15g} fits clearly better, so the weights are distorted. Leave gamma out, with features, to "
     "infer it; or state another, and use irlx compare."
@@ -60,18 +66,39 @@ def gamma_check(
     step = STEP if gamma < 0.5 else -STEP
     here = replace(setup.problem.fresh(), model=model)
     there = _with_gamma(study, setup, here, gamma + step)
-    roots = []
+    t, gains = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], []
     for values in _draws(here, estimate):
         known, moved = (as_choices(one.at(values), values) for one in (here, there))
         compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
-        ways = [
-            (agent, _derivative(known, moved, agent, step, compared)) for agent in _agents(here, values, rng)
-        ]
-        roots.append(_signed_root(known, [(agent.counts, *way) for agent, way in ways if way], gamma))
-    # Draws of estimated transitions disagree by about as much as their estimate errs.
-    root = np.mean(roots) / np.sqrt(1 + np.var(roots) * bool(here.dynamics.doubt))
+        gains.append(np.zeros(len(t)))
+        for agent in _agents(here, values, rng):
+            if found := _derivative(known, moved, agent, step, compared):
+                gains[-1] += _gains(replace(known, counts=agent.counts), *found, t)
+    root = _signed_root(np.array(gains), t, bool(here.dynamics.doubt))
+    plain = not (here.population or here.types or here.dynamics.doubt or study.mdp.routes)
+    if plain and basis.family == "features" and estimate.values:
+        hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
+        root = _signed_root(np.array(gains)[:, inside], t[inside], False)
+        root = max(root, _refitted(study, setup, here, estimate.values) if hint else 0.0, key=abs)
     sentence = SENTENCE.format("higher" if root > 0 else "lower", gamma)
     return [ratio_check("gamma", "nats that another gamma gains", root**2 / 2, sentence)]
+
+
+def _signed_root(gains: Floats, t: Floats, from_logs: bool) -> float:
+    """Of twice the best of `gains` (draw, t), with the sign of its t."""
+    roots = np.sign(t[gains.argmax(axis=1)]) * np.sqrt(2 * (gains.max(axis=1) - gains[:, 0]))
+    # Draws of estimated transitions disagree by about as much as their estimate errs.
+    return float(roots.mean() / np.sqrt(1 + from_logs * roots.var()))
+
+
+def _refitted(study: Study, setup: Setup, problem: Problem, values: Values) -> float:
+    """The same root for the profile likelihood."""
+    gamma = problem.planner.gamma
+    gammas = np.unique([gamma, *OTHERS])
+    problems = (as_choices(_with_gamma(study, setup, problem, one), values) for one in gammas)
+    heights = Profile.over([Surface.around(one, values) for one in problems]).heights
+    gain = heights.max() - max(heights[gammas == gamma][0], float(problem.log_likelihood(**values)))
+    return float(np.sign(gammas[heights.argmax()] - gamma) * np.sqrt(2 * max(gain, 0)))
 
 
 def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> Problem:
@@ -143,15 +170,13 @@ def _derivative(
     return log_p, (changes[0] - undone @ (changes[1:] / norms)) / step
 
 
-def _signed_root(problem: Problem, agents: list[tuple[Floats, Floats, Floats]], gamma: float) -> float:
-    """Of twice the best gain, with the sign of t. Each agent has counts, log-probabilities and d, (n,) each."""
-    t = np.r_[0, (1 - gamma) * SHARES_OF_RANGE, -gamma * SHARES_OF_RANGE]
-    gains = np.zeros(len(t))
-    for counts, log_p, d in agents:
-        pairs = np.flatnonzero(visited_pairs(replace(problem, counts=counts)))
-        first = np.flatnonzero(np.diff(problem.dynamics.state[pairs], prepend=-1))
-        for part in np.array_split(np.arange(len(t)), 1 + len(pairs) // 20_000) if len(pairs) else ():
-            odds = log_p[pairs] + t[part, None] * d[pairs]
-            normalisers = np.logaddexp.reduceat(odds, first, axis=1)
-            gains[part] += odds @ counts[pairs] - normalisers @ np.add.reduceat(counts[pairs], first)
-    return float(np.sign(t[gains.argmax()]) * np.sqrt(2 * (gains.max() - gains[0])))
+def _gains(problem: Problem, log_p: Floats, d: Floats, t: Floats) -> Floats:
+    """The log-likelihood of the problem's counts at the log-odds log_p + t * d, for each t."""
+    if not len(pairs := np.flatnonzero(visited_pairs(problem))):
+        return 0 * t
+    counts, first = problem.counts[pairs], np.flatnonzero(np.diff(problem.dynamics.state[pairs], prepend=-1))
+    parts = (log_p[pairs] + part[:, None] * d[pairs] for part in np.array_split(t, 1 + len(pairs) // 20_000))
+    visits = np.add.reduceat(counts, first)
+    return np.concatenate(
+        [odds @ counts - np.logaddexp.reduceat(odds, first, axis=1) @ visits for odds in parts]
+    )

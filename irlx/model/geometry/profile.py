@@ -1,4 +1,4 @@
-"""The profile likelihood of gamma: how well the best feature weights fit at each of a spline's knots."""
+"""The profile likelihood of gamma: how well the best feature weights fit at each of several."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,14 +15,18 @@ from irlx.model.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    surfaces: list[Surface]  # at each of the KNOTS
+    surfaces: list[Surface]
     peaks: list[Peak]
 
     @classmethod
     def of(cls, problem: Problem, report: Report = lambda status: None) -> Self:
-        """With the agent's other parameters at the means of their priors."""
+        """At the KNOTS, with the agent's other parameters at the means of their priors."""
         values = problem.parameters.values()
-        surfaces = [Surface.around(problem, values | {"gamma": gamma}) for gamma in KNOTS]
+        return cls.over([Surface.around(problem, values | {"gamma": gamma}) for gamma in KNOTS], report)
+
+    @classmethod
+    def over(cls, surfaces: list[Surface], report: Report = lambda status: None) -> Self:
+        """Of one problem at rising gammas."""
         profile = cls(surfaces, [Peak(one.height(one.start), one.start, False) for one in surfaces])
         for i, surface in enumerate(surfaces):
             start = max(surface.start, profile._carried(max(i - 1, 0), i), key=surface.height)
@@ -31,7 +35,7 @@ class Profile:
         rival = find_peaks(surfaces[best], RESTARTS, report)[0]
         profile.peaks[best] = max(profile.peaks[best], rival, key=lambda peak: peak.height)
         # A peak that one gamma revealed may be the highest at its neighbours too.
-        last = len(KNOTS) - 1
+        last = len(surfaces) - 1
         for i, j in [(i, i + 1) for i in range(best, last)] + [(i, i - 1) for i in range(last, 0, -1)]:
             if surfaces[j].height(start := profile._carried(i, j)) > profile.peaks[j].height + DIP:
                 profile.peaks[j] = climb(surfaces[j], start, report)
