@@ -55,6 +55,7 @@ modes: .venv/base
 
 uses: .venv/base
 	$(BIN)/python -m scripts.uses $(JOBS_FLAG)
+	$(BIN)/python -m scripts.alarms $(JOBS_FLAG)
 
 population: .venv/base
 	$(BIN)/python -m scripts.population calibrate $(JOBS_FLAG)

@@ -56,7 +56,7 @@ def assemble(
     found = (describe_types if problem.types else _describe_agent)(
         study, setup, estimate, reference, rng, progress
     )
-    compared = add_comparisons(problem, found, rng)
+    compared = add_comparisons(problem, found, rng, study)
     found.checks += gamma_check(study, setup, found.estimate, np.random.default_rng(recipe.seed))
     estimate, averages, tables, posterior = (
         found.estimate,
@@ -198,7 +198,8 @@ def _checks(
                 assumed, {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}, shifts, rng
             )
     progress(0, 1, "checking")
-    return check(assumed, study.mdp, study.decisions, draws, shifts, np.exp(averages.log_policy), rng)
+    policy = np.exp(averages.log_policy)
+    return check(assumed, study.mdp, study.decisions, draws, shifts, policy, rng, features=study.features)
 
 
 def _unmoved(estimate: Estimate) -> int | None:

@@ -150,7 +150,8 @@ class Fit:
             name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items() if name != "log_likelihood"
         }
         pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
-        df = (summary["errors"] or {}).get("df")
+        errors = summary["errors"] or {}
+        df = np.array(errors.get("weight_df") or errors["df"], float) if errors.get("df") else None
         gamma, family, seed = summary["gamma"], summary["reward"], summary["seed"]
         population = population_of(summary.get("population", "pooled"), study)
         covariance = self.arrays.get("covariance")

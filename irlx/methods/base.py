@@ -26,7 +26,8 @@ LEAST_ETA_SHAPE = 0.1
 class Errors(NamedTuple):
     kind: str
     dimension: float  # the number of parameters that were in effect estimated
-    df: int | None = None  # of Student's t for intervals, if they rest on clusters
+    df: int | None = None  # the clusters less 1, if the errors rest on clusters
+    weight_df: list[float] | None = None  # then, of Student's t for each weight's interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +50,13 @@ class Estimate:
     seconds: float = 0.0  # CPU time, set by `run_method`
 
     @property
-    def df(self) -> int | None:
-        return self.errors.df if self.errors else None
+    def df(self) -> Floats | None:
+        """Of Student's t: for each weight (k,), or one for all."""
+        return (
+            np.array(self.errors.weight_df or self.errors.df, float)
+            if self.errors and self.errors.df
+            else None
+        )
 
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -152,13 +153,12 @@ class Problem:
         if not self.model.gamma and TRANSITIONS not in draws:
             yield self, draws
             return
-        problem = self
-        for i in range(len(draws["weights"])):
+        problem, varying = self, ("gamma", TRANSITIONS)
+        keys = np.array([draws[name] for name in varying if name in draws])
+        firsts = np.flatnonzero(np.diff(keys, prepend=np.nan).any(axis=0))
+        for i, end in pairwise([*firsts, keys.shape[1]]):
             known = problem.at({name: x[i] for name, x in draws.items()})
-            yield (
-                known,
-                {name: x[i : i + 1] for name, x in draws.items() if name not in ("gamma", TRANSITIONS)},
-            )
+            yield known, {name: x[i:end] for name, x in draws.items() if name not in varying}
             problem = replace(self, planner=self.planner.after(known.planner))
 
     def log_policy(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
@@ -191,7 +191,7 @@ class Problem:
         values, soft = self.parameters.values(**draws), isinstance(self.model.agent, SoftBellman)
         theta = values["weights"] * values["eta"][..., None]
         if TRANSITIONS in values:
-            planners = (known.planner for known, _ in self.by_planner(draws))
+            planners = (known.planner for known, own in self.by_planner(draws) for _ in own["weights"])
             return np.array(
                 [one.is_finite(self.basis.reward(x), soft) for one, x in zip(planners, theta, strict=True)]
             )
