@@ -40,9 +40,9 @@ def labelled(known: Paths, labels: Labels, shown: Paths, mdp: MDP) -> tuple[Path
 def repeated_rows(paths: Paths, labels: Labels, mdp: MDP) -> Bools:
     """The rows that list a whole path again under its label, as when the files of two batches are joined."""
     dynamics, text = mdp.dynamics, pd.Series(labels.names)
-    ends = (paths.pair < 0) | ((dynamics.continuing @ (1.0 - dynamics.terminal))[paths.pair] == 0)
-    # A made-up path shows where it led, unless it has one step.
-    ends |= (text.str.fullmatch(MADE_UP).to_numpy(bool) & (np.bincount(paths.path, ends) == 0))[paths.path]
+    final = (dynamics.continuing @ (1.0 - dynamics.terminal))[paths.pair] == 0
+    final |= text.str.fullmatch(MADE_UP).to_numpy(bool)[paths.path]  # one that shows no arrival has one step
+    ends = np.where(np.bincount(paths.path, paths.pair < 0)[paths.path], paths.pair < 0, final)
     length, step = np.full(paths.size, len(ends) + 1), paths.step
     np.minimum.at(length, paths.path[ends], step[ends] + 1)
     first = np.arange(len(step)) - step + step % length[paths.path]
