@@ -20,7 +20,7 @@ MANY = pd.DataFrame(
 def fit_features(change=lambda table: table, demos=MANY, **keys):
     features = change(frame(FEATURES).astype({"effort": float, "fun": float}))
     return irlx.fit(
-        frame(TRANSITIONS), demos, features=features, independent=True, **{"method": QUICK} | keys
+        frame(TRANSITIONS), demos, features=features, independent=True, **{"method": QUICK, "gamma": 0.95} | keys
     )
 
 
@@ -72,7 +72,7 @@ def test_every_method_serves_or_names_those_that_can(name, reward):
         "method": {"name": name} | {key: QUICK[key] for key in QUICK if key in fields},
         "features": frame(FEATURES) if reward == "features" else None,
     }
-    keys |= {"reward": reward, "terminal": ["shop"], "independent": True}
+    keys |= {"reward": reward, "terminal": ["shop"], "independent": True, "gamma": 0.95}
     if (name, reward) in [("forest", "state"), ("forest", "features"), ("gmh", "features")]:
         with pytest.raises(irlx.InputError, match=r"Methods that can: .*hmc"):
             irlx.fit(frame(TRANSITIONS), MANY, **keys)
