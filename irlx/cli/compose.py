@@ -61,15 +61,21 @@ def parse_values(key: str, text: str) -> list[Any]:
     return [v.text if isinstance(v, QuotedString) else v for v in values]
 
 
-def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
-    """Each key's values. As in Hydra, a later argument replaces an earlier one."""
-    overrides = {}
+def _texts(arguments: Iterable[str]) -> dict[str, str]:
+    """Each key's text. Unlike in Hydra, a later argument cannot replace an earlier one."""
+    texts: dict[str, str] = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not equals or not key:
             raise InputError(f"Cannot read {argument!r}. Settings are written KEY=VALUE, with no spaces.")
-        overrides[key.lstrip("+")] = parse_values(key, text)
-    return overrides
+        if (earlier := texts.setdefault(key := key.lstrip("+"), text)) != text:
+            raise InputError(f"{key} is given twice, as {key}={earlier} and {key}={text}. Give it once.")
+    return texts
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
+    """Each key's values."""
+    return {key: parse_values(key, text) for key, text in _texts(arguments).items()}
 
 
 class Composer:
@@ -163,10 +169,11 @@ def compose(root: str, arguments: Sequence[str], config_dir: Path | None = None)
 
 def with_reference(root: str, arguments: Sequence[str]) -> Config:
     """`compose`, with the label in `reference` kept as text, whatever it looks like to Hydra."""
-    labels = [word for word in arguments if word.startswith("reference=")]
-    config = compose(root, [word for word in arguments if word not in labels])
-    if labels:
-        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", labels[-1].partition("=")[2])
+    texts = _texts(arguments)
+    label = texts.pop("reference", None)
+    config = compose(root, [f"{key}={text}" for key, text in texts.items()])
+    if label is not None:
+        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", label)
     return config
 
 
@@ -178,6 +185,8 @@ def gym_options(gym: str | None, env: Config | None, command: str) -> tuple[str 
             f"{command} takes only env=gym. For another environment, write its files with irlx simulate."
         )
     named = env.pop("id", None)
+    if gym is not None and named is not None and str(named) != gym:
+        raise InputError(f"--gym {gym} and env.id={named} name two environments. Give one.")
     if gym is None and named is None and env:
         raise InputError(f"env.{next(iter(env))} goes with --gym.")
     return gym if gym is not None or named is None else str(named), env

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
 from irlx.errors import ConvergenceWarning, InputError
 
 
@@ -14,9 +14,10 @@ def fit(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and figures.")],
     settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
     demos: Annotated[
-        Path | None,
+        list[Path] | None,
         Option(
-            metavar="FILE", help="state, action; perhaps episode, subject, task, destination, count, chosen."
+            metavar="FILE",
+            help="state, action; perhaps episode, subject, task, destination, count, chosen. Repeat to stack files.",
         ),
     ] = None,
     transitions: Annotated[
@@ -36,17 +37,18 @@ def fit(
         list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
     ] = None,
     choices: Annotated[
-        Path | None,
+        list[Path] | None,
         Option(
             metavar="FILE",
             help="One-step choices, in place of the files above: state, action, chosen; perhaps subject, "
-            "available, count; then the features.",
+            "available, count; then the features. Repeat to stack files.",
         ),
     ] = None,
     comparisons: Annotated[
-        Path | None,
+        list[Path] | None,
         Option(
-            metavar="FILE", help="better, worse; perhaps subject, count. With the demos, or in their place."
+            metavar="FILE",
+            help="better, worse; perhaps subject, count. With the demos, or in their place. Repeat to stack files.",
         ),
     ] = None,
     paths: Annotated[
@@ -61,6 +63,8 @@ def fit(
     ] = None,
     column: Columns = None,
     ignore: Ignored = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
     independent: Annotated[
         bool, Option("--independent", help="The rows are separate decisions, not paths.")
     ] = False,
@@ -80,8 +84,10 @@ def fit(
     A fit that did not converge is still written, and exits with status 3.
     """
     from irlx.api import from_gym, save
+    from irlx.cli.coming import files_of_fit
     from irlx.cli.compose import gym_options, with_reference
     from irlx.files.inputs import refuse_beside_choices
+    from irlx.files.naming import Naming
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
@@ -96,21 +102,26 @@ def fit(
         )
     elif transitions and gym is not None:
         raise InputError("Give --transitions FILE or --gym ID, not both.")
-    inputs = [
-        path
-        for path in (transitions, demos, features, choices, comparisons, paths, subjects, holdout)
-        if path
-    ]
-    coming = {"weights.csv": features or choices, "transitions.csv": not (transitions or gym or choices)}
-    OutputFolder(out, FIT_FILES, overwrite).check(inputs, also=[name for name in coming if coming[name]])
+    single = {
+        "transitions": transitions,
+        "features": features,
+        "paths": paths,
+        "subjects": subjects,
+        "holdout": holdout,
+    }
+    given = {name: [path] if path else [] for name, path in single.items()}
+    given |= {"demos": demos or [], "choices": choices or [], "comparisons": comparisons or []}
     columns = pairs("--column", column)
+    coming = files_of_fit(out, config, given, gym is not None, Naming(columns, ignore or ()))
+    OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
+    config |= {name: codes for name, codes in (("missing", missing), ("not_missing", not_missing)) if codes}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(
             transitions if gym is None else from_gym(gym, **env),
-            demos,
+            demos or None,
             features=features,
-            choices=choices,
-            comparisons=comparisons,
+            choices=choices or None,
+            comparisons=comparisons or None,
             paths=paths,
             subjects=subjects,
             holdout=holdout,

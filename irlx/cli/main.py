@@ -4,10 +4,12 @@ import atexit
 import gc
 import io
 import sys
+from collections import Counter
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from irlx.cli.ask import ask, elicit
 from irlx.cli.completion import step_past_equals
@@ -22,16 +24,24 @@ from irlx.errors import InputError
 # pandas 2 frees a chunk's text only in a collection.
 COLLECT_EVERY = 10_000
 
+
+class Command(TyperCommand):
+    """Refuses a repeated option that takes one value, where the parser would keep the last alone."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: Any = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, times in given.items():
+            if times == 1 or option.multiple or ctx.resilient_parsing:
+                continue
+            if not option.is_flag or option.secondary_opts:  # a plain flag has no value to lose
+                name = " or ".join([*option.opts, *option.secondary_opts])
+                raise InputError(f"{name} is given {times} times, but takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(plot)
-app.command()(report)
-app.command()(fit)
-app.command()(predict)
-app.command()(compare)
-app.command()(simulate)
-app.command()(ask)
-app.command()(elicit)
+for command in (run, plot, report, fit, predict, compare, simulate, ask, elicit):
+    app.command(cls=Command)(command)
 
 
 @app.callback()

@@ -13,6 +13,14 @@ Columns = Annotated[
 Ignored = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out of every table. Repeat for more.")
 ]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="A code for a missing value; COLUMN=TEXT for one column. Repeat for more."),
+]
+NotMissing = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="A real value that looks like such a code, as -99 or none. Repeat for more."),
+]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Chains at once. Default: all cores.")]
 
 

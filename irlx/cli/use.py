@@ -54,7 +54,7 @@ def predict(
 
     fitted = load(fit)
     OutputFolder(out, PREDICTION_FILES, overwrite).check(
-        [path for path in (transitions, features, choices, start) if path]
+        [path for path in (transitions, features, choices, start) if path], PREDICTION_FILES.sometimes
     )
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it

@@ -73,6 +73,7 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
         if decisions:
             decisions = as_given(study.mdp, decisions)
             arrays |= {} if decisions.destination is None else {f"{role}.destination": decisions.destination}
+            arrays |= {} if decisions.ended is None else {f"{role}.ended": decisions.ended}
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
             for name in COLUMNS:
                 column = getattr(decisions, name)
@@ -168,6 +169,7 @@ def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> 
     require(
         bound is None or (_within(bound, 0, mdp.dynamics.n_states) and len(bound) == len(pair)), "decisions"
     )
-    return Decisions(
-        n_pairs, pair, episode, step, subject, count, subjects, bool(text["independent"]), (), bound
-    )
+    ended = arrays.get(f"{role}.ended")
+    require(ended is None or (_within(ended, -1, 2) and len(ended) == len(pair)), "decisions")
+    columns = pair, episode, step, subject, count
+    return Decisions(n_pairs, *columns, subjects, bool(text["independent"]), (), bound, ended=ended)

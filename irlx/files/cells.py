@@ -5,7 +5,7 @@ import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.files.labels import as_text
-from irlx.files.table import Table
+from irlx.files.table import Stack, Table
 
 TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _SPACES = " '\u00a0\u202f\u2019"  # between groups of three digits
@@ -60,7 +60,27 @@ def numbers(
     decimal if that is the custom of files with this separator, and refused otherwise. `advice` is for a cell that
     is no number.
     """
-    custom, other = ",." if table.separator == ";" else ".,"
+    if not isinstance(table, Stack):
+        return _numbers(table, table.separator, rows, columns, grouped, advice)
+    values = np.empty((len(rows), len(columns)))
+    for file, own in rows.groupby(table.file_of(rows.index)).indices.items():  # each has its own customs
+        values[own] = _numbers(table, table.parts[file].separator, rows.iloc[own], columns, grouped, advice)
+    return values
+
+
+def any_numbers(text: pd.Series) -> Floats:
+    """With the decimal mark that reads more of the cells, and NaN for the rest."""
+    plain = text.str.lower().str.replace("\u2212", "-")
+    try:
+        return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    except ValueError:
+        return min((_read(plain, decimal, True) for decimal in ".,"), key=lambda x: np.isnan(x).sum())
+
+
+def _numbers(
+    table: Table, separator: str, rows: pd.DataFrame, columns: list[str], grouped: bool, advice: str
+) -> Floats:
+    custom, other = ",." if separator == ";" else ".,"
     first, second = np.empty((2, len(rows), len(columns)))
     guessed = np.zeros(first.shape, bool)
     for j, name in enumerate(columns):

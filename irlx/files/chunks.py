@@ -15,8 +15,9 @@ from pyarrow import parquet
 
 from irlx.errors import InputError
 from irlx.files import delimited
-from irlx.files.labels import as_text
-from irlx.files.table import Table
+from irlx.files.labels import Labels, as_text
+from irlx.files.naming import quoted
+from irlx.files.table import Stack, Table
 from irlx.files.workbook import read_sheet
 
 MAX_ROWS = 50_000_000
@@ -25,6 +26,9 @@ CHUNK_CELLS = 300_000
 
 def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
     """Chunks are indexed by line in a CSV file, and by row, from 1, otherwise. Empty rows are left out."""
+    if isinstance(table, Stack):
+        yield from _stack(table)
+        return
     formats = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _excel, ".xlsm": _excel}
     read = formats.get(Path(table.name).suffix.lower(), _csv)
     empty = True
@@ -36,13 +40,48 @@ def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
                     filled |= np.asarray(as_text(column) != "", dtype=bool)
             if filled.any():
                 empty = False
-                yield chunk[filled]
+                yield _without_codes(table, chunk[filled])
     except UnicodeDecodeError:
         raise InputError(f"{table.name} is not UTF-8 text. Save it as 'CSV UTF-8' or Parquet.") from None
     except (OSError, csv.Error, pa.ArrowException, *delimited.DAMAGED) as error:
         raise InputError(f"Cannot read {table.name}: {getattr(error, 'strerror', '') or error}") from None
     if empty:
         raise InputError(f"{table.name} has no rows below its header.")
+
+
+def _without_codes(table: Table, chunk: pd.DataFrame) -> pd.DataFrame:
+    """With the codes of --missing as empty cells."""
+    for name in chunk:
+        if codes := table.naming.codes(name, table.written[name]):
+            text = as_text(chunk[name])
+            if (coded := Labels(codes).find(text) >= 0).any():
+                chunk = chunk.assign(**{name: text.mask(coded, "")})
+                table.emptied.setdefault(name, []).append(chunk.index[coded])
+    return chunk
+
+
+def _stack(stack: Stack) -> Iterator[pd.DataFrame]:
+    """As text, since one file may hold as numbers what another holds as words."""
+    first = stack.parts[0]
+    for part in stack.parts:
+        above = stack.above[-1]
+        for chunk in read_chunks(part):
+            stack.written, stack.others = first.written, first.others
+            names = {name: stack.name_in(part, name) for name in first.written}
+            for has, lacks, extra in (
+                (first, part, [name for name, own in names.items() if own not in part.written]),
+                (part, first, [own for own in part.written if own not in names.values()]),
+            ):
+                if extra:
+                    name = has.written[extra[0]]
+                    raise InputError(
+                        f"{has.name} has a column {name!r}, and {lacks.name} has none. Files that are stacked "
+                        f"need the same columns: add it, or pass --ignore {quoted(name)}."
+                    )
+            text = {name: as_text(chunk[own]).mask(chunk[own].isna()) for name, own in names.items()}
+            _check_length(stack, last := above + chunk.index[-1])
+            yield pd.DataFrame(text).set_axis(chunk.index + above)
+        stack.above.append(last)
 
 
 class Opened:

@@ -9,11 +9,11 @@ from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.labels import Labels
-from irlx.files.lookalikes import COUNT, quoted, says, subject_hint
+from irlx.files.lookalikes import check_outcomes
 from irlx.files.naming import Naming
 from irlx.files.paths import find_paths
 from irlx.files.study import Compared
-from irlx.files.table import Source, Table
+from irlx.files.table import Sources, stacked
 from irlx.model.decisions import Decisions
 from irlx.model.paths import Paths
 
@@ -21,22 +21,18 @@ MOST_COMPARISONS = 100_000  # distinct ones
 
 
 def read_comparisons(
-    source: Source, paths: Paths, labels: Labels, seen: Decisions, naming: Naming | None = None
+    source: Sources, paths: Paths, labels: Labels, seen: Decisions, naming: Naming | None = None
 ) -> tuple[Compared, Decisions, list[str]]:
     """With `seen`, whose subjects gain those who only compared, and notes."""
-    table = Table(source, "comparisons", ["better", "worse"], ["subject", "count"], naming)
+    table = stacked(source, "comparisons", ["better", "worse"], ["subject", "count"], naming)
     rows = pd.concat(read_chunks(table))
+    check_outcomes(table, rows)
     better, worse = (find_paths(table, table.labels(rows, name), labels) for name in ("better", "worse"))
     table.refuse(
         rows.index, better == worse, lambda i: f"path {labels[better[i]]!r} is compared with itself."
     )
-    for name in (name for name in table.others if says(COUNT, name)):
-        raise InputError(
-            f"{table.name} has a column {name!r}. If it says how often each answer was given, pass --column "
-            f"count={quoted(name)}. Otherwise pass --ignore {quoted(name)}."
-        )
     count = read_counts(table, rows, better >= 0) if "count" in rows else np.ones(len(rows))
-    notes, subject = table.notes(table.others) + subject_hint(table), 0 * better
+    notes, subject = table.notes(table.others), 0 * better
     if len(seen.pair) and bool(seen.subjects) != ("subject" in rows):
         has, lacks = (
             ("the demonstrations", table.name) if seen.subjects else (table.name, "the demonstrations")

@@ -12,9 +12,8 @@ from irlx.files.cells import FALSE, TRUE, are_numbers, numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.features import LARGEST, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import quoted
-from irlx.files.mdp import MISSING
-from irlx.files.naming import Naming
+from irlx.files.missing import check_codes, is_missing
+from irlx.files.naming import Naming, quoted
 from irlx.files.table import Source, Table
 
 MAX_TERMS = 50
@@ -27,6 +26,7 @@ class Covariates(NamedTuple):
     held_out: Floats  # (held-out subjects, c)
     is_group: Bools  # (c,)
     notes: tuple[str, ...] = ()
+    bases: tuple[str, ...] = ()  # (c,) each level's base, as `group=hungry`, or "" for a number. Not saved
 
 
 def read_covariates(
@@ -46,7 +46,9 @@ def read_covariates(
     rows, first, place = _match(table, rows, [*fitted, *held_out], notes)
     levels = {name: found for name in names if (found := _levels(table, rows, name))}
     slopes = [name for name in names if name not in levels]
-    cells = dict(zip(slopes, numbers(table, rows, slopes).T, strict=True))
+    given = numbers(table, rows, slopes)
+    check_codes(table, rows.index, slopes, given, short=True)
+    cells = dict(zip(slopes, given.T, strict=True))
     cells |= {name: found.find(as_text(rows[name])) for name, found in levels.items()}
     own = place[: len(fitted)]
     for name in names:
@@ -72,7 +74,12 @@ def read_covariates(
     values = np.column_stack(columns).astype(float)
     _check_rank(table, terms, values[: len(fitted)])
     is_group = np.repeat([name in levels for name in names], list(widths.values()))
-    return Covariates(terms, values[: len(fitted)], values[len(fitted) :], is_group, tuple(notes))
+    bases = [
+        f"{name}={levels[name][0]}" if name in levels else "" for name in names for _ in range(widths[name])
+    ]
+    return Covariates(
+        terms, values[: len(fitted)], values[len(fitted) :], is_group, tuple(notes), tuple(bases)
+    )
 
 
 def _match(
@@ -100,13 +107,13 @@ def _match(
 def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
     """A column's groups, or None if it holds numbers."""
     text = as_text(rows[name])
-    ignore = f"pass --ignore {quoted(name)}"
+    ignore = f"pass {table.ignoring(name)}"
     table.refuse(
         rows.index,
-        (text == "") | text.str.fullmatch(MISSING, case=False),
+        (text == "") | is_missing(table, text),
         lambda i: (
             f"{name} is {repr(text.iloc[i]) + ', which means missing' if text.iloc[i] else 'empty'}. Every "
-            f"subject who decided needs a value. Give one, or {ignore}."
+            f"subject who decided needs a value. Give one, remove that subject's decisions, or {ignore}."
         ),
     )
     numeric = are_numbers(text)
@@ -120,7 +127,7 @@ def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
         odd,
         lambda i: (
             f"{name} mixes numbers and text: it is {text.iloc[i]!r} here, and {text.iloc[odd.argmin()]!r} at "
-            f"{table.unit} {rows.index[odd.argmin()]}. Write numbers for a slope or text for groups, or {ignore}."
+            f"{table.at(rows.index[odd.argmin()])}. Write numbers for a slope or text for groups, or {ignore}."
         ),
     )
     levels = Labels.sorted(text)
@@ -148,7 +155,7 @@ def _check_column(
         cells != cells[first],
         lambda i: (
             f"subject {subject.iloc[i]!r} is listed twice: {name} is {text.iloc[i]!r} here, and "
-            f"{text.iloc[first[i]]!r} at {table.unit} {rows.index[first[i]]}."
+            f"{text.iloc[first[i]]!r} at {table.at(rows.index[first[i]])}."
         ),
     )
     if not np.ptp(cells[own]):

@@ -1,7 +1,8 @@
-"""The demonstrations table: state, action and perhaps episode, subject, task, destination, count and chosen."""
+"""The demonstrations table: state, action and perhaps episode, subject, task, destination, count, chosen and order."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,31 +12,40 @@ from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
+from irlx.files.endings import shown_endings
 from irlx.files.labels import Labels, as_text
-from irlx.files.logs import count_steps
+from irlx.files.logs import breaks, check_arrivals, check_logged_steps, count_steps, log_chance_in_logs
 from irlx.files.lookalikes import Suspects, check_flags, subject_hint
 from irlx.files.mdp import END, MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.order import check_order, check_steps_column, check_tasks
-from irlx.files.steps import IF_INDEPENDENT, ONE_STEP, Decoded, check_menus, check_steps, select
-from irlx.files.table import Source, Table
+from irlx.files.order import (
+    Unused,
+    check_episodes,
+    check_first_steps,
+    check_order,
+    check_tasks,
+    in_order,
+    is_ordered,
+)
+from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select
+from irlx.files.table import Sources, Stack, Table, stacked
 from irlx.files.trips import check_trips
 from irlx.model.decisions import Decisions
 
-OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination")
+OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination", "order")
 OF_LOGS = ("next_state", "terminated")  # which are read if there are no transitions
 MAX_COUNT = 10**12
 MAX_SUBJECTS = 1_000_000
 
 
 def open_demos(
-    source: Source, role: str = "demos", naming: Naming | None = None, logs: bool = False
+    source: Sources, role: str = "demos", naming: Naming | None = None, logs: bool = False
 ) -> Opened:
-    return Opened(Table(source, role, ["state", "action"], OPTIONAL + (OF_LOGS if logs else ()), naming))
+    return Opened(stacked(source, role, ["state", "action"], OPTIONAL + (OF_LOGS if logs else ()), naming))
 
 
 def read_demos(
-    source: Source,
+    source: Sources,
     mdp: MDP,
     independent: bool = False,
     role: str = "demos",
@@ -52,27 +62,37 @@ def read_decisions(
     horizon: int | None,
     report: Callable[[str], None] | None,
     named: bool = False,
+    remembers: bool = False,
+    is_features: bool = False,
 ) -> tuple[Decisions, sparse.csr_array | None]:
     """Unless rows are `independent` or have a `count`, each step must be possible.
 
     Of logs, whose `mdp` has only menus, it also gives the counts (n, S) of their steps. Episodes keep their
-    labels if `named`.
+    labels if `named`. With that, a horizon or an agent that `remembers`, the order of rows bears on the estimate.
+    If the table `is_features` too, its other columns are those.
     """
     table, logs, steps = opened.table, "next_state" in opened.table.known, None
     whole = opened.rows if logs or horizon or named else pd.DataFrame()
+    others, independent = [] if is_features else table.others, independent or "count" in table.written
     subjects: dict[str, int] = {}
-    chunks, suspects = [], None
+    chunks, suspects, unused = [], None, Unused(table)
     for chunk in opened:
-        independent = independent or "count" in chunk
-        suspects = suspects or Suspects(table, chunk, mdp)
+        suspects = suspects or Suspects(table, chunk, mdp, others)
         part, kept = _decode(table, chunk, mdp, independent, subjects)
         suspects.add(chunk, part.pair, part.count)
+        unused.add(chunk, [] if independent else others)
         chunks.append(part.where(kept))
         if report:
-            report(f"reading {table.name}, {table.unit} {chunk.index[-1]:,}")
+            report(f"reading {table.name}, {table.at(chunk.index[-1])}")
     rows = Decoded(*map(_join, zip(*chunks, strict=True)))
     del chunks
     notes = table.notes(table.others) + subject_hint(table) + near_twins(Labels(subjects), "subjects")
+    if isinstance(table, Stack):
+        rows = _apart_by_file(table, rows, independent, notes)
+    if is_ordered(table):
+        unlinked = independent or (logs and "next_state" in table.written and "episode" not in table.written)
+        times = unused.times(rows.line)["order"]
+        rows = rows.take(in_order(table, rows.line, times, rows.episode, rows.chosen & (not unlinked)))
     unchosen, gaps = check_menus(table, rows, mdp) if "chosen" in table.written else (0, rows.line[:0])
     if unchosen:
         notes.append(f"Skipped {unchosen:,} occasions of {table.name} with no chosen option.")
@@ -88,16 +108,29 @@ def read_decisions(
     episode, step, last = _number_episodes(rows.episode, order)
     if logs:
         check_flags(table, "terminated")
-        independent = independent or not _are_paths(table, rows, order, mdp, bool(horizon))
-        if not independent and ("next_state" not in table.written or (rows.arrival[acted & ~last] < 0).any()):
-            check_order(table, whole.loc[rows.line], episode)
+        if "next_state" in table.written and "episode" not in table.written and not horizon:
+            independent = independent or bool(breaks(rows, order, mdp)[0].any())  # separate steps
+    if not independent:
+        columns, joined = unused.times(rows.line), ~last[order[:-1]]
+        del unused
+        unshown = logs and (
+            "next_state" not in table.written or bool((rows.arrival[acted & ~last] < 0).any())
+        )
+        chance = partial(log_chance_in_logs if logs else log_chance, rows, mdp)
+        check_order(
+            table, columns, rows.line, order, joined, chance, unshown or remembers or named or bool(horizon)
+        )
+        if unshown:
+            check_episodes(table, columns, rows.line, order, joined)
+        (check_logged_steps if logs else check_steps)(table, rows, order, mdp)
+        notes += check_first_steps(table, columns, rows.line, order, joined, horizon) if horizon else []
+        if len(whole) and "task" in table.written:
+            notes += check_tasks(
+                table, whole.loc[rows.line], episode, columns["order"] if is_ordered(table) else None
+            )
+    if logs:
         steps = count_steps(rows, order, mdp, not independent)
-    elif not independent:
-        check_steps(table, rows, order, mdp)
-    if horizon and not independent:
-        notes += check_steps_column(table, whole.loc[rows.line], step)
-    if len(whole) and "task" in table.written and not independent:
-        notes += check_tasks(table, whole.loc[rows.line], episode)
+        check_arrivals(table, rows, steps, mdp)
     if "task" in table.written and not mdp.tasks:
         notes.append(
             f"Only {table.name} has a `task` column, so all tasks share their transitions and features."
@@ -105,8 +138,8 @@ def read_decisions(
     idle = ~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)
     if missed := np.isin(rows.line[idle], gaps, invert=True).sum():
         notes.append(f"Skipped {missed:,} rows of {table.name} with no action.")
-    columns = rows.pair, episode, step, rows.subject, rows.count
-    pair, episode, step, subject, count = columns if acted.all() else (select(x, acted) for x in columns)
+    every = rows.pair, episode, step, rows.subject, rows.count
+    pair, episode, step, subject, count = every if acted.all() else (select(x, acted) for x in every)
     names = tuple(subjects)
     if not acted.all() or "chosen" in table.written or "count" in table.written:  # some may have no decision
         episode = _renumber(episode)[0]
@@ -116,33 +149,34 @@ def read_decisions(
     n_pairs = mdp.dynamics.n_pairs
     bound = rows.destination[acted] if "destination" in table.written else None
     found = Decisions(n_pairs, pair, episode, step, subject, count, names, independent, tuple(notes), bound)
+    if not independent and (mdp.dynamics.can_end or bound is not None):
+        found = replace(found, ended=shown_endings(rows, order, mdp.dynamics)[acted])
     if named and "episode" in table.written:
         firsts = whole.loc[rows.line[acted][found.firsts]]
         labels = as_text(firsts["episode"]) + (" in " + as_text(firsts["task"]) if "task" in firsts else "")
+        if isinstance(table, Stack):
+            labels = table.told_apart(
+                labels, *(as_text(firsts[name]) for name in ["subject"] if name in firsts)
+            )
         found = replace(found, episodes=tuple(labels))
     if horizon or bound is not None:
         check_trips(table, rows.line[acted], found, mdp, horizon)
     return found, steps
 
 
-def _are_paths(table: Table, rows: Decoded, order: Ints, mdp: MDP, needed: bool) -> bool:
-    """Of logs. With `next_state` and no `episode`, rows may be separate steps, unless paths are `needed`."""
-    before, after = order[:-1], order[1:]
-    ended = mdp.dynamics.terminal[
-        np.where(rows.arrival[before] < 0, rows.state[before], rows.arrival[before])
-    ]
-    ended &= (rows.pair[after] >= 0) | (rows.pair[before] < 0)
-    elsewhere = (rows.arrival[before] >= 0) & (rows.arrival[before] != rows.state[after])
-    elsewhere &= ~mdp.dynamics.terminal[rows.arrival[before]]
-    broken = (rows.episode[before] == rows.episode[after]) & (ended | elsewhere)
-    if "next_state" in table.written and "episode" not in table.written and not needed:
-        return not broken.any()
-    for i in np.flatnonzero(broken)[:1]:
-        what = "ended" if ended[i] else f"led to {mdp.name(rows.arrival[before[i]])}"
-        cause = f"the episode goes on from {mdp.name(rows.state[after[i]])}, though it {what} at {table.unit}"
-        advice = f"Name the episodes, and keep their rows in time order. {IF_INDEPENDENT}"
-        raise table.error(rows.line[after[i]], f"{cause} {rows.line[before[i]]}. {advice}")
-    return True
+def _apart_by_file(table: Stack, rows: Decoded, independent: bool, notes: list[str]) -> Decoded:
+    """An episode ends with its file, as each file may well count its own from 1."""
+    episode = rows.episode * np.uint64(1_000_003) + table.file_of(rows.line).astype(np.uint64)
+    if (
+        not independent
+        and "episode" in table.written
+        and len(pd.unique(episode)) > len(pd.unique(rows.episode))
+    ):
+        notes.append(
+            f"Some episode labels recur between the files of {table.role}, and were taken for separate episodes. "
+            "If an episode goes on in another file, join those files."
+        )
+    return rows._replace(episode=episode)
 
 
 def _constant(value: object, dtype: type, length: int) -> np.ndarray:

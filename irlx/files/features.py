@@ -16,6 +16,7 @@ from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import END, MDP, MISSING, PREVIOUS
+from irlx.files.missing import check_codes
 from irlx.files.naming import OURS, Naming, key
 from irlx.files.table import Source, Table
 
@@ -52,12 +53,13 @@ def open_features(source: Source | Opened, naming: Naming | None = None, is_demo
     """`is_demos` if the table also serves so."""
     if isinstance(source, Opened):
         return source
-    spare = (*NOT_FEATURES, "count", "destination") if is_demos else NOT_FEATURES
+    spare = (*NOT_FEATURES, "count", "destination", "order") if is_demos else NOT_FEATURES
     opened = Opened(
         table := Table(
             source, "features", ["state"], ["task", "action", "next_state", *PREVIOUS, *spare], naming
         )
     )
+    table.naming.features = set(map(key, table.others))
     if len(table.others) > MAX_FEATURES:
         raise InputError(
             f"{table.name} has {len(table.others):,} feature columns, and the limit is {MAX_FEATURES:,}."
@@ -97,6 +99,7 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     _check_one_row_each(table, rows.index, place, needed, mdp)
     given = numbers(table, rows, names)
     table.refuse(rows.index, (np.abs(given) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
+    check_codes(table, rows.index, names, given)
     given = given[np.argsort(place)]
     return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
 
@@ -136,7 +139,11 @@ def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
     """Row numbers are not, nor is what a copy of the transitions brings along."""
     if re.fullmatch(ROW_NUMBERS, name):
         text = as_text(rows[name])
-        return not (text.str.isdecimal().all() and (text.is_unique or name == rows.columns[0]))
+        if not text.str.isdecimal().all():
+            return True
+        number = text.astype(float).to_numpy()  # stacked files each count their own rows
+        restarts = np.all((np.diff(number) == 1) | (number[1:] == number[0]))
+        return not (text.is_unique or name == rows.columns[0] or restarts)
     return not ("next_state" in keys and key(name) in ("probability", "terminated"))
 
 
@@ -192,7 +199,7 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
         lines,
         pd.Index(place).duplicated(),
         lambda i: (
-            f"{name(place[i])} came before, at {table.unit} {lines[np.argmax(place == place[i])]}.{advice}"
+            f"{name(place[i])} came before, at {table.at(lines[np.argmax(place == place[i])])}.{advice}"
         ),
     )
     if len(missing := np.flatnonzero(np.bincount(place, minlength=len(needed)) == 0)):

@@ -25,7 +25,7 @@ from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
 from irlx.files.paths import read_paths
 from irlx.files.study import Study
-from irlx.files.table import Source
+from irlx.files.table import Source, Sources
 from irlx.files.tasks import for_tasks, tasks_of
 from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
 from irlx.model.decisions import Decisions
@@ -35,7 +35,7 @@ class Tables(NamedTuple):
     """The arguments of `fit` of the same names."""
 
     transitions: Source | MDP | None
-    demos: Source | None
+    demos: Sources | None
     counts: ArrayLike | None
     features: Source | NDArray[Any] | None
     holdout: Source | None
@@ -43,14 +43,16 @@ class Tables(NamedTuple):
     independent: bool
     columns: Mapping[str, str] | None
     ignore: Iterable[str]
-    choices: Source | None = None
+    choices: Sources | None = None
     subjects: Source | None = None
     horizon: int | None = None
     seed: int = 0
     memory: Memory = "none"
     named: bool = False  # whether episodes keep their labels
-    comparisons: Source | None = None
+    comparisons: Sources | None = None
     paths: Source | None = None
+    missing: Iterable[object] = ()
+    not_missing: Iterable[object] = ()
 
 
 def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
@@ -60,7 +62,11 @@ def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
         for role in ("choices", "holdout", "comparisons", "subjects")
         if getattr(tables, role) is not None
     ]
-    naming = Naming(tables.columns, tables.ignore, last=later[-1] if later else "demos")
+    stacks = any(
+        isinstance(x, list | tuple) and len(x) > 1 for x in (tables.demos, tables.choices, tables.comparisons)
+    )
+    last = "" if stacks else later[-1] if later else "demos"  # a later file of a stack may match an option
+    naming = Naming(tables.columns, tables.ignore, last, tables.missing, tables.not_missing)
     if tables.choices is None:
         study = _read_demonstrated(tables, naming, report)
     else:
@@ -132,7 +138,16 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     openings = [listed_openings(mdp, tables.memory, listed)]
     features = _features(tables, listed, mdp) if tables.memory == "none" else None
     read = {
-        role: read_decisions(one, mdp, tables.independent, tables.horizon, report, tables.named)
+        role: read_decisions(
+            one,
+            mdp,
+            tables.independent,
+            tables.horizon,
+            report,
+            tables.named,
+            tables.memory != "none",
+            role == "demos" and _is_demos(tables),
+        )
         for role, one in shown.items()
     }
     if tables.demos is None:
@@ -182,6 +197,7 @@ def is_table(source: object) -> TypeGuard[Source]:
 def _is_demos(tables: Tables) -> bool:
     """Whether the features' table is that of the demonstrations too."""
     source, demos = tables.features, tables.demos
+    demos = demos[0] if isinstance(demos, list | tuple) and len(demos) == 1 else demos
     if isinstance(source, str | os.PathLike) and isinstance(demos, str | os.PathLike):
         return os.path.realpath(source) == os.path.realpath(demos)
     return source is demos

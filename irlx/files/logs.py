@@ -11,9 +11,11 @@ from irlx.arrays import Bools, Ints
 from irlx.errors import InputError
 from irlx.files.cells import truths
 from irlx.files.chunks import Opened
-from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import END, MDP, MISSING, Column, grid_from_labels
-from irlx.files.steps import Decoded
+from irlx.files.labels import Labels, as_list, as_text
+from irlx.files.mdp import END, MDP, Column, grid_from_labels
+from irlx.files.missing import check_labels, is_missing
+from irlx.files.steps import IF_INDEPENDENT, Decoded
+from irlx.files.table import Table
 from irlx.files.tasks import tasks_of
 from irlx.files.transitions import declared_terminal
 from irlx.mdp.dynamics import Dynamics
@@ -24,20 +26,25 @@ MOST_PAIRS = 100_000
 NEVER_LEFT = 10  # arrivals
 
 
-def _labels(given: Labels | None, tables: Sequence[Opened], columns: Sequence[str]) -> Labels:
+def _labels(
+    given: Labels | None, tables: Sequence[Opened], columns: Sequence[str], terminal: Iterable[object] = ()
+) -> Labels:
     """The `given` ones of the features, with any others of those columns."""
     found = Labels(given.names if given else ())
     for opened in tables:
         for name in (name for name in columns if name in opened.rows):
-            text = as_text(opened.rows[name]).drop_duplicates()
+            text = opened.table.labels(opened.rows, name) if name == "state" else as_text(opened.rows[name])
+            text = text.drop_duplicates()
             new = text[(text != "") & ((found.find(text) < 0) if len(found) else True)]
-            missing = new.str.fullmatch(MISSING, case=False)
+            missing = is_missing(opened.table, new)
             if name == "state":
                 opened.table.refuse(
                     new.index, missing, "the state is missing. Start a new episode after a gap."
                 )
             if given and name == "action":
                 continue
+            listed_as_real = Labels({*found.names, *map(str, as_list(terminal))})
+            check_labels(opened.table, text[text != ""].drop(new.index[missing]).rename(name), listed_as_real)
             new = opened.table.distinct(new[~missing].to_frame(name), name)
             found = Labels.sorted(pd.Series(found.names), pd.Series(new.names))
     return found
@@ -53,13 +60,13 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         raise InputError("Features by `next_state` need --transitions. Give their expectation for each pair.")
     named = (
-        as_text(rows["action"]).pipe(lambda x: x[(x != "") & ~x.str.fullmatch(MISSING, case=False)])
+        as_text(rows["action"]).pipe(lambda x: x[(x != "") & ~is_missing(demos.table, x)])
         if "action" in rows
         else None
     )
     by_pair = named is not None and len(named) > 0
     known = features.table.distinct(rows, "state") if features else None
-    states = _labels(known, logs, ["state", "next_state"])
+    states = _labels(known, logs, ["state", "next_state"], terminal)
     actions = _labels(
         features.table.distinct(named.to_frame(), "action")
         if features and named is not None and by_pair
@@ -105,12 +112,14 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
     state, (task, label) = np.searchsorted(kept, state), np.divmod(kept, n_labels)
     dynamics = Dynamics.from_transitions(len(kept), state, action, state, np.ones(len(state)))
     source = "the features" if by_pair else "the demonstrations"
-    mdp = MDP(dynamics, states, actions, source=source, notes=_held_out_only(states, known, logs))
+    mdp = MDP(dynamics, states, actions, source=source, notes=_held_out_only(states, known, logs, terminal))
     return replace(mdp, labelled=label, context={"task": Column(tasks, task)}) if tasks else mdp
 
 
-def _held_out_only(states: Labels, known: Labels | None, logs: Sequence[Opened]) -> tuple[str, ...]:
-    fitted = _labels(known, logs[:1], ["state", "next_state"]) if len(logs) > 1 else states
+def _held_out_only(
+    states: Labels, known: Labels | None, logs: Sequence[Opened], terminal: Iterable[object]
+) -> tuple[str, ...]:
+    fitted = _labels(known, logs[:1], ["state", "next_state"], terminal) if len(logs) > 1 else states
     new = [repr(name) for name in states.names.difference([*fitted.names, END])]
     said = f"Only the holdout has the states {listed(new)}. They join the MDP, so the fit differs a little without it."
     return (said,) if new else ()
@@ -151,6 +160,57 @@ def _check_dead_ends(opened: Opened, states: Labels, tasks: Labels | None, actin
             cause = f"the features list no action in state {shown}."
             advice = f"If episodes end there, pass --terminal {shown}; otherwise add its rows, or correct the label."
             raise table.error(rows.index[i], f"{cause} {advice}")
+
+
+def breaks(rows: Decoded, order: Ints, mdp: MDP) -> tuple[Bools, Bools]:
+    """(m - 1,) which rows of `order` the next cannot follow in one episode, and which of them ended theirs."""
+    before, after, terminal = order[:-1], order[1:], mdp.dynamics.terminal
+    arrival = rows.arrival[before]
+    ended = terminal[np.where(arrival < 0, rows.state[before], arrival)]
+    ended &= (rows.pair[after] >= 0) | (rows.pair[before] < 0)
+    elsewhere = (arrival >= 0) & (arrival != rows.state[after]) & ~terminal[arrival]
+    return (rows.episode[before] == rows.episode[after]) & (ended | elsewhere), ended
+
+
+def log_chance_in_logs(rows: Decoded, mdp: MDP, order: Ints) -> float:
+    """All steps that the rows do not contradict are alike."""
+    return -np.inf if breaks(rows, order, mdp)[0].any() else 0.0
+
+
+def check_logged_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP) -> None:
+    broken, ended = breaks(rows, order, mdp)
+    if broken.any():
+        before, after = order[(i := broken.argmax()) : i + 2]
+        what = "ended" if ended[i] else f"led to {mdp.name(rows.arrival[before])}"
+        raise table.error(
+            rows.line[after],
+            f"the episode goes on from {mdp.name(rows.state[after])}, though it {what} at "
+            f"{table.at(rows.line[before])}. Name the episodes, and keep their rows in time order or pass --column "
+            f"order=NAME. {IF_INDEPENDENT}",
+        )
+
+
+def check_arrivals(table: Table, rows: Decoded, steps: sparse.csr_array, mdp: MDP) -> None:
+    """Refuse logs that never reach a terminal state, if steps whose arrival is not shown may have led there.
+
+    Those would count as cut off, and the estimate would find the state out of reach.
+    """
+    terminal, arrivals = mdp.dynamics.terminal, steps.sum(axis=0)
+    named = terminal & (mdp.states.names != END)[mdp.place]
+    reached = np.bincount(mdp.place, arrivals)[mdp.place] > 0  # in any task
+    unshown = rows.count[rows.pair >= 0].sum() - arrivals[~terminal | named].sum()
+    if (
+        table.role == "demos"
+        and steps.nnz
+        and (named & ~reached).any()
+        and unshown >= (NEVER_LEFT if (named & reached).any() else 1)
+    ):
+        names = listed([repr(name) for name in mdp.states.names[np.unique(mdp.place[named & ~reached])]])
+        raise InputError(
+            f"No row of {table.name} shows an arrival in {names}, where episodes end, so the chance of ending "
+            f"there cannot be estimated, and {unshown:,.0f} steps do not say where they led. Give a `next_state` "
+            "column, or end each episode with a row that has its last state and no action. Or give --transitions."
+        )
 
 
 def count_steps(rows: Decoded, order: Ints, mdp: MDP, paths: bool) -> sparse.csr_array:

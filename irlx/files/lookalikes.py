@@ -10,7 +10,9 @@ from irlx.errors import InputError
 from irlx.files.cells import yes_or_no
 from irlx.files.labels import as_text
 from irlx.files.mdp import MDP
+from irlx.files.naming import key, quoted
 from irlx.files.table import Table
+from irlx.files.times import times_of
 
 # Each pattern is searched for in a name's lower-case words.
 FLAGS = {
@@ -26,10 +28,7 @@ COUNT = (
     r"(n|no|num|number|count)( of)? ?(obs|observations|choices|chosen|decisions|times|cases|rows)|"
     r"(obs|choice|decision|action|row) ?(counts?|freq|frequency))( [xy\d])?$"
 )
-PERHAPS_COUNT = (
-    r"^(0|w|size|len|times|visits|number)$|^(n|num|number)\b|count|freq|total|share|prop|percent|pct"
-)
-NO_COUNT = r"time|date|\b(t|rt|id|obs|trial|step|day|row|index|unnamed|reward|cost|price|age)\b"
+PERHAPS_COUNT = r"^(0|w|size|len|times|visits)$|^(n|num|number)\b|count|freq|total|share|prop|percent|pct"
 CHOICE = r"^(is|was)? ?(choices?|chosen?|choose|select(ed|ion)?|pick(ed)?|taken|bought|purchased?)( \w+)?$"
 OUTCOME = r"reward|correct|done|termin|truncat"
 SUBJECT = r"^(subj|sub|participant|ppt|pid|person|respondent|user|animal|mouse|rat|household|id)( ?id)?$"
@@ -39,6 +38,7 @@ MEANING = {
     "count": "says how many decisions each row stands for",
     "chosen": "is true for the option that was taken, and false for the others",
 }
+OUTCOMES = 3  # of a comparison: either side, or a tie
 MOST = 0.8  # of the menus have one pick: a few occasions may have none
 
 
@@ -47,14 +47,10 @@ def says(pattern: str, name: str) -> bool:
     return bool(re.search(pattern, " ".join(words)))
 
 
-def quoted(name: str) -> str:
-    """As it is typed after an option."""
-    return repr(name) if " " in name else name
-
-
 def _refusal(table: Table, name: str, ours: str) -> InputError:
-    shown = quoted(name)
-    advice = f"name it {ours!r} or pass --column {ours}={shown}. Otherwise pass --ignore {shown}."
+    advice = (
+        f"name it {ours!r} or pass --column {ours}={quoted(name)}. Otherwise pass {table.ignoring(name)}."
+    )
     return InputError(f"{table.name} has a column {name!r}. If it {MEANING[ours]}, {advice}")
 
 
@@ -66,6 +62,42 @@ def check_flags(table: Table, *flags: str) -> None:
                 raise _refusal(table, name, ours)
 
 
+def _counts_rows(column: pd.Series, least: int) -> bool:
+    """Whether it holds dates, or counts to more than `least` from 0 or 1, however often it starts again."""
+    times = times_of(column)
+    if times.dated or not times.readings:
+        return times.dated
+    number = times.values(times.readings[0])
+    rises = (np.diff(number) == 1) | (number[1:] == number[0])
+    return bool(number[0] in (0, 1) and len(times.text) > least and rises.all())
+
+
+def check_outcomes(table: Table, rows: pd.DataFrame) -> None:
+    """Any other column of comparisons may say who won, or how often, so it must be named or ignored."""
+    placed = {key(table.naming.columns.get(ours, ours)) for ours in ("order", "episode", "task")} - {"order"}
+    names = [
+        name
+        for name in table.others
+        if key(name) not in placed
+        and (as_text(rows[name]) != "").any()
+        and not _counts_rows(rows[name], OUTCOMES)
+    ]
+    if names:
+        shown = quoted(names[0]) if len(names) == 1 else "NAME"
+        uses = "".join(
+            f"If it says {what}, pass --column {ours}={shown}. "
+            for ours, what in (("count", "how often each answer was given"), ("subject", "who answered"))
+            if ours not in table.written
+        )
+        raise InputError(
+            f"{table.name} has {'a column' if len(names) == 1 else 'the columns'} {', '.join(map(repr, names))}, "
+            f"which could change the answer. Each row is read as a win for {table.written['better']!r}, so if a "
+            f"column says who won or marks ties, put each winner under {table.written['better']!r}, remove the ties, "
+            f"and then the column. {uses}"
+            f"If it changes nothing, pass {' '.join(map(table.ignoring, names))}."
+        )
+
+
 def subject_hint(table: Table) -> list[str]:
     names = [name for name in table.others if says(SUBJECT, name) and "subject" not in table.written]
     risk = "the subjects were pooled as one agent and the intervals may be too narrow"
@@ -75,18 +107,17 @@ def subject_hint(table: Table) -> list[str]:
 class Suspects:
     """The extra columns of demonstrations that may be counts or choices, judged chunk by chunk."""
 
-    def __init__(self, table: Table, first: pd.DataFrame, mdp: MDP) -> None:
+    def __init__(self, table: Table, first: pd.DataFrame, mdp: MDP, others: list[str]) -> None:
         self.table, self.dynamics = table, mdp.dynamics
         self.listed = np.zeros(mdp.dynamics.n_pairs)
         self.picked: dict[str, np.ndarray] = {}  # by column, the yeses in each state
         self.tallies: list[str] = []
-        for name in table.others:
+        for name in others:
             text = as_text(first[name])
-            if says(COUNT, name) and text.str.fullmatch(r"\d[\d.,' eE+%-]*").any():
+            amounts = text.str.fullmatch(r"\d[\d.,' ]*([eE][+-]?\d+|%)?")
+            if says(COUNT, name) and amounts.any():
                 raise _refusal(table, name, "count")
-            if says(PERHAPS_COUNT, name):
-                self.tallies += [name] if text.str.match(r"\d").any() else []
-            elif not says(NO_COUNT, name) and text.str.fullmatch(r"\d+(\.0)?").all():
+            if amounts.any() and (amounts | (text == "")).all() and not _counts_rows(text, 1):
                 self.tallies.append(name)
         if "chosen" in first:
             check_flags(table, "available")
@@ -137,15 +168,16 @@ class Suspects:
                     raise _refusal(self.table, name, "chosen")
         if not self.tallies or {"count", "chosen"} & set(self.table.written):
             return
-        # A table of counts has one row for each pair, or for each subject and pair.
-        if len(pair) > dynamics.n_pairs * (int(subject.max()) + 1):
-            return
-        owned = subject.astype(np.int64) * dynamics.n_pairs + pair
-        seen = np.bincount(pair, minlength=dynamics.n_pairs).astype(float)
-        if pd.Index(owned).is_unique and dynamics.sum_by_state(np.sign(seen)).max() > 1:
-            whole_menus = np.all(seen == dynamics.max_by_state(seen)[dynamics.state])
-            for name in sorted(self.tallies, key=lambda name: not says(PERHAPS_COUNT, name)):
-                if whole_menus or says(PERHAPS_COUNT, name):
+        # A table of counts lists no pair twice for one subject, and mostly several actions of a state.
+        if len(pair) <= dynamics.n_pairs * (int(subject.max()) + 1):
+            owner = subject.astype(np.int64) * dynamics.n_pairs
+            shared = pd.Index(owner + dynamics.state[pair]).duplicated(keep=False).mean()
+            for name in (
+                self.tallies
+                if pd.Index(owner + pair).is_unique and len(set(dynamics.state[pair])) < len(set(pair))
+                else ()
+            ):
+                if shared >= 0.5 or says(PERHAPS_COUNT, name):
                     raise _refusal(self.table, name, "count")
 
 

@@ -12,6 +12,7 @@ from irlx.arrays import Ints
 from irlx.envs import Grid, World
 from irlx.errors import InputError
 from irlx.files.labels import Labels, as_text
+from irlx.files.naming import quoted
 from irlx.files.table import Table
 from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics
@@ -244,6 +245,8 @@ class MDP:
             hint = " Are the state and action columns swapped?" if label in other.names else ""
             cause = f"{self.source} have no {what} {label[:200]!r}."
             cause = f"task {label[:200]!r} has no transitions." if text.name == "task" else cause
+            if text.name == "action" and table.role in ("demos", "holdout") and not hint:
+                hint = f" If it marks a missed decision, pass --missing {quoted(label[:200])}."
             raise table.error(text.index[i], f"{cause} The nearest is {own.nearest(label)!r}.{hint}")
         return found
 

@@ -12,12 +12,12 @@ from irlx.files.mdp import MDP
 from irlx.files.naming import Naming, key
 from irlx.files.occasions import Occasions, check_limits, read_occasions
 from irlx.files.study import Study
-from irlx.files.table import Source
+from irlx.files.table import Source, Sources
 from irlx.mdp.dynamics import Dynamics
 from irlx.model.decisions import Decisions
 
 
-def read_choices(source: Source, holdout: Source | None = None, naming: Naming | None = None) -> Study:
+def read_choices(source: Sources, holdout: Source | None = None, naming: Naming | None = None) -> Study:
     """The states are the occasions of `source`, by subject, then those of `holdout`, then the terminal one."""
     naming = naming or Naming()
     tables = [seen := read_occasions(source, "choices", naming, decided=True, to_fit=True)]
@@ -89,7 +89,7 @@ def _world(tables: Sequence[Occasions]) -> tuple[MDP, Features]:
 
 
 def _decisions(table: Occasions, first_pair: int, mdp: MDP) -> Decisions:
-    made = table.count > 0
+    made = table.sequence[table.count[table.sequence] > 0]
     pair, count = table.taken[made] + first_pair, table.count[made]
     if table.subject is None:
         return Decisions.tallied(mdp.dynamics.n_pairs, pair, count)

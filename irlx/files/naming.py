@@ -1,21 +1,34 @@
 """Which of a user's columns is which of ours."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from irlx.errors import InputError, suggestion
+from irlx.files.labels import Labels, as_list
 
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
     *("episode", "subject", "count", "chosen", "task", "destination", "previous_state", "previous_action"),
-    *("better", "worse", "option"),
+    *("better", "worse", "option", "order"),
 )
 
 
 def key(name: object) -> str:
     """`Next State`, `next-state` and `nextState` are one column name."""
     return re.sub(r"[\s_.\-\ufeff]", "", str(name)).casefold()
+
+
+def quoted(text: str) -> str:
+    """As it is typed after an option."""
+    return shlex.quote(text)
+
+
+def _texts(given: object, keyword: str) -> list[str]:
+    if isinstance(given, Mapping) or not isinstance(given, Iterable | int | float):
+        raise InputError(f"{keyword} must be a list of names or values, not {type(given).__name__}.")
+    return [str(text).strip() for text in as_list(given)]
 
 
 def _places(name: str, header: Sequence[str]) -> list[int]:
@@ -33,16 +46,28 @@ class Header(NamedTuple):
 
 
 class Naming:
-    """`--column` and `--ignore`, and which of them the tables read so far have matched."""
+    """`--column`, `--ignore`, `--missing` and `--not-missing`, and which the tables read so far have matched."""
 
     def __init__(
-        self, columns: Mapping[str, str] | None = None, ignore: Iterable[str] = (), last: str = ""
+        self,
+        columns: Mapping[str, str] | None = None,
+        ignore: Iterable[str] = (),
+        last: str = "",
+        missing: Iterable[object] = (),
+        not_missing: Iterable[object] = (),
     ) -> None:
         """By the header of the table whose role is `last`, every option must have matched."""
         self.last = last
         if not isinstance(columns, Mapping | None) or not isinstance(ignore, Iterable):
             raise InputError('columns must be a dict such as {"state": "chid"}, and ignore a list of names.')
-        self.ignore = [str(name).strip() for name in ([ignore] if isinstance(ignore, str) else ignore)]
+        self.ignore = _texts(ignore, "ignore")
+        self.features: set[str] = set()  # the keys of their names, once that table is open
+        self.not_missing = Labels(dict.fromkeys(_texts(not_missing, "not_missing")))
+        # Each code after the column that it is for, which is empty if it is for all.
+        self.missing = [text.rpartition("=")[::2] for text in _texts(missing, "missing")]
+        for column, code in self.missing:
+            if not column and self.is_real(code):
+                raise InputError(f"{code!r} is given to both --missing and --not-missing. Drop one of them.")
         self.columns: dict[str, str] = {}
         for given, yours in (columns or {}).items():
             ours = next((name for name in OURS if key(name) == key(given)), None)
@@ -57,14 +82,30 @@ class Naming:
                 raise InputError(f"{yours!r} is given to both --column and --ignore. Drop one of them.")
         self.unmatched = [f"--column {ours}={yours}" for ours, yours in self.columns.items()]
         self.unmatched += [f"--ignore {name}" for name in self.ignore]
+        self.unmatched += [f"--missing {column}={code}" for column, code in self.missing if column]
 
-    def match(self, header: Sequence[str], known: Sequence[str]) -> Header:
-        """Find the `known` columns in `header`."""
+    def is_real(self, text: str) -> bool:
+        return len(self.not_missing) > 0 and self.not_missing.number(text) >= 0
+
+    def codes(self, *names: str) -> list[str]:
+        """What means missing in the column with these names."""
+        keys = {"", *map(key, names)}
+        return list(dict.fromkeys(code for column, code in self.missing if key(column) in keys))
+
+    def _ignored(self, header: Sequence[str], role: str) -> dict[str, list[int]]:
+        """The places of each --ignore. `demos:rt` is for that table alone."""
+        return {
+            name: _places(name, header) or _places(name.removeprefix(f"{role}:"), header)
+            for name in self.ignore
+        }
+
+    def match(self, header: Sequence[str], known: Sequence[str], role: str = "") -> Header:
+        """Find the `known` columns in `header`. `order` is ours only once it has been named."""
         yours = {ours: self.columns[ours] for ours in known if ours in self.columns}
         renamed = [(ours, i) for ours, name in yours.items() for i in _places(name, header)]
         taken, given = {i for _, i in renamed}, {ours for ours, _ in renamed}
-        ignored = sorted({i for name in self.ignore for i in _places(name, header)} - taken)
-        by_key = {key(name): name for name in known}
+        ignored = sorted({i for places in self._ignored(header, role).values() for i in places} - taken)
+        by_key = {key(name): name for name in known if name != "order" or name in given}
         free = [(key(cell), i) for i, cell in enumerate(header) if i not in taken and i not in ignored]
         plain = [(by_key[cell], i) for cell, i in free if cell in by_key]
         kept = [(ours, i) for ours, i in plain if ours not in given]
@@ -72,7 +113,9 @@ class Naming:
 
     def tick_off(self, role: str, header: Sequence[str], known: Sequence[str]) -> None:
         """Record the options that a table with this header has used."""
-        used = {f"--ignore {name}" for name in self.ignore if _places(name, header)}
+        used = {f"--ignore {name}" for name, places in self._ignored(header, role).items() if places}
+        names = [*header, *(ours for ours, _ in self.match(header, known, role).ours)]
+        used |= {f"--missing {column}={code}" for column, code in self.missing if _places(column, names)}
         used |= {f"--column {a}={b}" for a, b in self.columns.items() if a in known and _places(b, header)}
         self.unmatched = [option for option in self.unmatched if option not in used]
         if role == self.last:  # before its rows, whose errors would hide a mistyped option

@@ -1,4 +1,4 @@
-"""The choices table: state, action, chosen, perhaps subject, available and count, and then one column a feature."""
+"""The choices table: state, action, chosen, perhaps subject, available, count and order, and then the features."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,9 +13,12 @@ from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.features import LARGEST, MAX_FEATURES, MAX_VALUES, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import COUNT, FLAGS, quoted, says
-from irlx.files.naming import OURS, Naming, key
-from irlx.files.table import Source, Table
+from irlx.files.lookalikes import COUNT, FLAGS, says
+from irlx.files.missing import check_codes
+from irlx.files.naming import OURS, Naming, key, quoted
+from irlx.files.order import is_ordered
+from irlx.files.table import Sources, Stack, Table, stacked
+from irlx.files.times import sorted_by, times_of
 from irlx.mdp.dynamics import Size, check_size
 
 NOT_NUMBERS = "Leave a column out with --ignore, or turn categories into columns of 0 and 1 (dummies)."
@@ -34,6 +37,7 @@ class Occasions(NamedTuple):
     features: list[str]
     values: Floats  # (n, k)
     notes: list[str]
+    sequence: Ints  # (m,) the occasions by subject, and then in the order of time
 
 
 def check_limits(name: str, occasions: int, options: int, features: int) -> None:
@@ -46,16 +50,26 @@ def check_limits(name: str, occasions: int, options: int, features: int) -> None
         )
 
 
-def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_fit: bool) -> Occasions:
+def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to_fit: bool) -> Occasions:
     """Only a table that is `decided` has its choices read, and only one `to_fit` needs features that vary."""
     required = ["state", "action", "chosen"] if decided else ["state", "action"]
-    optional = [name for name in ("chosen", "subject", "available", "count") if name not in required]
-    table = Table(source, role, required, optional, naming)
+    optional = [name for name in ("chosen", "subject", "available", "count", "order") if name not in required]
+    table = stacked(source, role, required, optional, naming)
     rows, offered = _rows(table)
     state, action = table.labels(rows, "state"), table.labels(rows, "action")
     subject = table.labels(rows, "subject") if "subject" in rows else None
+    notes, given = [], state
+    if (
+        isinstance(table, Stack)
+        and (state := table.told_apart(state, *([] if subject is None else [subject]))) is not given
+    ):
+        notes.append(
+            f"Some states recur between the files of {role}. They were taken for separate occasions, and labelled "
+            f"as in {state.iloc[0]!r}."
+        )
     states, actions = Labels.sorted(state), Labels.sorted(action)
-    place, notes = states.find(state).astype(np.int64), near_twins(actions, "options")
+    place = states.find(state).astype(np.int64)
+    notes += near_twins(actions, "options")
     if subject is not None:
         subjects = Labels.sorted(subject)
         place += subjects.find(subject).astype(np.int64) * len(states)
@@ -65,7 +79,7 @@ def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_
     check_limits(table.name, len(first), int(offered.sum()), len(names))
 
     def name_of(i: int) -> str:
-        return f"state {state.iloc[i]!r}" + ("" if subject is None else f" of subject {subject.iloc[i]!r}")
+        return f"state {given.iloc[i]!r}" + ("" if subject is None else f" of subject {subject.iloc[i]!r}")
 
     option = occasion * len(actions) + actions.find(action)
     hint = " If states repeat across subjects, pass --column subject=NAME." if subject is None else ""
@@ -73,8 +87,8 @@ def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_
         rows.index,
         pd.Index(option).duplicated(),
         lambda i: (
-            f"{name_of(i)} lists action {action.iloc[i]!r} twice, first at {table.unit} "
-            f"{rows.index[np.argmax(option == option[i])]}. Each occasion needs a state of its own.{hint}"
+            f"{name_of(i)} lists action {action.iloc[i]!r} twice, first at "
+            f"{table.at(rows.index[np.argmax(option == option[i])])}. Each occasion needs a state of its own.{hint}"
         ),
     )
     order = np.flatnonzero(offered)[np.argsort(option[offered])]
@@ -93,7 +107,7 @@ def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_
         lambda i: f"{name_of(i)} has no available option.",
     )
     values = _values(table, rows.loc[offered, names], occasion[offered], to_fit)
-    used = {*names, *required, "subject", "available", *(["count"] if decided else [])}
+    used = {*names, *required, "subject", "available", *(["count", "order"] if decided else [])}
     notes += table.notes([name for name in rows if name not in used])
     notes += [
         f"The column {name!r} of {table.name} is fitted as a feature."
@@ -113,7 +127,20 @@ def read_occasions(source: Source, role: str, naming: Naming, decided: bool, to_
         names,
         values[(np.cumsum(offered) - 1)[order]],
         notes,
+        _sequence(table, rows, occasion, first, place[first] // len(states)) if decided else first[:0],
     )
+
+
+def _sequence(table: Table, rows: pd.DataFrame, occasion: Ints, first: Ints, subject: Ints) -> Ints:
+    """By the named order, or else as in the table. If an occasion's rows stand apart, that is no order of time."""
+    if is_ordered(table):
+
+        def sort(time: Floats) -> Ints:
+            return np.lexsort((time, subject[occasion]))
+
+        return pd.unique(occasion[sorted_by(table, rows.index.to_numpy(), times_of(rows["order"]), sort)])
+    together = np.count_nonzero(np.diff(occasion)) + 1 == len(first)
+    return np.lexsort((first, subject)) if together else np.arange(len(first))
 
 
 def _rows(table: Table) -> tuple[pd.DataFrame, Bools]:
@@ -138,8 +165,8 @@ def _chosen(
         lines[chosen],
         pd.Index(occasion[chosen]).duplicated(),
         lambda i: (
-            f"{name_of(np.flatnonzero(chosen)[i])} has two chosen options, here and at {table.unit} "
-            f"{lines[np.argmax(chosen & (occasion == occasion[chosen][i]))]}. An occasion has exactly one."
+            f"{name_of(np.flatnonzero(chosen)[i])} has two chosen options, here and at "
+            f"{table.at(lines[np.argmax(chosen & (occasion == occasion[chosen][i]))])}. An occasion has exactly one."
         ),
     )
     table.refuse(
@@ -212,6 +239,7 @@ def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) 
     table.refuse(features.index, (np.abs(values) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
     for name, column in zip(names, values.T, strict=True):
         check_varies(name, column)
+    check_codes(table, features.index, names, values)
     return values
 
 
@@ -228,5 +256,5 @@ def _never_varies(table: Table, name: str) -> str:
         advice = f"If it says who decided, pass --column subject={shown}."
     return (
         f"The column {name!r} of {table.name} never varies within an occasion, so it cannot be a feature. "
-        f"{advice} To leave it out, pass --ignore {shown}."
+        f"{advice} If it is the occasion's time, pass --column order={shown}. To leave it out, pass --ignore {shown}."
     )

@@ -8,9 +8,10 @@ from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.features import LARGEST, Features, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import quoted, says
+from irlx.files.lookalikes import says
 from irlx.files.mdp import END, MDP
-from irlx.files.naming import Naming
+from irlx.files.missing import check_codes
+from irlx.files.naming import Naming, quoted
 from irlx.files.occasions import NOT_NUMBERS
 from irlx.files.study import Study
 from irlx.files.table import Source, Table
@@ -50,6 +51,7 @@ def read_options(source: Source, naming: Naming) -> Study:
         )
     values = numbers(table, rows, names, advice=NOT_NUMBERS)
     table.refuse(rows.index, (np.abs(values) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
+    check_codes(table, rows.index, names, values)
     for j in np.flatnonzero(np.ptp(values, axis=0) == 0)[:1]:
         raise InputError(
             f"The column {names[j]!r} of {table.name} is the same for every option, so no answer can weigh it. "

@@ -1,5 +1,6 @@
-"""The paths table: episode, state, action, and perhaps task and next_state."""
+"""The paths table: episode, state, action, and perhaps task, next_state and order."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from irlx.files.chunks import read_chunks
 from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import Naming
-from irlx.files.order import check_order
-from irlx.files.steps import Decoded, check_steps
+from irlx.files.order import Unused, check_order, in_order, is_ordered
+from irlx.files.steps import Decoded, check_steps, log_chance
 from irlx.files.table import Source, Table
 from irlx.model.paths import Paths
 
@@ -28,16 +29,23 @@ def read_paths(
     source: Source, mdp: MDP, naming: Naming | None = None, horizon: int | None = None
 ) -> tuple[Paths, Labels, list[str]]:
     """With their labels, and notes. A last row with no action, or a `next_state`, says where a path led."""
-    table = Table(source, "paths", ["episode", "state", "action"], ["task", "next_state", "subject"], naming)
+    table = Table(
+        source, "paths", ["episode", "state", "action"], ["task", "next_state", "subject", "order"], naming
+    )
     rows = pd.concat(read_chunks(table))
     labels = table.distinct(rows, "episode")
     path = labels.find(as_text(rows["episode"]))
-    rows, path = rows.iloc[np.argsort(path, kind="stable")], np.sort(path).astype(np.int64)
+    unused = Unused(table).add(rows, table.others)
+    order: Ints = np.arange(len(rows))
+    if is_ordered(table):
+        line = rows.index.to_numpy()
+        order = in_order(table, line, unused.times(line)["order"], path, path >= 0)
+    rows, path = rows.iloc[order[np.argsort(path[order], kind="stable")]], np.sort(path).astype(np.int64)
     lines, first, task = rows.index, np.searchsorted(path, path), mdp.task_numbers(table, rows)
     for name in (name for name in ("task", "subject") if name in rows):
         owner = task if name == "task" and mdp.tasks else as_text(rows[name]).to_numpy(object)
         for i in np.flatnonzero(owner != owner[first])[:1]:
-            cause = f"path {labels[path[i]]!r} began for another {name}, at {table.unit} {lines[first[i]]}."
+            cause = f"path {labels[path[i]]!r} began for another {name}, at {table.at(lines[first[i]])}."
             raise table.error(lines[i], f"{cause} Give each path a label of its own.")
     state = mdp.states_of(table, table.labels(rows, "state"), task)
     action = mdp.look_up(table, mdp.action_text(rows["action"]))
@@ -47,19 +55,20 @@ def read_paths(
         (pair < 0) & (action >= 0),
         lambda i: f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}.",
     )
+    line = lines.to_numpy()
+    chance = partial(log_chance, Decoded(line, state, pair, path, *[line] * 5), mdp)
+    check_order(table, unused.times(line), line, np.arange(len(line)), ~paths.last[:-1], chance, strict=True)
     table.refuse(lines, (pair < 0) & ~paths.last, "the action is empty, but the path goes on.")
     if horizon:
         table.refuse(
             lines, (pair >= 0) & (paths.step >= horizon), f"the path is longer than horizon={horizon}."
         )
-    check_order(table, rows, path)
-    line = lines.to_numpy()
     if "next_state" in rows:
         paths, line = _with_arrivals(table, rows, paths, mdp, task)
     steps = Decoded(line, paths.state, paths.pair, paths.path, *[line] * 5)
     check_steps(table, steps, np.arange(len(line)), mdp, advice="")
-    unused = [name for name in ("subject", "task") if name in rows and not (name == "task" and mdp.tasks)]
-    return paths, labels, table.notes([*unused, *table.others])
+    idle = [name for name in ("subject", "task") if name in rows and not (name == "task" and mdp.tasks)]
+    return paths, labels, table.notes([*idle, *table.others])
 
 
 def _with_arrivals(

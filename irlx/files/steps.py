@@ -1,5 +1,6 @@
 """Check that the rows of demonstrations make paths, or whole menus."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from irlx.arrays import Bools, Floats, Ints
 from irlx.files.mdp import MDP
 from irlx.files.table import Table
 
-STEPS_AT_ONCE = 1_000_000
+STEPS_AT_ONCE = 10_000
 IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
 ONE_STEP = "One-step choices need no transitions: pass the table, with its features, as --choices."
 IF_MENUS_VARY = "If menus vary, give each a state of its own in the transitions."
@@ -28,6 +29,10 @@ class Decoded(NamedTuple):
     chosen: Bools
     destination: Ints  # a state, or -1
     arrival: Ints  # likewise, if a column says where the step led
+
+    def take(self, order: Ints) -> "Decoded":
+        """`order` is a permutation."""
+        return Decoded._make(column if column.strides == (0,) else column[order] for column in self)
 
     def where(self, keep: Bools) -> "Decoded":
         return self if keep.all() else Decoded(*(select(column, keep) for column in self))
@@ -76,9 +81,9 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
     return int((occasions - taken).sum()), gaps
 
 
-def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str = IF_INDEPENDENT) -> None:
-    """Refuse the earliest row that cannot follow the one before it in its episode."""
-    dynamics, faults = mdp.dynamics, []
+def _steps(rows: Decoded, order: Ints, mdp: MDP) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """In batches: each row that has a next in its episode, that next, and the step's probability."""
+    dynamics = mdp.dynamics
     for begin in range(0, len(order) - 1, STEPS_AT_ONCE):
         window = order[begin : begin + STEPS_AT_ONCE + 2]
         same = np.append(rows.episode[window[:-1]] == rows.episode[window[1:]], False)
@@ -87,17 +92,30 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str 
             before, after = window[at], window[at + 1]
             step = rows.pair[before], rows.state[after]
             is_end = (rows.pair[after] < 0) & ~same[at + 1]
-            possible = (dynamics.continuing[step] > 0) | (dynamics.ending[step] > 0) & is_end
+            chance = dynamics.continuing[step] + dynamics.ending[step] * is_end
             # Anything may follow a missed decision.
-            bad = np.flatnonzero(np.where(step[0] < 0, dynamics.terminal[rows.state[before]], ~possible))
-            faults += [(after[i], before[i]) for i in bad[np.argsort(after[bad])[:1]]]
+            yield before, after, np.where(step[0] < 0, ~dynamics.terminal[rows.state[before]], chance)
+
+
+def log_chance(rows: Decoded, mdp: MDP, order: Ints) -> float:
+    """Of the steps, if the rows of each episode came in that `order`."""
+    with np.errstate(divide="ignore"):
+        return float(sum(np.log(chance).sum() for *_, chance in _steps(rows, order, mdp)))
+
+
+def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str = IF_INDEPENDENT) -> None:
+    """Refuse the earliest row that cannot follow the one before it in its episode."""
+    dynamics, faults = mdp.dynamics, []
+    for before, after, chance in _steps(rows, order, mdp):
+        bad = np.flatnonzero(chance == 0)
+        faults += [(after[i], before[i]) for i in bad[np.argsort(after[bad])[:1]]]
     if not faults:
         return
     later, earlier = min(faults)
     pair, arrival = rows.pair[earlier], rows.state[later]
     has_episodes = "episode" in table.written
     episodes = "an episode label may be used twice" if has_episodes else "an `episode` column may be missing"
-    where = f"state {mdp.name(rows.state[earlier])} ({table.unit} {rows.line[earlier]})"
+    where = f"state {mdp.name(rows.state[earlier])} ({table.at(rows.line[earlier])})"
     taken = f"action {mdp.actions[dynamics.action[pair]]!r} in {where}"
     if pair < 0:
         cause = f"the episode goes on, though it ended in the terminal {where};"
@@ -105,5 +123,5 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str 
         cause = f"the episode goes on, though {taken} ended it on reaching {mdp.name(arrival)};"
     else:
         cause = f"state {mdp.name(arrival)} cannot follow {taken}: the transitions give that probability"
-        cause += " 0. Columns may be swapped, rows may be out of time order, or"
+        cause += " 0. Columns may be swapped, rows may be out of time order (see --column order=NAME), or"
     raise table.error(rows.line[later], f"{cause} {episodes}. {advice}".rstrip())

@@ -2,6 +2,7 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from irlx.arrays import Ints
 from irlx.errors import InputError
 from irlx.files.labels import Labels, as_text
-from irlx.files.naming import Naming, key
+from irlx.files.naming import Naming, key, quoted
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Sources: TypeAlias = Source | Sequence[Source]  # several are stacked
 Names = Sequence[str]
 NAMELESS = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
@@ -35,6 +38,7 @@ class Table:
         self._unread: list[str] = []
         self._ignored: list[str] = []
         self.remarks: list[str] = []  # on how the file was read
+        self.emptied: dict[str, list[pd.Index]] = {}  # by column, the lines that held a code of --missing
 
     def notes(self, unused: Names) -> list[str]:
         """What was left out, given the columns of the chunks that the caller has not used."""
@@ -44,10 +48,32 @@ class Table:
         }
         # One file may serve in two roles, and each uses other columns.
         which = self.role if self.name == self.role else f"{self.role} ({self.name})"
-        return self.remarks + [f"{how} {which}: {', '.join(x)}." for how, x in left_out.items() if x]
+        said = self.remarks + [f"{how} {which}: {', '.join(x)}." for how, x in left_out.items() if x]
+        return said + [
+            f"Took {sum(map(len, lines)):,} cells of {self.written[name]!r} in {which} for missing, on request."
+            for name, lines in self.emptied.items()
+            if name not in unused
+        ]
+
+    def at(self, line: int) -> str:
+        """For a message about another row."""
+        return f"{self.unit} {line}"
 
     def error(self, line: int, cause: str) -> InputError:
+        for name, lines in self.emptied.items():
+            if f"{name} is empty" in cause and any(line in some for some in lines):
+                cause += " It holds a code of --missing. To limit a code to one column, write --missing COLUMN=TEXT."
         return InputError(f"{self.name}, {self.unit} {line}: {cause}")
+
+    def ignoring(self, name: str) -> str:
+        """The option that leaves out a column, and no feature or named column of another table with it."""
+        elsewhere = {*map(key, self.naming.columns.values())}
+        elsewhere |= set() if self.role == "features" else self.naming.features
+        return f"--ignore {quoted(f'{self.role}:{name}' if key(name) in elsewhere else name)}"
+
+    def file_of(self, lines: ArrayLike) -> Ints:
+        """The number of each line's file."""
+        return np.zeros(np.shape(lines), np.int64)
 
     def refuse(self, lines: ArrayLike, bad: ArrayLike, cause: str | Callable[[int], str]) -> None:
         """Raise `cause`, or `cause(position)`, for the first position that is `bad`, if any is."""
@@ -82,7 +108,7 @@ class Table:
     def match_header(self, header: Sequence[object]) -> dict[str, int]:
         """The position of each column to read, by the name to use. A saved row index has no name."""
         cells = list(as_text(pd.Series([str(cell) for cell in header], dtype=object)))
-        ours, ignored, displaced = self.naming.match(cells, self.known)
+        ours, ignored, displaced = self.naming.match(cells, self.known, self.role)
         taken = {*(i for _, i in ours), *ignored, *displaced}
         others = [
             (cell, i) for i, cell in enumerate(cells) if i not in taken and not NAMELESS.fullmatch(cell)
@@ -110,3 +136,73 @@ class Table:
         wanted = bool(self.naming.match(names, self.known).ours)
         self._unread += [] if wanted else names
         return wanted
+
+
+class Stack(Table):
+    """Several tables with the same columns, as one. Its lines count on from each table into the next."""
+
+    def __init__(self, parts: list[Table]) -> None:
+        first, second, *rest = self.parts = parts
+        super().__init__(first.source, first.role, first.required, (), first.naming)
+        self.known, self.above = first.known, [0]  # the lines above each of the parts read so far
+        seen: dict[object, Table] = {}
+        for number, part in enumerate(parts, 1):
+            if isinstance(part.source, pd.DataFrame):
+                part.name, identity = f"{part.role} {number}", id(part.source)
+            else:
+                identity = os.stat(part.name)[1:3] if os.path.exists(part.name) else part.name  # type: ignore[assignment]
+            if (earlier := seen.setdefault(identity, part)) is not part:
+                also = "" if earlier.name == part.name else f", once as {earlier.name}"
+                raise InputError(f"{part.name} is given twice{also}, so its rows would count twice.")
+        self.name = f"the stack of {first.name} and {f'{len(rest) + 1:,} more' if rest else second.name}"
+
+    def _locate(self, line: int) -> tuple[Table, int]:
+        number = bisect_left(self.above, line) - 1
+        return self.parts[number], line - self.above[number]
+
+    def at(self, line: int) -> str:
+        part, line = self._locate(line)
+        return f"{part.at(line)} of {part.name}"
+
+    def error(self, line: int, cause: str) -> InputError:
+        part, line = self._locate(line)
+        return part.error(line, cause)
+
+    def file_of(self, lines: ArrayLike) -> Ints:
+        return np.searchsorted(self.above, np.asarray(lines)) - 1
+
+    def notes(self, unused: Names) -> list[str]:
+        """A note that is the same for every file is given once."""
+        said: dict[str, list[str]] = {}
+        for part in self.parts:
+            for note in part.notes([self.name_in(part, name) for name in unused]):
+                said.setdefault(note.replace(part.name, "each file"), []).append(note)
+        every = len(self.parts)
+        notes = [note for alike, each in said.items() for note in ([alike] if len(each) == every else each)]
+        if "subject" not in self.written:
+            notes.append(
+                f"The {every:,} files of {self.role} have no `subject` column, so they were pooled as one agent. "
+                "If they are from several, the intervals may be too narrow: add that column."
+            )
+        return notes
+
+    def told_apart(self, labels: pd.Series, *owners: pd.Series) -> pd.Series:
+        """`labels`, by line, each after its file's name if any recurs between files with the same `owners`."""
+        file, label = self.file_of(labels.index), pd.MultiIndex.from_arrays([labels, *owners]).factorize()[0]
+        if len(np.unique(label * len(self.parts) + file)) == label.max() + 1:
+            return labels
+        names = pd.Series([f"{part.name}: " for part in self.parts], dtype=labels.dtype)
+        return names.take(file).set_axis(labels.index) + labels
+
+    def name_in(self, part: Table, name: str) -> str:
+        """Of one of our columns, which a part may spell otherwise."""
+        alike = [own for own in part.others if key(own) == key(name) and own not in self.written]
+        return alike[0] if name not in part.written and len(alike) == 1 else name
+
+
+def stacked(sources: Sources, role: str, required: Names, optional: Names, naming: Naming | None) -> Table:
+    """One table, or a list of them."""
+    each, naming = sources if isinstance(sources, list | tuple) else [sources], naming or Naming()
+    if not (parts := [Table(source, role, required, optional, naming) for source in each]):
+        raise InputError(f"{role} is an empty list. Give at least one table.")
+    return Stack(parts) if len(parts) > 1 else parts[0]

@@ -36,7 +36,7 @@ def check_trips(table: Table, lines: Ints, decisions: Decisions, mdp: MDP, horiz
             bound != bound[first],
             lambda i: (
                 f"the destination is {mdp.name(bound[i])}, but the episode began for {mdp.name(bound[first[i]])} "
-                f"({table.unit} {lines[first[i]]}). Give each trip an episode of its own."
+                f"({table.at(lines[first[i]])}). Give each trip an episode of its own."
             ),
         )
     goals, goal = np.unique(bound, return_inverse=True)

@@ -1,0 +1,49 @@
+"""Which files a fit may write, so that one of the user's in the way is found before any work."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from irlx.files.chunks import Opened
+from irlx.files.naming import Naming
+from irlx.files.table import Table
+from irlx.fitting.folder import FIT_FILES
+from irlx.methods import METHODS
+from irlx.methods.base import Sampler
+from irlx.model.config import Config
+
+OF_SUBJECTS = ("population.csv", "subjects.csv", "groups.csv", "figures/subjects.png")
+REQUIRED = {"demos": ("state", "action"), "choices": ("state", "action"), "comparisons": ("better", "worse")}
+
+
+def files_of_fit(
+    out: Path, config: Config, given: Mapping[str, list[Path]], gym: bool, naming: Naming
+) -> list[str]:
+    """Those of `FIT_FILES.sometimes` that the options do not rule out. `given` has the files of each option."""
+    name = (config["method"] or {}).get("name", "hmc")
+    method, features = METHODS.load(name), bool(given["features"] or given["choices"])
+    samples, types, rewards = issubclass(method, Sampler), config["types"] != 1, name != "cloning"
+    population = config["population"] or ("normal" if method.any_population and not types else "pooled")
+    subjects = population != "pooled" and any((out / file).exists() for file in OF_SUBJECTS)
+    possible = {
+        "weights.csv": features,
+        "transitions.csv": not (given["transitions"] or gym or given["choices"]),
+        "relative.csv": config["reference"] is not None,
+        "centred.csv": rewards and not features and config["reference"] is None,
+        "covariance.csv": name == "maxent",
+        "figures/intervals.png": rewards,
+        "figures/map.png": gym,  # the labels of a table may make a map too, which only reading them shows
+        **dict.fromkeys(("draws.npz", "figures/traces.png"), samples),
+        **dict.fromkeys(("types.csv", "shares.csv", "figures/types.png"), types),
+        **dict.fromkeys(OF_SUBJECTS, subjects and _has_subjects(given, naming)),
+    }
+    return [file for file in FIT_FILES.sometimes if possible.get(file, True)]
+
+
+def _has_subjects(given: Mapping[str, list[Path]], naming: Naming) -> bool:
+    """By the headers. A pipe cannot be read twice, and may have."""
+    return any(
+        not path.is_file()
+        or "subject" in Opened(Table(path, role, required, ["subject"], naming)).table.written
+        for role, required in REQUIRED.items()
+        for path in given[role][:1]
+    )
