@@ -13,6 +13,7 @@ def main(folder: Path) -> None:
             marks.add_text("Creator", image.info["Creator"])  # or irlx plot would not replace it
             small = image.convert("RGB").quantize(256, dither=Image.Dither.NONE)
         small.save(path, pnginfo=marks, optimize=True)
+        path.with_name(f".irlx-{path.name}.sha256").unlink(missing_ok=True)  # it is that of the large one
 
 
 if __name__ == "__main__":

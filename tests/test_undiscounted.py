@@ -194,7 +194,9 @@ def test_that_check_fails_without_the_cut():
 
 
 def test_that_check_fails_if_gamma_bears_on_nothing(monkeypatch):
-    monkeypatch.setattr("irlx.model.choices.with_any_gamma", lambda x: discount.Closure(discount.evaluate, x))
+    monkeypatch.setattr(
+        "irlx.model.choices.with_any_gamma", lambda x, _: discount.Closure(discount.evaluate, x)
+    )
     assert gaps_to_importance_sampling(Softmax(), "infer").max() > 0.1
 
 

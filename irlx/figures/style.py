@@ -1,6 +1,5 @@
 """The look of every figure. Nothing here touches pyplot or leaves a global setting changed."""
 
-import os
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
@@ -12,8 +11,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from irlx.errors import InputError
-from irlx.files.marks import CREATOR, is_our_figure
+from irlx.files.marks import CREATOR
 
 # Okabe and Ito's palette, with three of Paul Tol's: told apart under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -77,10 +75,6 @@ def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
 
     Math text is off, so a log axis needs a plain tick formatter.
     """
-    if os.path.lexists(path) and not is_our_figure(path):
-        raise InputError(
-            f"{path} is not marked as a figure of ours. Move it away, and run the command again."
-        )
     settings: Any = matplotlib.rcParams
     fonts = {key: settings[key] for key in _THEIRS}
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -15,6 +16,8 @@ from irlx.figures.layout import COLUMNS, Page, arms, choose_axes, fixed_settings
 from irlx.figures.losses import LossPanels, squeezes
 from irlx.figures.matrix import MatrixPanels
 from irlx.figures.style import drawing
+from irlx.files.marks import is_our_figure
+from irlx.files.output import OutputFile
 
 
 def _chosen(results: Results, metric: str, methods: list[str] | None) -> list[Entry]:
@@ -57,6 +60,14 @@ def _numbered(path: Path, number: int, kind: str = "") -> Path:
     return path.with_stem(path.stem + kind + (f"_{number}" if number > 1 else ""))
 
 
+@contextmanager
+def _saved(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """It replaces only a figure of ours that nobody has edited."""
+    file = OutputFile(path, "figure", overwrite=True, recognise=is_our_figure)
+    with file.writing() as stage, drawing(stage / path.name, width, height) as figure:
+        yield figure
+
+
 def _draw(
     results: Results, entries: list[Entry], keys: tuple[str, ...], log_y: bool, path: Path
 ) -> Iterator[Path]:
@@ -72,13 +83,13 @@ def _draw(
     every = list(pages(entries, keys))
     for number, page in enumerate(every, 1):
         width, height = panels.size(page)
-        with drawing(_numbered(path, number), width, 0.7 + height * len(page)) as figure:
+        with _saved(_numbered(path, number), width, 0.7 + height * len(page)) as figure:
             _overview(figure, panels, page)
             inscribe(figure, panels.caption(entries))
         yield _numbered(path, number)
     if isinstance(panels, LossPanels) and panels.crowded:
         for number, page in enumerate((part for whole in every for part in band_pages(panels, whole)), 1):
-            with drawing(_numbered(path, number, "_bands"), *bands_size(panels, page)) as figure:
+            with _saved(_numbered(path, number, "_bands"), *bands_size(panels, page)) as figure:
                 draw_bands(figure, panels, page)
                 inscribe(figure, panels.caption(entries, banded=True))
             yield _numbered(path, number, "_bands")

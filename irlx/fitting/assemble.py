@@ -16,13 +16,8 @@ from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.influence import prior_influence
-from irlx.fitting.population import (
-    behaviour,
-    held_out_scores,
-    pooling_notes,
-    population_tables,
-    spread_warnings,
-)
+from irlx.fitting.population import behaviour, held_out_scores, pooling_notes
+from irlx.fitting.population_tables import add_population
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
@@ -151,8 +146,7 @@ def _describe_agent(
     own = behaviour(problem, study, posterior, estimate.shifts or {}, averages.log_policy, rng, progress)
     found.averages, found.checks = averages._replace(log_likelihood=own.log_likelihood), own.checks
     found.tables["policy"]["predicted"] = np.exp(own.log_policy[problem.dynamics.real])
-    found.tables |= population_tables(posterior, study, setup.unknowns)
-    found.said["warnings"] += spread_warnings(problem.population)
+    add_population(found, study, setup, reference)
     if held:
         found.holdout, said = held_out_scores(problem, study, posterior.pooled, rng, progress)
         found.joint = bool(numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0)

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from irlx.compiled.spline import KNOTS
 from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
 from irlx.model.geometry.peaks import find_peaks
-from irlx.model.geometry.profile import Profile
+from irlx.model.geometry.profile import KNOTS, Profile
 from irlx.model.geometry.sensitivity import ROUNDING, blind, effects_of, responses
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import DROP

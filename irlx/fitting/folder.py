@@ -25,6 +25,7 @@ from irlx.files.labels import as_text
 from irlx.files.marks import files_of_fit
 from irlx.files.mdp import PREVIOUS
 from irlx.files.output import FileSet, write_answer, write_csv
+from irlx.files.staging import recover
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY, LABELS = (
@@ -35,6 +36,8 @@ STUDY, LABELS = (
         "feature",
         "subject",
         "term",
+        "group",
+        "parameter",
         "task",
         "destination",
         "next_state",
@@ -54,6 +57,7 @@ FIT_FILES = FileSet(
             "weights.csv",
             "population.csv",
             "subjects.csv",
+            "groups.csv",
             "relative.csv",
             "centred.csv",
             "covariance.csv",
@@ -133,6 +137,7 @@ def _table(path: Path, header: list[str]) -> pd.DataFrame:
 def load(folder: str | os.PathLike[str]) -> Fit:
     """The fit that `irlx fit` or `irlx.save` wrote to `folder`."""
     path = Path(folder)
+    recover(path)  # an overwrite may have been killed midway
     if not (path / "summary.json").is_file():
         raise InputError(f"{path} is not the folder of a fit: it has no summary.json.")
     with _reading(path / "summary.json") as file:
@@ -161,6 +166,8 @@ def load(folder: str | os.PathLike[str]) -> Fit:
     }
     if summary.get("population", "pooled") != "pooled":
         headers |= {"population": ["term", *COLUMNS], "subjects": ["subject", *COLUMNS]}
+    if summary.get("groups"):
+        headers["groups"] = ["group", *COLUMNS]
     if summary.get("estimated_transitions"):
         headers["policy"].append("rests_on_unseen")
         headers["transitions"] = ["state", "action", "next_state", "probability"]

@@ -61,7 +61,9 @@ def gamma_check(
     model, gamma, basis = estimate.model, setup.problem.planner.gamma, setup.problem.basis
     if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS or not future_matters(study):
         return []
-    if basis.family != "features" and (basis.is_tabular_by_pair or basis.n_weights > MOST_TABULAR):
+    # Tabular rewards stand in for any gamma, unless copies of the states or compared paths share them.
+    absorbed = basis.owner is not None and not study.comparisons
+    if basis.family != "features" and (absorbed or basis.n_weights > MOST_TABULAR):
         return []
     step = STEP if gamma < 0.5 else -STEP
     here = replace(setup.problem.fresh(), model=model)

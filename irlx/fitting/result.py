@@ -76,6 +76,11 @@ class Fit:
         return self.tables.get("subjects")
 
     @property
+    def groups(self) -> pd.DataFrame | None:
+        """With groups of subjects: each group's mean weights, and with `reference` their ratios."""
+        return self.tables.get("groups")
+
+    @property
     def types(self) -> pd.DataFrame | None:
         """With types: each subject, episode or step, with type and probability."""
         return self.tables.get("types")

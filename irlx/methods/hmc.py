@@ -7,16 +7,14 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.hamiltonian.tuning import Tuner
 from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
-from irlx.methods.hierarchy.chain import PopulationChain
+from irlx.methods.hierarchy import sample_population
 from irlx.methods.hierarchy.separate import separately
-from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.methods.mixture import sample_types
 from irlx.methods.mixture.members import Gliding
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.comparisons import Comparisons
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
-from irlx.model.each_subject import Subjects
 from irlx.model.population import Population
 from irlx.model.priors import Beta, Normal, StudentT
 from irlx.model.problem import Outline, Problem
@@ -48,20 +46,18 @@ class HMC(ConvergingSampler):
         elif problem.population.kind == "separate":
             posterior = separately(self._one_agent, problem, rng, context)
         else:
-            subjects = Subjects(problem)
-            chains = [PopulationChain(subjects, own) for own in rng.spawn(self.chains)]
-            posterior = self.converge(chains[0].shared.layout, chains, WarmUp(chains), rng, context)
+            posterior = sample_population(self, problem, _explores(problem, context), rng, context)
         return Estimate.from_posterior(problem, posterior)
 
     def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
-        # Rewards by pair can explain any policy, so their posterior is all of a piece unless gamma is near 1.
-        family, patient = (
-            problem.basis.family,
-            problem.planner.gamma > SMOOTH_UP_TO or bool(problem.model.gamma),
-        )
-        explore = patient or family == "features" or (family == "state" and context.explore)
-        tuner = Tuner(PosteriorDensity(problem), self.chains, explore, rng)
+        tuner = Tuner(PosteriorDensity(problem), self.chains, _explores(problem, context), rng)
         return self.converge(problem.parameters, tuner.chains, tuner.warm_up, rng, context)
+
+
+def _explores(problem: Problem, context: Context) -> bool:
+    """Rewards by pair can explain any policy, so their posterior is all of a piece unless gamma is near 1."""
+    family, patient = problem.basis.family, problem.planner.gamma > SMOOTH_UP_TO or bool(problem.model.gamma)
+    return patient or family == "features" or (family == "state" and context.explore)
 
 
 def _population_refusal(outline: Outline, population: Population) -> str | None:

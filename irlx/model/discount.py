@@ -13,7 +13,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, Closure, call, opened, rebind
 from irlx.compiled.jit import kernel
 from irlx.compiled.lanes import aligned
-from irlx.compiled.spline import COUNT, spline
+from irlx.compiled.spline import spline
 from irlx.mdp.kernels.layout import FACTOR_READY, Process
 from irlx.mdp.kernels.sketch import without_sketch
 from irlx.mdp.planner import LARGEST_GAMMA
@@ -73,6 +73,6 @@ def with_any_gamma(choices: Likelihood, log_units: Floats | None = None) -> Clos
         Closure(evaluate, choices),
         (x / given.gamma for x in (given.onward.value, given.dense)),
     )
-    control = np.empty((0, COUNT)) if log_units is None else log_units.T.copy()
+    control = np.empty((0, 0)) if log_units is None else log_units.T.copy()
     data = Discounted(inner.handle, choices, *undiscounted, control, np.zeros(k + 3), np.ones((2, k)))
     return Closure(_evaluate, data, keep=inner)

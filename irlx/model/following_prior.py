@@ -10,16 +10,17 @@ profile likelihood.
 """
 
 from dataclasses import replace
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy.special import logit
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.spline import KNOTS, SPACING, spline_at
+from irlx.compiled.spline import knots, spline_at
 from irlx.mcmc.posterior import Posterior
 from irlx.model.default_prior import LOG_ODDS, STANDARD, default_scale
 from irlx.model.geometry.peaks import Peak
-from irlx.model.geometry.profile import Profile
+from irlx.model.geometry.profile import KNOTS, Profile
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.population import SCALED_NAMES
@@ -28,6 +29,7 @@ from irlx.model.problem import Problem
 
 PLAUSIBLE = 8.0  # nats below the profile's top
 RANGE = 4.0  # of the logit of gamma, within which its coordinates put 2 sd of a standard normal
+FINER = 4
 WIDEST = (
     1e9  # log-odds that a weight of one scale may pay at once: beyond it, planning would round choices away
 )
@@ -35,20 +37,16 @@ WIDEST = (
 
 def following_gamma(problem: Problem, profile: Profile) -> Problem:
     """The problem whose weights are those of `problem` divided by s(gamma), each with the STANDARD prior."""
-    scales = _scales(problem, profile)
-    widest = np.maximum(WIDEST / (profile.surfaces[0].eta * problem.basis.magnitudes()), scales.min(axis=0))
-    log_units = np.log(np.minimum(scales, widest))
+    natural = _log_scales(problem, profile)
+    widest = np.log(WIDEST / (profile.surfaces[0].eta * problem.basis.magnitudes()))
+    log_units = np.minimum(natural, np.maximum(widest, natural.min(axis=0)))
     model = replace(problem.model, prior=STANDARD, log_units=log_units)
     if type(model.agent) not in LOGIT_AGENTS:
         return replace(problem, model=model)
-    smoothed = np.exp(spline_at(log_units, KNOTS))
-    tilt = np.array(list(map(_log_volume, profile.surfaces, profile.peaks, smoothed)))
-    # Where a scale stops following, its weight soon loses all pull, and there is no volume to make up for.
-    stops = np.any((scales[:-1] > widest) & (scales[1:] <= widest), axis=1)
-    tilt = np.r_[0, np.where(stops, np.minimum(tilt[1:], tilt[:-1]), tilt[1:])]
+    tilt = _log_volumes(profile, natural, log_units)
     # A search for modes would settle where weights have no pull, as those are the roomiest, unless it is aimed.
     low, high = logit(KNOTS[_plausible(profile)[[0, -1]]]).clip(-RANGE, RANGE)
-    width = min((high - low + SPACING) / (2 * RANGE), 1.0)
+    width = min((high - low + np.ptp(logit(KNOTS[:2]))) / (2 * RANGE), 1.0)
     aim = {} if problem.population else {"centre": (low + high) / 2, "width": width}
     return replace(problem, model=replace(model, gamma_prior=Tilted(control=tuple(tilt), **aim)))
 
@@ -57,25 +55,38 @@ def _plausible(profile: Profile) -> Ints:
     return np.flatnonzero(profile.heights > profile.heights.max() - PLAUSIBLE)
 
 
-def _scales(problem: Problem, profile: Profile) -> Floats:
-    """(knots, k)"""
+def _log_scales(problem: Problem, profile: Profile) -> Floats:
+    """(knots, k) however wide."""
     surfaces, plausible = profile.surfaces, _plausible(profile)
     first = LOG_ODDS * np.array([surface.unit for surface in surfaces])
     surveys = (Survey.at(surfaces[i], [profile.peaks[i]]) for i in plausible)
     wider = np.array([default_scale(problem, survey) for survey in surveys]) / first[plausible]
-    scales = first * wider[np.abs(np.arange(len(KNOTS))[:, None] - plausible).argmin(axis=1)]
-    # At a low gamma the pull of a distant prize is lost in rounding.
+    logs = np.log(first * wider[np.abs(np.arange(len(KNOTS))[:, None] - plausible).argmin(axis=1)])
+    # At a low gamma the pull of a distant prize is lost in rounding, and its scale goes on rising.
     pulls = np.array([surface.basis.any(axis=1) for surface in surfaces])
-    scales[~pulls & np.logical_or.accumulate(pulls[::-1])[::-1]] = np.inf
-    return scales
+    for i in reversed(range(len(KNOTS) - 2)):
+        lost = ~pulls[i] & pulls[i + 1 :].any(axis=0)
+        logs[i, lost] = np.clip(2 * logs[i + 1] - logs[i + 2], logs[i + 1], 100)[lost]
+    return logs
 
 
-def _log_volume(surface: Surface, peak: Peak, scale: Floats) -> float:
-    """log det(1 + s I s) / 2"""
+def _log_volumes(profile: Profile, natural: Floats, log_units: Floats) -> Floats:
+    """log det(1 + s I s) / 2 at FINER knots. It is smooth in the natural scales, but falls fast where s stops short."""
+    at_knots = list(map(_information, profile.surfaces, profile.peaks, np.exp(spline_at(natural, KNOTS))))
+    between = ((1 - t) * a + t * b for a, b in pairwise(at_knots) for t in np.arange(FINER) / FINER)
+    short = np.exp(spline_at(log_units - natural, knots(FINER * (len(KNOTS) - 1) + 1)))
+    volumes = [
+        np.log1p(np.linalg.eigvalsh(information * np.outer(share, share)).clip(0)).sum() / 2
+        for information, share in zip(chain(between, at_knots[-1:]), short, strict=True)
+    ]
+    return np.r_[0, volumes[1:]]  # below the knots the scales follow no more
+
+
+def _information(surface: Surface, peak: Peak, scale: Floats) -> Floats:
+    """(k, k) s I s"""
     _, _, jacobian, expected = surface.local(peak.z)
     change = surface.basis * (scale / surface.unit**2)[:, None]  # (k, m) of z, for one scale of each weight
-    information = change @ (jacobian * expected) @ jacobian.T @ change.T
-    return float(np.log1p(np.linalg.eigvalsh(information).clip(0)).sum() / 2)
+    return change @ (jacobian * expected) @ jacobian.T @ change.T
 
 
 def in_fixed_units(posterior: Posterior, log_units: Floats) -> tuple[Posterior, Floats]:

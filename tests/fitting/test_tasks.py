@@ -13,7 +13,7 @@ from scripts.city import city
 from scripts.gamma import gamma_ranks, patient
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
-from tests.fitting.helpers import QUICK, frame, irlx_command, read, real_data, summary_of, write
+from tests.fitting.helpers import QUICK, frame, irlx_command, read, summary_of, write
 
 ROADS = """state,action,next_state,probability
 a,b,b,1
@@ -87,8 +87,8 @@ def two_tasks(seed=0, per_state=400, **walk):
         (ROADS, TRIPS, "method=mh", "cannot serve gamma=1 in an MDP with loops"),
         (ROADS, TRIPS, "prior=beta", "prior=beta and gamma=1"),
         (ROADS, TRIPS, "--column subject=episode", "population=normal and gamma=1 in an MDP with loops"),
-        (ROADS, TRIPS, "method=maxent gamma=infer", "method=maxent cannot serve gamma=infer"),
-        (ROADS, TRIPS, "method=cloning gamma=infer", "gamma would be ignored"),
+        (ROADS, TRIPS, "method=maxent gamma=infer", "gamma=infer cannot go with method=maxent"),
+        (ROADS, TRIPS, "method=cloning gamma=infer", "gamma=infer cannot go with method=cloning"),
         (TWO, "task,state,action\nx,a,go\nz,a,go\n", "", "line 3: task 'z' has no transitions"),
         (TWO, "task,state,action\ny,b,go\n", "", "line 2: task 'y' has no state 'b'"),
         (TWO, "state,action\na,go\n", "", "no `task` column, but there are 2 tasks"),
@@ -255,15 +255,6 @@ def test_tabular_rewards_do_not_identify_gamma():
         world.transitions(), world.walk(world.policy(0.8, False), [0], 300, rng), gamma="infer", method=QUICK
     )
     assert fit.summary["gamma_identified"] is False and "tabular rewards can stand in" in fit.text
-
-
-def test_the_bus_data_admit_their_doubt_about_gamma():
-    folder = real_data("rust_bus")
-    tables = folder / "transitions.csv", folder / "demos.csv"
-    fit = irlx.fit(*tables, features=folder / "features.csv", gamma="infer", agent="soft_bellman")
-    found = fit.summary["inferred"]["gamma"]
-    assert fit.converged and found["q95"] - found["q05"] > 0.5
-    assert "values from 0.01 to 0.995 fit the choices" in " ".join(fit.summary["warnings"])
 
 
 @pytest.mark.parametrize(

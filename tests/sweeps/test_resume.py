@@ -237,6 +237,9 @@ def test_run_plot_and_report_replace_only_their_own_kind_of_file(irlx):
     for suffix in ("png", "pdf", "svg"):
         plot, name = f"plot a --format {suffix}", f"a/figures/loss_vs_eta.{suffix}"
         assert irlx(plot).status == irlx(plot).status == 0
+        Path(name).write_bytes(Path(name).read_bytes() + b" ")  # an edit that keeps our mark
+        assert refused(plot, name)
+        Path(f"a/figures/.irlx-loss_vs_eta.{suffix}.sha256").unlink()
         Figure((1, 1)).savefig(name)
         assert refused(plot, name)
     pd.DataFrame({"seed": [1]}).to_parquet("a/failures.parquet")

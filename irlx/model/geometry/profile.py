@@ -6,11 +6,13 @@ from typing import Self
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.compiled.spline import KNOTS
+from irlx.compiled.spline import knots
 from irlx.model.geometry.peaks import DIP, Peak, Report, climb, find_peaks
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import RESTARTS
 from irlx.model.problem import Problem
+
+KNOTS = knots(21)
 
 
 @dataclass(frozen=True, eq=False)
