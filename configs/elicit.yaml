@@ -1,5 +1,5 @@
 # The keys of `irlx elicit`. They mean what they do in fit.yaml.
-gamma: null
+gamma: null  # needed with --features; 0.95 for tabular rewards
 reward: null
 agent: null
 prior: null

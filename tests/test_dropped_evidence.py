@@ -55,6 +55,12 @@ def test_counts_need_their_decisions(part, more):
         run("hmc", **part, **more)
 
 
+def test_an_unknown_gamma_is_not_taken_for_the_planners():
+    for name in ("lp", "mwal", "cloning"):
+        with pytest.raises(InputError, match="cannot serve gamma=infer"):
+            run(name, model=Model(Normal(), gamma="infer"))
+
+
 def test_a_method_that_takes_comparisons_follows_them():
     outline = replace(BASE, other_evidence=(prefer(1),)).outline
     able = [name for name in METHODS.built_in if not refusal_of(METHODS.build(name), outline)]

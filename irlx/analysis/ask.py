@@ -64,8 +64,10 @@ def _refusal(belief: Belief, kind: Kind) -> str | None:
         return "it has no uncertainty for some or all of its weights. Fit with method=hmc"
     if mdp.routes or mdp.dynamics.n_pairs > MOST_PAIRS:
         return f"it has over {MOST_PAIRS:,} pairs, or so many destinations that they share a network"
-    if kind == "comparison" and (belief.model.gamma or belief.study.observed is not None):
-        return "comparisons need known transitions and a known gamma. Use --kind action"
+    if kind == "comparison" and belief.study.observed is not None:
+        return "comparisons need known transitions. Use --kind action"
+    if kind == "comparison" and belief.model.gamma:
+        return f"it inferred gamma, and comparisons need a known one. {belief.state_gamma()}. Or use --kind action"
     return None
 
 

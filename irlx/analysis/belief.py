@@ -199,6 +199,10 @@ class Belief:
                 chances = np.einsum("di,dij->dj", chances, self.sampled[SWITCHING])
         return replace(self, mean=np.einsum("di,dik->dk", shares, self.sampled["weights"]))
 
+    def state_gamma(self) -> str:
+        """The way round what an inferred gamma cannot do."""
+        return f"Fit again with a stated gamma; this fit's estimate is gamma={self.estimate['gamma']:.4g}"
+
     def given_transitions(self) -> "Belief":
         """With their estimate taken for the truth, as the likelihood took it."""
         if not self.shifts:

@@ -153,7 +153,13 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
 
 def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> World:
     mdp, mass = set_out(belief, root, start)
-    return World(Setting(mdp, belief.gamma, _basis(belief, mdp, features), belief.model), mass, {})
+    basis = _basis(belief, mdp, features)
+    if basis.pays_ahead and belief.model and belief.model.gamma:
+        raise InputError(
+            "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
+            f"state that has actions. {belief.state_gamma()}."
+        )
+    return World(Setting(mdp, belief.gamma, basis, belief.model), mass, {})
 
 
 def _features(source: Any, belief: Belief, mdp: MDP) -> Features:

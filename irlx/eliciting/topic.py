@@ -26,6 +26,7 @@ from irlx.files.naming import Naming
 from irlx.files.study import Compared, Study
 from irlx.files.unroll import check_endings
 from irlx.fitting.assemble import assemble
+from irlx.fitting.choose_gamma import TABULAR_GAMMA, ask_for_gamma
 from irlx.fitting.infer import Seeded, family_of
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
@@ -91,7 +92,10 @@ class Topic:
                     "nothing follows an option" if key == "gamma" else "it describes choices, not comparisons"
                 )
                 raise InputError(f"{key} would be ignored: {why}. Leave it out.")
-        gamma = 0.0 if of_options else 0.95 if keys.gamma is None else keys.gamma
+        if study.features and not of_options and keys.gamma is None:
+            earlier = "To resume a folder that was begun with no gamma, that is the value."
+            raise InputError(f"{ask_for_gamma('by elicit')} {earlier}")
+        gamma = 0.0 if of_options else TABULAR_GAMMA if keys.gamma is None else keys.gamma
         family, method = family_of(keys.reward, study.features is not None), METHODS.build("hmc")
         model = build_model(config, FEATURE_MODEL if study.features else TABULAR_MODEL)
         check_endings(study.mdp, gamma)

@@ -177,7 +177,7 @@ def _versus(entries: list[Entry], name: str, findings: list[tuple[str, Finding]]
 
 def _winner(finding: Finding) -> str:
     """It names the subject of its verdict, which is not the method of its row."""
-    ours, name = finding.reversed(), finding.other.method
+    ours, name = finding.reversed(), finding.other.method + finding.other.mark
     return _judged(ours, {"holds": f"{name} wins", "fails": f"{name} loses"}.get(ours.verdict))
 
 
@@ -229,7 +229,7 @@ class Report:
         yield from map(Text, _notes(entries))
         findings: list[tuple[str, Finding]] = []
         yield from _versus(entries, self.against, findings) if self.against else _claims(entries, findings)
-        if any((f.other if self.against else f.entry).unconverged for _, f in findings):
+        if any(f.entry.unconverged or (self.against and f.other.unconverged) for _, f in findings):
             yield Text(UNCONVERGED)
         tally = _tally(findings) if findings else Text("These rows bear on none of the claims.")
         self._verdicts += [Text(f"{name}, {seed_count(entries)}", 3), *warnings, tally]

@@ -49,6 +49,8 @@ def refusal_of(method: Method, outline: Outline) -> str | None:
         return f"cannot serve population={outline.population.kind}: it pools all subjects"
     if outline.types and not method.any_types:
         return "cannot serve types"
+    if outline.model.gamma and not method.any_gamma:
+        return "cannot serve gamma=infer"
     if reason := _unserved_together(outline):
         return reason
     if unmet := [demand for demand in outline.demands if demand not in method.meets]:

@@ -25,7 +25,7 @@ from irlx.envs import ENVIRONMENTS
 from irlx.files.naming import Naming
 from irlx.files.options import read_options
 from irlx.mdp.planner import Planner
-from tests.fitting.helpers import TRANSITIONS, frame, irlx_command, summary_of, write
+from tests.fitting.helpers import FEATURES, TRANSITIONS, frame, irlx_command, summary_of, write
 
 FLATS = """option,rent,area,commute
 Mill Lane,820,38,35
@@ -185,6 +185,13 @@ def test_both_kinds_about_an_mdp(talk):
     assert (summary["decisions"], summary["comparisons"]["count"]) == (2, 2) and "eta_ratio" in summary[
         "inferred"
     ]
+
+
+def test_features_need_a_gamma(talk):
+    command = f"elicit --transitions t.csv --features {write(FEATURES)} --out me"
+    assert "State it, as in gamma=0.95" in talk(command, "go", expect=2).err and not Path("me").exists()
+    talk(f"{command} gamma=0.5", "go")
+    assert summary_of("me/fit")["gamma"] == 0.5
 
 
 def test_labels_come_before_keys_and_commands(talk):
