@@ -118,7 +118,7 @@ def test_bad_tables_exit_with_the_line(name, text, message):
         ({"paths": None}, "go together"),
         ({"method": "maxent"}, "method=maxent cannot serve comparisons"),
         ({"horizon": 1}, "line 3: the path is longer than horizon=1"),
-        ({"gamma": "infer"}, "cannot go with gamma=infer"),
+        ({"gamma": "infer"}, "gamma=infer cannot go with --comparisons"),
         ({"agent": "soft_bellman"}, "agent would be ignored"),
         ({"demos": "d.csv", "types": 2}, "cannot go with types"),
         (
@@ -187,7 +187,7 @@ def test_offsets_and_units_change_nothing_else():
     features = frame(FEATURES).astype({"effort": float, "fun": float})
     many = frame("better,worse,count\ntrip,idle,30\nidle,trip,10\nround,idle,12\nidle,round,20")
     plain, moved = (
-        fitted(features=table, comparisons=many, demos="d.csv").weights
+        fitted(features=table, comparisons=many, demos="d.csv", gamma=0.95).weights
         for table in (features, features.assign(effort=features["effort"] * 1000 + 1.7e9))
     )
     assert moved["mean"].to_numpy() * [1000, 1] == pytest.approx(
@@ -213,13 +213,25 @@ def test_subjects_have_weights_of_their_own(population):
     settings = {"population": population}
     if population == "with choices":
         settings = {"demos": frame(DEMOS).assign(subject="Y"), "holdout": frame(DEMOS).assign(subject="z")}
-    fit = fitted(comparisons=answers, features=frame(FEATURES)[["state", "action", "effort"]], **settings)
+    effort = frame(FEATURES)[["state", "action", "effort"]]
+    fit = fitted(comparisons=answers, features=effort, gamma=0.95, **settings)
     irlx.save(fit, "fit")
     weights = irlx.load("fit").subjects.rename(columns={"subject": "who"}).eval("who = who.str.lower()")
     assert weights.set_index("who").loc["x", "q05"] > 0 > weights.set_index("who").loc["y", "q95"]
     assert len(irlx.load("fit").ask(number=1, subject="x")) == 1
     irlx_command("simulate --fit fit --out again", expect=0 if fit.converged else 3)
     assert read("again/comparisons.csv")["count"].sum() == 60
+
+
+@pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning")
+def test_an_inferred_gamma_is_named_where_it_cannot_serve():
+    features = frame("state,fun\nhome,0\nroad,-1\nshop,3")
+    fit = irlx.fit("t.csv", "d.csv", features=features, method=QUICK, threads=1)
+    advice = f"stated gamma; this fit's estimate is gamma={fit.summary['gamma']:.4g}"
+    with pytest.raises(irlx.InputError, match=advice):
+        fit.ask("comparison")
+    with pytest.raises(irlx.InputError, match=advice):
+        fit.predict(frame(TRANSITIONS).assign(terminated=[0] * 6 + [1]))
 
 
 def test_ask_goes_where_the_doubt_is():

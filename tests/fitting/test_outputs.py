@@ -50,7 +50,7 @@ def test_overwriting_keeps_the_users_files_of_names_that_the_fit_does_not_need(e
 @pytest.mark.parametrize("earlier", [False, True])
 @pytest.mark.parametrize("name", [*FIT_FILES.always, "weights.csv"])
 def test_a_fit_is_refused_rather_than_replace_a_users_file(name, earlier):
-    found = fit(features=frame(FEATURES))
+    found = fit(features=frame(FEATURES), gamma=0.95)
     if earlier:
         irlx.save(found, "out", figures=False)
     put(f"out/{name}", json.dumps({"format_version": 1}) if name == "summary.json" else MINE)
