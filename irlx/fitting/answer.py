@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.files.mdp import folded
+from irlx.fitting.population_text import population_sections
 from irlx.fitting.rows import MOST_SWITCHES, caveats, extremes, row_kind, row_names, shown_estimates, switches
 from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
@@ -138,37 +139,13 @@ def _ranked(table: pd.DataFrame, what: str, summary: Mapping[str, Any]) -> list[
     return _estimates(what, row_names(shown), shown, summary)
 
 
-def _relative(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[str]:
+def _relative(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], whose: str) -> list[str]:
     if "weights" not in tables or (table := tables.get("relative")) is None:
         return []
     if "feature" not in table:
-        return _ranked(table, f"Rewards, less {summary['relative_to']}", summary)
+        return _ranked(table, f"Rewards{whose}, less {summary['relative_to']}", summary)
     table = table.assign(identified=tables["weights"]["identified"])
-    return _ranked(table, f"Weights, over {summary['relative_to']}", {**summary, "prior_scale": None})
-
-
-def _population(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[list[str]]:
-    """A section for the spreads, and one for any other terms."""
-    if (table := tables.get("population")) is None:
-        return []
-    is_spread, found = table["term"] == "spread", []
-    also = ", and correlations" if summary["population"] == "correlated" else ""
-    titles = "Spread: the standard deviation between subjects", f"Effects of covariates{also}"
-    for title, part in zip(titles, (table[is_spread], table[~is_spread]), strict=True):
-        names = row_names(part) if len(part) else []
-        if title is titles[0] and "feature" not in part and summary["population"] == "normal":
-            part, names = part[:1], ["every reward"]
-        clear = (
-            (part["mean"].abs() / part["sd"]).reset_index(drop=True).nlargest(2 * SHOWN).index.sort_values()
-        )
-        title += f": the {len(clear)} clearest of {len(part):,}" if len(clear) < len(part) else ""
-        rows = [[row_kind(table), "term", "mean", "sd", "90% interval"]]
-        for i, row in zip(clear, part.iloc[clear].to_dict("records"), strict=True):
-            term = "" if row["term"] == "spread" else short(row["term"], 48)
-            span = f"{number(row['q05'])} to {number(row['q95'])}"
-            rows.append([names[i], term, number(row["mean"]), number(row["sd"], ".3g"), span])
-        found.append(grid(title, rows, 2) if len(part) else [])
-    return found
+    return _ranked(table, f"Weights{whose}, over {summary['relative_to']}", {**summary, "prior_scale": None})
 
 
 def _mark(row: pd.Series) -> str:
@@ -388,7 +365,11 @@ def answer(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> st
     for said, own, whose in _each_type(summary, tables):
         policy, (estimates, title) = folded(own["policy"]), shown_estimates(own, said)
         title = title.replace(",", f"{whose},", 1) if "," in title else title + whose
-        rewards += [_ranked(estimates, title, said), *_population(own, said), _relative(own, said)]
+        rewards += [
+            _ranked(estimates, title, said),
+            *population_sections(own, said),
+            _relative(own, said, whose),
+        ]
         visits = policy.groupby("state", sort=False)["visits"].sum()
         policies.append(_policy(policy, visits, said, whose))
         gaps.append(_gaps(said, policy, visits))

@@ -20,7 +20,11 @@ MANY = pd.DataFrame(
 def fit_features(change=lambda table: table, demos=MANY, **keys):
     features = change(frame(FEATURES).astype({"effort": float, "fun": float}))
     return irlx.fit(
-        frame(TRANSITIONS), demos, features=features, independent=True, **{"method": QUICK, "gamma": 0.95} | keys
+        frame(TRANSITIONS),
+        demos,
+        features=features,
+        independent=True,
+        **{"method": QUICK, "gamma": 0.95} | keys,
     )
 
 
