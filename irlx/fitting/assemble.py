@@ -14,6 +14,7 @@ from irlx.fitting.answer import answer, without_refuted_bounds
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
+from irlx.fitting.discount import mark_tied_weights, weights_near
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import behaviour, held_out_scores, pooling_notes
@@ -31,6 +32,7 @@ from irlx.model.config import dump
 from irlx.model.doubt import widened
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import OWN_NAMES, SCALED_NAMES
+from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING
 from irlx.version import VERSION
@@ -59,6 +61,8 @@ def assemble(
         found.tables,
         found.estimate.posterior,
     )
+    if posterior and unknowns.names and found.said["gamma_identified"] is False:
+        found.said["not_identified"] += mark_tied_weights(tables["weights"], posterior)
     prior_scale = None
     if setup.survey and unknowns.names and unknowns.scale is not None:
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
@@ -200,7 +204,11 @@ def _unmoved(estimate: Estimate) -> int | None:
     if not (estimate.posterior and estimate.model):
         return None
     (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
-    return int(np.sum((found.sd["weights"] > UNMOVED * sd) & (np.abs(found.mean["weights"] - mean) < sd / 2)))
+    centre, spread = found.mean["weights"], found.sd["weights"]
+    if isinstance(estimate.model.gamma_prior, Tilted):  # the prior's scales are those at the median gamma
+        near = weights_near(found, float(np.median(found.draws["gamma"])))
+        centre, spread = near.mean(axis=0), near.std(axis=0)
+    return int(np.sum((spread > UNMOVED * sd) & (np.abs(centre - mean) < sd / 2)))
 
 
 def _precision(estimate: Estimate, averages: Averages) -> list[str]:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from irlx.arrays import Floats
 from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
@@ -14,10 +16,11 @@ from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
 from irlx.model.priors import Beta
 from irlx.model.problem import Problem
+from irlx.text import listed, short
 
 WIDE = 0.45  # half of a uniform prior's 90% interval
 CLEARLY = 4.0  # nats
-NEAR = 0.1  # the share of the draws that stand for those at the mean gamma
+NEAR = 0.1  # the share of the draws that stand for those at one gamma
 MOST_VALUES, MOST_WEIGHTS = 20_000_000, 1500
 LEANS = "Its estimate leans on the priors, and so does whatever depends on it."
 MEDIANS = (
@@ -26,11 +29,31 @@ MEDIANS = (
 )
 
 
+def weights_near(posterior: Posterior, gamma: float) -> Floats:
+    """(draw, k) of the draws whose gamma is nearest to that one."""
+    gap = np.abs(posterior.pooled["gamma"] - gamma)
+    return posterior.pooled["weights"][gap <= np.quantile(gap, NEAR)]
+
+
+def mark_tied_weights(weights: pd.DataFrame, posterior: Posterior) -> list[str]:
+    """Mark those whose 90% interval owes over half of its width to a gamma that is not identified, and say so."""
+    every, near = (
+        posterior.pooled["weights"],
+        weights_near(posterior, float(np.median(posterior.draws["gamma"]))),
+    )
+    whole, given = (np.ptp(np.quantile(x, [0.05, 0.95], axis=0), axis=0) for x in (every, near))
+    if not np.any(tied := whole > 2 * given):
+        return []
+    weights["identified"] &= ~tied
+    names = listed([repr(short(name)) for name in weights["feature"][tied]])
+    return [
+        f"The size of {names} depends on gamma, which these data leave open. If you know gamma, state it."
+    ]
+
+
 def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
     """With medians for its means, and a note, if the mean lies off the curve along which gamma and weights trade."""
-    gamma, weights = posterior.pooled["gamma"], posterior.pooled["weights"]
-    gap = np.abs(gamma - posterior.mean["gamma"])
-    near = weights[gap <= np.quantile(gap, NEAR)]
+    near = weights_near(posterior, float(posterior.mean["gamma"]))
     if len(near) < 10 or np.all(np.abs(posterior.mean["weights"] - near.mean(axis=0)) <= near.std(axis=0)):
         return posterior, []
     return replace(posterior, mean={name: np.median(x, axis=0) for name, x in posterior.pooled.items()}), [

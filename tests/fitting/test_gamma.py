@@ -71,7 +71,7 @@ def distant_prizes(steps):
     """The fit's 5th, 50th and 95th percentiles of gamma less those of the profile likelihood, in its sds."""
     rng = np.random.default_rng(1)
     case = prizes(steps, rng)
-    demos = case.demos(False, rng).query("action != ''")
+    demos = case._replace(starts=case.starts.repeat(4)).demos(False, rng).query("action != ''")
     offer = demos["state"].astype(int).to_numpy() - case.starts.min()
     prize, wait, cash = offer // 6, steps + 2 * (offer // 2 % 3 - 1), 1 + 2 * (offer % 2)
     sign = 2 * demos["action"].astype(int).to_numpy() - 1
@@ -138,6 +138,7 @@ def test_the_buses_admit_their_doubt_by_default():
     found = fit.summary["inferred"]["gamma"]
     assert fit.converged and "The data do not identify gamma" in fit.text
     assert found["q05"] < 0.3 and found["q95"] > 0.95
+    assert fit.weights.set_index("feature")["identified"].to_dict() == {"RC": True, "theta_11": False}
 
 
 @pytest.mark.parametrize(
