@@ -35,11 +35,13 @@ def run_command(command, monkeypatch):
         if words[0] == "cd" and len(words) == 2:
             return monkeypatch.chdir(words[1])
         if Path(words[0]).name == "irlx" and not re.search(r"[|&;<>$*]", " ".join(words)):
-            return irlx_command("", *words[1:], *SMALL * (words[1] == "run"))
+            if words[1] == "run":  # a key cannot be given twice
+                words = [*(word for word in words if not word.startswith("seeds=")), *SMALL]
+            return irlx_command("", *words[1:])
     python = f"PYTHONPATH={shlex.quote(str(ROOT))} {shlex.quote(sys.executable)}"
     prelude = f"""set -eo pipefail
         python() {{ {python} "$@"; }}
-        irlx() {{ if [ "$1" = run ]; then set -- "$@" {shlex.join(SMALL)}; fi; python -m irlx "$@"; }}
+        irlx() {{ if [ "$1" = run ]; then set -- "${{@/#seeds=*/{SMALL[0]}}}" {SMALL[0]}; fi; python -m irlx "$@"; }}
     """
     subprocess.run(["bash", "-c", prelude + command], check=True)
 

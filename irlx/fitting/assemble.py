@@ -71,7 +71,7 @@ def assemble(
     blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
     notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *found.said["notes"]]
     scaled_by = "the data" if recipe.scale is None else "the features alone"
-    summary = {
+    summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "irlx_version": VERSION,
         "method": method.name,
@@ -110,6 +110,9 @@ def assemble(
         **found.said,
         "notes": [*notes, *_precision(estimate, averages)],
     }
+    if recipe.gamma_needless:
+        summary["gamma_identified"] = False
+        summary["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
     draws: dict[str, Any] = {}
     arrays = {} if found.holdout is None else {"holdout": found.holdout}
     scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale

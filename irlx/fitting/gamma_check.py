@@ -67,6 +67,8 @@ def gamma_check(
         return []
     step = STEP if gamma < 0.5 else -STEP
     here = replace(setup.problem.fresh(), model=model)
+    if not here.counts.any():
+        here = _with_gamma(study, setup, here, gamma)
     there = _with_gamma(study, setup, here, gamma + step)
     t, gains = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], []
     for values in _draws(here, estimate):
@@ -81,7 +83,7 @@ def gamma_check(
     if plain and basis.family == "features" and estimate.values:
         hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
         root = _signed_root(np.array(gains)[:, inside], t[inside], False)
-        root = max(root, _refitted(study, setup, here, estimate.values) if hint else 0.0, key=abs)
+        root = max(root, _refitted(study, setup, here, gamma, estimate.values) if hint else 0.0, key=abs)
     sentence = SENTENCE.format("higher" if root > 0 else "lower", gamma)
     return [ratio_check("gamma", "nats that another gamma gains", root**2 / 2, sentence)]
 
@@ -93,9 +95,8 @@ def _signed_root(gains: Floats, t: Floats, from_logs: bool) -> float:
     return float(roots.mean() / np.sqrt(1 + from_logs * roots.var()))
 
 
-def _refitted(study: Study, setup: Setup, problem: Problem, values: Values) -> float:
+def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values: Values) -> float:
     """The same root for the profile likelihood."""
-    gamma = problem.planner.gamma
     gammas = np.unique([gamma, *OTHERS])
     problems = (as_choices(_with_gamma(study, setup, problem, one), values) for one in gammas)
     heights = Profile.over([Surface.around(one, values) for one in problems]).heights
@@ -107,9 +108,8 @@ def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> P
     """Rewards of last states, comparisons, and the offsets taken out of features all depend on it."""
     family, scale = problem.basis.family, setup.unknowns.scale
     basis, evidence = basis_of(study.mdp, gamma, family, study.features), evidence_of(study, gamma, family)
-    other = for_planning(
-        replace(problem, planner=study.mdp.planner(gamma), basis=basis, other_evidence=evidence)
-    )
+    planner = study.mdp.planner(gamma if problem.counts.any() else 0.0)  # comparisons alone need no plan
+    other = for_planning(replace(problem, planner=planner, basis=basis, other_evidence=evidence))
     return other if scale is None else other.times(1 / scale)
 
 

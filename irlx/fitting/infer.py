@@ -14,7 +14,7 @@ from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.mdp import MDP
 from irlx.files.memory import Memory
 from irlx.files.study import Study
-from irlx.files.table import Source
+from irlx.files.table import Source, Sources
 from irlx.files.unroll import check_endings, unrolled_study
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import choose_gamma
@@ -56,19 +56,21 @@ class _Scalars(Seeded):
 
 def fit(
     transitions: Source | MDP | None = None,
-    demos: Source | None = None,
+    demos: Sources | None = None,
     *,
     counts: ArrayLike | None = None,
     features: Source | NDArray[Any] | None = None,
-    choices: Source | None = None,
-    comparisons: Source | None = None,
-    paths: Source | None = None,
+    choices: Sources | None = None,
+    comparisons: Sources | None = None,
+    paths: Sources | None = None,
     subjects: Source | None = None,
     holdout: Source | None = None,
     terminal: Iterable[str | int] = (),
     independent: bool = False,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] = (),
+    missing: Iterable[str | float] = (),
+    not_missing: Iterable[str | float] = (),
     gamma: float | Literal["infer"] | None = None,
     horizon: int | None = None,
     reward: TabularFamily | Literal["features"] | None = None,
@@ -89,7 +91,8 @@ def fit(
     """Infer the reward behind demonstrations.
 
     Bad input raises InputError, and a fit that did not converge issues a ConvergenceWarning.
-    Each table is a DataFrame, or the path of a CSV, Parquet or Excel file.
+    Each table is a DataFrame, or the path of a CSV, Parquet or Excel file. `demos`, `choices`, `comparisons`
+    and `paths` may be lists of those, which are stacked.
 
     Args:
         transitions: `state, action, next_state, probability` and perhaps `terminated` or `task`; or an MDP from
@@ -109,6 +112,8 @@ def fit(
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
         columns: your names for our columns, as in {"state": "chid"}, in every table that has them.
         ignore: columns to leave out of every table.
+        missing: codes for a missing value, as in [-99, "None"], or "age=99" for one column.
+        not_missing: real values that look like such codes.
         gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default it is
             inferred with `features`, 0.95 without them, 1 with destinations, and 0 with `choices`.
         horizon: the most decisions in an episode, which the agent knows.
@@ -164,6 +169,8 @@ def fit(
             named=checked.types > 1,
             comparisons=comparisons,
             paths=paths,
+            missing=missing,
+            not_missing=not_missing,
         )
         study = read_study(tables, partial(show, 0, 1))
         _check_comparisons(study, checked.types, explicit)
@@ -196,6 +203,7 @@ def fit(
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
         recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy, hidden)
+        recipe = recipe._replace(gamma_needless=given is None and gamma == 0)
         found = assemble(
             study,
             recipe,

@@ -185,6 +185,8 @@ class Fit:
         terminal: Iterable[str | int] = (),
         columns: Mapping[str, str] | None = None,
         ignore: Iterable[str] = (),
+        missing: Iterable[str | float] = (),
+        not_missing: Iterable[str | float] = (),
         progress: bool = False,
     ) -> Prediction:
         """What the fitted agent would do, with intervals, and the change from the fitted world.
@@ -199,12 +201,18 @@ class Fit:
             start: the table `state, probability`, with any `task` and `destination`. By default, where the
                 demonstrations began.
             terminal: the states of the new table at which episodes end. By default, the fit's.
-            columns, ignore: as for `irlx.fit`, for these tables.
+            columns, ignore, missing, not_missing: as for `irlx.fit`, for these tables.
             progress: show a bar on standard error.
         """
         if not isinstance(set, Mapping | None):
             raise InputError('set must be a dict such as {"price": -2}.')
-        changes = Changes(transitions, features, set or {}, start, terminal, Naming(columns, ignore), choices)
+        unknown = self.summary.get("gamma_identified") is False and "gamma" not in self.summary["inferred"]
+        if unknown and transitions is not None:
+            raise InputError(
+                "This fit needed no gamma, but other transitions may. Fit again with the agent's, as in gamma=0.95."
+            )
+        naming = Naming(columns, ignore, missing=missing, not_missing=not_missing)
+        changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
         name = None if subject is None else str(subject)
         with progress_bar("predict", progress) as show:
             found = predict(self.belief.of_subject(name), changes, show)

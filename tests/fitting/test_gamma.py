@@ -161,6 +161,8 @@ def test_gamma_is_not_asked_for_where_it_cannot_matter():
     demos, features = frame("state,action\na,x\na,x\na,y\n"), frame("state,action,f\na,x,1\na,y,0\n")
     fit = irlx.fit(transitions, demos, features=features, method="maxent")
     assert fit.summary["gamma"] == 0 and fit.weights["mean"][0] == pytest.approx(np.log(2))
+    with pytest.raises(irlx.InputError, match="needed no gamma, but other transitions may"):
+        fit.predict(transitions)
     assert irlx.fit(frame(TRANSITIONS), frame(DEMOS), method="maxent").summary["gamma"] == 0.95
 
 
