@@ -84,7 +84,7 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
             raise InputError(
                 "New menus cannot go with a fit that has memory, tasks, destinations or a horizon."
             )
-        mdp, features = read_menus(changes.choices, naming)
+        mdp, features, count = read_menus(changes.choices, naming)
         features, changed = in_order(features, study.features.names), ["new menus"]
     if changes.transitions is not None:
         mdp = read_mdp(changes.transitions, changes.terminal, naming, study.terminal, trips)
@@ -96,7 +96,7 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
     before = observed_start(study)
     if changes.start is None and changes.choices is not None:
         menus = np.flatnonzero(~mdp.dynamics.terminal)
-        start = Start(Spots(menus, None), np.full(len(menus), 1 / len(menus)))
+        start = Start(Spots(menus, None), count / count.sum())
     elif changes.start is None:
         start, lost = moved(before, old, mdp)
         if lost:

@@ -52,7 +52,8 @@ def fit(
         ),
     ] = None,
     paths: Annotated[
-        Path | None, Option(metavar="FILE", help="episode, state, action: the paths that were compared.")
+        list[Path] | None,
+        Option(metavar="FILE", help="episode, state, action: the paths that were compared. Repeat for more."),
     ] = None,
     subjects: Annotated[
         Path | None,
@@ -105,12 +106,16 @@ def fit(
     single = {
         "transitions": transitions,
         "features": features,
-        "paths": paths,
         "subjects": subjects,
         "holdout": holdout,
     }
     given = {name: [path] if path else [] for name, path in single.items()}
-    given |= {"demos": demos or [], "choices": choices or [], "comparisons": comparisons or []}
+    given |= {
+        "demos": demos or [],
+        "choices": choices or [],
+        "comparisons": comparisons or [],
+        "paths": paths or [],
+    }
     columns = pairs("--column", column)
     coming = files_of_fit(out, config, given, gym is not None, Naming(columns, ignore or ()))
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
@@ -122,7 +127,7 @@ def fit(
             features=features,
             choices=choices or None,
             comparisons=comparisons or None,
-            paths=paths,
+            paths=paths or None,
             subjects=subjects,
             holdout=holdout,
             terminal=terminal or (),

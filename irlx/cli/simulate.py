@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Exit, Option
 
@@ -13,7 +13,12 @@ FILES = ("transitions.csv", "true_rewards.csv")
 DATA = ("features", "demos", "comparisons", "paths")  # each has an option of `irlx fit`
 TRUTHS = ("weights", "subjects", "types", "parameters")
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
-Simulation = tuple[Callable[[], dict[str, Any]], dict[str, Any]]  # makes the tables; the keys that fit them
+
+
+class Simulation(NamedTuple):
+    make: Callable[[], dict[str, Any]]  # the tables
+    keys: dict[str, Any]  # that fit them
+    coming: dict[str, object]  # whether each optional table may be among them
 
 
 def simulate(
@@ -38,13 +43,16 @@ def simulate(
     from irlx.fitting.folder import load
 
     fitted = fit and load(fit)
-    make, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
+    make, keys, coming = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
     files = FileSet(
         ".irlx-simulate.sha256",
         FILES,
         (*(f"{name}.csv" for name in DATA), "covariates.csv", *(f"true_{name}.csv" for name in TRUTHS)),
     )
-    with OutputFolder(out, files, overwrite).writing() as folder:
+    (output := OutputFolder(out, files, overwrite)).check(
+        also=[f"{name}.csv" for name in coming if coming[name]]
+    )
+    with output.writing() as folder:
         tables = make()
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
@@ -84,7 +92,8 @@ def _of_scenario(settings: list[str]) -> Simulation:
     demo = scenario.demo
     keys = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
     keys |= {"present_bias": demo.present_bias, "method": "mh" if demo.agent == "epsilon_greedy" else "hmc"}
-    return lambda: simulate(scenario, seed), keys
+    coming = {"demos": True, "features": scenario.reward == "features", "true_subjects": demo.subjects > 1}
+    return Simulation(lambda: simulate(scenario, seed), keys, dict(coming))
 
 
 def _of_fit(fit: Any, settings: list[str]) -> Simulation:
@@ -106,4 +115,16 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
     if len(fit.study.decisions.subjects) > 1:
         keys["population"] = fit.summary["population"]
-    return lambda: model_tables(belief) | simulate(belief, sampling), keys
+    study = fit.study
+    coming = {
+        "demos": len(study.decisions.pair),
+        "covariates": study.covariates,
+        "true_parameters": belief.model,
+    }
+    coming |= {"features": study.features, "true_weights": study.features, "true_types": belief.types}
+    coming |= {
+        "comparisons": study.comparisons,
+        "paths": study.comparisons,
+        "true_subjects": belief.population,
+    }
+    return Simulation(lambda: model_tables(belief) | simulate(belief, sampling), keys, coming)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
 from irlx.errors import ConvergenceWarning
 
 
@@ -39,6 +39,8 @@ def predict(
     ] = None,
     column: Columns = None,
     ignore: Ignored = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction in DIR.")] = False,
 ) -> None:
     """Predict what the fitted agent would do if something changed. For example:
@@ -57,6 +59,7 @@ def predict(
         [path for path in (transitions, features, choices, start) if path], PREDICTION_FILES.sometimes
     )
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
+    codes: Any = {name: x for name, x in (("missing", missing), ("not_missing", not_missing)) if x}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         prediction = fitted.predict(
             transitions,
@@ -68,6 +71,7 @@ def predict(
             terminal=terminal or (),
             columns=pairs("--column", column),
             ignore=ignore or (),
+            **codes,
             progress=True,
         )
     try:
@@ -103,7 +107,7 @@ def compare(
     from irlx.fitting.compare import compare
     from irlx.fitting.compare_text import compare_text
 
-    file = out and OutputTable(out, "fit,elpd,se,difference,difference_se", overwrite)
+    file = out and OutputTable(out, overwrite)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         table = compare(fits, unit=unit, threads=jobs, progress=True)  # type: ignore[arg-type]
     try:

@@ -50,7 +50,7 @@ class Tables(NamedTuple):
     memory: Memory = "none"
     named: bool = False  # whether episodes keep their labels
     comparisons: Sources | None = None
-    paths: Source | None = None
+    paths: Sources | None = None
     missing: Iterable[object] = ()
     not_missing: Iterable[object] = ()
 
@@ -63,7 +63,8 @@ def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
         if getattr(tables, role) is not None
     ]
     stacks = any(
-        isinstance(x, list | tuple) and len(x) > 1 for x in (tables.demos, tables.choices, tables.comparisons)
+        isinstance(x, list | tuple) and len(x) > 1
+        for x in (tables.demos, tables.choices, tables.comparisons, tables.paths)
     )
     last = "" if stacks else later[-1] if later else "demos"  # a later file of a stack may match an option
     naming = Naming(tables.columns, tables.ignore, last, tables.missing, tables.not_missing)

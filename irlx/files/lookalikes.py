@@ -117,7 +117,8 @@ class Suspects:
             amounts = text.str.fullmatch(r"\d[\d.,' ]*([eE][+-]?\d+|%)?")
             if says(COUNT, name) and amounts.any():
                 raise _refusal(table, name, "count")
-            if amounts.any() and (amounts | (text == "")).all() and not _counts_rows(text, 1):
+            whole = text.str.fullmatch(r"\d+(\.0)?").all()
+            if amounts.any() if says(PERHAPS_COUNT, name) else whole and not _counts_rows(text, 1):
                 self.tallies.append(name)
         if "chosen" in first:
             check_flags(table, "available")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.features import Features
 from irlx.files.labels import Labels
@@ -28,9 +29,10 @@ def read_choices(source: Sources, holdout: Source | None = None, naming: Naming 
     return Study(mdp, features, _decisions(seen, 0, mdp), held, (mdp.states[-1],), features.notes)
 
 
-def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Features]:
-    """Menus on which nothing need have been chosen. `subject` only tells occasions of one label apart."""
-    return _world([read_occasions(source, "choices", naming or Naming(), decided=False, to_fit=False)])
+def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Features, Floats]:
+    """Menus on which nothing need have been chosen, and their counts. `subject` only tells occasions apart."""
+    menus = read_occasions(source, "choices", naming or Naming(), decided=False, to_fit=False)
+    return *_world([menus]), menus.count
 
 
 def _aligned(held: Occasions, seen: Occasions) -> Occasions:

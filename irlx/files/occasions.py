@@ -31,7 +31,7 @@ class Occasions(NamedTuple):
     state: np.ndarray  # (m,) labels
     subject: np.ndarray | None  # (m,) labels
     taken: Ints  # (m,) the chosen option; empty for new menus
-    count: Floats  # type: ignore[assignment]  # (m,) likewise
+    count: Floats  # type: ignore[assignment]  # (m,) how many alike occasions it stands for
     occasion: Ints  # (n,)
     action: pd.Series  # (n,) labels
     features: list[str]
@@ -93,7 +93,6 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
     )
     order = np.flatnonzero(offered)[np.argsort(option[offered])]
     taken: Ints = order[:0]
-    count: Floats = np.ones(0)
     if decided:
         chosen = _chosen(table, rows, offered, occasion, name_of)
         taken, count = np.flatnonzero(chosen[order]), _counts(table, rows, chosen, occasion, name_of)
@@ -101,13 +100,17 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
             notes.append(f"Skipped {skipped:,} occasions of {table.name} with a count of 0.")
         if to_fit and "available" not in rows:
             _check_flags(table, rows[names], chosen)
+    else:  # any row of a menu may give its count
+        stated = (as_text(rows["count"]) != "").to_numpy(bool) if "count" in rows else offered
+        speaks = np.arange(len(rows)) == pd.Series(stated).groupby(occasion).idxmax().to_numpy()[occasion]
+        count = _counts(table, rows, speaks, occasion, name_of)
     table.refuse(
         rows.index,
         np.bincount(occasion, offered)[occasion] == 0,
         lambda i: f"{name_of(i)} has no available option.",
     )
     values = _values(table, rows.loc[offered, names], occasion[offered], to_fit)
-    used = {*names, *required, "subject", "available", *(["count", "order"] if decided else [])}
+    used = {*names, *required, "subject", "available", "count", *(["order"] if decided else [])}
     notes += table.notes([name for name in rows if name not in used])
     notes += [
         f"The column {name!r} of {table.name} is fitted as a feature."

@@ -90,37 +90,32 @@ def check_order(
     estimate, the check is `strict`, and also refuses a clock that skips.
     """
     named, ticks, against = is_ordered(table), {}, {}
-    carried = np.zeros(
-        len(joined), bool
-    )  # where a coarser clock rose, as the year does when the month starts again
-    for name in (
-        ["order"]
-        if named
-        else sorted(columns, key=lambda name: _changes(columns[name].take(order), joined).sum())
-    ):
+    coarsest_first = sorted(columns, key=lambda name: _changes(columns[name].take(order), joined).sum())
+    # Where a coarser clock rose, a finer one may start again: the time of day with a date, a counter with any.
+    new_date, new_round = np.zeros((2, len(joined)), bool)
+    for name in ["order"] if named else coarsest_first:
         times = columns[name].take(order)
         if not _changes(times, joined).any() or (not named and _is_flag(times, joined)):
             continue
-        faults, gaps = [], []
+        faults, gaps, agrees = [], [], bool(times.readings)
         for reading in times.readings or ([_natural(times.text)] if strict and _has_digits(times) else []):
-            time = times.values(reading)
-            gaps.append(gap := _gaps(time, joined))
-            back = (gap < 0) & ~(carried if np.any((gap > 0) & ~carried) else np.False_)
-            if back.any() and _could_be_order(time, gap, order, joined, log_chance, strict or times.dated):
-                faults.append(lines[order[1:][back]].min())
+            gaps.append(gap := _gaps(time := times.values(reading), joined))
+            restarts = new_round if _ticks_evenly(gap, (gap > 0) & ~new_round) else new_date
+            if (back := (gap < 0) & ~restarts).any():
+                agrees = False
+                if _could_be_order(time, gap, order, joined, log_chance, strict or times.dated):
+                    faults.append(lines[order[1:][back]].min())
         if faults:
             against[name] = min(faults), len(faults) < len(gaps)
-        elif times.readings and not np.any((gaps[0] < 0) & ~carried):
-            ticks[name] = (
-                [np.where((times.codes[1:] < 0) | (times.codes[:-1] < 0), np.nan, gap) for gap in gaps]
-                if strict
-                else []
-            )
-            carried |= (gaps[0] > 0) & np.any(gaps[0] == 0)
+        if agrees and strict:
+            unknown = (times.codes[1:] < 0) | (times.codes[:-1] < 0)
+            ticks[name] = [np.where(unknown, np.nan, gap) for gap in gaps]
+        if agrees and 2 * np.sum(gaps[0] == 0) >= joined.sum() - 1 > 0:
+            new_round |= gaps[0] > 0
+            new_date |= (gaps[0] > 0) & times.dated
     if against:
         raise _out_of_order(table, against)
-    if strict:
-        _check_ticks(table, ticks, lines[order[1:]], joined)
+    _check_ticks(table, ticks, lines[order[1:]], joined)
 
 
 def _changes(times: Times, joined: Bools) -> Bools:

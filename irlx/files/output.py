@@ -195,7 +195,7 @@ class OutputFile(OutputFolder):
 class OutputTable(OutputFile):
     """A lone CSV file, which is refused at once if it could not be written."""
 
-    def __init__(self, path: Path, header: str, overwrite: bool) -> None:
+    def __init__(self, path: Path, overwrite: bool) -> None:
         super().__init__(path, "table", overwrite)
         self.check()
 

@@ -1,5 +1,6 @@
 """The paths table: episode, state, action, and perhaps task, next_state and order."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,9 @@ from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
+from irlx.files.path_labels import MADE_UP, merged, repeated_rows
 from irlx.files.steps import Decoded, check_steps, log_chance
-from irlx.files.table import Source, Table
+from irlx.files.table import Sources, Stack, Table, stacked
 from irlx.model.paths import Paths
 
 
@@ -26,12 +28,19 @@ def paths_table(paths: Paths, labels: Labels, mdp: MDP) -> pd.DataFrame:
 
 
 def read_paths(
-    source: Source, mdp: MDP, naming: Naming | None = None, horizon: int | None = None
+    sources: Sources, mdp: MDP, naming: Naming | None = None, horizon: int | None = None
 ) -> tuple[Paths, Labels, list[str]]:
-    """With their labels, and notes. A last row with no action, or a `next_state`, says where a path led."""
-    table = Table(
-        source, "paths", ["episode", "state", "action"], ["task", "next_state", "subject", "order"], naming
-    )
+    """With their labels, and notes. Several tables may list the same path."""
+    optional = ["task", "next_state", "subject", "order"]
+    table = stacked(sources, "paths", ["episode", "state", "action"], optional, naming)
+    if not isinstance(table, Stack):
+        return _read_table(table, mdp, horizon)
+    each = [(part.name, *_read_table(part, mdp, horizon)) for part in table.parts]
+    return *merged([one[:3] for one in each]), [note for *_, notes in each for note in notes]
+
+
+def _read_table(table: Table, mdp: MDP, horizon: int | None) -> tuple[Paths, Labels, list[str]]:
+    """A last row with no action, or a `next_state`, says where a path led."""
     rows = pd.concat(read_chunks(table))
     labels = table.distinct(rows, "episode")
     path = labels.find(as_text(rows["episode"]))
@@ -55,6 +64,9 @@ def read_paths(
         (pair < 0) & (action >= 0),
         lambda i: f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}.",
     )
+    if "next_state" not in rows and (repeated := repeated_rows(paths, labels, mdp)).any():
+        rows, task, paths = rows[~repeated], task[~repeated], Paths(*(x[~repeated] for x in paths))
+        lines, (path, state, pair) = rows.index, paths
     line = lines.to_numpy()
     chance = partial(log_chance, Decoded(line, state, pair, path, *[line] * 5), mdp)
     check_order(table, unused.times(line), line, np.arange(len(line)), ~paths.last[:-1], chance, strict=True)
@@ -93,11 +105,11 @@ def _with_arrivals(
 
 def find_paths(table: Table, text: pd.Series, labels: Labels) -> Ints:
     found = labels.find(text)
-    table.refuse(
-        text.index,
-        found < 0,
-        lambda i: (
-            f"there is no path {text.iloc[i][:200]!r}. The nearest is {labels.nearest(text.iloc[i])!r}."
-        ),
-    )
+
+    def cause(i: int) -> str:
+        if re.fullmatch(MADE_UP, label := text.iloc[i][:200]):  # the nearest would be another path
+            return f"there is no path {label!r}. Give the paths that `irlx ask` wrote with that question too."
+        return f"there is no path {label!r}. The nearest is {labels.nearest(label)!r}."
+
+    table.refuse(text.index, found < 0, cause)
     return found

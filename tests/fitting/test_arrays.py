@@ -71,7 +71,9 @@ def test_zero_rows_are_unavailable_and_terminal_states_do_not_act():
 @pytest.mark.parametrize("shape", [(3, 2), (3, 2, 2)])
 def test_counts_and_features_follow_the_stated_axes(shape):
     features = np.random.default_rng(0).normal(size=shape)
-    found = irlx.fit(irlx.from_arrays(P, axes=SAS), counts=COUNTS, features=features, method="maxent")
+    found = irlx.fit(
+        irlx.from_arrays(P, axes=SAS), counts=COUNTS, features=features, method="maxent", gamma=0.95
+    )
     assert list(found.policy["visits"]) == list(COUNTS.ravel())
     np.testing.assert_allclose(found.rewards["mean"], (features @ found.weights["mean"].to_numpy()).ravel())
 

@@ -330,7 +330,7 @@ def command(monkeypatch):
     write("A title\n" + TRANSITIONS.replace("state,", "From,", 1).replace(",", ";"), "t.csv")
     write(DEMOS.replace("episode,state", "who,from"), "d.csv")
     write(FEATURES, "f.csv")
-    return "fit --transitions t.csv --demos d.csv --features f.csv --out fit --column state=from"
+    return "fit gamma=0.95 --transitions t.csv --demos d.csv --features f.csv --out fit --column state=from"
 
 
 def test_the_options_name_and_ignore_columns(command):

@@ -78,7 +78,7 @@ def test_a_fit_that_has_not_converged_says_so_first(no_figures):
         (f"seed=-1 {FILES}", "seed=-1"),
         (f"method=hcm {FILES}", "Did you mean 'hmc'"),
         (f"method.chain=2 {FILES}", "Did you mean 'chains'"),
-        (f"method=gmh {FILES} --features f.csv", "Methods that can"),
+        (f"method=gmh gamma=0.95 {FILES} --features f.csv", "Methods that can"),
         (f"reward=state {FILES} --features f.csv", "features were given"),
         (f"env.is_slippery=false {FILES}", "goes with --gym"),
         (f"{FILES} --gym FrozenLake-v1", "not both"),
@@ -93,7 +93,7 @@ def test_bad_input_exits_2_and_writes_nothing(arguments, message):
 
 
 def test_an_earlier_fit_is_replaced_only_when_asked(no_figures):
-    irlx_command(f"fit method=lp {FILES} --features f.csv --out .")
+    irlx_command(f"fit method=lp gamma=0.95 {FILES} --features f.csv --out .")
     before = snapshot()
     assert "--overwrite" in irlx_command(f"fit method=cloning {FILES} --out .", expect=2).err
     assert snapshot() == before
@@ -203,7 +203,8 @@ def test_importing_irlx_loads_no_heavy_library():
 
 def test_a_fit_that_did_not_converge_is_written_and_exits_with_3(no_figures, recwarn):
     ran = irlx_command(
-        f"fit {FILES} --features f.csv --out fit method=mh method.samples=12 method.burn_in=2", expect=3
+        f"fit {FILES} --features f.csv --out fit gamma=0.95 method=mh method.samples=12 method.burn_in=2",
+        expect=3,
     )
     assert summary_of("fit")["converged"] is False and ran.out.startswith("NOT CONVERGED")
     assert not [warning for warning in recwarn if warning.category is irlx.errors.ConvergenceWarning]

@@ -9,7 +9,9 @@ import pytest
 
 import irlx
 from irlx.analysis.comparisons import evidence_of
-from irlx.files.inputs import Tables, read_study
+from irlx.files.inputs import Tables, read_mdp, read_study
+from irlx.files.naming import Naming
+from irlx.files.paths import paths_table, read_paths
 from tests.fitting.helpers import (
     DEMOS,
     FEATURES,
@@ -143,7 +145,7 @@ def test_alone_through_every_command():
     irlx_command("ask fit --number 2 --out next.csv")
     asked = read("next.csv")
     assert list(asked) == ["first", "second", "score"] and asked["score"].is_monotonic_decreasing
-    answers = pd.concat([frame(COMPARISONS), asked.set_axis(["better", "worse", "score"], axis=1)])
+    answers = pd.concat([frame(COMPARISONS), asked.iloc[:, :2].set_axis(["better", "worse"], axis=1)])
     assert fitted(paths="next_paths.csv", comparisons=answers).summary["comparisons"]["count"] == 6
     assert "--overwrite" in irlx_command("ask fit --out next.csv", expect=2).err
     asked.assign(answer="mine").to_csv("next.csv", index=False)
@@ -253,7 +255,7 @@ def test_ask_goes_where_the_doubt_is():
 @pytest.mark.parametrize("settings", [{"horizon": 3}, {"memory": "action"}, {"method": "maxent"}])
 def test_questions_read_back_with_copies_of_the_states(settings):
     table = irlx.fit("t.csv", "d.csv", **{"method": QUICK} | settings).ask("comparison", 2)
-    answers = table.set_axis(["better", "worse", "score"], axis=1)
+    answers = table.iloc[:, :2].set_axis(["better", "worse"], axis=1)
     settings = {key: value for key, value in settings.items() if key != "method"}
     fit = fitted(paths=pd.DataFrame(table.attrs["paths"]), comparisons=answers, **settings)
     irlx.save(fit, "fit", figures=False)
@@ -277,9 +279,29 @@ def test_a_label_names_one_path_in_every_batch(to_ask):
     assert first.keys() & second.keys() and first.keys() - second.keys()
     for (one, path), (other, same) in itertools.product(first.items(), second.items()):
         assert (one == other) == (path == same)
-    answers = read("0.csv").set_axis(["better", "worse", "score"], axis=1)
-    with pytest.raises(irlx.InputError, match="there is no path"):
+    answers = read("0.csv").iloc[:, :2].set_axis(["better", "worse"], axis=1)
+    with pytest.raises(irlx.InputError, match="Give the paths that `irlx ask` wrote with that question"):
         fitted(paths="1_paths.csv", comparisons=answers)
+    files, mdp = ["0_paths.csv", "1_paths.csv"], read_mdp("t.csv", (), Naming())
+    for both in (files, pd.concat(map(read, files))):
+        steps = paths_table(*read_paths(both, mdp)[:2], mdp).groupby("episode")
+        assert {label: tuple(rows["state"] + rows["action"]) for label, rows in steps} == first | second
+    with pytest.raises(irlx.InputError, match=r"'idle' is one path in p\.csv and another in paths 2"):
+        read_paths(["p.csv", frame(PATHS).replace({"idle": "trip", "trip": "idle"})], mdp)
+
+
+@pytest.mark.parametrize(
+    ("rows", "steps"),
+    [
+        ("a,home,stay\n", 2),  # a loop, and no repeat
+        ("path 0123456789ab,home,stay\n", 1),
+        ("a,shop,go\n", 1),
+        ("a,shop,go\na,end,\n", 2),
+    ],
+)
+def test_a_path_that_is_listed_twice_is_read_once(rows, steps):
+    mdp = read_mdp(frame(TRANSITIONS.replace("shop,go,home", "shop,go,end")), ["end"], Naming())
+    assert len(read_paths(frame("episode,state,action\n" + 2 * rows), mdp)[0].pair) == steps
 
 
 def test_ask_replaces_only_what_it_wrote(to_ask, monkeypatch):

@@ -123,6 +123,12 @@ def test_a_file_in_the_way_is_found_before_the_fit(options, name, monkeypatch):
     assert f"would replace your {name}" in irlx_command(line, expect=2).err
 
 
+def test_and_before_a_simulation(monkeypatch):
+    monkeypatch.setattr("irlx.fitting.simulate.simulate", lambda *given: pytest.fail("It began to simulate."))
+    write("mine", "demos.csv")
+    assert "would replace your demos.csv" in irlx_command("simulate --out . --overwrite", expect=2).err
+
+
 @pytest.mark.parametrize(
     ("name", "cells"),
     [("tie", "0 1 0 0"), ("winner", "model_b " * 4), ("outcome", "0 1 2 0"), ("margin", "0.3 -1.2 0.7 2.5")],

@@ -101,9 +101,9 @@ def test_a_holdout_adds_states_and_no_decisions():
 
 
 def test_new_menus_need_no_choice_and_no_variation():
-    mdp, features = read_menus(frame("state,action,price\nx,car,1\nx,bus,1\n"), Naming())
+    mdp, features, _ = read_menus(frame("state,action,price\nx,car,1\nx,bus,1\n"), Naming())
     assert list(mdp.states.names) == ["x", "(end)"] and features.values.tolist() == [[1], [1], [0]]
-    mdp, features = read_menus(plus(chosen="?"), Naming())
+    mdp, features, _ = read_menus(plus(chosen="?"), Naming())
     assert len(mdp.states) == 4 and features.names == ["price", "time"] and "chosen" in features.notes[0]
     with pytest.raises(InputError, match="no available option"):
         read_menus(plus(available=[0, 0, 1, 1, 1, 1, 1]), Naming())

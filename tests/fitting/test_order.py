@@ -80,6 +80,17 @@ def test_columns_that_agree_with_the_rows_need_no_naming(clean):
     )
 
 
+def test_a_time_of_day_starts_again_with_the_date():
+    moments = CLOCKS["created_at"][0] + pd.to_timedelta(UNEVEN / 10, unit="h")
+    assert study(LOG.assign(day=moments.date, hour=moments.strftime("%H:%M"))).observed.sum() == len(LOG) - 3
+
+
+def test_a_column_that_the_rows_were_sorted_by_excuses_no_other():
+    log = LOG.assign(t=LOG.index, level=RNG.integers(2, 5, len(LOG)))
+    with pytest.raises(InputError, match=" t goes back"):
+        study(log.sort_values(["level", "t"]))
+
+
 def test_row_numbers_excuse_no_other_column():
     with pytest.raises(InputError, match="row 2: date goes back"):
         study(LOG.assign(date=DAYS)[::-1].assign(id=range(len(LOG))))

@@ -112,6 +112,20 @@ def test_a_changed_price_follows_the_logit_formula():
     assert means(fit.predict(menu[:1]).changes)[:2] == pytest.approx([0.25, -0.25])
 
 
+def test_menus_come_up_as_often_as_they_are_counted():
+    menus = frame(
+        "state,action,chosen,count,cost\ncity,bus,1,90,1\ncity,car,0,90,3\ncity2,bus,0,,1\ncity2,car,1,10,3\n"
+        "rural,bus,1,1,3\nrural,car,0,1,1\n"
+    )
+    fit = irlx.fit(choices=menus, method="maxent")
+    for table in (menus, menus.drop(columns="chosen")[::-1]):
+        assert np.abs(fit.predict(choices=table).changes.iloc[:, 1:]).max().max() < 1e-9
+    cheaper = 90 / 101  # the chance of the cheaper option
+    assert means(fit.predict(choices=menus.drop(columns="count")).actions)[0] == pytest.approx(
+        (cheaper + 1) / 3
+    )
+
+
 def test_features_of_transitions_follow_the_new_transitions():
     table = "state,action,next_state,probability\ns,bet,win,{}\ns,bet,lose,{}\ns,pass,lose,1\n"
     features = frame("state,action,next_state,prize\ns,bet,win,1\ns,bet,lose,0\ns,pass,lose,0\n")
