@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
 from irlx.cores import usable_cores
 from irlx.errors import ConvergenceWarning, InputError
 
@@ -78,6 +78,8 @@ def elicit(
     ] = None,
     column: Columns = None,
     ignore: Ignored = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
     jobs: Jobs = None,
 ) -> None:
     """Find out what you want, by asking. Each answer is saved at once, and the same command resumes.
@@ -97,7 +99,8 @@ def elicit(
     from irlx.files.options import read_options
     from irlx.text import bullets
 
-    config, naming = with_reference("elicit", settings or []), Naming(pairs("--column", column), ignore or ())
+    config = with_reference("elicit", settings or [])
+    naming = Naming(pairs("--column", column), ignore or (), "", missing or (), not_missing or ())
     gym, env = gym_options(gym, config.pop("env"), "elicit")
     if sum(source is not None for source in (options, transitions, gym)) != 1:
         raise InputError("Give one of --options FILE, --transitions FILE and --gym ID.")
