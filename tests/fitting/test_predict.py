@@ -19,8 +19,10 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels import setup
 from irlx.mdp.planner import Planner
 from irlx.mdp.visits import Visits
+from irlx.model.types import Types
 from scripts import uses
 from tests.fitting.helpers import (
+    DEMOS,
     FEATURES,
     QUICK,
     TRANSITIONS,
@@ -287,3 +289,11 @@ def test_a_tabular_reward_set_to_its_own_mean_changes_nothing(sampled):
     belief = replace(sampled.belief, sampled={"weights": own}, mean=mean)
     found = predict(belief, Changes(None, None, {"home": -2}, None, (), Naming()), lambda *_: None)
     assert np.abs(means(found.changes)).max() < 1e-12
+
+
+def test_types_of_steps_count_in_the_mean_by_their_share_of_all_steps():
+    """Every episode begins in the first type, and then stays in the second."""
+    belief = irlx.fit(frame(TRANSITIONS), frame(DEMOS), reward="state", method="lp").belief
+    draws = {"weights": [[[1.0], [5]]], "shares": [[1.0, 0]], "switching": [[[0, 1.0], [0, 1]]]}
+    typed = replace(belief, types=Types(2, "step"), sampled={name: np.array(x) for name, x in draws.items()})
+    assert typed.of_subject(None).mean.tolist() == [[3]]  # two of the four steps are first ones

@@ -1,12 +1,17 @@
 """A results folder must never mistake edited code for the old."""
 
 import ast
+from dataclasses import replace
 
 import pytest
 
 from irlx.cli.expand import expand
+from irlx.envs.checksum import checksum_of
+from irlx.envs.scenario import Scenario
 from irlx.experiments import fingerprint
 from irlx.experiments.fingerprint import code_of, digest
+from irlx.model.agents import AGENTS, Softmax
+from irlx.model.priors import Normal
 from tests.sweeps.conftest import ROOT, forget_code
 
 SAMPLE = """
@@ -64,3 +69,32 @@ def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, e
         after = {case.method_name: code_of(case.config) for case in cases}
     forget_code()
     assert {name for name in before if before[name] != after[name]} == changed
+
+
+def test_the_problems_checksum_follows_the_data_of_an_outside_prior_and_agent(monkeypatch):
+    data = {"prior": 1.0, "agent": 1.0}
+
+    class Rewards(Normal):
+        name = "mine"
+
+        def sample(self, rng, size):
+            return data["prior"] * super().sample(rng, size)
+
+    class Agent(Softmax):
+        def log_policy(self, planner, reward, noise, present_bias):
+            return super().log_policy(planner, reward, data["agent"] * noise, present_bias)
+
+    monkeypatch.setattr(
+        AGENTS, "load", lambda name, load=AGENTS.load: Agent if name == "mine" else load(name)
+    )
+    usual = Scenario.from_config({"env": "random_mdp", "reward": "state", "gamma": 0.9})
+    assert checksum_of(usual, 0) is None
+    demo = usual.demo.model_copy(update={"agent": "mine"})
+    for part, scenario in (
+        ("prior", replace(usual, true_reward=Rewards())),
+        ("agent", replace(usual, demo=demo)),
+    ):
+        before = checksum_of(scenario, 0)
+        assert before == checksum_of(scenario, 0, scenario.realise(0))
+        data[part] = 2.0
+        assert before != checksum_of(scenario, 0)
