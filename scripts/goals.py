@@ -135,13 +135,16 @@ def choose_goals(folder: Path, threads: int | None) -> int:
 
 
 def held_out(count: int, seed: int, folder: Path, threads: int | None) -> bool:
-    began = time.monotonic()
+    clock = time.process_time if threads == 1 else time.monotonic  # the former ignores other programs
+    began = clock()
     fit = mice(count, seed, folder, holdout=folder / "test.parquet", threads=threads)
     assert fit.study.holdout
     score = fit.arrays["holdout"][fit.study.holdout.step > 0].mean()  # as the published scores are
-    seconds, memory = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    seconds, memory = clock() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
-        f"{count} goals, seed {seed}: {score:.4f} in {seconds:.0f} s, {memory:.2f} GB;", fit.summary["types"]
+        f"{count} goals, seed {seed}: {score:.4f} in {seconds:.0f} s, {memory:.2f} GB;",
+        fit.summary["types"],
+        flush=True,
     )
     return bool(score > -0.66 and seconds < 900 and memory < 2)
 

@@ -1,4 +1,4 @@
-"""Hidden types, against enumeration and importance sampling."""
+"""Hidden types, against enumeration, importance sampling and grids."""
 
 from itertools import product
 
@@ -7,13 +7,27 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
+from scipy.stats import multivariate_t
 
+from irlx.compiled.closure import VALUE
+from irlx.mcmc.hamiltonian.atlas import fit_atlas
+from irlx.mcmc.hamiltonian.charts import locate
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.planner import Planner
+from irlx.methods import mixture
 from irlx.methods.mixture.chain import MixtureChain
+from irlx.methods.mixture.modes import joined
 from irlx.model.decisions import Decisions
+from irlx.model.priors import Gamma, Normal
+from irlx.model.problem import Model, Problem
+from irlx.model.rewards import pair_features
 from irlx.model.types import SHARES, SWITCHING, Types
+from irlx.model.types.density import TypesDensity
 from irlx.model.types.hidden import hidden_of
 from scripts.tasks import quiet_fit
+from scripts.types_modes import with_modes
 from scripts.worlds import World, optimal_q, random_moves
 
 PAIRS = 4
@@ -124,14 +138,85 @@ def errors(method, per, tabular):
 
 
 @pytest.mark.parametrize(
-    ("method", "per", "tabular"),
-    [("hmc", "step", False), ("hmc", "episode", False), ("hmc", "step", True), ("forest", "step", True)],
+    ("method", "per", "tabular", "summed"),
+    [
+        ("hmc", "step", False, True),
+        ("hmc", "episode", True, True),
+        ("hmc", "step", True, False),
+        ("forest", "step", True, False),
+    ],
 )
-def test_the_posterior_matches_importance_sampling(method, per, tabular):
+def test_the_posterior_matches_importance_sampling(method, per, tabular, summed, monkeypatch):
+    if not summed:
+        monkeypatch.setattr(mixture, "TABULAR_UP_TO", 0)
     assert errors(method, per, tabular).max() < 0.15
 
 
 def test_and_a_sampler_that_counts_switches_twice_does_not(monkeypatch):
     right = MixtureChain._dirichlet
     monkeypatch.setattr(MixtureChain, "_dirichlet", lambda self, counts: right(self, 2 * counts))
-    assert errors("hmc", "step", False).max() > 0.15
+    assert errors("forest", "step", True).max() > 0.15
+
+
+@pytest.mark.parametrize("per", ["subject", "step"])
+def test_the_density_is_that_sum_with_its_gradient_in_any_order(per):
+    (seen, _, _), rng = tiny(3, 3), np.random.default_rng(0)
+    dynamics = Dynamics.from_dense(random_moves(2, 2, 2, rng))
+    basis, model = pair_features(dynamics, rng.normal(size=(PAIRS, 2))), Model(Normal(), Gamma())
+    problem = Problem(Planner(dynamics, 0.9), basis, seen.counts(), model, (), seen, types=Types(3, per))
+    density = TypesDensity(problem)
+    evaluate, x = density.evaluator(), rng.normal(size=(d := density.dimension))
+    height = evaluate(x, out := np.zeros(d + density.layout.size + 1))
+    values, scratch = density.values(out[d:]), out.copy()
+    policies = np.exp(problem.log_policy(values["weights"], values["eta"]))
+    assert values["log_likelihood"] == pytest.approx(enumerated(seen, policies, values, per)[0].sum())
+    assert out[:d] == pytest.approx(approx_fprime(x, lambda x: evaluate(x, scratch, VALUE)), abs=1e-4)
+    assert evaluate(x[density.places(np.array([1, 2, 0]))], scratch) == pytest.approx(height)
+
+
+def test_joined_atlases_have_the_density_of_their_mixture():
+    rng = np.random.default_rng(0)
+    atlas = joined([fit_atlas(x := rng.normal(1, sd, (30, 2)), -x / sd**2, rng) for sd in (0.5, 3)], [1, 3])
+    roots = atlas.directions * np.sqrt(atlas.stretch)[..., None] * atlas.scale[:, None]
+    charts = [multivariate_t(*own, atlas.degrees) for own in zip(atlas.centre, roots.mT @ roots, strict=True)]
+    points = rng.normal(0, 2, (5, 2))
+    exact = np.log([0.25, 0.75] @ np.array([chart.pdf(points) for chart in charts]))
+    assert np.ptp([locate(atlas, x, np.empty(2), np.empty(4)) for x in points] - exact) < 1e-9
+
+
+def doors(**keys):
+    """Eager and mild subjects enter a room whose better action pays |heat|. Three choices favour heat above 0."""
+    moves = [("door", "enter", "room", 0), ("door", "leave", "end", 0), ("room", "hot", "end", 1)]
+    moves += [("room", "cold", "end", -1), ("tap", "warm", "end", 0.1), ("tap", "neutral", "end", 0)]
+    table = pd.DataFrame(moves, columns=["state", "action", "next_state", "heat"])
+    rows = [(i, "door", "enter", 54 if i < 12 else 36) for i in range(20)] + [(0, "tap", "warm", 3)]
+    rows += [(i, "door", "leave", 6 if i < 12 else 24) for i in range(20)]
+    demos = pd.DataFrame(rows, columns=["subject", "state", "action", "count"])
+    keys |= {"features": table.drop(columns="next_state"), "gamma": 0.95, "terminal": ["end"], "types": 2}
+    fit = quiet_fit(table.drop(columns="heat").assign(probability=1), demos, **keys)
+    return fit, np.mean(fit.draws["weights"][..., 0] < 0, axis=(0, 1))
+
+
+def test_optima_that_label_alike_are_weighed():
+    fit, negative = doors()
+    odds = np.exp(3 * 0.1 * np.log(9) / 0.95)  # of the tap's choices, between the eager type's two modes
+    assert fit.converged and negative == pytest.approx([1 / (1 + odds), 0.5], abs=0.06)
+
+
+def test_chains_that_cannot_jump_between_them_do_not_converge(monkeypatch):
+    monkeypatch.setattr(mixture, "EXPLORE_UP_TO", 0)
+    fit, _ = doors(method={"name": "hmc", "samples": 200, "burn_in": 100, "max_samples": 0})
+    assert not fit.converged and fit.summary["rhat_max"] > 1.3
+
+
+def test_two_ways_to_group_the_subjects_are_weighed(monkeypatch):
+    (found,) = with_modes(4)
+    assert found.converged and found.gap < 0.2
+
+    def misweighed(*given):
+        atlas = joined(*given)
+        return atlas._replace(log_peak=atlas.log_peak + 20 * atlas.centre[:, :2].sum(axis=1))
+
+    monkeypatch.setattr("irlx.methods.mixture.modes.joined", misweighed)
+    monkeypatch.setattr(mixture, "WORK", 0)
+    assert with_modes(4)[0].gap > 0.3

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -17,21 +18,20 @@ from irlx.arrays import Bools, Floats
 from irlx.files.study import Study
 from irlx.fitting.answer import merged
 from irlx.fitting.describe import Description, describe
-from irlx.fitting.influence import Influence, prior_influence
+from irlx.fitting.influence import Influence, _unbounded, prior_influence
 from irlx.fitting.prepare import Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.uncertainty import from_draws
 from irlx.mcmc.context import Progress
-from irlx.mcmc.posterior import Values, one_draw
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.decisions import Decisions
 from irlx.model.doubt import narrowed
-from irlx.model.geometry.surface import Surface
-from irlx.model.geometry.survey import Survey
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
 from irlx.model.types import OWN, SHARES, SWITCHING, Types, of_type
 from irlx.model.types.hidden import Groups, Steps, hidden_of
+from irlx.model.types.profile import Profile
 
 WORK, FEWEST_DRAWS, MOST_DRAWS = 2e8, 100, 1000  # decisions and transitions, over the draws of a summary
 EMPTY = 0.01  # of the decisions
@@ -49,12 +49,35 @@ def _draws(
         yield one
 
 
-def _influence(setup: Setup, estimate: Estimate, identified: Bools | None) -> Influence:
-    """Only whether a feature's weight is bounded, as a type's counts are not data to test a prior on."""
-    if identified is None or not setup.problem.counts.any() or not estimate.values:
+def _conflict(setup: Setup, estimate: Estimate, identified: Bools | None, counts: Floats) -> list[str]:
+    """As for one agent with the type's expected `counts`. What a fit to those gains, one to the data gains too."""
+    assert estimate.posterior
+    if setup.survey:  # the prior is the default
+        return []
+    problem, draws = replace(setup.problem.fresh(), counts=counts), spread_out(estimate.posterior.pooled, 200)
+    draws[LOG_LIKELIHOOD] = problem.log_likelihood(**draws)
+    own = replace(estimate, posterior=replace(estimate.posterior, draws=one_draw(draws)))
+    found = prior_influence(setup._replace(problem=problem), own, identified)
+    return found.warnings[:1] if found.conflict else []
+
+
+def _influence(
+    profile: Profile | None,
+    j: int,
+    counts: Floats,
+    setup: Setup,
+    estimate: Estimate,
+    identified: Bools | None,
+) -> Influence:
+    """Of the prior on type j."""
+    if not setup.problem.counts.any():
         return Influence({}, [])
-    survey = Survey.of(Surface.around(setup.problem.fresh(), estimate.values))
-    return prior_influence(setup._replace(survey=survey), estimate, identified)
+    conflict, unbounded = _conflict(setup, estimate, identified, counts), {}
+    if profile and setup.unknowns.names and identified is not None:
+        for i in np.flatnonzero(identified):
+            if ways := profile.endless(j, i, -1) + 2 * profile.endless(j, i, 1):
+                unbounded[setup.unknowns.names[i]] = ("below", "above", "both")[ways - 1]
+    return Influence(unbounded, conflict + _unbounded(unbounded, estimate), bool(conflict))
 
 
 def _one_type(estimate: Estimate, j: int) -> Estimate:
@@ -119,12 +142,13 @@ def describe_types(
         sizes.append(tally.counts.sum(axis=1) / problem.counts.sum())
     chances, counts = chances / len(sizes), counts / len(sizes)
     visits, seed = np.diff(np.rint(np.cumsum(counts, axis=0)), axis=0, prepend=0), rng.integers(2**63)
+    profile = Profile(problem, posterior.pooled, counts) if setup.unknowns.names else None
     each = [  # with one seed, so that a draw has the same transitions for every type
         describe(
             study,
             setup._replace(problem=replace(problem, counts=own, types=None)),
             _one_type(estimate, j),
-            _influence,
+            partial(_influence, profile, j, counts[j]),
             reference,
             np.random.default_rng(seed),
             progress,
@@ -152,7 +176,7 @@ def describe_types(
     progress(0, 1, "checking")
     predicted = np.exp([one.averages.log_policy for one in each])
     checks, mixed = check_types(
-        problem, types, study.mdp, study.decisions, whole.posterior.pooled, predicted, rng
+        problem, types, study.mdp, study.decisions, whole.posterior.pooled, predicted, rng, study.features
     )
     ((values, policies),) = each_draw(problem, types, one_draw(posterior.mean))
     averages = each[0].averages._replace(
@@ -182,7 +206,8 @@ def _merged(each: list[dict[str, Any]]) -> dict[str, Any]:
         f"{name} of type {j}": x for j, one in enumerate(each, 1) for name, x in one["unbounded"].items()
     }
     return said | {
-        key: max(one[key] for one in each) for key in ("regret_bound", "uniform_regret", "shaping")
+        key: max(one[key] for one in each)
+        for key in ("regret_bound", "uniform_regret", "shaping", "prior_conflict")
     }
 
 

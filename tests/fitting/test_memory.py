@@ -34,7 +34,7 @@ def expanded(kind, seed=0):
 
 
 def fit_of(tables, **keys):
-    return irlx.fit(*tables[:2], features=tables[2], **{"method": "maxent"} | keys)
+    return irlx.fit(*tables[:2], features=tables[2], **{"method": "maxent", "gamma": 0.95} | keys)
 
 
 @pytest.mark.parametrize(("kind", "more"), [("state", {}), ("action", {}), ("action", {"horizon": 20})])

@@ -119,6 +119,54 @@ def test_a_needless_type_is_called_empty_or_alike():
     assert any("all but empty" in line or "cannot be told apart" in line for line in fit.summary["warnings"])
 
 
+def test_only_the_type_that_never_errs_is_unbounded():
+    table, kind = shoppers(0.6, 30)
+    largest = table.groupby("state")["size"].transform("max") == table["size"]
+    fit = quiet_fit(
+        choices=table.assign(chosen=np.where(kind[table["subject"]], table["chosen"], largest)), types=2
+    )
+    sure = int(fit.weights["type"][fit.weights["mean"].idxmax()])
+    assert fit.summary["unbounded"] == {f"size of type {sure}": "above", f"price of type {sure}": "both"}
+    assert fit.weights["identified"].tolist() == (fit.weights["type"] != sure).tolist()
+    assert f"Type {sure}: The choices can be fitted about as well however high" in fit.summary["warnings"][0]
+
+
+def test_a_goal_is_unbounded_where_the_other_can_take_its_odd_choices():
+    """Its expected counts hold some of those, and so seem to bound it."""
+    rng = np.random.default_rng(0)
+    sure = np.cumsum(rng.random(600) < 0.08) % 2 == 0
+    demos = pd.DataFrame({"state": "s", "action": np.where(sure | (rng.random(600) < 0.3), "x", "y")})
+    moves = pd.DataFrame({"state": "s", "action": ["x", "y"], "next_state": "s", "probability": 1})
+    features = moves[["state", "action"]].assign(x=[1, 0])
+    fit = quiet_fit(moves, demos, features=features, gamma=0, types=2, types_per="step")
+    j = fit.weights["mean"].idxmax() + 1
+    assert fit.summary["unbounded"] == {f"x of type {j}": "above"}
+    assert fit.policy.query(f"type == {j} and action == 'y'")["visits"].item() > 0
+
+
+def test_each_type_has_its_conflict_its_marks_and_its_ratios():
+    table = shoppers(0.6, 30)[0].eval("twin = 2 * size")
+    fit = quiet_fit(choices=table, types=2, prior={"name": "normal", "scale": 0.1}, reference="price")
+    said = [line[:27] for line in fit.summary["warnings"] if "conflicts" in line]
+    assert fit.summary["prior_conflict"] and said == [f"Type {j}: The prior conflicts" for j in (1, 2)]
+    assert fit.weights["identified"].tolist() == [False, True, False] * 2
+    ratios = (draws := np.concatenate(fit.draws["weights"]))[..., 0] / draws[..., 1]
+    assert fit.relative.query("feature == 'size'")["mean"].tolist() == pytest.approx(
+        np.median(ratios, 0), rel=0.3
+    )
+    assert not quiet_fit(choices=table, types=2, prior={"name": "normal", "scale": 2}).summary[
+        "prior_conflict"
+    ]
+
+
+def test_tabular_types_have_their_conflict_too():
+    moves = pd.DataFrame({"state": "s", "action": ["x", "y"], "next_state": "s", "probability": 1})
+    rows = [(i, "s", "xy"[(i + odd) % 2], 2 if odd else 60) for i in range(6) for odd in (0, 1)]
+    demos = pd.DataFrame(rows, columns=["subject", "state", "action", "count"])
+    fit = quiet_fit(moves, demos, types=2, prior={"name": "normal", "scale": 0.1}, eta_prior="fixed")
+    assert fit.summary["prior_conflict"] and "priors conflict" in fit.summary["warnings"][0]
+
+
 def test_goals_are_labelled_and_timed():
     one, fit, keys = goals()
     ours = one.labelled(fit.types["probability"].to_numpy().reshape(-1, 2))

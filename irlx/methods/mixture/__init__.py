@@ -1,20 +1,32 @@
-"""How `hmc` and `forest` sample hidden types: `optima` finds the best optimum, and `chain` samples round it."""
+"""How `hmc` and `forest` sample hidden types.
 
-from collections.abc import Callable
+`optima` finds the optima. With few parameters, `summed` samples with the types summed out, and `modes` lets it jump
+among them. With many, no jump would land: `chain` draws the types, and chains that begin far apart must meet.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from irlx.mcmc.context import Context
+from irlx.mcmc.driver import Chain, WarmUp
+from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO
+from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
-from irlx.methods.mixture.members import Member
-from irlx.methods.mixture.optima import CLOSE, search
+from irlx.methods.mixture.members import Gliding, Member
+from irlx.methods.mixture.modes import ModesTuner
+from irlx.methods.mixture.optima import CLOSE, Landscape, Optimum, Search, search
+from irlx.methods.mixture.summed import SummedChain
 from irlx.model.problem import Problem
 from irlx.model.types import OWN, of_type
+from irlx.model.types.density import TypesDensity
 
-WORK = 4e10  # of a chain, in the units of `MixtureChain.cost`: about a minute
+WORK = 4e10  # of a chain, in nanoseconds roughly
+TABULAR_UP_TO = 24  # dimensions, for summing the types out
+MOST_RIVALS = 12  # that get particles
 UNCONFIRMED = (
     "Only one of {starts} starts reached the best optimum, so a better one may exist. The draws describe that "
     "optimum alone. Its predictions may still be good, but its types are one story of several."
@@ -23,6 +35,26 @@ RIVALS = (
     "{rivals} other {lie} within {close:g} nats of the best. Chains began in each, and did not meet, so the figures "
     "mix several stories. Try another number of types, or raise method.max_samples."
 )
+
+
+def _starts(found: Search, count: int) -> list[Optimum]:
+    """The rivals, and then each time the end of a climb whose weights are farthest from those taken."""
+    if not found.confirmed:
+        return found.rivals[:1] * count
+    taken = found.rivals[:count]
+
+    def distance(one: Optimum) -> float:
+        return min(float(np.sum((one.values["weights"] - other.values["weights"]) ** 2)) for other in taken)
+
+    while len(taken) < count:
+        taken.append(max(found.near, key=distance))
+    return taken
+
+
+def _goes_on(trial: Posterior, context: Context) -> bool:
+    """Whether more steps are of use: chains that cannot jump, and are still far apart, stay so."""
+    found = trial.diagnostics
+    return found.rhat_max <= APART and not (found.converged and found.ess_min >= context.wanted_ess)
 
 
 def sample_types(
@@ -34,21 +66,35 @@ def sample_types(
 ) -> Estimate:
     """The estimate's policy is (K, n), and its weights (K, k)."""
     assert problem.types
-    found = search(problem, rng, context)
-    close = found.rivals if found.confirmed else found.rivals[:1]
-    chains = [
-        MixtureChain(problem, member, close[index % len(close)], found.rivals[0].counts, own)
-        for index, own in enumerate(rng.spawn(method.chains))
-    ]
-    if method.max_samples == type(method).model_fields["max_samples"].default:
-        # More steps cannot confirm an optimum.
-        affordable = int(WORK / (SWEEPS * chains[0].cost)) if found.confirmed else 0
-        method = method.model_copy(update={"max_samples": min(method.max_samples, affordable)})
-    posterior = method.converge(
-        problem.types.layout(problem.parameters), chains, partial(warm_up, chains), rng, context
-    )
-    said = [] if found.confirmed else [UNCONFIRMED.format(starts=found.starts)]
-    if rivals := 0 if posterior.diagnostics.converged else len(close) - 1:
+    found, layout = search(problem, rng, context), problem.types.layout(problem.parameters)
+    density, pattern, confirmed = TypesDensity(problem), found.rivals[0].tally.counts, found.confirmed
+    most = EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO
+    chains: Sequence[Chain]
+    prepare: WarmUp
+    if jumps := member is Gliding and density.dimension <= most:
+        start = density.locate(found.rivals[0].values)
+        chains = summed = [SummedChain(density, pattern, own, start) for own in rng.spawn(method.chains)]
+        labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(problem).emptied(
+            found.rivals[0]
+        )
+        tuner = ModesTuner(summed, labellings, rng)
+        prepare, cost, confirmed = tuner.warm_up, 50_000 + 30 * density.cost, confirmed or tuner.tempers
+    else:
+        starts = zip(_starts(found, method.chains), rng.spawn(method.chains), strict=True)
+        chains = drawing = [MixtureChain(problem, member, start, pattern, own) for start, own in starts]
+        prepare, cost = partial(warm_up, drawing), SWEEPS * drawing[0].cost
+
+    def sample(most: int) -> Posterior:
+        return method.model_copy(update={"max_samples": most}).converge(layout, chains, prepare, rng, context)
+
+    if method.max_samples != type(method).model_fields["max_samples"].default:
+        posterior = sample(method.max_samples)
+    elif not confirmed:  # more steps cannot confirm an optimum
+        posterior = sample(0)
+    elif jumps or len(found.rivals) == 1 or _goes_on(posterior := sample(2 * method.samples), context):
+        posterior = sample(min(method.max_samples, int(WORK / cost)))
+    said = [] if confirmed else [UNCONFIRMED.format(starts=found.starts)]
+    if rivals := 0 if posterior.diagnostics.converged or not confirmed else len(found.rivals) - 1:
         said.append(
             RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
         )

@@ -41,7 +41,7 @@ class MixtureChain(Chain):
             problem.types.layout(problem.parameters),
         )
         self.values = problem.parameters.values() | start.values
-        each = zip(start.counts, start.values["weights"], start.values["eta"], strict=True)
+        each = zip(start.tally.counts, start.values["weights"], start.values["eta"], strict=True)
         self.members = [
             member(replace(problem, counts=counts, types=None), *own, rng) for counts, *own in each
         ]

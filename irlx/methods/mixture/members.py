@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.compiled.closure import GRADIENT, Closure
+from irlx.compiled.closure import Closure
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
@@ -18,9 +18,9 @@ from irlx.methods.forest.chain import ForestChain
 from irlx.methods.forest.layout import ETA, LOG_ETA
 from irlx.methods.forest.pointers import regrow
 from irlx.methods.forest.setup import as_target, count_terms, settle
-from irlx.model.density import PosteriorDensity
 from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Problem
+from irlx.model.types.density import AgentDensity
 
 
 class Chooser:
@@ -38,12 +38,6 @@ class Chooser:
         self.values[:-2], self.values[-2] = weights, eta
         self.closure(self.values, self.out, 0)
         return self.choices.policy
-
-    def slope(self, counts: Floats) -> Floats:
-        """(k,) at the weights last given."""
-        self.count(counts)
-        self.closure(self.values, self.out, GRADIENT)
-        return self.out[:-2]
 
 
 class Member(ABC):
@@ -64,21 +58,12 @@ class Member(ABC):
         """Set one type's members, one from each chain, for a stage of warm-up or, with None, for sampling."""
 
 
-class _Density(PosteriorDensity):
-    def __init__(self, problem: Problem, chooser: Chooser) -> None:
-        super().__init__(problem)
-        self.chooser = chooser
-
-    def closures(self) -> list[Closure]:
-        return [self.chooser.closure]
-
-
 class Gliding(Member):
     chain: HamiltonianChain
 
     def __init__(self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator) -> None:
         self.chooser = Chooser(problem := problem.fresh())
-        self.density = density = _Density(problem, self.chooser)
+        self.density = density = AgentDensity(problem, self.chooser.closure)
         self.chain = HamiltonianChain(
             density, rng, density.locate({"weights": weights, "eta": np.array(eta)})
         )

@@ -26,6 +26,11 @@ class Types(NamedTuple):
     def switching_prior(self) -> Floats:
         return np.where(np.eye(self.count), STAYS, LEAVES / (self.count - 1))
 
+    @property
+    def chances_prior(self) -> Floats:
+        """(rows, K) the Dirichlet counts of the shares and, for steps, of each row of the switching matrix."""
+        return np.vstack([np.ones(self.count), *(self.switching_prior if self.per == "step" else ())])
+
     def layout(self, one: Parameters) -> Layout:
         """From that of one agent."""
         k = self.count

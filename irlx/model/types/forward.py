@@ -21,7 +21,7 @@ class Walk(NamedTuple):
     count: int  # type: ignore[assignment]
     odds: Floats  # (n + 1, 8) each type's chance of choosing the pair, and 1 in the last row
     moves: Floats  # (9, 8) the switching matrix, with the shares in its last row
-    filtered: Floats  # (longest, 8) for one episode: the chances of each step's type, given the steps so far
+    filtered: Floats  # (longest + 1, 8) the chances of each step's type given its episode so far, and scratch
     scores: Floats  # (T,) the chance of each decision, given those before it
 
 
@@ -32,20 +32,21 @@ def _row(table: Floats, row: int) -> Floats:
 
 @kernel
 def _filter(walk: Walk, episode: int) -> float:
-    """The episode's log-likelihood."""
-    begin, total, product = walk.first[episode], 0.0, 1.0
-    ahead = _row(walk.moves, DOUBLES)
+    """The episode's log-likelihood. The recursion is scaled only when it must be, so no step waits for a division."""
+    begin, total, mass, inverse = walk.first[episode], 0.0, 1.0, 1.0
+    ahead, scratch = _row(walk.moves, DOUBLES), len(walk.filtered) - 1
     for t in range(walk.first[episode + 1] - begin):
+        if mass < 1e-30:
+            ahead, total, inverse = ahead * inverse, total + math.log(mass), 1.0
         joint = ahead * _row(walk.odds, walk.pair[begin + t])
-        chance = walk.scores[begin + t] = sum_lanes(joint)
-        store_doubles(walk.filtered, t * DOUBLES, DOUBLES, joint * (1.0 / chance))
-        ahead = walk.filtered[t, 0] * _row(walk.moves, 0)
+        store_doubles(walk.filtered, scratch * DOUBLES, DOUBLES, joint)
+        ahead = walk.filtered[scratch, 0] * _row(walk.moves, 0)
         for i in range(1, walk.count):
-            ahead = ahead + walk.filtered[t, i] * _row(walk.moves, i)
-        product *= chance
-        if product < 1e-100:
-            total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+            ahead = ahead + walk.filtered[scratch, i] * _row(walk.moves, i)
+        mass = sum_lanes(joint)
+        walk.scores[begin + t], inverse = mass * inverse, 1.0 / mass
+        store_doubles(walk.filtered, t * DOUBLES, DOUBLES, joint * inverse)
+    return total + math.log(mass)
 
 
 @kernel
@@ -56,7 +57,7 @@ def filter_each(walk: Walk, heights: Floats) -> None:
 
 @kernel
 def smooth(walk: Walk, turned: Floats, counts: Floats, switches: Floats, chances: Floats) -> float:
-    """Add the expected `counts` and `switches`, shaped as `odds` and `moves`, and fill any `chances` (T, 8).
+    """Into zeros, put the expected `counts` and `switches`, shaped as `odds` and `moves`. Fill any `chances` (T, 8).
 
     `turned` (9, 8) is the switching matrix transposed, over a row of scratch. It gives the log-likelihood.
     """
@@ -77,8 +78,10 @@ def smooth(walk: Walk, turned: Floats, counts: Floats, switches: Floats, chances
             later = 0.0 * gain
             for i in range(walk.count):
                 later = later + turned[DOUBLES, i] * _row(turned, i)
-                moved = _row(switches, i) + walk.filtered[t - 1, i] * gain * _row(walk.moves, i)
+                moved = _row(switches, i) + walk.filtered[t - 1, i] * gain
                 store_doubles(switches, i * DOUBLES, DOUBLES, moved)
+    for i in range(walk.count):
+        store_doubles(switches, i * DOUBLES, DOUBLES, _row(switches, i) * _row(walk.moves, i))
     return total
 
 

@@ -85,7 +85,7 @@ class Steps(Hidden):
         self.place: Ints = first[decisions.episode] + step  # of each decision in the walk
         pair, self.sizes = np.full(first[-1], n, np.int32), np.ones(len(step))
         pair[self.place] = decisions.pair
-        odds, moves, filtered = (aligned((rows, DOUBLES)) for rows in (n + 1, DOUBLES + 1, lengths.max()))
+        odds, moves, filtered = (aligned((rows, DOUBLES)) for rows in (n + 1, DOUBLES + 1, lengths.max() + 1))
         odds[n, : types.count], self.turned = 1, aligned(moves.shape)
         self.walk = forward.Walk(pair, first, types.count, odds, moves, filtered, np.empty(len(pair)))
 

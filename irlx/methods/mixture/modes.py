@@ -1,0 +1,211 @@
+"""Warm up chains that have the types summed out, so that they visit and weigh every mode that is known.
+
+Particles come in groups. Each way of labelling the decisions that the search found gives one: there each type is one
+agent with expected counts, whose own modes are found as that agent's are. Where the problem is small, tempering the
+whole posterior gives another. Each group gets an atlas, and jumps among all those carry the particles to where the
+mass is. The particles then start the chains, and stand witness against them.
+"""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from irlx.arrays import Floats
+from irlx.mcmc.driver import Driver
+from irlx.mcmc.hamiltonian.atlas import fit_atlas, spread_out
+from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.charts import Atlas
+from irlx.mcmc.hamiltonian.climb import climb
+from irlx.mcmc.hamiltonian.metric import diagonal_metric
+from irlx.mcmc.hamiltonian.tempering import _move, particles_for, temper
+from irlx.mcmc.hamiltonian.transitions import Moves
+from irlx.mcmc.hamiltonian.tuning import AIM, FINE, LANDS, Tuner
+from irlx.methods.mixture.summed import SummedChain
+from irlx.model.density import PosteriorDensity
+from irlx.model.types.hidden import Tally
+
+TEMPER_UP_TO, TEMPER_FROM = 24, 300  # dimensions, and the particles that can be afforded
+MIRROR_UP_TO = 4  # types: an atlas has a copy of its charts for each order of them
+ALIKE = 0.05  # the share of their counts in which two types may differ, and share one search
+
+
+def joined(atlases: list[Atlas], shares: Floats | list[float]) -> Atlas:
+    """Their mixture. The peaks are found anew, as each atlas has them up to a constant of its own."""
+    share = np.concatenate([one.share * part for one, part in zip(atlases, shares, strict=True)]) / np.sum(
+        shares
+    )
+    centre, scale, directions, stretch = (
+        np.ascontiguousarray(np.concatenate([getattr(one, name) for one in atlases]))
+        for name in ("centre", "scale", "directions", "stretch")
+    )
+    log_peak = np.log(share) - np.log(scale).sum(axis=1) - np.log(stretch).sum(axis=1) / 2
+    whiten = np.ascontiguousarray(np.hstack([one.whiten for one in atlases]))
+    return Atlas(share, centre, scale, directions, stretch, log_peak, whiten, atlases[0].degrees)
+
+
+class ModesTuner(Tuner):
+    chains: list[SummedChain]  # type: ignore[assignment]
+
+    def __init__(self, chains: list[SummedChain], labellings: list[Tally], rng: np.random.Generator) -> None:
+        self.chains, self.labellings, self.rng = chains, labellings, rng
+        self.density = self.whole = chains[0].density
+        self.labels, self.d, k = chains[0].labels, self.whole.dimension, self.whole.types.count
+        self.orders = np.array(list(permutations(range(k))) if k <= MIRROR_UP_TO else [range(k)])
+        self.concave = not self.whole.problem.planner.gamma  # in one type's weights, given its counts
+        self.searched: list[tuple[Floats, Floats]] = []  # counts, and points of that agent's posterior
+        self.groups: list[Floats] = []
+        self.tries, self.rough, self.step = 0, False, self.d**-0.25
+        self.tempers = self.d <= TEMPER_UP_TO and particles_for(self.whole) >= TEMPER_FROM
+
+    def _agent(self, driver: Driver, counts: Floats, size: int) -> Floats:
+        """(size, width) draws for one agent with these counts, roughly."""
+        alike = (x for seen, x in self.searched if np.abs(seen - counts).sum() <= ALIKE * (counts.sum() + 1))
+        if (x := next(alike, None)) is None:
+            density = PosteriorDensity(replace(self.whole.one.problem, counts=counts))
+            chains = [HamiltonianChain(density, own) for own in self.rng.spawn(len(self.chains))]
+            if not self.concave and (found := temper(driver, chains, self.rng)) is not None:
+                x = parts(found, density.dimension).x
+            else:
+                x = _round_peak(chains[0], 4 * size)
+            self.searched.append((counts, x))
+        return x[self.rng.choice(len(x), size, replace=size > len(x))]
+
+    def _scatter(self, driver: Driver, tally: Tally, size: int) -> Floats:
+        """Points of the posterior given the labels, with their expected counts in place of drawn ones."""
+        prior = self.whole.prior
+        seen = prior + np.vstack([tally.firsts, tally.switches])[: len(prior)]
+        logits = np.log(self.rng.standard_gamma(seen, (size, *seen.shape)) + 1e-30)
+        logits += self.rng.normal(0, seen.shape[1] ** -0.5, (size, len(seen), 1)) - logits.mean(
+            -1, keepdims=True
+        )
+        own = [self._agent(driver, counts, size) for counts in tally.counts]
+        return self._filled(driver, np.hstack([*own, logits.reshape(size, -1)]))
+
+    def _filled(self, driver: Driver, x: Floats) -> Floats:
+        points = np.zeros((len(x), len(self.chains[0].point)))
+        points[:, : self.d] = x
+        _move(driver, self.chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+        return points
+
+    def _atlas(self, points: Floats) -> Atlas:
+        """For the points with their types in order."""
+        x, _, gradient, records = parts(points, self.d)
+        places = self.whole.places(self.labels.order(records))
+        return fit_atlas(*(np.take_along_axis(a, places, 1) for a in (x, gradient)), self.rng)
+
+    def _mirrored(self, atlas: Atlas) -> Atlas:
+        """The posterior is the same in every order of the types, and a chain may pass from one to another."""
+        copies = [
+            atlas._replace(
+                centre=atlas.centre[:, at],
+                scale=atlas.scale[:, at],
+                directions=atlas.directions[..., at],
+                whiten=atlas.whiten[np.r_[at, self.d]],
+            )
+            for at in self.whole.places(self.orders)
+        ]
+        return joined(copies, np.ones(len(copies)))
+
+    def _spread(self, driver: Driver, points: Floats, atlas: Atlas, jumps: int, leaps: int) -> Floats:
+        """The points, each after one transition."""
+        points, atlas = points.copy(), self._mirrored(atlas)
+        for chain in self.chains:
+            chain.use(atlas, self.step)
+        _move(driver, self.chains, points, Moves(1.0, jumps, TIME * 0.75, leaps, 0.65, 0.0))
+        steps, tuned = np.array([(chain.glider.step, chain.glider.tuned) for chain in self.chains]).swapaxes(
+            0, 1
+        )
+        self.step = float(np.exp(np.average(np.log(steps), weights=tuned + 1e-9)))
+        return points
+
+    def _ordered(self, driver: Driver, points: Floats) -> Floats:
+        x, _, _, records = parts(points, self.d)
+        return self._filled(driver, np.take_along_axis(x, self.whole.places(self.labels.order(records)), 1))
+
+    def _gather(self, driver: Driver) -> None:
+        """Add to the groups. Those given labels are too narrow, so trajectories first spread them."""
+        n = particles_for(self.whole)
+        if self.tempers and (found := temper(driver, self.chains, self.rng)) is not None:
+            self.groups.append(self._ordered(driver, found))
+        if self.tries:  # the chains may have found what no search did
+            self.groups.append(
+                self._ordered(driver, np.concatenate([chain.history for chain in self.chains] * 2))
+            )
+            return
+        for done, tally in enumerate(self.labellings):
+            points = self._ordered(
+                driver, self._scatter(driver, tally, max(n // (1 + len(self.labellings)), 10 * self.d))
+            )
+            driver.context.progress(done, len(self.labellings), "weighing the optima")
+            once = self._spread(driver, points, self._atlas(points), 0, 16)
+            self.groups.append(np.concatenate([once, self._spread(driver, once, self._atlas(once), 0, 16)]))
+
+    def _jump_types(self) -> None:
+        k, width = self.whole.types.count, self.whole.width
+        x, _, gradient, _ = parts(np.concatenate(self.groups), self.d)
+        own = [[a[:, j * width : (j + 1) * width] for a in (x, gradient)] for j in range(k)]
+        atlas = joined([fit_atlas(*pair, self.rng) for pair in own], np.ones(k))
+        for chain in self.chains:
+            chain.jump_types(atlas, min(k * k, 16))
+
+    def _weigh(self, driver: Driver) -> tuple[Floats, Atlas, float]:
+        """Points of the posterior, an atlas of it that also keeps every group in reach, and how often jumps land."""
+        every = joined([self._atlas(group) for group in self.groups], np.ones(len(self.groups)))
+        size = max(particles_for(self.whole), 10 * self.d) // len(self.groups) + 1
+        points = np.concatenate([group[self.rng.choice(len(group), size)] for group in self.groups])
+        atlas, moved = every, []
+        for _ in range(3):
+            moved.append(points := self._spread(driver, points, atlas, 4, 8))
+            lands = float(np.mean([chain.landing_rate for chain in self.chains]))
+            atlas = joined([self._atlas(np.concatenate(moved[-2:])), every], [2, 1])
+        return points, self._mirrored(atlas), lands
+
+    def warm_up(self, driver: Driver, steps: int) -> Floats | None:
+        self.rough |= any(chain.divergences for chain in self.chains)
+        self._gather(driver)
+        if not self.concave:
+            self._jump_types()
+        found, atlas, lands = self._weigh(driver)
+        if not self.tries:
+            x = parts(self._ordered(driver, found), self.d).x
+            picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
+            for chain, point in zip(self.chains, self._filled(driver, x[picks]), strict=True):
+                chain.point = point
+        if lands > LANDS:
+            self._tune_jumps(driver, steps, atlas, lands)
+        else:
+            for chain in self.chains:
+                chain.use(diagonal_metric(_scale(parts(found, self.d).gradient)), 0.3)
+            self._tune_metric(driver, steps, fresh=False)
+        self.rough |= any(chain.divergences for chain in self.chains)
+        for chain in self.chains:
+            chain.use(chain.atlas, chain.glider.step)
+            chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
+        self.tries += 1
+        return self.labels.records(parts(found, self.d).record)
+
+    def _tune_jumps(self, driver: Driver, steps: int, atlas: Atlas, lands: float) -> None:
+        """A chart's step is the mean over the chains and its copies, drawn to that of all where it was seldom used."""
+        jumps = min(8, round(1.5 / lands)) * 2**self.tries
+        for chain in self.chains:
+            chain.use(atlas, self.step)
+            chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
+        driver.run(steps)
+        shape = len(self.chains) * len(self.orders), -1
+        logs = np.log([chain.glider.step for chain in self.chains]).reshape(shape)
+        tuned = np.reshape([chain.glider.tuned for chain in self.chains], shape)
+        pooled = (np.sum(tuned * logs, axis=0) + 4 * np.log(self.step)) / (tuned.sum(axis=0) + 4)
+        for chain in self.chains:
+            chain.glider.step[:] = np.tile(np.exp(pooled), len(self.orders))
+
+
+def _scale(gradients: Floats) -> Floats:
+    return (1 + np.mean(gradients**2, axis=0)) ** -0.5
+
+
+def _round_peak(chain: HamiltonianChain, size: int) -> Floats:
+    """(size, d) draws from the normal approximation at a peak."""
+    metric, d = climb(chain), chain.density.dimension
+    root = metric.directions[0] * np.sqrt(metric.stretch[0])[:, None] * metric.scale[0]
+    return chain.point[:d] + chain.rng.normal(size=(size, d)) @ root

@@ -1,0 +1,91 @@
+"""A Hamiltonian chain with the types summed out, which can also jump with one type at a time.
+
+Each type's weights can have modes of their own, and every combination of those is a mode of the whole. No atlas
+covers so many, but one over a single type's coordinates does.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from irlx.arrays import Floats, Ints
+from irlx.compiled.closure import GRADIENT, VALUE, call
+from irlx.compiled.jit import kernel
+from irlx.compiled.vector import copy
+from irlx.mcmc.hamiltonian.chain import HamiltonianChain
+from irlx.mcmc.hamiltonian.charts import Atlas, correlate, locate, pick
+from irlx.model.types.density import TypesDensity
+from irlx.model.types.labels import Labels
+
+
+class _Jumper(NamedTuple):
+    density: Ints
+    dimension: int
+    types: int
+    tries: int  # for each point
+    trial: Floats  # a point. The rest are scratch too
+    v: Floats
+    along: Floats
+    chances: Floats
+    standard: Floats
+
+
+@kernel
+def _jump_types(jumper: _Jumper, atlas: Atlas, points: Floats, rng: np.random.Generator) -> None:
+    """Independence Metropolis steps on each of `points`, each for a type picked at random."""
+    d, trial, v = jumper.dimension, jumper.trial, jumper.v
+    for row in range(len(points)):
+        point, moved = points[row], False
+        for _ in range(jumper.tries):
+            low, chart, squares = (
+                v.size * int(jumper.types * rng.random()),
+                pick(atlas.share, rng.random()),
+                0.0,
+            )
+            for _ in range(atlas.degrees):
+                squares += rng.standard_normal() ** 2
+            for j in range(v.size):
+                v[j] = rng.standard_normal() * math.sqrt(atlas.degrees / squares)
+            correlate(atlas, chart, v, jumper.along, 0.5)
+            copy(trial, point[:d])
+            for j in range(v.size):
+                trial[low + j] = atlas.centre[chart, j] + atlas.scale[chart, j] * v[j]
+            trial[d] = call(jumper.density, trial[:d], trial[d + 1 :], VALUE)
+            back = locate(atlas, point[low:], jumper.chances, jumper.standard)
+            forth = locate(atlas, trial[low:], jumper.chances, jumper.standard)
+            if math.log(rng.random()) < trial[d] - point[d] + back - forth:
+                copy(point, trial[: d + 1])
+                moved = True
+        if moved:
+            point[d] = call(jumper.density, point[:d], point[d + 1 :], VALUE | GRADIENT)
+
+
+class SummedChain(HamiltonianChain):
+    density: TypesDensity
+
+    def __init__(
+        self, density: TypesDensity, pattern: Floats, rng: np.random.Generator, start: Floats
+    ) -> None:
+        super().__init__(density, rng, start)
+        self.labels = Labels(density, pattern)
+        self.jumps: tuple[_Jumper, Atlas] | None = None
+
+    def jump_types(self, atlas: Atlas, tries: int) -> None:
+        """From now on, before each transition. `atlas` is over one type's coordinates."""
+        (charts, width), d = atlas.centre.shape, self.density.dimension
+        scratch = map(np.zeros, (len(self.point), width, width, charts, charts * width))
+        self.jumps = _Jumper(self.evaluate.handle, d, self.density.types.count, tries, *scratch), atlas
+
+    def move(self, points: Floats, chained: bool = False) -> None:
+        if not (self.jumps and self.moves.heat == 1):
+            super().move(points, chained)
+            return
+        for i, rows in enumerate(points[:, None] if chained else [points]):
+            if i:
+                rows[0] = points[i - 1]
+            _jump_types(*self.jumps, rows, self.rng)
+            super().move(rows)
+
+    def advance(self, steps: int) -> Floats:
+        return self.labels.records(super().advance(steps))

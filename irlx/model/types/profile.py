@@ -1,0 +1,84 @@
+"""Whether the data bound one type's weight, by its profile likelihood with the types summed out.
+
+A type's expected counts cannot say. They hold a little of every odd choice, which another type could take over
+wholly. So the weight is pushed ever farther out, and all else is fitted again each time.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize
+
+from irlx.arrays import Floats
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
+from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.survey import DROP
+from irlx.model.priors import Fixed, Normal
+from irlx.model.problem import Problem
+from irlx.model.types.density import TypesDensity
+from irlx.model.types.labels import Labels
+
+FAR = 100  # times the posterior's reach, and typical log-odds
+SETTLED, MOST_STEPS = 0.01, 150  # nats that each of three steps in a row may gain
+
+
+class Profile:
+    """Of eta times the weights. `draws` (draw, ...) are the posterior's, and `counts` (K, n) name the types."""
+
+    def __init__(self, problem: Problem, draws: Values, counts: Floats) -> None:
+        theta = draws["weights"] * draws["eta"][..., None]
+        bias = float(draws["present_bias"][0])
+        unit = Surface.of_features(replace(problem.fresh(), types=None), 1.0, bias).unit
+        flat = 1e8 * max(unit.max(), np.abs(theta).max())  # the scale of a prior that does nothing
+        model = replace(problem.model, prior=Normal.model_construct(loc=0.0, scale=flat), eta_prior=Fixed())
+        self.density = density = TypesDensity(replace(problem, model=model))
+        self.evaluate, self.out = density.evaluator(), np.zeros(density.dimension + density.layout.size + 1)
+        self.x = np.hstack([theta.reshape(len(theta), -1) / flat, density.logits(draws)])
+        self.unit, self.labels = unit / flat, Labels(density, counts)
+        self.spread = np.subtract(*np.quantile(self.x, [0.75, 0.25], axis=0)) + 1e-300
+        self.best = self.x[np.argmax(draws[LOG_LIKELIHOOD])]
+
+    def _climb(self, start: Floats, units: Floats) -> tuple[float, Floats]:
+        """Coordinates whose unit is 0 stay."""
+        heights: list[float] = []
+
+        def depth(y: Floats) -> tuple[float, Floats]:
+            return min(-self.evaluate(start + units * y, self.out), 1e300), -units * self.out[: len(y)]
+
+        def settle(intermediate_result: optimize.OptimizeResult) -> None:
+            heights.append(-intermediate_result.fun)
+            if len(heights) > 3 and heights[-1] - heights[-4] < 3 * SETTLED:
+                raise StopIteration
+
+        found = optimize.minimize(
+            depth, 0 * start, jac=True, method="L-BFGS-B", callback=settle, options={"maxfun": MOST_STEPS}
+        )
+        return -depth(found.x)[0], start + units * found.x
+
+    @cached_property
+    def top(self) -> float:
+        return self._climb(self.best, self.spread)[0]
+
+    def endless(self, which: int, weight: int, sign: int) -> bool:
+        """Whether the likelihood stays within DROP of its top, however far that type's weight goes that way."""
+        width, d = self.density.width, self.density.dimension
+        at, own, floor = which * width + weight, slice(which * width, (which + 1) * width), self.top - DROP
+        x = self.x[np.argmax(sign * self.x[:, at])]
+        height, stride = self.evaluate(x, self.out), np.zeros(d)
+        stride[at] = sign * max(abs(x[at] - np.median(self.x[:, at])), self.spread[at])
+        end = x[at] + sign * FAR * max(abs(stride[at]), self.unit[weight])
+        while sign * x[at] < sign * end:
+            # Other weights may have to grow with this one: as in the last stride, or in proportion.
+            guesses = np.tile(x, (3, 1))
+            guesses[:2, at] += stride[at]
+            guesses[1, own] = x[own] + stride[own]
+            guesses[2, own] *= 1 + stride[at] / x[at] if sign * x[at] > 0 else 1
+            guesses[2, at] = guesses[0, at]
+            guess = max(guesses, key=lambda point: self.evaluate(point, self.out))
+            units = np.where(np.arange(d) == at, 0, self.spread)
+            before, (height, reached) = height, self._climb(guess, units)
+            if height < min(floor, before) or self.labels.order(self.out[None, d:])[0, which] != which:
+                return False
+            x, stride = reached, 2 * (reached - x)
+        return bool(height >= floor)
