@@ -119,7 +119,6 @@ def fit(
     columns = pairs("--column", column)
     coming = files_of_fit(out, config, given, gym is not None, Naming(columns, ignore or ()))
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
-    config |= {name: codes for name, codes in (("missing", missing), ("not_missing", not_missing)) if codes}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         result = fit(
             transitions if gym is None else from_gym(gym, **env),
@@ -134,6 +133,8 @@ def fit(
             independent=independent,
             columns=columns,
             ignore=ignore or (),
+            missing=missing or (),
+            not_missing=not_missing or (),
             threads=jobs,
             progress=True,
             **config,

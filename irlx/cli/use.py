@@ -59,7 +59,6 @@ def predict(
         [path for path in (transitions, features, choices, start) if path], PREDICTION_FILES.sometimes
     )
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
-    codes: Any = {name: x for name, x in (("missing", missing), ("not_missing", not_missing)) if x}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         prediction = fitted.predict(
             transitions,
@@ -71,7 +70,8 @@ def predict(
             terminal=terminal or (),
             columns=pairs("--column", column),
             ignore=ignore or (),
-            **codes,
+            missing=missing or (),
+            not_missing=not_missing or (),
             progress=True,
         )
     try:

@@ -68,7 +68,8 @@ def check_codes(table: Table, lines: pd.Index, names: list[str], values: Floats,
 def check_labels(table: Table, text: pd.Series, real: Labels) -> None:
     """`text` holds the distinct states or actions of logs that no other table lists. Those in `real` are."""
     is_action = text.name == "action"
-    words = text.str.replace("_", " ").str.fullmatch(NO_ACTION if is_action else NO_STATE, case=False)
+    pattern = f"(?:{NO_ACTION if is_action else NO_STATE})"  # grouped for pandas 2.3.0, as MISSING is
+    words = text.str.replace("_", " ").str.fullmatch(pattern, case=False)
     number = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
     distinct = np.unique(number[np.isfinite(number)])
     coded = np.isin(number, distinct[_codes(distinct, f"{LONG_CODE}|-[19]" if is_action else LONG_CODE)])

@@ -85,8 +85,8 @@ class Table:
         """A column as text, with no cell empty."""
         text = as_text(rows[column])
         advice = " To keep a label such as NA, give pandas keep_default_na=False."
-        advice = advice if isinstance(self.source, pd.DataFrame) else ""
-        self.refuse(rows.index, text == "", f"the {column} is empty.{advice}")
+        lost = rows[column].isna()  # which no cell of a text file is
+        self.refuse(rows.index, text == "", lambda i: f"the {column} is empty.{advice * bool(lost.iloc[i])}")
         return text
 
     def distinct(self, rows: pd.DataFrame, column: str) -> Labels:

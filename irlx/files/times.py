@@ -19,6 +19,8 @@ _LOOKS_DATED = rf"\d:\d\d|^\d{{4}}(?:[-/.]\d|q[1-4])|\d.*{_MONTH}|{_MONTH}.*\d"
 # 01/02/2024 with the day first or the month first, and 24/02/01 with the year first.
 _DAY, _NUMBER_OF_MONTH, _YEAR = r"(?P<d>[0-3]?\d)", r"(?P<m>0?[1-9]|1[0-2])", r"(?P<y>\d{4}|\d\d)"
 _LAYOUTS = ((_DAY, _NUMBER_OF_MONTH, _YEAR), (_NUMBER_OF_MONTH, _DAY, _YEAR), (_YEAR, _NUMBER_OF_MONTH, _DAY))
+# The last two take the first cell's form for all and, slowly, each cell's own.
+_FORMS = ("ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", None, "mixed")
 AMBIGUOUS = (
     "can be read with the day first or the month first, and that changes the order. Write them as 2024-01-31."
 )
@@ -58,8 +60,8 @@ def _dates(text: pd.Series) -> list[Floats]:
         return [_seconds(text)] if text.str.contains(_LOOKS_DATED).all() else []
     found = []
     for layout in _LAYOUTS:
-        parts = text.str.extract("^" + "[-/.]".join(layout) + r"(?P<time>$|[ t,].*)")
-        if parts["y"].notna().all():
+        if text.str.match(pattern := "^" + "[-/.]".join(layout) + r"(?P<time>$|[ t,].*)").all():
+            parts = text.str.extract(pattern)
             year = parts["y"].astype(int)
             year = (year + np.select([year < 69, year < 100], [2000, 1900], 0)).astype(str)
             found.append(_seconds(year + "-" + parts["m"] + "-" + parts["d"] + parts["time"]))
@@ -69,10 +71,10 @@ def _dates(text: pd.Series) -> list[Floats]:
 def _seconds(text: pd.Series) -> Floats:
     """`text` has the year first, or names its months. It is NaN where that is no date."""
     text = text.str.upper()
-    dates = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
-    if dates.isna().any():
-        with warnings.catch_warnings(action="ignore"):  # about the names of time zones
-            dates = pd.to_datetime(text, errors="coerce", format="mixed", utc=True)
+    with warnings.catch_warnings(action="ignore"):  # about guessing, and the names of time zones
+        for form in _FORMS:
+            if (dates := pd.to_datetime(text, errors="coerce", format=form, utc=True)).notna().all():
+                break
     return (dates - dates.min()).dt.total_seconds().to_numpy(float, na_value=np.nan)
 
 

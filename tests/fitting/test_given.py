@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import irlx
 from irlx.errors import InputError
 from tests.fitting.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, read, write
 from tests.fitting.test_order import study
@@ -202,3 +203,11 @@ def test_a_usual_mark_can_be_real():
     assert study(log, not_missing=["NA"]).decisions.counts().sum() == 4
     with pytest.raises(InputError, match="row 1: the state is 'None'"):
         study(log.replace("NA", "None"))
+
+
+def test_the_command_and_python_take_the_codes(monkeypatch):
+    monkeypatch.setattr("irlx.figures.fit.draw_fit", lambda fit, folder: None)
+    log = write("state,action\ncue,left\ncue,None\ncue,miss\ncue,left\n")
+    irlx_command(f"fit method=cloning --demos {log} --missing miss --not-missing none --out fit")
+    assert list(read("fit/policy.csv")["visits"]) == [1, 2]
+    assert irlx.fit(demos=[log], method="cloning", missing=["miss", "None"]).summary["decisions"] == 2
