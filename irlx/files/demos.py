@@ -13,20 +13,13 @@ from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
 from irlx.files.endings import shown_endings
+from irlx.files.episodes import check_episodes, check_first_steps, check_tasks
 from irlx.files.labels import Labels, as_text
 from irlx.files.logs import breaks, check_arrivals, check_logged_steps, count_steps, log_chance_in_logs
 from irlx.files.lookalikes import Suspects, check_flags, subject_hint
 from irlx.files.mdp import END, MDP, MISSING
 from irlx.files.naming import Naming
-from irlx.files.order import (
-    Unused,
-    check_episodes,
-    check_first_steps,
-    check_order,
-    check_tasks,
-    in_order,
-    is_ordered,
-)
+from irlx.files.order import Unused, check_order, in_order, is_ordered
 from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select
 from irlx.files.table import Sources, Stack, Table, stacked
 from irlx.files.trips import check_trips

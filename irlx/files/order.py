@@ -17,7 +17,6 @@ from irlx.files.times import AMBIGUOUS, Times, sorted_by
 
 CLEARLY = 10.0  # nats
 EVEN = 1.15  # of the shortest tick, as months differ by a tenth
-REPEATED = 1.5  # rows for each value, at least, in a column of labels
 
 
 class Unused:
@@ -90,17 +89,17 @@ def check_order(
     estimate, the check is `strict`, and also refuses a clock that skips.
     """
     named, ticks, against = is_ordered(table), {}, {}
-    coarsest_first = sorted(columns, key=lambda name: _changes(columns[name].take(order), joined).sum())
+    coarsest_first = sorted(columns, key=lambda name: changes_of(columns[name].take(order), joined).sum())
     # Where a coarser clock rose, a finer one may start again: the time of day with a date, a counter with any.
     new_date, new_round = np.zeros((2, len(joined)), bool)
     for name in ["order"] if named else coarsest_first:
         times = columns[name].take(order)
-        if not _changes(times, joined).any() or (not named and _is_flag(times, joined)):
+        if not changes_of(times, joined).any() or (not named and is_flag(times, joined)):
             continue
         faults, gaps, agrees = [], [], bool(times.readings)
         for reading in times.readings or ([_natural(times.text)] if strict and _has_digits(times) else []):
             gaps.append(gap := _gaps(time := times.values(reading), joined))
-            restarts = new_round if _ticks_evenly(gap, (gap > 0) & ~new_round) else new_date
+            restarts = new_round if ticks_evenly(gap, (gap > 0) & ~new_round) else new_date
             if (back := (gap < 0) & ~restarts).any():
                 agrees = False
                 if _could_be_order(time, gap, order, joined, log_chance, strict or times.dated):
@@ -118,14 +117,14 @@ def check_order(
     _check_ticks(table, ticks, lines[order[1:]], joined)
 
 
-def _changes(times: Times, joined: Bools) -> Bools:
+def changes_of(times: Times, joined: Bools) -> Bools:
     return joined & (np.diff(times.codes) != 0)
 
 
-def _is_flag(times: Times, joined: Bools) -> bool:
+def is_flag(times: Times, joined: Bools) -> bool:
     """Zeros and ones order no more than two rows."""
     binary = not times.dated and any(np.isin(reading, (-1, 0, 1)).all() for reading in times.readings)
-    return binary and bool(np.any(joined & ~_changes(times, joined)))
+    return binary and bool(np.any(joined & ~changes_of(times, joined)))
 
 
 def _has_digits(times: Times) -> bool:
@@ -144,7 +143,7 @@ def _gaps(time: Floats, joined: Bools) -> Floats:
     return np.where(joined, np.diff(time), np.nan)
 
 
-def _ticks_evenly(gap: Floats, joined: Bools) -> bool:
+def ticks_evenly(gap: Floats, joined: Bools) -> bool:
     return bool(0 < gap.max(where=joined, initial=0) < EVEN * gap.min(where=joined, initial=np.inf))
 
 
@@ -155,8 +154,8 @@ def _could_be_order(
     if np.isnan(time).any():  # a row with no time stays after the one above it
         time = pd.Series(time).ffill().to_numpy()
     other = np.lexsort((time, np.cumsum(np.r_[False, ~joined], dtype=np.int32))).astype(np.int32)
-    backwards = not np.any(gap > 0) and np.sum(gap < 0) > 1
-    clock = int(joined.sum()) > 2 and (backwards or _ticks_evenly(np.diff(time[other]), joined))
+    backwards = not np.any(gap > 0) and int(np.sum(gap < 0)) > 1
+    clock = int(joined.sum()) > 2 and (backwards or ticks_evenly(np.diff(time[other]), joined))
     theirs = log_chance(order[other])
     return theirs > -np.inf and (doubted or clock or theirs > log_chance(order) + CLEARLY)
 
@@ -197,86 +196,3 @@ def _check_ticks(table: Table, ticks: dict[str, list[Floats]], lines: Ints, join
                 f"{table.written[name]} skips or repeats here, so two rows would be joined that are not one step "
                 f"apart. Start a new episode after a gap. If they are one step apart, {way}.",
             )
-
-
-def check_episodes(table: Table, columns: dict[str, Times], lines: Ints, order: Ints, joined: Bools) -> None:
-    """In logs any state may follow any other, so only a column can show that two paths were joined as one."""
-    resumes = joined & (np.diff(np.searchsorted(np.sort(lines), lines[order])) != 1)
-    path, labels = np.cumsum(np.r_[False, ~joined]), {}
-    for name in (name for name in table.others if name in columns and not columns[name].dated):
-        changes = _changes(times := columns[name].take(order), joined)
-        if "episode" not in table.written and changes.any():
-            if len(order) >= REPEATED * len(pd.unique(path * (len(times.text) + 1) + times.codes)):
-                labels[name] = changes.sum() / joined.sum()
-        elif np.array_equal(changes, resumes) and not np.array_equal(changes, joined):
-            table.refuse(
-                lines[order[1:]],
-                changes,
-                f"an earlier episode's label comes back with another {name}. If that says who decided, pass --column "
-                f"subject={quoted(name)}. Otherwise give each episode a label of its own or, if it goes on, pass "
-                f"{table.ignoring(name)}.",
-            )
-    if labels:
-        likeliest = max(
-            labels, key=lambda name: (labels[name] < 0.5, labels[name])
-        )  # the finest with long runs
-        raise InputError(
-            f"{table.name} has no `episode` column, so its rows would be read as one path, though these change "
-            f"along it: {', '.join(labels)}. Name the column that tells paths apart, as in --column "
-            f"episode={quoted(likeliest)}. If they are one path, pass {' '.join(map(table.ignoring, labels))}."
-        )
-
-
-def check_tasks(table: Table, rows: pd.DataFrame, episode: Ints, times: Times | None) -> list[str]:
-    """A label in two tasks is two episodes, so one that returned to a task would skip the steps between."""
-    keys = [
-        table.file_of(rows.index),
-        *(as_text(rows[name]) for name in ("subject", "episode") if name in rows),
-    ]
-    label = pd.MultiIndex.from_arrays(keys).factorize()[0]
-    order = np.argsort(label, kind="stable")
-    if (
-        times and pd.MultiIndex.from_arrays([label, times.codes]).is_unique
-    ):  # one clock runs through the tasks
-        order = np.lexsort((times.values(times.readings[0]), label))
-    runs = order[np.diff(episode[order], prepend=-1) != 0]
-    table.refuse(
-        rows.index[runs],
-        pd.Index(episode[runs]).duplicated(),
-        "the episode comes back to this task after another. An episode has one task, so give each stretch an "
-        "`episode` label of its own.",
-    )
-    if "episode" in rows and len(runs) > label.max() + 1:
-        return ["Some episode labels occur in several tasks, and were taken for separate episodes."]
-    return []
-
-
-def check_first_steps(
-    table: Table, columns: dict[str, Times], lines: Ints, order: Ints, joined: Bools, horizon: int
-) -> list[str]:
-    """Before a horizon, a record that began late would be given the wrong steps."""
-    notes, firsts = [], order[np.r_[True, ~joined]]
-    for name, times in columns.items():
-        if not times.readings or _is_flag(times.take(order), joined):
-            continue
-        time = times.values(times.readings[0])
-        gap, first = np.diff(time[order]), time[firsts]
-        if (
-            horizon > 1
-            and not times.dated
-            and np.all(gap[joined] == 1)
-            and np.isin(time, np.arange(horizon + 1)).all()
-        ):
-            way = "number the steps from 1" if name not in table.others else f"pass {table.ignoring(name)}"
-            table.refuse(
-                lines[firsts],
-                first != min(first.min(), 1),
-                f"{table.written[name]} is not the row's place in its episode. With a horizon, each episode needs a "
-                f"row for every step from its first: leave the action empty where it is unknown. Or {way}.",
-            )
-        elif _ticks_evenly(gap, joined) and np.ptp(first):
-            notes.append(
-                f"Episodes begin at different values of {table.written[name]!r}. Each one's first row was taken to "
-                "have the whole horizon ahead. If a record began late, add a row with no action for each missed step."
-            )
-    return notes
