@@ -52,6 +52,7 @@ modes: .venv/base
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --default-prior
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 6 --problems 30
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 20 --problems 6
+	$(BIN)/python -m scripts.types_modes $(JOBS_FLAG)
 
 uses: .venv/base
 	$(BIN)/python -m scripts.uses $(JOBS_FLAG)
