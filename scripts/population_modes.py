@@ -1,13 +1,16 @@
-"""Does the hierarchy find every mode? Five subjects in each of the problems of `scripts.polar`, against a grid.
+"""Does the hierarchy find and weigh every mode? Default fits, against grids.
 
-Each subject's likelihood is held as points from their exact posterior under a wide prior. The population's posterior
-is then a product of sums over those points, on a grid of both means and both spreads.
+doors   The problems of `scripts.doors`, each of which has several modes.
+random  Five subjects in each of the problems of `scripts.polar`. Many have subjects who never err. Each subject's
+        likelihood is held as points from their exact posterior under a wide prior. The population's posterior is then
+        a product of sums over those points, on a grid of both means and both spreads.
 """
 
 import argparse
 import sys
 import time
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,7 @@ from scipy import stats
 
 import irlx
 from irlx.arrays import Floats
+from scripts import doors
 from scripts.modes import NORMAL, Outcome, report
 from scripts.polar import Small, exact_posterior, observe, small_problem
 
@@ -80,13 +84,41 @@ def check(seed: int) -> Outcome:
     return Outcome(bool(fit.converged), max(gaps), min(masses), seconds)
 
 
+def check_doors(seed: int) -> Outcome:
+    (problem, exact), began = doors.doors_problem(seed), time.process_time()
+    keys: dict[str, Any] = {"gamma": "infer" if problem.kind == "gamma inferred" else problem.gamma}
+    keys |= {"prior": {"name": "normal", "scale": doors.SCALE}, "terminal": ["end"], **problem.tables()}
+    with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
+        fit = irlx.fit(**keys, seed=seed, threads=1)
+    seconds, gaps, masses = time.process_time() - began, [], []
+    assert fit.weights is not None and fit.population is not None
+    found = fit.summary["inferred"] | {row["feature"]: row for row in fit.weights.to_dict("records")}
+    found |= {f"{row['term']} of {row['feature']}": row for row in fit.population.to_dict("records")}
+    for name, (x, mass) in exact.marginals.items():
+        gaps.append(abs(found[name]["mean"] - mass @ x) / np.sqrt(mass @ (x - mass @ x) ** 2))
+        masses.append(
+            np.diff(np.interp([found[name]["q05"], found[name]["q95"]], x, mass.cumsum() - mass / 2))[0]
+        )
+    outcome = Outcome(bool(fit.converged), float(max(gaps)), float(min(masses)), seconds)
+    print(
+        f"{seed}: {problem.kind}, {len(problem.counts)} subjects, modes {exact.modes[exact.modes > 0.01].round(2)}, "
+        f"{fit.summary['steps']} steps, converged {outcome.converged}, gap {outcome.gap:.2f}, {seconds:.1f} s",
+        flush=True,
+    )
+    return outcome
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=40)
-    parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--jobs", type=int)
-    options = parser.parse_args()
-    return report(check, range(options.first_seed, options.first_seed + options.problems), options.jobs, 0.05)
+    parts = {"doors": (check_doors, 1000, 100), "random": (check, 100, 40)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts, nargs="?", help="both by default")
+    for name in ("--problems", "--first-seed", "--jobs"):
+        parser.add_argument(name, type=int)
+    options, status = parser.parse_args(), 0
+    for one, first, count in [parts[options.part]] if options.part else parts.values():
+        first = first if options.first_seed is None else options.first_seed
+        status |= report(one, range(first, first + (options.problems or count)), options.jobs, 0.05)
+    return status
 
 
 if __name__ == "__main__":

@@ -1,17 +1,19 @@
 """The hierarchy's likelihood, gradient and posterior, against plain planning, differences and importance sampling."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from irlx.errors import InputError
+import irlx
+from irlx.errors import ConvergenceWarning, InputError
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
-from irlx.methods import METHODS, Context, run_method
-from irlx.methods.hierarchy import chain, frames, warm_up
+from irlx.methods import METHODS, Context, hierarchy, run_method
+from irlx.methods.hierarchy import chain, frames, jumps, search, warm_up
 from irlx.methods.hierarchy.marginal import marginal
 from irlx.model import panel
 from irlx.model.agents import SoftBellman, Softmax
@@ -21,7 +23,7 @@ from irlx.model.population import Population
 from irlx.model.priors import Beta, Fixed, Gamma, Normal
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import pair_features, tabular
-from scripts import population_modes
+from scripts import doors, population_modes
 from scripts.panels import maze_panel, menu_panel
 
 # States 0 and 1 lead to each other, 2 leads to them, and 3 is terminal.
@@ -83,9 +85,10 @@ def test_the_gradient_through_the_frames(case):
     assert walker._trial(x).height_and_gradient()[1] == pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 
-def importance_sample(problem, size=150_000):
+@cache
+def importance_sample(case, size=150_000):
     """Draws from the prior as the manual states it, and their weights."""
-    rng = np.random.default_rng(0)
+    problem, rng = tiny(case), np.random.default_rng(0)
     model = problem.model
     k = problem.basis.n_weights
     kind = problem.population.kind
@@ -112,10 +115,10 @@ def importance_sample(problem, size=150_000):
     )
 
 
-def worst_gap(problem):
+def worst_gap(case, samples=1150):
     """Of the draws' quartiles from the exact ones, in probability."""
-    exact, weight = importance_sample(problem)
-    method = METHODS.build("hmc", {"samples": 1150, "chains": 2, "max_samples": 0})
+    exact, weight = importance_sample(case)
+    problem, method = tiny(case), METHODS.build("hmc", {"samples": samples, "chains": 2, "max_samples": 0})
     draws = run_method(method, problem, np.random.default_rng(0), Context(kept_draws=2000)).posterior.pooled
     gaps = []
     for name, x in exact.items():
@@ -127,12 +130,12 @@ def worst_gap(problem):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_posterior_matches_importance_sampling(case):
-    assert worst_gap(tiny(case)) < 0.06
+    assert worst_gap(case) < 0.06
 
 
 def test_a_sampler_that_forgets_the_frames_volume_fails(monkeypatch):
     monkeypatch.setattr(frames.Frame, "log_density", lambda _, z: -0.5 * np.sum(z**2, axis=1))
-    assert worst_gap(tiny("correlated")) > 0.1
+    assert worst_gap("correlated", 500) > 0.1
 
 
 def always_slice(monkeypatch, alone):
@@ -145,6 +148,7 @@ def always_slice(monkeypatch, alone):
 
     monkeypatch.setattr(chain.PopulationChain, "advance", sliced)
     if alone:
+        monkeypatch.setattr(hierarchy, "can_search", lambda _: False)
         monkeypatch.setattr(warm_up.WarmUp, "_refit", lambda *_: None)
         monkeypatch.setattr(chain.Crowd, "move", lambda *_: None)
         monkeypatch.setattr(chain.Shared, "regress", lambda _, x, *__: x)
@@ -155,19 +159,65 @@ def always_slice(monkeypatch, alone):
 @pytest.mark.parametrize("case", ["features", "at gamma 0", "correlated", "by state"])
 def test_slices_match_importance_sampling(case, monkeypatch):
     always_slice(monkeypatch, alone=case in ("features", "at gamma 0"))
-    assert worst_gap(tiny(case)) < 0.06
+    assert worst_gap(case) < 0.06
 
 
 def test_slices_under_the_wrong_prior_fail(monkeypatch):
     always_slice(monkeypatch, alone=True)
     ground = chain.slices.Ground
     monkeypatch.setattr(chain.slices, "Ground", lambda *parts: ground(*parts)._replace(df=np.full(2, 0.001)))
-    assert worst_gap(tiny("features")) > 0.06
+    assert worst_gap("features") > 0.06
 
 
 def test_subjects_who_never_err_match_a_grid():
     outcome = population_modes.check(100)
     assert outcome.converged and not outcome.wrong
+
+
+def test_jumps_match_importance_sampling(monkeypatch):
+    """Every run counts as a mode, so that the modes overlap, and tunings change all the time."""
+    monkeypatch.setattr(search.Search, "joined", lambda *_: False)
+    monkeypatch.setattr(search.Run, "meets", lambda *_: False)
+    monkeypatch.setattr(search, "WINDOWS", (8,))
+    assert worst_gap("features", 750) < 0.06
+    draw = jumps.Jumper._draw
+
+    def uncorrected(self, here, rng):
+        there, _ = draw(self, here, rng)
+        return there, there.height - here.height
+
+    monkeypatch.setattr(jumps.Jumper, "_draw", uncorrected)
+    monkeypatch.setattr(chain.PopulationChain, "_keeps", lambda *_: False)  # trajectories would mend it
+    assert worst_gap("features", 300) > 0.1
+
+
+def fit_doors(seed, **method):
+    problem, exact = doors.doors_problem(seed)
+    keys = {"prior": {"name": "normal", "scale": doors.SCALE}, "terminal": ["end"], **problem.tables()}
+    fit = irlx.fit(gamma=problem.gamma, method={"name": "hmc", "max_samples": 0} | method, threads=1, **keys)
+    x, mass = exact.marginals["group=b of x0"]
+    return fit, abs(np.mean(fit.draws["effects"] > 0) - mass[x > 0].sum())
+
+
+def test_the_modes_of_groups_are_weighed_as_on_a_grid():
+    fit, error = fit_doors(5, chains=2)
+    assert fit.converged and error < 0.08
+
+
+def test_a_mode_that_the_chains_never_enter_is_no_convergence(monkeypatch):
+    monkeypatch.setattr(jumps.Jumper, "_draw", lambda _, here, rng: (here, -np.inf))
+    monkeypatch.setattr(jumps.Jumper, "_shift", jumps.Jumper._draw)
+    with pytest.warns(ConvergenceWarning):
+        fit, error = fit_doors(5, chains=1)
+    assert error > 0.2 and "seldom or never entered" in fit.summary["objections"][-1]
+
+
+def test_subjects_who_do_not_plan_get_no_search(monkeypatch):
+    monkeypatch.delattr(search.Search, "extend")
+    method = METHODS.build("hmc", {"samples": 20, "burn_in": 10, "chains": 1, "max_samples": 0})
+    assert run_method(method, tiny("at gamma 0"), np.random.default_rng(0), Context()).posterior
+    with pytest.raises(AttributeError, match="extend"):
+        run_method(method, tiny("features"), np.random.default_rng(0), Context())
 
 
 def test_correlations_have_the_lkj_prior():

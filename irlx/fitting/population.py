@@ -4,16 +4,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from irlx.analysis.belief import log_mean, spread_out, weight_rows
+from irlx.analysis.belief import log_mean, spread_out
 from irlx.analysis.checks import check
 from irlx.analysis.subjects import Everyone, numbers_among, only, population_of, shared_draws
 from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.files.study import Study
-from irlx.fitting.uncertainty import from_draws
-from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Method
@@ -83,56 +80,6 @@ def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
     return [f"The {subjects:,} subjects were pooled as one agent{why}. {risk}"]
 
 
-def spread_warnings(population: Population) -> list[str]:
-    left = population.size - len(population.steps)
-    if population.kind == "separate" or left > 3:
-        return []
-    terms = f" and {len(population.steps)} covariate terms" if len(population.steps) else ""
-    return [
-        f"With {population.size} subjects{terms}, the spread rests on its prior, and so do the intervals of the "
-        "population's mean. Each subject's own weights are less affected."
-    ]
-
-
-def population_tables(posterior: Posterior, study: Study, unknowns: Unknowns) -> dict[str, pd.DataFrame]:
-    rows = weight_rows(study, unknowns.basis.family)
-    k, draws, subjects = len(rows), posterior.pooled, study.decisions.subjects
-    scale = np.ones(k) if unknowns.scale is None else unknowns.scale
-
-    def summary(name: str, labels: pd.DataFrame, unit: Any) -> pd.DataFrame:
-        mean, sd = (np.ravel(x[name]) for x in (posterior.mean, posterior.sd))
-        found = from_draws(mean, sd, draws[name].reshape(-1, len(mean)))
-        found = found.iloc[np.arange(len(labels)) % len(found)].reset_index(
-            drop=True
-        )  # one spread may serve all
-        return labels.reset_index(drop=True).join(found.div(unit, axis=0))
-
-    def each(column: str, labels: Any) -> pd.DataFrame:
-        return rows.iloc[np.tile(np.arange(k), len(labels))].assign(
-            **{column: np.repeat(np.array(labels, object), k)}
-        )
-
-    parts = [
-        summary("spread", each("term", ["spread"]), scale).pipe(
-            lambda t: t.assign(q05=t["q05"].clip(lower=0))
-        )
-    ]
-    if study.covariates:
-        terms = study.covariates.terms
-        parts.append(summary("effects", each("term", terms), np.tile(scale, len(terms))))
-    if "correlation" in draws:
-        later, earlier = np.tril_indices(k, -1)
-        names = rows.apply(lambda row: ",".join(filter(None, row)), axis=1).to_numpy(object)
-        parts.append(
-            summary("correlation", rows.iloc[earlier].assign(term="correlation with " + names[later]), 1.0)
-        )
-    own = summary(SUBJECT_WEIGHTS, each("subject", subjects), np.tile(scale, len(subjects)))
-    return {
-        "population": pd.concat(parts, ignore_index=True),
-        "subjects": own[["subject", *own.columns.drop("subject")]],
-    }
-
-
 def _mean_log_policy(everyone: Everyone, draws: Values, progress: Progress) -> Floats:
     draws = spread_out(draws, everyone.affordable(FEWEST_PLANS, MOST_PLANS))
     return log_mean(everyone.log_policy, draws, len(everyone.panel.pair), progress, "subjects")
@@ -171,7 +118,7 @@ def behaviour(
     log_policy = np.where(visited, np.log(np.maximum(problem.dynamics.normalise(expected), 1e-300)), typical)
     progress(0, 1, "checking")
     draws, policy = spread_out(draws, everyone.affordable(FEWEST_PLANS, 600)), np.exp(log_policy)
-    checks = check(problem, study.mdp, seen, draws, shifts, policy, rng, everyone)
+    checks = check(problem, study.mdp, seen, draws, shifts, policy, rng, everyone, features=study.features)
     if population.kind != "separate" and len(deciders) > 1:
         strangers = draws | {SUBJECT_WEIGHTS: normal_of(draws, population.design[deciders]).sample(rng)}
         # The subjects' own policies were fitted to these data, and would hide how they differ.

@@ -72,10 +72,17 @@ def test_it_finds_the_population_in_the_users_units(fit, pooled):
     assert found["q95"]["group=sated", "quality"] < 0 and found["q95"]["spread", "price"] < 0.006
     own = fit.subjects.query("feature == 'quality'").set_index("subject").loc[GROUPS["subject"][:24]]
     assert np.mean((own["q05"] < TASTE) & (own["q95"] > TASTE)) >= 0.75
-    assert list(fit.subjects) == ["subject", "feature", "mean", "sd", "q05", "q95"]
+    assert list(fit.subjects) == ["subject", "feature", "parameter", "mean", "sd", "q05", "q95", "identified"]
+    assert all(table["identified"].all() for table in (fit.population, fit.subjects, fit.groups))
+    assert not fit.summary["warnings"]
     assert fit.weights["sd"][0] > 2.5 * pooled.weights["sd"][0] and pooled.subjects is None
     assert "24 subjects" in str(fit) and "MISFIT" not in str(fit) and "Subjects differ" in str(pooled)
-    assert [check["name"] for check in fit.summary["checks"]] == ["choices", "subjects"]
+    assert [check["name"] for check in fit.summary["checks"]] == [
+        "choices",
+        "dependence",
+        "drift",
+        "subjects",
+    ]
 
 
 def test_known_subjects_are_scored_by_decision_and_new_ones_jointly(fit):
@@ -111,6 +118,7 @@ def test_it_is_saved_whole_and_simulates_known_and_new_subjects(fit):
     irlx.save(fit, "fit")
     again = irlx.load("fit")
     assert again.subjects.equals(fit.subjects) and again.population.equals(fit.population)
+    assert again.groups.equals(fit.groups)
     assert again.simulate().equals(fit.simulate()) and Path("fit/figures/subjects.png").is_file()
     assert set(fit.simulate()["subject"]) == set(CHOICES["subject"])
     command = irlx_command("simulate --fit fit demo.subjects=300 --out new").out.splitlines()[-1]

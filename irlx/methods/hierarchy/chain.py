@@ -4,8 +4,12 @@ A step moves each subject given the population, then the population given their 
 each subject's u stays put. In the frames' coordinates the two barely depend on each other, however much or little the
 data say. The middle move is nearly free, and covers for a subject whose frame is poor. Where that is not enough, a step
 also has sweeps of `slices`.
+
+With several modes, a step also has `jumps`, and each mode has its own `Tuning`. The chain then draws a mode with its
+chance r(mode | x), and a trajectory under that tuning is kept with the chance r(mode | new x) / r(mode | x).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +17,13 @@ import numpy as np
 from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import PythonClosure
 from irlx.mcmc.driver import Chain
+from irlx.mcmc.hamiltonian.charts import pick
 from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
 from irlx.methods.hierarchy import slices
 from irlx.methods.hierarchy.crowd import Crowd, Jumps, State
-from irlx.methods.hierarchy.frames import Frame
+from irlx.methods.hierarchy.frames import Frame, Surrogate
+from irlx.methods.hierarchy.jumps import Jumper
+from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.shared import Meaning, Shared
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
@@ -48,41 +55,99 @@ class Archive(NamedTuple):
     tries: int
 
 
+class Tuning(NamedTuple):
+    """All that warm-up fits to one mode."""
+
+    surrogate: Surrogate
+    subjects: SplitSteps
+    steps: SplitSteps  # of the population
+    centre: Floats  # (d,)
+    precision: Floats  # (d, d) the mass matrix,
+    axes: Floats  # a root of its inverse,
+    whiten: Floats  # and the inverse of that
+
+    def copy(self, tuned: int = 0) -> "Tuning":
+        """With step sizes and scratch of its own, as if so many trajectories had tuned them."""
+        steps = [SplitSteps(len(old.step), old.d, old.max_leaps) for old in (self.subjects, self.steps)]
+        for new, old in zip(steps, (self.subjects, self.steps), strict=True):
+            new.step, new.turn, new.tuned = old.step.copy(), old.turn, tuned
+        surrogate = Surrogate(self.surrogate.slope, self.surrogate.curvature)
+        return self._replace(surrogate=surrogate, subjects=steps[0], steps=steps[1])
+
+
 class PopulationChain(Chain):
-    def __init__(self, subjects: Subjects, rng: np.random.Generator) -> None:
-        problem, self.rng, self.plans = subjects.problem, rng, subjects.plans
-        self.shared, likelihood = Shared(problem), SubjectLikelihood(subjects)
+    def __init__(self, subjects: Subjects, rng: np.random.Generator, blind: Floats | None = None) -> None:
+        problem, self.rng, self.plans, self.blind = subjects.problem, rng, subjects.plans, blind
+        self.shared, self.likelihood = Shared(problem), SubjectLikelihood(subjects)
         self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if self.plans else 1), 1, 100))
         d = self.shared.free.size
-        self.steps, self.density = SplitSteps(1, d, MAX_LEAPS), PythonClosure(self._evaluate, d + 1, d)
+        self.density = PythonClosure(self._evaluate, d + 1, d)
         self.last: Trial | None = None
         self.archive: Archive | None = None
         self.sweeps, self.sweep_cost = (
             0,
             100 * subjects.panel.n_subjects + subjects.panel.dynamics.size.transitions,
         )
-        self.x = self._start(likelihood)
-        meaning = self.shared(self.x)
-        self.crowd = Crowd(likelihood, meaning.normal, meaning.others, rng)
-        self.centre, self.path, self.eta = self.x, [self.x], float(meaning.values["eta"])
+        self.jumper: Jumper | None = None
+        self.tunings: list[Tuning] = []  # with a jumper, one for each mode
+        self.mode, x = 0, np.zeros(d)
+        peak = pooled_peak(problem, 3 if self.plans else 1, rng)[0]
+        x[: len(peak)], x[self.shared.free.columns["spread"]] = peak, np.nan
+        self.begin(x)
+
+    def begin(self, x: Floats) -> None:
+        """With everyone at their centre. Spreads of NaN become what the data can just see, or a few times that."""
+        at, self.x = self.shared.free.columns["spread"], np.nan_to_num(x)
+        if np.isnan(x[at]).any():
+            (centres, factor), others = self.shared(self.x)[1:3]
+            squares = np.mean(self.likelihood(centres, others)[1][:, : centres.shape[1]] ** 2, axis=0)
+            seen = 1 / np.sqrt((squares if len(factor) > 1 else squares.mean()) + 1e-300)
+            self.x[at] = np.minimum(
+                np.log(seen / factor.diagonal()) + self.rng.uniform(0, 1.5, len(factor)), -0.5
+            )
+        meaning, self.steps = self.shared(self.x), SplitSteps(1, len(x), MAX_LEAPS)
+        self.crowd = Crowd(self.likelihood, meaning.normal, meaning.others, self.rng, self.blind)
+        self.centre, self.eta = self.x, float(meaning.values["eta"])
+        self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
         self.use(np.eye(len(self.x)) * 1e4)
         for _ in range(2):
             self.use(self.curvature(0.01))
 
-    def _start(self, likelihood: SubjectLikelihood) -> Floats:
-        """At a pooled peak, with spreads that the subjects' data can just see, or a few times that."""
-        shared, rng = self.shared, self.rng
-        x, at = np.zeros(shared.free.size), shared.free.columns["spread"]
-        peak = pooled_peak(shared.problem, 3 if self.plans else 1, rng)[0]
-        x[: len(peak)] = peak
-        meaning = shared(x)
-        slope = likelihood(meaning.normal.centres, meaning.others)[1][:, : meaning.normal.centres.shape[1]]
-        squares = np.mean(slope**2, axis=0)
-        seen = 1 / np.sqrt((squares if at.stop - at.start > 1 else squares.mean()) + 1e-300)
-        x[at] = np.minimum(
-            np.log(seen / meaning.normal.factor.diagonal()) + rng.uniform(0, 1.5, at.stop - at.start), -0.5
+    def tuning(self) -> Tuning:
+        own = self.steps, self.centre, self.precision, self.axes, self.whiten
+        return Tuning(self.crowd.surrogate, self.crowd.steps, *own).copy()
+
+    def adopt(self, tuning: Tuning) -> None:
+        """Its step sizes go on being tuned in place."""
+        surrogate, self.crowd.steps, self.steps, self.centre, self.precision, self.axes, self.whiten = tuning
+        self.crowd.use(surrogate)
+        self.crowd.reframe(self.crowd.normal)
+
+    def resume(self, x: Floats, v: Floats, tuning: Tuning) -> None:
+        meaning = self.shared(x)
+        self.x, self.eta, self.crowd.normal = x, float(meaning.values["eta"]), meaning.normal
+        self.crowd.put(v, meaning.others)
+        self.adopt(tuning.copy())
+
+    def forget(self) -> None:
+        self.path = []
+        self.crowd.forget()
+
+    def refit(self, memory: float) -> None:
+        """To the draws since `forget`, keeping that share of the old curvatures."""
+        self.crowd.refit(memory)
+        self.centre = np.mean([x for x, _ in self.path] or [self.x], axis=0)
+        self.use(memory * self.precision + (1 - memory) * self.curvature(0.1))
+
+    def mixtures(self, surrogates: Sequence[Surrogate], size: int) -> Mixtures:
+        others = self.shared.others
+        return Mixtures(
+            self.likelihood, surrogates, size, len(others), bool({*others} - {*self.shared.fixed})
         )
-        return x
+
+    @property
+    def landing_rate(self) -> float:  # type: ignore[override]
+        return self.jumper.landed / max(self.jumper.tried, 1) if self.jumper else 0.0
 
     def use(self, precision: Floats) -> None:
         """The mass matrix. No direction is wider than WIDEST, as the prior is about standard normal."""
@@ -93,11 +158,7 @@ class PopulationChain(Chain):
 
     def _trial(self, x: Floats) -> Trial | None:
         meaning, crowd = self.shared(x), self.crowd
-        if not (
-            np.isfinite(meaning.log_prior)
-            and np.abs(x).max() < 1e6
-            and meaning.normal.factor.diagonal().all()
-        ):
+        if not (meaning.is_sound and np.abs(x).max() < 1e6):
             return None
         frame = crowd.surrogate.frame(meaning.normal)
         if not np.isfinite(frame.log_volume).all():
@@ -126,9 +187,30 @@ class PopulationChain(Chain):
         diverged = int(self.steps.chance[0] < 0)
         self.divergences += diverged
         self.cramped += 0 if self.sweeps else diverged  # slices enter a region however narrow it is
-        if self.steps.moved[0] and self.last:
-            self.x, (meaning, crowd.frame, crowd.state) = self.centre + self.axes @ point[:d], self.last
-            crowd.normal, crowd.others = meaning.normal, meaning.others
+        if self.steps.moved[0] and self.last and self._keeps(x := self.centre + self.axes @ point[:d]):
+            self.x, (meaning, crowd.frame, crowd.state) = x, self.last
+            crowd.normal, crowd.others, gradient = (
+                meaning.normal,
+                meaning.others,
+                point[d + 2 :] @ self.whiten,
+            )
+        if self.steps.tuned is not None:
+            self.path.append((self.x, gradient))
+        return meaning
+
+    def _keeps(self, x: Floats) -> bool:
+        if not self.jumper:
+            return True
+        here, there = (self.jumper.proposal.locate(point)[1][self.mode] for point in (self.x, x))
+        return self.rng.random() * here < there
+
+    def _change_mode(self, jumper: Jumper, meaning: Meaning) -> Meaning:
+        self.x, meaning, v, chances, *_ = jumper(self.x, meaning, self.crowd.state.v, self.rng)
+        self.crowd.put(v, meaning.others)
+        if (mode := pick(chances, self.rng.random())) != self.mode:
+            jumper.entries[mode] += 1
+            self.mode, self.crowd.normal = mode, meaning.normal
+            self.adopt(self.tunings[mode])
         return meaning
 
     def _jumps(self) -> Jumps:
@@ -148,11 +230,15 @@ class PopulationChain(Chain):
         for record in records:
             self.crowd.move(self._jumps() if self.plans else None)
             if self.sweeps:
-                ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ self.axes.T
+                # Slices may cross between modes, so their directions must not depend on the present one.
+                axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes
+                ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ axes.T
                 self.x = slices.sweep(self.shared, self.crowd, self.x, ways, self.rng)
             x = self.shared.regress(self.x, self.crowd.state.v, self.eta, self.rng)
             self.x = self.shared.trade_scale(x, self.rng)
             meaning = self.shared(self.x)
+            if self.jumper:
+                meaning = self._change_mode(self.jumper, meaning)
             self.crowd.reframe(meaning.normal)
             values = self._glide(meaning).values
             self.eta = float(values["eta"])
@@ -160,6 +246,4 @@ class PopulationChain(Chain):
             for name, at in layout.columns.items():
                 record[at] = values[name].ravel()
             record[-1] = self.crowd.state.height.sum()
-            if self.steps.tuned is not None:
-                self.path.append(self.x)
         return records

@@ -96,11 +96,20 @@ class Jumps(NamedTuple):
 
 class Crowd:
     def __init__(
-        self, likelihood: SubjectLikelihood, normal: Normal, others: Floats, rng: np.random.Generator
+        self,
+        likelihood: SubjectLikelihood,
+        normal: Normal,
+        others: Floats,
+        rng: np.random.Generator,
+        blind: Floats | None = None,
     ) -> None:
-        """Everyone starts at their centre. `others` is the behaviour besides eta."""
+        """Everyone starts at their centre. `others` is the behaviour besides eta.
+
+        `blind` (d, k) are changes of the weights that no choice responds to.
+        """
         (n, k), self.likelihood, self.rng = normal.centres.shape, likelihood, rng
         self.normal, self.others, self.steps = normal, others, SplitSteps(n, k, MAX_LEAPS)
+        self.seen = None if blind is None or not len(blind) else np.eye(k) - np.linalg.pinv(blind) @ blind
         self.surrogate = Surrogate(np.zeros((n, k)), np.zeros((n, k, k)))
         self.frame = self.surrogate.frame(normal)
         self.state = self.state_at(np.zeros((n, k)), self.frame, others)
@@ -145,13 +154,29 @@ class Crowd:
         state, k = self.state, self.state.v.shape[1]
         v, slope = self.sums / self.summed if self.summed else (state.v, state.by_weights)
         new = secant_curvature(lambda v: self.likelihood(v, self.others)[1][:, :k], v, self.frame.axes(), 0.0)
+        if (
+            self.seen is not None
+        ):  # secants across a kink would bend those directions, and pin the subjects there
+            new = self.seen @ new @ self.seen
         curvature = np.ascontiguousarray(memory * self.surrogate.curvature + (1 - memory) * new)
-        self.surrogate = Surrogate(np.ascontiguousarray(slope + times(curvature, v)), curvature)
-        places, values = (np.empty(v.shape), np.empty(curvature.shape)), np.ones(k + 2 + len(self.others))
-        placed = Placed(self.likelihood.closure.handle, *places, self.surrogate.slope, curvature, values)
-        self.density, self.steps.tuned = Closure(_in_frame, placed), 0
+        self.use(Surrogate(np.ascontiguousarray(slope + times(curvature, v)), curvature))
+        self.steps.tuned = 0
         self.reframe(self.normal)
         self.forget()
+
+    def use(self, surrogate: Surrogate) -> None:
+        """It leaves the frame out of date until `reframe`."""
+        slope, curvature = surrogate.slope, surrogate.curvature
+        places, values = (
+            (np.empty(slope.shape), np.empty(curvature.shape)),
+            np.ones(slope.shape[1] + 2 + len(self.others)),
+        )
+        placed = Placed(self.likelihood.closure.handle, *places, slope, curvature, values)
+        self.surrogate, self.density = surrogate, Closure(_in_frame, placed)
+
+    def put(self, v: Floats, others: Floats) -> None:
+        """Likewise."""
+        self.others, self.state = others, State(*self.state[:2], v, *self.likelihood(v, others))
 
     def reframe(self, normal: Normal) -> None:
         """Change the population, or take up a new surrogate, while the weights stay put."""

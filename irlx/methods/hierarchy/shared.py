@@ -31,6 +31,12 @@ class Meaning(NamedTuple):
         [Normal, Floats], Floats
     ]  # in x, with the prior's, from those in `normal` and `others`
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether no spread has underflowed or overflowed."""
+        spreads = self.normal.factor.diagonal()
+        return math.isfinite(self.log_prior) and bool(np.all((spreads > 0) & (spreads < np.inf)))
+
 
 class Bell(NamedTuple):
     """A normal or t prior of the mean."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Driver
+from irlx.mcmc.hamiltonian.split import SplitSteps
 from irlx.mcmc.verdict import DIVERGENT
 from irlx.methods.hierarchy.chain import Archive, PopulationChain
 
@@ -44,8 +45,7 @@ class WarmUp:
             driver.run(length // 3)
             for chain in chains:
                 chain.divergences = 0
-                chain.path = [chain.x]
-                chain.crowd.forget()
+                chain.forget()
             seen = []
             for part in np.array_split(np.arange(length - length // 3), SNAPSHOTS):
                 driver.run(len(part))
@@ -56,10 +56,18 @@ class WarmUp:
                 self._add_sweeps(length)
             if index < len(WINDOWS) - 1 and length:
                 self._refit(driver, index >= SETTLED or self.tries > 0)
-        step = np.exp(np.mean([np.log(chain.steps.step) for chain in chains]))
-        for chain in chains:
-            chain.steps.step = np.minimum(chain.steps.step, step)  # a few lucky trajectories can double it
-            chain.steps.tuned = chain.crowd.steps.tuned = None
+        self._fix_steps([chain.steps for chain in chains], [chain.crowd.steps for chain in chains])
+        self._finish()
+
+    @staticmethod
+    def _fix_steps(shared: list[SplitSteps], subjects: list[SplitSteps]) -> None:
+        """Of every chain, in one mode. A few lucky trajectories can double a step, so none may pass the mean."""
+        step = np.exp(np.mean([np.log(steps.step) for steps in shared]))
+        for steps, theirs in zip(shared, subjects, strict=True):
+            steps.step, steps.tuned, theirs.tuned = np.minimum(steps.step, step), None, None
+
+    def _finish(self) -> None:
+        for chain in self.chains:
             chain.tried = chain.accepted = chain.divergences = chain.cramped = 0
         self.tries += 1
 
@@ -72,13 +80,7 @@ class WarmUp:
                 chain.sweeps = sweeps if len(self.apart) <= FEW else 0
 
     def _refit(self, driver: Driver, settled: bool) -> None:
-        def refit(index: int) -> None:
-            chain, memory = self.chains[index], 0.5 if settled else 0.0
-            chain.crowd.refit(memory)
-            chain.centre = np.mean(chain.path, axis=0)
-            chain.use(memory * chain.precision + (1 - memory) * chain.curvature(0.1))
-
-        driver.for_each(refit)
+        driver.for_each(lambda index: self.chains[index].refit(0.5 if settled else 0.0))
 
     def _look(self, seen: Floats) -> None:
         """Mark the subjects whose chains are apart in `seen` (chain, draw, subject, k), and archive the draws."""
