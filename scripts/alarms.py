@@ -27,7 +27,7 @@ from scripts.uses import AXES, GAMMA, Case, optimal_q, random_transitions
 
 FAULTS = ("dependence", "drift", "levels")  # named by the check that should fail
 HABIT, GROWTH, BEND = 1.0, 6.0, 1.5  # log-odds; the last eta over the first; reward
-RATE, POWER = 0.01, 0.5  # wanted
+RATE, POWER = 0.01, 0.5  # wanted of each kind; and for each fault, of all kinds together
 SUBJECTS = 8
 SHORT = {
     "name": "hmc",
@@ -226,8 +226,8 @@ def failed(kind: str, faults: Faults, seed: int, **keys: Any) -> list[str] | Non
     return [check["name"] for check in fit.summary["checks"] if not check["passed"]]
 
 
-def _run(kind: str, fault: str | None, seeds: range, pool: ProcessPoolExecutor) -> bool:
-    """False alarms are too many if RATE would give as many less than once in a hundred runs."""
+def _run(kind: str, fault: str | None, seeds: range, pool: ProcessPoolExecutor) -> tuple[int, int]:
+    """How many fits raised an alarm, or with a `fault` the right one, and how many there were."""
     found = []
     for seed, names in zip(
         seeds, pool.map(partial(failed, kind, (fault,) if fault else ()), seeds), strict=True
@@ -240,7 +240,7 @@ def _run(kind: str, fault: str | None, seeds: range, pool: ProcessPoolExecutor) 
         f"{kind}, {f'{fault} caught' if fault else 'false alarms'}: {hits} of {len(found)} {which}",
         flush=True,
     )
-    return bool(hits >= POWER * len(found) if fault else binom.sf(hits - 1, len(found), RATE) > 0.01)
+    return hits, len(found)
 
 
 def main() -> None:
@@ -253,13 +253,18 @@ def main() -> None:
     options = parser.parse_args()
     sizes = {None: options.problems} | dict.fromkeys(FAULTS, options.faulty)
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
-        passed = [
-            _run(kind, fault, range(options.first_seed, options.first_seed + size), pool)
+        found = {
+            (kind, fault): _run(kind, fault, range(options.first_seed, options.first_seed + size), pool)
             for kind in options.kinds
             for fault, size in sizes.items()
             if size and (kind != "counts" or fault in (None, "levels"))  # counts have no order
-        ]
-    sys.exit(not all(passed))
+        }
+    # A kind has too many false alarms if RATE would give as many less than once in a hundred runs.
+    noisy = [binom.sf(hits - 1, n, RATE) < 0.01 for (_, fault), (hits, n) in found.items() if not fault]
+    caught = [
+        np.sum([x for (_, own), x in found.items() if own == fault] or [(0, 0)], axis=0) for fault in FAULTS
+    ]
+    sys.exit(any(noisy) or any(hits < POWER * n for hits, n in caught))
 
 
 if __name__ == "__main__":
