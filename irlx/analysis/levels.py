@@ -99,7 +99,7 @@ def of_levels(
     def measure(decisions: Decisions, log_policy: Floats) -> float:
         own = decisions.counts()
         due = dynamics.sum_by_state(own)[dynamics.state] * np.exp(log_policy)
-        return levels.worst(*(np.bincount(origin, x, len(policy)) for x in (own, due)))
+        return levels.worst(*(np.bincount(origin, x, len(policy)) * 1.0 for x in (own, due)))
 
     if levels.names:
         yield Symptom.z_score("levels", levels.what(counts, expected), measure, uses_policy=True)

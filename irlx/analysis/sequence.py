@@ -81,15 +81,15 @@ def by_counting(decisions: Decisions, place: Ints, choice: Ints, favour: Floats)
     repeats = surplus / np.sqrt(1 + np.sum((twos * (n - 3 + twos / n) - 2 * threes) / (n * others)))
     # Rank tests: the mean time of each choice, against that of its place.
     time -= (np.bincount(group, time) / n)[group]
-    late, share = np.bincount(cell, time), times / n[owner]
+    late, share = np.bincount(cell, time) * 1.0, times / n[owner]
     scatter = (np.bincount(group, time**2) / others)[owner] * times
     variance = scatter * (1 - share)
-    shared, spread = (np.bincount(choice[option], x) for x in (late, variance))
+    shared, spread = (np.bincount(choice[option], x) * 1.0 for x in (late, variance))
     free = np.count_nonzero(spread > TINY) - np.count_nonzero(np.bincount(place[option], variance) > TINY)
     lead = favour[option] - np.bincount(owner, share * favour[option])[owner]
     return Order(
         repeats,
-        _together(shared, spread, free),
+        _together(shared, spread, int(free)),
         _together(late, variance, len(times) - len(n)),
         late @ lead / np.sqrt(scatter @ lead**2 + TINY),
     )
