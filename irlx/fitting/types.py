@@ -74,7 +74,7 @@ def _influence(
         return Influence({}, [])
     conflict, unbounded = _conflict(setup, estimate, identified, counts), {}
     if profile and setup.unknowns.names and identified is not None:
-        for i in np.flatnonzero(identified):
+        for i in np.flatnonzero(identified).tolist():
             if ways := profile.endless(j, i, -1) + 2 * profile.endless(j, i, 1):
                 unbounded[setup.unknowns.names[i]] = ("below", "above", "both")[ways - 1]
     return Influence(unbounded, conflict + _unbounded(unbounded, estimate), bool(conflict))

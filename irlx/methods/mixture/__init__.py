@@ -7,6 +7,7 @@ among them. With many, no jump would land: `chain` draws the types, and chains t
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +33,39 @@ UNCONFIRMED = (
     "optimum alone. Its predictions may still be good, but its types are one story of several."
 )
 RIVALS = (
-    "{rivals} other {lie} within {close:g} nats of the best. Chains began in each, and did not meet, so the figures "
-    "mix several stories. Try another number of types, or raise method.max_samples."
+    "{rivals} other {lie} within {close:g} nats of the best. The chains did not move freely among them, so the "
+    "figures mix several stories. Try another number of types, or raise method.max_samples."
 )
+
+
+class _Plan(NamedTuple):
+    chains: Sequence[Chain]
+    warm_up: WarmUp
+    cost: float  # of a step
+    confirmed: bool  # whether more than one search stands behind the best optimum
+    apart: bool  # whether the chains begin in different optima, with no jumps between them
+
+
+def _summed(density: TypesDensity, found: Search, count: int, rng: np.random.Generator) -> _Plan:
+    best = found.rivals[0]
+    start = density.locate(best.values)
+    chains = [SummedChain(density, best.tally.counts, own, start) for own in rng.spawn(count)]
+    labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(density.problem).emptied(best)
+    tuner = ModesTuner(chains, labellings, rng)
+    return _Plan(chains, tuner.warm_up, 50_000 + 30 * density.cost, found.confirmed or tuner.tempers, False)
+
+
+def _drawn(
+    problem: Problem, member: Callable[..., Member], found: Search, count: int, rng: np.random.Generator
+) -> _Plan:
+    starts, pattern = _starts(found, count), found.rivals[0].tally.counts
+    chains = [
+        MixtureChain(problem, member, start, pattern, own)
+        for start, own in zip(starts, rng.spawn(count), strict=True)
+    ]
+    reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
+    apart = len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
+    return _Plan(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
 
 
 def _starts(found: Search, count: int) -> list[Optimum]:
@@ -67,34 +98,27 @@ def sample_types(
     """The estimate's policy is (K, n), and its weights (K, k)."""
     assert problem.types
     found, layout = search(problem, rng, context), problem.types.layout(problem.parameters)
-    density, pattern, confirmed = TypesDensity(problem), found.rivals[0].tally.counts, found.confirmed
-    most = EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO
-    chains: Sequence[Chain]
-    prepare: WarmUp
-    if jumps := member is Gliding and density.dimension <= most:
-        start = density.locate(found.rivals[0].values)
-        chains = summed = [SummedChain(density, pattern, own, start) for own in rng.spawn(method.chains)]
-        labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(problem).emptied(
-            found.rivals[0]
-        )
-        tuner = ModesTuner(summed, labellings, rng)
-        prepare, cost, confirmed = tuner.warm_up, 50_000 + 30 * density.cost, confirmed or tuner.tempers
+    density, most = (
+        TypesDensity(problem),
+        EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO,
+    )
+    if member is Gliding and density.dimension <= most:
+        plan = _summed(density, found, method.chains, rng)
     else:
-        starts = zip(_starts(found, method.chains), rng.spawn(method.chains), strict=True)
-        chains = drawing = [MixtureChain(problem, member, start, pattern, own) for start, own in starts]
-        prepare, cost = partial(warm_up, drawing), SWEEPS * drawing[0].cost
+        plan = _drawn(problem, member, found, method.chains, rng)
 
-    def sample(most: int) -> Posterior:
-        return method.model_copy(update={"max_samples": most}).converge(layout, chains, prepare, rng, context)
+    def sample(steps: int) -> Posterior:
+        limited = method.model_copy(update={"max_samples": steps})
+        return limited.converge(layout, plan.chains, plan.warm_up, rng, context)
 
     if method.max_samples != type(method).model_fields["max_samples"].default:
         posterior = sample(method.max_samples)
-    elif not confirmed:  # more steps cannot confirm an optimum
+    elif not plan.confirmed:  # more steps cannot confirm an optimum
         posterior = sample(0)
-    elif jumps or len(found.rivals) == 1 or _goes_on(posterior := sample(2 * method.samples), context):
-        posterior = sample(min(method.max_samples, int(WORK / cost)))
-    said = [] if confirmed else [UNCONFIRMED.format(starts=found.starts)]
-    if rivals := 0 if posterior.diagnostics.converged or not confirmed else len(found.rivals) - 1:
+    elif not plan.apart or _goes_on(posterior := sample(2 * method.samples), context):
+        posterior = sample(min(method.max_samples, int(WORK / plan.cost)))
+    said = [] if plan.confirmed else [UNCONFIRMED.format(starts=found.starts)]
+    if rivals := 0 if posterior.diagnostics.converged or not plan.confirmed else len(found.rivals) - 1:
         said.append(
             RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
         )

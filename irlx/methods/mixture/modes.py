@@ -92,7 +92,7 @@ class ModesTuner(Tuner):
         """For the points with their types in order."""
         x, _, gradient, records = parts(points, self.d)
         places = self.whole.places(self.labels.order(records))
-        return fit_atlas(*(np.take_along_axis(a, places, 1) for a in (x, gradient)), self.rng)
+        return fit_atlas(np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1), self.rng)
 
     def _mirrored(self, atlas: Atlas) -> Atlas:
         """The posterior is the same in every order of the types, and a chain may pass from one to another."""
@@ -144,8 +144,8 @@ class ModesTuner(Tuner):
     def _jump_types(self) -> None:
         k, width = self.whole.types.count, self.whole.width
         x, _, gradient, _ = parts(np.concatenate(self.groups), self.d)
-        own = [[a[:, j * width : (j + 1) * width] for a in (x, gradient)] for j in range(k)]
-        atlas = joined([fit_atlas(*pair, self.rng) for pair in own], np.ones(k))
+        own = [slice(j * width, (j + 1) * width) for j in range(k)]
+        atlas = joined([fit_atlas(x[:, at], gradient[:, at], self.rng) for at in own], np.ones(k))
         for chain in self.chains:
             chain.jump_types(atlas, min(k * k, 16))
 

@@ -229,7 +229,7 @@ class TypesDensity(Density):
         hidden, k = hidden_of(self.types, self.decisions), self.types.count
         if isinstance(hidden, Steps):
             walk = hidden.walk
-            scratch = *(aligned(x.shape) for x in (walk.odds, walk.moves)), np.empty((0, DOUBLES))
+            scratch = aligned(walk.odds.shape), aligned(walk.moves.shape), np.empty((0, DOUBLES))
             steps = _Steps(policies, counts, walk, hidden.turned, *scratch, np.empty(len(walk.first) - 1))
             return Closure(_over_steps, steps)
         assert isinstance(hidden, Groups)

@@ -15,7 +15,10 @@ class Labels:
 
     def __init__(self, density: TypesDensity, pattern: Floats) -> None:
         self.density, self.pattern = density, pattern
-        self.agent, self.layout = density.one.problem.fresh(), density.types.layout(density.one.layout)
+        self.agent, self.layout = (
+            density.one.problem.fresh(),
+            density.types.layout(density.problem.parameters),
+        )
 
     def order(self, records: Floats) -> Ints:
         """(draw, K) for the density's records."""
