@@ -26,6 +26,7 @@ from irlx.files.table import Source
 from irlx.files.tasks import for_tasks, tasks_of
 from irlx.files.unroll import Spots
 from irlx.mcmc.posterior import Values
+from irlx.model.gamma_draws import tied_to_gamma
 from irlx.model.geometry.shift import Shift, shift_of
 from irlx.model.rewards import RewardBasis
 from irlx.text import listed
@@ -125,6 +126,13 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
     notes += features.notes if features else ()
     naming.check()
     other_world, fixed = bool(changed), _fixed(belief, changes.weights)
+    if fixed and belief.sampled and "gamma" in belief.sampled:
+        tied = tied_to_gamma(belief.sampled.get(MEAN, belief.sampled["weights"]), belief.sampled["gamma"])
+        if tied[list(fixed)].any():
+            raise InputError(
+                "--set: what a value of that weight means depends on gamma, which this fit inferred. "
+                f"{belief.state_gamma()}."
+            )
     of = "" if belief.mean is None else "the mean of "
     changed += [f"{of}{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
     if fixed and belief.mean is not None:

@@ -74,9 +74,9 @@ def fit(
 ) -> None:
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
-    Keys: gamma (0.95; or 1, or infer), horizon, method (hmc), reward (state_action or state), agent (softmax),
-    prior, eta_prior, present_bias, memory, types, types_per, population, reference, seed, and fields such as
-    method.chains or prior.scale. For example:
+    Keys: gamma (inferred with --features, else 0.95), horizon, method (hmc), reward (state_action or state),
+    agent (softmax), prior, eta_prior, present_bias, memory, types, types_per, population, reference, seed, and
+    fields such as method.chains or prior.scale. For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit

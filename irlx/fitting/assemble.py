@@ -14,7 +14,7 @@ from irlx.fitting.answer import answer, without_refuted_bounds
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
-from irlx.fitting.discount import mark_tied_weights, weights_near
+from irlx.fitting.discount import mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.influence import prior_influence
 from irlx.fitting.population import behaviour, held_out_scores, pooling_notes
@@ -30,6 +30,7 @@ from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
 from irlx.model.config import dump
 from irlx.model.doubt import widened
+from irlx.model.gamma_draws import weights_near
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import OWN_NAMES, SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
@@ -209,7 +210,7 @@ def _unmoved(estimate: Estimate) -> int | None:
     (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
     centre, spread = found.mean["weights"], found.sd["weights"]
     if isinstance(estimate.model.gamma_prior, Tilted):  # the prior's scales are those at the median gamma
-        near = weights_near(found, float(np.median(found.draws["gamma"])))
+        near = weights_near(found.pooled["weights"], found.pooled["gamma"])
         centre, spread = near.mean(axis=0), near.std(axis=0)
     return int(np.sum((spread > UNMOVED * sd) & (np.abs(centre - mean) < sd / 2)))
 

@@ -18,6 +18,7 @@ TABULAR_GAMMA = 0.95  # tabular rewards can stand in for any other
 def choose_gamma(
     given: float | str | None,
     study: Study,
+    horizon: int | None,
     model: Model,
     method: Method | None,
     population: Population | None,
@@ -31,7 +32,8 @@ def choose_gamma(
             return 1.0, model
         if not study.features or isinstance(method, Cloning):
             return TABULAR_GAMMA, model
-        if not future_matters(study):
+        one_step = horizon == 1 and study.features.by_pair and not study.comparisons
+        if one_step or not future_matters(study):
             return 0.0, model
     obstacles = {
         f"method={method and method.name}": method and not method.any_gamma,
@@ -59,7 +61,7 @@ def ask_for_gamma(where: str) -> str:
 def future_matters(study: Study) -> bool:
     """Whether any two actions of a state lead to different futures, or a compared path has a second step."""
     dynamics, by_pair = study.mdp.dynamics, not study.features or study.features.by_pair
-    if study.comparisons and not (by_pair and study.comparisons.paths.last.all()):
+    if study.mdp.routes or (study.comparisons and not (by_pair and study.comparisons.paths.last.all())):
         return True
     value = np.random.default_rng(0).uniform(1, 2, (2, dynamics.n_states))
     ahead = dynamics.continuing @ np.where(dynamics.terminal & by_pair, 0, value[0])

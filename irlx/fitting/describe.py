@@ -11,7 +11,7 @@ from irlx.analysis.starts import start_shares
 from irlx.arrays import Bools, Floats
 from irlx.files.study import Study
 from irlx.fitting import uncertainty
-from irlx.fitting.discount import gamma_doubt
+from irlx.fitting.discount import gamma_doubt, representative
 from irlx.fitting.identification import identify
 from irlx.fitting.influence import Influence
 from irlx.fitting.prepare import Setup
@@ -43,11 +43,18 @@ def describe(
     progress: Progress,
 ) -> Description:
     problem, unknowns = setup.problem, setup.unknowns
-    found, unsure = identify(problem, unknowns, estimate), gamma_doubt(problem, estimate, setup.profile)
+    found = identify(problem, unknowns, estimate)
     influence = influence_of(setup, estimate, identified := found.weights)
     estimate = with_doubt(problem, estimate, rng, progress)
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
+    if problem.model.gamma and estimate.shifts and estimate.posterior:  # the draws have moved
+        posterior, notes = representative(estimate.posterior)
+        notes = list(dict.fromkeys([*estimate.notes, *notes]))
+        estimate = replace(
+            estimate, weights=posterior.mean["weights"], posterior=posterior, notes=tuple(notes)
+        )
+    unsure = gamma_doubt(problem, estimate, setup.profile)
     averages = uncertainty.average(problem, estimate, start_shares(study), rng, progress)
     rewards, weights, tables = uncertainty.weight_summary(estimate, unknowns, identified), None, {}
     if unknowns.features is not None:

@@ -5,44 +5,32 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats
 from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
+from irlx.model.gamma_draws import tied_to_gamma, weights_near
 from irlx.model.geometry.peaks import find_peaks
 from irlx.model.geometry.profile import KNOTS, Profile
 from irlx.model.geometry.sensitivity import ROUNDING, blind, effects_of, responses
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
-from irlx.model.priors import Beta
+from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
 from irlx.text import listed, short
 
 WIDE = 0.45  # half of a uniform prior's 90% interval
 CLEARLY = 4.0  # nats
-NEAR = 0.1  # the share of the draws that stand for those at one gamma
 MOST_VALUES, MOST_WEIGHTS = 20_000_000, 1500
 LEANS = "Its estimate leans on the priors, and so does whatever depends on it."
 MEDIANS = (
     "The weights change so steeply with gamma that their means would not go with its mean. "
-    "So each `mean`, and the recommended policy, is that of the posterior's medians."
+    "So `mean` holds the median for them and for gamma, though not for ratios, and the policy follows those."
 )
-
-
-def weights_near(posterior: Posterior, gamma: float) -> Floats:
-    """(draw, k) of the draws whose gamma is nearest to that one."""
-    gap = np.abs(posterior.pooled["gamma"] - gamma)
-    return posterior.pooled["weights"][gap <= np.quantile(gap, NEAR)]
 
 
 def mark_tied_weights(weights: pd.DataFrame, posterior: Posterior) -> list[str]:
     """Mark those whose 90% interval owes over half of its width to a gamma that is not identified, and say so."""
-    every, near = (
-        posterior.pooled["weights"],
-        weights_near(posterior, float(np.median(posterior.draws["gamma"]))),
-    )
-    whole, given = (np.ptp(np.quantile(x, [0.05, 0.95], axis=0), axis=0) for x in (every, near))
-    if not np.any(tied := whole > 2 * given):
+    if not np.any(tied := tied_to_gamma(posterior.pooled["weights"], posterior.pooled["gamma"])):
         return []
     weights["identified"] &= ~tied
     names = listed([repr(short(name)) for name in weights["feature"][tied]])
@@ -53,7 +41,9 @@ def mark_tied_weights(weights: pd.DataFrame, posterior: Posterior) -> list[str]:
 
 def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
     """With medians for its means, and a note, if the mean lies off the curve along which gamma and weights trade."""
-    near = weights_near(posterior, float(posterior.mean["gamma"]))
+    near = weights_near(
+        posterior.pooled["weights"], posterior.pooled["gamma"], float(posterior.mean["gamma"])
+    )
     if len(near) < 10 or np.all(np.abs(posterior.mean["weights"] - near.mean(axis=0)) <= near.std(axis=0)):
         return posterior, []
     return replace(posterior, mean={name: np.median(x, axis=0) for name, x in posterior.pooled.items()}), [
@@ -62,13 +52,16 @@ def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
 
 
 def rival_gamma(problem: Problem, profile: Profile, posterior: Posterior, height: float) -> str | None:
-    """If one agent's posterior is not where the profile peaks. `height` is the profile's at the estimate."""
+    """If the posterior is not where the profile peaks. `height` is the profile's at the estimate."""
+    if problem.model.present_bias == "infer" or type(problem.model.agent) not in LOGIT_AGENTS:
+        return None
     if (
         problem.population
-        or problem.model.present_bias == "infer"
-        or type(problem.model.agent) not in LOGIT_AGENTS
-    ):
-        return None
+    ):  # whose pooled choices can peak elsewhere, so the prior must also rule that peak out
+        (mean, sd), top = problem.model.prior.moments(), int(profile.heights.argmax())
+        wanted = profile.surfaces[top].weights(profile.peaks[top].z)
+        if isinstance(problem.model.gamma_prior, Tilted) or np.all(np.abs(wanted - mean) < 3 * sd):
+            return None
     low, high = np.quantile(posterior.draws["gamma"], [0.01, 0.99])
     if (
         profile.heights.max()
@@ -94,20 +87,18 @@ def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -
         )
         return f"The data do not identify gamma: {what}. {LEANS} {advice}"
     low, high = np.quantile(estimate.posterior.draws["gamma"], [0.05, 0.95])
-    if profile and not problem.population and type(problem.model.agent) in LOGIT_AGENTS:
+    if profile and type(problem.model.agent) in LOGIT_AGENTS:
         surface = Surface.around(problem, problem.parameters.values(gamma=estimate.values["gamma"]))
         grid = np.r_[estimate.values["gamma"], KNOTS]
         heights = np.r_[find_peaks(surface, 1, lambda _: None)[0].height, profile.heights]
         allowed = grid[heights > heights.max() - DROP]
-        if np.ptp(allowed) >= WIDE:
+        if np.ptp(allowed) >= WIDE and not problem.population:
             return (
                 f"The data do not identify gamma: values from {allowed.min():.2f} to {allowed.max():.2f} fit the "
                 f"choices within {DROP:g} nats of the best. {LEANS}"
             )
         rival = rival_gamma(problem, profile, estimate.posterior, heights[0])
-        if rival and isinstance(
-            problem.model.gamma_prior, Beta
-        ):  # under the default prior, it is an objection
+        if rival and not isinstance(problem.model.gamma_prior, Tilted):  # there, it is an objection
             return (
                 f"The prior of the weights conflicts with the data. {rival} Widen the prior, or leave it out."
             )

@@ -178,7 +178,7 @@ def fit(
         hidden = choose_types(checked.types, checked.types_per, checked.population, study)
         hierarchy = None if hidden else choose_population(checked.population, named, study)
         given = 0.0 if choices is not None else checked.gamma
-        gamma, model = choose_gamma(given, study, model, named, hierarchy, hidden)
+        gamma, model = choose_gamma(given, study, checked.horizon, model, named, hierarchy, hidden)
         may_share = not (hierarchy or study.comparisons) and can_share_network(model, hidden)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)

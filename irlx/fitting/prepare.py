@@ -55,7 +55,9 @@ class Setup(NamedTuple):
     unknowns: Unknowns
     survey: Survey | None = None  # that the default prior of features came from, in the user's units
     profile: Profile | None = None  # of an unknown gamma, with features
-    log_units: Floats | None = None  # (knots, k) of the prior that followed it, relative to the problem's units
+    log_units: Floats | None = (
+        None  # (knots, k) of the prior that followed it, relative to the problem's units
+    )
 
 
 def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) -> None:
@@ -121,7 +123,9 @@ def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
         problem = plain.times(scale)
         middle = plain.parameters.values(gamma=np.median(posterior.draws["gamma"]))
         survey = Survey.of(Surface.around(plain, middle))
-        setup = Setup(problem, setup.unknowns.in_units(scale), survey, setup.profile, log_units - np.log(scale))
+        setup = Setup(
+            problem, setup.unknowns.in_units(scale), survey, setup.profile, log_units - np.log(scale)
+        )
         if setup.profile and (rival := rival_gamma(problem, setup.profile, posterior, survey.top.height)):
             objections = (*posterior.diagnostics.objections, rival)
             posterior = replace(posterior, diagnostics=posterior.diagnostics._replace(objections=objections))

@@ -206,11 +206,8 @@ class Fit:
         """
         if not isinstance(set, Mapping | None):
             raise InputError('set must be a dict such as {"price": -2}.')
-        unknown = self.summary.get("gamma_identified") is False and "gamma" not in self.summary["inferred"]
-        if unknown and transitions is not None:
-            raise InputError(
-                "This fit needed no gamma, but other transitions may. Fit again with the agent's, as in gamma=0.95."
-            )
+        if transitions is not None:
+            self._needs_gamma("other transitions")
         naming = Naming(columns, ignore, missing=missing, not_missing=not_missing)
         changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
         name = None if subject is None else str(subject)
@@ -223,6 +220,8 @@ class Fit:
         }
         agent = "the fitted agent" if name is None else f"subject {short(name)!r}"
         notes = found.summary["notes"]
+        if self._without_gamma:
+            notes = [*notes, "No gamma was given, so the value is that of the first step alone."]
         if (population := self.belief.population) and name is None:
             agent = "one of the subjects, at random," if population.kind == "separate" else "a new subject"
             notes = [ANY_SUBJECT, *notes]
@@ -230,6 +229,17 @@ class Fit:
         found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))
+
+    @property
+    def _without_gamma(self) -> bool:
+        """Whether nobody stated gamma, and the choices did not depend on it."""
+        return self.summary.get("gamma_identified") is False and "gamma" not in self.summary["inferred"]
+
+    def _needs_gamma(self, what: str) -> None:
+        if self._without_gamma:
+            raise InputError(
+                f"This fit needed no gamma, but {what} may. Fit again with the agent's, as in gamma=0.95."
+            )
 
     def _doubts(self, changes: Changes) -> list[str]:
         """What in this fit bears on a prediction."""
@@ -275,6 +285,8 @@ class Fit:
             seed: another makes up other paths.
         """
         asking = Asking.parse({"kind": kind, "number": number, "seed": seed})
+        if asking.kind == "comparison" and not self.study.comparisons:
+            self._needs_gamma("comparisons of paths")
         table = ask(self.belief.of_subject(None if subject is None else str(subject)), asking)
         if self.converged is False:
             table.attrs["text"] = f"NOT CONVERGED: do not rely on this fit.\n\n{table.attrs['text']}"

@@ -9,6 +9,7 @@ uniform prior is divided by that factor, as Jeffreys' prior of the weights would
 profile likelihood.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 
@@ -38,7 +39,8 @@ WIDEST = (
 def following_gamma(problem: Problem, profile: Profile) -> Problem:
     """The problem whose weights are those of `problem` divided by s(gamma), each with the STANDARD prior."""
     natural = _log_scales(problem, profile)
-    widest = np.log(WIDEST / (profile.surfaces[0].eta * problem.basis.magnitudes()))
+    largest = replace(problem.basis, rounding=0.0).magnitudes()  # without any offset that was taken out
+    widest = np.log(WIDEST / (profile.surfaces[0].eta * largest))
     log_units = np.minimum(natural, np.maximum(widest, natural.min(axis=0)))
     model = replace(problem.model, prior=STANDARD, log_units=log_units)
     if type(model.agent) not in LOGIT_AGENTS:
@@ -55,13 +57,18 @@ def _plausible(profile: Profile) -> Ints:
     return np.flatnonzero(profile.heights > profile.heights.max() - PLAUSIBLE)
 
 
+def _nearest(plausible: Ints) -> Ints:
+    """For each knot. What the weights do where they fit badly says nothing of where they fit well."""
+    return plausible[np.abs(np.arange(len(KNOTS))[:, None] - plausible).argmin(axis=1)]
+
+
 def _log_scales(problem: Problem, profile: Profile) -> Floats:
     """(knots, k) however wide."""
     surfaces, plausible = profile.surfaces, _plausible(profile)
     first = LOG_ODDS * np.array([surface.unit for surface in surfaces])
     surveys = (Survey.at(surfaces[i], [profile.peaks[i]]) for i in plausible)
     wider = np.array([default_scale(problem, survey) for survey in surveys]) / first[plausible]
-    logs = np.log(first * wider[np.abs(np.arange(len(KNOTS))[:, None] - plausible).argmin(axis=1)])
+    logs = np.log(first * wider[np.searchsorted(plausible, _nearest(plausible))])
     # At a low gamma the pull of a distant prize is lost in rounding, and its scale goes on rising.
     pulls = np.array([surface.basis.any(axis=1) for surface in surfaces])
     for i in reversed(range(len(KNOTS) - 2)):
@@ -73,13 +80,26 @@ def _log_scales(problem: Problem, profile: Profile) -> Floats:
 def _log_volumes(profile: Profile, natural: Floats, log_units: Floats) -> Floats:
     """log det(1 + s I s) / 2 at FINER knots. It is smooth in the natural scales, but falls fast where s stops short."""
     at_knots = list(map(_information, profile.surfaces, profile.peaks, np.exp(spline_at(natural, KNOTS))))
-    between = ((1 - t) * a + t * b for a, b in pairwise(at_knots) for t in np.arange(FINER) / FINER)
+    at_knots = [at_knots[i] for i in _nearest(_plausible(profile))]
+    between = chain.from_iterable(_between(a, b) for a, b in pairwise(at_knots))
     short = np.exp(spline_at(log_units - natural, knots(FINER * (len(KNOTS) - 1) + 1)))
     volumes = [
         np.log1p(np.linalg.eigvalsh(information * np.outer(share, share)).clip(0)).sum() / 2
         for information, share in zip(chain(between, at_knots[-1:]), short, strict=True)
     ]
     return np.r_[0, volumes[1:]]  # below the knots the scales follow no more
+
+
+def _between(a: Floats, b: Floats) -> Iterator[Floats]:
+    """The information from one knot to the next.
+
+    Where the data bound a weight at only one of them, the change is abrupt. Too high a guess would let a sliver of
+    gammas outweigh all others, so the other's serves throughout.
+    """
+    bounded = [np.sum(np.linalg.eigvalsh(one) > 1) for one in (a, b)]
+    if bounded[0] != bounded[1]:
+        a = b = a if bounded[0] < bounded[1] else b
+    return ((1 - t) * a + t * b for t in np.arange(FINER) / FINER)
 
 
 def _information(surface: Surface, peak: Peak, scale: Floats) -> Floats:

@@ -17,9 +17,9 @@ from irlx.model.density import PosteriorDensity
 from irlx.model.geometry.profile import KNOTS
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
-from scripts.discounts import DESIGNS, prizes
+from scripts.discounts import DESIGNS, Case, prizes
 from scripts.tasks import quiet_fit
-from scripts.worlds import optimal_q
+from scripts.worlds import World, optimal_q, random_moves
 from tests.fitting.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, real_data
 
 
@@ -104,6 +104,8 @@ def test_gamma_follows_the_profile_likelihood_however_far_the_prize(steps):
     problem = replace(fit.belief.fitted().problem, counts=fit.study.decisions.counts())
     assert problem.log_likelihood(**draw) == pytest.approx(draw["log_likelihood"])
     assert fit.summary["log_likelihood"] > np.median(fit.draws["log_likelihood"])
+    with pytest.raises(irlx.InputError, match="what a value of that weight means depends on gamma"):
+        fit.predict(set={"x1": 100})
 
 
 def test_a_prior_scaled_at_one_gamma_fails_that(monkeypatch):
@@ -114,6 +116,38 @@ def test_a_prior_scaled_at_one_gamma_fails_that(monkeypatch):
 
     monkeypatch.setattr(prepare, "following_gamma", fixed)
     assert distant_prizes(10)[2] > 1
+
+
+def test_choices_without_fail_do_not_pin_gamma_to_the_edge_of_their_plateau():
+    rng = np.random.default_rng(3)
+    world = World(random_moves(8, 2, 2, rng), rng.normal(size=(8, 2, 2)), np.array([1500, -1000]))
+    case = Case(world, 0.8, rng.integers(8, size=20), 15)
+    found = quiet_fit(demos=case.demos(False, rng), **case.tables()).summary["inferred"]["gamma"]
+    assert found["q05"] < 0.8 < found["q95"]
+
+
+def test_a_timestamps_offset_changes_no_scale():
+    rng = np.random.default_rng(0)
+    case = DESIGNS["grid"](rng)._replace(gamma=0.4)
+    demos, tables = case.demos(False, rng, 4 * case.world.weights), case.tables()
+    stamped = tables["features"].assign(x0=tables["features"]["x0"] * 100 + 1.7e12)
+    plain, other = (quiet_fit(demos=demos, **keys) for keys in (tables, tables | {"features": stamped}))
+    assert other.draws["gamma"].mean() == pytest.approx(
+        plain.draws["gamma"].mean(), abs=0.2 * plain.draws["gamma"].std()
+    )
+
+
+@pytest.mark.parametrize("subjects", [1, 4])
+def test_a_narrow_prior_that_drags_gamma_is_named(subjects):
+    rng = np.random.default_rng(1)
+    case = prizes(10, rng)
+    demos = case._replace(starts=case.starts.repeat(2)).demos(False, rng)
+    demos = demos.assign(subject=demos["episode"] % subjects) if subjects > 1 else demos
+    fit = quiet_fit(demos=demos, **case.tables(), prior={"scale": 10}, method=QUICK)
+    assert (
+        fit.summary["gamma_identified"] is False
+        and "the choices fit clearly better near" in fit.summary["warnings"][-1]
+    )
 
 
 def test_a_short_sighted_population_is_not_taken_for_patient(tmp_path):
