@@ -14,7 +14,9 @@ from irlx.methods.hierarchy.search import MOST_MODES, POINTS, Search
 from irlx.methods.hierarchy.warm_up import WarmUp
 
 WINDOWS = (0.3, 0.4, 0.3)  # shares of the warm-up; the proposal is refitted after each but the last
-VARIANCE, MOST_POINTS, MOST_JUMPS = 0.5, 128, 6  # the first is that wanted of a log marginal likelihood
+VARIANCE = 0.5  # that is wanted of the estimate of a log marginal likelihood
+MOST_POINTS, MOST_JUMPS = 128, 6  # in a step; the points are for each subject, over all of its jumps
+FUTILE = 0.02  # the share of jumps that land, below which we spend little on them
 FEW_ENTRIES = 10
 HEAVY, DOUBTFUL = 2.5, 6.0  # nats below the heaviest mode: if jumps land, and if they seldom do
 TOO_MANY = f"The search found more modes than the {MOST_MODES} that the chains can weigh."
@@ -53,18 +55,18 @@ class ModesWarmUp(WarmUp):
         for index, chain in enumerate(chains):
             chain.tunings, chain.mode = [run.tuning.copy(tuned=8) for run in modes], index % len(modes)
             chain.adopt(chain.tunings[chain.mode])
-        count = 2
+        lands = 0.4
         for index, length in enumerate(
             np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
         ):
-            self._offer_jumps(count)
+            self._offer_jumps(lands)
             driver.run(length)
             self._add_sweeps(length)
             if index < len(WINDOWS) - 1:
                 self.draws += [draw for chain in chains for draw in chain.path[length // 4 * (not index) :]]
-            lands = np.mean([chain.landing_rate for chain in chains])
-            count = int(np.clip(round(0.8 / max(lands, 0.01)), 2, MOST_JUMPS))
-        self._offer_jumps(count)
+            lands = float(np.mean([chain.landing_rate for chain in chains]))
+            lands = lands if index == len(WINDOWS) - 1 else max(lands, FUTILE)
+        self._offer_jumps(lands)
         for own in zip(*(chain.tunings for chain in chains), strict=True):
             self._fix_steps([tuning.steps for tuning in own], [tuning.subjects for tuning in own])
         self._finish()
@@ -85,10 +87,13 @@ class ModesWarmUp(WarmUp):
             parts += [Part(j, share, centre, shape + 1e-6 * modes[j].shape) for share, centre, shape in each]
         return Proposal(parts)
 
-    def _offer_jumps(self, count: int) -> None:
+    def _offer_jumps(self, lands: float) -> None:
+        """Enough that about one lands in each step, if that share of them does."""
         search, proposal = self.search, self._proposal()
         needed = POINTS * max(run.noise for run in search.modes) ** 2 / VARIANCE
-        size = int(min(PARTS * np.ceil(max(needed, PARTS) * 2**self.tries / PARTS), MOST_POINTS))
+        size = int(min(PARTS * np.ceil(max(needed, PARTS) * 2**self.tries / PARTS), MOST_POINTS // 2))
+        count = int(np.clip(round(0.8 / max(lands, FUTILE)), 2, min(MOST_JUMPS, MOST_POINTS // size)))
+        size, count = (PARTS, 1) if lands < FUTILE else (size, count)
         spare = (run for run in search.spare if not any(search.joined(run, mode) for mode in search.modes))
         surrogates = [run.tuning.surrogate for run in (*search.modes, *spare)]
         for chain in self.chains:

@@ -13,6 +13,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Driver
+from irlx.mcmc.hamiltonian.tuning import APART
 from irlx.methods.hierarchy.chain import PopulationChain, Tuning
 from irlx.methods.hierarchy.starts import Starts
 
@@ -71,7 +72,7 @@ class Search:
         # At the pooled peaks, where subjects may sit though the population cannot.
         self.spare: list[Run] = []
         self.whole = True  # False if there were too many modes to follow
-        self.tries, self._joined = 0, dict[tuple[Run, Run], bool]()
+        self.wary, self._joined = False, dict[tuple[Run, Run], bool]()
 
     def extend(self, driver: Driver) -> None:
         """From fresh starts, and after the first time also from wherever the chains are."""
@@ -79,7 +80,7 @@ class Search:
         again = [
             Run(one.x, one.crowd.state.v, one.tuning(), np.eye(0), 1) for one in self.chains if self.modes
         ]
-        self.tries, self._joined = self.tries + 1, {}
+        self.wary, self._joined = self.wary or driver.rhat > APART, {}
         for chain in self.chains:
             chain.jumper = None
         starts = Starts(self.chains[0].shared, self.rng)
@@ -142,9 +143,9 @@ class Search:
         return kept[:1] if all(self.joined(run, kept[0]) for run in kept[1:]) else kept
 
     def joined(self, a: Run, b: Run) -> bool:
-        """Whether they are in one mode. Once a try has failed, only runs that meet are."""
+        """Whether they are in one mode. Once the chains have been found far apart, only runs that meet are."""
         if (a, b) not in self._joined:
-            self._joined[a, b] = a.meets(b) or (self.tries == 1 and self._has_no_valley(a, b))
+            self._joined[a, b] = a.meets(b) or (not self.wary and self._has_no_valley(a, b))
         return self._joined[a, b]
 
     def _has_no_valley(self, a: Run, b: Run) -> bool:
