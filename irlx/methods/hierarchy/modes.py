@@ -38,20 +38,17 @@ class ModesWarmUp(WarmUp):
         search, chains = self.search, self.chains
         places = [(chain.x, chain.crowd.state.v, chain.tuning()) for chain in chains]
         search.extend(driver)
-        modes = search.modes
-        if len(modes) > 1 or not self.tries:
-            ends = (
-                modes
-                if len(modes) > 1
-                else [*modes, *(run for run in search.ends[::-1] if search.joined(run, modes[0]))]
-            )
-            ends = list(dict.fromkeys(ends))
-            places = [(run.x, run.v, run.tuning) for run in (ends * len(chains))[: len(chains)]]
-        for chain, place in zip(chains, places, strict=True):
+        ends = list(search.modes)
+        if len(ends) == 1:
+            ends += [run for run in search.ends[::-1] if run is not ends[0] and search.joined(run, ends[0])]
+        if len(search.modes) > 1 or not self.tries:
+            places = [(run.x, run.v, run.tuning) for run in ends] * len(chains)
+        for chain, place in zip(chains, places, strict=False):
             chain.resume(*place)
-        if len(modes) == 1:
-            super().__call__(driver, steps)
-            return
+        (self._with_jumps if len(search.modes) > 1 else super().__call__)(driver, steps)
+
+    def _with_jumps(self, driver: Driver, steps: int) -> None:
+        chains, modes = self.chains, self.search.modes
         for index, chain in enumerate(chains):
             chain.tunings, chain.mode = [run.tuning.copy(tuned=8) for run in modes], index % len(modes)
             chain.adopt(chain.tunings[chain.mode])

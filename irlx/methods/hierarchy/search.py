@@ -20,6 +20,7 @@ from irlx.methods.hierarchy.starts import Starts
 WINDOWS = (8, 12, 20, 40)
 HOPELESS, LIGHT = 14.0, 7.0  # nats below the heaviest: of a run that may yet rise, and of one that is done
 VALLEY = 1.0  # nats below the lower of two runs
+WARY_UP_TO = 12  # dimensions; with more, runs in one mode may never seem to meet
 POINTS = 16  # for each subject, in an estimate
 MOST_RUNS, MOST_MODES, SPARE = 64, 16, 4
 MOST_DIMENSIONS, MOST_WORK = 100, 1e8  # the latter is subjects times weights cubed
@@ -80,7 +81,8 @@ class Search:
         again = [
             Run(one.x, one.crowd.state.v, one.tuning(), np.eye(0), 1) for one in self.chains if self.modes
         ]
-        self.wary, self._joined = self.wary or driver.rhat > APART, {}
+        self.wary |= driver.rhat > APART and len(self.chains[0].x) <= WARY_UP_TO
+        self._joined = {}
         for chain in self.chains:
             chain.jumper = None
         starts = Starts(self.chains[0].shared, self.rng)
