@@ -38,6 +38,9 @@ from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING
 from irlx.version import VERSION
 
+CHECKED_ROUTES = (
+    500_000  # destinations times transitions: beyond it, one plan below gamma 1 costs many whole fits
+)
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
 
 
@@ -55,7 +58,8 @@ def assemble(
         study, setup, estimate, reference, rng, progress
     )
     compared = add_comparisons(problem, found, rng, study)
-    found.checks += gamma_check(study, setup, found.estimate, np.random.default_rng(recipe.seed))
+    if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
+        found.checks += gamma_check(study, setup, found.estimate, np.random.default_rng(recipe.seed))
     estimate, averages, tables, posterior = (
         found.estimate,
         found.averages,
@@ -111,7 +115,7 @@ def assemble(
         **found.said,
         "notes": [*notes, *_precision(estimate, averages)],
     }
-    if recipe.gamma_needless:
+    if recipe.gamma == 0 and not recipe.gamma_stated:
         summary["gamma_identified"] = False
         summary["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
     draws: dict[str, Any] = {}

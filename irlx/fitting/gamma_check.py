@@ -118,6 +118,7 @@ def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
     assert estimate.values
     draws = estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values)
     count = DRAWS_FROM_LOGS if problem.dynamics.doubt else min(DRAWS, len(draws["weights"]))
+    count = 1 if problem.planner.network is not problem.dynamics else count  # each destination needs a plan
     draws = spread_out({name: x for name, x in draws.items() if name != LOG_LIKELIHOOD}, count)
     for i in range(count):
         values = {name: x[i % len(x)] for name, x in draws.items()}

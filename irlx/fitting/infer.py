@@ -203,7 +203,7 @@ def fit(
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
         recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy, hidden)
-        recipe = recipe._replace(gamma_needless=given is None and gamma == 0)
+        recipe = recipe._replace(gamma_stated=given is not None)
         found = assemble(
             study,
             recipe,

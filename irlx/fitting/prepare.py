@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
     population: Population | None
     types: Types | None = None
     scale: Floats | None = None  # (k,) of the default prior of features, if it was set before the data
-    gamma_needless: bool = False  # whether nobody stated gamma, and any would have fitted alike
+    gamma_stated: bool = True
 
 
 class Setup(NamedTuple):
