@@ -135,6 +135,7 @@ def test_maxent_agrees_with_a_plain_recursive_logit_and_stores_one_network(town,
         "history",
         "dependence",
         "drift",
+        "gamma",
     ]
     irlx.save(fit, tmp_path / "fit")
     assert len(np.load(tmp_path / "fit/study.npz")["state"]) == len(town.transitions) + 20

@@ -40,6 +40,7 @@ class Estimate:
     covariance: Floats | None = None  # (k, k) from `maxent`; NaN for weights that are not identified
     errors: Errors | None = None  # how that covariance was estimated
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
+    limits: Floats | None = None  # (k, 2) from `maxent`: the interval of a weight with one bound, else NaN
     shifts: Values | None = (
         None  # if intervals were widened for estimated transitions, as `model.doubt` has it
     )
