@@ -114,7 +114,13 @@ def large(options: argparse.Namespace) -> bool:
     )
     features, began = problem.basis.matrix[dynamics.first_pair[:-1]].toarray(), time.monotonic()
     fit = irlx.fit(
-        MDP.numbered(dynamics), demos, features=features, subjects=groups, threads=options.jobs, progress=True
+        MDP.numbered(dynamics),
+        demos,
+        features=features,
+        gamma=0.95,
+        subjects=groups,
+        threads=options.jobs,
+        progress=True,
     )
     seconds, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     assert fit.weights is not None

@@ -7,7 +7,8 @@ The pooled likelihood cannot tell. There are three more ways to lose a term:
 - A spread needs more subjects who met the feature than there are terms to explain them.
 - If each subject keeps to their own favourite, the mean, the effects and the spread of some features can grow
   together without end. Stretching them by t leaves each subject's z as it is, so subject i's marginal likelihood
-  changes by the posterior mean of L_i(t w_i) / L_i(w_i).
+  changes by the posterior mean of L_i(t w_i) / L_i(w_i). For one who sometimes errs that falls only as 1 / t, so a
+  few of those leave much to the prior too.
 """
 
 from dataclasses import replace
@@ -32,6 +33,7 @@ from irlx.model.problem import Problem
 STRETCH, DRAWS = 1000.0, 400
 RARE = 0.025  # the share of draws below which a sign does not count
 MOVED = 1e-6  # of a unit vector
+FEW, ERRS = 3, 4.0  # subjects; and the nats that a stretch costs one who sometimes errs
 FIRST_CELLS = 8  # for each term
 
 
@@ -54,7 +56,9 @@ class Bounds(NamedTuple):
     spread: Marks  # (k,)
     groups: Marks  # (g, k)
     subjects: Marks  # (n, k)
-    stretched: Bools  # (k,) the features whose terms can all grow together
+    pinned_by: (
+        Ints  # (k,) how many subjects keep a feature's terms from all growing together; at most FEW + 1
+    )
 
 
 def population_bounds(
@@ -75,8 +79,8 @@ def population_bounds(
     no_spread = np.array(
         [not own.any() or own.sum() <= np.linalg.matrix_rank(regressors[own]) for own in met.T]
     )
-    stretched = _stretched(problem, draws, met & ~no_spread)
-    if stretched.any():
+    pinned_by = _pinned_by(problem, draws, met & ~no_spread)
+    if (stretched := pinned_by == 0).any():
         few = spread_out(draws, DRAWS)
         positive = np.r_[np.mean(rows[:-n] @ slopes_of(few) > 0, 0), np.mean(few[SUBJECT_WEIGHTS] > 0, 0)]
         sides = sides | (np.stack([1 - positive, positive], axis=-1) > RARE) & stretched[:, None]
@@ -86,7 +90,7 @@ def population_bounds(
         Marks(no_spread, np.outer(stretched, [False, True])),
     )
     terms, of_groups, subjects = map(marks.take, (slice(1 + c), slice(1 + c, -n), slice(-n, None)))
-    return Bounds(terms, spread, of_groups, subjects, stretched)
+    return Bounds(terms, spread, of_groups, subjects, pinned_by)
 
 
 def _survey(problem: Problem, values: Values) -> Survey:
@@ -103,7 +107,7 @@ def _separate(problem: Problem, values: Values) -> Bounds:
     own, lost = Marks(blind, sides & ~blind[..., None]), blind.any(axis=0)
     mean = Marks(lost[None], (own.sides.any(axis=0) & ~lost[:, None])[None])
     spread = Marks(lost, np.outer(mean.sides.any(axis=(0, 2)), [False, True]))
-    return Bounds(mean, spread, own.take(slice(0)), own, np.zeros(k, bool))
+    return Bounds(mean, spread, own.take(slice(0)), own, np.full(k, FEW + 1))
 
 
 def _by_terms(matrix: sparse.csr_array, regressors: Floats) -> sparse.csr_array:
@@ -178,30 +182,34 @@ def _met(problem: Problem, values: Values) -> Bools:
     return met
 
 
-def _stretched(problem: Problem, draws: Values, met: Bools) -> Bools:
+def _pinned_by(problem: Problem, draws: Values, met: Bools) -> Ints:
     """(k,) It tries each feature alone, and then more and more of them, from the one with the largest weights."""
     draws, likelihood = spread_out(draws, DRAWS), SubjectLikelihood(Subjects(problem))
     weights = draws[SUBJECT_WEIGHTS] * draws["eta"][:, None, None]
     others = np.column_stack([draws[block.name] for block in problem.parameters.blocks[2:]])
     order = np.random.default_rng(0).permutation(len(met))
 
-    def holds(features: Bools) -> bool:
-        total = squares = 0.0
-        for i in order[met[order][:, features].any(axis=1)]:
+    def erring(features: Bools) -> int:
+        """The subjects without whom the stretch would cost nothing, if they are few among many."""
+        total, squares, count, who = 0.0, 0.0, 0, order[met[order][:, features].any(axis=1)]
+        for i in who:
             near, far = (
                 likelihood(weights[:, i] * t, others, np.full(len(others), i))[0]
                 for t in (1, STRETCH**features)
             )
             change = logsumexp(far - near) - np.log(len(near))
-            total, squares = total + change, squares + change**2
-            if change < -np.log(10 * DRAWS) or total < -DROP - 4 * np.sqrt(squares):
-                return False
-        return total > -DROP
+            if change < -ERRS:
+                count += 1
+            else:
+                total, squares = total + change, squares + change**2
+            if count > min(FEW, len(who) / 4) or total < -DROP - 4 * np.sqrt(squares):
+                return FEW + 1
+        return count if total > -DROP else FEW + 1
 
-    k, found = met.shape[1], np.zeros(met.shape[1], bool)
+    k, found = met.shape[1], np.full(met.shape[1], FEW + 1)
     size = np.abs(weights).mean(axis=(0, 1)) * np.sqrt(problem.basis.matrix.power(2).sum(axis=0))
     rank = np.argsort(np.argsort(-size))
     for features in np.r_[rank <= np.arange(k)[::-1, None], np.eye(k, dtype=bool)] & met.any(axis=0):
-        if np.any(features & ~found) and holds(features):
-            found |= features
+        if found[features].any():
+            found[features] = np.minimum(found[features], erring(features))
     return found

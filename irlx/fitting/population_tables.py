@@ -11,7 +11,7 @@ from irlx.arrays import Bools, Floats
 from irlx.files.study import Study
 from irlx.fitting.describe import Description
 from irlx.fitting.groups import Groups, centres, common_factor
-from irlx.fitting.population_bounds import Bounds, Marks, population_bounds
+from irlx.fitting.population_bounds import FEW, Bounds, Marks, population_bounds
 from irlx.fitting.prepare import Setup
 from irlx.fitting.relative import Reference, ratio_summary
 from irlx.fitting.uncertainty import from_draws
@@ -57,6 +57,7 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
     }
     if groups.names:
         tables["groups"] = _each(rows, "group", groups.names).join(_summary(of_groups))
+        tables["groups"]["mean"] = np.ravel(centres(slopes_of(posterior.mean), groups.rows) / scale)
     said = found.said
     said["warnings"] += _spread_warnings(population)
     said["groups"], said["unbounded_terms"] = groups.names, {}
@@ -76,6 +77,11 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
         _say_what_is_open(said, bounds, pooled, names, terms, subjects)
         said["warnings"] += _one_scale(slopes_of(draws), groups, terms, bounds.terms.identified)
         if reference and (j := reference.feature) is not None and k > 1:
+            if pooled.identified[j] and not bounds.terms.identified[0, j]:
+                said["warnings"].append(
+                    f"The mean weight of the reference, {short(names[j])!r}, is not identified, so neither are the "
+                    "ratios of the means. Choose another reference."
+                )
             ratios = _Ratios(names, j, scale)
             more = {"subjects": ratios.table("subject", subjects, draws[SUBJECT_WEIGHTS], bounds.subjects)}
             if groups.names:
@@ -187,20 +193,29 @@ def _say_what_is_open(
     words[0, np.all(sides[0] == pooled.sides, axis=1)] = ""
     for j, name in enumerate(repr(short(name)) for name in names):
         if loose := [label for label, word in zip(labels, words[:, j], strict=True) if word]:
-            cause = "each subject keeps" if bounds.stretched[j] else "some subjects keep"
+            cause = "each subject keeps" if bounds.pinned_by[j] == 0 else "some subjects keep"
             said["warnings"].append(
                 f"Only the prior bounds {_joined(loose)} for {name}. The choices can be fitted about as well however "
                 f"large {'they grow' if len(loose) > 1 else 'it grows'}, as when {cause} to one option without fail. "
                 "The figures and intervals depend on that prior, and so do those subjects' own weights."
             )
-        if lost := [label for label, gone in zip(labels, blind[:, j], strict=True) if gone]:
-            cause = (
-                "the cause is the same as for its weight"
-                if pooled.blind[j]
-                else "too few subjects, or those of too few groups, had choices that reveal it"
+        elif 0 < (few := bounds.pinned_by[j]) <= FEW:
+            said["warnings"].append(
+                f"For {name}, all but {few} of the subjects keep to one option without fail. So the sizes of its mean "
+                "and spread rest largely on the prior, and a wider one would raise them."
             )
-            advice = f" {NO_NULL}" if blind[2:, j].any() else ""
-            said["not_identified"].append(f"For {name}, {_joined(lost)}: {cause}.{advice}")
+        if lost := [
+            label for label, gone in zip(labels, blind[:, j], strict=True) if gone and not pooled.blind[j]
+        ]:
+            said["not_identified"].append(
+                f"For {name}, {_joined(lost)}: too few subjects, or those of too few groups, had choices that reveal "
+                f"it.{f' {NO_NULL}' * bool(blind[2:, j].any())}"
+            )
+    if lost := [repr(short(names[j])) for j in np.flatnonzero(pooled.blind)]:
+        said["not_identified"].append(
+            f"The {'spreads, effects' if terms else 'spreads'} and subjects' own weights of {listed(lost)}, for the "
+            f"same reason as their means.{f' {NO_NULL}' * bool(terms)}"
+        )
     if len(whose := np.flatnonzero(np.any(~bounds.subjects.identified & ~pooled.blind, axis=1))):
         said["not_identified"].append(
             f"One or more own weights of {len(whose):,} of the {len(subjects):,} subjects "

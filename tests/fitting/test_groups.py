@@ -59,7 +59,9 @@ def test_only_the_prior_bounds_subjects_who_keep_to_their_favourite():
         and not fit.subjects["identified"].any()
     )
     assert "Only the prior bounds the mean and the spread for 'sugar'" in words(fit)
-    table.loc[table["state"] % 10 == 0, "chosen"] = ~table["chosen"]
+    table.loc[table["state"] == 0, "chosen"] = ~table["chosen"]
+    assert "all but 1 of the subjects keep to one option" in words(fitted(table))
+    table.loc[table["state"] % 10 == 1, "chosen"] = ~table["chosen"]
     erring = fitted(table)
     assert not erring.summary["warnings"] and erring.population["identified"].all()
 

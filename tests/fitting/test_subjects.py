@@ -223,6 +223,7 @@ def test_electricity():
     mean = [-1.017, -0.236, 2.373, 1.690, -9.811, -9.939], [0.040, 0.026, 0.137, 0.097, 0.356, 0.342]
     spread = [0.226, 0.417, 1.926, 1.272, 2.558, 1.613], [0.021, 0.025, 0.133, 0.100, 0.206, 0.196]
     tastes = fit.summary["checks"][-1]
+    assert fit.population["identified"].all() and not fit.summary["warnings"]
     assert fit.converged and tastes["observed"] == pytest.approx(tastes["q95"], rel=0.3)
     for table, (expected, sd) in ((fit.weights, mean), (fit.population, spread)):
         assert np.max(np.abs(table["mean"] - expected) / sd) < 0.5
