@@ -147,16 +147,17 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
             "spread of x0": (spreads, spread_prior * np.sum(a * (priors @ b), axis=0)),
         }
     else:
-        gammas = (
-            (np.arange(60 * fineness) + 0.5) / 60 / fineness
-            if doors.kind == "gamma inferred"
-            else [doors.gamma]
-        )
+        edges = (
+            1 - np.linspace(1, 0, 80 * fineness + 1) ** 2
+        )  # closer near 1, where the posterior can pile up
+        gammas, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        if doors.kind != "gamma inferred":
+            gammas, widths = np.array([doors.gamma]), np.ones(1)
         heights = np.array([each_subject(gamma).sum(axis=0) for gamma in gammas])
-        joint = prior * np.exp(heights - heights.max())
+        joint = widths[:, None, None] * prior * np.exp(heights - heights.max())
         means = joint.sum(axis=(0, 2))
         found = {"x0": (w, means), "spread of x0": (spreads, joint.sum(axis=(0, 1)))}
-        found |= {"gamma": (np.array(gammas), joint.sum(axis=(1, 2)))} if len(gammas) > 1 else {}
+        found |= {"gamma": (gammas, joint.sum(axis=(1, 2)))} if len(gammas) > 1 else {}
     if not two:
         heights = _likelihoods(doors, w[:, None], doors.gamma)
         beyond = np.exp(heights[:, [0, -1]] - heights.max(axis=1, keepdims=True)).max()
