@@ -145,7 +145,10 @@ class ModesTuner(Tuner):
         k, width = self.whole.types.count, self.whole.width
         x, _, gradient, _ = parts(np.concatenate(self.groups), self.d)
         own = [slice(j * width, (j + 1) * width) for j in range(k)]
-        atlas = joined([fit_atlas(x[:, at], gradient[:, at], self.rng) for at in own], np.ones(k))
+        # A type that explains little roams its prior, and would stick in any tail that the charts do not reach.
+        wide = [fit_atlas(sd * (z := self.rng.normal(size=(50, width))), -z / sd, self.rng) for sd in (2, 10)]
+        fitted = [fit_atlas(x[:, at], gradient[:, at], self.rng) for at in own]
+        atlas = joined([*fitted, *wide], [*[0.9 / k] * k, 0.06, 0.04])
         for chain in self.chains:
             chain.jump_types(atlas, min(k * k, 16))
 
@@ -164,7 +167,7 @@ class ModesTuner(Tuner):
     def warm_up(self, driver: Driver, steps: int) -> Floats | None:
         self.rough |= any(chain.divergences for chain in self.chains)
         self._gather(driver)
-        if not self.concave:
+        if not self.concave or any(tally.counts.sum(axis=1).min() < 1 for tally in self.labellings):
             self._jump_types()
         found, atlas, lands = self._weigh(driver)
         if not self.tries:
