@@ -139,11 +139,11 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
         heights = each_subject(doors.gamma)
         a, b = (np.exp((x := heights[j::2].sum(axis=0)) - x.max()) for j in range(2))
         priors = stats.norm.pdf((w + w[:, None]) / 2 / SCALE) * stats.t.pdf((w - w[:, None]) / SCALE, 4)
-        means, (i, j) = priors * ((a * spread_prior) @ b.T), np.indices(priors.shape).reshape(2, -1)
+        means, (row, column) = priors * ((a * spread_prior) @ b.T), np.indices(priors.shape).reshape(2, -1)
         halves = np.linspace(-REACH, REACH, 2 * len(w) - 1)
         found = {
-            "x0": (halves, np.bincount(i + j, means.ravel())),
-            "group=b of x0": (2 * halves, np.bincount(j - i + len(w) - 1, means.ravel())),
+            "x0": (halves, np.bincount(row + column, means.ravel())),
+            "group=b of x0": (2 * halves, np.bincount(column - row + len(w) - 1, means.ravel())),
             "spread of x0": (spreads, spread_prior * np.sum(a * (priors @ b), axis=0)),
         }
     else:
@@ -162,7 +162,9 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
         heights = _likelihoods(doors, w[:, None], doors.gamma)
         beyond = np.exp(heights[:, [0, -1]] - heights.max(axis=1, keepdims=True)).max()
     far = np.any(np.abs(w[np.indices(means.shape)]) > REACH - 2, axis=0)
-    marginals = {name: (x, mass / mass.sum()) for name, (x, mass) in found.items()}
+    marginals: dict[str, tuple[Floats, Floats]] = {
+        name: (x, mass / mass.sum()) for name, (x, mass) in found.items()
+    }
     return Exact(marginals, _masses(means), max(means[far].sum() / means.sum(), beyond / 50))
 
 

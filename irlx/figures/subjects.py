@@ -101,7 +101,7 @@ def _panel(axes: Axes, own: pd.DataFrame, mean: float, spread: float) -> None:
             lost["mean"],
             8 if many else 30,
             BLACK,
-            "x",
+            marker="x",
             lw=0.7,
             zorder=4,
             label="not identified",

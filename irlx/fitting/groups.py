@@ -29,7 +29,12 @@ class Groups(NamedTuple):
         if covariates is None:
             return cls([], np.empty((0, 0)), np.empty((0, 2, 0)), [], np.empty(0))
         terms, values = covariates.terms, covariates.values
-        mean, levels, ends, said = values.mean(axis=0), {}, np.zeros((len(terms), 2, len(terms))), []
+        mean, levels, ends, said = (
+            values.mean(axis=0),
+            dict[str, Floats](),
+            np.zeros((len(terms), 2, len(terms))),
+            [],
+        )
         for j, term in enumerate(terms):
             distinct = np.unique(values[:, j])
             if covariates.is_group[j]:

@@ -104,7 +104,7 @@ def _separate(problem: Problem, values: Values) -> Bounds:
     blind, sides = map(
         np.array, zip(*((one.surface.unidentified, one.unbounded) for one in surveys), strict=True)
     )
-    own, lost = Marks(blind, sides & ~blind[..., None]), blind.any(axis=0)
+    own, lost = Marks(blind, sides & ~blind[..., None]), np.asarray(blind.any(axis=0))
     mean = Marks(lost[None], (own.sides.any(axis=0) & ~lost[:, None])[None])
     spread = Marks(lost, np.outer(mean.sides.any(axis=(0, 2)), [False, True]))
     return Bounds(mean, spread, own.take(slice(0)), own, np.full(k, FEW + 1))

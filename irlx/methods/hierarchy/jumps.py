@@ -60,7 +60,7 @@ class Proposal:
         z = (self.whiten @ (x - self.centre)[..., None])[..., 0]
         heights = self.log_peak - (self.degrees + len(x)) / 2 * np.log1p((z * z).sum(axis=1) / self.degrees)
         total = np.logaddexp.reduce(heights)
-        return float(total), np.bincount(self.mode, np.exp(heights - total))
+        return float(total), np.bincount(self.mode, np.exp(heights - total)).astype(float)
 
 
 class Landing(NamedTuple):

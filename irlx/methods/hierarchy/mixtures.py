@@ -200,10 +200,18 @@ class Mixtures:
             np.ascontiguousarray(slope),
             np.ascontiguousarray(curvature),
             NEWTON_STEPS * varies,
-            *map(np.zeros, (parts - 1, (n, k), (k, k), (n, k))),
-            *np.ones((2, k + 2 + others)),
-            np.tile(np.eye(k), (parts, 1, 1)),
-            *map(np.zeros, ((parts, k), (3, parts), (size, k), size, (k + 1, k))),
+            favoured=np.zeros(parts - 1),
+            centres=np.zeros((n, k)),
+            factor=np.zeros((k, k)),
+            present=np.zeros((n, k)),
+            values=np.ones(k + 2 + others),
+            out=np.zeros(k + 2 + others),
+            root=np.tile(np.eye(k), (parts, 1, 1)),
+            middle=np.zeros((parts, k)),
+            parts=np.zeros((3, parts)),
+            points=np.zeros((size, k)),
+            weights=np.zeros(size),
+            scratch=np.zeros((k + 1, k)),
         )
         self.work.parts[0, 0] = 1 / PARTS
         self.closure, self.out = (

@@ -77,7 +77,7 @@ class ModesWarmUp(WarmUp):
             return Proposal(parts)
         first, (x, gradient) = Proposal(parts), map(np.array, zip(*self.draws, strict=True))
         owner = np.array([first.locate(point)[1].argmax() for point in x])
-        for j in np.flatnonzero(np.bincount(owner) > 20 + 10 * d):
+        for j in np.flatnonzero(np.bincount(owner) > 20 + 10 * d).tolist():
             atlas = fit_atlas(x[owner == j], gradient[owner == j], self.rng)
             roots = atlas.scale[..., None] * atlas.directions.mT * np.sqrt(atlas.stretch)[:, None]
             each = zip(3 * np.mean(owner == j) * atlas.share, atlas.centre, roots @ roots.mT, strict=True)

@@ -53,9 +53,8 @@ class Run:
         """Whether each centre lies among the other's draws, allowing for the noise of short runs."""
         gap = self.tuning.centre - other.tuning.centre
         steps = WINDOWS[min(self.windows, other.windows, len(WINDOWS)) - 1]
-        return (
-            max(gap @ np.linalg.solve(run.shape, gap) for run in (self, other)) < 10 + 12 * len(gap) / steps
-        )
+        distance = max(float(gap @ np.linalg.solve(run.shape, gap)) for run in (self, other))
+        return distance < 10 + 12 * len(gap) / steps
 
 
 def can_search(chain: PopulationChain) -> bool:
