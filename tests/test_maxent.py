@@ -77,6 +77,8 @@ def test_perfect_prediction_is_reported_not_estimated(gamma):
     assert estimate.converged is False
     assert np.isnan(estimate.covariance).all()
     assert estimate.unbounded.tolist() == [[False, True]]
+    low, high = estimate.limits[0]  # 30 wins in 30 are 2 nats less likely there
+    assert -30 * np.log1p(np.exp(-low)) == pytest.approx(-2, abs=0.7) and high == np.inf
 
 
 def menus(counts, gamma=0):

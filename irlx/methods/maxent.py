@@ -4,7 +4,7 @@ The agent is soft-Bellman, with eta fixed. Feature weights maximise the likeliho
 unique maximum, so they are penalised by a normal density with the prior's mean and variance. With H minus the Hessian
 at the maximum, and B the sum of the outer products of the scores, the covariance is
 
-    hessian  H^-1,      bhhh  B^-1 over decisions,      cluster  H^-1 B H^-1 over G groups, times G / (G - 1).
+    hessian  H^-1,      bhhh  B^-1 over decisions,      cluster  H^-1 B H^-1 over groups, as `clustered` corrects it.
 """
 
 from dataclasses import replace
@@ -18,11 +18,12 @@ from irlx.arrays import Floats
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
+from irlx.methods.clustered import clustered
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.decisions import Decisions
 from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
-from irlx.model.geometry.surface import VALUES_AT_ONCE, Surface
+from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
 from irlx.model.problem import Outline, Problem
@@ -33,9 +34,6 @@ CHECKED_UP_TO = 50  # weights whose standard errors are compared with the likeli
 STUCK = "Newton's method stopped short of a maximum. Use method=hmc agent=soft_bellman."
 MANY = 30  # decisions that bear on each weight
 ENOUGH_CLUSTERS = 20
-FEW_CLUSTERS = (
-    "The standard errors are rough: they rest on {} {}s. The intervals allow for that with Student's t."
-)
 RIVAL = (
     "Other weights are a local maximum nearly as high, which the standard errors do not reflect. "
     "Use method=hmc agent=soft_bellman to weigh both."
@@ -59,14 +57,6 @@ def _rough_maximum(surface: Surface) -> Floats:
     return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
 
-def _scatter(counts: sparse.csr_array, jacobian: Floats) -> Floats:
-    """(m, m) B over the groups `counts` (G, n), about their mean score, which a penalty keeps from 0."""
-    (groups, _), step = counts.shape, max(1, VALUES_AT_ONCE // max(len(jacobian), 1))
-    mean = jacobian @ counts.sum(axis=0) / groups
-    parts = (counts[i : i + step] @ jacobian.T - mean for i in range(0, groups, step))
-    return sum((scores.T @ scores for scores in parts), np.zeros(1)) * groups / (groups - 1)
-
-
 def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
     """Why the standard errors (k,) may mislead."""
     weights = survey.surface.weights(np.array([peak.z for peak in survey.peaks]))
@@ -80,6 +70,28 @@ def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
             return ()
     best, low, high, _ = survey.region
     return (LOPSIDED,) if np.any(np.maximum(best - low, high - best) > 4.4 * errors) else ()
+
+
+def _limits(survey: Survey) -> Floats:
+    """(k, 2) where the likelihood is near its top, for the weights that it bounds on one side only."""
+    one_sided = (survey.unbounded.sum(axis=1) == 1) & ~survey.surface.unidentified
+    return np.where(one_sided[:, None], np.c_[survey.region.low, survey.region.high], np.nan)
+
+
+def _few_clusters(df: Floats, unit: str) -> tuple[str, ...]:
+    if not (few := int(np.sum(df + 1 < ENOUGH_CLUSTERS))):
+        return ()
+    which = (
+        "The standard errors are"
+        if few == len(df)
+        else f"{few:,} of the standard errors {'is' if few == 1 else 'are'}"
+    )
+    rest = (
+        f"as few as {df.min() + 1:.0f} {unit}s in effect inform a weight"
+        if df.min() > 1.5
+        else f"a weight rests on one or two {unit}s"
+    )
+    return (f"{which} rough: {rest}. Each interval allows for its own number with Student's t.",)
 
 
 class MaxEnt(Method):
@@ -155,10 +167,13 @@ class MaxEnt(Method):
             products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
             errors, covariance = Errors("bhhh", dimension), in_weights(invert(products + penalty, peak.z)[0])
         elif clusters:
-            products, groups = _scatter(clusters[1], local.jacobian), clusters[1].shape[0]
-            errors = Errors(f"clustered by {clusters[0]}", dimension, groups - 1)
-            covariance = in_weights(spread @ (products + penalty) @ spread)
-            doubts += (FEW_CLUSTERS.format(groups, clusters[0]),) if groups < ENOUGH_CLUSTERS else ()
+            moves = surface.basis @ spread
+            found, df = clustered(
+                problem.dynamics, clusters[1], local, moves, moves @ surface.basis.T, surface.ridge
+            )
+            errors = Errors(f"clustered by {clusters[0]}", dimension, clusters[1].shape[0] - 1, df.tolist())
+            covariance = np.where(np.isnan(covariance), np.nan, found)
+            doubts += _few_clusters(df[~unknown], clusters[0])
         weights = surface.weights(peak.z)
         return Estimate(
             problem.planner.greedy_policy(problem.basis.reward(weights)),
@@ -168,6 +183,7 @@ class MaxEnt(Method):
             covariance=covariance,
             errors=errors,
             unbounded=unbounded,
+            limits=_limits(survey) if survey and reached and unbounded.any() else None,
             converged=reached and not diverges,
             notes=doubts if reached else (STUCK,),
         )

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 import irlx
 from irlx.figures.choices import worst_misfits
+from irlx.fitting.relative import fieller, ratio_summary
 from scripts import uses
 from tests.fitting.helpers import TRANSITIONS, frame, irlx_command, read, real_data, write
 
@@ -30,18 +31,45 @@ def words(fit):
     return " ".join(str(fit).split())
 
 
+def bell_mccaffrey(x, y, p, groups):
+    """CR2 and its degrees of freedom for a logit, from the hat matrix of its weighted least squares."""
+    x, residual = x * np.sqrt(p * (1 - p))[:, None], (y - p) / np.sqrt(p * (1 - p))
+    bread = np.linalg.inv(x.T @ x)
+    rest, parts, columns = np.eye(len(x)) - x @ bread @ x.T, [], []
+    for own in (groups == g for g in np.unique(groups)):
+        adjusted = linalg.fractional_matrix_power(rest[np.ix_(own, own)], -0.5).real @ x[own] @ bread
+        parts.append(residual[own] @ adjusted)
+        columns.append(rest[:, own] @ adjusted)
+    squares = np.linalg.svd(np.transpose(columns), compute_uv=False) ** 2
+    return np.transpose(parts) @ parts, squares.sum(axis=1) ** 2 / np.sum(squares**2, axis=1)
+
+
 @pytest.mark.parametrize("errors", ["hessian", "bhhh", "cluster", None])
 def test_covariances_match_the_logit_formulas(errors):
     fit = logit(method={"name": "maxent", "errors": errors})
     p = fit.policy["predicted"].to_numpy()[1::2]
     bread, scores = np.linalg.inv(X.T * (p * (1 - p)) @ X), X * (Y - p)[:, None]
-    sums = scores.reshape(12, 25, 2).sum(axis=1)
-    plain = {"hessian": bread, "bhhh": np.linalg.inv(scores.T @ scores)}
-    expected = plain.get(errors, bread @ sums.T @ sums @ bread * 12 / 11)
-    assert fit.covariance.to_numpy() == pytest.approx(expected, rel=1e-5)
-    width = stats.norm.ppf(0.95) if errors in plain else stats.t.ppf(0.95, 11)
+    plain = {"hessian": (bread, np.inf), "bhhh": (np.linalg.inv(scores.T @ scores), np.inf)}
+    expected, df = plain.get(errors) or bell_mccaffrey(X, Y, p, SUBJECT)
+    assert fit.covariance.to_numpy() == pytest.approx(expected, rel=1e-3)
     assert (fit.weights["q95"] - fit.weights["mean"]).to_numpy() == pytest.approx(
-        width * np.diag(expected) ** 0.5
+        stats.t.ppf(0.95, df) * np.diag(expected) ** 0.5, rel=2e-3
+    )
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_weight_that_one_subject_informs_keeps_the_hessians_error(exact, monkeypatch, tmp_path):
+    monkeypatch.setattr("irlx.methods.clustered.EXACT_UP_TO", 10**7 * exact)
+    x = np.c_[X, (SUBJECT == 0) & (np.arange(300) % 2 == 0)]
+    fit, plain = (logit(x=x, method={"name": "maxent", "errors": kind}) for kind in ("cluster", "hessian"))
+    assert fit.weights["sd"][2] >= 0.9999 * plain.weights["sd"][2] and "rough" in words(fit)
+    assert fit.weights["sd"][:2].tolist() == pytest.approx(logit(method="maxent").weights["sd"], rel=0.1)
+    df = fit.summary["errors"]["weight_df"]
+    assert min(df[:2]) > 8 and df[2] < 1.2
+    irlx.save(fit, tmp_path / "fit", figures=False)
+    ends = np.quantile(irlx.load(tmp_path / "fit").belief.draws(40_000)["weights"], [0.05, 0.95], axis=0)
+    assert np.ptp(ends, axis=0) == pytest.approx(
+        (fit.weights["q95"] - fit.weights["q05"]).to_numpy(), rel=0.06
     )
 
 
@@ -66,12 +94,53 @@ def test_ratios_come_from_the_draws_or_the_delta_method():
     assert list(fit.relative.iloc[0, 1:3]) == pytest.approx([a / b, (slope @ fit.covariance @ slope) ** 0.5])
     for end, z in (("q05", -1.645), ("q95", 1.645)):  # Fieller's interval
         line = np.array([1, -fit.relative[end][0]])
-        assert line @ [a, b] / (line @ fit.covariance @ line) ** 0.5 == pytest.approx(z, abs=0.05)
+        assert line @ [a, b] / (line @ fit.covariance @ line) ** 0.5 == pytest.approx(z, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["maxent", "hmc"])
+def test_a_weak_reference_gives_fiellers_interval(method):
+    """Quality wins 80 of 100 choices, and price 40. Quantiles of the ratio would be -12.6 to -1.5."""
+    rows = [
+        (
+            f"{name}{won}",
+            action,
+            (action == "a") == won,
+            *(np.array(x) * (action == "a")),
+            n if won else 100 - n,
+        )
+        for name, x, n in (("q", [1, 0], 80), ("p", [0, 1], 40))
+        for won in (True, False)
+        for action in "ab"
+    ]
+    choices = pd.DataFrame(rows, columns=["state", "action", "chosen", "quality", "price", "count"])
+    settings = {"name": method} | ({"samples": 5000} if method == "hmc" else {})
+    found = irlx.fit(choices=choices, method=settings, reference="price").relative.iloc[0]
+    slack = 0.002 if method == "maxent" else 0.25
+    assert [found["q05"], found["q95"]] == pytest.approx([-20.07, -1.69], rel=slack)
+
+
+@pytest.mark.parametrize("below", [3, -0.5, 0.2])
+def test_intervals_of_ratios_cover_however_weak_the_reference(below):
+    rng, covariance = np.random.default_rng(0), np.array([[1, 0.15], [0.15, 0.09]])
+    estimates = rng.multivariate_normal([4, below], covariance, 400)
+    noise, ratio = rng.multivariate_normal([0, 0], covariance, (2000, 1)), 4 / below
+    exact = pd.concat([fieller(one, covariance, 1, None)[:1] for one in estimates], ignore_index=True)
+    drawn = ratio_summary(estimates + noise, 1)[::2].reset_index(drop=True)
+    bounded = np.abs(estimates[:, 1]) > 1.645 * 0.3
+    assert (
+        np.array_equal(np.isfinite(exact["q95"]), bounded)
+        and np.mean(np.isfinite(drawn["q95"]) == bounded) > 0.95
+    )
+    for table in (exact, drawn):  # one with no bounds also holds any gap between its two rays
+        assert 0.87 < np.mean((table["q05"] <= ratio) & (ratio <= table["q95"])) < 0.93 + 0.07 * (below < 1)
 
 
 def test_a_reference_that_may_be_zero_is_called_out():
     fit = logit(x=np.c_[X, np.random.default_rng(1).normal(size=300)], reference="feature_2")
     assert fit.relative["sd"][:2].isna().all() and "choose another reference" in words(fit)
+    assert fit.relative.loc[0, ["q05", "q95"]].tolist() == [-np.inf, np.inf]
+    irlx.save(fit, "fit", figures=False)
+    assert irlx.load("fit").relative["q95"].tolist() == [np.inf, np.inf, 1]
 
 
 @pytest.mark.parametrize("method", ["hmc", "maxent"])
