@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import irlx
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
 from scripts.worlds import World, clinic, machine, slippery_grid, tangle
 
 # Each world, its episodes, their length, and how many of the first states they start in.
@@ -32,9 +32,14 @@ def quiet_fit(*tables: Any, **keys: Any) -> irlx.Fit:
         return irlx.fit(*tables, **keys, threads=1)
 
 
-def covered(fit: irlx.Fit, truth: Floats) -> float:
+def held(fit: irlx.Fit, truth: Floats) -> Bools:
+    """Whether each 90% interval holds its weight. One that is missing does not."""
     assert fit.weights is not None
-    return float(np.mean((fit.weights["q05"] <= truth) & (truth <= fit.weights["q95"])))
+    return ((fit.weights["q05"] <= truth) & (truth <= fit.weights["q95"])).to_numpy()
+
+
+def covered(fit: irlx.Fit, truth: Floats) -> float:
+    return float(held(fit, truth).mean())
 
 
 def logs_of(name: str, method: str, seed: int) -> tuple[World, pd.DataFrame, dict[str, Any]]:
@@ -47,16 +52,16 @@ def logs_of(name: str, method: str, seed: int) -> tuple[World, pd.DataFrame, dic
     return world, demos, keys | {"terminal": world.label(np.flatnonzero(~world.p.any(axis=(1, 2)))).tolist()}
 
 
-def from_logs(name: str, method: str, seed: int, widen: bool = True) -> dict[str, float]:
-    """With `widen` false, the estimated transitions are taken for known."""
+def from_logs(name: str, method: str, seed: int) -> dict[str, float]:
     world, demos, keys = logs_of(name, method, seed)
     fit = quiet_fit(None, demos, **keys)
     counts = fit.summary["estimated_transitions"]
-    fit = fit if widen else quiet_fit(fit.transitions, demos, **keys)
+    failed = [check["name"] for check in fit.summary["checks"] if not check["passed"]]
+    print(name, method, seed, held(fit, world.weights).astype(int), fit.converged, *failed, file=sys.stderr)
     return {
         "unseen": counts["unseen"] / counts["pairs"],
         "covered": covered(fit, world.weights),
-        "alarms": not all(check["passed"] for check in fit.summary["checks"]),
+        "alarms": bool(failed),
         "converged": bool(fit.converged),
     }
 

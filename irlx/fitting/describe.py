@@ -45,7 +45,7 @@ def describe(
     problem, unknowns = setup.problem, setup.unknowns
     found = identify(problem, unknowns, estimate)
     influence = influence_of(setup, estimate, identified := found.weights)
-    estimate = with_doubt(problem, estimate, rng, progress)
+    estimate = with_doubt(problem, estimate, rng, progress, setup.log_units)
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
     if problem.model.gamma and estimate.shifts and estimate.posterior:  # the draws have moved

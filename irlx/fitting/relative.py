@@ -13,7 +13,13 @@ from irlx.errors import InputError, suggestion
 from irlx.files.changes import position
 from irlx.files.mdp import folded
 from irlx.files.study import Study
-from irlx.fitting.uncertainty import feature_reward_summary, from_draws, from_errors
+from irlx.fitting.uncertainty import (
+    feature_reward_summary,
+    from_draws,
+    from_errors,
+    linear_summary,
+    simulated_weights,
+)
 from irlx.fitting.unknowns import Unknowns
 from irlx.methods import Estimate
 from irlx.model.geometry.shift import shift_of
@@ -90,9 +96,10 @@ def _differences(estimate: Estimate, level: Callable[[Floats], Floats]) -> pd.Da
         draws = draws - level(draws)
         return from_draws(mean, draws.std(axis=0), draws)
     if estimate.covariance is None:
-        return from_errors(mean, np.full(len(mean), np.nan), estimate.df)
+        return from_errors(mean, np.full(len(mean), np.nan), None)
     half = (estimate.covariance - level(estimate.covariance)).T
-    return from_errors(mean, np.sqrt((half - level(half)).diagonal().clip(0)), estimate.df)
+    each = np.eye(len(mean))
+    return linear_summary(estimate, (each - level(each)).T, np.sqrt((half - level(half)).diagonal().clip(0)))
 
 
 def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: int, what: str) -> Relative:
@@ -104,7 +111,10 @@ def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: in
         table = ratio_summary(estimate.posterior.pooled["weights"], j)
     else:
         covariance = np.nan if estimate.covariance is None else estimate.covariance
-        table = fieller(best, np.where(known & known[:, None], covariance, np.nan), j, estimate.df)
+        df = None if estimate.df is None else np.minimum(df := estimate.df + 0 * best, df[j])
+        table = fieller(best, np.where(known & known[:, None], covariance, np.nan), j, df)
+        if (draws := simulated_weights(estimate)) is not None:
+            table.loc[known & known[j], ["q05", "q95"]] = ratio_summary(draws, j)[["q05", "q95"]]
     said = []
     if estimate.posterior and table["sd"].isna().any():
         said.append("Its ratios have no mean or sd, so `mean` holds the median.")
@@ -118,7 +128,7 @@ def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: in
     return Relative(weights[["feature"]].join(table), what, (" ".join([opening, *said]),) if said else ())
 
 
-def fieller(mean: Floats, covariance: Floats, j: int, df: float | Floats | None) -> pd.DataFrame:
+def fieller(mean: Floats, covariance: Floats, j: int, df: Floats | None) -> pd.DataFrame:
     """COLUMNS for the ratios of `mean` (k,) to its element j, with the delta method's standard error.
 
     The interval holds each r for which a - r b is within t standard errors of 0, a quadratic inequality. If b itself

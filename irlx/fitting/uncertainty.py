@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, stdtrit
 
-from irlx.analysis.belief import COLUMNS, batches, draws_around, spread_out
+from irlx.analysis.belief import COLUMNS, batches, draws_around, normal_draws, spread_out
 from irlx.analysis.scores import total
 from irlx.arrays import Bools, Floats
 from irlx.fitting.unknowns import Unknowns
@@ -19,7 +19,8 @@ from irlx.mdp.planner import Planner
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.methods import Estimate
-from irlx.model.parameters import Block
+from irlx.model.doubt import GAIN, added_covariance, rescaled
+from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 
@@ -27,6 +28,7 @@ DRAWS_FOR_QUANTILES = 400
 MOST_PLANS, FEWEST_PLANS = 2000, 40
 PLANNED_TRANSITIONS = 40_000_000  # over all the draws that are planned for
 VALUES_AT_ONCE = 2_000_000
+SIMULATED = 20_000  # draws behind the intervals of a maximum, under estimated transitions
 
 
 def from_draws(mean: Floats, sd: Floats, draws: Floats) -> pd.DataFrame:
@@ -43,6 +45,37 @@ def from_errors(mean: Floats, sd: Floats, df: Floats | None) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, mean - width, mean + width), strict=True)))
 
 
+def combined_df(estimate: Estimate, contrasts: Floats) -> Floats | None:
+    """(rows,) for the sums `contrasts` (rows, k) of the weights: the harmonic mean of theirs, by their variances."""
+    if (df := estimate.df) is None or estimate.covariance is None:
+        return None
+    shares = contrasts**2 * np.nan_to_num(estimate.covariance.diagonal()) + 1e-300
+    return shares.sum(axis=1) / (shares / df).sum(axis=1)
+
+
+def simulated_weights(estimate: Estimate) -> Floats | None:
+    """(draw, k) round a maximum, where estimated transitions make it far from normal. Unknown weights do not vary."""
+    if estimate.covariance is None or estimate.weights is None or not (shifts := estimate.shifts):
+        return None
+    mean, own = estimate.weights, np.nan_to_num(estimate.covariance - added_covariance(shifts["weights"]))
+    size = min(SIMULATED, 5 * VALUES_AT_ONCE // (own.size if GAIN in shifts else len(own)))
+    weights = normal_draws(mean, own, estimate.df, size // 2, np.random.default_rng(0))
+    which = np.tile(np.resize(np.arange(1, len(shifts["weights"])), size // 2), 2)
+    return rescaled(np.r_[weights, 2 * mean - weights], mean, own, shifts, which) - shifts["weights"][which]
+
+
+def linear_summary(estimate: Estimate, contrasts: Floats, sd: Floats) -> pd.DataFrame:
+    """COLUMNS for `contrasts` (rows, k) times a maximum's weights, whose standard errors are `sd` (rows,)."""
+    assert estimate.weights is not None
+    table = from_errors(contrasts @ estimate.weights, sd, combined_df(estimate, contrasts))
+    if (draws := simulated_weights(estimate)) is not None:
+        draws = draws[:: max(1, len(draws) * len(contrasts) // (10 * VALUES_AT_ONCE)) | 1]
+        parts = np.array_split(contrasts, 1 + len(draws) * len(contrasts) // VALUES_AT_ONCE)
+        ends = np.hstack([np.quantile(part @ draws.T, [0.05, 0.95], axis=1) for part in parts])
+        table[["q05", "q95"]] = np.where(np.isnan(sd), np.nan, ends).T
+    return table
+
+
 def _block_summary(posterior: Posterior, block: Block) -> pd.DataFrame:
     mean, sd = (np.ravel(x[block.name]) for x in (posterior.mean, posterior.sd))
     return from_draws(mean, sd, posterior.pooled[block.name].reshape(-1, len(mean))).clip(
@@ -56,10 +89,17 @@ def weight_summary(estimate: Estimate, unknowns: Unknowns, identified: Bools | N
     if posterior := estimate.posterior:
         assert estimate.model
         table = _block_summary(posterior, Block("weights", estimate.model.prior))
+    elif estimate.covariance is None:
+        table = from_errors(unknown if estimate.weights is None else estimate.weights, unknown, None)
     else:
-        sd = unknown if estimate.covariance is None else np.sqrt(np.diag(estimate.covariance))
-        mean = unknown if estimate.weights is None else estimate.weights
-        table = from_errors(mean, sd if identified is None else np.where(identified, sd, np.nan), estimate.df)
+        sd = np.where(
+            True if identified is None else identified, np.sqrt(np.diag(estimate.covariance)), np.nan
+        )
+        table = linear_summary(estimate, np.eye(len(sd)), sd)
+        if estimate.limits is not None:
+            table[["q05", "q95"]] = np.where(
+                np.isnan(estimate.limits), table[["q05", "q95"]], estimate.limits
+            )
     return table if unknowns.scale is None else table.div(unknowns.scale, axis=0)
 
 
@@ -67,12 +107,11 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
     """COLUMNS for the reward of each row of `features` (rows, k). `known` (k,) weights have a spread."""
     mean = np.full(len(features), np.nan) if estimate.weights is None else features @ estimate.weights
     if estimate.posterior is None:
-        sd = np.full(len(features), np.nan)
-        if estimate.covariance is not None:
-            part, covariance = features[:, known], estimate.covariance[np.ix_(known, known)]
-            variance = np.maximum(np.sum(part @ covariance * part, axis=1), 0)
-            sd = np.where(features[:, ~known].any(axis=1), np.nan, np.sqrt(variance))
-        return from_errors(mean, sd, estimate.df)
+        if estimate.covariance is None:
+            return from_errors(mean, np.full(len(features), np.nan), None)
+        part, covariance = features[:, known], estimate.covariance[np.ix_(known, known)]
+        sd = np.sqrt(np.maximum(np.sum(part @ covariance * part, axis=1), 0))
+        return linear_summary(estimate, features, np.where(features[:, ~known].any(axis=1), np.nan, sd))
     weights = estimate.posterior.pooled["weights"]
     weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**8))]
     step, parts = max(1, VALUES_AT_ONCE // len(weights)), []
@@ -138,6 +177,15 @@ def _regret(
     )
 
 
+def _by_transitions(problem: Problem, draws: Values) -> Values:
+    """With those that share their transitions together, so that one planner serves them."""
+    if TRANSITIONS not in draws or not problem.dynamics.doubt:
+        return draws
+    row = draws[TRANSITIONS]
+    draw = np.where(row > 0, 1 + (row - 1) % (len(problem.dynamics.doubt.draws) - 1), 0)
+    return {name: x[np.argsort(draw, kind="stable")] for name, x in (draws | {TRANSITIONS: draw}).items()}
+
+
 def average(
     problem: Problem, estimate: Estimate, start: Floats, rng: np.random.Generator, progress: Progress
 ) -> Averages:
@@ -162,7 +210,7 @@ def average(
         return Averages(log_policy, unknown, log_likelihood, {})
     size, best, regret = len(draws["weights"]), np.zeros(len(unknown)), []
     regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), estimate.policy, start)
-    for batch in batches(draws, len(unknown), progress, "summarising"):
+    for batch in batches(_by_transitions(problem, draws), len(unknown), progress, "summarising"):
         for known, own in problem.by_planner(batch):
             reward = problem.basis.reward(own["weights"])
             q = known.planner.optimal_q(reward)

@@ -7,53 +7,205 @@ import pandas as pd
 
 from irlx.analysis.belief import batches, spread_out
 from irlx.analysis.subjects import Everyone
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.files.study import Study
 from irlx.files.transitions import transitions_table
+from irlx.fitting.guesses import guess_objection
+from irlx.fitting.uncertainty import simulated_weights
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Posterior, Values
 from irlx.methods import Estimate
-from irlx.model.doubt import added_covariance, links, shifts_for, widened
+from irlx.model.doubt import GAIN, added_covariance, links, shifted, shifts_for, widened, within_cut
 from irlx.model.geometry.peaks import invert
-from irlx.model.geometry.surface import Surface, visited_pairs
+from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
+from irlx.model.geometry.survey import DROP
+from irlx.model.parameters import TRANSITIONS
+from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.model.problem import Problem
+from irlx.model.refit import Refit
 
 PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 100_000_000, 200, 2000
 KEPT_VALUES = 25_000_000
+REFITTED_UP_TO = 40  # weights: a step of `Refit` takes a plan for each
+BOUNDING_DRAWS, OUTWARDS = 40, np.r_[0, np.geomspace(0.03, 30, 25)]  # times the size of a bound
+FLAT = 1e3  # standard errors, as the sd of a prior that stands for none
 UNSHIFTED = (LOG_LIKELIHOOD, "correlation")
+LONG_TAILS = (
+    "A weight shows only through a small and uncertain difference between transitions, so it has long tails. Read its "
+    "interval, and not its estimate or sd. More steps, or --transitions, would narrow it."
+)
 
 
 def with_doubt(
-    problem: Problem, estimate: Estimate, rng: np.random.Generator, progress: Progress
+    problem: Problem,
+    estimate: Estimate,
+    rng: np.random.Generator,
+    progress: Progress,
+    log_units: Floats | None = None,
 ) -> Estimate:
-    """`model.doubt` has the mathematics. At gamma 0 the transitions bear on no choice."""
+    """`model.doubt` has the mathematics. At gamma 0 the transitions bear on no choice.
+
+    The policy and `values` stay those of the mean transitions, which they are used with.
+    """
     if not (problem.dynamics.doubt and problem.planner.gamma and estimate.model):
         return estimate
     problem = replace(problem, model=estimate.model)
+    few = problem.basis.n_weights <= REFITTED_UP_TO and type(problem.model.agent) in LOGIT_AGENTS
+    if few and problem.basis.family == "features" and estimate.values and problem.counts.any():
+        estimate = _with_objection(estimate, guess_objection(problem, estimate.values))
     if posterior := estimate.posterior:
-        shifts = _of_posterior(problem, posterior, progress)
-        found = Estimate.from_posterior(problem, _widened(problem, posterior, shifts, rng))
-        return replace(found, notes=estimate.notes, converged=estimate.converged, shifts=shifts)
+        if few:
+            shifts, which = _refit_posterior(problem, posterior, log_units, rng, progress)
+            moved = shifted(problem, posterior.pooled, shifts, which, -1)
+            moved[TRANSITIONS] = np.asarray(which)
+            moved = within_cut(problem, posterior.pooled, moved)
+        else:
+            shifts = _of_posterior(problem, posterior, progress)
+            moved = widened(problem, posterior.pooled, shifts, rng)
+        posterior = _with_draws(posterior, moved, shifts)
+        estimate = replace(estimate, weights=posterior.mean["weights"], posterior=posterior)
+        return _with_shifts(estimate, shifts)
     if estimate.covariance is None:
         return estimate
-    moves = _of_maximum(problem, estimate)
-    return replace(
-        estimate, covariance=estimate.covariance + added_covariance(moves), shifts={"weights": moves}
+    shifts = _refit_maximum(problem, estimate, progress) if few else _of_maximum(problem, estimate)
+    covariance = estimate.covariance + added_covariance(shifts["weights"])
+    limits = _limits(problem, estimate, shifts)
+    return _with_shifts(replace(estimate, covariance=covariance, limits=limits), shifts)
+
+
+def _with_objection(estimate: Estimate, objection: str | None) -> Estimate:
+    if objection is None:
+        return estimate
+    if not (posterior := estimate.posterior):
+        return replace(estimate, converged=False, notes=(objection, *estimate.notes))
+    diagnostics = posterior.diagnostics._replace(objections=(*posterior.diagnostics.objections, objection))
+    return replace(estimate, converged=False, posterior=replace(posterior, diagnostics=diagnostics))
+
+
+def _limits(problem: Problem, estimate: Estimate, shifts: Values) -> Floats | None:
+    """A weight's one bound, moved out until nine in ten draws of the transitions rule out what lies beyond it.
+
+    An action that nobody takes may be dear, or it may only lead somewhere bad.
+    """
+    if estimate.limits is None or estimate.weights is None:
+        return None
+    limits, draws = estimate.limits.copy(), np.arange(1, min(len(shifts["weights"]), 1 + BOUNDING_DRAWS))
+    for j, side in zip(*np.nonzero(np.isfinite(limits)), strict=True):
+        size = abs(limits[j, side]) or abs(estimate.weights[j])
+        trials = np.r_[estimate.weights[j], limits[j, side] + (2 * side - 1) * size * OUTWARDS]
+        weights = np.repeat((estimate.weights - shifts["weights"][draws])[:, None], len(trials), axis=1)
+        weights[..., j] = trials
+        heights = problem.log_likelihood(weights, **{TRANSITIONS: draws[:, None] * 1.0})
+        allowed = np.mean(heights[:, 1:] > heights[:, :1] - DROP, axis=0) > 0.1
+        beyond = np.r_[trials[1:], (2 * side - 1) * np.inf]
+        limits[j, side] = beyond[np.flatnonzero(allowed).max(initial=-1) + 1]
+    return limits
+
+
+def _with_shifts(estimate: Estimate, shifts: Values) -> Estimate:
+    """And a note, if they give a weight long tails. A normal 90% interval is 3.3 standard deviations wide."""
+    estimate = replace(estimate, shifts=shifts)
+    draws = estimate.posterior.pooled["weights"] if estimate.posterior else simulated_weights(estimate)
+    assert draws is not None
+    sd, width = draws.std(axis=0), np.ptp(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)
+    long = (2.5 * sd > width) & (2 * shifts["weights"].std(axis=0) > sd)
+    return replace(estimate, notes=(*estimate.notes, LONG_TAILS)) if long.any() else estimate
+
+
+def _refit_posterior(
+    problem: Problem,
+    posterior: Posterior,
+    log_units: Floats | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Values, Ints]:
+    """The shifts, with a row for each draw, and that row. A population's subjects move as its mean agent does."""
+    assert problem.dynamics.doubt
+    draws, count = posterior.pooled, len(problem.dynamics.doubt.draws) - 1
+    refit, points = Refit.of_draws(problem, draws, log_units)
+    # Draws that share transitions are extrapolated from one of them, so they must be near in gamma.
+    order = np.argsort(draws["gamma"]) if problem.model.gamma else rng.permutation(len(points))
+    which, moved, k = np.zeros(len(points), np.int64), points.copy(), problem.basis.n_weights
+    gains, each = np.tile(np.eye(k), (count + 1, 1, 1)), -(-len(points) // count)
+    for draw, group in enumerate(np.array_split(order, min(count, len(order))), 1):
+        progress(draw, count, "doubt about the transitions")
+        if anchor := refit.anchor(points[group[len(group) // 2]]):
+            centre, gain = refit.solve(anchor, draw)
+            moved[group], gains[draw] = centre + (points[group] - anchor.x) @ gain.T, gain[:k, :k]
+            which[group] = draw + count * np.arange(len(group))
+    new = {name: x for name, x in refit.named(moved).items() if name in refit.free}
+    if problem.population:
+        gain = gains[np.where(which, 1 + (which - 1) % count, 0)]
+        gain = refit.units(new)[..., None] * gain / refit.units(draws)[:, None]
+        new |= _subjects_moved(problem, draws, new["weights"], gain)
+    shifts: Values = {name: np.zeros((1 + count * each, *x.shape[1:])) for name, x in new.items()}
+    for name, x in new.items():
+        out = links(problem, name)[0]
+        shifts[name][which] = out(draws[name]) - out(x)
+    return shifts, which
+
+
+def _subjects_moved(problem: Problem, draws: Values, mean: Floats, gains: Floats) -> Values:
+    """A population's own parameters, when its mean goes to `mean` and differences from it are times `gains`."""
+    gain, moved = gains.swapaxes(1, 2), dict[str, Floats]()
+    if SUBJECT_WEIGHTS in draws:
+        moved[SUBJECT_WEIGHTS] = mean[:, None] + (draws[SUBJECT_WEIGHTS] - draws["weights"][:, None]) @ gain
+    if "effects" in draws:
+        moved["effects"] = draws["effects"] @ gain
+    assert problem.population
+    if problem.population.kind == "separate":
+        return moved | {"spread": moved[SUBJECT_WEIGHTS].std(axis=1, ddof=1)}
+    factor = normal_of(draws, problem.population.design[:1]).factor
+    factor = gain * factor if factor.shape[-1] == 1 else factor.swapaxes(1, 2) @ gain
+    covariance = factor.swapaxes(1, 2) @ factor
+    sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+    if "correlation" in draws:
+        moved["correlation"] = (covariance / sd[:, None] / sd[..., None])[
+            :, *np.tril_indices(sd.shape[1], -1)
+        ]
+    shared = draws["spread"].shape[1] < sd.shape[1]
+    return moved | {"spread": np.sqrt(np.mean(sd**2, axis=1, keepdims=True)) if shared else sd}
+
+
+def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> Values:
+    """The weights that have no standard error stay where they are."""
+    assert estimate.values and estimate.weights is not None and estimate.covariance is not None
+    assert problem.dynamics.doubt
+    rows, k, known = (
+        len(problem.dynamics.doubt.draws),
+        len(estimate.weights),
+        estimate.covariance.diagonal() > 0,
     )
+    shifts: Values = {"weights": np.zeros((rows, k)), GAIN: np.tile(np.eye(k), (rows, 1, 1))}
+    best, sd = estimate.weights[known], np.sqrt(estimate.covariance.diagonal()[known])
+    mean, scale = (best, FLAT * sd) if problem.basis.family == "features" else problem.model.prior.moments()
+    refit = Refit(problem, estimate.values, {"weights": known}, sd, scale + 0 * sd, best - mean, linked=False)
+    if known.any() and (anchor := refit.anchor(best)):
+        for draw in range(1, rows):
+            progress(draw, rows, "doubt about the transitions")
+            centre, gain = refit.solve(anchor, draw)
+            shifts["weights"][draw, known] = best - centre
+            shifts[GAIN][draw][np.ix_(known, known)] = gain * sd / sd[:, None]
+    return shifts
 
 
-def _of_maximum(problem: Problem, estimate: Estimate) -> Floats:
+def _of_maximum(problem: Problem, estimate: Estimate) -> Values:
     assert estimate.values and estimate.weights is not None and problem.dynamics.doubt
     eta, features = float(estimate.values["eta"]), problem.basis.family == "features"
     surface = Surface.of_features(problem, eta) if features else Surface.penalised(problem, eta)
     surface = replace(surface, origin=estimate.weights)
     local = surface.local(here := np.zeros(surface.size))
-    response = local.jacobian.T @ invert(local.curvature, here)[0] @ surface.basis.T
+    moves = invert(local.curvature, here)[0] @ surface.basis.T
+    response, sd = local.jacobian.T @ moves, np.sqrt(np.sum(surface.basis * moves.T, axis=1))
     values = {"weights": np.tile(estimate.weights, (len(problem.dynamics.doubt.draws), 1))}
-    shifts = shifts_for(
-        problem, problem, lambda x: problem.log_policy(**x), values, lambda dn: {"weights": dn @ response}
+    return shifts_for(
+        problem,
+        problem,
+        lambda x: problem.log_policy(**x),
+        values,
+        {"weights": sd},
+        lambda dn: {"weights": dn @ response},
     )
-    return shifts["weights"]
 
 
 def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) -> Values:
@@ -77,23 +229,24 @@ def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) ->
         return {name: np.tensordot(gains, x, 1) for name, x in linked.items()}
 
     picks = np.linspace(0, len(scores) - 1, len(problem.dynamics.doubt.draws)).astype(int)
-    shifts = shifts_for(problem, agent, log_policy, {name: x[picks] for name, x in draws.items()}, response)
-    # The draws heed no choice, though choices also show where actions lead. So their mean shift is an upper bound,
-    # and each takes another share of it.
-    shares = np.r_[0, np.linspace(0, 1, len(picks) - 1)]
-    return {name: x - np.multiply.outer(shares, x[1:].mean(axis=0)) for name, x in shifts.items()}
+    values, sd = (
+        {name: x[picks] for name, x in draws.items()},
+        {name: x.std(axis=0) for name, x in linked.items()},
+    )
+    return shifts_for(problem, agent, log_policy, values, sd, response)
 
 
-def _widened(problem: Problem, posterior: Posterior, shifts: Values, rng: np.random.Generator) -> Posterior:
+def _with_draws(posterior: Posterior, new: Values, shifts: Values) -> Posterior:
     """The means and sds are over more steps than were kept, so they are moved and not replaced."""
     old, lead = posterior.pooled, posterior.draws[LOG_LIKELIHOOD].shape
-    new, mean, sd = widened(problem, old, shifts, rng), dict(posterior.mean), dict(posterior.sd)
+    mean, sd = dict(posterior.mean), dict(posterior.sd)
     for name in shifts:
         change = new[name] - old[name]
         moved = mean[name] + change.mean(axis=0)
         mean[name] = np.clip(moved, new[name].min(axis=0), new[name].max(axis=0))
         sd[name] = np.sqrt(
-            np.maximum(sd[name] ** 2 + new[name].var(axis=0) - old[name].var(axis=0), change.var(axis=0))
+            np.maximum(sd[name] ** 2 - old[name].var(axis=0), -new[name].var(axis=0) / 2)
+            + new[name].var(axis=0)
         )
     draws = {name: x.reshape(*lead, *x.shape[1:]) for name, x in new.items()}
     return replace(posterior, draws=draws, mean=mean, sd=sd, p_optimal=None)

@@ -7,12 +7,16 @@ was seen of other pairs, so that an unseen pair borrows from those like it:
     where the state's other actions led;  where the pair led in other tasks;  staying put;  any state.
 
 The strengths maximise the marginal likelihood, under a wide normal prior on their logarithms that actions share. Along
-numbered states that of the first also has a slope, as an action may reset low states and shift high ones.
+numbered states that of the first also has a slope, as an action may reset low states and shift high ones. The prior
+also has the factor 1 / (1 + a row's strength), which is flat in the variance between pairs. So, as in James and Stein's
+estimator, a few pairs are not made alike, which would inflate any weight that only their difference reveals.
 
-The draws refit the strengths on resampled pairs, and resample the measures. Along numbered states they also allow for
-drift, with one more measure: the same shift as in the nearest states. It is too noisy to guide the estimate itself.
+The draws vary the strengths, and resample the measures. Along numbered states they also allow for drift: the pooled
+shift has a trend, and two more measures are the same next state and the same shift as in the nearest states. These
+are too noisy to guide the estimate itself.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +29,14 @@ from irlx.mdp.routes.layout import ranges
 
 ENTRIES, FEWEST_ENTRIES = 400_000, 8  # of one measure, and in each of its rows
 KEPT_VALUES, FEWEST_DRAWS, MOST_DRAWS = 8_000_000, 30, 200
+TAIL_VALUES = (
+    6000  # the tiniest MDPs get up to 1,000 draws: one chance can decide a weight there, with long tails
+)
+ALIKE = 10.0  # times the strength, once a draw has said what unseen pairs have in common
 WIDE = 3.0  # the sd of a log strength
 NEIGHBOURS = 3  # on either side
-REFITS = 10  # of the strengths, on resampled pairs
+MOST_TILT = 3.0  # of the logarithm of a share
+REFITS = 20  # draws of the strengths
 NEGLIGIBLE = 1e-3  # a measure's share of a row
 
 
@@ -74,8 +83,8 @@ def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most
     return found._replace(share=found.share / np.bincount(found.pair, found.share)[found.pair])
 
 
-def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> Measure:
-    """The shifts of the action's seen pairs that are nearest to each pair."""
+def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> list[Measure]:
+    """The next states, and the shifts, of the action's seen pairs that are nearest to each pair."""
     real, task, along = np.flatnonzero(menus.real), places.task[menus.state], position[menus.state]
     rank = np.argsort(np.lexsort((along, group := task * (menus.action.max() + 2) + menus.action)))
     rows = np.unique(seen.row)
@@ -90,7 +99,10 @@ def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: I
     onto = places.nearest(
         task[pair], along[pair] + position[seen.col[cell]] - along[seen.row[cell]], position
     )
-    return Measure(pair, onto, mass / np.bincount(pair, mass)[pair], cell, seen.data)
+    return [
+        Measure(pair, x, mass / np.bincount(pair, mass)[pair], cell, seen.data)
+        for x in (seen.col[cell], onto)
+    ]
 
 
 def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[Measure]:
@@ -116,11 +128,54 @@ def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[M
     return [*found, Measure(real[row], onto, 1 / kept[row], 0 * row, sure)]
 
 
+def _tilts(
+    menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints, shift: Measure
+) -> Callable[[np.random.Generator], Floats]:
+    """Draws of a factor for each entry of `shift`, by which each action's mean shift has a trend along the states.
+
+    The trend is that of least squares, with its error. A factor exp(b * shift) adds b times their variance to the mean.
+    """
+    group = np.unique(
+        places.task[menus.state] * (menus.action.max() + 2) + menus.action, return_inverse=True
+    )[1]
+    along, size = position[menus.state].astype(float), group.max() + 1
+
+    def mean(x: Floats) -> Floats:
+        return np.bincount(group[seen.row], seen.data * x, size) / (total + 1e-300)
+
+    total, x, y = (
+        np.bincount(group[seen.row], seen.data, size),
+        along[seen.row],
+        position[seen.col] - along[seen.row],
+    )
+    centre, usual = mean(x), mean(y)
+    x, y = x - centre[group[seen.row]], y - usual[group[seen.row]]
+    variances = mean(x**2) * mean(y**2)
+    precision = np.where(variances > 1e-9, variances, np.inf)
+    trend, error, own = (
+        mean(x * y) / precision,
+        1 / np.sqrt(np.maximum(total, 1) * precision),
+        group[shift.pair],
+    )
+    far = np.clip(along[shift.pair], along[seen.row].min(), along[seen.row].max()) - centre[own]
+    lever = far * (position[shift.onto] - along[shift.pair] - usual[own])
+    return lambda rng: np.exp(np.clip(rng.normal(trend, error)[own] * lever, -MOST_TILT, MOST_TILT))
+
+
 class Strengths:
-    """Call it with a weight (n,) for each pair's evidence, for the strengths (n, J)."""
+    """Call it for the likeliest strengths (n, J), or with a generator for a draw of them.
+
+    A draw reweights the pairs and moves the prior's centre, so that it also varies where no step has a say.
+    `used` (J,) is 0 for the measures to leave out. Those that are `sloped` may change along numbered states.
+    """
 
     def __init__(
-        self, menus: Dynamics, seen: sparse.coo_array, measures: list[Measure], places: Places
+        self,
+        menus: Dynamics,
+        seen: sparse.coo_array,
+        measures: list[Measure],
+        places: Places,
+        sloped: tuple[int, ...] = (0,),
     ) -> None:
         matrices = [sparse.csr_array((m.share, (m.pair, m.onto)), seen.shape) for m in measures]
         anywhere = 1 / np.bincount(places.task)[places.task[seen.col]]
@@ -140,26 +195,33 @@ class Strengths:
             np.zeros(self.design.shape[1] * len(measures)),
             np.full((self.design.shape[1], len(measures)), 8.0),
         )
-        most[1 + action.shape[1] :, 1:] = 0
+        most[1 + action.shape[1] :, np.delete(np.arange(len(measures)), sloped)] = 0
         self.bounds = optimize.Bounds(-most.ravel(), most.ravel())
 
-    def __call__(self, weight: Floats) -> Floats:
+    def __call__(self, rng: np.random.Generator | None = None, used: Floats | float = 1.0) -> Floats:
         rows, counts = self.rows, self.seen.data
-        design, present, totals, weight = (x[rows] for x in (self.design, self.present, self.totals, weight))
-        of_cell = sparse.eye_array(len(rows), format="csr")[np.searchsorted(rows, self.seen.row)]
+        design, present, totals = (x[rows] for x in (self.design, self.present, self.totals))
+        weight = rng.exponential(size=len(rows)) if rng else np.ones(len(rows))
+        centre = rng.normal(0, WIDE, len(self.x)) if rng else 0 * self.x
+        of_cell = np.searchsorted(rows, self.seen.row)
+        by_row, by_term = sparse.eye_array(len(rows), format="csr")[of_cell].T.tocsr(), design.T.tocsr()
 
         def cost(flat: Floats) -> tuple[float, Floats]:
-            strength = np.exp(design @ flat.reshape(design.shape[1], -1))
-            cell, row = np.sum(of_cell @ strength * self.shares, axis=1), np.sum(strength * present, axis=1)
-            fit = (gammaln(cell + counts) - gammaln(cell)) @ of_cell - gammaln(row + totals) + gammaln(row)
-            slope = of_cell.T @ ((digamma(cell + counts) - digamma(cell))[:, None] * self.shares)
+            strength, off = used * np.exp(design @ flat.reshape(design.shape[1], -1)), flat - centre
+            cell, row = np.sum(strength[of_cell] * self.shares, axis=1), np.sum(strength * present, axis=1)
+            fit = by_row @ (gammaln(cell + counts) - gammaln(cell)) - gammaln(row + totals) + gammaln(row)
+            slope = by_row @ ((digamma(cell + counts) - digamma(cell))[:, None] * self.shares)
             slope -= (digamma(row + totals) - digamma(row))[:, None] * present
-            slope = design.T @ (weight[:, None] * strength * slope)
-            return flat @ flat / (2 * WIDE**2) - weight @ fit, flat / WIDE**2 - slope.ravel()
+            slope = by_term @ (
+                strength * (weight[:, None] * slope - present / (len(row) * (1 + row))[:, None])
+            )
+            return off @ off / (2 * WIDE**2) + np.log1p(
+                row
+            ).mean() - weight @ fit, off / WIDE**2 - slope.ravel()
 
         options = {"bounds": self.bounds, "options": {"ftol": 1e-6}}
         self.x = optimize.minimize(cost, self.x, jac=True, method="L-BFGS-B", **options).x
-        return np.exp(self.design @ self.x.reshape(design.shape[1], -1)) * self.present
+        return np.exp(self.design @ self.x.reshape(design.shape[1], -1)) * self.present * used
 
 
 def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.random.Generator) -> Dynamics:
@@ -168,15 +230,20 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     weighted = seen.copy()
     for _ in range(2):
         measures = _measures(menus, weighted, places)
-        strength = Strengths(menus, seen, measures, places)(np.ones(len(totals)))
+        strength = Strengths(menus, seen, measures, places)()
         # A pair's repeats say less of other pairs, the more that pairs differ.
         whole = strength.sum(axis=1)
         weighted.data = seen.data * ((1 + whole) / (totals + whole + 1e-300))[seen.row]
     if places.position is not None:
-        measures.insert(-1, _nearby(menus, weighted, places, places.position))
-        strength = np.insert(strength, -1, 0, axis=1)
-    refit = Strengths(menus, seen, measures, places)
-    others = [refit(rng.exponential(size=len(totals))) for _ in range(REFITS)]
+        measures[-1:-1] = _nearby(menus, weighted, places, places.position)
+        strength = np.insert(strength, [-1, -1], 0, axis=1)
+    refit = Strengths(menus, seen, measures, places, sloped=(0, -3))
+    used = np.ones((REFITS, len(measures)))
+    if (
+        places.position is not None
+    ):  # how an action goes on beyond the data is in doubt, so draws differ in that too
+        used[:, -3:-1] = np.resize([[0, 0], [0, 1], [1, 1], [0, 1]], (REFITS, 2))
+    others = [refit(rng, own) for own in used]
     strength += 1e-3 * np.minimum(
         np.mean(others, axis=0), whole[:, None]
     )  # so that the mean allows whatever a draw does
@@ -194,19 +261,35 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
     row = np.repeat(np.arange(len(starts)), np.diff([*starts, len(pair)]))
 
+    tilt = None if places.position is None else _tilts(menus, weighted, places, places.position, measures[1])
+
+    def coherent(strength: Floats) -> Floats:
+        """Along numbered states, an action's unseen pairs lean to the same measures, and then differ less.
+
+        If each had luck of its own, a planner would always find a short cut among them.
+        """
+        if places.position is None:
+            return strength
+        variance = np.log1p(1 / np.maximum(strength, 0.01))
+        z = rng.normal(size=(menus.action.max() + 1, len(measures)))[menus.action]
+        leaning = strength * np.exp(np.sqrt(variance) * z - variance / 2)
+        return np.where(totals[:, None] > 0, strength, np.c_[ALIKE * leaning[:, :-1], strength[:, -1]])
+
     def concentration(strength: Floats, resample: bool) -> Floats:
         parts = []
         for j, m in enumerate(measures):
             share = m.share * (rng.gamma(m.weight, 1 / m.weight)[m.cell] + 1e-300 if resample else 1)
+            share = share * tilt(rng) if tilt and resample and j == 1 else share
             parts.append(strength[m.pair, j] * share / np.bincount(m.pair, share)[m.pair])
         return np.bincount(entry, np.concatenate([*parts, seen.data])).astype(float)
 
     mean = concentration(strength, False)
     mean /= np.add.reduceat(mean, starts)[row]
-    draws = np.empty((1 + np.clip(KEPT_VALUES // len(mean), FEWEST_DRAWS, MOST_DRAWS), len(mean)), np.float32)
+    count = max(np.clip(KEPT_VALUES // len(mean), FEWEST_DRAWS, MOST_DRAWS), TAIL_VALUES // max(len(mean), 6))
+    draws = np.empty((1 + count, len(mean)), np.float32)
     draws[0] = mean
     for m, draw in enumerate(draws[1:]):
-        shape = np.maximum(concentration(others[m % REFITS], True), 1e-200)
+        shape = np.maximum(concentration(coherent(others[m % REFITS]), True), 1e-200)
         log_gamma = (
             np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
         )  # which cannot underflow

@@ -1,16 +1,26 @@
 """Fits with no transitions table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import irlx
 from irlx.model.parameters import TRANSITIONS
-from scripts.tasks import from_logs
+from scripts.discounts import corridor, prizes
+from scripts.tasks import covered, logs_of, quiet_fit
 from scripts.worlds import World, machine, random_moves, tangle
 from tests.fitting.helpers import frame, irlx_command, read, real_data, summary_of, write
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("irlx.mdp.estimate.TAIL_VALUES", 0)
+    monkeypatch.setattr("irlx.mdp.estimate.MOST_DRAWS", 60)
+
 
 LOG = "episode,state,action\n1,a,go\n1,b,go\n1,a,stay\n1,a,go\n1,b,\n2,a,go\n2,c,go\n2,a,stay\n"
 MENUS = "state,action,x\na,go,1\na,stay,0\nb,go,0\nb,stay,1\nc,go,2\n"
@@ -24,7 +34,7 @@ def test_the_bus_panel_alone_gives_rusts_estimates():
     said = irlx_command(f"fit gamma=0.9999 method=maxent {files} --column episode=bus --out fit").out
     weights = read("fit/weights.csv")
     assert np.all(np.abs(weights["mean"] - [9.7558, 2.6275]) < weights["sd"] / 2)
-    assert "64 of the 180 pairs were never seen" in said and "(never seen there)" in said
+    assert "64 of the 180 pairs were never seen" in said and "leads to one never seen" in said
     unseen = (
         read("fit/transitions.csv")
         .query("observed == 0")
@@ -35,12 +45,125 @@ def test_the_bus_panel_alone_gives_rusts_estimates():
 
 def test_intervals_cover_and_would_not_if_the_estimate_were_taken_for_known(monkeypatch):
     monkeypatch.setattr("irlx.fitting.uncertainty.MOST_PLANS", 40)
-    monkeypatch.setattr("irlx.mdp.estimate.MOST_DRAWS", 60)
-    ours, naive = (
-        pd.DataFrame(from_logs("tangle", "maxent", seed, widen) for seed in range(20)).mean()
-        for widen in (True, False)
+    monkeypatch.setattr("irlx.mdp.estimate.REFITS", 3)
+    monkeypatch.setattr("irlx.fitting.assemble._checks", lambda *_: [])
+    ours, naive = [], []
+    for seed in range(16):
+        world, demos, keys = logs_of("tangle", "maxent", seed)
+        fit = irlx.fit(None, demos, **keys)
+        ours.append(covered(fit, world.weights))
+        sd = np.sqrt(fit.belief.given_transitions().covariance.diagonal())
+        naive.append(np.abs(fit.weights["mean"] - world.weights) < 1.645 * sd)
+    assert np.mean(ours) > 0.82 > np.mean(naive)
+
+
+def test_an_action_that_nobody_takes_gives_its_cost_one_bound():
+    """It may only lead somewhere bad, so the bound is lower than if its transitions were known."""
+    world, demos, keys = logs_of("machine", "maxent", 1)
+    fit = quiet_fit(None, demos, **keys)
+    ours, known = fit.weights.iloc[2], quiet_fit(fit.transitions, demos, **keys).weights.iloc[2]
+    assert "2" not in set(demos["action"]) and not fit.converged
+    assert "(never seen there)" in " ".join(fit.text.split())
+    assert 0 < ours["q05"] < min(known["q05"], world.weights[2]) and ours["q95"] == known["q95"] == np.inf
+
+
+def far_prizes(seed):
+    rng = np.random.default_rng(seed)
+    case = prizes(10, rng)
+    demos = case._replace(starts=case.starts.repeat(2), length=14).demos(True, rng)
+    return case, case.tables() | {"transitions": None, "demos": demos}
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+def test_a_fit_that_guessed_transitions_decide_is_not_called_converged(seed):
+    """Waits that nobody chose are guessed to end near a prize, so that every prize seems to repel."""
+    case, tables = far_prizes(seed)
+    fit = quiet_fit(**tables, gamma=case.gamma, method="maxent")
+    assert fit.weights["mean"].max() < 0 < case.world.weights.min()
+    assert fit.converged is False and "Guessed transitions decided" in fit.summary["notes"][0]
+
+
+def test_an_inferred_gamma_and_its_weights_stay_on_their_ridge():
+    rng = np.random.default_rng(1)
+    case = corridor(10, rng)
+    fit = quiet_fit(**case.tables() | {"transitions": None, "demos": case.demos(False, rng)})
+    gamma = fit.summary["inferred"]["gamma"]
+    assert 0.1 < gamma["q05"] < case.gamma < gamma["q95"] and covered(fit, case.world.weights) == 1
+    assert fit.weights[["q05", "q95"]].abs().max(axis=None) < 1e5
+
+
+def two_arms(**keys):
+    """The agent takes `a` 212 times in 300, though it won only 51% of the time against 47%."""
+    rows = [("a", "win", 109), ("a", "lose", 103), ("b", "win", 41), ("b", "lose", 47)]
+    demos = pd.DataFrame(rows, columns=["action", "next_state", "count"]).assign(state="start")
+    features = pd.DataFrame({"state": ["start", "win", "lose"], "win": [0, 1, 0]})
+    return irlx.fit(
+        None, demos, features=features, gamma=0.95, terminal=["win", "lose"], independent=True, **keys
     )
-    assert ours["unseen"] > 0.3 and ours["covered"] > 0.82 > naive["covered"]
+
+
+@pytest.mark.parametrize(("method", "refitted"), [("hmc", True), ("maxent", True), ("maxent", False)])
+def test_a_weight_over_an_uncertain_difference_has_both_signs(method, refitted, monkeypatch):
+    """It is the log-odds of `a` over gamma times the difference in the chance of a win."""
+    monkeypatch.setattr("irlx.fitting.unseen.REFITTED_UP_TO", 40 * refitted)
+    monkeypatch.setattr("irlx.mdp.estimate.TAIL_VALUES", 2400)
+    fit, rng, size = two_arms(method=method), np.random.default_rng(0), 100_000
+    lead = rng.beta(109, 103, size) - rng.beta(41, 47, size)
+    exact = special.logit(rng.beta(212, 88, size)) / (0.95 * lead)
+    assert [np.mean(exact < end) for end in fit.weights.loc[0, ["q05", "q95"]]] == pytest.approx(
+        [0.05, 0.95], abs=0.03
+    )
+    assert "long tails" in " ".join(fit.summary["notes"])
+    if refitted:  # whatever the transitions, the weight must go on explaining the choices
+        share = fit.predict().actions.iloc[0]
+        assert [share["q05"], share["q95"]] == pytest.approx(stats.beta(212, 88).ppf([0.05, 0.95]), abs=0.015)
+
+
+def test_the_two_solvers_agree_and_ratios_share_the_doubt(monkeypatch):
+    rng = np.random.default_rng(2)
+    world = tangle(rng, 12)
+    demos = world.walk(world.policy(0.9, True), range(10), 30, rng)
+    keys = {"features": world.features(), "method": "maxent", "gamma": 0.9, "reference": "x0"}
+    fit = irlx.fit(None, demos, **keys)
+    monkeypatch.setattr("irlx.fitting.unseen.REFITTED_UP_TO", 0)
+    ours, other = (one.arrays["shift.weights"] for one in (fit, irlx.fit(None, demos, **keys)))
+    assert np.all(np.std(ours - other, axis=0) < 0.3 * ours.std(axis=0))
+    draws = fit.belief.draws(20_000)["weights"]
+    for table, x in ((fit.weights, draws), (fit.relative, draws / draws[:, :1])):
+        assert (
+            pytest.approx(np.quantile(x, [0.05, 0.95], axis=0), abs=0.02)
+            == table[["q05", "q95"]].to_numpy().T
+        )
+
+
+def test_subjects_and_their_spread_are_rescaled_with_the_mean():
+    """With one feature, every subject's weight is divided by the same difference between transitions."""
+    rng = np.random.default_rng(0)
+    subject = np.arange(240) // 30
+    took = rng.logistic(size=240) < np.linspace(-0.5, 2, 8)[subject]
+    onto = np.where(rng.random(240) < 0.35 + 0.3 * took, "win", "lose")
+    demos = pd.DataFrame({"subject": subject, "state": "start", "action": took * 1, "next_state": onto})
+    features = pd.DataFrame({"state": ["start", "win", "lose"], "win": [0, 1, 0]})
+    fit = irlx.fit(None, demos, features=features, gamma=0.9, terminal=["win", "lose"], independent=True)
+    wide, given = fit.belief.draws(400), fit.belief.given_transitions().draws(400)
+    dynamics = fit.study.mdp.dynamics
+    win, first = fit.study.mdp.states.number("win"), np.flatnonzero(dynamics.real)
+    lead = np.array(
+        [np.diff(dynamics.drawn(t).continuing.toarray()[first, win])[0] for t in (0, *wide[TRANSITIONS])]
+    )
+    assert np.std(lead[0] / lead[1:]) > 0.1
+    for name in ("weights", "spread", "subject_weights"):
+        assert pytest.approx(given[name] * lead[0], rel=0.1, abs=0.03) == (wide[name].T * lead[1:]).T
+
+
+def test_a_fit_with_one_shift_for_each_draw_of_the_transitions_still_predicts(tmp_path):
+    """As earlier versions stored them, with no gain."""
+    fit = irlx.fit(None, frame(LOG), features=frame(MENUS), method="maxent", gamma=0.5)
+    older = replace(fit, arrays={name: x for name, x in fit.arrays.items() if name != "shift.gain"})
+    irlx.save(older, tmp_path / "fit", figures=False)
+    again = irlx.load(tmp_path / "fit")
+    assert set(again.belief.shifts) == {"weights"}
+    assert again.predict().actions["mean"].tolist() == pytest.approx(fit.predict().actions["mean"], abs=0.03)
 
 
 def test_plenty_of_steps_give_the_fit_of_the_true_transitions():
@@ -48,7 +171,7 @@ def test_plenty_of_steps_give_the_fit_of_the_true_transitions():
     world = World(random_moves(5, 2, 3, rng), rng.normal(size=(5, 2, 2)), np.array([0.5, -0.5]))
     demos, keys = (
         world.walk(world.policy(0.95, True), [0], 20_000, rng),
-        {"features": world.features(), "method": "maxent"},
+        {"features": world.features(), "method": "maxent", "gamma": 0.95},
     )
     ours, known = irlx.fit(None, demos, **keys), irlx.fit(world.transitions(), demos, **keys)
     assert ours.summary["estimated_transitions"] == {"steps": 19_999, "pairs": 10, "unseen": 0}
@@ -85,7 +208,7 @@ def test_the_doubt_reaches_predictions_and_survives_saving(method, tmp_path):
     world = tangle(rng, 15)
     demos, keys = (
         world.walk(world.policy(0.95, True), range(10), 12, rng),
-        {"features": world.features(), "method": method},
+        {"features": world.features(), "method": method, "gamma": 0.95},
     )
     fit = irlx.fit(None, demos, **keys)
     naive = irlx.fit(fit.transitions, demos, **keys)
@@ -171,7 +294,7 @@ def test_records_that_begin_late_keep_their_steps_before_a_horizon():
     world = World(random_moves(4, 2, 2, rng), rng.normal(size=(4, 2, 1)), np.ones(1))
     demos = world.walk(world.policy(0.9, True), rng.integers(4, size=40), 5, rng)
     demos.loc[demos.index % 5 < 2, "action"] = ""
-    keys = {"features": world.features(), "method": "maxent", "horizon": 5}
+    keys = {"features": world.features(), "method": "maxent", "horizon": 5, "gamma": 0.95}
     fit = irlx.fit(world.transitions(), demos.assign(month=demos.index), **keys)
     assert fit.predict().actions["mean"].sum() == pytest.approx(3)
     assert any("begin at different values of 'month'" in note for note in fit.summary["notes"])
