@@ -13,12 +13,12 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.fitting.unknowns import FEATURE_MODEL
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method
 from irlx.model.decisions import Decisions
-from irlx.model.priors import Fixed, Normal
-from irlx.model.problem import Model, Problem
+from irlx.model.problem import Problem
 from irlx.model.rewards import pair_features
 
 # Each subject's decisions, and how many of the first subjects see promotions.
@@ -47,7 +47,7 @@ def held(x: Floats, subject: Ints, bought: Bools, truth: Floats) -> Bools:
     dynamics = Dynamics.from_transitions(size, state, action, state, np.ones(2 * size))
     rows, names = np.arange(size), tuple(map(str, range(groups)))
     decisions = Decisions(2 * size, 2 * rows + bought, rows, 0 * rows, subject, np.ones(size), names)
-    basis, model = pair_features(dynamics, x[state] * action[:, None]), Model(Normal(), Fixed())
+    basis, model = pair_features(dynamics, x[state] * action[:, None]), FEATURE_MODEL
     problem = Problem(Planner(dynamics, 0), basis, decisions.counts(), model, decisions=decisions)
     fit = run_method(METHODS.build("maxent"), problem, np.random.default_rng(0))
     assert fit.weights is not None and fit.covariance is not None

@@ -70,17 +70,15 @@ class Refit:
             out, (mean, sd) = links(problem, name)[0], prior.moments()
             points.append(x := out(draws[name]).reshape(len(draws[name]), -1))
             centre, beside = out(np.array([mean, mean + 1e-3 * sd]))
-            sd = np.full(x.shape[1], 1e3 * (beside - centre))
             # Heavy tails hold a weight the less, the further out it lies.
-            sds.append(
-                np.hypot(sd, np.abs(x - centre).max(axis=0) / 2) if isinstance(prior, StudentT) else sd
-            )
+            far = np.abs(x - centre).max(axis=0) / 2 * isinstance(prior, StudentT)
+            sds.append(np.hypot(1e3 * (beside - centre), far))
             free[name] = np.ones(x.shape[1], bool)
             means.append(x.mean(axis=0) - centre)
         values = {name: draws[name].mean(axis=0) for name in problem.parameters.shapes if name in draws}
         flat, prior_sd = np.hstack(points), np.concatenate(sds)
-        sd = np.maximum(flat.std(axis=0), 1e-4 * prior_sd)
-        return cls(problem, values, free, sd, prior_sd, np.concatenate(means), log_units=log_units), flat
+        spread = np.maximum(flat.std(axis=0), 1e-4 * prior_sd)
+        return cls(problem, values, free, spread, prior_sd, np.concatenate(means), log_units=log_units), flat
 
     @cached_property
     def _visited(self) -> Bools:
