@@ -64,13 +64,13 @@ def with_doubt(
             moved = widened(problem, posterior.pooled, shifts, rng)
         posterior = _with_draws(posterior, moved, shifts)
         estimate = replace(estimate, weights=posterior.mean["weights"], posterior=posterior)
-        return _with_shifts(estimate, shifts)
+        return _with_shifts(problem, estimate, shifts)
     if estimate.covariance is None:
         return estimate
     shifts = _refit_maximum(problem, estimate, progress) if few else _of_maximum(problem, estimate)
     covariance = estimate.covariance + added_covariance(shifts["weights"])
     limits = _limits(problem, estimate, shifts)
-    return _with_shifts(replace(estimate, covariance=covariance, limits=limits), shifts)
+    return _with_shifts(problem, replace(estimate, covariance=covariance, limits=limits), shifts)
 
 
 def _with_objection(estimate: Estimate, objection: str | None) -> Estimate:
@@ -102,9 +102,11 @@ def _limits(problem: Problem, estimate: Estimate, shifts: Values) -> Floats | No
     return limits
 
 
-def _with_shifts(estimate: Estimate, shifts: Values) -> Estimate:
-    """And a note, if they give a weight long tails. A normal 90% interval is 3.3 standard deviations wide."""
+def _with_shifts(problem: Problem, estimate: Estimate, shifts: Values) -> Estimate:
+    """And a note, if they give a feature's weight long tails. A normal 90% interval is 3.3 sd wide."""
     estimate = replace(estimate, shifts=shifts)
+    if problem.basis.family != "features":
+        return estimate
     draws = estimate.posterior.pooled["weights"] if estimate.posterior else simulated_weights(estimate)
     assert draws is not None
     sd, width = draws.std(axis=0), np.ptp(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)
