@@ -115,12 +115,16 @@ def _all_types(estimate: Estimate, each: list[Estimate]) -> Estimate:
         joined(estimate.values, [one.values for one in each]),
         joined({}, [one.shifts for one in each]),
     )
+    objections = (said for one in each if one.posterior for said in one.posterior.diagnostics.objections)
+    diagnostics = estimate.posterior.diagnostics._replace(objections=tuple(dict.fromkeys(objections)))
     return replace(
         estimate,
         weights=values["weights"],
         values=values,
-        posterior=replace(estimate.posterior, **parts),
+        posterior=replace(estimate.posterior, **parts, diagnostics=diagnostics),
         shifts=shifts,
+        converged=diagnostics.converged,
+        notes=tuple(dict.fromkeys(note for one in each for note in one.notes)),
     )
 
 
