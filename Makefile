@@ -66,6 +66,7 @@ population: .venv/base
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)
+	$(BIN)/python -m scripts.clusters
 	$(BIN)/python -m scripts.gamma calibration --problems 400 $(JOBS_FLAG)
 	$(BIN)/python -m scripts.gamma coverage $(JOBS_FLAG)
 

@@ -33,6 +33,7 @@ TAIL_VALUES = (
     6000  # the tiniest MDPs get up to 1,000 draws: one chance can decide a weight there, with long tails
 )
 ALIKE = 10.0  # times the strength, once a draw has said what unseen pairs have in common
+STRETCH = 1.5  # of a draw from the mean along numbered states, where pooling errs in ways that no draw holds
 WIDE = 3.0  # the sd of a log strength
 NEIGHBOURS = 3  # on either side
 MOST_TILT = 3.0  # of the logarithm of a share
@@ -294,7 +295,8 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
             np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
         )  # which cannot underflow
         chance = np.exp(log_gamma - np.maximum.reduceat(log_gamma, starts)[row])
-        draw[:] = np.maximum(chance / np.add.reduceat(chance, starts)[row], 1e-4 * mean)
+        chance /= np.add.reduceat(chance, starts)[row]
+        draw[:] = np.maximum(mean + STRETCH * (chance - mean) if tilt else chance, 1e-4 * mean)
     going = sparse.csr_array((mean, (pair, onto)), counts.shape)
     doubt = Doubt(draws, np.arange(len(mean)), counts[pair, onto] > 0)
     return Dynamics(menus.state, menus.action, going, sparse.csr_array(counts.shape), doubt)

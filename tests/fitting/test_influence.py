@@ -33,6 +33,7 @@ def fit_menus(menus, ends=True, tabular=False, **keys):
         features=None if tabular else table.drop(columns="n"),
         terminal=["end"] if ends else [],
         independent=True,
+        not_missing=[9999] if any(9999 in row for row in rows) else [],
         **{"gamma": 0} | keys,
     )
 
@@ -165,7 +166,7 @@ def test_the_summary_records_only_the_settings_that_were_used():
 def test_the_command_line_sets_no_agent_of_its_own():
     files = {"transitions": TRANSITIONS, "demos": DEMOS, "features": FEATURES}
     irlx_command(
-        "fit method=lp --out fit", *(f"--{k}={write(text, f'{k}.csv')}" for k, text in files.items())
+        "fit method=lp gamma=0.95 --out fit", *(f"--{k}={write(text, f'{k}.csv')}" for k, text in files.items())
     )
     assert list(summary_of("fit")["settings"]) == ["method"]
 

@@ -138,7 +138,7 @@ def test_a_horizon_gives_the_likelihood_of_backward_induction_and_wins_the_compa
     table = irlx.compare({"endless": endless, "horizon": fit})
     assert table["fit"][0] == "horizon" and "holdout" in table
     with pytest.raises(irlx.InputError, match="same rows"):
-        irlx.compare(fit, irlx.fit(world.transitions(), demos[3:], **keys))
+        irlx.compare(fit, irlx.fit(world.transitions(), demos[3:], gamma=0.99, **keys))
 
 
 def test_a_second_task_rules_out_shaping():

@@ -93,5 +93,5 @@ def test_features_go_from_a_sweep_to_a_fit(irlx, workers):
     assert irlx("plot a").status == irlx(f"simulate {world} --out b").status == 0
     assert list(pd.read_csv("b/features.csv"))[1:3] == ["block r0c0", "block r0c1"]
     files = "--transitions b/transitions.csv --demos b/demos.csv --features b/features.csv"
-    assert irlx(f"fit method=lp {files} --out b/fit").status == 0
+    assert irlx(f"fit method=lp gamma=0.95 {files} --out b/fit").status == 0
     assert "has none" in irlx("run reward=features method=lp --dry-run").err
