@@ -22,13 +22,16 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test lowest lint bench calibrate modes uses population tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate modes uses population tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
 	$(BIN)/irlx report $(addprefix results/,$(PAPER))
 
 test: .venv/dev
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not full"
+
+test-full: .venv/dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
 
 # The tests, on the oldest release that pyproject.toml allows of each library. TESTS=... narrows them.

@@ -89,6 +89,7 @@ def test_threads_do_not_change_the_draws():
         ("mh", "features", False),
     ],
 )
+@pytest.mark.full
 def test_calibration(name, family, passes):
     # Over the first 100 seeds eta's coverage is on the limit, where rounding decides the verdict.
     seeds = range(200 if (name, family) == ("hmc", "state_action") else 100)

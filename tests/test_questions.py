@@ -163,6 +163,7 @@ def test_threads_change_no_draw():
     assert np.array_equal(alone.x, shared.x)
 
 
+@pytest.mark.full
 def test_calibration_under_adaptive_questions(monkeypatch):
     """By the rank of the truth's log-likelihood, which is the first to show draws that lag behind."""
 

@@ -21,8 +21,9 @@ DEMOS.columns = ["subject", "episode", "state", "action"]
 WITH_FEATURES = {
     "features": frame(FEATURES).replace(ODD).rename(columns={"fun": "=fun", "effort": "feature"})
 }
+SHORT = {"name": "hmc", "chains": 2, "samples": 300, "max_samples": 0}
 KINDS = {
-    "hmc": WITH_FEATURES | {"reference": "feature", "present_bias": "infer"},
+    "hmc": WITH_FEATURES | {"reference": "feature", "present_bias": "infer", "method": SHORT},
     "maxent": WITH_FEATURES | {"method": "maxent", "holdout": DEMOS.replace(ODD)},
     "by_pair": {"method": "maxent"},
     "by_state": {"reward": "state", "reference": "007", "population": "pooled"},

@@ -166,7 +166,8 @@ def test_the_summary_records_only_the_settings_that_were_used():
 def test_the_command_line_sets_no_agent_of_its_own():
     files = {"transitions": TRANSITIONS, "demos": DEMOS, "features": FEATURES}
     irlx_command(
-        "fit method=lp gamma=0.95 --out fit", *(f"--{k}={write(text, f'{k}.csv')}" for k, text in files.items())
+        "fit method=lp gamma=0.95 --out fit",
+        *(f"--{k}={write(text, f'{k}.csv')}" for k, text in files.items()),
     )
     assert list(summary_of("fit")["settings"]) == ["method"]
 
@@ -187,6 +188,7 @@ def test_an_objection_is_the_reason_given_when_the_chains_mixed(monkeypatch):
 
 
 @pytest.mark.parametrize(("truth", "fewest", "most"), [(1, 0, 2), (20, 20, 40)])
+@pytest.mark.full
 def test_conflicts_are_rare_if_the_weights_come_from_the_prior(truth, fewest, most):
     mdp, alarms = irlx.from_arrays(np.full((6, 3, 6), 1 / 6), axes="state,action,next_state"), 0
     for rng in map(np.random.default_rng, range(40)):

@@ -43,6 +43,7 @@ def test_the_bus_panel_alone_gives_rusts_estimates():
     assert unseen["85", "keep", 86] == pytest.approx(0.64, abs=0.03) and unseen["85", "replace", 0] > 0.97
 
 
+@pytest.mark.full
 def test_intervals_cover_and_would_not_if_the_estimate_were_taken_for_known(monkeypatch):
     monkeypatch.setattr("irlx.fitting.uncertainty.MOST_PLANS", 40)
     monkeypatch.setattr("irlx.mdp.estimate.REFITS", 3)

@@ -234,6 +234,7 @@ def test_simulated_paths_follow_the_drawn_weights(errands):
     assert np.max(np.abs(means(again.weights) - means(errands.weights)) / again.weights["sd"]) > 5
 
 
+@pytest.mark.full
 def test_bounds_and_intervals_hold_on_problems_from_the_prior():
     found = pd.DataFrame(map(uses.outcome, range(24)))
     assert found["alarm"].sum() <= 1 and found["covered"].sum() >= 18

@@ -135,6 +135,7 @@ def test_compare_prefers_the_hierarchy(fit, pooled, unit):
     assert table["difference"][1] < -2 * table["difference_se"][1]
 
 
+@pytest.mark.full
 def test_leaving_subjects_out_agrees_with_refitting(monkeypatch):
     few = shoppers(3, 8, 6)[0].drop(columns="price")
     keys = {"choices": few, "prior": {"name": "normal", "scale": 1}, "method": SHORT | {"samples": 400}}

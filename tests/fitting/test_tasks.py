@@ -238,6 +238,7 @@ def test_gamma_is_found_where_the_design_identifies_it(tmp_path):
     assert predicted.to_numpy() == pytest.approx(fit.policy["predicted"].to_numpy(), abs=0.005)
 
 
+@pytest.mark.full
 def test_gamma_is_calibrated_and_a_wrong_one_is_not():
     ranks = np.array([gamma_ranks(seed) for seed in range(24)])
     assert min(stats.kstest((column + 0.5) / 100, "uniform").pvalue for column in ranks.T) > 0.01
