@@ -69,7 +69,8 @@ def _failure(summary: Mapping[str, Any], figures: str) -> list[str]:
     method, heading = summary["method"], "NOT CONVERGED: do not rely on this answer."
     if summary["steps"] is None:
         reason = "found no finite maximum" if summary["unbounded"] else "did not settle"
-        return [f"{heading} {method} {reason}."]
+        guessed = [note for note in summary["notes"] if note.startswith("Guessed transitions")]
+        return [f"{heading} {guessed[0] if guessed else f'{method} {reason}.'}"]
     if (summary["rhat_max"] or np.inf) <= RHAT_AT_MOST and (summary["ess_min"] or 0) >= ESS_AT_LEAST:
         return [
             f"{heading} The draws of {method} pass the usual checks ({figures}), but:",

@@ -3,7 +3,7 @@
 A pair that nobody took may be guessed to lead near a great prize. Its being shunned then says that the prize repels,
 against all other choices, and no widening round that fit finds the truth. So we drop the states whose choices depend
 most on the draw of the transitions, then those with an untried action too, and see whether the rest ask for quite
-other weights.
+other weights. We also fit under the outcomes that were seen alone, as a trace of a guess can swamp a distant prize.
 """
 
 from dataclasses import replace
@@ -13,6 +13,9 @@ from scipy.special import chdtri
 
 from irlx.arrays import Floats
 from irlx.mcmc.posterior import Values
+from irlx.mdp.endings import NEVER, steps_to_end
+from irlx.mdp.estimate import as_seen
+from irlx.mdp.planner import Planner
 from irlx.model.geometry.peaks import Peak, climb
 from irlx.model.geometry.surface import Surface
 from irlx.model.parameters import TRANSITIONS
@@ -21,6 +24,11 @@ from irlx.model.problem import Problem
 DRAWS = 12  # of the transitions
 SWAYED = 3.0  # nats that the draws cost in one state
 FALSE_ALARMS = 0.01
+GROSS, GROSS_SHARE = 12.0, 0.2  # nats, and of all that the weights explain
+SMOOTHED = (
+    "Guessed transitions decided the weights: with only the outcomes that were seen, other weights fit better by "
+    "{:.0f} nats. Give --transitions, or log the actions that were never taken."
+)
 GUESSED = (
     "Guessed transitions decided the weights: without the {:,.0f} decisions that depend most on them, other weights "
     "fit the rest better by {:.0f} nats. Give --transitions, or log the actions that were never taken."
@@ -62,4 +70,20 @@ def guess_objection(problem: Problem, values: Values) -> str | None:
         # Other weights gain something by chance, and by fitting the error that is left in the transitions.
         if gain > chdtri(whole.size, FALSE_ALARMS) / 2 + cost[~dropped].sum():
             return GUESSED.format(problem.counts.sum() - kept.sum(), gain)
-    return None
+    return _as_seen_objection(known, own)
+
+
+def _as_seen_objection(problem: Problem, values: Values) -> str | None:
+    gamma, seen = problem.planner.gamma, as_seen(problem.dynamics)
+    if seen is None or (gamma == 1 and steps_to_end(seen).max() == NEVER):
+        return None
+    surface = Surface.around(replace(problem, planner=Planner(seen, gamma)), values)
+    if not surface.size:
+        return None
+    fitted = np.linalg.lstsq(surface.basis, values["weights"] - surface.origin, rcond=None)[0]
+    if not np.isfinite(height := surface.height(fitted)):
+        return None
+    top = _top(surface, fitted, surface.start).height
+    # The bare counts are noisy and the weights may be many, so only a gross loss counts.
+    least = max(GROSS + chdtri(surface.size, 0.5), GROSS_SHARE * (top - surface.height(surface.start)))
+    return SMOOTHED.format(top - height) if top - height > least else None

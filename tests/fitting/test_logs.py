@@ -75,7 +75,7 @@ def far_prizes(seed):
     return case, case.tables() | {"transitions": None, "demos": demos}
 
 
-@pytest.mark.parametrize("seed", [5, 6])
+@pytest.mark.parametrize("seed", [5, 6, 13])
 def test_a_fit_that_guessed_transitions_decide_is_not_called_converged(seed):
     """Waits that nobody chose are guessed to end near a prize, so that every prize seems to repel."""
     case, tables = far_prizes(seed)
