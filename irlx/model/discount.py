@@ -44,7 +44,9 @@ def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
             for s in range(dense.shape[1]):
                 process.dense[pair, s] = gamma * dense[pair, s]
         choices.work.flags[FACTOR_READY] = 0
-        rebind(inner, Likelihood(Process(*process[:5], gamma, process.leaks), *choices[1:]))
+        first_pair, onward, matrix, coarse, transposed, _, leaks = process
+        now = Process(first_pair, onward, matrix, coarse, transposed, gamma, leaks)
+        rebind(inner, Likelihood(now, *choices[1:]))
         for j in range(len(log_units)):
             log_unit, units[1, j] = spline(log_units[j], gamma)
             units[0, j] = math.exp(log_unit)
@@ -69,10 +71,8 @@ def with_any_gamma(choices: Likelihood, log_units: Floats | None = None) -> Clos
     onward, dense = given.onward._replace(value=given.onward.value.copy()), aligned(given.dense.shape)
     process = without_sketch(given._replace(onward=onward, dense=dense))
     choices = choices._replace(process=process, work=choices.work._replace(inverse=np.empty((0, 0))))
-    inner, undiscounted = (
-        Closure(evaluate, choices),
-        (x / given.gamma for x in (given.onward.value, given.dense)),
-    )
+    inner = Closure(evaluate, choices)
+    sparse, matrix = given.onward.value / given.gamma, given.dense / given.gamma
     control = np.empty((0, 0)) if log_units is None else log_units.T.copy()
-    data = Discounted(inner.handle, choices, *undiscounted, control, np.zeros(k + 3), np.ones((2, k)))
+    data = Discounted(inner.handle, choices, sparse, matrix, control, np.zeros(k + 3), np.ones((2, k)))
     return Closure(_evaluate, data, keep=inner)

@@ -12,6 +12,7 @@ profile likelihood.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -120,5 +121,9 @@ def in_fixed_units(posterior: Posterior, log_units: Floats) -> tuple[Posterior, 
         if name in ("weights", *SCALED_NAMES)
     }
     mean, sd = ({name: f(x, axis=(0, 1)) for name, x in draws.items()} for f in (np.mean, np.std))
-    changed = {"draws": posterior.draws | draws, "mean": posterior.mean | mean, "sd": posterior.sd | sd}
+    changed: dict[str, Any] = {
+        "draws": posterior.draws | draws,
+        "mean": posterior.mean | mean,
+        "sd": posterior.sd | sd,
+    }
     return replace(posterior, **changed), np.exp(at_median)

@@ -14,7 +14,9 @@ def redundancy(problem: Problem) -> Blind:
     """In the problem's own units."""
     problem, values = as_choices(problem.fresh()), problem.parameters.values()
     each = []
-    for known in (problem.at({"gamma": gamma}) for gamma in GAMMAS) if problem.model.gamma else [problem]:
+    for known in (
+        (problem.at({"gamma": np.array(gamma)}) for gamma in GAMMAS) if problem.model.gamma else [problem]
+    ):
         columns, bias = known.basis.matrix.T.toarray(), float(values["present_bias"])
         each.append(
             generic_effects(known.planner, columns, bias, known.basis.rounding).at(visited_pairs(known))
