@@ -158,12 +158,13 @@ def main() -> None:
         found = pd.DataFrame(pool.map(outcome, seeds))
         maxent = pd.DataFrame(pool.map(partial(outcome, method="maxent"), seeds))
         picked = pd.Series(pool.map(picks_true_agent, seeds[: len(seeds) // 5]))
-    holds = found["regret"] <= found["bound"] + 1e-9
+    bounded = found[~found["alarm"]]  # a fit that fails a check gives no bound
+    holds = bounded["regret"] <= bounded["bound"] + 1e-9
     results = [
         ("hmc fits that raise an alarm", found["alarm"], 0, 0.05),
         ("maxent fits that raise an alarm", maxent["alarm"], 0, 0.05),
         ("95% regret bounds that hold", holds, 0.93, 1),
-        ("the same, of those above 0", holds[found["bound"] > 0], 0, 0.98),
+        ("the same, of those above 0", holds[bounded["bound"] > 0], 0, 0.98),
         ("90% counterfactual intervals that cover", found["covered"], 0.87, 0.93),
         ("comparisons that pick the true agent", picked, 0.9, 1),
     ]
