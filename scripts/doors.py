@@ -107,7 +107,7 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
     """Each subject's weights are summed over an even grid, for each mean on it and each of SPREADS."""
     two = doors.kind == "two features"
     w = np.linspace(-REACH, REACH, (140 if two else 280) * fineness + 1)
-    spreads = np.geomspace(SPREADS[0], SPREADS[-1], (len(SPREADS) - 1) * fineness + 1)
+    spreads = np.geomspace(SPREADS[0], SPREADS[-1], (len(SPREADS) - 1) * fineness * (1 if two else 3) + 1)
     spread_prior = np.diff(stats.t.cdf(np.r_[0, np.sqrt(spreads[1:] * spreads[:-1]), np.inf] / SCALE, 4))
     kernel = np.exp(-0.5 * ((w - w[:, None, None]) / spreads[:, None]) ** 2)  # (mean, spread, w)
     kernel /= np.maximum(kernel[len(w) // 2].sum(axis=-1), np.sqrt(2 * np.pi) * spreads / (w[1] - w[0]))[

@@ -21,6 +21,7 @@ WINDOWS = (8, 12, 20, 40)
 HOPELESS, LIGHT = 14.0, 7.0  # nats below the heaviest: of a run that may yet rise, and of one that is done
 VALLEY = 1.0  # nats below the lower of two runs
 WARY_UP_TO = 12  # dimensions; with more, runs in one mode may never seem to meet
+STANDS_FOR = 2.0  # nats by which a run may be lighter than one that it replaces
 POINTS = 16  # for each subject, in an estimate
 MOST_RUNS, MOST_MODES, SPARE = 64, 16, 4
 MOST_DIMENSIONS, MOST_WORK = 100, 1e8  # the latter is subjects times weights cubed
@@ -137,8 +138,10 @@ class Search:
         top, n, kept = max(run.mass for run in runs), len(runs[0].v), list[Run]()
         for run in sorted(runs, key=lambda run: (run.left, -run.windows, -run.mass)):
             margin = LIGHT if run.done else HOPELESS + min(2 * run.rise, 5 * n)
+            # A run that is drifting out of a mode is far lighter, and cannot stand for it.
+            rivals = (other for other in kept if other.mass > run.mass - STANDS_FOR - run.noise)
             same = self.joined if run.left else Run.meets
-            if run.mass + run.noise >= top - margin and not any(same(run, other) for other in kept):
+            if run.mass + run.noise >= top - margin and not any(same(run, other) for other in rivals):
                 kept.append(run)
         kept.sort(key=lambda run: -run.mass)
         return kept[:1] if all(self.joined(run, kept[0]) for run in kept[1:]) else kept
