@@ -50,9 +50,9 @@ def _fits() -> Iterator[tuple[str, dict[str, Any]]]:
 def _share(keys: dict[str, Any]) -> list[str]:
     spent = []
 
-    def timed(*arguments: Any) -> Any:
+    def timed(*arguments: Any, **named: Any) -> Any:
         began = time.process_time()
-        found = check(*arguments)
+        found = check(*arguments, **named)
         spent.append(time.process_time() - began)
         return found
 
