@@ -15,14 +15,15 @@ from threadpoolctl import threadpool_limits
 
 import irlx
 from irlx.arrays import Bools, Floats
-from scripts.worlds import World, clinic, machine, slippery_grid, tangle
+from scripts.worlds import World, clinic, machine, shop, slippery_grid, tangle
 
 # Each world, its episodes, their length, and how many of the first states they start in.
 LOGS: dict[str, tuple[Callable[[np.random.Generator], World], int, int, int]] = {
     "machine": (machine, 20, 50, 5),
     "grid": (slippery_grid, 30, 20, 64),
     "tangle": (tangle, 30, 20, 40),
-    "clinic": (clinic, 150, 20, 12),  # held out: no method was developed on it
+    "clinic": (clinic, 150, 20, 12),
+    "shop": (shop, 20, 30, 16),  # held out: no method was developed on it
 }
 GAMMA = 0.9
 
@@ -70,11 +71,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["logs"])
     parser.add_argument("--problems", type=int, default=100)
+    parser.add_argument("--worlds", nargs="+", choices=LOGS, default=list(LOGS))
     parser.add_argument("--jobs", type=int)
     options, passed = parser.parse_args(), []
     seeds = range(1000, 1000 + options.problems)
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), threadpool_limits, (1,)) as pool:
-        for name in LOGS:
+        for name in options.worlds:
             for method in ("maxent", "hmc"):
                 found = pd.DataFrame(pool.map(partial(from_logs, name, method), seeds)).mean()
                 print(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from scipy.stats import binom
 
 from irlx.arrays import Floats
 
@@ -105,6 +106,17 @@ def clinic(rng: np.random.Generator, grades: int = 12) -> World:
         x[grade, dose, 1], x[grade, dose, 2] = -grade / grades, -dose
     p[-2, :, -1] = x[-2, :, 0] = 1
     return World(p, x, np.array([6, 1.5, 0.5]) * rng.uniform(0.7, 1.3, 3), "g")
+
+
+def shop(rng: np.random.Generator, shelf: int = 15) -> World:
+    """Order 0, 3 or 6 units, and then meet a binomial demand. Stock, orders and an empty shelf each cost."""
+    p, x, stock = np.zeros((shelf + 1, 3, shelf + 1)), np.zeros((shelf + 1, 3, 3)), np.arange(shelf + 1)
+    demand = binom.pmf(np.arange(6), 5, rng.uniform(0.3, 0.5))
+    for order in range(3):
+        for units, chance in enumerate(demand):
+            p[stock, order, np.maximum(np.minimum(stock + 3 * order, shelf) - units, 0)] += chance
+        x[:, order] = np.c_[-stock / 5, np.full(shelf + 1, -min(order, 1)), -1.0 * (stock == 0)]
+    return World(p, x, np.array([1, 1.5, 4]) * rng.uniform(0.7, 1.3, 3))
 
 
 def delays(rng: np.random.Generator, offers: int = 12) -> World:

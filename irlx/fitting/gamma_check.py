@@ -25,6 +25,7 @@ from irlx.fitting.choose_gamma import future_matters
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
+from irlx.model.doubt import narrowed
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
@@ -70,29 +71,40 @@ def gamma_check(
     if not here.counts.any():
         here = _with_gamma(study, setup, here, gamma)
     there = _with_gamma(study, setup, here, gamma + step)
-    t, gains = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], []
-    for values in _draws(here, estimate):
-        known, moved = (as_choices(one.at(values), values) for one in (here, there))
+    t, gains, nulls = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], [], []
+    for i, values in enumerate(_draws(here, estimate), 1):
+        known, moved = (as_choices(one, values) for one in (here, there))
         compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
+        drawn = here.at({TRANSITIONS: np.array(i)}) if here.dynamics.doubt else None
         gains.append(np.zeros(len(t)))
+        nulls.append(np.zeros(len(t)))
         for agent in _agents(here, values, rng):
             if found := _derivative(known, moved, agent, step, compared):
                 gains[-1] += _gains(replace(known, counts=agent.counts), *found, t)
-    root = _signed_root(np.array(gains), t, bool(here.dynamics.doubt))
+                nulls[-1] += _gains(_expected(drawn, agent), *found, t) if drawn else 0
+    # Errors in estimated transitions blur the future, as a lower gamma would. Their draws show by how much.
+    root = _signed_root(np.array(gains), t) / np.sqrt(
+        1 + 2 * np.mean(np.max(nulls, axis=1) - np.array(nulls)[:, 0])
+    )
     plain = not (here.population or here.types or here.dynamics.doubt or study.mdp.routes)
     if plain and basis.family == "features" and estimate.values:
         hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
-        root = _signed_root(np.array(gains)[:, inside], t[inside], False)
+        root = _signed_root(np.array(gains)[:, inside], t[inside])
         root = max(root, _refitted(study, setup, here, gamma, estimate.values) if hint else 0.0, key=abs)
     sentence = SENTENCE.format("higher" if root > 0 else "lower", gamma)
     return [ratio_check("gamma", "nats that another gamma gains", root**2 / 2, sentence)]
 
 
-def _signed_root(gains: Floats, t: Floats, from_logs: bool) -> float:
+def _signed_root(gains: Floats, t: Floats) -> float:
     """Of twice the best of `gains` (draw, t), with the sign of its t."""
     roots = np.sign(t[gains.argmax(axis=1)]) * np.sqrt(2 * (gains.max(axis=1) - gains[:, 0]))
-    # Draws of estimated transitions disagree by about as much as their estimate errs.
-    return float(roots.mean() / np.sqrt(1 + from_logs * roots.var()))
+    return float(roots.mean())
+
+
+def _expected(drawn: Problem, agent: _Agent) -> Problem:
+    """With the counts that the agent would leave in the same states, were these transitions the true ones."""
+    dynamics, policy = drawn.dynamics, np.nan_to_num(np.exp(drawn.log_policy(**agent.values)))
+    return replace(drawn, counts=dynamics.sum_by_state(agent.counts)[dynamics.state] * policy)
 
 
 def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values: Values) -> float:
@@ -114,15 +126,14 @@ def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> P
 
 
 def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
-    """From logs, each has transitions of its own."""
+    """Given the estimate of any transitions."""
     assert estimate.values
     draws = estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values)
+    draws = narrowed(problem, draws, estimate.shifts or {})
     count = DRAWS_FROM_LOGS if problem.dynamics.doubt else min(DRAWS, len(draws["weights"]))
     count = 1 if problem.planner.network is not problem.dynamics else count  # each destination needs a plan
     draws = spread_out({name: x for name, x in draws.items() if name != LOG_LIKELIHOOD}, count)
-    for i in range(count):
-        values = {name: x[i % len(x)] for name, x in draws.items()}
-        yield {TRANSITIONS: np.array(1 + i)} | values if problem.dynamics.doubt else values
+    return ({name: x[i % len(x)] for name, x in draws.items()} for i in range(count))
 
 
 def _agents(problem: Problem, values: Values, rng: np.random.Generator) -> Iterator[_Agent]:
@@ -155,8 +166,7 @@ def _derivative(
 
     The pairs that are `compared` have a noise of their own.
     """
-    values = {name: x for name, x in agent.values.items() if name != TRANSITIONS}
-    weights = values["weights"]
+    values, weights = agent.values, agent.values["weights"]
     sizes = STEP * (np.abs(weights) + 1e-3 * np.abs(weights).mean() + 1e-12)
     log_p, *others = known.log_policy(**values | {"weights": np.vstack([weights, weights + np.diag(sizes)])})
     if known.model.present_bias == "infer":

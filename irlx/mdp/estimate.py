@@ -33,7 +33,8 @@ TAIL_VALUES = (
     6000  # the tiniest MDPs get up to 1,000 draws: one chance can decide a weight there, with long tails
 )
 ALIKE = 10.0  # times the strength, once a draw has said what unseen pairs have in common
-STRETCH = 1.5  # of a draw from the mean along numbered states, where pooling errs in ways that no draw holds
+# Pooling many pairs, or along numbered states, errs in ways that no draw holds, so draws are stretched from the mean.
+STRETCH, STRETCH_NUMBERED, POOLED_FROM = 1.25, 1.5, 10
 WIDE = 3.0  # the sd of a log strength
 NEIGHBOURS = 3  # on either side
 MOST_TILT = 3.0  # of the logarithm of a share
@@ -288,7 +289,7 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     mean /= np.add.reduceat(mean, starts)[row]
     count = max(np.clip(KEPT_VALUES // len(mean), FEWEST_DRAWS, MOST_DRAWS), TAIL_VALUES // max(len(mean), 6))
     draws = np.empty((1 + count, len(mean)), np.float32)
-    draws[0] = mean
+    draws[0], stretch = mean, STRETCH_NUMBERED if tilt else STRETCH if len(starts) >= POOLED_FROM else 1.0
     for m, draw in enumerate(draws[1:]):
         shape = np.maximum(concentration(coherent(others[m % REFITS]), True), 1e-200)
         log_gamma = (
@@ -296,7 +297,7 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
         )  # which cannot underflow
         chance = np.exp(log_gamma - np.maximum.reduceat(log_gamma, starts)[row])
         chance /= np.add.reduceat(chance, starts)[row]
-        draw[:] = np.maximum(mean + STRETCH * (chance - mean) if tilt else chance, 1e-4 * mean)
+        draw[:] = np.maximum(mean + stretch * (chance - mean), 1e-4 * mean)
     going = sparse.csr_array((mean, (pair, onto)), counts.shape)
     doubt = Doubt(draws, np.arange(len(mean)), counts[pair, onto] > 0)
     return Dynamics(menus.state, menus.action, going, sparse.csr_array(counts.shape), doubt)
