@@ -83,6 +83,7 @@ def test_terminal_state_and_unavailable_action(model):
 
 @pytest.mark.parametrize("gamma", [0.0, 0.9, 0.98, 0.9999])
 @pytest.mark.parametrize("prior", [Beta(), Normal()], ids=["beta", "normal"])
+@pytest.mark.full
 def test_transitions_that_end_the_episode_and_a_trap(gamma, prior):
     # State 0 is terminal, so the sampler's states are numbered differently. Nothing leaves state 3.
     rows = [
@@ -100,6 +101,7 @@ def test_many_actions_in_one_state():
 
 
 @pytest.mark.parametrize("gamma", [0.95, 0.9999])
+@pytest.mark.full
 def test_without_data_it_gives_back_the_prior(gamma):
     # In value space the prior is far from simple: this needs the pointers of a real maze to be right.
     problem, _ = simulated_problem("random_maze", 25, gamma=gamma, length=0)

@@ -38,11 +38,13 @@ def test_the_polar_grid_agrees_with_importance_sampling(seed):
 
 
 @pytest.mark.parametrize("default_prior", [False, True])
+@pytest.mark.full
 def test_small_feature_problems_converge_on_the_exact_posterior(default_prior):
     found = [modes.check(seed, default_prior=default_prior) for seed in [*HARD, *range(10_000, 10_015)]]
     assert all(outcome.converged and not outcome.wrong for outcome in found)
 
 
+@pytest.mark.full
 def test_six_features_agree_with_a_long_tempered_run():
     outcome = modes.check(18, n_features=6, moves=12)
     assert outcome.converged and not outcome.wrong

@@ -157,6 +157,7 @@ def always_slice(monkeypatch, alone):
 
 
 @pytest.mark.parametrize("case", ["features", "at gamma 0", "correlated", "by state"])
+@pytest.mark.full
 def test_slices_match_importance_sampling(case, monkeypatch):
     always_slice(monkeypatch, alone=case in ("features", "at gamma 0"))
     assert worst_gap(case) < 0.06
@@ -169,6 +170,7 @@ def test_slices_under_the_wrong_prior_fail(monkeypatch):
     assert worst_gap("features") > 0.06
 
 
+@pytest.mark.full
 def test_subjects_who_never_err_match_a_grid():
     outcome = population_modes.check(100)
     assert outcome.converged and not outcome.wrong

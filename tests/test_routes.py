@@ -162,6 +162,7 @@ def test_a_turn_that_nobody_takes_is_unbounded(town):
 
 
 @pytest.mark.parametrize(("agent", "gamma"), [("soft_bellman", 1), ("softmax", 1), ("softmax", 0.97)])
+@pytest.mark.full
 def test_the_posterior_and_its_predictions_match_those_of_copies(agent, gamma, monkeypatch):
     town = city(4, 5, 150)
     keys = {

@@ -79,6 +79,7 @@ def test_maxent_is_scored_under_a_flat_prior_with_aic_and_bic(fits):
     assert [row["aic"], row["bic"]] == pytest.approx([deviance + 2, deviance + np.log(24)])
 
 
+@pytest.mark.full
 def test_it_picks_the_true_agent():
     assert sum(map(uses.picks_true_agent, range(4))) == 4
 

@@ -71,6 +71,7 @@ def test_frozen_lakes_goal_comes_out_above_its_holes():
     assert reward[63] > reward[[19, 29, 35, 41, 42, 46, 49, 52, 54, 59]].max()
 
 
+@pytest.mark.full
 def test_the_recommended_policy_beats_the_demonstrator_in_taxi():
     taxi = next(name for name in pytest.importorskip("gymnasium").registry if name.startswith("Taxi"))
     world = f"env=gym env.id={taxi} demo.per_state=100"

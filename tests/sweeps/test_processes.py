@@ -44,6 +44,7 @@ def dask_scheduler():
         yield address, f"worker {address} {local} --nthreads 1 --no-nanny --local-directory scratch"
 
 
+@pytest.mark.full
 def test_killing_the_parent_or_a_worker_loses_no_row(irlx):
     check = [sys.executable, ROOT / "scripts/check_sweeps.py", "kills", "--count", "2", "--seeds", "40"]
     assert "all 320 rows equal" in subprocess.check_output(check, text=True)
