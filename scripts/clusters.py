@@ -13,11 +13,11 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.fitting.unknowns import FEATURE_MODEL
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 from irlx.model.rewards import pair_features
 

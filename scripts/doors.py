@@ -117,13 +117,13 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
 
     def each_subject(gamma: float) -> Floats:
         """(subjects, mean, spread) logarithms, with one feature."""
-        heights = _likelihoods(doors, w[:, None], gamma)
-        top = heights.max(axis=1)[:, None, None]
-        return np.log(np.tensordot(np.exp(heights - top[:, 0]), kernel, (1, 2)) + 1e-300) + top
+        log_densities = _likelihoods(doors, w[:, None], gamma)
+        top = log_densities.max(axis=1)[:, None, None]
+        return np.log(np.tensordot(np.exp(log_densities - top[:, 0]), kernel, (1, 2)) + 1e-300) + top
 
     if two:
-        heights = _likelihoods(doors, np.stack(np.meshgrid(w, w, indexing="ij"), axis=-1), doors.gamma)
-        own = np.exp(heights - heights.max(axis=(1, 2), keepdims=True))
+        log_densities = _likelihoods(doors, np.stack(np.meshgrid(w, w, indexing="ij"), axis=-1), doors.gamma)
+        own = np.exp(log_densities - log_densities.max(axis=(1, 2), keepdims=True))
         # Only the means and spreads that suit every subject's marginals need to be crossed.
         bounds = [np.log(np.tensordot(own.max(axis), kernel, (1, 2)) + 1e-300).sum(axis=0) for axis in (2, 1)]
         first, second = (np.nonzero(x + np.log(prior) > np.max(x + np.log(prior)) - 25) for x in bounds)
@@ -136,8 +136,8 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
             found[f"spread of x{j}"] = spreads, np.bincount(at, joint.sum(axis=1 - j), len(spreads))
         beyond = max(own[:, [0, -1]].max(), own[:, :, [0, -1]].max())
     elif doors.kind == "two groups":
-        heights = each_subject(doors.gamma)
-        a, b = (np.exp((x := heights[j::2].sum(axis=0)) - x.max()) for j in range(2))
+        log_densities = each_subject(doors.gamma)
+        a, b = (np.exp((x := log_densities[j::2].sum(axis=0)) - x.max()) for j in range(2))
         priors = stats.norm.pdf((w + w[:, None]) / 2 / SCALE) * stats.t.pdf((w - w[:, None]) / SCALE, 4)
         means, (row, column) = priors * ((a * spread_prior) @ b.T), np.indices(priors.shape).reshape(2, -1)
         halves = np.linspace(-REACH, REACH, 2 * len(w) - 1)
@@ -153,14 +153,14 @@ def exact(doors: Doors, fineness: int = 1) -> Exact:
         gammas, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
         if doors.kind != "gamma inferred":
             gammas, widths = np.array([doors.gamma]), np.ones(1)
-        heights = np.array([each_subject(gamma).sum(axis=0) for gamma in gammas])
-        joint = widths[:, None, None] * prior * np.exp(heights - heights.max())
+        log_densities = np.array([each_subject(gamma).sum(axis=0) for gamma in gammas])
+        joint = widths[:, None, None] * prior * np.exp(log_densities - log_densities.max())
         means = joint.sum(axis=(0, 2))
         found = {"x0": (w, means), "spread of x0": (spreads, joint.sum(axis=(0, 1)))}
         found |= {"gamma": (gammas, joint.sum(axis=(1, 2)))} if len(gammas) > 1 else {}
     if not two:
-        heights = _likelihoods(doors, w[:, None], doors.gamma)
-        beyond = np.exp(heights[:, [0, -1]] - heights.max(axis=1, keepdims=True)).max()
+        log_densities = _likelihoods(doors, w[:, None], doors.gamma)
+        beyond = np.exp(log_densities[:, [0, -1]] - log_densities.max(axis=1, keepdims=True)).max()
     far = np.any(np.abs(w[np.indices(means.shape)]) > REACH - 2, axis=0)
     marginals: dict[str, tuple[Floats, Floats]] = {
         name: (x, mass / mass.sum()) for name, (x, mass) in found.items()
@@ -176,8 +176,8 @@ def doors_problem(seed: int) -> tuple[Doors, Exact]:
     while True:
         doors = _draw(kind, rng)
         if kind == "two features":  # whose grid is dear, so first look at an average subject
-            heights = _likelihoods(doors, plane, doors.gamma).mean(axis=0)
-            if _masses(np.exp(heights - heights.max()))[1] < LESSER:
+            log_densities = _likelihoods(doors, plane, doors.gamma).mean(axis=0)
+            if _masses(np.exp(log_densities - log_densities.max()))[1] < LESSER:
                 continue
         if (found := exact(doors)).modes[1] >= LESSER and found.edge < 1e-3:
             return doors, found

@@ -59,23 +59,23 @@ def tempered(
     rng: np.random.Generator,
 ) -> Floats:
     """Posterior points from the prior's points `x` (n, k), by steps that keep 80% of the effective sample size."""
-    (n, k), height, heat = x.shape, log_likelihood(x), 0.0
+    (n, k), log_density, heat = x.shape, log_likelihood(x), 0.0
     size = 2.38 / np.sqrt(2 * k)
 
     def surplus(rise: float) -> float:
-        return 1 / np.sum(softmax(rise * height) ** 2) - 0.8 * n
+        return 1 / np.sum(softmax(rise * log_density) ** 2) - 0.8 * n
 
     while heat < 1:
         rise = 1 - heat if surplus(1 - heat) > 0 else brentq(surplus, 0, 1 - heat)
-        kept = np.searchsorted(np.cumsum(softmax(rise * height)), (rng.random() + np.arange(n)) / n)
-        x, height, heat = x[kept % n], height[kept % n], heat + rise + 1e-15
+        kept = np.searchsorted(np.cumsum(softmax(rise * log_density)), (rng.random() + np.arange(n)) / n)
+        x, log_density, heat = x[kept % n], log_density[kept % n], heat + rise + 1e-15
         for _ in range(moves):
             trial = x + size * 10 ** rng.uniform(-1, 0.5, (n, 1)) * (rng.permutation(x) - rng.permutation(x))
             proposed = log_likelihood(trial)
-            taken = heat * (proposed - height) + log_prior(trial) - log_prior(x) > -rng.standard_exponential(
-                n
-            )
-            x[taken], height[taken] = trial[taken], proposed[taken]
+            taken = heat * (proposed - log_density) + log_prior(trial) - log_prior(
+                x
+            ) > -rng.standard_exponential(n)
+            x[taken], log_density[taken] = trial[taken], proposed[taken]
             size *= np.exp(taken.mean() - 0.3)
     return x
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.envs import ENVIRONMENTS
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
-from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.population import Population
 from irlx.model.priors import Fixed, Normal

@@ -71,16 +71,16 @@ def exact_posterior(small: Small, log_prior: LogPrior, reach: float) -> tuple[Fl
         q = (each[:, seen] @ unit.T).max(axis=0)
         radii = np.exp(log_radii + 0.03 * rng.random((len(angles), 1)))
         points = radii[..., None] * unit[:, None]
-        height = 2 * np.log(radii) + log_prior(points)
+        log_density = 2 * np.log(radii) + log_prior(points)
         for (first, second), gap in zip(small.counts[seen], q[:, 1] - q[:, 0], strict=True):
             odds = radii * gap[:, None]
-            height += second * odds - (first + second) * np.logaddexp(0, odds)
-        return points, height
+            log_density += second * odds - (first + second) * np.logaddexp(0, odds)
+        return points, log_density
 
     angles = np.linspace(0, 2 * np.pi, 1024, endpoint=False)
-    points, height = map(list, rays(angles))
-    top = np.max(height, axis=1)
-    mass = top + np.log(np.exp(np.array(height) - top[:, None]).sum(axis=1))
+    points, log_density = map(list, rays(angles))
+    top = np.max(log_density, axis=1)
+    mass = top + np.log(np.exp(np.array(log_density) - top[:, None]).sum(axis=1))
     for _ in range(16):
         order = np.argsort(angles)
         ring, level = angles[order], mass[order]
@@ -92,14 +92,14 @@ def exact_posterior(small: Small, log_prior: LogPrior, reach: float) -> tuple[Fl
         if not split.any():
             break
         new = (ring + width / 2)[split]
-        more, heights = rays(new)
-        points, height, top = [*points, *more], [*height, *heights], heights.max(axis=1)
+        more, log_densities = rays(new)
+        points, log_density, top = [*points, *more], [*log_density, *log_densities], log_densities.max(axis=1)
         angles, mass = (
             np.r_[angles, new],
-            np.r_[mass, top + np.log(np.exp(heights - top[:, None]).sum(axis=1))],
+            np.r_[mass, top + np.log(np.exp(log_densities - top[:, None]).sum(axis=1))],
         )
     order = np.argsort(angles)
     span = (np.roll(angles[order], -1) - np.roll(angles[order], 1)) % (2 * np.pi)
-    weight = np.exp(np.array(height)[order] - np.max(height)) * span[:, None]
+    weight = np.exp(np.array(log_density)[order] - np.max(log_density)) * span[:, None]
     kept = weight > 1e-9 * weight.max()
     return np.array(points)[order][kept], weight[kept] / weight[kept].sum()

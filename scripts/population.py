@@ -80,7 +80,7 @@ def _cost(problem: Problem) -> tuple[float, float]:
     chain.advance(1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    for steps in (chain.steps, chain.crowd.steps):
+    for steps in (chain.steps, chain.sampler.steps):
         steps.step[:], steps.max_leaps, steps.tuned = 0.3, 2, None
     with threadpool_limits(1):
         seconds = min(timeit.repeat(lambda: chain.advance(10), timer=time.process_time, repeat=5, number=1))

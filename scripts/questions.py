@@ -16,11 +16,13 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from irlx.arrays import Ints
-from irlx.asking.particles import Particles
-from irlx.asking.questions import Asker, Kind, Question
 from irlx.cli.compose import compose
-from irlx.eliciting.conversation import Learner
-from irlx.eliciting.topic import Answer, Topic
+from irlx.data.decisions import Decisions
+from irlx.data.paths import state_visits
+from irlx.elicit.acquisition.particles import Particles
+from irlx.elicit.acquisition.questions import Asker, Kind, Question
+from irlx.elicit.conversation.conversation import Learner
+from irlx.elicit.conversation.topic import Answer, Topic
 from irlx.envs import ENVIRONMENTS
 from irlx.files.arrays import features_from_array
 from irlx.files.mdp import MDP
@@ -31,8 +33,6 @@ from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method
 from irlx.model.comparisons import sharpness
-from irlx.model.decisions import Decisions
-from irlx.model.paths import state_visits
 from irlx.model.priors import Normal
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular

@@ -128,9 +128,9 @@ class Grid:
     def weight_modes(self) -> int:
         """The most that one type has, under the likeliest labels."""
         labels, found = self.labels[self.mass.argmax()], []
-        for height in (self.prior + self.scores[labels == j].sum(axis=0) for j in range(self.types)):
-            near = ndimage.binary_dilation(height > height.max() - DIP, np.ones((3, 3)))
-            mass = np.bincount(ndimage.label(near)[0].ravel(), softmax(height).ravel())
+        for log_density in (self.prior + self.scores[labels == j].sum(axis=0) for j in range(self.types)):
+            near = ndimage.binary_dilation(log_density > log_density.max() - DIP, np.ones((3, 3)))
+            mass = np.bincount(ndimage.label(near)[0].ravel(), softmax(log_density).ravel())
             found.append(int(np.sum(mass[1:] > LEAST_MASS)))
         return max(found)
 

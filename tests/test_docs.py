@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from irlx.experiments import pool
-from tests.fitting.helpers import irlx_command
-from tests.sweeps.conftest import InProcess
+from tests.experiments.conftest import InProcess
+from tests.helpers import irlx_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

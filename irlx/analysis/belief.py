@@ -20,12 +20,12 @@ from irlx.files.study import Study
 from irlx.files.unroll import check_endings
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
-from irlx.model.doubt import added_covariance, narrowed, widened
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import Population, known_subject
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
+from irlx.model.transition_uncertainty import added_covariance, narrowed, widened
 from irlx.model.types import SHARES, SWITCHING, Types
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
@@ -137,7 +137,7 @@ class Setting:
 
     def own(self, values: Values) -> Values:
         """Without a draw of the transitions, if these are known."""
-        return {name: x for name, x in values.items() if name != TRANSITIONS or self.mdp.dynamics.doubt}
+        return {name: x for name, x in values.items() if name != TRANSITIONS or self.mdp.dynamics.uncertainty}
 
     def log_policy(self, values: Values) -> Floats:
         """(..., n)"""

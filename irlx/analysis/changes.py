@@ -46,7 +46,7 @@ class Changes(NamedTuple):
     choices: Source | None = None
 
 
-class World(NamedTuple):
+class Situation(NamedTuple):
     setting: Setting
     start: Floats  # (S,)
     fixed: dict[int, float]  # the weights that were set
@@ -63,14 +63,14 @@ class World(NamedTuple):
         return own | {"weights": weights}
 
 
-class Worlds(NamedTuple):
-    fitted: World
-    new: World  # the same object, if nothing was changed
+class Situations(NamedTuple):
+    fitted: Situation
+    new: Situation  # the same object, if nothing was changed
     changed: list[str]
     notes: list[str]
 
 
-def worlds(belief: Belief, changes: Changes) -> Worlds:
+def worlds(belief: Belief, changes: Changes) -> Situations:
     study, old, naming = belief.study, belief.study.mdp.given, changes.naming
     mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
     features = None
@@ -156,10 +156,12 @@ def worlds(belief: Belief, changes: Changes) -> Worlds:
         notes.append(
             f"A shift is not identified, so each reward that you set is a difference from {shift.what}."
         )
-    return Worlds(baseline, new._replace(fixed=fixed, shift=shift) if changed else baseline, changed, notes)
+    return Situations(
+        baseline, new._replace(fixed=fixed, shift=shift) if changed else baseline, changed, notes
+    )
 
 
-def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> World:
+def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:
     mdp, mass = set_out(belief, root, start)
     basis = _basis(belief, mdp, features)
     if basis.pays_ahead and belief.model and belief.model.gamma:
@@ -167,7 +169,7 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
             "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
             f"state that has actions. {belief.state_gamma()}."
         )
-    return World(Setting(mdp, belief.gamma, basis, belief.model), mass, {})
+    return Situation(Setting(mdp, belief.gamma, basis, belief.model), mass, {})
 
 
 def _features(source: Any, belief: Belief, mdp: MDP) -> Features:

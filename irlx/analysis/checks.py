@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtri, stdtrit
 
-from irlx.analysis import symptoms
+from irlx.analysis import statistics
 from irlx.analysis.levels import of_levels
 from irlx.analysis.menus import Menus, in_time_order
 from irlx.analysis.replicates import Episodes, Occasions, Turns
@@ -21,13 +21,13 @@ from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
 from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Bools, Floats
+from irlx.data.decisions import Decisions
 from irlx.files.features import Features
 from irlx.files.mdp import MDP
 from irlx.mcmc.posterior import Values
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.decisions import Decisions
-from irlx.model.doubt import narrowed
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import narrowed
 from irlx.model.types import SHARES, Types
 
 FALSE_ALARMS, RATIO_ALARMS = 0.009, 0.001  # of the figures from replicates, and of a `ratio_check`
@@ -80,25 +80,25 @@ def _wanted(
     policy: Floats,
     pilot: Decisions | None,
     everyone: Everyone | None = None,
-) -> list[symptoms.Symptom]:
+) -> list[statistics.Statistic]:
     """The figures of any kind of fit. Episodes are judged if there is a `pilot`, which is a replicate."""
     seen, dynamics, size = data.decisions, problem.dynamics, data.decisions.count.sum()
     own, origin = (
         (everyone.problem.dynamics, everyone.panel.pair) if everyone else (dynamics, np.arange(len(policy)))
     )
-    scores = symptoms.scores_of(problem, seen, policy)
-    wanted = list(symptoms.of_choices(own, origin, data.menus, problem.basis.family, size))
+    scores = statistics.scores_of(problem, seen, policy)
+    wanted = list(statistics.of_choices(own, origin, data.menus, problem.basis.family, size))
     if features:
         wanted += of_levels(problem, mdp, features, seen, policy, scores, own, origin)
     if pilot:
-        wanted += symptoms.of_episodes(mdp, seen, pilot)
+        wanted += statistics.of_episodes(mdp, seen, pilot)
     if not seen.independent:
-        wanted.append(symptoms.of_history(dynamics, size))
+        wanted.append(statistics.of_history(dynamics, size))
     if data.ordered:
         wanted += of_order(dynamics, seen, data.menus, policy, scores)
         wanted += [of_noise(own)] if data.menus.occasions else []
     if len(seen.subjects) > 1 and not everyone:
-        wanted += symptoms.of_subjects(dynamics, seen, scores)
+        wanted += statistics.of_subjects(dynamics, seen, scores)
     return wanted
 
 
@@ -153,7 +153,9 @@ def check(
     )
     typical = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem
     if new_subjects:
-        wanted = list(symptoms.of_subjects(problem.dynamics, seen, symptoms.scores_of(typical, seen, policy)))
+        wanted = list(
+            statistics.of_subjects(problem.dynamics, seen, statistics.scores_of(typical, seen, policy))
+        )
     else:
         ends = isinstance(design, Episodes) and dynamics.can_end and not design.cuts.guessed
         pilot = pooled(design.replicate(policy[origin], rng)) if ends else None
@@ -169,12 +171,12 @@ def check(
     for n, (acting, log_policy) in enumerate(_log_policies(both, len(origin), draws, most, rng), 1):
         copy = design.replicate(np.exp(acting), rng)
         together = pooled(copy)
-        for j, (symptom, value) in enumerate(zip(wanted, fixed, strict=True)):
+        for j, (statistic, value) in enumerate(zip(wanted, fixed, strict=True)):
             again = value is None and (n == 1 or len(draws["weights"]) > 1)
             observed[n - 1, j] = (
-                symptom.measure(own, log_policy) if again else observed[0, j] if value is None else value
+                statistic.measure(own, log_policy) if again else observed[0, j] if value is None else value
             )
-            copied[n - 1, j] = symptom.measure(copy if value is None else together, log_policy)
+            copied[n - 1, j] = statistic.measure(copy if value is None else together, log_policy)
         if n % FIRST == 0 and not _in_doubt(wanted, observed[:n] - copied[:n]):
             break
     return verdicts(wanted, observed[:n], copied[:n])
@@ -211,7 +213,7 @@ def check_types(
     ends = not seen.independent and dynamics.can_end and not design.episodes.cuts.guessed
     wanted = _wanted(problem, mdp, features, data, policy, pilot if ends else None)
     observed, *copied = (
-        [symptom.measure(one, log_policy) for symptom in wanted] for one in chain([seen, pilot], copies)
+        [statistic.measure(one, log_policy) for statistic in wanted] for one in chain([seen, pilot], copies)
     )
     return verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied)), policy
 
@@ -219,23 +221,25 @@ def check_types(
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
     seen, none = trips.observed, np.empty(0)
     network = trips.planner.network
-    wanted = [] if trips.cuts.guessed else [symptoms.of_length(seen)]
-    wanted += [symptoms.of_history(network, len(seen.pair)), *of_order(network, seen)]
+    wanted = [] if trips.cuts.guessed else [statistics.of_length(seen)]
+    wanted += [statistics.of_history(network, len(seen.pair)), *of_order(network, seen)]
     picks, times = np.unique(np.resize(rng.permutation(len(draws["weights"])), FEWEST), return_counts=True)
     each = (
         trips.replicates({name: x[i] for name, x in draws.items()}, n, rng)
         for i, n in zip(picks, times, strict=True)
     )
     copied = np.array(
-        [[symptom.measure(copy, none) for symptom in wanted] for copies in each for copy in copies]
+        [[statistic.measure(copy, none) for statistic in wanted] for copies in each for copy in copies]
     )
-    return verdicts(wanted, np.tile([symptom.measure(seen, none) for symptom in wanted], (FEWEST, 1)), copied)
+    return verdicts(
+        wanted, np.tile([statistic.measure(seen, none) for statistic in wanted], (FEWEST, 1)), copied
+    )
 
 
-def verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
+def verdicts(wanted: list[statistics.Statistic], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
     """From the figures (replicate, figure) of the data and of the replicates."""
     n, (beyond, distance) = len(copied), _judge(wanted, observed - copied)
-    tails = sum(1 + symptom.two_sided for symptom in wanted)
+    tails = sum(1 + statistic.two_sided for statistic in wanted)
     failed = beyond & (distance > stdtrit(n - 1, 1 - FALSE_ALARMS / tails) * np.sqrt(1 + 1 / n))
     low, high = np.quantile(copied, [0.05, 0.95], axis=0)
     varies, worst = np.ptp(np.r_[observed, copied], axis=0) > 1e-12, {}
@@ -248,7 +252,7 @@ def verdicts(wanted: list[symptoms.Symptom], observed: Floats, copied: Floats) -
                 "passed": not failed[j],
             }
             worst[wanted[j].name] = {"name": wanted[j].name, **figures, "what": wanted[j].what}
-    return [worst[name] for name in dict.fromkeys(symptom.name for symptom in wanted) if name in worst]
+    return [worst[name] for name in dict.fromkeys(statistic.name for statistic in wanted) if name in worst]
 
 
 def ratio_check(name: str, what: str, nats: float, sentence: str, df: int = 1) -> dict[str, Any]:
@@ -261,16 +265,16 @@ def ratio_check(name: str, what: str, nats: float, sentence: str, df: int = 1) -
     return {"name": name, **figures, "what": what} | ({} if figures["passed"] else {"sentence": sentence})
 
 
-def _in_doubt(wanted: list[symptoms.Symptom], excess: Floats) -> bool:
+def _in_doubt(wanted: list[statistics.Statistic], excess: Floats) -> bool:
     """Whether more replicates might change the verdict of a check."""
-    (beyond, distance), names = _judge(wanted, excess), np.array([symptom.name for symptom in wanted])
-    settled = names[beyond & (distance >= [symptom.sure for symptom in wanted])]
+    (beyond, distance), names = _judge(wanted, excess), np.array([statistic.name for statistic in wanted])
+    settled = names[beyond & (distance >= [statistic.sure for statistic in wanted])]
     return bool(np.any(beyond & (distance > DOUBTFUL) & ~np.isin(names, settled)))
 
 
-def _judge(wanted: list[symptoms.Symptom], excess: Floats) -> tuple[Bools, Floats]:
+def _judge(wanted: list[statistics.Statistic], excess: Floats) -> tuple[Bools, Floats]:
     """From `excess` (replicate, figure): whether the data lie beyond all, and by how many standard deviations."""
-    grain = np.array([symptom.grain for symptom in wanted])
+    grain = np.array([statistic.grain for statistic in wanted])
     excess = excess * np.where([s.two_sided for s in wanted], np.sign(excess.mean(axis=0)), 1)
     return np.all(excess > 1e-9 * grain, axis=0), excess.mean(axis=0) / np.hypot(
         excess.std(axis=0, ddof=1), grain / 2

@@ -10,15 +10,15 @@ from scipy.special import expit, log_expit
 from irlx.analysis.belief import spread_out, tabular_keys
 from irlx.analysis.checks import verdicts
 from irlx.analysis.levels import Levels, indicators
-from irlx.analysis.symptoms import MOST_FEATURES, Symptom
+from irlx.analysis.statistics import MOST_FEATURES, Statistic
 from irlx.arrays import Floats
+from irlx.data.paths import Paths, Returns, gaps_between, pair_visits, state_visits, through
 from irlx.errors import InputError
 from irlx.files.features import by_pair, needed_rows, rows_for
 from irlx.files.memory import recalled_paths
 from irlx.files.study import Compared, Study
 from irlx.mcmc.posterior import Values
 from irlx.model.comparisons import OWN_NOISE, Comparisons, sharpness
-from irlx.model.paths import Paths, Returns, gaps_between, pair_visits, state_visits, through
 from irlx.model.population import SUBJECT_ETA, SUBJECT_WEIGHTS
 from irlx.model.rewards import Family
 
@@ -119,10 +119,10 @@ def check_comparisons(
             typical += (expected := _outcomes(evidence, counts * expit(odds))) / size
             figures[:, i, 1] = [levels.worst(_outcomes(evidence, x), expected) for x in wins]
     what = "share won by the path with the higher return"
-    wanted = [Symptom("comparisons", what, lambda *_: 0.0, 1 / counts.sum(), True)]
+    wanted = [Statistic("comparisons", what, lambda *_: 0.0, 1 / counts.sum(), True)]
     if levels:
         what = f"{levels.what(_outcomes(evidence, counts), typical)} in comparisons"
-        wanted.append(Symptom.z_score("levels", what, lambda *_: 0.0))
+        wanted.append(Statistic.z_score("levels", what, lambda *_: 0.0))
     return verdicts(wanted, figures[0], figures[1])
 
 

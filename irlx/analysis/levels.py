@@ -12,12 +12,12 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from irlx.analysis.belief import basis_from
-from irlx.analysis.symptoms import MOST_VALUES, Symptom, as_normal, effects, whitened
+from irlx.analysis.statistics import MOST_VALUES, Statistic, as_normal, effects, whitened
 from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.files.features import Features, needed_rows
 from irlx.files.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 from irlx.text import listed, short
 
@@ -83,7 +83,7 @@ def of_levels(
     scores: Floats,
     dynamics: Dynamics,
     origin: Ints,
-) -> Iterator[Symptom]:
+) -> Iterator[Statistic]:
     """`scores` (n, d) are the weights'. `dynamics` may have a copy of the MDP's pair `origin` for each subject."""
     columns, owner = indicators(features, max(len(policy), len(features.given)))
     if owner.max() < 0:
@@ -102,4 +102,4 @@ def of_levels(
         return levels.worst(*(np.bincount(origin, x, len(policy)) * 1.0 for x in (own, due)))
 
     if levels.names:
-        yield Symptom.z_score("levels", levels.what(counts, expected), measure, uses_policy=True)
+        yield Statistic.z_score("levels", levels.what(counts, expected), measure, uses_policy=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Ints
+from irlx.data.decisions import Decisions
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 
 ROWS_SEEN = 100_000  # to tell whether a table is sorted

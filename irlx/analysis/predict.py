@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.analysis.belief import COLUMNS, Belief, batches, spread_out
-from irlx.analysis.changes import MEAN, Changes, World, worlds
+from irlx.analysis.changes import MEAN, Changes, Situation, worlds
 from irlx.analysis.trips import expected_flows
 from irlx.analysis.types import Together
 from irlx.arrays import Floats
@@ -64,7 +64,7 @@ class Prediction:
 
 
 def _acting(
-    world: World, visits: Visits | Together | None, values: Values
+    world: Situation, visits: Visits | Together | None, values: Values
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
     """For each of `values`: the policy, the visits to the pairs of the planner's network, and the two values."""
     setting = world.setting
@@ -99,7 +99,9 @@ def _acting(
             )
 
 
-def _outcomes(world: World, visits: Visits | Together | None, draws: Values, progress: Progress) -> Outcomes:
+def _outcomes(
+    world: Situation, visits: Visits | Together | None, draws: Values, progress: Progress
+) -> Outcomes:
     mdp, network = world.setting.mdp, world.setting.planner.network
     state = network.state if mdp.routes else mdp.origin.state[network.state]
     copies = visits.types.count if isinstance(visits, Together) else 1
@@ -129,7 +131,7 @@ def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
 class _Result:
     """A world's tables, and the draws of its few totals."""
 
-    def __init__(self, belief: Belief, world: World, draws: Values, progress: Progress) -> None:
+    def __init__(self, belief: Belief, world: Situation, draws: Values, progress: Progress) -> None:
         mdp = world.setting.mdp
         together = Together(world.setting.problem, belief.types, world.start) if belief.types else None
         visits = (

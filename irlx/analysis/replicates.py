@@ -10,11 +10,11 @@ from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.vector import Rows, as_rows
+from irlx.data.decisions import Decisions
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import endings
 from irlx.mdp.kernels.rollout import run_episodes
 from irlx.model.choices import draw_rows
-from irlx.model.decisions import Decisions
 
 REVEALING = 0.25  # of the steps: if so many cannot end an episode, cuts would have fallen on some of them
 
@@ -94,9 +94,9 @@ class Cuts:
 
     def draw(self, like: Ints, rng: np.random.Generator) -> Ints:
         """The most steps that would have been recorded of each of the observed episodes `like`."""
-        luck = self.survived[like] + rng.exponential(size=len(like))
+        uniforms = self.survived[like] + rng.exponential(size=len(like))
         return np.where(
-            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], luck)], self.length[like]
+            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], uniforms)], self.length[like]
         )
 
 

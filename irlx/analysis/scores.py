@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.mdp.dynamics import Dynamics
-from irlx.model.decisions import Decisions
 
 ENOUGH = 10  # groups, for a standard error
 STRETCHES = 20
 
 
-class Groups(NamedTuple):
+class Clusters(NamedTuple):
     unit: str
     of_row: Ints | None  # None if each decision stands alone
 
     @classmethod
-    def coarsest(cls, decisions: Decisions, joint: str | None = None) -> "Groups":
+    def coarsest(cls, decisions: Decisions, joint: str | None = None) -> "Clusters":
         """Of the groupings that have ENOUGH groups. A few long paths are cut into stretches.
 
         Scores that are `joint` over a subject, or an episode, cannot be split.
@@ -60,7 +60,7 @@ def held_out(
     dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats | None, joint: str | None
 ) -> dict[str, Any]:
     """The `scores` of the rows and the recommended `plan`, beside cloning of the counts `seen`."""
-    count, groups = held.count, Groups.coarsest(held, joint)
+    count, groups = held.count, Clusters.coarsest(held, joint)
     found = {"decisions": int(count.sum()), "unit": groups.unit, "se": groups.error(held, scores)}
     for name, mass in {"uniform": np.ones(len(seen)), "cloning": seen + 1}.items():
         rival = np.log(dynamics.normalise(mass))[held.pair]

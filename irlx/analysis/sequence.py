@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from irlx.analysis.menus import Menus
-from irlx.analysis.symptoms import Symptom, as_normal, gain
+from irlx.analysis.statistics import Statistic, as_normal, gain
 from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
+from irlx.data.decisions import Decisions
 from irlx.mdp.dynamics import Dynamics
-from irlx.model.decisions import Decisions
 from irlx.model.geometry.sensitivity import contrasts
 
 TINY = 1e-9  # a variance that is rounding
@@ -116,7 +116,7 @@ def by_scores(decisions: Decisions, scores: Floats, squares: Floats, lagged: boo
     )
 
 
-def _figures(order: Callable[[Decisions], Order], **words: str | None) -> Iterator[Symptom]:
+def _figures(order: Callable[[Decisions], Order], **words: str | None) -> Iterator[Statistic]:
     """For those fields of `Order` that have words."""
     once = lru_cache(maxsize=1)(order)
 
@@ -126,18 +126,18 @@ def _figures(order: Callable[[Decisions], Order], **words: str | None) -> Iterat
     for field, what in words.items():
         if what:
             name, signed = "dependence" if field == "repeats" else "drift", field in ("repeats", "likelier")
-            yield Symptom.z_score(name, what, partial(measure, field), signed)
+            yield Statistic.z_score(name, what, partial(measure, field), signed)
 
 
-def _of_previous_episode(dynamics: Dynamics, episodes: int) -> Symptom:
+def _of_previous_episode(dynamics: Dynamics, episodes: int) -> Statistic:
     def measure(decisions: Decisions, _: Floats) -> float:
         last = np.flatnonzero((np.diff(decisions.episode) != 0) & (np.diff(decisions.subject) == 0))
         return gain(dynamics, decisions.pair[last], decisions.pair[last + 1]) / episodes
 
-    return Symptom("dependence", "nats an episode gained from the one before", measure, 1 / episodes)
+    return Statistic("dependence", "nats an episode gained from the one before", measure, 1 / episodes)
 
 
-def of_noise(dynamics: Dynamics) -> Symptom:
+def of_noise(dynamics: Dynamics) -> Statistic:
     """The score for a trend in eta, under each subject's own policy. No state need recur."""
 
     def measure(decisions: Decisions, log_policy: Floats) -> float:
@@ -145,7 +145,7 @@ def of_noise(dynamics: Dynamics) -> Symptom:
         terms = _times(decisions.subject)[0] * score[decisions.pair]
         return terms.sum() / np.sqrt(terms @ terms + TINY)
 
-    return Symptom.z_score("drift", "a trend towards less noise", measure, True, uses_policy=True)
+    return Statistic.z_score("drift", "a trend towards less noise", measure, True, uses_policy=True)
 
 
 def of_order(
@@ -154,7 +154,7 @@ def of_order(
     menus: Menus | None = None,
     policy: Floats | None = None,
     scores: Floats | None = None,
-) -> Iterator[Symptom]:
+) -> Iterator[Statistic]:
     """`policy` (n,) and the weights' `scores` (n, d) add figures, if they are known."""
     several, n = len(observed.subjects) > 1, dynamics.n_pairs
     place, choice = (menus.menu, menus.option) if menus else (dynamics.state, np.arange(n))

@@ -13,6 +13,7 @@ from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
 from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.features import features_table
 from irlx.files.paths import paths_table
@@ -21,7 +22,6 @@ from irlx.files.unroll import as_given, locate
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import MAX_DECISIONS
 from irlx.model.parameters import ETA_RATIO
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of

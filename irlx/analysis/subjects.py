@@ -8,11 +8,11 @@ import pandas as pd
 
 from irlx.analysis.belief import spread_out
 from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.files.labels import Labels
 from irlx.files.study import Study
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
-from irlx.model.decisions import Decisions
 from irlx.model.panel import Panel
 from irlx.model.population import SUBJECT_ETA, SUBJECT_WEIGHTS, Kind, Population, every_subject
 from irlx.model.problem import Problem

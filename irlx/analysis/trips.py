@@ -9,6 +9,7 @@ from irlx.analysis.replicates import Cuts
 from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, as_rows
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mcmc.posterior import Values
 from irlx.mdp.endings import NEVER
@@ -19,7 +20,6 @@ from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.agents import SoftBellman
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 
 MOST_SWEEPS, LEFT = 100_000, 1e-10

@@ -10,12 +10,12 @@ from scipy import sparse
 from irlx.analysis.replicates import Episodes
 from irlx.arrays import Floats, Ints
 from irlx.compiled.vector import as_rows
+from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.mdp.visits import Visits
 from irlx.model.choices import draw_rows
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING, Types, of_type
 from irlx.model.types.hidden import Groups

@@ -35,7 +35,7 @@ def ask(
     """
     import pandas as pd
 
-    from irlx.analysis.ask import default_kind
+    from irlx.elicit.ask import default_kind
     from irlx.files.output import OutputFile
     from irlx.fitting.folder import load
 
@@ -92,9 +92,9 @@ def elicit(
     """
     from irlx.api import from_gym
     from irlx.cli.compose import gym_options, with_reference
-    from irlx.eliciting.conversation import Conversation
-    from irlx.eliciting.record import ANSWERS, Record
-    from irlx.eliciting.topic import Topic, read_world
+    from irlx.elicit.conversation.conversation import Conversation
+    from irlx.elicit.conversation.record import ANSWERS, Record
+    from irlx.elicit.conversation.topic import Topic, read_world
     from irlx.files.naming import Naming
     from irlx.files.options import read_options
     from irlx.text import bullets

@@ -105,7 +105,7 @@ def compare(
     """
     from irlx.files.output import OutputTable
     from irlx.fitting.compare import compare
-    from irlx.fitting.compare_text import compare_text
+    from irlx.report.comparison import compare_text
 
     file = out and OutputTable(out, overwrite)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -9,15 +9,15 @@ from scipy import sparse
 from scipy.special import expit
 
 from irlx.arrays import Floats
-from irlx.asking.outlook import Outlook
-from irlx.asking.particles import Particles, no_comparisons
-from irlx.asking.questions import Asker, Kind, Question
 from irlx.compiled.link import running_time
+from irlx.data.paths import Paths, pair_visits, state_visits
+from irlx.elicit.acquisition.outlook import Outlook
+from irlx.elicit.acquisition.particles import Particles, no_comparisons
+from irlx.elicit.acquisition.questions import Asker, Kind, Question
 from irlx.envs.scenario import Scenario, Stream, Truth
 from irlx.errors import InputError
 from irlx.methods import METHODS, Method, refusal_of
 from irlx.model.agents import AGENTS
-from irlx.model.paths import Paths, pair_visits, state_visits
 from irlx.model.problem import Outline, Problem
 from irlx.settings import Component, Registry
 
@@ -88,7 +88,7 @@ class Interview:
     """The stages of one trial under one rule. Fewer questions are always the first of more."""
 
     def __init__(self, truth: Truth, problem: Problem, asking: Asking) -> None:
-        self.truth, self.luck, self.stages = truth, Stream.ANSWER.of(truth.seed), list[Stage]()
+        self.truth, self.uniforms, self.stages = truth, Stream.ANSWER.of(truth.seed), list[Stage]()
         self.asker = Asker(np.flatnonzero(~problem.dynamics.terminal), self._returns)
         self._coming = self._run(problem, asking.name, asking.kind)
 
@@ -121,7 +121,7 @@ class Interview:
     def _action(self, question: Question) -> Floats:
         """(n,) 1 for the pair that the demonstrator takes."""
         chances = self.truth.policy * (self.truth.planner.dynamics.state == question.state)
-        return self.luck.multinomial(1, chances / chances.sum()).astype(float)
+        return self.uniforms.multinomial(1, chances / chances.sum()).astype(float)
 
     def _better(self, paths: Paths) -> int:
         truth, planner = self.truth, self.truth.planner
@@ -134,4 +134,6 @@ class Interview:
             first, second = state_visits(paths, planner.dynamics, planner.gamma) @ by_state
         else:
             first, second = pair_visits(paths, planner.dynamics, planner.gamma) @ truth.reward
-        return int(self.luck.random() >= expit(truth.demo.eta * (first - second) if first != second else 0))
+        return int(
+            self.uniforms.random() >= expit(truth.demo.eta * (first - second) if first != second else 0)
+        )

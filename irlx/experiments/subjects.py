@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.experiments.metrics import Inferred
 from irlx.methods import Estimate, Method, check_method, run_method
-from irlx.model.decisions import Decisions
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.population import SUBJECT_WEIGHTS, Kind, Population, known_subject
 from irlx.model.problem import Outline, Problem

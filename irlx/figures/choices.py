@@ -11,7 +11,7 @@ from scipy.special import rel_entr
 from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
 from irlx.files.mdp import PREVIOUS, WORDS, folded
 from irlx.fitting.result import Fit
-from irlx.fitting.rows import MOST_SWITCHES, row_names, switches
+from irlx.report.rows import MOST_SWITCHES, row_names, switches
 from irlx.text import short
 
 MOST_POINTS, MOST_LABELS, MOST_PANELS, MOST_BINS = 20_000, 5, 4, 200

@@ -14,8 +14,8 @@ from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
 from irlx.files.mdp import MDP, WORDS
 from irlx.fitting.result import Fit
-from irlx.fitting.rows import caveats, extremes, row_kind, row_names, shown_estimates
 from irlx.model.parameters import TRANSITIONS
+from irlx.report.rows import caveats, extremes, row_kind, row_names, shown_estimates
 
 MOST_INTERVALS = 36
 MOST_TRACED = 300  # draws of a chain

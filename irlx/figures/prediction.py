@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from irlx.analysis.forecast_text import MEASURES, beside, choices_met, visits_stand_still
 from irlx.analysis.predict import Prediction
 from irlx.figures.style import BLUE, GREY, drawing, entitle
 from irlx.files.labels import positions
+from irlx.report.prediction import MEASURES, beside, choices_met, visits_stand_still
 from irlx.text import listed, short
 
 MOST_ROWS, MOST_CURVES, MOST_POINTS = 15, 3, 5000

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, drawing, entitle
-from irlx.fitting.population_text import term_caveats
 from irlx.fitting.result import Fit
-from irlx.fitting.rows import caveats, row_names
+from irlx.report.population import term_caveats
+from irlx.report.rows import caveats, row_names
 from irlx.text import listed, short
 
 MOST_PANELS, MOST_SUBJECTS, NAMED_UP_TO = 9, 1000, 16

@@ -7,7 +7,7 @@ import pandas as pd
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, drawing, entitle
 from irlx.fitting.result import Fit
-from irlx.fitting.rows import row_kind, row_names, shown_estimates
+from irlx.report.rows import row_kind, row_names, shown_estimates
 from irlx.text import short
 
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY, BLACK)

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from irlx.data.decisions import Decisions
+from irlx.data.paths import Paths
 from irlx.envs import Grid
 from irlx.files.covariates import Covariates
 from irlx.files.features import Features, needed_rows
@@ -20,9 +22,7 @@ from irlx.files.mdp import MDP, Column
 from irlx.files.memory import Memory, remember
 from irlx.files.study import Compared, Study
 from irlx.files.unroll import as_given, unrolled_study
-from irlx.mdp.dynamics import EXIT, Doubt, Dynamics
-from irlx.model.decisions import Decisions
-from irlx.model.paths import Paths
+from irlx.mdp.dynamics import EXIT, Dynamics, TransitionUncertainty
 
 Arrays = Mapping[str, NDArray[Any]]
 MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
@@ -64,8 +64,8 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
         text["memory"], arrays["openings"] = study.mdp.memory, study.mdp.openings
     if study.mdp.unrolled:
         text |= {"horizon": study.mdp.horizon, "shared": bool(study.mdp.routes)}
-    if dynamics.doubt and study.observed is not None:
-        arrays |= {"doubt": dynamics.doubt.draws, "observed": study.observed}
+    if dynamics.uncertainty and study.observed is not None:
+        arrays |= {"doubt": dynamics.uncertainty.draws, "observed": study.observed}
     if features:
         text["features"] = {"names": features.names, "keys": features.keys}
         arrays["features"] = features.given
@@ -148,9 +148,12 @@ def _mdp(arrays: Arrays, states: Labels, actions: Labels, tasks: list[str] | Non
         require(matrix.dtype == float and (matrix.data >= 0).all(), "transitions")
     require(np.allclose(going.sum(axis=1) + ending.sum(axis=1), action != EXIT, 0, 1e-9), "transitions")
     grid = Grid(arrays["grid.places"], arrays["grid.moves"]) if "grid.places" in arrays else None
-    doubt = Doubt(arrays["doubt"], np.arange(going.nnz)) if "doubt" in arrays else None
-    require(not doubt or (doubt.draws.shape[1:] == (going.nnz,) and (doubt.draws > 0).all()), "transitions")
-    mdp = MDP(Dynamics(state, action, going, ending, doubt), states, actions, grid)
+    uncertainty = TransitionUncertainty(arrays["doubt"], np.arange(going.nnz)) if "doubt" in arrays else None
+    require(
+        not uncertainty or (uncertainty.draws.shape[1:] == (going.nnz,) and (uncertainty.draws > 0).all()),
+        "transitions",
+    )
+    mdp = MDP(Dynamics(state, action, going, ending, uncertainty), states, actions, grid)
     if not tasks:
         return mdp
     task, label = arrays["task"], arrays["label"]

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
@@ -16,14 +17,13 @@ from irlx.files.endings import shown_endings
 from irlx.files.episodes import check_episodes, check_first_steps, check_tasks
 from irlx.files.labels import Labels, as_text
 from irlx.files.logs import breaks, check_arrivals, check_logged_steps, count_steps, log_chance_in_logs
-from irlx.files.lookalikes import Suspects, check_flags, subject_hint
 from irlx.files.mdp import END, MDP, MISSING
+from irlx.files.misnamed import Suspects, check_flags, subject_hint
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
 from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select
 from irlx.files.table import Sources, Stack, Table, stacked
 from irlx.files.trips import check_trips
-from irlx.model.decisions import Decisions
 
 OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination", "order")
 OF_LOGS = ("next_state", "terminated")  # which are read if there are no transitions

@@ -205,6 +205,6 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
     if len(missing := np.flatnonzero(np.bincount(place, minlength=len(needed)) == 0)):
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
         end = f" {END} is where `terminated` steps lead: give it a row." if END in name(missing[0]) else ""
-        if mdp.remembered and mdp.dynamics.doubt:
+        if mdp.remembered and mdp.dynamics.uncertainty:
             end += f" Estimated transitions allow steps that were never seen, so list every previous {mdp.memory}."
         raise InputError(f"{table.name} has no row for {name(missing[0])}{more}. Zeros are not assumed.{end}")

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.chunks import Opened
@@ -28,7 +29,6 @@ from irlx.files.study import Study
 from irlx.files.table import Source, Sources
 from irlx.files.tasks import for_tasks, tasks_of
 from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
-from irlx.model.decisions import Decisions
 
 
 class Tables(NamedTuple):

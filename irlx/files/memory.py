@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Ints
+from irlx.data.decisions import Decisions
+from irlx.data.paths import Paths
 from irlx.errors import InputError
 from irlx.files.chunks import Opened
 from irlx.files.features import Features, needed_rows, previous_text
@@ -15,8 +17,6 @@ from irlx.files.mdp import MDP, PREVIOUS, Column, Remembered
 from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 from irlx.mdp.routes.layout import ranges
-from irlx.model.decisions import Decisions
-from irlx.model.paths import Paths
 
 Memory = Literal["none", "state", "action"]
 
@@ -54,7 +54,7 @@ def remember(given: MDP, kind: str, openings: Ints) -> MDP:
     new = Dynamics.from_transitions(
         len(keys), own[steps.row], dynamics.action[pair[steps.row]], arrival, steps.data, ends
     )
-    new = replace(new, doubt=dynamics.doubt_for(new.continuing, pair, state))
+    new = replace(new, uncertainty=dynamics.uncertainty_for(new.continuing, pair, state))
     context = {name: column.take(state) for name, column in given.context.items()}
     context[f"previous_{kind}"] = Column(given.states if kind == "state" else given.actions, previous - 1)
     memory = Remembered(given, Copy(new, state, pair), keys, kind)

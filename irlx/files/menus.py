@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.features import Features
 from irlx.files.labels import Labels
@@ -15,7 +16,6 @@ from irlx.files.occasions import Occasions, check_limits, read_occasions
 from irlx.files.study import Study
 from irlx.files.table import Source, Sources
 from irlx.mdp.dynamics import Dynamics
-from irlx.model.decisions import Decisions
 
 
 def read_choices(source: Sources, holdout: Source | None = None, naming: Naming | None = None) -> Study:

@@ -13,7 +13,7 @@ from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.features import LARGEST, MAX_FEATURES, MAX_VALUES, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import COUNT, FLAGS, says
+from irlx.files.misnamed import COUNT, FLAGS, says
 from irlx.files.missing import check_codes
 from irlx.files.naming import OURS, Naming, key, quoted
 from irlx.files.order import is_ordered

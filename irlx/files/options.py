@@ -3,20 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.features import LARGEST, Features, is_feature
 from irlx.files.labels import Labels, as_text
-from irlx.files.lookalikes import says
 from irlx.files.mdp import END, MDP
+from irlx.files.misnamed import says
 from irlx.files.missing import check_codes
 from irlx.files.naming import Naming, quoted
 from irlx.files.occasions import NOT_NUMBERS
 from irlx.files.study import Study
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import Dynamics
-from irlx.model.decisions import Decisions
 
 CHOICE = "choice"  # the one state
 IDENTIFIER, SUMMARY = r"^(no|nr|number|key|ref|code)$|\bid$", r"((grand )?totals?|sum|mean|average):?"

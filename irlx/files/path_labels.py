@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools
+from irlx.data.paths import Paths
 from irlx.errors import InputError
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
-from irlx.model.paths import Paths
 
 DIGITS = 12  # hexadecimal: two of 10,000 paths share a label less than once in five million
 MADE_UP = f"path [0-9a-f]{{{DIGITS}}}"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Ints
+from irlx.data.paths import Paths
 from irlx.files.chunks import read_chunks
 from irlx.files.labels import Labels, as_text
 from irlx.files.mdp import MDP
@@ -16,7 +17,6 @@ from irlx.files.order import Unused, check_order, in_order, is_ordered
 from irlx.files.path_labels import MADE_UP, merged, repeated_rows
 from irlx.files.steps import Decoded, check_steps, log_chance
 from irlx.files.table import Sources, Stack, Table, stacked
-from irlx.model.paths import Paths
 
 
 def paths_table(paths: Paths, labels: Labels, mdp: MDP) -> pd.DataFrame:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
+from irlx.data.paths import Paths
 from irlx.files.covariates import Covariates
 from irlx.files.features import Features
 from irlx.files.labels import Labels
 from irlx.files.mdp import MDP
-from irlx.model.decisions import Decisions
-from irlx.model.paths import Paths
 
 
 class Compared(NamedTuple):

@@ -11,8 +11,8 @@ from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
 from irlx.files.labels import Labels, as_list, as_text
-from irlx.files.lookalikes import check_flags
 from irlx.files.mdp import MDP, Column, grid_from_labels
+from irlx.files.misnamed import check_flags
 from irlx.files.naming import Naming
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import Dynamics, Size, check_size

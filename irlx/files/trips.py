@@ -3,12 +3,12 @@
 import numpy as np
 
 from irlx.arrays import Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.mdp import MDP
 from irlx.files.table import Table
 from irlx.files.unroll import check_destinations
 from irlx.mdp.endings import NEVER, steps_after, steps_to
-from irlx.model.decisions import Decisions
 
 
 def check_trips(table: Table, lines: Ints, decisions: Decisions, mdp: MDP, horizon: int | None) -> None:

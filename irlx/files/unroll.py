@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Bools, Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.mdp import MDP, Column, Unrolled
 from irlx.files.memory import recalled
@@ -14,7 +15,6 @@ from irlx.mdp.copies import Copy, layered
 from irlx.mdp.dynamics import LIMITS, Size
 from irlx.mdp.endings import NEVER, steps_after, steps_to, steps_to_end
 from irlx.mdp.routes.layout import Routes
-from irlx.model.decisions import Decisions
 from irlx.model.panel import MOST_PAIRS
 
 COPIED_UP_TO = 20_000  # pairs; with more, destinations share the network if they can

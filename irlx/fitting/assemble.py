@@ -10,7 +10,6 @@ from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
 from irlx.files.output import plain
 from irlx.files.study import Study
-from irlx.fitting.answer import answer, without_refuted_bounds
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe
@@ -29,13 +28,14 @@ from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
 from irlx.model.config import dump
-from irlx.model.doubt import widened
 from irlx.model.gamma_draws import weights_near
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import OWN_NAMES, SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import widened
 from irlx.model.types import SHARES, SWITCHING
+from irlx.report.answer import answer, without_refuted_bounds
 from irlx.version import VERSION
 
 CHECKED_ROUTES = (

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.scores import ENOUGH, Groups
+from irlx.analysis.scores import ENOUGH, Clusters
 from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
@@ -206,7 +206,7 @@ def _holdouts(fits: list[Fit]) -> dict[str, Floats]:
     if not all(same_rows(fits[0].study.mdp, held, fit.study.mdp, fit.study.holdout) for fit in fits):
         return {}
     used = {fit.summary["holdout"]["unit"] for fit in fits}
-    groups = Groups.coarsest(held, next((unit for unit in ("subject", "episode") if unit in used), None))
+    groups = Clusters.coarsest(held, next((unit for unit in ("subject", "episode") if unit in used), None))
     scores = [fit.arrays["holdout"] for fit in fits]
     return {
         "holdout": np.array([held.count @ score for score in scores]),

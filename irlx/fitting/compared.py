@@ -20,7 +20,7 @@ OPEN_LEVEL = (
     "The comparisons leave the rewards' level open, yet it decides whether the policy seeks or shuns the end of an "
     "episode. So the recommendation rests on the prior. Compare some paths of unequal length."
 )
-BEYOND_THE_CUT = (
+LOOPS_PAY = (
     "The comparisons favour rewards for which a loop pays, by {:.0f} nats. At gamma 1 those are ruled out, so the "
     "estimate is pressed against that limit and may have the wrong signs. Use a gamma below 1, or a horizon."
 )
@@ -66,5 +66,5 @@ def _doubts(problem: Problem, log_likelihood: float, rng: np.random.Generator) -
         peak = pooled_peak(uncut, 1, rng)[1]
         gain = peak[LOG_LIKELIHOOD] - log_likelihood
         if gain > CLEARLY and not problem.finite(one_draw(peak))[0]:
-            said.append(BEYOND_THE_CUT.format(gain))
+            said.append(LOOPS_PAY.format(gain))
     return said

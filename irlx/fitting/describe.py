@@ -17,7 +17,7 @@ from irlx.fitting.influence import Influence
 from irlx.fitting.prepare import Setup
 from irlx.fitting.relative import Reference, relate
 from irlx.fitting.uncertainty import Averages
-from irlx.fitting.unseen import unseen_columns, with_doubt
+from irlx.fitting.unseen import unseen_columns, with_transition_uncertainty
 from irlx.mcmc.context import Progress
 from irlx.methods import Estimate
 
@@ -45,7 +45,7 @@ def describe(
     problem, unknowns = setup.problem, setup.unknowns
     found = identify(problem, unknowns, estimate)
     influence = influence_of(setup, estimate, identified := found.weights)
-    estimate = with_doubt(problem, estimate, rng, progress, setup.log_units)
+    estimate = with_transition_uncertainty(problem, estimate, rng, progress, setup.log_units)
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
     if problem.model.gamma and estimate.shifts and estimate.posterior:  # the draws have moved

@@ -51,24 +51,24 @@ def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
     ]
 
 
-def rival_gamma(problem: Problem, profile: Profile, posterior: Posterior, height: float) -> str | None:
-    """If the posterior is not where the profile peaks. `height` is the profile's at the estimate."""
+def rival_gamma(problem: Problem, profile: Profile, posterior: Posterior, log_density: float) -> str | None:
+    """If the posterior is not where the profile peaks. `log_density` is the profile's at the estimate."""
     if problem.model.present_bias == "infer" or type(problem.model.agent) not in LOGIT_AGENTS:
         return None
     if (
         problem.population
     ):  # whose pooled choices can peak elsewhere, so the prior must also rule that peak out
-        (mean, sd), top = problem.model.prior.moments(), int(profile.heights.argmax())
+        (mean, sd), top = problem.model.prior.moments(), int(profile.log_densities.argmax())
         wanted = profile.surfaces[top].weights(profile.peaks[top].z)
         if isinstance(problem.model.gamma_prior, Tilted) or np.all(np.abs(wanted - mean) < 3 * sd):
             return None
     low, high = np.quantile(posterior.draws["gamma"], [0.01, 0.99])
     if (
-        profile.heights.max()
-        < profile.heights[(low <= KNOTS) & (high >= KNOTS)].max(initial=height) + CLEARLY
+        profile.log_densities.max()
+        < profile.log_densities[(low <= KNOTS) & (high >= KNOTS)].max(initial=log_density) + CLEARLY
     ):
         return None
-    best = KNOTS[profile.heights.argmax()]
+    best = KNOTS[profile.log_densities.argmax()]
     return f"The draws of gamma run from {low:.3g} to {high:.3g}, but the choices fit clearly better near {best:.3g}."
 
 
@@ -90,14 +90,14 @@ def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -
     if profile and type(problem.model.agent) in LOGIT_AGENTS:
         surface = Surface.around(problem, problem.parameters.values(gamma=estimate.values["gamma"]))
         grid = np.r_[estimate.values["gamma"], KNOTS]
-        heights = np.r_[find_peaks(surface, 1, lambda _: None)[0].height, profile.heights]
-        allowed = grid[heights > heights.max() - DROP]
+        log_densities = np.r_[find_peaks(surface, 1, lambda _: None)[0].log_density, profile.log_densities]
+        allowed = grid[log_densities > log_densities.max() - DROP]
         if np.ptp(allowed) >= WIDE and not problem.population:
             return (
                 f"The data do not identify gamma: values from {allowed.min():.2f} to {allowed.max():.2f} fit the "
                 f"choices within {DROP:g} nats of the best. {LEANS}"
             )
-        rival = rival_gamma(problem, profile, estimate.posterior, heights[0])
+        rival = rival_gamma(problem, profile, estimate.posterior, log_densities[0])
         if rival and not isinstance(problem.model.gamma_prior, Tilted):  # there, it is an objection
             return (
                 f"The prior of the weights conflicts with the data. {rival} Widen the prior, or leave it out."

@@ -25,7 +25,6 @@ from irlx.fitting.choose_gamma import future_matters
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
-from irlx.model.doubt import narrowed
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
@@ -33,6 +32,7 @@ from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.model.population import known_subject
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import narrowed
 from irlx.model.types import of_type
 from irlx.model.types.hidden import hidden_of
 
@@ -75,7 +75,7 @@ def gamma_check(
     for i, values in enumerate(_draws(here, estimate), 1):
         known, moved = (as_choices(one, values) for one in (here, there))
         compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
-        drawn = here.at({TRANSITIONS: np.array(i)}) if here.dynamics.doubt else None
+        drawn = here.at({TRANSITIONS: np.array(i)}) if here.dynamics.uncertainty else None
         gains.append(np.zeros(len(t)))
         nulls.append(np.zeros(len(t)))
         for agent in _agents(here, values, rng):
@@ -86,7 +86,7 @@ def gamma_check(
     root = _signed_root(np.array(gains), t) / np.sqrt(
         1 + 2 * np.mean(np.max(nulls, axis=1) - np.array(nulls)[:, 0])
     )
-    plain = not (here.population or here.types or here.dynamics.doubt or study.mdp.routes)
+    plain = not (here.population or here.types or here.dynamics.uncertainty or study.mdp.routes)
     if plain and basis.family == "features" and estimate.values:
         hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
         root = _signed_root(np.array(gains)[:, inside], t[inside])
@@ -111,9 +111,11 @@ def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values
     """The same root for the profile likelihood."""
     gammas = np.unique([gamma, *OTHERS])
     problems = (as_choices(_with_gamma(study, setup, problem, one), values) for one in gammas)
-    heights = Profile.over([Surface.around(one, values) for one in problems]).heights
-    gain = heights.max() - max(heights[gammas == gamma][0], float(problem.log_likelihood(**values)))
-    return float(np.sign(gammas[heights.argmax()] - gamma) * np.sqrt(2 * max(gain, 0)))
+    log_densities = Profile.over([Surface.around(one, values) for one in problems]).log_densities
+    gain = log_densities.max() - max(
+        log_densities[gammas == gamma][0], float(problem.log_likelihood(**values))
+    )
+    return float(np.sign(gammas[log_densities.argmax()] - gamma) * np.sqrt(2 * max(gain, 0)))
 
 
 def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> Problem:
@@ -130,7 +132,7 @@ def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
     assert estimate.values
     draws = estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values)
     draws = narrowed(problem, draws, estimate.shifts or {})
-    count = DRAWS_FROM_LOGS if problem.dynamics.doubt else min(DRAWS, len(draws["weights"]))
+    count = DRAWS_FROM_LOGS if problem.dynamics.uncertainty else min(DRAWS, len(draws["weights"]))
     count = 1 if problem.planner.network is not problem.dynamics else count  # each destination needs a plan
     draws = spread_out({name: x for name, x in draws.items() if name != LOG_LIKELIHOOD}, count)
     return ({name: x[i % len(x)] for name, x in draws.items()} for i in range(count))

@@ -61,14 +61,14 @@ def centres(slopes: Floats, rows: Floats) -> Floats:
     return np.c_[np.ones(len(rows)), rows] @ slopes
 
 
-class Factor(NamedTuple):
+class CommonFactor(NamedTuple):
     median: float
     low: float
     high: float
     p: float  # of the differences that it leaves; NaN with one weight, which leaves none
 
 
-def common_factor(base: Floats, other: Floats) -> Factor | None:
+def common_factor(base: Floats, other: Floats) -> CommonFactor | None:
     """From draws (draw, k): the factor f, if `other` is clearly not `base`, and may well be f times it.
 
     With r = other - f base, the least value over f of mean(r)' cov(r)^-1 mean(r) is chi-squared with k - 1 degrees
@@ -88,4 +88,4 @@ def common_factor(base: Floats, other: Floats) -> Factor | None:
     low, median, high = np.quantile((other @ along) / (base @ along), [0.05, 0.5, 0.95])
     p, gaps = chdtrc(k - 1, least) if k > 1 else np.nan, np.quantile(other - base, [0.05, 0.95], axis=0)
     differs = np.any(gaps[0] * gaps[1] > 0) and not low <= 1 <= high
-    return Factor(median, low, high, p) if differs and median > 0 and not p < LEVEL else None
+    return CommonFactor(median, low, high, p) if differs and median > 0 and not p < LEVEL else None

@@ -36,7 +36,7 @@ GUESSED = (
 
 
 def _top(surface: Surface, *starts: Floats) -> Peak:
-    return max((climb(surface, z, lambda _: None) for z in starts), key=lambda peak: peak.height)
+    return max((climb(surface, z, lambda _: None) for z in starts), key=lambda peak: peak.log_density)
 
 
 def _log_all_tried(surface: Surface, z: Floats) -> float:
@@ -64,7 +64,7 @@ def guess_objection(problem: Problem, values: Values) -> str | None:
             continue
         rest, fitted = replace(whole, problem=replace(known, counts=kept)), _top(whole, fitted).z
         top = _top(rest, fitted, rest.start)
-        gain = top.height - rest.height(fitted)
+        gain = top.log_density - rest.log_density(fitted)
         if all_tried:  # these states were picked by their choices, so the likelihood must be given that
             gain -= _log_all_tried(rest, top.z) - _log_all_tried(rest, fitted)
         # Other weights gain something by chance, and by fitting the error that is left in the transitions.
@@ -81,9 +81,9 @@ def _as_seen_objection(problem: Problem, values: Values) -> str | None:
     if not surface.size:
         return None
     fitted = np.linalg.lstsq(surface.basis, values["weights"] - surface.origin, rcond=None)[0]
-    if not np.isfinite(height := surface.height(fitted)):
+    if not np.isfinite(log_density := surface.log_density(fitted)):
         return None
-    top = _top(surface, fitted, surface.start).height
+    top = _top(surface, fitted, surface.start).log_density
     # The bare counts are noisy and the weights may be many, so only a gross loss counts.
-    least = max(GROSS + chdtri(surface.size, 0.5), GROSS_SHARE * (top - surface.height(surface.start)))
-    return SMOOTHED.format(top - height) if top - height > least else None
+    least = max(GROSS + chdtri(surface.size, 0.5), GROSS_SHARE * (top - surface.log_density(surface.start)))
+    return SMOOTHED.format(top - log_density) if top - log_density > least else None

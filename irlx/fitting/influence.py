@@ -110,7 +110,7 @@ def _feature_conflict(problem: Problem, survey: Survey, estimate: Estimate, name
     assert estimate.weights is not None
     surface, (best, low, high, _), k = survey.surface, survey.region, len(names)
     point, squares, total = _compromise(problem, estimate)
-    deviance = max(2 * (survey.top.height - float(point[LOG_LIKELIHOOD])), 0)
+    deviance = max(2 * (survey.top.log_density - float(point[LOG_LIKELIHOOD])), 0)
     shift = point["weights"] * point["eta"] / surface.eta - best
     error = np.maximum(np.where(shift < 0, best - low, high - best) / 2, 1e-9 * surface.unit)
     moved = np.minimum(np.abs(shift) / error, np.sqrt(deviance)) * surface.basis.any(axis=1)
@@ -153,10 +153,10 @@ def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
     top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))
     if top - fitted > allowed and problem.basis.family == "state":
         # Rewards by state cannot match every share, so look for better ones: larger, and up the gradient.
-        theta, slope = eta * estimate.weights, np.empty(problem.parameters.size)
-        Choices(counts).closure(problem)(np.r_[theta, 1.0, others], slope)
-        slope = slope[: len(theta)]
-        lines = (line / (np.abs(line).max() or 1) for line in (theta, slope))
+        theta, gradient = eta * estimate.weights, np.empty(problem.parameters.size)
+        Choices(counts).closure(problem)(np.r_[theta, 1.0, others], gradient)
+        gradient = gradient[: len(theta)]
+        lines = (line / (np.abs(line).max() or 1) for line in (theta, gradient))
         points = (theta + size * line for line in lines for size in 2.0 ** np.arange(-6, 14))
         top = max(float(problem.log_likelihood(point, 1.0, *others)) for point in points)
     if top - fitted <= allowed:

@@ -12,6 +12,7 @@ from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out, leave_u
 from irlx.analysis.subjects import Everyone, shared_draws
 from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.fitting.prepare import Recipe, estimate
 from irlx.fitting.result import Fit
@@ -21,7 +22,6 @@ from irlx.mcmc.posterior import Values, one_draw
 from irlx.methods import METHODS
 from irlx.methods.hierarchy.marginal import Marginal, marginal
 from irlx.model.config import build
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Problem
 from irlx.model.types.hidden import hidden_of
 
@@ -127,10 +127,14 @@ class LeftOut:
         types, seen = self.belief.types, self.decisions.take(np.flatnonzero(self._rows(units)))
         assert types
         hidden, owner = hidden_of(types, seen), np.unique(seen.subject[seen.firsts], return_inverse=True)[1]
-        heights = (hidden.heights(policies, values) for values, policies in each_draw(agent, types, draws))
+        log_densities = (
+            hidden.log_densities(policies, values) for values, policies in each_draw(agent, types, draws)
+        )
         if types.per == "subject":
-            return np.array([row[units.number] for row in heights])
-        return np.array([np.bincount(owner, row) if units.unit == "subject" else row for row in heights])
+            return np.array([row[units.number] for row in log_densities])
+        return np.array(
+            [np.bincount(owner, row) if units.unit == "subject" else row for row in log_densities]
+        )
 
     def by_reweighting(self) -> Scores:
         belief, setting = self.belief, self.belief.fitted()
@@ -188,7 +192,9 @@ class LeftOut:
         if found.posterior:
             draws = spread_out(found.posterior.pooled, SCORED_DRAWS)
         if belief.types:
-            return logsumexp(heights := self._with_types(agent, draws, units), axis=0) - np.log(len(heights))
+            return logsumexp(log_densities := self._with_types(agent, draws, units), axis=0) - np.log(
+                len(log_densities)
+            )
         if self.population and units.unit == "subject":
             return self._new_subjects(agent, draws, units.owner).averaged
         everyone, counts = self._in_panel(agent, units) if self.population else (None, units.counts)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Ints
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.files.mdp import MDP
 from irlx.fitting.left_out import Units
 from irlx.fitting.result import Fit
-from irlx.model.decisions import Decisions
 from irlx.text import short
 
 

@@ -126,7 +126,9 @@ def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
         setup = Setup(
             problem, setup.unknowns.in_units(scale), survey, setup.profile, log_units - np.log(scale)
         )
-        if setup.profile and (rival := rival_gamma(problem, setup.profile, posterior, survey.top.height)):
+        if setup.profile and (
+            rival := rival_gamma(problem, setup.profile, posterior, survey.top.log_density)
+        ):
             objections = (*posterior.diagnostics.objections, rival)
             posterior = replace(posterior, diagnostics=posterior.diagnostics._replace(objections=objections))
     posterior, notes = representative(posterior)

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irlx.analysis.ask import Asking, ask
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
-from irlx.analysis.forecast_text import forecast_text
 from irlx.analysis.predict import Prediction, predict
 from irlx.analysis.simulate import Sampling, simulate
 from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
-from irlx.asking.questions import Kind
+from irlx.elicit.acquisition.questions import Kind
+from irlx.elicit.ask import Request, ask
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.files.mdp import MDP, folded
 from irlx.files.naming import Naming
@@ -29,6 +28,7 @@ from irlx.fitting.progress import progress_bar
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL
 from irlx.model.config import build_model
 from irlx.model.types import Types
+from irlx.report.prediction import forecast_text
 from irlx.text import listed, short
 
 FORMAT_VERSION = 2  # of the files that a fit is saved as
@@ -284,7 +284,7 @@ class Fit:
             subject: one of the fit's. By default a new one, drawn from the population.
             seed: another makes up other paths.
         """
-        asking = Asking.parse({"kind": kind, "number": number, "seed": seed})
+        asking = Request.parse({"kind": kind, "number": number, "seed": seed})
         if asking.kind == "comparison" and not self.study.comparisons:
             self._needs_gamma("comparisons of paths")
         table = ask(self.belief.of_subject(None if subject is None else str(subject)), asking)

@@ -15,8 +15,8 @@ from irlx.analysis.checks import check_types
 from irlx.analysis.subjects import numbers_among
 from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats
+from irlx.data.decisions import Decisions
 from irlx.files.study import Study
-from irlx.fitting.answer import merged
 from irlx.fitting.describe import Description, describe
 from irlx.fitting.influence import Influence, _unbounded, prior_influence
 from irlx.fitting.prepare import Setup
@@ -25,13 +25,13 @@ from irlx.fitting.uncertainty import from_draws
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
-from irlx.model.decisions import Decisions
-from irlx.model.doubt import narrowed
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import narrowed
 from irlx.model.types import OWN, SHARES, SWITCHING, Types, of_type
 from irlx.model.types.hidden import Groups, Steps, hidden_of
 from irlx.model.types.profile import Profile
+from irlx.report.answer import merged
 
 WORK, FEWEST_DRAWS, MOST_DRAWS = 2e8, 100, 1000  # decisions and transitions, over the draws of a summary
 EMPTY = 0.01  # of the decisions
@@ -184,7 +184,7 @@ def describe_types(
     )
     ((values, policies),) = each_draw(problem, types, one_draw(posterior.mean))
     averages = each[0].averages._replace(
-        log_policy=np.log(mixed + 1e-300), log_likelihood=float(hidden.heights(policies, values).sum())
+        log_policy=np.log(mixed + 1e-300), log_likelihood=float(hidden.log_densities(policies, values).sum())
     )
     found = Description(whole, averages, tables, said, checks)
     if study.holdout:
@@ -282,12 +282,12 @@ def _held_out(problem: Problem, types: Types, held: Decisions, draws: Values, pr
         for values, policies in each:
             total, count = total + steps.predictions(policies, values), count + 1
         return np.log(total / count)
-    theirs, ours, heights = Groups(types, held), Groups(types, problem.decisions), []
+    theirs, ours, log_densities = Groups(types, held), Groups(types, problem.decisions), []
     known = np.full(len(theirs.sizes), -1)
     if types.per == "subject":
         known = numbers_among(held.subjects, problem.decisions.subjects)
     for values, policies in each:
         before = np.vstack([ours.expect(policies, values).chances, values[SHARES]])[known]  # type: ignore[list-item]
-        heights.append(logsumexp(theirs.scores(policies), axis=1, b=before))
-    scores = (logsumexp(heights, axis=0) - np.log(len(heights))) / theirs.sizes
+        log_densities.append(logsumexp(theirs.scores(policies), axis=1, b=before))
+    scores = (logsumexp(log_densities, axis=0) - np.log(len(log_densities))) / theirs.sizes
     return scores[held.subject if types.per == "subject" else held.episode]

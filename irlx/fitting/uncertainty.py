@@ -19,10 +19,10 @@ from irlx.mdp.planner import Planner
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.methods import Estimate
-from irlx.model.doubt import GAIN, added_covariance, rescaled
 from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import GAIN, added_covariance, rescaled
 
 DRAWS_FOR_QUANTILES = 400
 MOST_PLANS, FEWEST_PLANS = 2000, 40
@@ -179,10 +179,10 @@ def _regret(
 
 def _by_transitions(problem: Problem, draws: Values) -> Values:
     """With those that share their transitions together, so that one planner serves them."""
-    if TRANSITIONS not in draws or not problem.dynamics.doubt:
+    if TRANSITIONS not in draws or not problem.dynamics.uncertainty:
         return draws
     row = draws[TRANSITIONS]
-    draw = np.where(row > 0, 1 + (row - 1) % (len(problem.dynamics.doubt.draws) - 1), 0)
+    draw = np.where(row > 0, 1 + (row - 1) % (len(problem.dynamics.uncertainty.draws) - 1), 0)
     return {name: x[np.argsort(draw, kind="stable")] for name, x in (draws | {TRANSITIONS: draw}).items()}
 
 

@@ -15,7 +15,6 @@ from irlx.fitting.uncertainty import simulated_weights
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Posterior, Values
 from irlx.methods import Estimate
-from irlx.model.doubt import GAIN, added_covariance, links, shifted, shifts_for, widened, within_cut
 from irlx.model.geometry.peaks import invert
 from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
@@ -23,6 +22,15 @@ from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.model.problem import Problem
 from irlx.model.refit import Refit
+from irlx.model.transition_uncertainty import (
+    GAIN,
+    added_covariance,
+    kept_finite,
+    links,
+    shifted,
+    shifts_for,
+    widened,
+)
 
 PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 100_000_000, 200, 2000
 KEPT_VALUES = 25_000_000
@@ -36,18 +44,18 @@ LONG_TAILS = (
 )
 
 
-def with_doubt(
+def with_transition_uncertainty(
     problem: Problem,
     estimate: Estimate,
     rng: np.random.Generator,
     progress: Progress,
     log_units: Floats | None = None,
 ) -> Estimate:
-    """`model.doubt` has the mathematics. At gamma 0 the transitions bear on no choice.
+    """`model.transition_uncertainty` has the mathematics. At gamma 0 the transitions bear on no choice.
 
     The policy and `values` stay those of the mean transitions, which they are used with.
     """
-    if not (problem.dynamics.doubt and problem.planner.gamma and estimate.model):
+    if not (problem.dynamics.uncertainty and problem.planner.gamma and estimate.model):
         return estimate
     problem = replace(problem, model=estimate.model)
     few = problem.basis.n_weights <= REFITTED_UP_TO and type(problem.model.agent) in LOGIT_AGENTS
@@ -58,7 +66,7 @@ def with_doubt(
             shifts, which = _refit_posterior(problem, posterior, log_units, rng, progress)
             moved = shifted(problem, posterior.pooled, shifts, which, -1)
             moved[TRANSITIONS] = np.asarray(which)
-            moved = within_cut(problem, posterior.pooled, moved)
+            moved = kept_finite(problem, posterior.pooled, moved)
         else:
             shifts = _of_posterior(problem, posterior, progress)
             moved = widened(problem, posterior.pooled, shifts, rng)
@@ -95,8 +103,8 @@ def _limits(problem: Problem, estimate: Estimate, shifts: Values) -> Floats | No
         trials = np.r_[estimate.weights[j], limits[j, side] + (2 * side - 1) * size * OUTWARDS]
         weights = np.repeat((estimate.weights - shifts["weights"][draws])[:, None], len(trials), axis=1)
         weights[..., j] = trials
-        heights = problem.log_likelihood(weights, **{TRANSITIONS: draws[:, None] * 1.0})
-        allowed = np.mean(heights[:, 1:] > heights[:, :1] - DROP, axis=0) > 0.1
+        log_densities = problem.log_likelihood(weights, **{TRANSITIONS: draws[:, None] * 1.0})
+        allowed = np.mean(log_densities[:, 1:] > log_densities[:, :1] - DROP, axis=0) > 0.1
         beyond = np.r_[trials[1:], (2 * side - 1) * np.inf]
         limits[j, side] = beyond[np.flatnonzero(allowed).max(initial=-1) + 1]
     return limits
@@ -122,8 +130,8 @@ def _refit_posterior(
     progress: Progress,
 ) -> tuple[Values, Ints]:
     """The shifts, with a row for each draw, and that row. A population's subjects move as its mean agent does."""
-    assert problem.dynamics.doubt
-    draws, count = posterior.pooled, len(problem.dynamics.doubt.draws) - 1
+    assert problem.dynamics.uncertainty
+    draws, count = posterior.pooled, len(problem.dynamics.uncertainty.draws) - 1
     refit, points = Refit.of_draws(problem, draws, log_units)
     # Draws that share transitions are extrapolated from one of them, so they must be near in gamma.
     order = np.argsort(draws["gamma"]) if problem.model.gamma else rng.permutation(len(points))
@@ -172,9 +180,9 @@ def _subjects_moved(problem: Problem, draws: Values, mean: Floats, gains: Floats
 def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> Values:
     """The weights that have no standard error stay where they are."""
     assert estimate.values and estimate.weights is not None and estimate.covariance is not None
-    assert problem.dynamics.doubt
+    assert problem.dynamics.uncertainty
     rows, k, known = (
-        len(problem.dynamics.doubt.draws),
+        len(problem.dynamics.uncertainty.draws),
         len(estimate.weights),
         estimate.covariance.diagonal() > 0,
     )
@@ -192,14 +200,14 @@ def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> 
 
 
 def _of_maximum(problem: Problem, estimate: Estimate) -> Values:
-    assert estimate.values and estimate.weights is not None and problem.dynamics.doubt
+    assert estimate.values and estimate.weights is not None and problem.dynamics.uncertainty
     eta, features = float(estimate.values["eta"]), problem.basis.family == "features"
     surface = Surface.of_features(problem, eta) if features else Surface.penalised(problem, eta)
     surface = replace(surface, origin=estimate.weights)
     local = surface.local(here := np.zeros(surface.size))
     moves = invert(local.curvature, here)[0] @ surface.basis.T
     response, sd = local.jacobian.T @ moves, np.sqrt(np.sum(surface.basis * moves.T, axis=1))
-    values = {"weights": np.tile(estimate.weights, (len(problem.dynamics.doubt.draws), 1))}
+    values = {"weights": np.tile(estimate.weights, (len(problem.dynamics.uncertainty.draws), 1))}
     return shifts_for(
         problem,
         problem,
@@ -211,7 +219,7 @@ def _of_maximum(problem: Problem, estimate: Estimate) -> Values:
 
 
 def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) -> Values:
-    assert problem.dynamics.doubt and problem.decisions
+    assert problem.dynamics.uncertainty and problem.decisions
     everyone = Everyone.of(problem, problem.decisions) if problem.population else None
     agent = everyone.problem if everyone else problem
     log_policy = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
@@ -230,7 +238,7 @@ def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) ->
         gains = changes[:, visited] @ scores.T
         return {name: np.tensordot(gains, x, 1) for name, x in linked.items()}
 
-    picks = np.linspace(0, len(scores) - 1, len(problem.dynamics.doubt.draws)).astype(int)
+    picks = np.linspace(0, len(scores) - 1, len(problem.dynamics.uncertainty.draws)).astype(int)
     values, sd = (
         {name: x[picks] for name, x in draws.items()},
         {name: x.std(axis=0) for name, x in linked.items()},

@@ -15,7 +15,7 @@ class Density(ABC):
     dimension: int
     layout: Layout  # of its record of each point
     cost: int  # of a gradient, roughly in multiplications
-    dear = False  # if so, each chain climbs to a peak, in place of a tempered search
+    expensive = False  # if so, each chain climbs to a peak, in place of a tempered search
 
     @abstractmethod
     def evaluator(self) -> Closure:

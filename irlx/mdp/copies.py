@@ -36,5 +36,5 @@ def layered(dynamics: Dynamics, present: Bools, usable: Bools, onward: Ints) -> 
     )
     originals = np.zeros(new.n_pairs, np.int64)
     originals[new.real] = pair
-    doubt = dynamics.doubt_for(new.continuing, originals, state)
-    return Copy(replace(new, doubt=doubt), state, originals), layer
+    uncertainty = dynamics.uncertainty_for(new.continuing, originals, state)
+    return Copy(replace(new, uncertainty=uncertainty), state, originals), layer

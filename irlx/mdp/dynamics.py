@@ -37,7 +37,7 @@ def check_size(size: Size) -> None:
             raise InputError(f"The MDP has {count:,} {what}, and the limit is {limit:,}.")
 
 
-class Doubt(NamedTuple):
+class TransitionUncertainty(NamedTuple):
     """Other transitions that the data allow, on the same entries. Those that were estimated have no `ending`."""
 
     draws: Floats  # (M, entries)
@@ -53,7 +53,7 @@ class Dynamics:
     action: Ints  # (n,) of each pair, or EXIT
     continuing: sparse.csr_array  # (n, S) the chance of each next state with the episode going on
     ending: sparse.csr_array  # (n, S) likewise with the episode ending there, though it is not terminal
-    doubt: Doubt | None = None  # if the transitions were estimated
+    uncertainty: TransitionUncertainty | None = None  # if the transitions were estimated
 
     @classmethod
     def from_transitions(
@@ -135,20 +135,22 @@ class Dynamics:
 
     def drawn(self, draw: int) -> Self:
         """With one of the draws of `doubt` for its transitions. Numbers past the last go round again from 1."""
-        assert self.doubt
-        draw = draw and 1 + (draw - 1) % (len(self.doubt.draws) - 1)
-        going, chances = self.continuing, self.doubt.draws[draw, self.doubt.entry].astype(float)
+        assert self.uncertainty
+        draw = draw and 1 + (draw - 1) % (len(self.uncertainty.draws) - 1)
+        going, chances = self.continuing, self.uncertainty.draws[draw, self.uncertainty.entry].astype(float)
         going = sparse.csr_array((chances, going.indices, going.indptr), going.shape)
         going.data /= np.repeat(going.sum(axis=1), np.diff(going.indptr))  # they are stored rounded
         return replace(self, continuing=going)
 
-    def doubt_for(self, going: sparse.csr_array, pair: Ints, state: Ints) -> Doubt | None:
+    def uncertainty_for(
+        self, going: sparse.csr_array, pair: Ints, state: Ints
+    ) -> TransitionUncertainty | None:
         """For the transitions `going` between copies of our `pair` (n,) and `state` (S,)."""
-        if self.doubt is None or not going.nnz:
+        if self.uncertainty is None or not going.nnz:
             return None
         ours, theirs = self.continuing, going.tocoo()
-        places = sparse.csr_array((self.doubt.entry, ours.indices, ours.indptr), ours.shape)
-        return self.doubt._replace(entry=places[pair[theirs.row], state[theirs.col]])
+        places = sparse.csr_array((self.uncertainty.entry, ours.indices, ours.indptr), ours.shape)
+        return self.uncertainty._replace(entry=places[pair[theirs.row], state[theirs.col]])
 
     def sum_by_state(self, x: Any) -> Any:
         """(..., n) to (..., S)."""

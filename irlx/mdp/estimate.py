@@ -24,7 +24,7 @@ from scipy import optimize, sparse
 from scipy.special import digamma, gammaln
 
 from irlx.arrays import Bools, Floats, Ints
-from irlx.mdp.dynamics import Doubt, Dynamics
+from irlx.mdp.dynamics import Dynamics, TransitionUncertainty
 from irlx.mdp.routes.layout import ranges
 
 ENTRIES, FEWEST_ENTRIES = 400_000, 8  # of one measure, and in each of its rows
@@ -57,7 +57,7 @@ class Places(NamedTuple):
         return order[np.searchsorted((keys[1:] + keys[:-1]) / 2, wanted)]
 
 
-class Measure(NamedTuple):
+class Similarity(NamedTuple):
     """Its entries. Those that pool the same observations share a cell."""
 
     pair: Ints
@@ -66,11 +66,11 @@ class Measure(NamedTuple):
     cell: Ints
     weight: Floats  # (cells,) in independent observations
 
-    def where(self, kept: Bools) -> "Measure":
-        return Measure(self.pair[kept], self.onto[kept], self.share[kept], self.cell[kept], self.weight)
+    def where(self, kept: Bools) -> "Similarity":
+        return Similarity(self.pair[kept], self.onto[kept], self.share[kept], self.cell[kept], self.weight)
 
 
-def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most: int) -> Measure:
+def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most: int) -> Similarity:
     """The `most` common outcomes among the other pairs of each pair's `group` (n,). `onto` holds the outcome."""
     (owner, kind), cell = np.unique([group[seen.row], outcome], axis=1, return_inverse=True)
     cell = cell.ravel()
@@ -81,11 +81,11 @@ def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most
     pair, cells = real[row], order[at]
     own = sparse.csr_array((seen.data, (seen.row, cell)), (len(group), len(weight)))
     mass = weight[cells] - (own[pair, cells] if len(pair) else 0)
-    found = Measure(pair, kind[cells], mass, cells, weight).where(mass > 1e-9)
+    found = Similarity(pair, kind[cells], mass, cells, weight).where(mass > 1e-9)
     return found._replace(share=found.share / np.bincount(found.pair, found.share)[found.pair])
 
 
-def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> list[Measure]:
+def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> list[Similarity]:
     """The next states, and the shifts, of the action's seen pairs that are nearest to each pair."""
     real, task, along = np.flatnonzero(menus.real), places.task[menus.state], position[menus.state]
     rank = np.argsort(np.lexsort((along, group := task * (menus.action.max() + 2) + menus.action)))
@@ -102,12 +102,12 @@ def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: I
         task[pair], along[pair] + position[seen.col[cell]] - along[seen.row[cell]], position
     )
     return [
-        Measure(pair, x, mass / np.bincount(pair, mass)[pair], cell, seen.data)
+        Similarity(pair, x, mass / np.bincount(pair, mass)[pair], cell, seen.data)
         for x in (seen.col[cell], onto)
     ]
 
 
-def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[Measure]:
+def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[Similarity]:
     real, state, width = np.flatnonzero(menus.real), menus.state, menus.action.max() + 2
     most, task = max(FEWEST_ENTRIES, ENTRIES // len(real)), places.task[state]
     found = [_pooled(seen, group := task * width + menus.action, seen.col, real, most)]
@@ -122,16 +122,16 @@ def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[M
         twin = _pooled(seen, places.label[state] * width + menus.action, places.label[seen.col], real, most)
         found.append(twin._replace(onto=places.nearest(task[twin.pair], twin.onto, places.label)))
     sure = np.array([1e12])
-    found.append(Measure(real, state[real], np.ones(len(real)), 0 * real, sure))
+    found.append(Similarity(real, state[real], np.ones(len(real)), 0 * real, sure))
     # Of too many states, evenly spaced ones stand for all.
     first, size = np.searchsorted(places.task, task[real]), np.bincount(places.task)[task[real]]
     at, row = ranges(0 * real, kept := np.minimum(size, most))
     onto = first[row] + (at * size[row] // kept[row] + real[row]) % size[row]
-    return [*found, Measure(real[row], onto, 1 / kept[row], 0 * row, sure)]
+    return [*found, Similarity(real[row], onto, 1 / kept[row], 0 * row, sure)]
 
 
 def _tilts(
-    menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints, shift: Measure
+    menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints, shift: Similarity
 ) -> Callable[[np.random.Generator], Floats]:
     """Draws of a factor for each entry of `shift`, by which each action's mean shift has a trend along the states.
 
@@ -175,7 +175,7 @@ class Strengths:
         self,
         menus: Dynamics,
         seen: sparse.coo_array,
-        measures: list[Measure],
+        measures: list[Similarity],
         places: Places,
         sloped: tuple[int, ...] = (0,),
     ) -> None:
@@ -299,15 +299,15 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
         chance /= np.add.reduceat(chance, starts)[row]
         draw[:] = np.maximum(mean + stretch * (chance - mean), 1e-4 * mean)
     going = sparse.csr_array((mean, (pair, onto)), counts.shape)
-    doubt = Doubt(draws, np.arange(len(mean)), counts[pair, onto] > 0)
-    return Dynamics(menus.state, menus.action, going, sparse.csr_array(counts.shape), doubt)
+    uncertainty = TransitionUncertainty(draws, np.arange(len(mean)), counts[pair, onto] > 0)
+    return Dynamics(menus.state, menus.action, going, sparse.csr_array(counts.shape), uncertainty)
 
 
 def as_seen(dynamics: Dynamics) -> Dynamics | None:
     """Estimated transitions without the outcomes that only the prior allows. An unseen pair keeps its likeliest."""
-    if not dynamics.doubt or dynamics.doubt.seen is None:
+    if not dynamics.uncertainty or dynamics.uncertainty.seen is None:
         return None
-    steps, seen = dynamics.continuing.tocoo(), dynamics.doubt.seen[dynamics.doubt.entry]
+    steps, seen = dynamics.continuing.tocoo(), dynamics.uncertainty.seen[dynamics.uncertainty.entry]
     likely = steps.data > 0.2 * steps.max(axis=1).toarray().ravel()[steps.row]
     kept = np.where(np.bincount(steps.row, seen)[steps.row] > 0, seen, likely)
     row, chance = steps.row[kept], steps.data[kept]

@@ -42,7 +42,7 @@ class Estimate:
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
     limits: Floats | None = None  # (k, 2) from `maxent`: the interval of a weight with one bound, else NaN
     shifts: Values | None = (
-        None  # if intervals were widened for estimated transitions, as `model.doubt` has it
+        None  # if intervals were widened for estimated transitions, as `model.transition_uncertainty` has it
     )
     optima: dict[str, float | None] | None = None  # with types, what the search for them found
     converged: bool | None = None  # None if there is nothing to converge

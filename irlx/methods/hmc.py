@@ -10,7 +10,7 @@ from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large,
 from irlx.methods.hierarchy import sample_population
 from irlx.methods.hierarchy.separate import separately
 from irlx.methods.mixture import sample_types
-from irlx.methods.mixture.members import Gliding
+from irlx.methods.mixture.members import HamiltonianKernel
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.comparisons import Comparisons
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
@@ -40,7 +40,7 @@ class HMC(ConvergingSampler):
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         if problem.types:
-            return sample_types(self, Gliding, problem, rng, context)
+            return sample_types(self, HamiltonianKernel, problem, rng, context)
         if problem.population is None:
             posterior = self._one_agent(problem, rng, context)
         elif problem.population.kind == "separate":

@@ -15,12 +15,12 @@ from pydantic import model_serializer
 from scipy import optimize, sparse
 
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.methods.clustered import clustered
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.decisions import Decisions
 from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
 from irlx.model.geometry.surface import Surface
@@ -51,8 +51,8 @@ def _rough_maximum(surface: Surface) -> Floats:
         return surface.start
 
     def cost(z: Floats) -> tuple[float, Floats]:
-        height, by_theta = surface.adjoint(z)
-        return float(z @ z) / 2 - height, z - eta * sd * (by_theta @ problem.basis.matrix)
+        log_density, by_theta = surface.adjoint(z)
+        return float(z @ z) / 2 - log_density, z - eta * sd * (by_theta @ problem.basis.matrix)
 
     return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
@@ -64,7 +64,9 @@ def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
         return (RIVAL,)
     if len(errors) > CHECKED_UP_TO:
         return ()
-    if not survey.surface.listed:  # plans are dear, and a sum of many like terms is near enough to normal
+    if (
+        not survey.surface.listed
+    ):  # plans are expensive, and a sum of many like terms is near enough to normal
         _, _, jacobian, expected = survey.surface.local(survey.top.z)
         if np.all(((squares := jacobian**2) @ expected) ** 2 > MANY * (squares**2 @ expected)):
             return ()

@@ -10,9 +10,9 @@ from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.cut import with_cut
 from irlx.model.discount import with_any_gamma
 from irlx.model.evidence import Evidence
+from irlx.model.finite_values import constrained
 from irlx.model.likelihood import Likelihood, as_likelihood, evaluate
 from irlx.model.trips import trips_closure
 
@@ -45,7 +45,7 @@ def draw_choices(dynamics: Dynamics, visits: Floats, policy: Floats, rng: np.ran
 def compiled(problem: "Problem", choices: Likelihood) -> Closure:
     if problem.model.gamma:
         return with_any_gamma(choices, problem.model.log_units)
-    return with_cut(choices) if problem.planner.loops.any() else Closure(evaluate, choices)
+    return constrained(choices) if problem.planner.loops.any() else Closure(evaluate, choices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,10 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import Rows, add_row, as_rows, copy, exp, fill, row_dot
+from irlx.data.paths import through
 from irlx.mcmc.posterior import Values
 from irlx.model.evidence import Evidence
 from irlx.model.parameters import ETA_RATIO, Block
-from irlx.model.paths import through
 from irlx.model.priors.half_t import HalfT
 
 if TYPE_CHECKING:
@@ -76,8 +76,12 @@ def _beside_choices(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     verdicts, choices, theirs = opened(pointer)
     copy(theirs, x[: theirs.size])
     theirs[theirs.size - 1] = x[x.size - 1]
-    height = call(choices, theirs, out, wanted)
-    return height if height == -math.inf else height + _add(verdicts, int(x[x.size - 1]), x, out, wanted)
+    log_density = call(choices, theirs, out, wanted)
+    return (
+        log_density
+        if log_density == -math.inf
+        else log_density + _add(verdicts, int(x[x.size - 1]), x, out, wanted)
+    )
 
 
 @dataclass(frozen=True, eq=False)

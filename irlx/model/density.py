@@ -13,7 +13,7 @@ from irlx.compiled.vector import copy
 from irlx.mcmc.density import Density
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman
-from irlx.model.cut import inside
+from irlx.model.finite_values import inside
 from irlx.model.priors import Gamma, Normal, StudentT
 from irlx.model.problem import Problem
 
@@ -55,9 +55,9 @@ def _log_posterior(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
         g, stretch = out[low:high], terms.mapped[2 * low + high :]
         copy(g, terms.mapped[low + 2 * high : 3 * high])
         for i in range(len(terms.evidence)):
-            slope = terms.slopes[i, terms.places[block] :]
+            gradient = terms.slopes[i, terms.places[block] :]
             for j in range(g.size):
-                g[j] += slope[j] * stretch[j]
+                g[j] += gradient[j] * stretch[j]
     if wanted & VALUE:
         copy(out[x.size :], terms.values)
         out[x.size + terms.values.size] = log_likelihood
@@ -65,22 +65,22 @@ def _log_posterior(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 
 @kernel
-def _trade_scale(pointer: Any, x: Floats, luck: Floats, _: int) -> float:
+def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
     """Metropolis steps on u in (w / e^u, eta * e^u), which leaves the choices' likelihood as it is.
 
     That ridge is narrow and curved when data are plenty, and trajectories only creep along it.
     """
     terms, offset, trial = opened(pointer)
     k, moved, current = terms.starts[1], 0.0, _log_prior(terms, x, VALUE)
-    for i in range(0, luck.size, 2):
-        u = 7.0 * (luck[i] - 0.5) / math.sqrt(2.0 * k + 1)
+    for i in range(0, uniforms.size, 2):
+        u = 7.0 * (uniforms[i] - 0.5) / math.sqrt(2.0 * k + 1)
         shrink = math.exp(-u)
         copy(trial, x)
         for j in range(k):
             trial[j] = (x[j] + offset) * shrink - offset
         trial[k] += u
         proposed = _log_prior(terms, trial, VALUE)
-        if proposed - current - k * u > math.log(luck[i + 1]):
+        if proposed - current - k * u > math.log(uniforms[i + 1]):
             copy(x, trial)
             moved, current = 1.0, proposed
     return moved
@@ -98,7 +98,7 @@ class PosteriorDensity(Density):
         )
         if compared := problem.comparisons:
             self.cost += compared.gaps.nnz + 20 * len(compared.counts)
-        self.dear = problem.planner.network is not problem.dynamics
+        self.expensive = problem.planner.network is not problem.dynamics
 
     def _terms(self, evidence: list[Closure]) -> Terms:
         places = np.array([self.layout.columns[block.name].start for block in self.free])
@@ -139,7 +139,7 @@ class PosteriorDensity(Density):
         x = np.concatenate([block.prior.start(rng, math.prod(block.shape)) for block in self.free])
         planner, basis = self.problem.planner, self.problem.basis
         if planner.loops.any():
-            return self._within_cut(x)
+            return self._within_constraint(x)
         if (
             planner.gamma == 1 and basis.family != "features"
         ):  # a round that pays is worth so much as to trap a chain
@@ -151,7 +151,7 @@ class PosteriorDensity(Density):
         problem = self.problem
         return inside(problem.planner, problem.basis, isinstance(problem.model.agent, SoftBellman))
 
-    def _within_cut(self, x: Floats) -> Floats:
+    def _within_constraint(self, x: Floats) -> Floats:
         """Halfway from a point inside to the last finite one on the way to `x`. The prior is normal or t."""
         model, k = self.problem.model, self.problem.basis.n_weights
         assert isinstance(model.prior, Normal | StudentT)

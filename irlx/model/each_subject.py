@@ -10,9 +10,9 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
+from irlx.data.decisions import Decisions
 from irlx.mdp.planner import Planner
 from irlx.model.choices import compiled
-from irlx.model.decisions import Decisions
 from irlx.model.likelihood import Likelihood, as_likelihood
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
@@ -21,7 +21,7 @@ FARTHEST = 1e12  # of a weight times eta; beyond it a trajectory has diverged, a
 SAFE = 600.0  # log-odds whose exponential neither overflows nor underflows
 
 
-class Menus(NamedTuple):
+class OneStep(NamedTuple):
     """A panel at gamma 0, where nobody plans."""
 
     first_state: Ints  # (subjects + 1,)
@@ -80,9 +80,9 @@ def _plans(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 
 @kernel
-def _each(handle: Ints, values: Floats, heights: Floats, slopes: Floats) -> None:
-    for i in range(heights.size):
-        heights[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
+def _each(handle: Ints, values: Floats, log_densities: Floats, slopes: Floats) -> None:
+    for i in range(log_densities.size):
+        log_densities[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
 
 
 def _with_everyone(seen: Decisions) -> Decisions:
@@ -105,11 +105,11 @@ class Subjects:
         self._parts: dict[bytes, Problem] = {}
 
     @cached_property
-    def menus(self) -> Menus:
+    def menus(self) -> OneStep:
         panel, visits = self.panel, self.panel.dynamics.sum_by_state(self.counts)
         edges, rows = panel.first_pair[panel.first_state], self.problem.basis.matrix[panel.pair].toarray()
         columns = np.concatenate([own.T.ravel() for own in np.split(rows, edges[1:-1])])
-        return Menus(
+        return OneStep(
             panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())
         )
 
@@ -155,8 +155,8 @@ class SubjectLikelihood:
         The rows are each subject's in turn, unless `whose` says otherwise.
         """
         (n, k), size = weights.shape, weights.shape[1] + 1 + others.shape[-1]
-        values, heights, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
+        values, log_densities, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1] = weights, others
         values[:, -1] = np.arange(n) if whose is None else whose
-        _each(self.closure.handle, values, heights, slopes)
-        return heights, slopes
+        _each(self.closure.handle, values, log_densities, slopes)
+        return log_densities, slopes

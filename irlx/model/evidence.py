@@ -48,9 +48,9 @@ class Evidence(ABC):
         problem, layout = problem.fresh(), problem.parameters
 
         def evaluate(flat: Floats) -> tuple[float, Floats]:
-            values, slope = layout.named(flat), np.zeros(layout.size)
+            values, gradient = layout.named(flat), np.zeros(layout.size)
             for name, part in self.gradient(problem, values).items():
-                slope[layout.columns[name]] = np.ravel(part)
-            return float(self.log_likelihood(problem, values)), slope
+                gradient[layout.columns[name]] = np.ravel(part)
+            return float(self.log_likelihood(problem, values)), gradient
 
         return PythonClosure(evaluate, layout.size, layout.size)

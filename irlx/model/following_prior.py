@@ -55,7 +55,7 @@ def following_gamma(problem: Problem, profile: Profile) -> Problem:
 
 
 def _plausible(profile: Profile) -> Ints:
-    return np.flatnonzero(profile.heights > profile.heights.max() - PLAUSIBLE)
+    return np.flatnonzero(profile.log_densities > profile.log_densities.max() - PLAUSIBLE)
 
 
 def _nearest(plausible: Ints) -> Ints:

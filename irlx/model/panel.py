@@ -12,9 +12,9 @@ from scipy import sparse
 from irlx.arrays import Ints
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, as_rows
+from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
-from irlx.model.decisions import Decisions
 from irlx.model.rewards import RewardBasis
 
 MOST_PAIRS = 2_000_000  # over all subjects, where they plan
@@ -93,8 +93,8 @@ class Panel:
             )
         ends = np.flatnonzero(leak)
         ending = sparse.csr_array((leak[ends], (ends, self._own_state[ends])), shape)
-        doubt = self.whole.doubt_for(going, self.pair, self.state)
-        return Dynamics(self._own_state, action, going, ending, doubt)
+        uncertainty = self.whole.uncertainty_for(going, self.pair, self.state)
+        return Dynamics(self._own_state, action, going, ending, uncertainty)
 
     def basis(self, shared: RewardBasis) -> RewardBasis:
         """Over every subject's weights, one subject after another."""

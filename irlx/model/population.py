@@ -21,7 +21,7 @@ OWN_NAMES = ("spread", "correlation", "effects", SUBJECT_WEIGHTS, SUBJECT_ETA)
 SCALED_NAMES = ("spread", "effects", SUBJECT_WEIGHTS)  # whose last axis is in the weights' units
 
 
-class Normal(NamedTuple):
+class Gaussian(NamedTuple):
     """Of each subject's weights."""
 
     centres: Floats  # (..., subjects, k)
@@ -64,7 +64,7 @@ def slopes_of(values: Values) -> Floats:
     return np.concatenate([mean, values["effects"]], axis=-2) if "effects" in values else mean
 
 
-def normal_of(values: Values, design: Floats) -> Normal:
+def normal_of(values: Values, design: Floats) -> Gaussian:
     """For subjects with the centred covariates `design` (..., subjects, c)."""
     mean, spread = values["weights"][..., None, :], values["spread"]
     centres = mean + (
@@ -76,7 +76,7 @@ def normal_of(values: Values, design: Floats) -> Normal:
         correlation = np.linalg.cholesky(
             correlation + 1e-12 * np.eye(spread.shape[-1])
         )  # it reads one triangle
-    return Normal(centres, spread[..., None] * correlation)
+    return Gaussian(centres, spread[..., None] * correlation)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,13 @@ from pydantic import Field
 
 from irlx.arrays import Bools, Floats
 from irlx.compiled.spline import spline_at
+from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics, Size
 from irlx.mdp.planner import LARGEST_GAMMA, Planner
 from irlx.model.agents import Agent, SoftBellman, Softmax
 from irlx.model.choices import Choices
 from irlx.model.comparisons import Comparisons
-from irlx.model.decisions import Decisions
 from irlx.model.demands import demands_of
 from irlx.model.discount import LEAST_GAMMA
 from irlx.model.evidence import Evidence

@@ -22,10 +22,10 @@ import numpy as np
 from irlx.arrays import Bools, Floats
 from irlx.compiled.spline import spline_at
 from irlx.mcmc.posterior import Values
-from irlx.model.doubt import Link, curved_share, links
 from irlx.model.geometry.surface import visited_pairs
 from irlx.model.priors import StudentT
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import Link, curved_share, links
 
 STEP = 1e-4  # of the finite differences, in standard deviations of the fit
 FAINT = 0.03  # a direction that moves T by less than this for each sd of the prior is not measured
@@ -39,7 +39,7 @@ class Anchor(NamedTuple):
     x: Floats  # (d,)
     log_policy: Floats  # (v,)
     instruments: Floats  # (r, v) Z'
-    slope: Floats  # (r, d) of T
+    derivative: Floats  # (r, d) of T
     pull: Floats  # (r,) the residual of T that balances the prior
     hold: Floats  # (d, d) the precision of the prior and of any other evidence
 
@@ -138,25 +138,25 @@ class Refit:
         problem = replace(
             self.problem, planner=self.problem.planner.varied(None, self.problem.dynamics.drawn(draw))
         )
-        policy, force = np.exp(anchor.log_policy), anchor.slope.T @ anchor.pull
+        policy, force = np.exp(anchor.log_policy), anchor.derivative.T @ anchor.pull
         weighted = anchor.instruments * self._visits
 
         def at(move: Floats, curved: Floats | float) -> tuple[float, Floats, Floats]:
             """The cost, the Gauss-Newton step and the Jacobian of T."""
             log_policy, jacobian = self._local(problem, anchor.x + move * self.prior_sd)
             if not np.isfinite(jacobian).all():
-                return np.inf, 0 * move, anchor.slope
+                return np.inf, 0 * move, anchor.derivative
             more = curved * (np.exp(log_policy) - policy)
             change = (1 - curved) * policy * (log_policy - anchor.log_policy) + more
-            residual, slope = weighted @ change - anchor.pull, weighted * (policy + more) @ jacobian.T
-            gradient = slope.T @ residual + anchor.hold @ move + force
+            residual, derivative = weighted @ change - anchor.pull, weighted * (policy + more) @ jacobian.T
+            gradient = derivative.T @ residual + anchor.hold @ move + force
             cost = residual @ residual + move @ (anchor.hold @ move + 2 * force)
-            return cost, -np.linalg.solve(slope.T @ slope + anchor.hold, gradient), slope
+            return cost, -np.linalg.solve(derivative.T @ derivative + anchor.hold, gradient), derivative
 
         move = at(np.zeros(len(anchor.x)), 0)[1]  # in log-odds alone, as the chances may have saturated
-        cost, step, slope = at(move, curved := curved_share(draw))
+        cost, step, derivative = at(move, curved := curved_share(draw))
         for _ in range(MOST_STEPS):
-            if np.sum((slope @ step) ** 2) + step @ anchor.hold @ step < SETTLED:
+            if np.sum((derivative @ step) ** 2) + step @ anchor.hold @ step < SETTLED:
                 move = move + step
                 break
             for share in 3.0 ** -np.arange(MOST_HALVINGS):
@@ -165,8 +165,10 @@ class Refit:
             else:
                 break
             gained = cost - found[0]
-            move, (cost, step, slope) = move + share * step, found
+            move, (cost, step, derivative) = move + share * step, found
             if gained < SETTLED / 2:
                 break
-        gain = np.linalg.solve(slope.T @ slope + anchor.hold, slope.T @ anchor.slope + anchor.hold)
+        gain = np.linalg.solve(
+            derivative.T @ derivative + anchor.hold, derivative.T @ anchor.derivative + anchor.hold
+        )
         return anchor.x + move * self.prior_sd, gain * self.prior_sd[:, None] / self.prior_sd

@@ -31,7 +31,7 @@ def trips_closure(problem: "Problem", planner: RoutePlanner) -> Closure:
         surplus = counts - expected * policy
         flows = solved.flows(beta * planner.gamma * (surplus @ routes.onward))
         by_weights = surplus @ listed + flows @ problem.basis.matrix
-        height = np.sum(counts * scores) - np.sum(visits * (top + np.log(total)))
-        return float(height), np.r_[eta * by_weights, by_weights @ weights, np.sum(surplus * ahead)]
+        log_density = np.sum(counts * scores) - np.sum(visits * (top + np.log(total)))
+        return float(log_density), np.r_[eta * by_weights, by_weights @ weights, np.sum(surplus * ahead)]
 
     return PythonClosure(evaluate, size, size)

@@ -14,11 +14,11 @@ import pandas as pd
 
 import irlx
 from irlx.analysis.checks import check
+from irlx.data.decisions import Decisions
 from irlx.envs.scenario import Scenario
 from irlx.files.mdp import MDP
 from irlx.fitting import assemble
 from irlx.fitting.simulate import simulate
-from irlx.model.decisions import Decisions
 from irlx.model.problem import Model, Problem
 from scripts.bench.measure import DATA, table
 

@@ -31,11 +31,11 @@ def report() -> str:
     town, rows = city(), []
     _ours(city(12, 40, 300), method="maxent")
     for _ in range(3):
-        (weights, height), peer = timed(recursive_logit, town.features, town.demos)
+        (weights, log_density), peer = timed(recursive_logit, town.features, town.demos)
         fit, estimating, whole = _ours(town, method="maxent")
         assert fit.weights is not None
         np.testing.assert_allclose(fit.weights["mean"], weights, atol=1e-3)
-        np.testing.assert_allclose(fit.summary["log_likelihood"], height, atol=1e-3)
+        np.testing.assert_allclose(fit.summary["log_likelihood"], log_density, atol=1e-3)
         rows.append((peer, estimating, peer / estimating, whole, peer / whole))
     header = [
         "SciPy, seconds",

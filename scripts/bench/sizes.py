@@ -32,7 +32,7 @@ def _gradient_ms(problem: Problem) -> float:
     tuner = Tuner(PosteriorDensity(problem), 1, False, np.random.default_rng(0))
     tuner.warm_up(Driver(tuner.chains, Context()), 8)
     (chain,) = tuner.chains
-    return 1000 * timed(chain.advance, 3)[1] / chain.glider.tallies[GRADIENTS]
+    return 1000 * timed(chain.advance, 3)[1] / chain.state.tallies[GRADIENTS]
 
 
 def _sweep_ms(problem: Problem) -> float:

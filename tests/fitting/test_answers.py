@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 
 import irlx
 from irlx.methods import METHODS
-from tests.fitting.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame
+from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame
 
 SPREAD = ["mean", "sd", "q05", "q95"]
 MANY = pd.DataFrame(

@@ -10,7 +10,7 @@ from scipy.special import log_expit, logsumexp, softmax
 import irlx
 from irlx.analysis import loo
 from scripts import uses
-from tests.fitting.helpers import irlx_command, read, write
+from tests.helpers import irlx_command, read, write
 
 X = np.array([-1.5, -0.5, 0.3, 1.0, 2.0, 3.0])
 COUNTS = np.array([[1, 4], [2, 2], [3, 2], [3, 1], [4, 0], [1, 1], [0, 0]])

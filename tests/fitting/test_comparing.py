@@ -12,7 +12,7 @@ from irlx.analysis.comparisons import evidence_of
 from irlx.files.inputs import Tables, read_mdp, read_study
 from irlx.files.naming import Naming
 from irlx.files.paths import paths_table, read_paths
-from tests.fitting.helpers import (
+from tests.helpers import (
     DEMOS,
     FEATURES,
     QUICK,
@@ -64,7 +64,9 @@ def test_returns_by_hand():
     )
     assert gap("state", paths=arrivals + "trip,road,go,shop") == gap("state")
     steps = (
-        frame(TRANSITIONS).drop(columns="probability").assign(luck=lambda t: 1 * (t["next_state"] == "shop"))
+        frame(TRANSITIONS)
+        .drop(columns="probability")
+        .assign(uniforms=lambda t: 1 * (t["next_state"] == "shop"))
     )
     assert gap("features", steps) == [0.5]
     assert gap("features", steps, PATHS.replace("trip,shop,\n", "")) == [0.5 * 0.5]

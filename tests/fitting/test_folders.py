@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import irlx
-from tests.fitting.helpers import FEATURES, TRANSITIONS, frame, irlx_command, summary_of
+from tests.helpers import FEATURES, TRANSITIONS, frame, irlx_command, summary_of
 
 RELEASED = sorted(
     path.parent for path in (Path(__file__).parents[1] / "released").glob("*fit*/**/summary.json")

@@ -20,7 +20,7 @@ from irlx.model.problem import Problem
 from scripts.discounts import DESIGNS, Case, prizes
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
-from tests.fitting.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, real_data
+from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, real_data
 
 
 def random_case(seed, gamma):
@@ -84,8 +84,8 @@ def distant_prizes(steps):
         return -found.fun
 
     grid = np.linspace(0.105, 0.995, 90)
-    heights = np.array([profile(gamma) for gamma in grid])
-    mass = np.exp(heights - heights.max())
+    log_densities = np.array([profile(gamma) for gamma in grid])
+    mass = np.exp(log_densities - log_densities.max())
     wanted = np.interp([0.05, 0.5, 0.95], (np.cumsum(mass) - mass / 2) / mass.sum(), grid)
     fit = quiet_fit(demos=demos, **case.tables())
     gaps = (np.quantile(fit.draws["gamma"], [0.05, 0.5, 0.95]) - wanted) / (np.ptp(wanted) / 3.3)

@@ -10,7 +10,7 @@ from scipy.special import softmax
 import irlx
 from irlx.mcmc.diagnostics import Diagnostics
 from irlx.methods.hmc import HMC
-from tests.fitting.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, irlx_command, summary_of, write
+from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, irlx_command, summary_of, write
 
 OUTLIER = {"A": [(75, 1), (25, 2)], "B": [(10, 1), (0, 9999)]}
 LEVELS = {"A": [(25, 100), (75, 101)], "B": [(25, 5000), (75, 5001)]}

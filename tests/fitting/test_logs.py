@@ -13,7 +13,7 @@ from irlx.model.parameters import TRANSITIONS
 from scripts.discounts import corridor, prizes
 from scripts.tasks import covered, logs_of, quiet_fit
 from scripts.worlds import World, machine, random_moves, tangle
-from tests.fitting.helpers import frame, irlx_command, read, real_data, summary_of, write
+from tests.helpers import frame, irlx_command, read, real_data, summary_of, write
 
 
 @pytest.fixture(autouse=True)

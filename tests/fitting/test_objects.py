@@ -7,7 +7,7 @@ from irlx.fitting import prepare
 from irlx.methods.hmc import HMC
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.priors import Normal
-from tests.fitting.helpers import DEMOS, FEATURES, TRANSITIONS, frame
+from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame
 
 
 class Myopic(Softmax):

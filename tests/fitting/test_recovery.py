@@ -12,7 +12,7 @@ import irlx
 from irlx.files.transitions import read_transitions
 from irlx.mdp.planner import Planner
 from irlx.model.demonstrator import Demonstrator
-from tests.fitting.helpers import QUICK, irlx_command, read, real_data, summary_of
+from tests.helpers import QUICK, irlx_command, read, real_data, summary_of
 
 PUBLISHED = [10.075, 2.293]  # RC and theta_11: Rust (1987), Table IX, group 4
 

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logsumexp
 
 import irlx
 from irlx.analysis import loo
-from tests.fitting.helpers import TRANSITIONS, frame, irlx_command, read, real_data, summary_of
+from tests.helpers import TRANSITIONS, frame, irlx_command, read, real_data, summary_of
 
 SHORT = {"name": "hmc", "chains": 2, "samples": 500}
 
@@ -152,8 +152,8 @@ def test_separate_fits_are_those_of_each_subject_alone():
     fit = irlx.fit(choices=few.drop(columns="price"), population="separate", prior=prior)
     w = np.linspace(-6, 6, 1201)
     for row in fit.subjects.itertuples():
-        height = np.exp(log_expit(np.outer(w, gaps(few, row.subject)[:, 0])).sum(axis=1) - w**2 / 2)
-        assert row.mean == pytest.approx(height @ w / height.sum(), abs=0.15 * row.sd)
+        log_density = np.exp(log_expit(np.outer(w, gaps(few, row.subject)[:, 0])).sum(axis=1) - w**2 / 2)
+        assert row.mean == pytest.approx(log_density @ w / log_density.sum(), abs=0.15 * row.sd)
     assert fit.weights["mean"][0] == pytest.approx(fit.subjects["mean"].mean())
     other = irlx.fit(choices=few.drop(columns="price"), prior=prior, method=SHORT)
     assert (

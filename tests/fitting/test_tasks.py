@@ -13,7 +13,7 @@ from scripts.city import city
 from scripts.gamma import gamma_ranks, patient
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
-from tests.fitting.helpers import QUICK, frame, irlx_command, read, summary_of, write
+from tests.helpers import QUICK, frame, irlx_command, read, summary_of, write
 
 ROADS = """state,action,next_state,probability
 a,b,b,1
@@ -196,14 +196,14 @@ def test_a_table_without_a_task_serves_every_task(varies, tmp_path):
         gamma=0.9,
         method="maxent",
     )
-    height = 0
+    log_density = 0
     for name, world in {"dry": first, "wet": other}.items():
         own = demos[demos["task"] == name][["state", "action"]].astype(int)
         log_policy = log_softmax(
             optimal_q(world.p, world.x @ fit.weights["mean"].to_numpy(), 0.9, True), axis=1
         )
-        height += log_policy[own["state"], own["action"]].sum()
-    assert fit.summary["log_likelihood"] == pytest.approx(height)
+        log_density += log_policy[own["state"], own["action"]].sum()
+    assert fit.summary["log_likelihood"] == pytest.approx(log_density)
     assert ("task" in fit.rewards) == (varies != "transitions") and "task" in fit.policy
     irlx.save(fit, tmp_path / "fit")
     new = irlx.load(tmp_path / "fit").predict(first.transitions(), features=first.features())

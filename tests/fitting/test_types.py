@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import irlx
-from irlx.fitting.compare_text import compare_text
+from irlx.report.comparison import compare_text
 from scripts.goals import GAMMA, wander
 from scripts.tasks import quiet_fit
-from tests.fitting.helpers import irlx_command, read, write
+from tests.helpers import irlx_command, read, write
 
 TASTES = np.array([[2.0, -1.0], [-1.0, 1.5]])
 

@@ -10,13 +10,13 @@ from irlx.compiled.closure import python_errors
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.hamiltonian import transitions
-from irlx.mcmc.hamiltonian.charts import Atlas
 from irlx.mcmc.hamiltonian.metric import diagonal_metric
-from irlx.mcmc.hamiltonian.transitions import TALLIES, Glider, Moves
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal
+from irlx.mcmc.hamiltonian.transitions import TALLIES, HMCState, Moves
 
-TIME = 2.3  # of a trajectory on average, in units of its chart
+TIME = 2.3  # of a trajectory on average, in units of its component
 MAX_LEAPS = 256
-LUCK = 8  # uniform draws for the density's own move
+UNIFORMS = 8  # uniform draws for the density's own move
 WORK_A_CALL = 5e7
 
 
@@ -24,7 +24,7 @@ class Parts(NamedTuple):
     """Views of points (..., width), as the kernel lays them out."""
 
     x: Floats  # (..., d)
-    height: Floats  # (...) the log density
+    log_density: Floats  # (...) the log density
     gradient: Floats  # (..., d)
     record: Floats
 
@@ -44,23 +44,35 @@ class HamiltonianChain(Chain):
         self.moves = Moves(1.0, 0, TIME, MAX_LEAPS, 0.0, 0.0)
         self.use(diagonal_metric(1 / np.sqrt(1 + np.abs(parts(self.point, d).gradient))), 0.1)
 
-    def use(self, atlas: Atlas, step: ArrayLike) -> None:
-        """Start tuning and tallying afresh, from this step size for each chart."""
-        (charts, rank), d = atlas.stretch.shape, self.density.dimension
-        self.atlas, self.tried = atlas, 0
+    def use(self, proposal: MixtureProposal, step: ArrayLike) -> None:
+        """Start tuning and tallying afresh, from this step size for each component."""
+        (components, rank), d = proposal.stretch.shape, self.density.dimension
+        self.proposal, self.tried = proposal, 0
         own_move = self.own_move.handle if self.own_move else np.empty(0, np.int64)
-        shapes = charts, len(TALLIES), len(self.point), d, d, rank, charts * d, (2, charts), LUCK
-        self.glider = Glider(self.evaluate.handle, own_move, np.full(charts, step), *map(np.zeros, shapes))
+        shapes = (
+            components,
+            len(TALLIES),
+            len(self.point),
+            d,
+            d,
+            rank,
+            components * d,
+            (2, components),
+            UNIFORMS,
+        )
+        self.state = HMCState(
+            self.evaluate.handle, own_move, np.full(components, step), *map(np.zeros, shapes)
+        )
 
     @property
     def chunk(self) -> int:  # type: ignore[override]
-        leaps = min(self.moves.time / self.glider.step.min(), self.moves.max_leaps) + self.moves.jumps
+        leaps = min(self.moves.time / self.state.step.min(), self.moves.max_leaps) + self.moves.jumps
         return int(np.clip(WORK_A_CALL / (self.density.cost * max(leaps, 1)), 1, 1000))
 
     def move(self, points: Floats, chained: bool = False) -> None:
         with python_errors():
-            transitions.move(self.glider, self.atlas, self.moves, points, chained, self.rng)
-        self.tried, tallies = self.tried + len(points), self.glider.tallies
+            transitions.move(self.state, self.proposal, self.moves, points, chained, self.rng)
+        self.tried, tallies = self.tried + len(points), self.state.tallies
         self.accepted = tallies[transitions.ACCEPTED]
         self.divergences, self.cramped = int(tallies[transitions.DIVERGED]), int(tallies[transitions.CRAMPED])
         self.landing_rate = tallies[transitions.LANDED] / max(tallies[transitions.JUMPS], 1)

@@ -1,4 +1,4 @@
-"""Start a chain at a peak, with the metric that fits there. It stands in for tempering where gradients are dear."""
+"""Start a chain at a peak, with the metric that fits there. It replaces tempering where gradients are expensive."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain, parts
-from irlx.mcmc.hamiltonian.charts import Atlas
 from irlx.mcmc.hamiltonian.metric import full_metric
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal
 from irlx.mcmc.hamiltonian.split import secant_curvature
 
 MOST_STEPS = 100
@@ -23,34 +23,34 @@ def _at(chain: HamiltonianChain, x: Floats) -> Any:
 def _ascend(chain: HamiltonianChain) -> tuple[Any, Floats]:
     """By BFGS, with steps cut back until they rise, since the density may be 0 in places. Also its covariance."""
     d, point = chain.density.dimension, chain.point
-    x, height, slope, _ = parts(point, d)
+    x, log_density, slope, _ = parts(point, d)
     spread = np.eye(d) / (1 + np.linalg.norm(slope))
     for done in range(MOST_STEPS):
         step = spread @ slope
         if done > d and slope @ step < SETTLED:
             break
         for _ in range(20):
-            if (trial := _at(chain, x + step))[d] > height:
+            if (trial := _at(chain, x + step))[d] > log_density:
                 break
             step = step / 4
         else:
             break
         point, change = trial, slope - parts(trial, d).gradient
-        x, height, slope, _ = parts(point, d)
+        x, log_density, slope, _ = parts(point, d)
         if (bend := change @ step) > 0:
             turn = np.eye(d) - np.outer(step, change) / bend
             spread = turn @ spread @ turn.T + np.outer(step, step) / bend
     return point, spread
 
 
-def climb(chain: HamiltonianChain) -> Atlas:
+def climb(chain: HamiltonianChain) -> MixtureProposal:
     """Leave the chain at a draw from the normal approximation at the peak above it."""
     point, spread = _ascend(chain)
     peak, d = point[: len(spread)], len(spread)
 
     def slope(x: Floats) -> Floats:
-        _, height, gradient, _ = parts(_at(chain, x), d)
-        return gradient if np.isfinite(height) else np.full(d, np.nan)
+        _, log_density, gradient, _ = parts(_at(chain, x), d)
+        return gradient if np.isfinite(log_density) else np.full(d, np.nan)
 
     for _ in range(2):
         size, directions = np.linalg.eigh(spread)

@@ -9,27 +9,27 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.compiled.lanes import aligned
-from irlx.mcmc.hamiltonian.charts import Atlas
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal
 
 MAX_RANK = 64
 RIDGE = 0.5
 WORTH_KEEPING = 1.8  # a direction's variance, or its reciprocal
 
 
-def _one_chart(scale: Floats, directions: Floats, stretch: Floats) -> Atlas:
+def _one_component(scale: Floats, directions: Floats, stretch: Floats) -> MixtureProposal:
     rows, nowhere = aligned((1, *directions.shape)), np.empty((0, 0))
     rows[0] = directions
-    return Atlas(np.ones(1), nowhere, scale[None], rows, stretch[None], np.zeros(1), nowhere, 0)
+    return MixtureProposal(np.ones(1), nowhere, scale[None], rows, stretch[None], np.zeros(1), nowhere, 0)
 
 
-def diagonal_metric(scale: Floats) -> Atlas:
-    return _one_chart(scale, np.empty((0, len(scale))), np.empty(0))
+def diagonal_metric(scale: Floats) -> MixtureProposal:
+    return _one_component(scale, np.empty((0, len(scale))), np.empty(0))
 
 
-def full_metric(covariance: Floats) -> Atlas:
+def full_metric(covariance: Floats) -> MixtureProposal:
     scale = np.sqrt(covariance.diagonal())
     stretch, directions = np.linalg.eigh(covariance / scale / scale[:, None])
-    return _one_chart(scale, directions.T, np.maximum(stretch, 1e-12))
+    return _one_component(scale, directions.T, np.maximum(stretch, 1e-12))
 
 
 def _centred(values: Floats) -> Floats:
@@ -42,7 +42,7 @@ def _power(matrix: Floats, *exponents: float) -> list[Floats]:
     return [(vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T for exponent in exponents]
 
 
-def estimate_metric(x: Floats, g: Floats, old: Atlas, low_rank: bool) -> Atlas:
+def estimate_metric(x: Floats, g: Floats, old: MixtureProposal, low_rank: bool) -> MixtureProposal:
     """From positions and gradients, both (chain, draw, d)."""
     x, g = _centred(x), _centred(g)
     x_sd, g_sd = x.std(axis=0), g.std(axis=0)
@@ -65,4 +65,4 @@ def estimate_metric(x: Floats, g: Floats, old: Atlas, low_rank: bool) -> Atlas:
     keep = np.argsort(-np.abs(np.log(stretch)))[:MAX_RANK]
     keep = keep[np.abs(np.log(stretch[keep])) > np.log(WORTH_KEEPING)]
     directions = vectors[:, keep] if span is None else span @ vectors[:, keep]
-    return _one_chart(scale, directions.T, stretch[keep])
+    return _one_component(scale, directions.T, stretch[keep])

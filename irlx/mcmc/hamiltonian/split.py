@@ -24,7 +24,7 @@ ROUGH = 0.4  # a density that needs shorter steps is far from normal, and gets l
 
 
 @kernel
-def _glide_each(
+def _trajectory_each(
     density: Ints,
     points: Floats,
     steps: Floats,
@@ -77,7 +77,7 @@ class SplitSteps:
         """One trajectory from each of `points`, which it updates."""
         reach, scratch = (self.turn, self.max_leaps), (np.empty(self.d), np.empty(points.shape[1]))
         with python_errors():
-            _glide_each(density.handle, points, self.step, reach, *scratch, self._out, rng)
+            _trajectory_each(density.handle, points, self.step, reach, *scratch, self._out, rng)
         if self.tuned is not None:
             gain = 1.5 / (1 + self.tuned / 4)
             self.step = np.minimum(self.step * np.exp(gain * (np.maximum(self.chance, 0) - AIM)), LONGEST)

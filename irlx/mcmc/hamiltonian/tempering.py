@@ -1,7 +1,7 @@
 """Find a density's modes and their weights by sequential Monte Carlo.
 
 Particles from a standard normal pass through density^h * normal^(1 - h) as the heat h rises from 0 to 1. At each
-rise they are reweighted and resampled, an atlas is fitted to them, and each takes the chains' own transition.
+rise they are reweighted and resampled, a proposal is fitted to them, and each takes the chains' own transition.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian.atlas import fit_atlas
 from irlx.mcmc.hamiltonian.chain import TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal
 from irlx.mcmc.hamiltonian.transitions import Moves
 
 FEWEST, MOST = 120, 2000  # particles
@@ -74,23 +74,23 @@ def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Ge
     if (points := _scatter(driver, chains, rng)) is None:
         return None
     n, d = len(points), chains[0].density.dimension
-    # In a plane an atlas covers everything. Beyond it, trajectories must find the thin arms that no chart has yet.
+    # In a plane a proposal covers all. Beyond it, trajectories must find the thin arms that no component has yet.
     heat, step, fewest_leaps, settling = 0.0, d**-0.25, 4 * (d > 2), 4 if d > 2 else 1
     leaps = fewest_leaps
     for left in reversed(range(MOST_RISES)):
         driver.context.progress(int(100 * heat), 100, "searching for modes")
-        x, height, _, _ = parts(points, d)
-        gain = np.nan_to_num(height + np.sum(x**2, axis=1) / 2, nan=-np.inf, neginf=-np.inf)
+        x, log_density, _, _ = parts(points, d)
+        gain = np.nan_to_num(log_density + np.sum(x**2, axis=1) / 2, nan=-np.inf, neginf=-np.inf)
         rise = _rise(gain, 1 - heat) if left > settling and heat < 1 else 1 - heat
         settling, heat = settling - (heat == 1), 1.0 if rise == 1 - heat else heat + rise
         total = np.cumsum(np.exp(max(rise, 1e-300) * (gain - gain.max())))
         points = points[np.searchsorted(total, (rng.random() + np.arange(n)) / n * total[-1])]
         x, _, gradient, _ = parts(points, d)
-        atlas = fit_atlas(x, heat * gradient - (1 - heat) * x, rng)
+        proposal = fit_proposal(x, heat * gradient - (1 - heat) * x, rng)
         for chain in chains:
-            chain.use(atlas, step)
+            chain.use(proposal, step)
         _move(driver, chains, points, Moves(heat, JUMPS, TIME / 2, leaps, 0.65, 0.0))
-        step = float(np.median([chain.glider.step for chain in chains]))
+        step = float(np.median([chain.state.step for chain in chains]))
         # Where few jumps land, the trajectories must do the mixing.
         leaps = fewest_leaps if np.mean([chain.landing_rate for chain in chains]) > 0.4 else LEAPS
         if not settling:

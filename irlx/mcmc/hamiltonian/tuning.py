@@ -1,13 +1,13 @@
-"""Warm Hamiltonian chains up together: find the modes, fit an atlas or a metric, and tune the step sizes."""
+"""Warm Hamiltonian chains up together: find the modes, fit a proposal or a metric, and tune the step sizes."""
 
 import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian.atlas import fit_atlas, spread_out
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.climb import climb
+from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.tempering import temper
 from irlx.mcmc.hamiltonian.transitions import Moves
@@ -17,7 +17,7 @@ WINDOWS = (0.1, 0.1, 0.15, 0.45, 0.2)  # shares of the warm-up; the metric chang
 WINDOW_DRAWS = 128  # kept of a window, for each chain
 AIM, FINE = 0.75, 0.25
 APART = 1.3  # R-hat
-LANDS = 0.05  # the least share of jumps that makes an atlas worth its cost
+LANDS = 0.05  # the least share of jumps that makes a proposal worth its cost
 
 
 class Tuner:
@@ -34,10 +34,10 @@ class Tuner:
         d, found, lands = self.density.dimension, None, 0.0
         self.rough |= any(chain.divergences for chain in self.chains)
         self.explore |= driver.rhat > APART
-        searches, dear = self.explore and d <= EXPLORE_UP_TO and steps > 0, self.density.dear
+        searches, expensive = self.explore and d <= EXPLORE_UP_TO and steps > 0, self.density.expensive
         # Earlier chains may sit in modes that this search misses.
         earlier = [chain.history for chain in self.chains if self.tries]
-        if searches and not dear and (found := temper(driver, self.chains, self.rng)) is not None:
+        if searches and not expensive and (found := temper(driver, self.chains, self.rng)) is not None:
             self.known += [*earlier, found]
             lands = float(np.mean([chain.landing_rate for chain in self.chains]))
             if not self.tries:
@@ -46,31 +46,31 @@ class Tuner:
                 for chain, pick in zip(self.chains, picks, strict=True):
                     chain.point = found[pick]
         if lands > LANDS:
-            self._tune_atlas(driver, steps, lands)
-        elif searches and dear and not self.tries:
+            self._tune_proposal(driver, steps, lands)
+        elif searches and expensive and not self.tries:
             self._tune_at_peaks(driver, steps)
         else:
             self._tune_metric(driver, steps, fresh=found is None and not self.tries)
         self.rough |= any(chain.divergences for chain in self.chains)
         for chain in self.chains:
-            chain.use(chain.atlas, chain.glider.step)
+            chain.use(chain.proposal, chain.state.step)
             chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
         self.tries += 1
         return None if found is None else parts(found, d).record
 
-    def _tune_atlas(self, driver: Driver, steps: int, lands: float) -> None:
+    def _tune_proposal(self, driver: Driver, steps: int, lands: float) -> None:
         x, _, gradient, _ = parts(np.concatenate(self.known), self.density.dimension)
-        atlas = fit_atlas(x, gradient, self.rng)
-        step = np.median([chain.glider.step for chain in self.chains])
+        proposal = fit_proposal(x, gradient, self.rng)
+        step = np.median([chain.state.step for chain in self.chains])
         jumps = min(8, round(1.5 / lands)) * 2**self.tries
         for chain in self.chains:
-            chain.use(atlas, step)
+            chain.use(proposal, step)
             chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
         driver.run(steps)
-        log_steps = np.log([chain.glider.step for chain in self.chains])
-        pooled = np.average(log_steps, 0, [chain.glider.tuned + 1e-9 for chain in self.chains])
+        log_steps = np.log([chain.state.step for chain in self.chains])
+        pooled = np.average(log_steps, 0, [chain.state.tuned + 1e-9 for chain in self.chains])
         for chain in self.chains:
-            chain.glider.step[:] = np.exp(pooled)
+            chain.state.step[:] = np.exp(pooled)
 
     def _tune_at_peaks(self, driver: Driver, steps: int) -> None:
         def settle(index: int) -> None:
@@ -89,16 +89,16 @@ class Tuner:
         for index, length in enumerate(lengths.tolist()):
             max_leaps = 16 if fresh and index < 2 else MAX_LEAPS
             for chain in self.chains:
-                chain.use(metric or chain.atlas, np.median(chain.glider.step))
+                chain.use(metric or chain.proposal, np.median(chain.state.step))
                 chain.moves = Moves(1.0, 0, TIME * 3**self.tries, max_leaps, AIM, 0.0)
             if index < len(WINDOWS) - 1 and length >= 8:
                 x, _, gradient, _ = parts(self._window(driver, length), d)
-                metric = estimate_metric(x, gradient, self.chains[0].atlas, index >= 2)
+                metric = estimate_metric(x, gradient, self.chains[0].proposal, index >= 2)
             else:
                 driver.run(length)
-        step = np.exp(np.mean([np.log(chain.glider.step).mean() for chain in self.chains]))
+        step = np.exp(np.mean([np.log(chain.state.step).mean() for chain in self.chains]))
         for chain in self.chains:
-            np.minimum(step, 2 * chain.glider.step, out=chain.glider.step)
+            np.minimum(step, 2 * chain.state.step, out=chain.state.step)
 
     def _window(self, driver: Driver, steps: int) -> Floats:
         """Points (chain, draw, 2 d + 1) at even intervals in the last three quarters of `steps`."""

@@ -27,7 +27,7 @@ def network_pattern(network: Dynamics) -> Factor:
     return factor_pattern(network, None if crowded else sparse.csr_array(moves @ moves.T + moves.T @ moves))
 
 
-class Block(NamedTuple):
+class Lanes(NamedTuple):
     """Up to WIDTH destinations, one to a lane."""
 
     goals: Ints
@@ -56,11 +56,11 @@ class Graph:
         self.in_order = np.argsort(near[routes.goals], kind="stable")
         self.blocks = [self.block(self.in_order[i : i + WIDTH]) for i in range(0, len(self.in_order), WIDTH)]
 
-    def block(self, goals: Ints) -> Block:
+    def block(self, goals: Ints) -> Lanes:
         routes = self.routes
         wanted, lane = ranges(routes.first_wanted[goals], routes.first_wanted[goals + 1])
         ends = self.rank[routes.goals[goals]] * WIDTH + np.arange(len(goals))
-        return Block(goals, ends, wanted, lane, self.rank[routes.wanted_state[wanted]] * WIDTH + lane)
+        return Lanes(goals, ends, wanted, lane, self.rank[routes.wanted_state[wanted]] * WIDTH + lane)
 
     def weighted(self, weights: Floats) -> Rows:
         return self.edges._replace(value=weights)

@@ -12,7 +12,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mdp.routes.elimination import WIDTH, Factors, add_edge_products, sweep
-from irlx.mdp.routes.graph import Block, Graph
+from irlx.mdp.routes.graph import Graph, Lanes
 from irlx.mdp.routes.layout import Solved
 from irlx.mdp.routes.shortest import best_returns, hard_factors
 
@@ -24,8 +24,8 @@ class OutOfRange(ArithmeticError):
     """No scaling keeps some destination's values within floating point."""
 
 
-class Part(NamedTuple):
-    block: Block
+class Pass(NamedTuple):
+    block: Lanes
     factors: Factors
     potential: Floats  # (S,)
     z: Floats
@@ -45,7 +45,7 @@ def soft_factors(graph: Graph, moves: Floats) -> Factors | None:
     return Factors.of(graph.pattern, graph.weighted(np.exp(moves)), False)
 
 
-def _parts(graph: Graph, reward: Floats) -> list[Part] | None:
+def _parts(graph: Graph, reward: Floats) -> list[Pass] | None:
     """None if values are infinite."""
     moves, parts, hard, anchor = reward[graph.pair], [], None, -1
     potential: Floats = np.zeros(len(graph.rank))
@@ -65,7 +65,7 @@ def _parts(graph: Graph, reward: Floats) -> list[Part] | None:
                 top = np.nan_to_num(z.max(axis=0), nan=np.inf)
                 lost[block.lane[~(least > RANGE * top[block.lane])]] = True
             if not lost.any():
-                parts.append(Part(block, factors, potential, z))
+                parts.append(Pass(block, factors, potential, z))
                 continue
             if not lost.all():
                 pending += [graph.block(block.goals[which]) for which in (lost, ~lost)]
@@ -86,7 +86,7 @@ def _parts(graph: Graph, reward: Floats) -> list[Part] | None:
 
 
 class Logit(Solved):
-    def __init__(self, graph: Graph, reward: Floats, parts: list[Part]) -> None:
+    def __init__(self, graph: Graph, reward: Floats, parts: list[Pass]) -> None:
         self.graph, self.reward, self.parts = graph, reward, parts
         self.values = reward[graph.stop][graph.routes.wanted_goal]
         for block, _, potential, z in parts:
@@ -101,16 +101,16 @@ class Logit(Solved):
 
     def following(self, rewards: Floats) -> Floats:
         """dz = G dM z."""
-        graph, ones, slope = self.graph, np.ones(len(self.graph.rank)), self.graph.zeros()
+        graph, ones, gradient = self.graph, np.ones(len(self.graph.rank)), self.graph.zeros()
         found, moves = rewards[:, graph.stop[graph.routes.wanted_goal]], rewards[:, graph.pair]
         for block, factors, _, z in self.parts:
             here, end = z.take(block.flat), z.take(block.ends)
             for row, own in zip(found, moves, strict=True):
-                slope.fill(0)
-                sweep(graph.weighted(factors.edges.value * own), ones, z, slope, False, False)
-                factors.solve(slope)
+                gradient.fill(0)
+                sweep(graph.weighted(factors.edges.value * own), ones, z, gradient, False, False)
+                factors.solve(gradient)
                 row[block.wanted] += (
-                    slope.take(block.flat) / here - (slope.take(block.ends) / end)[block.lane]
+                    gradient.take(block.flat) / here - (gradient.take(block.ends) / end)[block.lane]
                 )
         return found
 

@@ -9,7 +9,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, fill
 from irlx.mdp.routes.elimination import WIDTH, Factors
-from irlx.mdp.routes.graph import Block, Graph
+from irlx.mdp.routes.graph import Graph, Lanes
 from irlx.mdp.routes.layout import Solved
 
 TOLL = 1e-12  # of a typical reward, on each step, so that a loop that is free never ties with the way on
@@ -17,7 +17,7 @@ UNSEEN, ON_THE_WAY = -1, -2
 
 
 @kernel
-def _trees(edges: Rows, z: Floats, block: Block, nodes: Ints, found: Ints, scratch: Ints) -> int:
+def _trees(edges: Rows, z: Floats, block: Lanes, nodes: Ints, found: Ints, scratch: Ints) -> int:
     """The best paths from the wanted places, merged. Each of `nodes` is an edge and an earlier node that follows.
 
     Both are -1 at a destination. `found` takes the node of each place. Returns the number of nodes.
@@ -61,7 +61,7 @@ def hard_factors(graph: Graph, reward: Floats) -> Factors | None:
     )
 
 
-def best_returns(graph: Graph, factors: Factors, block: Block) -> Floats:
+def best_returns(graph: Graph, factors: Factors, block: Lanes) -> Floats:
     z = graph.zeros()
     z.fill(-np.inf)
     z.flat[block.ends] = 0

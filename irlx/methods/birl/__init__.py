@@ -18,7 +18,7 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain
 from irlx.mdp.kernels.sketch import without_sketch
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
-from irlx.methods.birl.policy_walk import Walk, walk_on
+from irlx.methods.birl.policy_walk import PolicyWalk, walk_on
 from irlx.model.agents import Softmax
 from irlx.model.likelihood import as_likelihood
 from irlx.model.priors import Beta, Distribution, Fixed, Normal, StudentT
@@ -55,7 +55,7 @@ class WalkChain(Chain):
         columns = as_rows(sparse.csr_array(method.confidence * problem.basis.matrix.T))
         printed = method.likelihood == "printed"
         plan = np.zeros(size.pairs), np.zeros(size.states), np.zeros(size.states)
-        self.walk = Walk(grid, log_prior, columns, problem.dynamics.state, printed, position, *plan)
+        self.walk = PolicyWalk(grid, log_prior, columns, problem.dynamics.state, printed, position, *plan)
         self.chunk = max(1, min(2**17 // k, 10_000_000 // (size.transitions + size.pairs)))
 
     def advance(self, steps: int) -> Floats:

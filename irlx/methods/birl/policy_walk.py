@@ -10,7 +10,7 @@ from irlx.mdp.kernels.planning import plan, softmax
 from irlx.model.likelihood import Likelihood, state_log_likelihood
 
 
-class Walk(NamedTuple):
+class PolicyWalk(NamedTuple):
     grid: Floats  # (g,) the values a weight can take
     log_prior: Floats  # (g,)
     columns: Rows  # (k, n) the transposed basis, times eta
@@ -23,13 +23,13 @@ class Walk(NamedTuple):
 
 
 @inline
-def _share(choices: Likelihood, walk: Walk, s: int, q: Floats, top: float, mass: float) -> float:
+def _share(choices: Likelihood, walk: PolicyWalk, s: int, q: Floats, top: float, mass: float) -> float:
     """The log-likelihood of state `s`, whose logsumexp is top + log(mass)."""
     return state_log_likelihood(choices, s, q, 0.0 if walk.printed else top + math.log(mass))
 
 
 @inline
-def _replan(choices: Likelihood, walk: Walk) -> float:
+def _replan(choices: Likelihood, walk: PolicyWalk) -> float:
     """Plan for `choices.theta`, leave each state's log-likelihood in `choices.adjoint`, and return their sum."""
     q, total = choices.work.q, 0.0
     plan(choices.process, choices.work, choices.theta)
@@ -42,14 +42,16 @@ def _replan(choices: Likelihood, walk: Walk) -> float:
 
 
 @inline
-def _keep_plan(choices: Likelihood, walk: Walk) -> None:
+def _keep_plan(choices: Likelihood, walk: PolicyWalk) -> None:
     copy(walk.q, choices.work.q)
     copy(walk.top, choices.top)
     copy(walk.shares, choices.adjoint)
 
 
 @kernel
-def walk_on(choices: Likelihood, walk: Walk, moves: Ints, log_u: Floats, moved: Ints, values: Floats) -> None:
+def walk_on(
+    choices: Likelihood, walk: PolicyWalk, moves: Ints, log_u: Floats, moved: Ints, values: Floats
+) -> None:
     """Move i takes weight moves[i] // 2 up if odd, else down. Writes its change of position and the likelihood."""
     columns, theta = walk.columns, choices.theta
     fill(theta, 0.0)

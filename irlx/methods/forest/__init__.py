@@ -53,7 +53,7 @@ class Forest(ConvergingSampler):
             from irlx.methods.mixture import members, sample_types  # which builds on this package
 
             return sample_types(
-                self, partial(members.Foresting, sweeps=self.sweeps or 4), problem, rng, context
+                self, partial(members.ForestKernel, sweeps=self.sweeps or 4), problem, rng, context
             )
         dynamics, target = problem.dynamics, as_target(problem)
         sweeps = self.sweeps or _default_sweeps(dynamics.n_states, problem.planner.gamma)

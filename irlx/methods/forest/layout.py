@@ -47,7 +47,7 @@ class Target(NamedTuple):
     priors: Priors
 
 
-class Forest(NamedTuple):
+class Pointers(NamedTuple):
     """Each state's pointer, as (S,) arrays."""
 
     lot: Floats  # in [0, 1): it fixes the pointer under each action
@@ -85,7 +85,7 @@ class Walker(NamedTuple):
     trial: Point
     v: Floats  # (S,)
     best: Ints  # (S,) a pair
-    forest: Forest
+    forest: Pointers
     solver: Solver
     scalars: Floats  # indexed by the constants below
     heading: Floats  # (n,) +-1, the way each gap moves next

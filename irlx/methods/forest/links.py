@@ -7,7 +7,7 @@ O(log S) a question. The answers are the same either way.
 
 from irlx.arrays import Ints
 from irlx.compiled.jit import inline, kernel
-from irlx.methods.forest.layout import ROOT, Forest
+from irlx.methods.forest.layout import ROOT, Pointers
 
 # Rows of `links`. Each path of the forest is a splay tree, ordered from the root's end on the left.
 LEFT, RIGHT, UP = range(3)
@@ -62,7 +62,7 @@ def _ask_links(links: Ints, start: int, s: int) -> bool:
 
 
 @inline
-def leads_to(forest: Forest, start: int, s: int) -> bool:
+def leads_to(forest: Pointers, start: int, s: int) -> bool:
     """Whether following pointers from `start`, which may be ROOT, passes `s`."""
     if start == ROOT or start == s:  # noqa: SIM109 (a tuple needs one type)
         return start == s
@@ -91,7 +91,7 @@ def _relink(links: Ints, s: int, parent: int) -> None:
 
 
 @inline
-def set_parent(forest: Forest, s: int, parent: int) -> None:
+def set_parent(forest: Pointers, s: int, parent: int) -> None:
     forest.parent[s] = parent
     if forest.credit[0] < 0:
         _relink(forest.links, s, parent)

@@ -12,7 +12,7 @@ from irlx.compiled.jit import inline, kernel
 from irlx.compiled.random import exponential, uniform
 from irlx.compiled.vector import fill
 from irlx.methods.forest.density import log_prior
-from irlx.methods.forest.layout import ETA, ROOT, Forest, Target, Walker
+from irlx.methods.forest.layout import ETA, ROOT, Pointers, Target, Walker
 from irlx.methods.forest.links import leads_to, set_parent
 
 
@@ -28,7 +28,7 @@ def _pointer(target: Target, pair: int, lot: float) -> Any:
 
 
 @inline
-def _repoint(forest: Forest, s: int, parent: int) -> bool:
+def _repoint(forest: Pointers, s: int, parent: int) -> bool:
     """Point `s` at `parent`, unless that closes a cycle."""
     if parent != forest.parent[s]:
         if leads_to(forest, parent, s):
@@ -75,7 +75,7 @@ def regrow(target: Target, walker: Walker) -> None:
 
 
 @inline
-def list_roots(target: Target, forest: Forest) -> int:
+def list_roots(target: Target, forest: Pointers) -> int:
     """Put first in `forest.roots` the states that point at the root under every action, and count them."""
     count = 0
     for s in range(forest.lot.size):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.vector import as_rows
-from irlx.methods.forest.layout import ROOT, Directions, Forest, Point, Priors, Solver, Target, Walker
+from irlx.methods.forest.layout import ROOT, Directions, Point, Pointers, Priors, Solver, Target, Walker
 from irlx.model.priors import Beta, Gamma
 from irlx.model.problem import Model, Problem
 
@@ -117,7 +117,7 @@ def new_walker(problem: Problem, target: Target, shunned: Bools, rng: np.random.
         trial=Point(*np.empty((3, n_pairs))),
         v=np.empty(n_states),
         best=np.empty(n_states, np.uint32),
-        forest=Forest(
+        forest=Pointers(
             lot=rng.uniform(target.gamma, 1, n_states),
             parent=np.full(n_states, ROOT, np.int32),
             roots=np.empty(n_states, np.int32),

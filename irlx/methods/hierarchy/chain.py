@@ -1,9 +1,9 @@
 """A chain over a population and its subjects.
 
 A step moves each subject given the population, then the population given their weights, and then the population while
-each subject's u stays put. In the frames' coordinates the two barely depend on each other, however much or little the
-data say. The middle move is nearly free, and covers for a subject whose frame is poor. Where that is not enough, a step
-also has sweeps of `slices`.
+each subject's u stays put. In partly non-centred coordinates the two barely depend on each other, however much or
+little the data say. The middle move is nearly free, and covers for a subject whose surrogate is poor. Where that is not
+enough, a step also has sweeps of `slices`.
 
 With several modes, a step also has `jumps`, and each mode has its own `Tuning`. The chain then draws a mode with its
 chance r(mode | x), and a trajectory under that tuning is kept with the chance r(mode | new x) / r(mode | x).
@@ -17,14 +17,14 @@ import numpy as np
 from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import PythonClosure
 from irlx.mcmc.driver import Chain
-from irlx.mcmc.hamiltonian.charts import pick
+from irlx.mcmc.hamiltonian.proposal import pick
 from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
 from irlx.methods.hierarchy import slices
-from irlx.methods.hierarchy.crowd import Crowd, Jumps, State
-from irlx.methods.hierarchy.frames import Frame, Surrogate
 from irlx.methods.hierarchy.jumps import Jumper
 from irlx.methods.hierarchy.mixtures import Mixtures
-from irlx.methods.hierarchy.shared import Meaning, Shared
+from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
+from irlx.methods.hierarchy.shared import Constrained, Shared
+from irlx.methods.hierarchy.subjects import Jumps, State, SubjectSampler
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.population import SUBJECT_WEIGHTS
@@ -33,17 +33,19 @@ MAX_LEAPS, WORK_A_CALL, WIDEST = 16, 2e6, 1.5
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
-class Trial(NamedTuple):
-    meaning: Meaning
-    frame: Frame
+class Evaluation(NamedTuple):
+    constrained: Constrained
+    transform: Noncentring
     state: State
 
-    def height_and_gradient(self) -> tuple[float, Floats]:
+    def log_density_and_gradient(self) -> tuple[float, Floats]:
         state = self.state
-        by_others = state.slope[:, state.v.shape[1] + 1 :].sum(axis=0)
-        gradient = self.meaning.gradient(self.frame.back(state.u, state.z, state.by_weights), by_others)
-        return self.meaning.log_prior + float(
-            np.sum(state.height + self.frame.log_density(state.z))
+        by_others = state.gradient[:, state.v.shape[1] + 1 :].sum(axis=0)
+        gradient = self.constrained.gradient(
+            self.transform.back(state.u, state.z, state.by_weights), by_others
+        )
+        return self.constrained.log_prior + float(
+            np.sum(state.log_density + self.transform.log_density(state.z))
         ), gradient
 
 
@@ -71,7 +73,7 @@ class Tuning(NamedTuple):
         steps = [SplitSteps(len(old.step), old.d, old.max_leaps) for old in (self.subjects, self.steps)]
         for new, old in zip(steps, (self.subjects, self.steps), strict=True):
             new.step, new.turn, new.tuned = old.step.copy(), old.turn, tuned
-        surrogate = Surrogate(self.surrogate.slope, self.surrogate.curvature)
+        surrogate = Surrogate(self.surrogate.gradient, self.surrogate.curvature)
         return self._replace(surrogate=surrogate, subjects=steps[0], steps=steps[1])
 
 
@@ -82,7 +84,7 @@ class PopulationChain(Chain):
         self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if self.plans else 1), 1, 100))
         d = self.shared.free.size
         self.density = PythonClosure(self._evaluate, d + 1, d)
-        self.last: Trial | None = None
+        self.last: Evaluation | None = None
         self.archive: Archive | None = None
         self.sweeps, self.sweep_cost = (
             0,
@@ -105,9 +107,11 @@ class PopulationChain(Chain):
             self.x[at] = np.minimum(
                 np.log(seen / factor.diagonal()) + self.rng.uniform(0, 1.5, len(factor)), -0.5
             )
-        meaning, self.steps = self.shared(self.x), SplitSteps(1, len(x), MAX_LEAPS)
-        self.crowd = Crowd(self.likelihood, meaning.normal, meaning.others, self.rng, self.blind)
-        self.centre, self.eta = self.x, float(meaning.values["eta"])
+        constrained, self.steps = self.shared(self.x), SplitSteps(1, len(x), MAX_LEAPS)
+        self.sampler = SubjectSampler(
+            self.likelihood, constrained.normal, constrained.others, self.rng, self.blind
+        )
+        self.centre, self.eta = self.x, float(constrained.values["eta"])
         self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
         self.use(np.eye(len(self.x)) * 1e4)
         for _ in range(2):
@@ -115,27 +119,29 @@ class PopulationChain(Chain):
 
     def tuning(self) -> Tuning:
         own = self.steps, self.centre, self.precision, self.axes, self.whiten
-        return Tuning(self.crowd.surrogate, self.crowd.steps, *own).copy()
+        return Tuning(self.sampler.surrogate, self.sampler.steps, *own).copy()
 
     def adopt(self, tuning: Tuning) -> None:
         """Its step sizes go on being tuned in place."""
-        surrogate, self.crowd.steps, self.steps, self.centre, self.precision, self.axes, self.whiten = tuning
-        self.crowd.use(surrogate)
-        self.crowd.reframe(self.crowd.normal)
+        surrogate, self.sampler.steps, self.steps, self.centre, self.precision, self.axes, self.whiten = (
+            tuning
+        )
+        self.sampler.use(surrogate)
+        self.sampler.recentre(self.sampler.normal)
 
     def resume(self, x: Floats, v: Floats, tuning: Tuning) -> None:
-        meaning = self.shared(x)
-        self.x, self.eta, self.crowd.normal = x, float(meaning.values["eta"]), meaning.normal
-        self.crowd.put(v, meaning.others)
+        constrained = self.shared(x)
+        self.x, self.eta, self.sampler.normal = x, float(constrained.values["eta"]), constrained.normal
+        self.sampler.put(v, constrained.others)
         self.adopt(tuning.copy())
 
     def forget(self) -> None:
         self.path = []
-        self.crowd.forget()
+        self.sampler.forget()
 
     def refit(self, memory: float) -> None:
         """To the draws since `forget`, keeping that share of the old curvatures."""
-        self.crowd.refit(memory)
+        self.sampler.refit(memory)
         self.centre = np.mean([x for x, _ in self.path] or [self.x], axis=0)
         self.use(memory * self.precision + (1 - memory) * self.curvature(0.1))
 
@@ -156,18 +162,22 @@ class PopulationChain(Chain):
         self.precision, self.axes = precision, directions / np.sqrt(size)
         self.whiten, self.steps.tuned = (directions * np.sqrt(size)).T, 0
 
-    def _trial(self, x: Floats) -> Trial | None:
-        meaning, crowd = self.shared(x), self.crowd
-        if not (meaning.is_sound and np.abs(x).max() < 1e6):
+    def _trial(self, x: Floats) -> Evaluation | None:
+        constrained, sampler = self.shared(x), self.sampler
+        if not (constrained.is_sound and np.abs(x).max() < 1e6):
             return None
-        frame = crowd.surrogate.frame(meaning.normal)
-        if not np.isfinite(frame.log_volume).all():
+        transform = sampler.surrogate.transform(constrained.normal)
+        if not np.isfinite(transform.log_volume).all():
             return None
-        return Trial(meaning, frame, crowd.state_at(crowd.state.u, frame, meaning.others))
+        return Evaluation(
+            constrained, transform, sampler.state_at(sampler.state.u, transform, constrained.others)
+        )
 
     def curvature(self, least: float) -> Floats:
         def gradient(x: Floats) -> Floats:
-            return trial.height_and_gradient()[1] if (trial := self._trial(x)) else np.full(len(x), np.nan)
+            return (
+                trial.log_density_and_gradient()[1] if (trial := self._trial(x)) else np.full(len(x), np.nan)
+            )
 
         with np.errstate(over="ignore", invalid="ignore"):
             return secant_curvature(gradient, self.x, self.axes, least)
@@ -175,28 +185,30 @@ class PopulationChain(Chain):
     def _evaluate(self, y: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
             self.last = self._trial(self.centre + self.axes @ y[:-1])
-            height, gradient = self.last.height_and_gradient() if self.last else (-np.inf, y[:-1])
-            return height, gradient @ self.axes
+            log_density, gradient = self.last.log_density_and_gradient() if self.last else (-np.inf, y[:-1])
+            return log_density, gradient @ self.axes
 
-    def _glide(self, meaning: Meaning) -> Meaning:
-        crowd, d = self.crowd, len(self.x)
-        height, gradient = Trial(meaning, crowd.frame, crowd.state).height_and_gradient()
-        point = np.concatenate([self.whiten @ (self.x - self.centre), (0, height), gradient @ self.axes])
+    def _trajectory(self, constrained: Constrained) -> Constrained:
+        sampler, d = self.sampler, len(self.x)
+        log_density, gradient = Evaluation(
+            constrained, sampler.transform, sampler.state
+        ).log_density_and_gradient()
+        point = np.concatenate([self.whiten @ (self.x - self.centre), (0, log_density), gradient @ self.axes])
         self.steps.move(self.density, point[None], self.rng)
         self.tried, self.accepted = self.tried + 1, self.accepted + int(self.steps.moved[0])
         diverged = int(self.steps.chance[0] < 0)
         self.divergences += diverged
         self.cramped += 0 if self.sweeps else diverged  # slices enter a region however narrow it is
         if self.steps.moved[0] and self.last and self._keeps(x := self.centre + self.axes @ point[:d]):
-            self.x, (meaning, crowd.frame, crowd.state) = x, self.last
-            crowd.normal, crowd.others, gradient = (
-                meaning.normal,
-                meaning.others,
+            self.x, (constrained, sampler.transform, sampler.state) = x, self.last
+            sampler.normal, sampler.others, gradient = (
+                constrained.normal,
+                constrained.others,
                 point[d + 2 :] @ self.whiten,
             )
         if self.steps.tuned is not None:
             self.path.append((self.x, gradient))
-        return meaning
+        return constrained
 
     def _keeps(self, x: Floats) -> bool:
         if not self.jumper:
@@ -204,18 +216,18 @@ class PopulationChain(Chain):
         here, there = (self.jumper.proposal.locate(point)[1][self.mode] for point in (self.x, x))
         return self.rng.random() * here < there
 
-    def _change_mode(self, jumper: Jumper, meaning: Meaning) -> Meaning:
-        self.x, meaning, v, chances, *_ = jumper(self.x, meaning, self.crowd.state.v, self.rng)
-        self.crowd.put(v, meaning.others)
+    def _change_mode(self, jumper: Jumper, constrained: Constrained) -> Constrained:
+        self.x, constrained, v, chances, *_ = jumper(self.x, constrained, self.sampler.state.v, self.rng)
+        self.sampler.put(v, constrained.others)
         if (mode := pick(chances, self.rng.random())) != self.mode:
             jumper.entries[mode] += 1
-            self.mode, self.crowd.normal = mode, meaning.normal
+            self.mode, self.sampler.normal = mode, constrained.normal
             self.adopt(self.tunings[mode])
-        return meaning
+        return constrained
 
     def _jumps(self) -> Jumps:
         """Plans can give a subject several modes."""
-        (n, k), rng = self.crowd.state.v.shape, self.rng
+        (n, k), rng = self.sampler.state.v.shape, self.rng
         fresh = np.flatnonzero(rng.random(n) < FRESH_SHARE)
         if not self.archive:
             return Jumps(fresh, fresh[:0], np.empty((0, k)))
@@ -228,22 +240,22 @@ class PopulationChain(Chain):
         layout = self.shared.layout
         records = np.empty((steps, layout.size + 1))
         for record in records:
-            self.crowd.move(self._jumps() if self.plans else None)
+            self.sampler.move(self._jumps() if self.plans else None)
             if self.sweeps:
                 # Slices may cross between modes, so their directions must not depend on the present one.
                 axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes
                 ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ axes.T
-                self.x = slices.sweep(self.shared, self.crowd, self.x, ways, self.rng)
-            x = self.shared.regress(self.x, self.crowd.state.v, self.eta, self.rng)
+                self.x = slices.sweep(self.shared, self.sampler, self.x, ways, self.rng)
+            x = self.shared.regress(self.x, self.sampler.state.v, self.eta, self.rng)
             self.x = self.shared.trade_scale(x, self.rng)
-            meaning = self.shared(self.x)
+            constrained = self.shared(self.x)
             if self.jumper:
-                meaning = self._change_mode(self.jumper, meaning)
-            self.crowd.reframe(meaning.normal)
-            values = self._glide(meaning).values
+                constrained = self._change_mode(self.jumper, constrained)
+            self.sampler.recentre(constrained.normal)
+            values = self._trajectory(constrained).values
             self.eta = float(values["eta"])
-            values[SUBJECT_WEIGHTS] = self.crowd.state.v / self.eta
+            values[SUBJECT_WEIGHTS] = self.sampler.state.v / self.eta
             for name, at in layout.columns.items():
                 record[at] = values[name].ravel()
-            record[-1] = self.crowd.state.height.sum()
+            record[-1] = self.sampler.state.log_density.sum()
         return records

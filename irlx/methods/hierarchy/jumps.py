@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.mcmc.hamiltonian.charts import pick
+from irlx.mcmc.hamiltonian.proposal import pick
 from irlx.methods.hierarchy.mixtures import Mixtures
-from irlx.methods.hierarchy.shared import Meaning, Shared
+from irlx.methods.hierarchy.shared import Constrained, Shared
 
 APART, WIDER = 1.0, 1.6  # two modes differ in a coordinate by so many sd, or by this ratio of them
 
@@ -58,17 +58,19 @@ class Proposal:
     def locate(self, x: Floats) -> tuple[float, Floats]:
         """The log density, up to a constant, and r(mode | x)."""
         z = (self.whiten @ (x - self.centre)[..., None])[..., 0]
-        heights = self.log_peak - (self.degrees + len(x)) / 2 * np.log1p((z * z).sum(axis=1) / self.degrees)
-        total = np.logaddexp.reduce(heights)
-        return float(total), np.bincount(self.mode, np.exp(heights - total)).astype(float)
+        log_densities = self.log_peak - (self.degrees + len(x)) / 2 * np.log1p(
+            (z * z).sum(axis=1) / self.degrees
+        )
+        total = np.logaddexp.reduce(log_densities)
+        return float(total), np.bincount(self.mode, np.exp(log_densities - total)).astype(float)
 
 
 class Landing(NamedTuple):
     x: Floats
-    meaning: Meaning
+    constrained: Constrained
     v: Floats  # (n, k)
     chances: Floats  # r(mode | x)
-    height: float  # the estimate of the log posterior of x
+    log_density: float  # the estimate of the log posterior of x
     proposed: float  # the log density of the mixture
 
 
@@ -81,16 +83,18 @@ class Jumper:
         self.entries: Ints = np.zeros(proposal.mode.max() + 1, np.int64)  # into each mode from another
 
     def _weigh(
-        self, x: Floats, meaning: Meaning, rng: np.random.Generator, v: Floats | None = None
+        self, x: Floats, constrained: Constrained, rng: np.random.Generator, v: Floats | None = None
     ) -> Landing:
         proposed, chances = self.proposal.locate(x)
         self.favoured[: len(chances)] = chances
-        found = self.mixtures(meaning.normal, meaning.others, self.favoured, rng, v)
-        return Landing(x, meaning, found.v, chances, meaning.log_prior + float(found.log_m.sum()), proposed)
+        found = self.mixtures(constrained.normal, constrained.others, self.favoured, rng, v)
+        return Landing(
+            x, constrained, found.v, chances, constrained.log_prior + float(found.log_m.sum()), proposed
+        )
 
-    def __call__(self, x: Floats, meaning: Meaning, v: Floats, rng: np.random.Generator) -> Landing:
+    def __call__(self, x: Floats, constrained: Constrained, v: Floats, rng: np.random.Generator) -> Landing:
         """Even if no jump lands, subjects may pass between modes of their own."""
-        here = self._weigh(x, meaning, rng, v)
+        here = self._weigh(x, constrained, rng, v)
         for turn in range(self.count):
             with np.errstate(all="ignore"):
                 there, gain = (self._draw if turn % 2 else self._shift)(here, rng)
@@ -101,10 +105,10 @@ class Jumper:
 
     def _draw(self, here: Landing, rng: np.random.Generator) -> tuple[Landing, float]:
         """A proposal, and its log Metropolis ratio."""
-        if not (meaning := self.shared(x := self.proposal.sample(rng))).is_sound:
+        if not (constrained := self.shared(x := self.proposal.sample(rng))).is_sound:
             return here, -np.inf
-        there = self._weigh(x, meaning, rng)
-        return there, there.height - here.height + here.proposed - there.proposed
+        there = self._weigh(x, constrained, rng)
+        return there, there.log_density - here.log_density + here.proposed - there.proposed
 
     def _shift(self, here: Landing, rng: np.random.Generator) -> tuple[Landing, float]:
         """Likewise. It leaves a mode drawn by r(mode | x), for another drawn by its share."""
@@ -112,11 +116,11 @@ class Jumper:
         others = np.delete(np.arange(len(share)), a)
         b = others[pick(share[others] / (1 - share[a]), rng.random())]
         x, log_jacobian = self.proposal.shift(here.x, a, b)
-        if not (meaning := self.shared(x)).is_sound:
+        if not (constrained := self.shared(x)).is_sound:
             return here, -np.inf
-        there = self._weigh(x, meaning, rng)
+        there = self._weigh(x, constrained, rng)
         back, forth = (
             there.chances[b] * share[a] / (1 - share[b]),
             here.chances[a] * share[b] / (1 - share[a]),
         )
-        return there, there.height - here.height + log_jacobian + np.log(back / forth)
+        return there, there.log_density - here.log_density + log_jacobian + np.log(back / forth)

@@ -1,6 +1,7 @@
 """The probability of a new subject's decisions, all together, with their weights integrated over a population.
 
-It is importance sampling in the subject's frame, from the standard normal, a wider one, and the population.
+It is importance sampling in the subject's non-centred coordinates, from the standard normal, a wider one, and the
+population.
 """
 
 from dataclasses import replace
@@ -12,9 +13,9 @@ from scipy.special import logsumexp
 from irlx.arrays import Floats
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
-from irlx.methods.hierarchy.crowd import Crowd
+from irlx.methods.hierarchy.subjects import SubjectSampler
 from irlx.model.each_subject import SubjectLikelihood, Subjects
-from irlx.model.population import Normal, normal_of
+from irlx.model.population import Gaussian, normal_of
 from irlx.model.problem import Problem
 
 WIDE = 2.0
@@ -43,30 +44,30 @@ def marginal(
 ) -> Marginal:
     """For the subjects of `problem.decisions`, with the centred covariates `design`, at each of `draws` (draw, ...)."""
 
-    def population(values: Values) -> tuple[Normal, Floats]:
+    def population(values: Values) -> tuple[Gaussian, Floats]:
         eta, *others = (values.get(block.name, block.prior.moments()[0]) for block in problem.model.behaviour)
         centres, factor = normal_of(values, design)
-        return Normal(eta * centres, eta * factor), np.array(others)
+        return Gaussian(eta * centres, eta * factor), np.array(others)
 
     problem = replace(problem, other_evidence=())
     middle = population({name: x.mean(axis=0) for name, x in draws.items()})
-    crowd = Crowd(SubjectLikelihood(Subjects(problem)), *middle, rng)
+    sampler = SubjectSampler(SubjectLikelihood(Subjects(problem)), *middle, rng)
     for length in WINDOWS:
         for _ in range(length):
-            crowd.move()
-        crowd.refit(0.3)
-    size, (n, k) = len(draws["weights"]), crowd.state.v.shape
+            sampler.move()
+        sampler.refit(0.3)
+    size, (n, k) = len(draws["weights"]), sampler.state.v.shape
     log_p, log_squares = np.empty((2, size, n)), np.full(n, -np.inf)
     for draw in range(size):
         progress(draw, size, "new subjects")
         normal, others = population({name: x[draw] for name, x in draws.items()})
-        frame, weights = crowd.surrogate.frame(normal), []
+        transform, weights = sampler.surrogate.transform(normal), []
         for width in 2 * WIDTHS:
-            u = width * rng.normal(size=(n, k)) if width else frame.find(normal.sample(rng))[1]
-            state, square = crowd.state_at(u, frame, others), np.sum(u * u, axis=1)
-            prior = frame.log_density(state.z)
+            u = width * rng.normal(size=(n, k)) if width else transform.find(normal.sample(rng))[1]
+            state, square = sampler.state_at(u, transform, others), np.sum(u * u, axis=1)
+            prior = transform.log_density(state.z)
             parts = np.add(SHARES, (-square / 2, -square / (2 * WIDE**2) - k * np.log(WIDE), prior))
-            weights.append(state.height + prior - np.logaddexp.reduce(parts))
+            weights.append(state.log_density + prior - np.logaddexp.reduce(parts))
         log_p[:, draw] = np.logaddexp.reduce(np.reshape(weights, (2, -1, n)), axis=1) - np.log(len(WIDTHS))
         log_squares = np.logaddexp(log_squares, np.logaddexp.reduce(2 * np.array(weights)))
     samples = np.exp(2 * (logsumexp(log_p, axis=(0, 1)) + np.log(len(WIDTHS))) - log_squares)

@@ -1,7 +1,7 @@
 """Integrate each subject's weights out, given the population, where their likelihood may have several modes.
 
-Each of C surrogates, times the population, is a normal distribution of the subject's z, as in `frames`. Their mixture
-q, with the population itself as one more part, gives M points by systematic sampling, so that
+Each of C surrogates, times the population, is a normal distribution of the subject's z, as in `noncentring`. Their
+mixture q, with the population itself as one more part, gives M points by systematic sampling, so that
 
     m = mean of likelihood(z) Normal(z; 0, I) / q(z)
 
@@ -20,10 +20,10 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import add_scaled, copy, dot, fill
-from irlx.mcmc.hamiltonian.charts import pick
-from irlx.methods.hierarchy.frames import Surrogate
+from irlx.mcmc.hamiltonian.proposal import pick
+from irlx.methods.hierarchy.noncentring import Surrogate
 from irlx.model.each_subject import SubjectLikelihood
-from irlx.model.population import Normal
+from irlx.model.population import Gaussian
 
 PARTS = 8  # the population gives one in so many points, which bounds the weights
 NEWTON_STEPS = 2
@@ -33,7 +33,7 @@ class Work(NamedTuple):
     """Part 0 of a mixture is the population, and part c + 1 comes from surrogate c."""
 
     likelihood: Ints
-    slope: Floats  # (n, C, k) and
+    gradient: Floats  # (n, C, k) and
     curvature: Floats  # (n, C, k, k) of the surrogates
     newton: int  # steps towards each part's peak
     favoured: (
@@ -53,12 +53,12 @@ class Work(NamedTuple):
 
 
 @kernel
-def _height(work: Work, subject: int, z: Floats, wanted: int) -> float:
+def _log_density(work: Work, subject: int, z: Floats, wanted: int) -> float:
     for a in range(z.size):
         work.values[a] = work.centres[subject, a] + dot(work.factor[a], z)
     work.values[work.values.size - 1] = subject
-    height = call(work.likelihood, work.values, work.out, wanted) - 0.5 * dot(z, z)
-    return height if height > -math.inf else -math.inf
+    log_density = call(work.likelihood, work.values, work.out, wanted) - 0.5 * dot(z, z)
+    return log_density if log_density > -math.inf else -math.inf
 
 
 @kernel
@@ -84,7 +84,7 @@ def _fit_part(work: Work, subject: int, c: int) -> float:
     bent, trial = work.scratch[:k], work.scratch[k]
     fill(middle, 0.0)
     for a in range(k):
-        add_scaled(middle, work.slope[subject, c, a] - dot(curvature[a], work.centres[subject]), factor[a])
+        add_scaled(middle, work.gradient[subject, c, a] - dot(curvature[a], work.centres[subject]), factor[a])
         fill(bent[a], 0.0)
         for b in range(k):
             add_scaled(bent[a], curvature[a, b], factor[b])
@@ -97,7 +97,7 @@ def _fit_part(work: Work, subject: int, c: int) -> float:
             root[a, b] = math.sqrt(1.0 + max(rest, 0.0)) if a == b else rest / root[b, b]
         log_size += math.log(root[a, a])
     _divide(root, middle, True)
-    height = _height(work, subject, middle, VALUE | GRADIENT if work.newton else VALUE)
+    log_density = _log_density(work, subject, middle, VALUE | GRADIENT if work.newton else VALUE)
     for _ in range(work.newton):
         for a in range(k):
             trial[a] = -middle[a]
@@ -105,13 +105,13 @@ def _fit_part(work: Work, subject: int, c: int) -> float:
             add_scaled(trial, work.out[a], factor[a])
         _divide(root, trial, True)
         add_scaled(trial, 1.0, middle)
-        higher = _height(work, subject, trial, VALUE | GRADIENT)
-        if not higher > height:
+        higher = _log_density(work, subject, trial, VALUE | GRADIENT)
+        if not higher > log_density:
             break
         copy(middle, trial)
-        height = higher
+        log_density = higher
     work.parts[1, c + 1] = log_size
-    return height - log_size
+    return log_density - log_size
 
 
 @kernel
@@ -141,8 +141,8 @@ def _log_mixture(work: Work, z: Floats) -> float:
 
 
 @kernel
-def _integrate_each(pointer: Any, luck: Floats, out: Floats, conditional: int) -> float:
-    """`luck` has three uniform draws for each subject. `out` brings n M k normal draws, after room for (n, k + 1)."""
+def _integrate_each(pointer: Any, uniforms: Floats, out: Floats, conditional: int) -> float:
+    """`uniforms` has three draws for each subject. `out` brings n M k normal draws, after room for (n, k + 1)."""
     work = opened(pointer)
     (n, k), size, share = work.centres.shape, work.weights.size, work.parts[0]
     for i in range(n):
@@ -151,10 +151,10 @@ def _integrate_each(pointer: Any, luck: Floats, out: Floats, conditional: int) -
         _normalise(share[1:])
         for c in range(work.favoured.size):
             share[c + 1] = (share[c + 1] + work.favoured[c]) / 2 * (1 - 1 / PARTS)
-        offset = luck[3 * i]
+        offset = uniforms[3 * i]
         if conditional:  # the first point's position, given that it is the present place
             _log_mixture(work, work.present[i])
-            part = pick(work.parts[2], luck[3 * i + 1])
+            part = pick(work.parts[2], uniforms[3 * i + 1])
             offset *= share[part]
             for c in range(part):
                 offset += share[c]
@@ -169,9 +169,9 @@ def _integrate_each(pointer: Any, luck: Floats, out: Floats, conditional: int) -
             add_scaled(z, 1.0, work.middle[part])
             if conditional and j == 0:
                 copy(z, work.present[i])
-            work.weights[j] = _height(work, i, z, VALUE) - _log_mixture(work, z)
+            work.weights[j] = _log_density(work, i, z, VALUE) - _log_mixture(work, z)
         out[i * (k + 1) + k] = _normalise(work.weights) - math.log(size)
-        copy(out[i * (k + 1) : i * (k + 1) + k], work.points[pick(work.weights, luck[3 * i + 2])])
+        copy(out[i * (k + 1) : i * (k + 1) + k], work.points[pick(work.weights, uniforms[3 * i + 2])])
     return 0.0
 
 
@@ -191,13 +191,13 @@ class Mixtures:
         others: int,
         varies: bool,
     ) -> None:
-        (n, k), parts = surrogates[0].slope.shape, len(surrogates) + 1
-        slope, curvature = (
-            np.stack(x, axis=1) for x in zip(*((s.slope, s.curvature) for s in surrogates), strict=True)
+        (n, k), parts = surrogates[0].gradient.shape, len(surrogates) + 1
+        gradient, curvature = (
+            np.stack(x, axis=1) for x in zip(*((s.gradient, s.curvature) for s in surrogates), strict=True)
         )
         self.work = Work(
             likelihood.closure.handle,
-            np.ascontiguousarray(slope),
+            np.ascontiguousarray(gradient),
             np.ascontiguousarray(curvature),
             NEWTON_STEPS * varies,
             favoured=np.zeros(parts - 1),
@@ -221,7 +221,7 @@ class Mixtures:
 
     def __call__(
         self,
-        normal: Normal,
+        normal: Gaussian,
         others: Floats,
         favoured: Floats,
         rng: np.random.Generator,

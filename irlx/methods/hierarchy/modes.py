@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian.atlas import fit_atlas
+from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal
 from irlx.mcmc.verdict import LANDS
 from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.methods.hierarchy.jumps import Jumper, Part, Proposal
@@ -36,7 +36,7 @@ class ModesWarmUp(WarmUp):
 
     def __call__(self, driver: Driver, steps: int) -> None:
         search, chains = self.search, self.chains
-        places = [(chain.x, chain.crowd.state.v, chain.tuning()) for chain in chains]
+        places = [(chain.x, chain.sampler.state.v, chain.tuning()) for chain in chains]
         search.extend(driver)
         ends = list(search.modes)
         if len(ends) == 1:
@@ -78,9 +78,11 @@ class ModesWarmUp(WarmUp):
         first, (x, gradient) = Proposal(parts), map(np.array, zip(*self.draws, strict=True))
         owner = np.array([first.locate(point)[1].argmax() for point in x])
         for j in np.flatnonzero(np.bincount(owner) > 20 + 10 * d).tolist():
-            atlas = fit_atlas(x[owner == j], gradient[owner == j], self.rng)
-            roots = atlas.scale[..., None] * atlas.directions.mT * np.sqrt(atlas.stretch)[:, None]
-            each = zip(3 * np.mean(owner == j) * atlas.share, atlas.centre, roots @ roots.mT, strict=True)
+            proposal = fit_proposal(x[owner == j], gradient[owner == j], self.rng)
+            roots = proposal.scale[..., None] * proposal.directions.mT * np.sqrt(proposal.stretch)[:, None]
+            each = zip(
+                3 * np.mean(owner == j) * proposal.share, proposal.centre, roots @ roots.mT, strict=True
+            )
             parts += [Part(j, share, centre, shape + 1e-6 * modes[j].shape) for share, centre, shape in each]
         return Proposal(parts)
 

@@ -36,15 +36,15 @@ class Run:
     tuning: Tuning
     shape: Floats  # (d, d) the covariance round `tuning.centre`
     windows: int
-    height: float = -np.inf  # the log density of x at the centre, up to a constant
+    log_density: float = -np.inf  # the log density of x at the centre, up to a constant
     noise: float = 0.0  # the sd of an estimate with POINTS
-    rise: float = np.inf  # of the height, in the last window
+    rise: float = np.inf  # of the log density, in the last window
     left: bool = False  # whether the run has gone on from here
 
     @property
     def mass(self) -> float:
         """Its logarithm."""
-        return self.height + float(np.linalg.slogdet(self.shape)[1]) / 2
+        return self.log_density + float(np.linalg.slogdet(self.shape)[1]) / 2
 
     @property
     def done(self) -> bool:
@@ -59,7 +59,7 @@ class Run:
 
 
 def can_search(chain: PopulationChain) -> bool:
-    n, k = chain.crowd.state.v.shape
+    n, k = chain.sampler.state.v.shape
     return chain.plans and len(chain.x) <= MOST_DIMENSIONS and n * k**3 <= MOST_WORK
 
 
@@ -79,7 +79,7 @@ class Search:
         """From fresh starts, and after the first time also from wherever the chains are."""
         driver.context.progress(0, 1, "searching for modes")
         again = [
-            Run(one.x, one.crowd.state.v, one.tuning(), np.eye(0), 1) for one in self.chains if self.modes
+            Run(one.x, one.sampler.state.v, one.tuning(), np.eye(0), 1) for one in self.chains if self.modes
         ]
         self.wary |= driver.rhat > APART and len(self.chains[0].x) <= WARY_UP_TO
         self._joined = {}
@@ -121,10 +121,12 @@ class Search:
                 a, b = (
                     mixtures(middle.normal, middle.others, favoured[j], chain.rng).log_m for _ in range(2)
                 )
-                height = middle.log_prior + float(np.sum(np.logaddexp(a, b) - np.log(2)))
+                log_density = middle.log_prior + float(np.sum(np.logaddexp(a, b) - np.log(2)))
                 v = mixtures(here.normal, here.others, favoured[j], chain.rng, run.v).v
                 noise = min(math.sqrt(np.sum((a - b).clip(-10, 10) ** 2) / 2), HOPELESS)
-                found[j] = replace(run, v=v, height=height, noise=noise, rise=max(height - run.height, 0))
+                found[j] = replace(
+                    run, v=v, log_density=log_density, noise=noise, rise=max(log_density - run.log_density, 0)
+                )
 
         driver.for_each(run)
         known = [run.tuning.surrogate for run in (*(found[j] for j in range(len(before))), *self.spare)]
@@ -153,7 +155,7 @@ class Search:
         return self._joined[a, b]
 
     def _has_no_valley(self, a: Run, b: Run) -> bool:
-        chain, floor = self.chains[0], min(a.height, b.height) - VALLEY - 2 * min(a.noise, b.noise)
+        chain, floor = self.chains[0], min(a.log_density, b.log_density) - VALLEY - 2 * min(a.noise, b.noise)
         mixtures = chain.mixtures([a.tuning.surrogate, b.tuning.surrogate], POINTS)
         for t in (0.5, 0.2, 0.8):
             at = chain.shared((1 - t) * a.tuning.centre + t * b.tuning.centre)
@@ -166,18 +168,18 @@ class Search:
 
 
 def _window(chain: PopulationChain, before: Run | Floats) -> Run:
-    chain.archive, windows, height = None, 0, -np.inf
+    chain.archive, windows, log_density = None, 0, -np.inf
     if isinstance(before, Run):
         chain.resume(before.x, before.v, before.tuning)
-        windows, height = before.windows, before.height
+        windows, log_density = before.windows, before.log_density
     else:
         chain.begin(before)
     steps = WINDOWS[windows]
-    chain.steps.tuned = chain.crowd.steps.tuned = 0
+    chain.steps.tuned = chain.sampler.steps.tuned = 0
     chain.advance(steps // 4)
     chain.forget()
     chain.advance(steps - steps // 4)
     chain.refit(0.5 if windows > 1 else 0.0)
     apart, guess = np.array([x for x, _ in chain.path]) - chain.centre, len(chain.x) + 8
     shape = (apart.T @ apart + guess * chain.axes @ chain.axes.T) / (len(apart) + guess)
-    return Run(chain.x, chain.crowd.state.v, chain.tuning(), shape, windows + 1, height)
+    return Run(chain.x, chain.sampler.state.v, chain.tuning(), shape, windows + 1, log_density)

@@ -31,17 +31,17 @@ def separately(sample: Sample, problem: Problem, rng: np.random.Generator, conte
         )
     size = min(most, *(one.draws["eta"].shape[1] for one in found))
     picks = [np.linspace(0, one.draws["eta"].shape[1] - 1, size).astype(int) for one in found]
-    weights, eta, height = (
+    weights, eta, log_density = (
         np.stack([one.draws[name][:, at] for one, at in zip(found, picks, strict=True)], axis=2)
         for name in names
     )
     draws = {
-        name: np.broadcast_to(x, height.shape[:2])
+        name: np.broadcast_to(x, log_density.shape[:2])
         for name, x in problem.parameters.values().items()
         if not x.ndim
     }
     draws |= {"weights": weights.mean(axis=2), "eta": eta.mean(axis=2), "spread": weights.std(axis=2, ddof=1)}
-    draws |= {SUBJECT_WEIGHTS: weights, SUBJECT_ETA: eta, LOG_LIKELIHOOD: height.sum(axis=2)}
+    draws |= {SUBJECT_WEIGHTS: weights, SUBJECT_ETA: eta, LOG_LIKELIHOOD: log_density.sum(axis=2)}
     each = [one.diagnostics for one in found]
     failed = sum(not one.converged for one in each)
     diagnostics = Diagnostics(

@@ -15,20 +15,20 @@ from irlx.arrays import Floats
 from irlx.mcmc.posterior import Layout, Values
 from irlx.model import priors
 from irlx.model.parameters import Block
-from irlx.model.population import SUBJECT_WEIGHTS, Normal
+from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
 from irlx.model.priors.half_t import DF, HalfT
 from irlx.model.problem import Problem
 
 
-class Meaning(NamedTuple):
+class Constrained(NamedTuple):
     """Of one x."""
 
     values: Values
-    normal: Normal  # of the weights times eta
+    normal: Gaussian  # of the weights times eta
     others: Floats  # the parameters after eta
     log_prior: float
     gradient: Callable[
-        [Normal, Floats], Floats
+        [Gaussian, Floats], Floats
     ]  # in x, with the prior's, from those in `normal` and `others`
 
     @property
@@ -38,7 +38,7 @@ class Meaning(NamedTuple):
         return math.isfinite(self.log_prior) and bool(np.all((spreads > 0) & (spreads < np.inf)))
 
 
-class Bell(NamedTuple):
+class MeanPrior(NamedTuple):
     """A normal or t prior of the mean."""
 
     loc: float
@@ -79,8 +79,10 @@ class Shared:
         self.regressors = np.c_[np.ones(population.size), self.design]
         self.gram, prior = self.regressors.T @ self.regressors, problem.model.prior
         df = np.array([getattr(prior, "df", 1e30)] + [DF] * len(self.steps), float)
-        self.bell = (
-            Bell(prior.loc, prior.scale, df) if isinstance(prior, priors.Normal | priors.StudentT) else None
+        self.mean_prior = (
+            MeanPrior(prior.loc, prior.scale, df)
+            if isinstance(prior, priors.Normal | priors.StudentT)
+            else None
         )
 
     def _mapped(self, x: Floats) -> tuple[Values, Floats, float]:
@@ -93,7 +95,7 @@ class Shared:
             values[name], slopes[:, at] = out[0].reshape(self.free.shapes[name]), out[1:]
         return values, slopes, log_prior
 
-    def __call__(self, x: Floats) -> Meaning:
+    def __call__(self, x: Floats) -> Constrained:
         values, (stretch, force), log_prior = self._mapped(x)
         columns, eta, spread = self.free.columns, float(values["eta"]), values["spread"][:, None]
         tilt, power = np.eye(len(spread)), len(spread) + 3
@@ -101,9 +103,9 @@ class Shared:
             tilt[self.lower] = x[columns["correlation"]] / math.sqrt(power)
         length = np.linalg.norm(tilt, axis=1, keepdims=True)
         rows, effects = tilt / length, values.get("effects", np.empty((0, len(values["weights"]))))
-        normal = Normal(eta * (values["weights"] + self.design @ effects), eta * spread * rows)
+        normal = Gaussian(eta * (values["weights"] + self.design @ effects), eta * spread * rows)
 
-        def gradient(by: Normal, by_others: Floats) -> Floats:
+        def gradient(by: Gaussian, by_others: Floats) -> Floats:
             by_rows, total = eta * spread * by.factor, np.zeros(len(x))
             found = dict(zip(self.others, by_others, strict=True))
             found |= {"weights": eta * by.centres.sum(axis=0), "effects": eta * self.design.T @ by.centres}
@@ -119,11 +121,11 @@ class Shared:
 
         values |= {"effects": effects / self.steps, "correlation": (rows @ rows.T)[self.lower]}
         others = np.array([values[name] for name in self.others])
-        return Meaning(values, normal, others, log_prior - power * float(np.log(length).sum()), gradient)
+        return Constrained(values, normal, others, log_prior - power * float(np.log(length).sum()), gradient)
 
     def regress(self, x: Floats, weights: Floats, eta: float, rng: np.random.Generator) -> Floats:
         """Gibbs steps given the subjects' `weights` times eta, with each t prior as a mixture over its variance."""
-        prior, columns, k = self.bell, self.free.columns, weights.shape[1]
+        prior, columns, k = self.mean_prior, self.free.columns, weights.shape[1]
         if "correlation" in columns or not prior:
             return x
         x, places, design, gram = x.copy(), self.scaled, self.regressors, self.gram
@@ -144,7 +146,7 @@ class Shared:
 
     def trade_scale(self, x: Floats, rng: np.random.Generator) -> Floats:
         """Metropolis steps that raise eta and shrink the rewards alike, which changes no choice."""
-        prior, columns = self.bell, self.free.columns
+        prior, columns = self.mean_prior, self.free.columns
         if "eta" not in columns or not prior:
             return x
         scaled = self.scaled

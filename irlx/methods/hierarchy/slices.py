@@ -13,8 +13,8 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import VALUE, call
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import copy, dot
-from irlx.methods.hierarchy.crowd import Crowd
 from irlx.methods.hierarchy.shared import Shared
+from irlx.methods.hierarchy.subjects import SubjectSampler
 from irlx.model.priors.half_t import DF
 from irlx.model.priors.student_t import log_kernel
 
@@ -28,7 +28,7 @@ class Place(NamedTuple):
     slopes: Floats  # (q, k) the mean, and then the effects
     log_spread: Floats  # (k,) or (1,)
     apart: Floats  # (n, k)
-    height: Floats  # (n,) log-likelihoods
+    log_density: Floats  # (n,) log-likelihoods
 
 
 class Ground(NamedTuple):
@@ -42,7 +42,7 @@ class Ground(NamedTuple):
 
 
 @kernel
-def _height(ground: Ground, slopes: Floats, apart: Floats, subject: int) -> float:
+def _log_likelihood(ground: Ground, slopes: Floats, apart: Floats, subject: int) -> float:
     for a in range(apart.size):
         weight = ground.offset + apart[a]
         for r in range(len(slopes)):
@@ -56,8 +56,8 @@ def _height(ground: Ground, slopes: Floats, apart: Floats, subject: int) -> floa
 def _log_density(ground: Ground, place: Place) -> float:
     """Of the slopes and the log spreads, given z."""
     total = 0.0
-    for i in range(place.height.size):
-        total += place.height[i]
+    for i in range(place.log_density.size):
+        total += place.log_density[i]
     for r in range(len(place.slopes)):
         for x in place.slopes[r]:
             total += log_kernel(x, ground.df[r])
@@ -70,22 +70,22 @@ def _log_density(ground: Ground, place: Place) -> float:
 def _subjects(ground: Ground, place: Place, rows: Floats, work: Floats, rng: np.random.Generator) -> None:
     """`rows` is the Cholesky factor of the correlations, or (1, 1) with one spread. `work` (3, k) is scratch."""
     z, other, trial = work[0], work[1], work[2]
-    for i in range(place.height.size):
+    for i in range(place.log_density.size):
         for a in range(z.size):
             z[a] = rng.standard_normal()
         for a in range(z.size):
             other[a] = math.exp(place.log_spread[a % len(rows)]) * (
                 dot(rows[a], z) if len(rows) > 1 else z[a]
             )
-        level, angle = place.height[i] + math.log(rng.random()), 2 * math.pi * rng.random()
+        level, angle = place.log_density[i] + math.log(rng.random()), 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle
         for _ in range(MOST_TRIES):
             for a in range(z.size):
                 trial[a] = math.cos(angle) * place.apart[i, a] + math.sin(angle) * other[a]
-            height = _height(ground, place.slopes, trial, i)
-            if height > level:
+            log_density = _log_likelihood(ground, place.slopes, trial, i)
+            if log_density > level:
                 copy(place.apart[i], trial)
-                place.height[i] = height
+                place.log_density[i] = log_density
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()
@@ -112,14 +112,14 @@ def _together(
                 trial.slopes[r, a] = place.slopes[r, a] * math.exp(growth) + shift * way[r, a]
             trial.slopes[0, a] += ground.offset * math.expm1(growth)
         for i in range(n):
-            trial.height[i] = _height(ground, trial.slopes, trial.apart[i], i)
+            trial.log_density[i] = _log_likelihood(ground, trial.slopes, trial.apart[i], i)
         if _log_density(ground, trial) + growth * way.size > level:
             for r in range(len(way)):
                 copy(place.slopes[r], trial.slopes[r])
             for i in range(n):
                 copy(place.apart[i], trial.apart[i])
             copy(place.log_spread, trial.log_spread)
-            copy(place.height, trial.height)
+            copy(place.log_density, trial.log_density)
             break
         low, high = (t, high) if t < 0 else (low, t)
 
@@ -140,14 +140,20 @@ def _sweep(
             _together(ground, place, trial, kind, way, rng)
 
 
-def sweep(shared: Shared, crowd: Crowd, x: Floats, ways: Floats, rng: np.random.Generator) -> Floats:
-    """A sweep for each row of `ways`, a direction of x. It returns x, and leaves the crowd to be reframed."""
-    assert shared.bell
-    meaning, (loc, scale, df), at = shared(x), shared.bell, shared.free.columns["spread"]
-    (centres, factor), unit, k = meaning.normal, float(meaning.values["eta"]) * scale, crowd.state.v.shape[1]
-    values = np.r_[np.ones(k + 1), crowd.others, 0]
+def sweep(
+    shared: Shared, sampler: SubjectSampler, x: Floats, ways: Floats, rng: np.random.Generator
+) -> Floats:
+    """A sweep for each row of `ways`, a direction of x. It returns x, and leaves the sampler to be recentred."""
+    assert shared.mean_prior
+    constrained, (loc, scale, df), at = shared(x), shared.mean_prior, shared.free.columns["spread"]
+    (centres, factor), unit, k = (
+        constrained.normal,
+        float(constrained.values["eta"]) * scale,
+        sampler.state.v.shape[1],
+    )
+    values = np.r_[np.ones(k + 1), sampler.others, 0]
     ground = Ground(
-        crowd.likelihood.closure.handle,
+        sampler.likelihood.closure.handle,
         shared.regressors,
         df,
         loc / scale,
@@ -155,13 +161,18 @@ def sweep(shared: Shared, crowd: Crowd, x: Floats, ways: Floats, rng: np.random.
         values,
         np.empty(len(values)),
     )
-    parts = x[shared.scaled].reshape(-1, k), x[at], (crowd.state.v - centres) / unit, crowd.state.height
+    parts = (
+        x[shared.scaled].reshape(-1, k),
+        x[at],
+        (sampler.state.v - centres) / unit,
+        sampler.state.log_density,
+    )
     place, trial = (Place(*(part.copy() for part in parts)) for _ in range(2))
     rows, ways = factor / np.linalg.norm(factor, axis=1, keepdims=True), ways[:, shared.scaled]
     _sweep(ground, place, trial, rows, ways.reshape(len(ways), -1, k).copy(), np.empty((3, k)), rng)
     v, x = unit * (ground.offset + ground.design @ place.slopes + place.apart), x.copy()
-    crowd.state = crowd.state._replace(
-        v=v, height=(found := crowd.likelihood(v, crowd.others))[0], slope=found[1]
+    sampler.state = sampler.state._replace(
+        v=v, log_density=(found := sampler.likelihood(v, sampler.others))[0], gradient=found[1]
     )
     x[shared.scaled], x[at] = place.slopes.ravel(), place.log_spread
     return x

@@ -58,9 +58,10 @@ class Starts:
             guesses = np.vstack([near, guesses])
             guesses[:, free:] = near[0, free:]
         found, kept = sorted(map(climb, guesses), key=lambda peak: -peak[0]), list[Floats]()
-        for height, x in found:
-            if height > found[0][0] - WITHIN - WITHIN_EACH * who.sum() and all(
-                min(evaluate(x + t * (other - x), out, VALUE) for t in (0.1, 0.3, 0.5, 0.7)) < height - DIP
+        for log_density, x in found:
+            if log_density > found[0][0] - WITHIN - WITHIN_EACH * who.sum() and all(
+                min(evaluate(x + t * (other - x), out, VALUE) for t in (0.1, 0.3, 0.5, 0.7))
+                < log_density - DIP
                 for other in kept
             ):
                 kept.append(x)
@@ -97,7 +98,9 @@ class Starts:
         shared, found = self.shared, []
         if self._of_blocks is None:
             each = (
-                (who, self._peaks(who, GROUP_CLIMBS, self.pooled)) for who in self._blocks() if shared.bell
+                (who, self._peaks(who, GROUP_CLIMBS, self.pooled))
+                for who in self._blocks()
+                if shared.mean_prior
             )
             self._of_blocks = [(who, peaks[:, : self.k]) for who, peaks in each if len(peaks) > 1]
 

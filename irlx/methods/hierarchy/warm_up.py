@@ -29,16 +29,16 @@ class WarmUp:
     def __init__(self, chains: list[PopulationChain]) -> None:
         self.chains, self.tries = chains, 0
         self.snapshots: list[Floats] = []
-        self.apart = np.zeros(len(chains[0].crowd.state.v), bool)
+        self.apart = np.zeros(len(chains[0].sampler.state.v), bool)
 
     def __call__(self, driver: Driver, steps: int) -> None:
         chains = self.chains
         for chain in chains:
-            chain.steps.tuned = chain.crowd.steps.tuned = 0
+            chain.steps.tuned = chain.sampler.steps.tuned = 0
             # On a later try, some direction is wider than the mass matrix knows.
             chain.steps.turn = TURN * (1.5 if self.tries else 1)
         if self.tries:
-            self._look(np.array([[chain.crowd.state.v] for chain in chains]))
+            self._look(np.array([[chain.sampler.state.v] for chain in chains]))
         for index, length in enumerate(
             np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
         ):
@@ -49,14 +49,14 @@ class WarmUp:
             seen = []
             for part in np.array_split(np.arange(length - length // 3), SNAPSHOTS):
                 driver.run(len(part))
-                seen += [[chain.crowd.state.v.copy() for chain in chains]] if len(part) else []
+                seen += [[chain.sampler.state.v.copy() for chain in chains]] if len(part) else []
             if index >= SETTLED - 1 and seen:
                 self._look(np.swapaxes(seen, 0, 1))
             if index >= SETTLED - 1:
                 self._add_sweeps(length)
             if index < len(WINDOWS) - 1 and length:
                 self._refit(driver, index >= SETTLED or self.tries > 0)
-        self._fix_steps([chain.steps for chain in chains], [chain.crowd.steps for chain in chains])
+        self._fix_steps([chain.steps for chain in chains], [chain.sampler.steps for chain in chains])
         self._finish()
 
     @staticmethod
@@ -74,7 +74,7 @@ class WarmUp:
     def _add_sweeps(self, length: int) -> None:
         """Once a try has failed, or a window of that `length` has shown trouble."""
         first, diverged = self.chains[0], np.mean([chain.divergences for chain in self.chains])
-        if (self.tries or diverged > DIVERGENT * length or self.apart.any()) and first.shared.bell:
+        if (self.tries or diverged > DIVERGENT * length or self.apart.any()) and first.shared.mean_prior:
             sweeps = max(SWEPT * 2**self.tries // first.sweep_cost, int(self.tries > 0))
             for chain in self.chains:
                 chain.sweeps = sweeps if len(self.apart) <= FEW else 0

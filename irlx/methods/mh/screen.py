@@ -89,7 +89,7 @@ def _sweep(choices: Likelihood, screen: Screen) -> tuple[Any, Any]:
 def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tuple[Any, Any]:
     """A little more than the log-likelihood of the current Q, which it overwrites, and than its slope in Q."""
     first, slack = choices.process.first_pair, 1e-4 * screen.decisions
-    total = slope = spread(0.0)
+    total = gradient = spread(0.0)
     for s in range(choices.visits.size):
         if choices.visits[s] > 0:
             top, mass = spread(-np.inf), spread(0.0)
@@ -105,10 +105,10 @@ def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tu
                 total, mass = total + choices.counts[pair] * gap, mass + odds
             total, share = total - choices.visits[s] * _log_below(mass), choices.visits[s] / mass
             for pair in range(first[s], first[s + 1]):
-                slope = slope + larger(choices.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
+                gradient = gradient + larger(choices.counts[pair] - share * load(screen.q, pair * LANES), 0.0)
     # Each sum's terms have one sign, so its rounding error is relative.
     error = EPSILON * (2 * choices.counts.size + 16)
-    return total * (1.0 - error) + slack, slope * (1.0 + error) + slack
+    return total * (1.0 - error) + slack, gradient * (1.0 + error) + slack
 
 
 @kernel
@@ -135,8 +135,8 @@ def tighten(choices: Likelihood, screen: Screen, betas: Floats, sweeps: int) -> 
     for _ in range(sweeps):
         span, size = _sweep(choices, screen)
     rounding = (load(screen.largest, 0) + size) * (2 * EPSILON * (screen.longest_sum + 8))
-    value, slope = _likelihood_above(choices, screen, (1.0, load(betas, 0)))
-    unsolved = span * slope * (gamma / (1.0 - gamma))
+    value, gradient = _likelihood_above(choices, screen, (1.0, load(betas, 0)))
+    unsolved = span * gradient * (gamma / (1.0 - gamma))
     store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
     store(screen.floor, 0, value - 0.02 * unsolved)
 

@@ -17,9 +17,9 @@ from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO
 from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
-from irlx.methods.mixture.members import Gliding, Member
+from irlx.methods.mixture.members import HamiltonianKernel, TypeKernel
 from irlx.methods.mixture.modes import ModesTuner
-from irlx.methods.mixture.optima import CLOSE, Landscape, Optimum, Search, search
+from irlx.methods.mixture.optima import CLOSE, Landscape, Optima, Optimum, search
 from irlx.methods.mixture.summed import SummedChain
 from irlx.model.problem import Problem
 from irlx.model.types import OWN, of_type
@@ -38,7 +38,7 @@ RIVALS = (
 )
 
 
-class _Plan(NamedTuple):
+class _Strategy(NamedTuple):
     chains: Sequence[Chain]
     warm_up: WarmUp
     cost: float  # of a step
@@ -46,18 +46,20 @@ class _Plan(NamedTuple):
     apart: bool  # whether the chains begin in different optima, with no jumps between them
 
 
-def _summed(density: TypesDensity, found: Search, count: int, rng: np.random.Generator) -> _Plan:
+def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> _Strategy:
     best = found.rivals[0]
     start = density.locate(best.values)
     chains = [SummedChain(density, best.tally.counts, own, start) for own in rng.spawn(count)]
     labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(density.problem).emptied(best)
     tuner = ModesTuner(chains, labellings, rng)
-    return _Plan(chains, tuner.warm_up, 50_000 + 30 * density.cost, found.confirmed or tuner.tempers, False)
+    return _Strategy(
+        chains, tuner.warm_up, 50_000 + 30 * density.cost, found.confirmed or tuner.tempers, False
+    )
 
 
 def _drawn(
-    problem: Problem, member: Callable[..., Member], found: Search, count: int, rng: np.random.Generator
-) -> _Plan:
+    problem: Problem, member: Callable[..., TypeKernel], found: Optima, count: int, rng: np.random.Generator
+) -> _Strategy:
     starts, pattern = _starts(found, count), found.rivals[0].tally.counts
     chains = [
         MixtureChain(problem, member, start, pattern, own)
@@ -65,10 +67,10 @@ def _drawn(
     ]
     reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
     apart = len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
-    return _Plan(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
+    return _Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
 
 
-def _starts(found: Search, count: int) -> list[Optimum]:
+def _starts(found: Optima, count: int) -> list[Optimum]:
     """The rivals, and then each time the end of a climb whose weights are farthest from those taken."""
     if not found.confirmed:
         return found.rivals[:1] * count
@@ -90,7 +92,7 @@ def _goes_on(trial: Posterior, context: Context) -> bool:
 
 def sample_types(
     method: ConvergingSampler,
-    member: Callable[..., Member],
+    member: Callable[..., TypeKernel],
     problem: Problem,
     rng: np.random.Generator,
     context: Context,
@@ -102,7 +104,7 @@ def sample_types(
         TypesDensity(problem),
         EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO,
     )
-    if member is Gliding and density.dimension <= most:
+    if member is HamiltonianKernel and density.dimension <= most:
         plan = _summed(density, found, method.chains, rng)
     else:
         plan = _drawn(problem, member, found, method.chains, rng)

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Chain, Driver
 from irlx.mcmc.hamiltonian.tuning import WINDOWS
-from irlx.methods.mixture.members import Member
+from irlx.methods.mixture.members import TypeKernel
 from irlx.methods.mixture.optima import Optimum
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING
@@ -28,7 +28,7 @@ class MixtureChain(Chain):
     def __init__(
         self,
         problem: Problem,
-        member: Callable[..., Member],
+        member: Callable[..., TypeKernel],
         start: Optimum,
         pattern: Floats,
         rng: np.random.Generator,

@@ -40,7 +40,7 @@ class Chooser:
         return self.choices.policy
 
 
-class Member(ABC):
+class TypeKernel(ABC):
     """Made from a problem with the type's expected counts, its weights, its eta and a generator."""
 
     chain: Chain
@@ -58,7 +58,7 @@ class Member(ABC):
         """Set one type's members, one from each chain, for a stage of warm-up or, with None, for sampling."""
 
 
-class Gliding(Member):
+class HamiltonianKernel(TypeKernel):
     chain: HamiltonianChain
 
     def __init__(self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator) -> None:
@@ -93,16 +93,16 @@ class Gliding(Member):
                 [one.seen[len(first.seen) // 4 :: 1 + len(first.seen) // 256] for one in members if one.seen]
             )
             x, _, gradient, _ = parts(seen, first.density.dimension)
-            metric = estimate_metric(x, gradient, first.chain.atlas, stage > 2)
+            metric = estimate_metric(x, gradient, first.chain.proposal, stage > 2)
         rough = stage is None and any(one.chain.divergences for one in members)
         for one in members:
-            one.chain.use(metric or one.chain.atlas, one.chain.glider.step[0])
+            one.chain.use(metric or one.chain.proposal, one.chain.state.step[0])
             leaps = 16 if stage in (0, 1) else MAX_LEAPS // 2
             one.chain.moves = Moves(1.0, 0, TIME, leaps, 0.0 if stage is None else AIM, FINE * rough)
             one.seen = None if stage is None else []
 
 
-class Foresting(Member):
+class ForestKernel(TypeKernel):
     chain: ForestChain
 
     def __init__(

@@ -2,7 +2,7 @@
 
 Particles come in groups. Each way of labelling the decisions that the search found gives one: there each type is one
 agent with expected counts, whose own modes are found as that agent's are. Where the problem is small, tempering the
-whole posterior gives another. Each group gets an atlas, and jumps among all those carry the particles to where the
+whole posterior gives another. Each group gets a proposal, and jumps among all those carry the particles to where the
 mass is. The particles then start the chains, and stand witness against them.
 """
 
@@ -13,11 +13,11 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian.atlas import fit_atlas, spread_out
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
-from irlx.mcmc.hamiltonian.charts import Atlas
 from irlx.mcmc.hamiltonian.climb import climb
+from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
 from irlx.mcmc.hamiltonian.metric import diagonal_metric
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal
 from irlx.mcmc.hamiltonian.tempering import _move, particles_for, temper
 from irlx.mcmc.hamiltonian.transitions import Moves
 from irlx.mcmc.hamiltonian.tuning import AIM, FINE, LANDS, Tuner
@@ -26,22 +26,22 @@ from irlx.model.density import PosteriorDensity
 from irlx.model.types.hidden import Tally
 
 TEMPER_UP_TO, TEMPER_FROM = 24, 300  # dimensions, and the particles that can be afforded
-MIRROR_UP_TO = 4  # types: an atlas has a copy of its charts for each order of them
+MIRROR_UP_TO = 4  # types: a proposal has a copy of its components for each order of them
 ALIKE = 0.05  # the share of their counts in which two types may differ, and share one search
 
 
-def joined(atlases: list[Atlas], shares: Floats | list[float]) -> Atlas:
-    """Their mixture. The peaks are found anew, as each atlas has them up to a constant of its own."""
-    share = np.concatenate([one.share * part for one, part in zip(atlases, shares, strict=True)]) / np.sum(
+def joined(proposals: list[MixtureProposal], shares: Floats | list[float]) -> MixtureProposal:
+    """Their mixture. The peaks are found anew, as each proposal has them up to a constant of its own."""
+    share = np.concatenate([one.share * part for one, part in zip(proposals, shares, strict=True)]) / np.sum(
         shares
     )
     centre, scale, directions, stretch = (
-        np.ascontiguousarray(np.concatenate([getattr(one, name) for one in atlases]))
+        np.ascontiguousarray(np.concatenate([getattr(one, name) for one in proposals]))
         for name in ("centre", "scale", "directions", "stretch")
     )
     log_peak = np.log(share) - np.log(scale).sum(axis=1) - np.log(stretch).sum(axis=1) / 2
-    whiten = np.ascontiguousarray(np.hstack([one.whiten for one in atlases]))
-    return Atlas(share, centre, scale, directions, stretch, log_peak, whiten, atlases[0].degrees)
+    whiten = np.ascontiguousarray(np.hstack([one.whiten for one in proposals]))
+    return MixtureProposal(share, centre, scale, directions, stretch, log_peak, whiten, proposals[0].degrees)
 
 
 class ModesTuner(Tuner):
@@ -88,32 +88,36 @@ class ModesTuner(Tuner):
         _move(driver, self.chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
         return points
 
-    def _atlas(self, points: Floats) -> Atlas:
+    def _proposal(self, points: Floats) -> MixtureProposal:
         """For the points with their types in order."""
         x, _, gradient, records = parts(points, self.d)
         places = self.whole.places(self.labels.order(records))
-        return fit_atlas(np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1), self.rng)
+        return fit_proposal(
+            np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1), self.rng
+        )
 
-    def _mirrored(self, atlas: Atlas) -> Atlas:
+    def _mirrored(self, proposal: MixtureProposal) -> MixtureProposal:
         """The posterior is the same in every order of the types, and a chain may pass from one to another."""
         copies = [
-            atlas._replace(
-                centre=atlas.centre[:, at],
-                scale=atlas.scale[:, at],
-                directions=atlas.directions[..., at],
-                whiten=atlas.whiten[np.r_[at, self.d]],
+            proposal._replace(
+                centre=proposal.centre[:, at],
+                scale=proposal.scale[:, at],
+                directions=proposal.directions[..., at],
+                whiten=proposal.whiten[np.r_[at, self.d]],
             )
             for at in self.whole.places(self.orders)
         ]
         return joined(copies, np.ones(len(copies)))
 
-    def _spread(self, driver: Driver, points: Floats, atlas: Atlas, jumps: int, leaps: int) -> Floats:
+    def _spread(
+        self, driver: Driver, points: Floats, proposal: MixtureProposal, jumps: int, leaps: int
+    ) -> Floats:
         """The points, each after one transition."""
-        points, atlas = points.copy(), self._mirrored(atlas)
+        points, proposal = points.copy(), self._mirrored(proposal)
         for chain in self.chains:
-            chain.use(atlas, self.step)
+            chain.use(proposal, self.step)
         _move(driver, self.chains, points, Moves(1.0, jumps, TIME * 0.75, leaps, 0.65, 0.0))
-        steps, tuned = np.array([(chain.glider.step, chain.glider.tuned) for chain in self.chains]).swapaxes(
+        steps, tuned = np.array([(chain.state.step, chain.state.tuned) for chain in self.chains]).swapaxes(
             0, 1
         )
         self.step = float(np.exp(np.average(np.log(steps), weights=tuned + 1e-9)))
@@ -138,69 +142,73 @@ class ModesTuner(Tuner):
                 driver, self._scatter(driver, tally, max(n // (1 + len(self.labellings)), 10 * self.d))
             )
             driver.context.progress(done, len(self.labellings), "weighing the optima")
-            once = self._spread(driver, points, self._atlas(points), 0, 16)
-            self.groups.append(np.concatenate([once, self._spread(driver, once, self._atlas(once), 0, 16)]))
+            once = self._spread(driver, points, self._proposal(points), 0, 16)
+            self.groups.append(
+                np.concatenate([once, self._spread(driver, once, self._proposal(once), 0, 16)])
+            )
 
     def _jump_types(self) -> None:
         k, width = self.whole.types.count, self.whole.width
         x, _, gradient, _ = parts(np.concatenate(self.groups), self.d)
         own = [slice(j * width, (j + 1) * width) for j in range(k)]
-        # A type that explains little roams its prior, and would stick in any tail that the charts do not reach.
-        wide = [fit_atlas(sd * (z := self.rng.normal(size=(50, width))), -z / sd, self.rng) for sd in (2, 10)]
-        fitted = [fit_atlas(x[:, at], gradient[:, at], self.rng) for at in own]
-        atlas = joined([*fitted, *wide], [*[0.9 / k] * k, 0.06, 0.04])
+        # A type that explains little roams its prior, and would stick in any tail that the components do not reach.
+        wide = [
+            fit_proposal(sd * (z := self.rng.normal(size=(50, width))), -z / sd, self.rng) for sd in (2, 10)
+        ]
+        fitted = [fit_proposal(x[:, at], gradient[:, at], self.rng) for at in own]
+        proposal = joined([*fitted, *wide], [*[0.9 / k] * k, 0.06, 0.04])
         for chain in self.chains:
-            chain.jump_types(atlas, min(k * k, 16))
+            chain.jump_types(proposal, min(k * k, 16))
 
-    def _weigh(self, driver: Driver) -> tuple[Floats, Atlas, float]:
-        """Points of the posterior, an atlas of it that also keeps every group in reach, and how often jumps land."""
-        every = joined([self._atlas(group) for group in self.groups], np.ones(len(self.groups)))
+    def _weigh(self, driver: Driver) -> tuple[Floats, MixtureProposal, float]:
+        """Points of the posterior, a proposal of it that also keeps every group in reach, and how often jumps land."""
+        every = joined([self._proposal(group) for group in self.groups], np.ones(len(self.groups)))
         size = max(particles_for(self.whole), 10 * self.d) // len(self.groups) + 1
         points = np.concatenate([group[self.rng.choice(len(group), size)] for group in self.groups])
-        atlas, moved = every, []
+        proposal, moved = every, []
         for _ in range(3):
-            moved.append(points := self._spread(driver, points, atlas, 4, 8))
+            moved.append(points := self._spread(driver, points, proposal, 4, 8))
             lands = float(np.mean([chain.landing_rate for chain in self.chains]))
-            atlas = joined([self._atlas(np.concatenate(moved[-2:])), every], [2, 1])
-        return points, self._mirrored(atlas), lands
+            proposal = joined([self._proposal(np.concatenate(moved[-2:])), every], [2, 1])
+        return points, self._mirrored(proposal), lands
 
     def warm_up(self, driver: Driver, steps: int) -> Floats | None:
         self.rough |= any(chain.divergences for chain in self.chains)
         self._gather(driver)
         if not self.concave or any(tally.counts.sum(axis=1).min() < 1 for tally in self.labellings):
             self._jump_types()
-        found, atlas, lands = self._weigh(driver)
+        found, proposal, lands = self._weigh(driver)
         if not self.tries:
             x = parts(self._ordered(driver, found), self.d).x
             picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
             for chain, point in zip(self.chains, self._filled(driver, x[picks]), strict=True):
                 chain.point = point
         if lands > LANDS:
-            self._tune_jumps(driver, steps, atlas, lands)
+            self._tune_jumps(driver, steps, proposal, lands)
         else:
             for chain in self.chains:
                 chain.use(diagonal_metric(_scale(parts(found, self.d).gradient)), 0.3)
             self._tune_metric(driver, steps, fresh=False)
         self.rough |= any(chain.divergences for chain in self.chains)
         for chain in self.chains:
-            chain.use(chain.atlas, chain.glider.step)
+            chain.use(chain.proposal, chain.state.step)
             chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
         self.tries += 1
         return self.labels.records(parts(found, self.d).record)
 
-    def _tune_jumps(self, driver: Driver, steps: int, atlas: Atlas, lands: float) -> None:
-        """A chart's step is the mean over the chains and its copies, drawn to that of all where it was seldom used."""
+    def _tune_jumps(self, driver: Driver, steps: int, proposal: MixtureProposal, lands: float) -> None:
+        """A component's step is its mean over chains and copies, drawn to that of all where it was seldom used."""
         jumps = min(8, round(1.5 / lands)) * 2**self.tries
         for chain in self.chains:
-            chain.use(atlas, self.step)
+            chain.use(proposal, self.step)
             chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
         driver.run(steps)
         shape = len(self.chains) * len(self.orders), -1
-        logs = np.log([chain.glider.step for chain in self.chains]).reshape(shape)
-        tuned = np.reshape([chain.glider.tuned for chain in self.chains], shape)
+        logs = np.log([chain.state.step for chain in self.chains]).reshape(shape)
+        tuned = np.reshape([chain.state.tuned for chain in self.chains], shape)
         pooled = (np.sum(tuned * logs, axis=0) + 4 * np.log(self.step)) / (tuned.sum(axis=0) + 4)
         for chain in self.chains:
-            chain.glider.step[:] = np.tile(np.exp(pooled), len(self.orders))
+            chain.state.step[:] = np.tile(np.exp(pooled), len(self.orders))
 
 
 def _scale(gradients: Floats) -> Floats:

@@ -32,7 +32,7 @@ TYPICAL = 2.0  # eta times the prior's sd, if eta is unknown
 
 
 class Optimum(NamedTuple):
-    height: float
+    log_density: float
     values: Values
     tally: Tally  # expected, with the chances
 
@@ -46,14 +46,14 @@ class Optimum(NamedTuple):
             name: x[np.ix_(order, order)] if name == SWITCHING else x[order]
             for name, x in self.values.items()
         }
-        height, counts, firsts, switches, _ = self.tally
+        log_density, counts, firsts, switches, _ = self.tally
         tally = Tally(
-            height, counts[order], firsts[order], switches[np.ix_(order, order)], self.chances[:, order]
+            log_density, counts[order], firsts[order], switches[np.ix_(order, order)], self.chances[:, order]
         )
-        return Optimum(self.height, values, tally)
+        return Optimum(self.log_density, values, tally)
 
 
-class Search(NamedTuple):
+class Optima(NamedTuple):
     rivals: list[
         Optimum
     ]  # the best, and then those within CLOSE that label otherwise, with their types in its order
@@ -156,15 +156,19 @@ class Landscape:
         for _ in range(MOST_HOPS):
             if failures == PATIENCE or self.spent > allowed:
                 break
-            height, x = ends[0]
+            log_density, x = ends[0]
             z, (a, b, c) = x[: np.prod(self.shape)].reshape(self.shape).copy(), hops[rng.integers(len(hops))]
             share = self._tally(x)[1].counts.sum(axis=1) + 1e-9
             z[a] = np.average(z[[a, b]], axis=0, weights=share[[a, b]])
             z[[b, c]] = z[c] + self._noise(rng)[:2]
             found = self.climb(np.r_[z.ravel(), self._logits(rng)])
-            failures = 0 if found[0] > height + 1 else failures + 1
+            failures = 0 if found[0] > log_density + 1 else failures + 1
             ends = sorted([*ends, found], key=lambda end: -end[0])
-        return [self._optimum(height, x) for height, x in ends if height >= ends[0][0] - max(CLOSE, 0)]
+        return [
+            self._optimum(log_density, x)
+            for log_density, x in ends
+            if log_density >= ends[0][0] - max(CLOSE, 0)
+        ]
 
     def emptied(self, best: Optimum) -> list[Tally]:
         """What the other types make of the decisions without each one that the posterior may do without.
@@ -180,11 +184,13 @@ class Landscape:
         )
         return [tally for tally in tallies if tally.log_likelihood > least]
 
-    def _optimum(self, height: float, x: Floats) -> Optimum:
+    def _optimum(self, log_density: float, x: Floats) -> Optimum:
         values, tally = self._tally(x, chances=True)
         assert tally.chances is not None
         return Optimum(
-            height, values | self._agents(values), tally._replace(chances=tally.chances.astype(np.float32))
+            log_density,
+            values | self._agents(values),
+            tally._replace(chances=tally.chances.astype(np.float32)),
         )
 
     def _agents(self, values: Values) -> Values:
@@ -198,30 +204,30 @@ class Landscape:
         return {"weights": weights, "eta": eta}
 
 
-def _judge(found: list[list[Optimum]], sizes: Floats) -> Search:
+def _judge(found: list[list[Optimum]], sizes: Floats) -> Optima:
     def matched(one: Optimum, other: Optimum) -> tuple[Optimum, bool]:
         """`one` in the order of `other`, and whether they are alike."""
         apart = np.array([sizes @ np.abs(one.chances - column[:, None]) for column in other.chances.T])
         places = optimize.linear_sum_assignment(apart)
         return one.relabelled(places[1]), apart[places].sum() / 2 < ALIKE * sizes.sum()
 
-    first, *rest = sorted(found, key=lambda ends: -ends[0].height)
+    first, *rest = sorted(found, key=lambda ends: -ends[0].log_density)
     best = first[0].relabelled(np.argsort(-first[0].tally.counts.sum(axis=1)))
-    floor, others = best.height - CLOSE, [matched(ends[0], best) for ends in rest]
+    floor, others = best.log_density - CLOSE, [matched(ends[0], best) for ends in rest]
     reached = 1 + sum(alike for _, alike in others)
-    confirmed = reached > 1 or any(one.height > floor for one, _ in others)
-    others += [matched(one, best) for ends in found for one in ends[1:] if one.height > floor]
-    others.sort(key=lambda pair: -pair[0].height)
+    confirmed = reached > 1 or any(one.log_density > floor for one, _ in others)
+    others += [matched(one, best) for ends in found for one in ends[1:] if one.log_density > floor]
+    others.sort(key=lambda pair: -pair[0].log_density)
     rivals, unlike = [best], [one for one, alike in others if not alike]
     for one in unlike:
-        if one.height > floor and not any(matched(one, other)[1] for other in rivals[1:]):
+        if one.log_density > floor and not any(matched(one, other)[1] for other in rivals[1:]):
             rivals.append(one)
-    near = [best, *(one for one, _ in others if one.height > floor)]
-    behind = best.height - unlike[0].height if unlike else None
-    return Search(rivals, near, len(found), int(reached), behind, confirmed)
+    near = [best, *(one for one, _ in others if one.log_density > floor)]
+    behind = best.log_density - unlike[0].log_density if unlike else None
+    return Optima(rivals, near, len(found), int(reached), behind, confirmed)
 
 
-def search(problem: Problem, rng: np.random.Generator, context: Context) -> Search:
+def search(problem: Problem, rng: np.random.Generator, context: Context) -> Optima:
     """In rounds of starts, until the best has been reached often enough or the work is spent."""
     found: list[list[Optimum]] = []
     spent, streams = 0.0, iter(rng.spawn(MOST_STARTS))

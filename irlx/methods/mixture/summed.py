@@ -1,6 +1,6 @@
 """A Hamiltonian chain with the types summed out, which can also jump with one type at a time.
 
-Each type's weights can have modes of their own, and every combination of those is a mode of the whole. No atlas
+Each type's weights can have modes of their own, and every combination of those is a mode of the whole. No proposal
 covers so many, but one over a single type's coordinates does.
 """
 
@@ -14,7 +14,7 @@ from irlx.compiled.closure import GRADIENT, VALUE, call
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import copy
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain
-from irlx.mcmc.hamiltonian.charts import Atlas, correlate, locate, pick
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal, correlate, locate, pick
 from irlx.model.types.density import TypesDensity
 from irlx.model.types.labels import Labels
 
@@ -32,28 +32,28 @@ class _Jumper(NamedTuple):
 
 
 @kernel
-def _jump_types(jumper: _Jumper, atlas: Atlas, points: Floats, rng: np.random.Generator) -> None:
+def _jump_types(jumper: _Jumper, proposal: MixtureProposal, points: Floats, rng: np.random.Generator) -> None:
     """Independence Metropolis steps on each of `points`, each for a type picked at random."""
     d, trial, v = jumper.dimension, jumper.trial, jumper.v
     for row in range(len(points)):
         point, moved = points[row], False
         for _ in range(jumper.tries):
-            low, chart, squares = (
+            low, component, squares = (
                 v.size * int(jumper.types * rng.random()),
-                pick(atlas.share, rng.random()),
+                pick(proposal.share, rng.random()),
                 0.0,
             )
-            for _ in range(atlas.degrees):
+            for _ in range(proposal.degrees):
                 squares += rng.standard_normal() ** 2
             for j in range(v.size):
-                v[j] = rng.standard_normal() * math.sqrt(atlas.degrees / squares)
-            correlate(atlas, chart, v, jumper.along, 0.5)
+                v[j] = rng.standard_normal() * math.sqrt(proposal.degrees / squares)
+            correlate(proposal, component, v, jumper.along, 0.5)
             copy(trial, point[:d])
             for j in range(v.size):
-                trial[low + j] = atlas.centre[chart, j] + atlas.scale[chart, j] * v[j]
+                trial[low + j] = proposal.centre[component, j] + proposal.scale[component, j] * v[j]
             trial[d] = call(jumper.density, trial[:d], trial[d + 1 :], VALUE)
-            back = locate(atlas, point[low:], jumper.chances, jumper.standard)
-            forth = locate(atlas, trial[low:], jumper.chances, jumper.standard)
+            back = locate(proposal, point[low:], jumper.chances, jumper.standard)
+            forth = locate(proposal, trial[low:], jumper.chances, jumper.standard)
             if math.log(rng.random()) < trial[d] - point[d] + back - forth:
                 copy(point, trial[: d + 1])
                 moved = True
@@ -69,13 +69,13 @@ class SummedChain(HamiltonianChain):
     ) -> None:
         super().__init__(density, rng, start)
         self.labels = Labels(density, pattern)
-        self.jumps: tuple[_Jumper, Atlas] | None = None
+        self.jumps: tuple[_Jumper, MixtureProposal] | None = None
 
-    def jump_types(self, atlas: Atlas, tries: int) -> None:
-        """From now on, before each transition. `atlas` is over one type's coordinates."""
-        (charts, width), d = atlas.centre.shape, self.density.dimension
-        scratch = map(np.zeros, (len(self.point), width, width, charts, charts * width))
-        self.jumps = _Jumper(self.evaluate.handle, d, self.density.types.count, tries, *scratch), atlas
+    def jump_types(self, proposal: MixtureProposal, tries: int) -> None:
+        """From now on, before each transition. `proposal` is over one type's coordinates."""
+        (components, width), d = proposal.centre.shape, self.density.dimension
+        scratch = map(np.zeros, (len(self.point), width, width, components, components * width))
+        self.jumps = _Jumper(self.evaluate.handle, d, self.density.types.count, tries, *scratch), proposal
 
     def move(self, points: Floats, chained: bool = False) -> None:
         if not (self.jumps and self.moves.heat == 1):

@@ -33,7 +33,9 @@ def for_planning(problem: Problem) -> Problem:
     planner, model = problem.planner, problem.model
     if planner.network is not planner.dynamics:  # a potential would differ by destination
         return problem
-    confined = model.present_bias != 1 or bool(model.gamma or planner.dynamics.doubt or planner.loops.any())
+    confined = model.present_bias != 1 or bool(
+        model.gamma or planner.dynamics.uncertainty or planner.loops.any()
+    )
     return replace(problem, basis=without_offsets(planner.fresh(), problem.basis, confined))
 
 

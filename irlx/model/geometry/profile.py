@@ -29,23 +29,23 @@ class Profile:
     @classmethod
     def over(cls, surfaces: list[Surface], report: Report = lambda status: None) -> Self:
         """Of one problem at rising gammas."""
-        profile = cls(surfaces, [Peak(one.height(one.start), one.start, False) for one in surfaces])
+        profile = cls(surfaces, [Peak(one.log_density(one.start), one.start, False) for one in surfaces])
         for i, surface in enumerate(surfaces):
-            start = max(surface.start, profile._carried(max(i - 1, 0), i), key=surface.height)
+            start = max(surface.start, profile._carried(max(i - 1, 0), i), key=surface.log_density)
             profile.peaks[i] = climb(surface, start, report)
-        best = int(profile.heights.argmax())
+        best = int(profile.log_densities.argmax())
         rival = find_peaks(surfaces[best], RESTARTS, report)[0]
-        profile.peaks[best] = max(profile.peaks[best], rival, key=lambda peak: peak.height)
+        profile.peaks[best] = max(profile.peaks[best], rival, key=lambda peak: peak.log_density)
         # A peak that one gamma revealed may be the highest at its neighbours too.
         last = len(surfaces) - 1
         for i, j in [(i, i + 1) for i in range(best, last)] + [(i, i - 1) for i in range(last, 0, -1)]:
-            if surfaces[j].height(start := profile._carried(i, j)) > profile.peaks[j].height + DIP:
+            if surfaces[j].log_density(start := profile._carried(i, j)) > profile.peaks[j].log_density + DIP:
                 profile.peaks[j] = climb(surfaces[j], start, report)
         return profile
 
     @property
-    def heights(self) -> Floats:
-        return np.array([peak.height for peak in self.peaks])
+    def log_densities(self) -> Floats:
+        return np.array([peak.log_density for peak in self.peaks])
 
     def _carried(self, i: int, j: int) -> Floats:
         """The point at knot j whose weights have the pull of those at the peak of knot i."""

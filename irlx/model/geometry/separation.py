@@ -27,7 +27,7 @@ AFFORDABLE = 1e9  # operations
 
 class Escape(NamedTuple):
     step: Floats  # (m,) to a point far out
-    height: float  # there and beyond
+    log_density: float  # there and beyond
     sides: Bools  # (k, 2) which weights it takes down, and up
 
 
@@ -85,7 +85,7 @@ def _project(
     for way in _unit_rows(np.reshape(nearest, (-1, len(free))), 100 * ZERO) @ free:
         way[np.abs(way) < ZERO**1.5] = 0
         steps = FAR[:, None] * (1 + np.abs(z * scale).max()) * way / scale
-        near, far = surface.heights(z + steps)
+        near, far = surface.log_densities(z + steps)
         if far == -np.inf or far < near - 1 - problem.counts.sum() * 1e-6:
             fell.append(steps[0])
         else:

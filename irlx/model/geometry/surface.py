@@ -18,7 +18,7 @@ from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.choices import Choices
-from irlx.model.cut import inside
+from irlx.model.finite_values import inside
 from irlx.model.geometry.sensitivity import Effects, blind, contrasts, generic_effects, responses
 from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Model, Problem
@@ -36,7 +36,7 @@ def can_share_network(model: Model, types: Types | None) -> bool:
 class Local(NamedTuple):
     """The surface near a point."""
 
-    slope: Floats  # (m,)
+    gradient: Floats  # (m,)
     curvature: Floats  # (m, m) minus the Hessian; the information with present bias, or unless `listed`
     jacobian: Floats  # (m, n)
     expected: Floats  # (n,) N(s) pi
@@ -83,15 +83,17 @@ class Surface:
         if len(null):
             basis[np.ix_(lost, lost)] = np.linalg.qr((null / unit)[:, lost].T, mode="complete")[0]
             basis = np.delete(basis, np.flatnonzero(lost)[: len(null)], axis=1)
-        return cls(problem, eta, present_bias, unit[:, None] * basis, unit, lost)._cut()
+        return cls(problem, eta, present_bias, unit[:, None] * basis, unit, lost)._constrained()
 
     @classmethod
     def penalised(cls, problem: Problem, eta: float) -> Self:
         """Over all weights, penalised by the normal density with the prior's mean and variance."""
         (mean, sd), k = problem.model.prior.moments(), problem.basis.n_weights
-        return cls(problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0)._cut()
+        return cls(
+            problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0
+        )._constrained()
 
-    def _cut(self) -> Self:
+    def _constrained(self) -> Self:
         """With an inner point. The origin takes the part of it that no choice responds to, as loops may need it."""
         if not self.problem.planner.loops.any():
             return self
@@ -154,10 +156,10 @@ class Surface:
         values = q if self.present_bias == 1 else now + self.present_bias * (q - now)
         return q, planner.dynamics.log_softmax(values)
 
-    def height(self, z: Floats) -> float:
+    def log_density(self, z: Floats) -> float:
         return float(np.fmax(self.respond(z)[1] @ self.problem.counts - self.ridge * (z @ z) / 2, -np.inf))
 
-    def heights(self, points: Floats) -> Floats:
+    def log_densities(self, points: Floats) -> Floats:
         """(p,) at `points` (p, m)."""
         step, counts = max(1, VALUES_AT_ONCE // self.problem.dynamics.n_pairs), self.problem.counts
         parts = [self.respond(points[i : i + step])[1] @ counts for i in range(0, len(points), step)]
@@ -204,7 +206,7 @@ class Surface:
         sizes, rows = 1e-3 / np.sqrt(np.maximum(local.curvature.diagonal(), 1)), []
         for point in z + np.diag(sizes):
             closure(np.r_[self.weights(point), self.eta, self.present_bias], out)
-            rows.append(local.slope + self.ridge * point - out[:-2] @ self.basis)
+            rows.append(local.gradient + self.ridge * point - out[:-2] @ self.basis)
         found = np.array(rows).reshape(self.size, self.size) / sizes[:, None]
         return (found + found.T) / 2
 

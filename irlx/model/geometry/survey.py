@@ -39,13 +39,15 @@ class Survey:
     def at(cls, surface: Surface, peaks: list[Peak], report: Report = lambda status: None) -> Self:
         """Round `peaks`, the highest first."""
         ways = [escapes(surface, peak.z) if surface.size else [] for peak in peaks]
-        ends = [(way.height, peak.z + way.step) for peak, own in zip(peaks, ways, strict=True) for way in own]
-        # A plateau at another height than the top may have a ridge of its own.
-        if ends and abs((end := max(ends, key=lambda end: end[0]))[0] - peaks[0].height) > DIP:
+        ends = [
+            (way.log_density, peak.z + way.step) for peak, own in zip(peaks, ways, strict=True) for way in own
+        ]
+        # A plateau at another log density than the top may have a ridge of its own.
+        if ends and abs((end := max(ends, key=lambda end: end[0]))[0] - peaks[0].log_density) > DIP:
             peaks = distinct(surface, [*peaks, climb(surface, end[1], report)])
             ways = [escapes(surface, peak.z) for peak in peaks]
-        floor = peaks[0].height - DROP
-        return cls(surface, peaks, [[way for way in own if way.height > floor] for own in ways])
+        floor = peaks[0].log_density - DROP
+        return cls(surface, peaks, [[way for way in own if way.log_density > floor] for own in ways])
 
     @property
     def top(self) -> Peak:
@@ -54,7 +56,7 @@ class Survey:
     @property
     def diverging(self) -> Bools:
         """(k, 2) whether the likelihood is at its highest as a weight goes down, or up, without end."""
-        return self._sides([way for way in self.ways_out[0] if way.height > self.top.height - DIP])
+        return self._sides([way for way in self.ways_out[0] if way.log_density > self.top.log_density - DIP])
 
     @property
     def unbounded(self) -> Bools:
@@ -71,7 +73,7 @@ class Survey:
         return np.any([np.zeros((len(self.surface.basis), 2), bool), *(way.sides for way in ways)], axis=0)
 
     def _region(self, peak: Peak, ways: list[Escape]) -> Region:
-        surface, level = self.surface, [way for way in ways if way.height > peak.height - DIP]
+        surface, level = self.surface, [way for way in ways if way.log_density > peak.log_density - DIP]
         diverging, endless = self._sides(level).sum(axis=1) > 0, self._sides(ways)
         start = _plateau_start(surface, peak, level)
         best = np.where(diverging, surface.weights(start), surface.weights(peak.z))
@@ -102,14 +104,16 @@ def _lines(surface: Surface, z: Floats) -> list[Floats]:
 
 
 def _reach(surface: Surface, peak: Peak, steps: Floats) -> Floats:
-    """(p,) the multiple of each of `steps` (p, m) at which the height has fallen by DROP, within a tenth."""
+    """(p,) the multiple of each of `steps` (p, m) at which the log density has fallen by DROP, within a tenth."""
     inside, outside, trial = np.zeros(len(steps)), np.full(len(steps), np.inf), np.full(len(steps), 0.95)
     limit = ENDLESS / np.max(np.abs(steps) / (1 + np.abs(peak.z)), axis=1)
     for stride in np.minimum(1.09**2.0 ** np.minimum(np.arange(60), 5), 8):
         if not (open_ := (outside > 1.1 * inside) & (inside < limit)).any():
             break
         holds = np.zeros(len(steps), bool)
-        holds[open_] = surface.heights(peak.z + trial[open_, None] * steps[open_]) > peak.height - DROP
+        holds[open_] = (
+            surface.log_densities(peak.z + trial[open_, None] * steps[open_]) > peak.log_density - DROP
+        )
         inside, outside = np.where(holds, trial, inside), np.where(open_ & ~holds, trial, outside)
         bracketed = np.sqrt(inside * np.where(np.isinf(outside), 0, outside))
         trial = np.select([np.isinf(outside), inside == 0], [inside * stride, outside / stride], bracketed)
@@ -122,6 +126,6 @@ def _plateau_start(surface: Surface, peak: Peak, ways: list[Escape]) -> Floats:
     for way in ways:
         if (out := z @ way.step / (way.step @ way.step)) > 0:
             points = z - out * shares[:, None] * way.step
-            holds = np.logical_and.accumulate(surface.heights(points) > peak.height - DROP)
+            holds = np.logical_and.accumulate(surface.log_densities(points) > peak.log_density - DROP)
             z = points[max(holds.sum() - 1, 0)]
     return z

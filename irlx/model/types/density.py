@@ -96,7 +96,7 @@ class _Steps(NamedTuple):
     expected: Floats
     switches: Floats
     nothing: Floats
-    heights: Floats  # (episodes,)
+    log_densities: Floats  # (episodes,)
 
 
 @kernel
@@ -111,9 +111,9 @@ def _over_steps(pointer: Any, chances: Floats, seen: Floats, wanted: int) -> flo
         for pair in range(n):
             walk.odds[pair, j], data.expected[pair, j] = max(data.policies[j, pair], LEAST), 0.0
     if not wanted & GRADIENT:
-        forward.filter_each(walk, data.heights)
-        for episode in range(data.heights.size):
-            total += data.heights[episode]
+        forward.filter_each(walk, data.log_densities)
+        for episode in range(data.log_densities.size):
+            total += data.log_densities[episode]
         return total
     for i in range(DOUBLES + 1):
         fill(data.switches[i], 0.0)
@@ -193,12 +193,12 @@ def _log_posterior(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 
 @kernel
-def _move_one(pointer: Any, x: Floats, luck: Floats, wanted: int) -> float:
+def _move_one(pointer: Any, x: Floats, uniforms: Floats, wanted: int) -> float:
     """One agent's own move, for a type picked at random. What is left of that draw is uniform too."""
     move, k, width = opened(pointer)
-    j = int(k * luck[0])
-    luck[0] = k * luck[0] - j
-    return call(move, x[j * width : (j + 1) * width], luck, wanted)
+    j = int(k * uniforms[0])
+    uniforms[0] = k * uniforms[0] - j
+    return call(move, x[j * width : (j + 1) * width], uniforms, wanted)
 
 
 class AgentDensity(PosteriorDensity):

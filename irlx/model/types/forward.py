@@ -50,9 +50,9 @@ def _filter(walk: Walk, episode: int) -> float:
 
 
 @kernel
-def filter_each(walk: Walk, heights: Floats) -> None:
-    for episode in range(heights.size):
-        heights[episode] = _filter(walk, episode)
+def filter_each(walk: Walk, log_densities: Floats) -> None:
+    for episode in range(log_densities.size):
+        log_densities[episode] = _filter(walk, episode)
 
 
 @kernel

@@ -11,8 +11,8 @@ import numpy as np
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.lanes import DOUBLES, aligned
+from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
-from irlx.model.decisions import Decisions
 from irlx.model.types import SHARES, SWITCHING, Types, forward
 
 LEAST = 1e-150  # chance of a choice
@@ -32,7 +32,7 @@ class Hidden(ABC):
     sizes: Floats  # (m,) the decisions behind each row of `chances`
 
     @abstractmethod
-    def heights(self, policies: Floats, values: Values) -> Floats:
+    def log_densities(self, policies: Floats, values: Values) -> Floats:
         """The log-likelihood of each subject, if types are theirs, or else of each episode."""
 
     @abstractmethod
@@ -60,22 +60,26 @@ class Groups(Hidden):
         total = odds.sum(axis=1)
         return top + np.log(total), odds / total[:, None]
 
-    def _tally(self, heights: Floats, chances: Floats) -> Tally:
+    def _tally(self, log_densities: Floats, chances: Floats) -> Tally:
         k = chances.shape[1]
         return Tally(
-            float(heights.sum()), (self.by_pair @ chances).T, chances.sum(axis=0), np.zeros((k, k)), chances
+            float(log_densities.sum()),
+            (self.by_pair @ chances).T,
+            chances.sum(axis=0),
+            np.zeros((k, k)),
+            chances,
         )
 
-    def heights(self, policies: Floats, values: Values) -> Floats:
+    def log_densities(self, policies: Floats, values: Values) -> Floats:
         return self._chances(policies, values)[0]
 
     def expect(self, policies: Floats, values: Values, chances: bool = False) -> Tally:
         return self._tally(*self._chances(policies, values))
 
     def draw(self, policies: Floats, values: Values, rng: np.random.Generator) -> Tally:
-        heights, chances = self._chances(policies, values)
+        log_densities, chances = self._chances(policies, values)
         picked = np.sum(rng.random((len(chances), 1)) > np.cumsum(chances[:, :-1], axis=1), axis=1)
-        return self._tally(heights, np.eye(chances.shape[1])[picked])
+        return self._tally(log_densities, np.eye(chances.shape[1])[picked])
 
 
 class Steps(Hidden):
@@ -97,18 +101,18 @@ class Steps(Hidden):
         self.turned[:k, :k] = walk.moves[:k, :k].T
         return np.zeros(walk.odds.shape), np.zeros(walk.moves.shape)
 
-    def _tally(self, height: float, counts: Floats, switches: Floats) -> Tally:
+    def _tally(self, log_density: float, counts: Floats, switches: Floats) -> Tally:
         k = self.walk.count
-        return Tally(height, counts[:-1, :k].T, switches[-1, :k], switches[:k, :k])
+        return Tally(log_density, counts[:-1, :k].T, switches[-1, :k], switches[:k, :k])
 
-    def heights(self, policies: Floats, values: Values) -> Floats:
+    def log_densities(self, policies: Floats, values: Values) -> Floats:
         self._set(policies, values)
-        forward.filter_each(self.walk, heights := np.empty(len(self.walk.first) - 1))
-        return heights
+        forward.filter_each(self.walk, log_densities := np.empty(len(self.walk.first) - 1))
+        return log_densities
 
     def predictions(self, policies: Floats, values: Values) -> Floats:
         """The chance of each decision, given those before it in its episode."""
-        self.heights(policies, values)
+        self.log_densities(policies, values)
         return self.walk.scores[self.place]
 
     def expect(self, policies: Floats, values: Values, chances: bool = False) -> Tally:

@@ -41,14 +41,14 @@ class Profile:
 
     def _climb(self, start: Floats, units: Floats) -> tuple[float, Floats]:
         """Coordinates whose unit is 0 stay."""
-        heights: list[float] = []
+        log_densities: list[float] = []
 
         def depth(y: Floats) -> tuple[float, Floats]:
             return min(-self.evaluate(start + units * y, self.out), 1e300), -units * self.out[: len(y)]
 
         def settle(intermediate_result: optimize.OptimizeResult) -> None:
-            heights.append(-intermediate_result.fun)
-            if len(heights) > 3 and heights[-1] - heights[-4] < 3 * SETTLED:
+            log_densities.append(-intermediate_result.fun)
+            if len(log_densities) > 3 and log_densities[-1] - log_densities[-4] < 3 * SETTLED:
                 raise StopIteration
 
         found = optimize.minimize(
@@ -65,7 +65,7 @@ class Profile:
         width, d = self.density.width, self.density.dimension
         at, own, floor = which * width + weight, slice(which * width, (which + 1) * width), self.top - DROP
         x = self.x[np.argmax(sign * self.x[:, at])]
-        height, stride = self.evaluate(x, self.out), np.zeros(d)
+        log_density, stride = self.evaluate(x, self.out), np.zeros(d)
         stride[at] = sign * max(abs(x[at] - np.median(self.x[:, at])), self.spread[at])
         end = x[at] + sign * FAR * max(abs(stride[at]), self.unit[weight])
         while sign * x[at] < sign * end:
@@ -77,8 +77,8 @@ class Profile:
             guesses[2, at] = guesses[0, at]
             guess = max(guesses, key=lambda point: self.evaluate(point, self.out))
             units = np.where(np.arange(d) == at, 0, self.spread)
-            before, (height, reached) = height, self._climb(guess, units)
-            if height < min(floor, before) or self.labels.order(self.out[None, d:])[0, which] != which:
+            before, (log_density, reached) = log_density, self._climb(guess, units)
+            if log_density < min(floor, before) or self.labels.order(self.out[None, d:])[0, which] != which:
                 return False
             x, stride = reached, 2 * (reached - x)
-        return bool(height >= floor)
+        return bool(log_density >= floor)

@@ -1,0 +1,1 @@
+"""Questions: which to ask, for a fit or in a conversation."""

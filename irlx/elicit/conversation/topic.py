@@ -1,0 +1,175 @@
+"""What a conversation is about, and the fit of its answers."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from irlx.analysis.comparisons import returns_in
+from irlx.analysis.starts import openers
+from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
+from irlx.data.paths import Paths
+from irlx.elicit.acquisition.questions import Asker, Question
+from irlx.elicit.conversation.planner import FarPlanner
+from irlx.envs.scenario import TabularFamily
+from irlx.errors import InputError
+from irlx.files import archive
+from irlx.files.features import open_features, read_features
+from irlx.files.inputs import read_mdp
+from irlx.files.labels import Labels
+from irlx.files.mdp import MDP, PREVIOUS
+from irlx.files.naming import Naming
+from irlx.files.study import Compared, Study
+from irlx.files.unroll import check_endings
+from irlx.fitting.assemble import assemble
+from irlx.fitting.choose_gamma import TABULAR_GAMMA, ask_for_gamma
+from irlx.fitting.infer import Seeded, family_of
+from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
+from irlx.fitting.progress import progress_bar
+from irlx.fitting.relative import Reference
+from irlx.fitting.result import Fit
+from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
+from irlx.methods import METHODS
+from irlx.model.config import build_model
+from irlx.model.default_prior import scale_in_advance, with_default_prior
+from irlx.model.geometry.offsets import for_planning
+from irlx.model.problem import Problem
+
+MOST_TRANSITIONS, MOST_WEIGHTS = 50_000, 2000
+
+
+class Answer(NamedTuple):
+    question: Question
+    pick: int | None  # a pair, or 0 or 1 for the better path; None if the question was skipped
+
+
+def sides_of(answers: list[Answer], known: Paths) -> list[list[int]]:
+    """For each answer, the numbers of its two paths, or none."""
+    places = {key: i for i, key in enumerate(known.keys())}
+    return [list(map(places.__getitem__, paths.keys())) if paths else [] for (_, paths, _), _ in answers]
+
+
+class _Scalars(Seeded):
+    gamma: float | None
+    reward: TabularFamily | None
+
+
+def read_world(
+    transitions: Path | MDP, features: Path | None, terminal: Iterable[str], naming: Naming
+) -> Study:
+    """It has no decisions yet."""
+    mdp, listed = read_mdp(transitions, terminal, naming), features and open_features(features, naming)
+    if mdp.tasks or (listed and {"task", *PREVIOUS} & {*listed.table.written}):
+        raise InputError(
+            "elicit takes one task, and no memory. For those, use irlx fit and irlx ask in turn."
+        )
+    read = read_features(listed, mdp) if listed else None
+    ends, notes = tuple(mdp.states.names[mdp.dynamics.terminal]), mdp.notes + (read.notes if read else ())
+    return Study(mdp, read, Decisions.from_counts(np.zeros(mdp.dynamics.n_pairs)), None, ends, notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Topic:
+    study: Study  # with no answers
+    recipe: Recipe
+    problem: Problem  # likewise, in the units of the prior
+    reference: Reference | None
+    of_options: bool
+
+    @classmethod
+    def of(cls, study: Study, config: Mapping[str, Any], of_options: bool, chooses: bool) -> "Topic":
+        """`config` has the keys of configs/elicit.yaml. Unless it `chooses`, only comparisons are asked for."""
+        keys = _Scalars.parse({key: config[key] for key in _Scalars.model_fields})
+        for key in ("gamma",) * of_options + ("agent",) * (not chooses):
+            if config[key]:
+                why = (
+                    "nothing follows an option" if key == "gamma" else "it describes choices, not comparisons"
+                )
+                raise InputError(f"{key} would be ignored: {why}. Leave it out.")
+        if study.features and not of_options and keys.gamma is None:
+            earlier = "To resume a folder that was begun with no gamma, that is the value."
+            raise InputError(f"{ask_for_gamma('by elicit')} {earlier}")
+        gamma = 0.0 if of_options else TABULAR_GAMMA if keys.gamma is None else keys.gamma
+        family, method = family_of(keys.reward, study.features is not None), METHODS.build("hmc")
+        model = build_model(config, FEATURE_MODEL if study.features else TABULAR_MODEL)
+        check_endings(study.mdp, gamma)
+        unknowns, size = Unknowns.of(study, gamma, family), study.mdp.dynamics.size
+        if size.transitions > MOST_TRANSITIONS or unknowns.basis.n_weights > MOST_WEIGHTS:
+            raise InputError(
+                f"elicit is limited to {MOST_TRANSITIONS:,} transitions and {MOST_WEIGHTS:,} weights, and this has "
+                f"{size.transitions:,} and {unknowns.basis.n_weights:,}. Use irlx fit and irlx ask in turn."
+            )
+        planner = FarPlanner(study.mdp.dynamics, gamma).fresh()
+        problem = for_planning(Problem(planner, unknowns.basis, np.zeros(size.pairs), model))
+        if problem.planner.loops.any():
+            raise InputError("elicit cannot take gamma=1 in an MDP with loops. Use a gamma below 1.")
+        if reason := method.refusal(problem.outline):
+            raise InputError(f"elicit samples with hmc, which {reason}.")
+        refuse_ignored(
+            method, problem.outline, [key for key in ("agent", "prior", "eta_prior") if config[key]]
+        )
+        scale = scale_in_advance(problem) if study.features and not config["prior"] else None
+        recipe = Recipe(gamma, family, method, model, bool(config["prior"]), keys.seed, None, None, scale)
+        name = config["reference"]
+        reference = None if name is None else Reference.find(str(name), study, unknowns)
+        return cls(
+            study,
+            recipe,
+            problem if scale is None else with_default_prior(problem, scale),
+            reference,
+            of_options,
+        )
+
+    @property
+    def mdp(self) -> MDP:
+        return self.study.mdp
+
+    @cached_property
+    def asker(self) -> Asker:
+        returns, scale = returns_in(self.study, self.recipe.gamma, self.recipe.family), self.recipe.scale
+        units = sparse.diags_array(np.ones(self.problem.basis.n_weights) if scale is None else scale)
+        return Asker(openers(self.mdp), lambda paths: sparse.csr_array(returns(paths) @ units))
+
+    @cached_property
+    def checksum(self) -> str:
+        """Of the MDP and its features, in their labels."""
+        digest = hashlib.sha256()
+        for _, array in sorted(archive.pack(self.study).items()):
+            # Coarse, as the order of rows can move a last digit.
+            digest.update(array.astype(np.float32).tobytes())
+        return digest.hexdigest()
+
+    def no_paths_yet(self) -> tuple[Paths, Labels]:
+        """An option is a path of one step, and is known from the start."""
+        every = np.arange(len(self.mdp.actions))
+        return (
+            (Paths(every, 0 * every, every), self.mdp.actions)
+            if self.of_options
+            else (Paths.none(), Labels(()))
+        )
+
+    def fit(self, answers: list[Answer], paths: Paths, labels: Labels, threads: int | None) -> Fit:
+        """Under the same prior as the conversation. `paths` holds all that were shown."""
+        answers = [answer for answer in answers if answer.pick is not None]
+        sides = sides_of(answers, paths)
+        pairs = [pick for question, pick in answers if not question.paths]
+        study = replace(self.study, decisions=Decisions.from_counts(self.counts(pairs)))
+        if ordered := [
+            two[:: -1 if answer.pick else 1] for two, answer in zip(sides, answers, strict=True) if two
+        ]:
+            better, worse = np.transpose(ordered)
+            compared = Compared.tallied(paths, labels, better, worse, 0 * better, np.ones(len(better)))
+            study = replace(study, comparisons=compared)
+        unknowns = Unknowns.of(study, self.recipe.gamma, self.recipe.family)
+        with progress_bar("fit", True) as show:
+            found = estimate(study, unknowns, self.recipe, threads, show)
+            return assemble(study, self.recipe, *found, self.reference, show)
+
+    def counts(self, pairs: Sequence[Any]) -> Floats:
+        return np.bincount(np.array(pairs, int), minlength=self.mdp.dynamics.n_pairs).astype(float)

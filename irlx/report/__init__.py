@@ -1,0 +1,1 @@
+"""Fits, predictions and comparisons in words."""

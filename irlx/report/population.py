@@ -1,0 +1,57 @@
+"""A population's sections of the answer. Like the rest, they read only what is saved."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irlx.report.rows import caveats, row_kind, row_names
+from irlx.text import grid, number, short
+
+SHOWN = 24  # rows of a table
+
+
+def term_caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
+    """A few words, or none, for each row of the table of the population or of its groups."""
+    if "identified" not in table:
+        return [""] * len(table)
+    sides = summary.get("unbounded_terms", {})
+    return [
+        caveats(table.iloc[[i]], {"unbounded": sides.get(term, {})})[0]
+        for i, term in enumerate(table.get("term", [""] * len(table)))
+    ]
+
+
+def _section(title: str, table: pd.DataFrame, column: str, summary: Mapping[str, Any]) -> list[str]:
+    """Of many rows, those that lie furthest from 0."""
+    if not len(table):
+        return []
+    clarity = (table["mean"].abs() / (table["q95"] - table["q05"])).fillna(0).to_numpy()
+    shown = table.iloc[np.sort(np.argsort(-clarity, kind="stable")[:SHOWN])]
+    title += f": the {len(shown)} clearest of {len(table):,}" if len(shown) < len(table) else ""
+    names = [short(name, 48) for name in shown["parameter"]] if "parameter" in shown else row_names(shown)
+    rows = [[row_kind(table), column, "mean", "sd", "90% interval", ""]]
+    for name, row, flag in zip(names, shown.to_dict("records"), term_caveats(shown, summary), strict=True):
+        label = "" if row[column] == "spread" else short(row[column], 48)
+        span = "no bounds" if np.isinf(row["q95"]) else f"{number(row['q05'])} to {number(row['q95'])}"
+        rows.append([name, label, number(row["mean"]), number(row["sd"], ".3g"), span, flag])
+    return grid(title, rows, 2)
+
+
+def population_sections(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[list[str]]:
+    """The spreads, any other terms, and with a reference the groups' ratios."""
+    if (table := tables.get("population")) is None:
+        return []
+    is_spread = table["term"] == "spread"
+    spreads, also = table[is_spread], ", and correlations" if summary["population"] == "correlated" else ""
+    if "feature" not in table and summary["population"] == "normal":
+        spreads = spreads[:1].assign(parameter="every reward")
+    found = [
+        _section("Spread: the standard deviation between subjects", spreads, "term", summary),
+        _section(f"Effects of covariates{also}", table[~is_spread], "term", summary),
+    ]
+    if (groups := tables.get("groups")) is not None and "feature" in groups:
+        title = f"Each group's weights, over {summary['relative_to']}"
+        found.append(_section(title, groups[groups["feature"] == ""], "group", summary))
+    return found
