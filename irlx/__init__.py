@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from irlx.analysis.predict import Prediction
     from irlx.api import from_gym, save
+    from irlx.data.mdp import MDP
     from irlx.errors import ConvergenceWarning, InputError
     from irlx.files.arrays import from_arrays
-    from irlx.files.mdp import MDP
     from irlx.fitting.compare import compare
     from irlx.fitting.folder import load
     from irlx.fitting.infer import fit
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "MDP": "files.mdp",
+    "MDP": "data.mdp",
     "ConvergenceWarning": "errors",
     "Fit": "fitting.result",
     "InputError": "errors",

@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from irlx.analysis.predict import Prediction
+from irlx.data.mdp import MDP
 from irlx.envs.gym import Gym, gym_world
 from irlx.errors import InputError
-from irlx.files.mdp import MDP
 from irlx.files.output import FileSet, OutputFolder, write_answer, write_csv
 from irlx.fitting.folder import FIT_FILES, write_fit
 from irlx.fitting.result import Fit

@@ -22,7 +22,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import irlx
-from irlx.files.mdp import MDP
+from irlx.data.mdp import MDP
 from irlx.methods import METHODS, Context, run_method
 from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.model.each_subject import Subjects

@@ -18,17 +18,17 @@ from threadpoolctl import threadpool_limits
 from irlx.arrays import Ints
 from irlx.cli.compose import compose
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP
 from irlx.data.paths import state_visits
+from irlx.data.study import Study
 from irlx.elicit.acquisition.particles import Particles
 from irlx.elicit.acquisition.questions import Asker, Kind, Question
 from irlx.elicit.conversation.conversation import Learner
 from irlx.elicit.conversation.topic import Answer, Topic
 from irlx.envs import ENVIRONMENTS
 from irlx.files.arrays import features_from_array
-from irlx.files.mdp import MDP
 from irlx.files.naming import Naming
 from irlx.files.options import read_options
-from irlx.files.study import Study
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method

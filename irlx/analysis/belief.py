@@ -12,12 +12,12 @@ from scipy.special import chdtri, logsumexp
 
 from irlx.analysis.types import of_one_subject
 from irlx.arrays import Floats
+from irlx.data.features import Features, labelled_rows, needed_rows
+from irlx.data.labels import Labels
+from irlx.data.mdp import MDP, PREVIOUS
+from irlx.data.study import Study
+from irlx.data.unroll import check_endings
 from irlx.errors import InputError
-from irlx.files.features import Features, labelled_rows, needed_rows
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP, PREVIOUS
-from irlx.files.study import Study
-from irlx.files.unroll import check_endings
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.geometry.offsets import for_planning

@@ -11,20 +11,22 @@ from numpy.typing import NDArray
 from irlx.analysis.belief import Belief, Setting, basis_from, basis_of, tabular_keys, weight_rows
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
+from irlx.data.features import Features, carry_over, in_order, needed_rows, position
+from irlx.data.labels import as_list, as_text
+from irlx.data.mdp import MDP, folded
+from irlx.data.memory import no_use, remember
+from irlx.data.tasks import for_tasks
+from irlx.data.unroll import Spots
 from irlx.errors import InputError, suggestion
 from irlx.files.arrays import features_from_array
-from irlx.files.changes import carry_over, in_order, position, read_start
 from irlx.files.chunks import Opened
-from irlx.files.features import Features, needed_rows, open_features, read_features
+from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.inputs import is_table, read_mdp
-from irlx.files.labels import as_list, as_text
-from irlx.files.mdp import MDP, folded
-from irlx.files.memory import listed_openings, no_use, remember
+from irlx.files.lookup import tasks_of
 from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
+from irlx.files.start import read_start
 from irlx.files.table import Source
-from irlx.files.tasks import for_tasks, tasks_of
-from irlx.files.unroll import Spots
 from irlx.mcmc.posterior import Values
 from irlx.model.gamma_draws import tied_to_gamma
 from irlx.model.geometry.shift import Shift, shift_of

@@ -22,8 +22,8 @@ from irlx.analysis.trips import Trips
 from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Bools, Floats
 from irlx.data.decisions import Decisions
-from irlx.files.features import Features
-from irlx.files.mdp import MDP
+from irlx.data.features import Features
+from irlx.data.mdp import MDP
 from irlx.mcmc.posterior import Values
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.problem import Problem

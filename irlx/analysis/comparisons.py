@@ -12,11 +12,11 @@ from irlx.analysis.checks import verdicts
 from irlx.analysis.levels import Levels, indicators
 from irlx.analysis.statistics import MOST_FEATURES, Statistic
 from irlx.arrays import Floats
+from irlx.data.features import by_pair, needed_rows, rows_for
+from irlx.data.memory import recalled_paths
 from irlx.data.paths import Paths, Returns, gaps_between, pair_visits, state_visits, through
+from irlx.data.study import Compared, Study
 from irlx.errors import InputError
-from irlx.files.features import by_pair, needed_rows, rows_for
-from irlx.files.memory import recalled_paths
-from irlx.files.study import Compared, Study
 from irlx.mcmc.posterior import Values
 from irlx.model.comparisons import OWN_NOISE, Comparisons, sharpness
 from irlx.model.population import SUBJECT_ETA, SUBJECT_WEIGHTS

@@ -15,8 +15,8 @@ from irlx.analysis.belief import basis_from
 from irlx.analysis.statistics import MOST_VALUES, Statistic, as_normal, effects, whitened
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
-from irlx.files.features import Features, needed_rows
-from irlx.files.mdp import MDP
+from irlx.data.features import Features, needed_rows
+from irlx.data.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
 from irlx.model.problem import Problem
 from irlx.text import listed, short

@@ -12,8 +12,8 @@ from irlx.analysis.changes import MEAN, Changes, Situation, worlds
 from irlx.analysis.trips import expected_flows
 from irlx.analysis.types import Together
 from irlx.arrays import Floats
+from irlx.data.mdp import folded
 from irlx.errors import InputError
-from irlx.files.mdp import folded
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner

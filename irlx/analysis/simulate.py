@@ -14,11 +14,11 @@ from irlx.analysis.trips import Trips
 from irlx.analysis.types import Replicates, each_draw
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
+from irlx.data.unroll import as_given, locate
 from irlx.errors import InputError
 from irlx.files.features import features_table
 from irlx.files.paths import paths_table
 from irlx.files.transitions import transitions_table
-from irlx.files.unroll import as_given, locate
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner

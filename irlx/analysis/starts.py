@@ -7,10 +7,10 @@ import pandas as pd
 
 from irlx.analysis.belief import Belief
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.mdp import MDP, PREVIOUS
+from irlx.data.study import Study
+from irlx.data.unroll import Spots, unroll
 from irlx.errors import InputError
-from irlx.files.mdp import MDP, PREVIOUS
-from irlx.files.study import Study
-from irlx.files.unroll import Spots, unroll
 from irlx.mdp.endings import NEVER, steps_to
 from irlx.model.geometry.surface import can_share_network
 

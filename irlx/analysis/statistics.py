@@ -14,7 +14,7 @@ from scipy.special import kl_div
 from irlx.analysis.menus import Menus
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
-from irlx.files.mdp import MDP
+from irlx.data.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import endings
 from irlx.model.agents import SoftBellman

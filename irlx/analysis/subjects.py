@@ -9,8 +9,8 @@ import pandas as pd
 from irlx.analysis.belief import spread_out
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
-from irlx.files.labels import Labels
-from irlx.files.study import Study
+from irlx.data.labels import Labels
+from irlx.data.study import Study
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
 from irlx.model.panel import Panel

@@ -9,15 +9,15 @@ from pydantic import Field
 from irlx.analysis.belief import Belief
 from irlx.analysis.comparisons import returns_in
 from irlx.analysis.starts import openers
+from irlx.data.labels import Labels
+from irlx.data.mdp import MDP, folded
+from irlx.data.path_labels import labelled
 from irlx.data.paths import Paths
+from irlx.data.study import Study
 from irlx.elicit.acquisition.outlook import Outlook
 from irlx.elicit.acquisition.questions import Asker, Kind, Question
 from irlx.errors import InputError
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP, folded
-from irlx.files.path_labels import labelled
 from irlx.files.paths import paths_table
-from irlx.files.study import Study
 from irlx.model.comparisons import OWN_NOISE
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.settings import Settings

@@ -2,21 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Floats
+from irlx.data.grid import Grid
 from irlx.mdp.dynamics import Dynamics, Size
 from irlx.settings import Component, Registry
-
-
-class Grid(NamedTuple):
-    """Where a grid world's states lie."""
-
-    squares: Ints  # (S, 2) row and column
-    moves: Ints  # (actions, 2) each action's intended step
 
 
 @dataclass(frozen=True, eq=False)

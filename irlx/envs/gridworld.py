@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy import sparse
 
-from irlx.envs import Environment, Grid, World
+from irlx.data.grid import Grid
+from irlx.envs import Environment, World
 from irlx.envs.squares import MOVES, full_grid, slippery
 from irlx.mdp.dynamics import Size
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from irlx.envs import Environment, Grid, World
+from irlx.data.grid import Grid
+from irlx.envs import Environment, World
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 

@@ -5,7 +5,8 @@ from pydantic import Field
 from scipy import ndimage, sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.envs import Environment, Grid, World
+from irlx.data.grid import Grid
+from irlx.envs import Environment, World
 from irlx.envs.squares import MOVES, full_grid, slippery
 from irlx.mdp.dynamics import Size
 

@@ -8,7 +8,8 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import breadth_first_order
 
 from irlx.arrays import Ints
-from irlx.envs import Environment, Grid, World
+from irlx.data.grid import Grid
+from irlx.envs import Environment, World
 from irlx.envs.squares import MOVES, neighbours, slippery
 from irlx.mdp.dynamics import LIMITS, Size
 

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import rel_entr
 
+from irlx.data.mdp import PREVIOUS, WORDS, folded
 from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
-from irlx.files.mdp import PREVIOUS, WORDS, folded
 from irlx.fitting.result import Fit
 from irlx.report.rows import MOST_SWITCHES, row_names, switches
 from irlx.text import short

@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from irlx.data.mdp import MDP, WORDS
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
 from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
-from irlx.files.mdp import MDP, WORDS
 from irlx.fitting.result import Fit
 from irlx.model.parameters import TRANSITIONS
 from irlx.report.rows import caveats, extremes, row_kind, row_names, shown_estimates

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from irlx.analysis.predict import Prediction
+from irlx.data.labels import positions
 from irlx.figures.style import BLUE, GREY, drawing, entitle
-from irlx.files.labels import positions
 from irlx.report.prediction import MEASURES, beside, choices_met, visits_stand_still
 from irlx.text import listed, short
 

@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features, needed_rows
+from irlx.data.grid import Grid
+from irlx.data.labels import Labels
+from irlx.data.mdp import MDP, Column
+from irlx.data.memory import Memory, remember
 from irlx.data.paths import Paths
-from irlx.envs import Grid
-from irlx.files.covariates import Covariates
-from irlx.files.features import Features, needed_rows
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP, Column
-from irlx.files.memory import Memory, remember
-from irlx.files.study import Compared, Study
-from irlx.files.unroll import as_given, unrolled_study
+from irlx.data.study import Compared, Covariates, Study
+from irlx.data.unroll import as_given, unrolled_study
 from irlx.mdp.dynamics import EXIT, Dynamics, TransitionUncertainty
 
 Arrays = Mapping[str, NDArray[Any]]

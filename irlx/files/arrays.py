@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
+from irlx.data.features import Features
+from irlx.data.labels import Labels, as_text, key
+from irlx.data.mdp import MDP
 from irlx.errors import InputError
-from irlx.files.features import LARGEST, Features, check_feature_count
-from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import MDP
-from irlx.files.naming import key
+from irlx.files.features import LARGEST, check_feature_count
 from irlx.files.transitions import declared_terminal, renormalised, wrong_sums
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 

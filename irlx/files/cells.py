@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
-from irlx.files.labels import as_text
+from irlx.data.labels import as_text
 from irlx.files.table import Stack, Table
 
 TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")

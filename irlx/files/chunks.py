@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from irlx.data.labels import Labels, as_text
 from irlx.errors import InputError
 from irlx.files import delimited
-from irlx.files.labels import Labels, as_text
 from irlx.files.naming import quoted
 from irlx.files.table import Stack, Table
 from irlx.files.workbook import read_sheet

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from irlx.data.decisions import Decisions
+from irlx.data.labels import Labels
 from irlx.data.paths import Paths
+from irlx.data.study import Compared
 from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
-from irlx.files.labels import Labels
 from irlx.files.misnamed import check_outcomes
 from irlx.files.naming import Naming
 from irlx.files.paths import find_paths
-from irlx.files.study import Compared
 from irlx.files.table import Sources, stacked
 
 MOST_COMPARISONS = 100_000  # distinct ones

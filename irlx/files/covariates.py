@@ -1,32 +1,23 @@
 """The subjects table: subject, and then covariates. Text makes groups, and numbers make slopes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Bools, Floats, Ints
+from irlx.arrays import Floats, Ints
+from irlx.data.labels import Labels, as_text
+from irlx.data.study import Covariates
 from irlx.errors import InputError
 from irlx.files.cells import FALSE, TRUE, are_numbers, numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.features import LARGEST, is_feature
-from irlx.files.labels import Labels, as_text
 from irlx.files.missing import check_codes, is_missing
 from irlx.files.naming import Naming, quoted
 from irlx.files.table import Source, Table
 
 MAX_TERMS = 50
 COLLINEAR = 1e-6  # of a term's spread, at most, is left by the terms before it
-
-
-class Covariates(NamedTuple):
-    terms: list[str]  # `age`, or `group=sated` for each level but the base one
-    values: Floats  # (fitted subjects, c) as given, or 0 and 1 for a level; not centred
-    held_out: Floats  # (held-out subjects, c)
-    is_group: Bools  # (c,)
-    notes: tuple[str, ...] = ()
-    bases: tuple[str, ...] = ()  # (c,) each level's base, as `group=hungry`, or "" for a number. Not saved
 
 
 def read_covariates(

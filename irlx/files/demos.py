@@ -10,14 +10,15 @@ from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.decisions import Decisions
+from irlx.data.labels import MISSING, Labels, as_text
+from irlx.data.mdp import END, MDP
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
 from irlx.files.endings import shown_endings
 from irlx.files.episodes import check_episodes, check_first_steps, check_tasks
-from irlx.files.labels import Labels, as_text
 from irlx.files.logs import breaks, check_arrivals, check_logged_steps, count_steps, log_chance_in_logs
-from irlx.files.mdp import END, MDP, MISSING
+from irlx.files.lookup import action_text, look_up, states_of, task_numbers
 from irlx.files.misnamed import Suspects, check_flags, subject_hint
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
@@ -188,9 +189,9 @@ def _decode(
 ) -> tuple[Decoded, Bools]:
     """A chunk as numbers, and which of its rows name something that was on offer."""
     size, lines = len(chunk), chunk.index
-    task = mdp.task_numbers(table, chunk)
-    state = mdp.states_of(table, table.labels(chunk, "state"), task)
-    action = mdp.look_up(table, mdp.action_text(chunk["action"]))
+    task = task_numbers(mdp, table, chunk)
+    state = states_of(mdp, table, table.labels(chunk, "state"), task)
+    action = look_up(mdp, table, action_text(mdp, chunk["action"]))
     _check_lost_labels(table, chunk, mdp)
     pair = np.where(action < 0, -1, mdp.pairs(state, action))
     chosen = truths(table, chunk, "chosen") if "chosen" in chunk else _constant(True, bool, size)
@@ -224,7 +225,7 @@ def _decode(
         episode = episode * np.uint64(31) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
     bound = _constant(-1, np.int32, size)
     if "destination" in chunk:
-        bound = mdp.states_of(table, table.labels(chunk, "destination"), task)
+        bound = states_of(mdp, table, table.labels(chunk, "destination"), task)
         episode = episode if "episode" in chunk else episode * np.uint64(2**31 - 1) + bound.astype(np.uint64)
     columns = state, pair, episode, subject, count, chosen, bound, _arrivals(table, chunk, mdp, task)
     return Decoded(lines.to_numpy(np.int32), *columns), ~impossible

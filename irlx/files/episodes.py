@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Ints
+from irlx.data.labels import as_text
 from irlx.errors import InputError
-from irlx.files.labels import as_text
 from irlx.files.naming import quoted
 from irlx.files.order import changes_of, is_flag, ticks_evenly
 from irlx.files.table import Table

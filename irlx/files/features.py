@@ -1,23 +1,23 @@
 """The features table: state, perhaps task, action, next_state and what came before, and then one column a feature."""
 
 import re
-from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Ints
+from irlx.data.features import Features, describe_row, labelled_rows, labels_of, needed_rows
+from irlx.data.labels import MISSING, as_text, key
+from irlx.data.mdp import END, MDP, PREVIOUS
+from irlx.data.memory import no_use
 from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import Opened
-from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import END, MDP, MISSING, PREVIOUS
+from irlx.files.lookup import action_text, look_up, task_numbers
 from irlx.files.missing import check_codes
-from irlx.files.naming import OURS, Naming, key
+from irlx.files.naming import OURS, Naming
 from irlx.files.table import Source, Table
 
 MAX_FEATURES = 1000
@@ -25,22 +25,6 @@ MAX_VALUES = 100_000_000
 LARGEST = 1e100
 NOT_FEATURES = ("available", "chosen", "episode", "subject")
 ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|number|nr)"
-
-
-class Features(NamedTuple):
-    names: list[str]
-    keys: tuple[str, ...]  # perhaps task and one of PREVIOUS; state; and perhaps action and next_state
-    given: Floats  # (m, k) for the rows of `needed_rows`
-    values: Floats  # (S, k) by state, or (n, k) by pair with zeros for terminal states
-    notes: tuple[str, ...] = ()
-
-    @property
-    def by_pair(self) -> bool:
-        return by_pair(self.keys)
-
-
-def by_pair(keys: Sequence[str]) -> bool:
-    return keys[-1] != "state"
 
 
 def check_feature_count(count: int, mdp: MDP, name: str) -> None:
@@ -73,7 +57,7 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     check_feature_count(len(table.others), mdp, table.name)
     rows = opened.rows
     keys = [name for name in ("task", *PREVIOUS, "state") if name in rows]
-    if "action" in rows and (mdp.action_text(rows["action"]) != "").any():
+    if "action" in rows and (action_text(mdp, rows["action"]) != "").any():
         keys.append("action")
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         keys.append("next_state")
@@ -104,11 +88,6 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
 
 
-def labelled_rows(mdp: MDP, keys: Sequence[str]) -> pd.DataFrame:
-    needed = needed_rows(mdp, keys)[0]
-    return pd.DataFrame({name: labels_of(mdp, name).take(needed.get_level_values(name)) for name in keys})
-
-
 def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
     """The table that reads back as `features`."""
     values = pd.DataFrame(features.given, columns=features.names)
@@ -119,20 +98,6 @@ def previous_text(mdp: MDP, rows: pd.DataFrame, column: str) -> pd.Series:
     """Empty for a mark such as `NA` that is no label."""
     text = as_text(rows[column])
     return text.mask(text.str.fullmatch(MISSING, case=False) & (labels_of(mdp, column).find(text) < 0), "")
-
-
-def labels_of(mdp: MDP, column: str) -> Labels:
-    return {"action": mdp.actions, "previous_action": mdp.actions, "task": mdp.tasks}.get(
-        column
-    ) or mdp.states
-
-
-def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:
-    parts = zip(needed.names, needed[row], strict=True)
-    return " and ".join(
-        f"{column} {labels_of(mdp, column)[number]!r}" if number >= 0 else f"an empty {column}"
-        for column, number in parts
-    )
 
 
 def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
@@ -147,45 +112,18 @@ def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
     return not ("next_state" in keys and key(name) in ("probability", "terminated"))
 
 
-def rows_for(mdp: MDP, keys: Sequence[str], state: Ints, pair: Ints, onto: Ints) -> pd.MultiIndex:
-    """The `keys` of those steps."""
-    parts = {"task": mdp.task[state], "state": mdp.place[state], "next_state": mdp.place[onto]}
-    parts |= {name: mdp.context[name].codes[state] for name in PREVIOUS if name in keys}
-    columns = [mdp.dynamics.action[pair] if name == "action" else parts[name] for name in keys]
-    return pd.MultiIndex.from_arrays(columns, names=keys)
-
-
-def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.csr_array]:
-    """The m combinations of `keys` that need a row, and the (S, m) or (n, m) weights that average them."""
-    dynamics = mdp.dynamics
-    state: Ints
-    if not by_pair(keys):
-        row = state = np.arange(dynamics.n_states)
-        onto, p = row, np.ones(len(row))
-    elif "next_state" in keys:
-        steps = (dynamics.continuing + dynamics.ending).tocoo()
-        row, state, onto, p = steps.row, dynamics.state[steps.row], steps.col, steps.data
-    else:
-        row = np.flatnonzero(dynamics.real)
-        state, onto, p = dynamics.state[row], np.zeros_like(row), np.ones(len(row))
-    every = rows_for(mdp, keys, state, row, onto)
-    needed = every.unique().sort_values() if mdp.context else every.unique()
-    shape = dynamics.n_pairs if by_pair(keys) else dynamics.n_states, len(needed)
-    return needed, sparse.csr_array((p, (row, needed.get_indexer(every))), shape)
-
-
 def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -> Ints:
     """Each row's position in `needed`, or -1. The cells of a terminal state's row, after the state, are not read."""
     keys = list(needed.names)
     first = (
         previous_text(mdp, rows, name) if name in PREVIOUS else table.labels(rows, name) for name in keys
     )
-    found = [mdp.look_up(table, text) for text in islice(first, keys.index("state") + 1)]
+    found = [look_up(mdp, table, text) for text in islice(first, keys.index("state") + 1)]
     for name in keys[len(found) :]:
         known = needed.droplevel(keys[len(found) :]).unique()
         acting = known.get_indexer(pd.MultiIndex.from_arrays(found) if len(found) > 1 else found[0]) >= 0
         found.append(column := np.full(len(rows), -1))
-        column[acting] = mdp.look_up(table, table.labels(rows[acting], name))
+        column[acting] = look_up(mdp, table, table.labels(rows[acting], name))
     return needed.get_indexer(pd.MultiIndex.from_arrays(found))
 
 
@@ -208,3 +146,24 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
         if mdp.remembered and mdp.dynamics.uncertainty:
             end += f" Estimated transitions allow steps that were never seen, so list every previous {mdp.memory}."
         raise InputError(f"{table.name} has no row for {name(missing[0])}{more}. Zeros are not assumed.{end}")
+
+
+def listed_openings(given: MDP, kind: str, features: Opened | None) -> Ints:
+    """The states that have features with nothing remembered. It refuses features that lack the column."""
+    if features is None:
+        return np.empty(0, int)
+    table, rows, column = features.table, features.rows, f"previous_{kind}"
+    for name in (name for name in PREVIOUS if name in rows and name != column):
+        raise InputError(
+            f"{table.name} has a column `{name}`, which needs memory={name.removeprefix('previous_')}."
+        )
+    if kind == "none":
+        return np.empty(0, int)
+    if column not in rows:
+        raise InputError(no_use(kind))
+    first = rows[(previous_text(given, rows, column) == "").to_numpy(bool)]
+    listed = np.isin(given.place, given.states.find(as_text(first["state"]))) & ~given.dynamics.terminal
+    if "task" in first:
+        found = given.in_task(given.states.find(as_text(first["state"])), task_numbers(given, table, first))
+        listed &= np.isin(np.arange(len(listed)), found)
+    return np.flatnonzero(listed)

@@ -11,23 +11,25 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features
+from irlx.data.labels import as_list
+from irlx.data.mdp import MDP
+from irlx.data.memory import Memory, check_use, no_use, openings_of, remember
+from irlx.data.study import Study
+from irlx.data.tasks import for_tasks
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.chunks import Opened
 from irlx.files.comparisons import read_comparisons
 from irlx.files.covariates import read_covariates
 from irlx.files.demos import open_demos, read_decisions
-from irlx.files.features import Features, open_features, read_features
-from irlx.files.labels import as_list
+from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.logs import estimated, menus_of
-from irlx.files.mdp import MDP
-from irlx.files.memory import Memory, check_use, listed_openings, no_use, openings_of, remember
+from irlx.files.lookup import tasks_of
 from irlx.files.menus import read_choices
 from irlx.files.naming import Naming
 from irlx.files.paths import read_paths
-from irlx.files.study import Study
 from irlx.files.table import Source, Sources
-from irlx.files.tasks import for_tasks, tasks_of
 from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
 
 

@@ -8,15 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 from irlx.arrays import Bools, Ints
+from irlx.data.labels import Labels, as_list, as_text
+from irlx.data.mdp import END, MDP, Column, grid_from_labels
 from irlx.errors import InputError
 from irlx.files.cells import truths
 from irlx.files.chunks import Opened
-from irlx.files.labels import Labels, as_list, as_text
-from irlx.files.mdp import END, MDP, Column, grid_from_labels
+from irlx.files.lookup import tasks_of
 from irlx.files.missing import check_labels, is_missing
 from irlx.files.steps import IF_INDEPENDENT, Decoded
 from irlx.files.table import Table
-from irlx.files.tasks import tasks_of
 from irlx.files.transitions import declared_terminal
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.estimate import Places, estimate

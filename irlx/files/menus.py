@@ -7,13 +7,13 @@ import pandas as pd
 
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features
+from irlx.data.labels import Labels, key
+from irlx.data.mdp import MDP
+from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.files.features import Features
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP
-from irlx.files.naming import Naming, key
+from irlx.files.naming import Naming
 from irlx.files.occasions import Occasions, check_limits, read_occasions
-from irlx.files.study import Study
 from irlx.files.table import Source, Sources
 from irlx.mdp.dynamics import Dynamics
 

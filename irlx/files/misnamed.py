@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.labels import as_text, key
+from irlx.data.mdp import MDP
 from irlx.errors import InputError
 from irlx.files.cells import yes_or_no
-from irlx.files.labels import as_text
-from irlx.files.mdp import MDP
-from irlx.files.naming import key, quoted
+from irlx.files.naming import quoted
 from irlx.files.table import Table
 from irlx.files.times import times_of
 

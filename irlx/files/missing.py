@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats
-from irlx.files.labels import Labels
-from irlx.files.mdp import MISSING
+from irlx.data.labels import MISSING, Labels
 from irlx.files.naming import quoted
 from irlx.files.table import Table
 

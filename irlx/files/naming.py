@@ -1,23 +1,17 @@
 """Which of a user's columns is which of ours."""
 
-import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from irlx.data.labels import Labels, as_list, key
 from irlx.errors import InputError, suggestion
-from irlx.files.labels import Labels, as_list
 
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
     *("episode", "subject", "count", "chosen", "task", "destination", "previous_state", "previous_action"),
     *("better", "worse", "option", "order"),
 )
-
-
-def key(name: object) -> str:
-    """`Next State`, `next-state` and `nextState` are one column name."""
-    return re.sub(r"[\s_.\-\ufeff]", "", str(name)).casefold()
 
 
 def quoted(text: str) -> str:

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.labels import Labels, as_text, key
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths, yes_or_no
 from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.features import LARGEST, MAX_FEATURES, MAX_VALUES, is_feature
-from irlx.files.labels import Labels, as_text
 from irlx.files.misnamed import COUNT, FLAGS, says
 from irlx.files.missing import check_codes
-from irlx.files.naming import OURS, Naming, key, quoted
+from irlx.files.naming import OURS, Naming, quoted
 from irlx.files.order import is_ordered
 from irlx.files.table import Sources, Stack, Table, stacked
 from irlx.files.times import sorted_by, times_of

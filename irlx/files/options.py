@@ -4,17 +4,18 @@ import numpy as np
 import pandas as pd
 
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features
+from irlx.data.labels import Labels, as_text
+from irlx.data.mdp import END, MDP
+from irlx.data.study import Study
 from irlx.errors import InputError
 from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
-from irlx.files.features import LARGEST, Features, is_feature
-from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import END, MDP
+from irlx.files.features import LARGEST, is_feature
 from irlx.files.misnamed import says
 from irlx.files.missing import check_codes
 from irlx.files.naming import Naming, quoted
 from irlx.files.occasions import NOT_NUMBERS
-from irlx.files.study import Study
 from irlx.files.table import Source, Table
 from irlx.mdp.dynamics import Dynamics
 

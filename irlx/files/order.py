@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.labels import Labels, as_text
 from irlx.errors import InputError
-from irlx.files.labels import Labels, as_text
 from irlx.files.naming import quoted
 from irlx.files.table import Table
 from irlx.files.times import AMBIGUOUS, Times, sorted_by

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from irlx.data.labels import FORMULA
 from irlx.errors import InputError
-from irlx.files.labels import defuse
 from irlx.files.staging import recover, staging, swap, uninterrupted
+
+_NUMBER = r"[+-]?\d+(\.\d+)?"
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -201,3 +203,9 @@ class OutputTable(OutputFile):
 
     def write(self, table: pd.DataFrame) -> None:
         self.write_tables({self.name: table})
+
+
+def defuse(text: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = text.astype("string[pyarrow]")
+    return text.mask(text.str.match(FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

@@ -1,20 +1,23 @@
 """The paths table: episode, state, action, and perhaps task, next_state and order."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Ints
+from irlx.arrays import Bools, Ints
+from irlx.data.labels import Labels, as_text
+from irlx.data.mdp import MDP
+from irlx.data.path_labels import MADE_UP
 from irlx.data.paths import Paths
+from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
-from irlx.files.labels import Labels, as_text
-from irlx.files.mdp import MDP
+from irlx.files.lookup import action_text, look_up, states_of, task_numbers
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
-from irlx.files.path_labels import MADE_UP, merged, repeated_rows
 from irlx.files.steps import Decoded, check_steps, log_chance
 from irlx.files.table import Sources, Stack, Table, stacked
 
@@ -50,14 +53,14 @@ def _read_table(table: Table, mdp: MDP, horizon: int | None) -> tuple[Paths, Lab
         line = rows.index.to_numpy()
         order = in_order(table, line, unused.times(line)["order"], path, path >= 0)
     rows, path = rows.iloc[order[np.argsort(path[order], kind="stable")]], np.sort(path).astype(np.int64)
-    lines, first, task = rows.index, np.searchsorted(path, path), mdp.task_numbers(table, rows)
+    lines, first, task = rows.index, np.searchsorted(path, path), task_numbers(mdp, table, rows)
     for name in (name for name in ("task", "subject") if name in rows):
         owner = task if name == "task" and mdp.tasks else as_text(rows[name]).to_numpy(object)
         for i in np.flatnonzero(owner != owner[first])[:1]:
             cause = f"path {labels[path[i]]!r} began for another {name}, at {table.at(lines[first[i]])}."
             raise table.error(lines[i], f"{cause} Give each path a label of its own.")
-    state = mdp.states_of(table, table.labels(rows, "state"), task)
-    action = mdp.look_up(table, mdp.action_text(rows["action"]))
+    state = states_of(mdp, table, table.labels(rows, "state"), task)
+    action = look_up(mdp, table, action_text(mdp, rows["action"]))
     paths = Paths(path, state, pair := np.where(action < 0, -1, mdp.pairs(state, action)))
     table.refuse(
         lines,
@@ -87,7 +90,7 @@ def _with_arrivals(
     table: Table, rows: pd.DataFrame, paths: Paths, mdp: MDP, task: Ints
 ) -> tuple[Paths, Ints]:
     """A last `next_state` becomes a row of its own. Also gives each row's line."""
-    onto = mdp.states_of(table, as_text(rows["next_state"]).mask(paths.pair < 0, ""), task)
+    onto = states_of(mdp, table, as_text(rows["next_state"]).mask(paths.pair < 0, ""), task)
     table.refuse(
         rows.index,
         (onto >= 0) & ~paths.last & (onto != np.roll(paths.state, -1)),
@@ -113,3 +116,33 @@ def find_paths(table: Table, text: pd.Series, labels: Labels) -> Ints:
 
     table.refuse(text.index, found < 0, cause)
     return found
+
+
+def repeated_rows(paths: Paths, labels: Labels, mdp: MDP) -> Bools:
+    """The rows that list a whole path again under its label, as when the files of two batches are joined."""
+    dynamics, text = mdp.dynamics, pd.Series(labels.names)
+    final = (dynamics.continuing @ (1.0 - dynamics.terminal))[paths.pair] == 0
+    final |= text.str.fullmatch(MADE_UP).to_numpy(bool)[paths.path]  # one that shows no arrival has one step
+    ends = np.where(np.bincount(paths.path, paths.pair < 0)[paths.path], paths.pair < 0, final)
+    length, step = np.full(paths.size, len(ends) + 1), paths.step
+    np.minimum.at(length, paths.path[ends], step[ends] + 1)
+    first = np.arange(len(step)) - step + step % length[paths.path]
+    differs = (paths.state != paths.state[first]) | (paths.pair != paths.pair[first])
+    copies = (np.bincount(paths.path, differs) == 0) & (np.bincount(paths.path) % length == 0)
+    return copies[paths.path] & (step >= length[paths.path])
+
+
+def merged(tables: Sequence[tuple[str, Paths, Labels]]) -> tuple[Paths, Labels]:
+    """The paths of several tables, each given with its name. A label that they share must name one path."""
+    found: dict[str, tuple[str, bytes, int]] = {}
+    every = Paths.none()
+    for name, paths, labels in tables:
+        for i, (label, key) in enumerate(zip(labels.names, paths.keys(), strict=True), every.size):
+            if (first := found.setdefault(label, (name, key, i)))[1] != key:
+                raise InputError(
+                    f"{label!r} is one path in {first[0]} and another in {name}, so its answers cannot be told "
+                    "apart. Rename it in one of them, and in the answers that go with that one."
+                )
+        every = every.then(paths)
+    labels = Labels.sorted(pd.Series(list(found)))
+    return every.take(np.array([found[label][2] for label in labels.names], np.int64)), labels

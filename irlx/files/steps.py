@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
-from irlx.files.mdp import MDP
+from irlx.data.mdp import MDP
 from irlx.files.table import Table
 
 STEPS_AT_ONCE = 10_000

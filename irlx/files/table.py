@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from irlx.arrays import Ints
+from irlx.data.labels import Labels, as_text, key
 from irlx.errors import InputError
-from irlx.files.labels import Labels, as_text
-from irlx.files.naming import Naming, key, quoted
+from irlx.files.naming import Naming, quoted
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]  # several are stacked

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Floats, Ints
+from irlx.data.labels import MISSING, as_text
 from irlx.files.cells import any_numbers
-from irlx.files.labels import as_text
-from irlx.files.mdp import MISSING
 from irlx.files.table import Table
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

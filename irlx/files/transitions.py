@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.labels import Labels, as_list, as_text
+from irlx.data.mdp import MDP, Column, grid_from_labels
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
-from irlx.files.labels import Labels, as_list, as_text
-from irlx.files.mdp import MDP, Column, grid_from_labels
 from irlx.files.misnamed import check_flags
 from irlx.files.naming import Naming
 from irlx.files.table import Source, Table

@@ -4,10 +4,10 @@ import numpy as np
 
 from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP
+from irlx.data.unroll import check_destinations
 from irlx.errors import InputError
-from irlx.files.mdp import MDP
 from irlx.files.table import Table
-from irlx.files.unroll import check_destinations
 from irlx.mdp.endings import NEVER, steps_after, steps_to
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
+from irlx.data.labels import key
 from irlx.errors import InputError
 from irlx.files.delimited import HEADER_WITHIN
-from irlx.files.naming import key
 from irlx.files.table import Table
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from irlx.analysis.checks import check
 from irlx.analysis.scores import held_out
 from irlx.analysis.subjects import numbers_among
+from irlx.data.study import Study
 from irlx.files.output import plain
-from irlx.files.study import Study
 from irlx.fitting.assumptions import assumptions, used_settings
 from irlx.fitting.compared import add_comparisons
 from irlx.fitting.describe import Description, describe

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting.unseen import unseen_counts
 from irlx.methods import Estimate
 from irlx.model.config import dump_model

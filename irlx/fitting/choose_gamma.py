@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.files.study import Study
 from irlx.methods import Method
 from irlx.methods.cloning import Cloning
 from irlx.model.population import Population

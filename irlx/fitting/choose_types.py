@@ -1,7 +1,7 @@
 """Decide whether a fit has hidden types."""
 
+from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.files.study import Study
 from irlx.model.types import Per, Types
 from irlx.model.types.forward import MOST_GOALS
 

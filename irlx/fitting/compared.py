@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from irlx.analysis.comparisons import account, check_comparisons, levels_of
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting.describe import Description
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
 from irlx.mdp.planner import Planner

@@ -9,7 +9,7 @@ import pandas as pd
 
 from irlx.analysis.starts import start_shares
 from irlx.arrays import Bools, Floats
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting import uncertainty
 from irlx.fitting.discount import gamma_doubt, representative
 from irlx.fitting.identification import identify

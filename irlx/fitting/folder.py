@@ -19,11 +19,11 @@ import pandas as pd
 from pyarrow import csv
 
 from irlx.analysis.belief import COLUMNS
+from irlx.data.labels import as_text
+from irlx.data.mdp import PREVIOUS
 from irlx.errors import InputError
 from irlx.files import archive
-from irlx.files.labels import as_text
 from irlx.files.marks import files_of_fit
-from irlx.files.mdp import PREVIOUS
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.files.staging import recover
 from irlx.fitting.result import FORMAT_VERSION, Fit

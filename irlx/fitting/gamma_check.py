@@ -20,7 +20,7 @@ from irlx.analysis.checks import ratio_check
 from irlx.analysis.comparisons import evidence_of
 from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting.choose_gamma import future_matters
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw

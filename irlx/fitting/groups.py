@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc
 
 from irlx.arrays import Floats
-from irlx.files.covariates import Covariates
+from irlx.data.study import Covariates
 
 LEVEL = 0.05  # of the test that the ratios differ
 

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from irlx.analysis.comparisons import evidence_of
+from irlx.data.mdp import MDP
+from irlx.data.memory import Memory
+from irlx.data.study import Study
+from irlx.data.unroll import check_endings, unrolled_study
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
-from irlx.files.mdp import MDP
-from irlx.files.memory import Memory
-from irlx.files.study import Study
 from irlx.files.table import Source, Sources
-from irlx.files.unroll import check_endings, unrolled_study
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import choose_gamma
 from irlx.fitting.choose_types import MOST_TYPES, choose_types

@@ -9,8 +9,8 @@ import pandas as pd
 from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP
 from irlx.errors import InputError
-from irlx.files.mdp import MDP
 from irlx.fitting.left_out import Units
 from irlx.fitting.result import Fit
 from irlx.text import short

@@ -9,8 +9,8 @@ from irlx.analysis.belief import log_mean, spread_out
 from irlx.analysis.checks import check
 from irlx.analysis.subjects import Everyone, numbers_among, only, population_of, shared_draws
 from irlx.arrays import Floats
+from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.files.study import Study
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Method

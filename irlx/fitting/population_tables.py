@@ -8,7 +8,7 @@ import pandas as pd
 
 from irlx.analysis.belief import COLUMNS, weight_rows
 from irlx.arrays import Bools, Floats
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting.describe import Description
 from irlx.fitting.groups import Groups, centres, common_factor
 from irlx.fitting.population_bounds import FEW, Bounds, Marks, population_bounds

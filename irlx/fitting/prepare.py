@@ -11,9 +11,9 @@ import numpy as np
 from irlx.analysis.comparisons import evidence_of
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
+from irlx.data.study import Study
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
-from irlx.files.study import Study
 from irlx.fitting.discount import representative, rival_gamma
 from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import THOROUGH, Progress

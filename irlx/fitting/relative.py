@@ -9,10 +9,10 @@ from scipy.special import stdtrit
 
 from irlx.analysis.belief import COLUMNS
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.features import position
+from irlx.data.mdp import folded
+from irlx.data.study import Study
 from irlx.errors import InputError, suggestion
-from irlx.files.changes import position
-from irlx.files.mdp import folded
-from irlx.files.study import Study
 from irlx.fitting.uncertainty import (
     feature_reward_summary,
     from_draws,

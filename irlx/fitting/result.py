@@ -16,13 +16,13 @@ from irlx.analysis.predict import Prediction, predict
 from irlx.analysis.simulate import Sampling, simulate
 from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
+from irlx.data.mdp import MDP, folded
+from irlx.data.study import Study
 from irlx.elicit.acquisition.questions import Kind
 from irlx.elicit.ask import Request, ask
 from irlx.errors import ConvergenceWarning, InputError
-from irlx.files.mdp import MDP, folded
 from irlx.files.naming import Naming
 from irlx.files.output import plain
-from irlx.files.study import Study
 from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy import sparse
 
 from irlx.arrays import Floats
+from irlx.data.mdp import MDP
 from irlx.envs.gym import Gym
 from irlx.envs.scenario import Scenario
-from irlx.files.mdp import MDP
 from irlx.files.transitions import transitions_table
 
 
@@ -19,7 +19,7 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
     subjects = list(scenario.subjects(seed))
     world, shown = subjects[0].world, [truth.demonstration() for truth in subjects]
     # Gymnasium's own numbers, so that the demonstrations also go with --gym.
-    mdp = MDP.numbered(world.dynamics) if isinstance(scenario.env, Gym) else MDP.by_square(world)
+    mdp = MDP.by_square(world.dynamics, None if isinstance(scenario.env, Gym) else world.grid)
     pairs, episodes = shown[0] if len(shown) == 1 else map(np.concatenate, zip(*shown, strict=True))
     demos = mdp.pair_table(np.arange(world.dynamics.n_pairs)).astype("category").iloc[pairs]
     demos.insert(0, "episode", episodes)

@@ -16,7 +16,7 @@ from irlx.analysis.subjects import numbers_among
 from irlx.analysis.types import each_draw
 from irlx.arrays import Bools, Floats
 from irlx.data.decisions import Decisions
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.fitting.describe import Description, describe
 from irlx.fitting.influence import Influence, _unbounded, prior_influence
 from irlx.fitting.prepare import Setup

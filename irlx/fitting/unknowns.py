@@ -7,7 +7,7 @@ import pandas as pd
 
 from irlx.analysis.belief import basis_of, reward_rows, tabular_keys
 from irlx.arrays import Floats
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Model
 from irlx.model.rewards import Family, RewardBasis

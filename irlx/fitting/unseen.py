@@ -8,7 +8,7 @@ import pandas as pd
 from irlx.analysis.belief import batches, spread_out
 from irlx.analysis.subjects import Everyone
 from irlx.arrays import Floats, Ints
-from irlx.files.study import Study
+from irlx.data.study import Study
 from irlx.files.transitions import transitions_table
 from irlx.fitting.guesses import guess_objection
 from irlx.fitting.uncertainty import simulated_weights

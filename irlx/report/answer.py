@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irlx.files.mdp import folded
+from irlx.data.mdp import folded
 from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
 from irlx.report.population import population_sections
 from irlx.report.rows import MOST_SWITCHES, caveats, extremes, row_kind, row_names, shown_estimates, switches

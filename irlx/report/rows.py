@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irlx.files.labels import positions
-from irlx.files.mdp import folded
+from irlx.data.labels import positions
+from irlx.data.mdp import folded
 from irlx.text import short
 
 MOST_SWITCHES = 5  # of the policy along the states, that are worth listing

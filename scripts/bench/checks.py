@@ -15,8 +15,8 @@ import pandas as pd
 import irlx
 from irlx.analysis.checks import check
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP
 from irlx.envs.scenario import Scenario
-from irlx.files.mdp import MDP
 from irlx.fitting import assemble
 from irlx.fitting.simulate import simulate
 from irlx.model.problem import Model, Problem

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import irlx
+from irlx.data.study import Covariates
 from irlx.figures.subjects import _title
-from irlx.files.covariates import Covariates
 from irlx.fitting.groups import Groups, common_factor
 
 pytestmark = pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning")

@@ -9,7 +9,7 @@ import pytest
 
 import irlx
 from irlx.analysis.belief import basis_of
-from irlx.files import unroll
+from irlx.data import unroll
 from irlx.files.inputs import Tables, read_study
 from irlx.mdp.routes.general import General
 from irlx.mdp.routes.logit import Logit

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from quantecon.markov import DiscreteDP, backward_induction
 from scipy.special import logsumexp
 
+from irlx.data.mdp import MDP
+from irlx.data.unroll import Spots, unroll
 from irlx.errors import InputError
-from irlx.files.mdp import MDP
-from irlx.files.unroll import Spots, unroll
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import NEVER, loop_pairs, steps_to_end
 from irlx.mdp.planner import Planner

@@ -10,13 +10,14 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from irlx.api import save
+from irlx.data.labels import as_text
+from irlx.data.path_labels import labelled
 from irlx.elicit.acquisition.questions import Question
 from irlx.elicit.conversation.topic import Answer, Topic, sides_of
 from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
-from irlx.files.labels import as_text
+from irlx.files.lookup import look_up
 from irlx.files.output import OutputFolder, write_csv
-from irlx.files.path_labels import labelled
 from irlx.files.paths import find_paths, paths_table, read_paths
 from irlx.files.staging import recover, replacing
 from irlx.files.table import Table
@@ -130,8 +131,8 @@ class Record:
         rows = _rows(table)
         acted, compared, found = rows[rows["state"] != ""], rows[rows["state"] == ""], {}
         state, action = (
-            mdp.look_up(table, acted["state"]),
-            mdp.look_up(table, acted["answer"].rename("action")),
+            look_up(mdp, table, acted["state"]),
+            look_up(mdp, table, acted["answer"].rename("action")),
         )
         pair = mdp.pairs(state, action)
         table.refuse(acted.index, (action >= 0) & (pair < 0), "that action is not available in that state.")

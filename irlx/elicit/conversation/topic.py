@@ -14,7 +14,11 @@ from irlx.analysis.comparisons import returns_in
 from irlx.analysis.starts import openers
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
+from irlx.data.labels import Labels
+from irlx.data.mdp import MDP, PREVIOUS
 from irlx.data.paths import Paths
+from irlx.data.study import Compared, Study
+from irlx.data.unroll import check_endings
 from irlx.elicit.acquisition.questions import Asker, Question
 from irlx.elicit.conversation.planner import FarPlanner
 from irlx.envs.scenario import TabularFamily
@@ -22,11 +26,7 @@ from irlx.errors import InputError
 from irlx.files import archive
 from irlx.files.features import open_features, read_features
 from irlx.files.inputs import read_mdp
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP, PREVIOUS
 from irlx.files.naming import Naming
-from irlx.files.study import Compared, Study
-from irlx.files.unroll import check_endings
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import TABULAR_GAMMA, ask_for_gamma
 from irlx.fitting.infer import Seeded, family_of

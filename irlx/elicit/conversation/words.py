@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.data.labels import Labels
 from irlx.elicit.acquisition.outlook import Standing
 from irlx.elicit.acquisition.questions import Question
 from irlx.elicit.ask import LABEL, in_words
 from irlx.elicit.conversation.topic import Topic
-from irlx.files.labels import Labels
 from irlx.text import grid, listed, number, short, wrap
 
 Command = Literal["skip", "undo", "quit"]

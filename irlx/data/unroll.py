@@ -7,17 +7,17 @@ import numpy as np
 
 from irlx.arrays import Bools, Ints
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP, Column, Unrolled
+from irlx.data.memory import recalled
+from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.files.mdp import MDP, Column, Unrolled
-from irlx.files.memory import recalled
-from irlx.files.study import Study
 from irlx.mdp.copies import Copy, layered
 from irlx.mdp.dynamics import LIMITS, Size
 from irlx.mdp.endings import NEVER, steps_after, steps_to, steps_to_end
 from irlx.mdp.routes.layout import Routes
-from irlx.model.panel import MOST_PAIRS
 
 COPIED_UP_TO = 20_000  # pairs; with more, destinations share the network if they can
+MOST_PAIRS = 2_000_000  # in the copies for destinations
 MOST_VALUES = 100_000_000  # destinations times states
 
 

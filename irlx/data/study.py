@@ -6,13 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features
+from irlx.data.labels import Labels
+from irlx.data.mdp import MDP
 from irlx.data.paths import Paths
-from irlx.files.covariates import Covariates
-from irlx.files.features import Features
-from irlx.files.labels import Labels
-from irlx.files.mdp import MDP
+
+
+class Covariates(NamedTuple):
+    terms: list[str]  # `age`, or `group=sated` for each level but the base one
+    values: Floats  # (fitted subjects, c) as given, or 0 and 1 for a level; not centred
+    held_out: Floats  # (held-out subjects, c)
+    is_group: Bools  # (c,)
+    notes: tuple[str, ...] = ()
+    bases: tuple[str, ...] = ()  # (c,) each level's base, as `group=hungry`, or "" for a number. Not saved
 
 
 class Compared(NamedTuple):

@@ -8,12 +8,10 @@ import pandas as pd
 
 from irlx.arrays import Bools, Ints
 from irlx.data.decisions import Decisions
+from irlx.data.features import Features, needed_rows
+from irlx.data.mdp import MDP, Column, Remembered
 from irlx.data.paths import Paths
 from irlx.errors import InputError
-from irlx.files.chunks import Opened
-from irlx.files.features import Features, needed_rows, previous_text
-from irlx.files.labels import as_text
-from irlx.files.mdp import MDP, PREVIOUS, Column, Remembered
 from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 from irlx.mdp.routes.layout import ranges
@@ -103,27 +101,6 @@ def openings_of(given: MDP, kind: str, decisions: Decisions) -> Ints:
         )
     keys = _keys_of(given, kind, decisions)
     return keys[keys < given.dynamics.n_states]
-
-
-def listed_openings(given: MDP, kind: str, features: Opened | None) -> Ints:
-    """The states that have features with nothing remembered. It refuses features that lack the column."""
-    if features is None:
-        return np.empty(0, int)
-    table, rows, column = features.table, features.rows, f"previous_{kind}"
-    for name in (name for name in PREVIOUS if name in rows and name != column):
-        raise InputError(
-            f"{table.name} has a column `{name}`, which needs memory={name.removeprefix('previous_')}."
-        )
-    if kind == "none":
-        return np.empty(0, int)
-    if column not in rows:
-        raise InputError(no_use(kind))
-    first = rows[(previous_text(given, rows, column) == "").to_numpy(bool)]
-    listed = np.isin(given.place, given.states.find(as_text(first["state"]))) & ~given.dynamics.terminal
-    if "task" in first:
-        found = given.in_task(given.states.find(as_text(first["state"])), given.task_numbers(table, first))
-        listed &= np.isin(np.arange(len(listed)), found)
-    return np.flatnonzero(listed)
 
 
 def no_use(kind: str) -> str:

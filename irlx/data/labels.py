@@ -12,8 +12,9 @@ import pandas as pd
 
 from irlx.arrays import Ints
 
-_FORMULA = r"'*[=+\-@]"
-_NUMBER = r"[+-]?\d+(\.\d+)?"
+FORMULA = r"'*[=+\-@]"
+# As R, pandas, Excel, SQL and Stata write it. Ungrouped, pandas 2.3.0 would find it at either end of a label.
+MISSING = r"(?:na|nan|n/a|#n/a|<na>|null|\.[a-z]?)"
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -24,19 +25,13 @@ def as_text(column: pd.Series) -> pd.Series:
     if text.str.contains("[^ -~]").any():  # an accent may be stored in its letter or after it
         text = text.str.normalize("NFC")
     if text.str.startswith("'").any():
-        text = text.mask(text.str.match("'" + _FORMULA), text.str[1:])
+        text = text.mask(text.str.match("'" + FORMULA), text.str[1:])
     return text
 
 
 def as_list(labels: Any) -> list[Any]:
     """One label, or several."""
     return [labels] if np.isscalar(labels) else list(labels)
-
-
-def defuse(text: pd.Series) -> pd.Series:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    text = text.astype("string[pyarrow]")
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
 def positions(states: pd.Series) -> pd.Series | None:
@@ -122,3 +117,8 @@ class Labels:
         place = int(ordered.searchsorted(label))
         near = ordered[max(0, place - 2500) : place + 2500]
         return get_close_matches(label[:200], list(near), n=1, cutoff=0)[0]
+
+
+def key(name: object) -> str:
+    """`Next State`, `next-state` and `nextState` are one column name."""
+    return re.sub(r"[\s_.\-\ufeff]", "", str(name)).casefold()

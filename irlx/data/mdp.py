@@ -9,11 +9,8 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Ints
-from irlx.envs import Grid, World
-from irlx.errors import InputError
-from irlx.files.labels import Labels, as_text
-from irlx.files.naming import quoted
-from irlx.files.table import Table
+from irlx.data.grid import Grid
+from irlx.data.labels import Labels
 from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
@@ -21,8 +18,6 @@ from irlx.mdp.routes.layout import Routes
 from irlx.mdp.routes.planner import RoutePlanner
 
 DIRECTIONS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left", (0, 0): "stay"}
-# As R, pandas, Excel, SQL and Stata write it. Ungrouped, pandas 2.3.0 would find it at either end of a label.
-MISSING = r"(?:na|nan|n/a|#n/a|<na>|null|\.[a-z]?)"
 END = "(end)"  # where a `terminated` step of a log leads, unless its next state is terminal
 PREVIOUS = ("previous_state", "previous_action")
 # The columns that may tell rows of one state apart.
@@ -98,14 +93,13 @@ class MDP:
         return cls(dynamics, Labels(range(dynamics.n_states)), Labels(range(dynamics.action.max() + 1)), grid)
 
     @classmethod
-    def by_square(cls, world: World) -> Self:
+    def by_square(cls, dynamics: Dynamics, grid: Grid | None) -> Self:
         """Name a grid world's states as in `r2c5`, which keeps its map in a file. Number any other's."""
-        grid = world.grid
         if grid is None or len(np.unique(grid.squares, axis=0)) < len(grid.squares):
-            return cls.numbered(world.dynamics)
+            return cls.numbered(dynamics)
         names = [DIRECTIONS.get(tuple(move)) for move in grid.moves.tolist()]
         actions = Labels(names if all(names) and len(set(names)) == len(names) else range(len(names)))
-        return cls(world.dynamics, Labels(f"r{r}c{c}" for r, c in grid.squares.tolist()), actions, grid)
+        return cls(dynamics, Labels(f"r{r}c{c}" for r, c in grid.squares.tolist()), actions, grid)
 
     def __repr__(self) -> str:
         return f"MDP({len(self.states):,} states, {len(self.actions):,} actions)"
@@ -195,17 +189,6 @@ class MDP:
             action=self.actions.take(self.dynamics.action[pairs])
         )
 
-    def task_numbers(self, table: Table, rows: pd.DataFrame) -> Ints:
-        """Of each row; 0 if there are no tasks."""
-        if self.tasks and "task" in rows:
-            return self.look_up(table, table.labels(rows, "task")).astype(np.int64)
-        if self.tasks and len(self.tasks) > 1:
-            raise InputError(
-                f"{table.name} has no `task` column, but there are {len(self.tasks):,} tasks. Say which each row "
-                "is from, or name your column with --column task=NAME."
-            )
-        return np.zeros(len(rows), np.int64)
-
     def in_task(self, label: Ints, task: Ints) -> Ints:
         """Of `given`: the state with each label in each task, or -1."""
         if not self.tasks:
@@ -214,41 +197,6 @@ class MDP:
         return np.where(
             (label < 0) | (task < 0), -1, keys.get_indexer(task * len(self.states) + label)
         ).astype(np.int32)
-
-    def states_of(self, table: Table, text: pd.Series, task: Ints) -> Ints:
-        """Of `given`: `look_up` for a column of states, each of which its `task` must have."""
-        state = self.in_task(label := self.look_up(table, text), task)
-        for i in np.flatnonzero((state < 0) & (label >= 0))[:1]:
-            assert self.tasks
-            raise table.error(text.index[i], f"task {self.tasks[task[i]]!r} has no state {text.iloc[i]!r}.")
-        return state
-
-    def action_text(self, column: pd.Series) -> pd.Series:
-        """A column of actions as text, empty for a mark such as `NA` that is no action's label."""
-        text = as_text(column)
-        distinct = pd.Series(text.unique())
-        marks = distinct[distinct.str.fullmatch(MISSING, case=False)]
-        return text.mask(text.isin(marks[self.actions.find(marks) < 0]), "") if len(marks) else text
-
-    def look_up(self, table: Table, text: pd.Series) -> Ints:
-        """The numbers of a column of labels, -1 where empty, refusing labels that the MDP lacks."""
-        own, other = (
-            (self.actions, self.states) if str(text.name).endswith("action") else (self.states, self.actions)
-        )
-        own = self.tasks if text.name == "task" and self.tasks else own
-        found = own.find(text)
-        for i in np.flatnonzero((found < 0) & (text != "").to_numpy(bool))[:1]:
-            label, what = (
-                text.iloc[i],
-                "state" if text.name == "destination" else str(text.name).removeprefix("previous_"),
-            )
-            hint = " Are the state and action columns swapped?" if label in other.names else ""
-            cause = f"{self.source} have no {what} {label[:200]!r}."
-            cause = f"task {label[:200]!r} has no transitions." if text.name == "task" else cause
-            if text.name == "action" and table.role in ("demos", "holdout") and not hint:
-                hint = f" If it marks a missed decision, pass --missing {quoted(label[:200])}."
-            raise table.error(text.index[i], f"{cause} The nearest is {own.nearest(label)!r}.{hint}")
-        return found
 
 
 def folded(table: pd.DataFrame) -> pd.DataFrame:
