@@ -12,6 +12,8 @@ import pytest
 
 from irlx.cli.main import main
 
+ROOT = Path(__file__).parents[1]
+DATA = (named := os.environ.get("IRLX_TEST_DATA")) and Path(named).resolve()
 TRANSITIONS = """state,action,next_state,probability
 home,stay,home,1
 home,go,road,0.75
@@ -34,13 +36,15 @@ road,go,1.25,0
 road,stay,0,-0.25
 shop,go,1,3
 """
-DATA = Path(os.environ.get("IRLX_TEST_DATA", "no-data")).resolve()
 QUICK = {"name": "hmc", "chains": 2, "samples": 400, "burn_in": 200, "max_samples": 0}
 
 
 def real_data(name):
+    """The folder of a data set that we do not ship. Once IRLX_TEST_DATA is set, nothing skips for want of one."""
+    if not DATA:
+        pytest.skip(f"it needs real data: set IRLX_TEST_DATA to the folder that holds {name}/")
     if not (folder := DATA / name).is_dir():
-        pytest.skip(f"IRLX_TEST_DATA does not name a folder that holds {name}")
+        pytest.fail(f"IRLX_TEST_DATA names {DATA}, which does not hold {name}/")
     return folder
 
 

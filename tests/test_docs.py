@@ -13,10 +13,9 @@ from pathlib import Path
 import pytest
 
 from irlx.experiments import pool
-from tests.experiments.conftest import InProcess
-from tests.helpers import irlx_command
+from tests.experiments.running import InProcess
+from tests.helpers import ROOT, irlx_command
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w[\w/.-]*\.\w+)\n")

@@ -12,7 +12,8 @@ from irlx.experiments import fingerprint
 from irlx.experiments.fingerprint import code_of, digest
 from irlx.model.agents import AGENTS, Softmax
 from irlx.model.priors import Normal
-from tests.experiments.conftest import ROOT, forget_code
+from tests.experiments.running import forget_code
+from tests.helpers import ROOT
 
 SAMPLE = """
 class A:

@@ -10,8 +10,8 @@ from irlx.cli.expand import expand
 from irlx.errors import InputError
 from irlx.experiments import claims
 from irlx.experiments.summary import summarise
-from tests.experiments.conftest import forget_code
 from tests.experiments.helpers import folder_of, made_up, rows
+from tests.experiments.running import forget_code
 
 RUN = "run env.n_states=6 demo.length=20,200 seeds=3 --out a"
 

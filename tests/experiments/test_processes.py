@@ -18,8 +18,8 @@ from irlx.experiments.batch import Batch
 from irlx.experiments.results import Results
 from irlx.experiments.store import Store
 from scripts.check_sweeps import is_alive
-from tests.experiments.conftest import ROOT
 from tests.experiments.helpers import rows, wait_until
+from tests.helpers import ROOT
 
 SWEEP = "run method=demonstrator,mh,lp demo.eta=1,4 method.samples=500 method.burn_in=100 seeds=40"
 

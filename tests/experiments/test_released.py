@@ -8,7 +8,7 @@ import pytest
 
 from irlx.experiments.results import Results
 from irlx.experiments.summary import summarise
-from tests.experiments.conftest import ROOT
+from tests.helpers import ROOT
 
 RELEASED = ROOT / "tests" / "released" / "results"
 RUN = "run env.n_states=4 demo.eta=1,4 demo.length=30 method=demonstrator,cloning seeds=2 --out old"

@@ -12,8 +12,8 @@ from irlx.experiments import claims
 from irlx.experiments.report import Report
 from irlx.experiments.summary import summarise
 from scripts.compare_reference import compare
-from tests.experiments.conftest import ROOT
 from tests.experiments.helpers import folder_of, made_up
+from tests.helpers import ROOT
 
 WORLDS = np.array([10.0, 50, 90, 130, 170])  # so spread out that only pairing can tell methods apart
 NOISE = np.array([0.1, -0.1, 0.2, -0.2, 0])

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from irlx.cli.expand import expand
 from irlx.experiments import store
 from irlx.experiments.results import Results
-from tests.experiments.conftest import forget_code
 from tests.experiments.helpers import rows
+from tests.experiments.running import forget_code
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.usefixtures("workers")
 SHORT = "method.samples=300 method.burn_in=100"
@@ -266,7 +267,7 @@ def test_someone_elses_files_are_not_overwritten(irlx, name):
 
 
 def test_a_version_1_folder_opens_and_a_newer_or_damaged_one_is_refused(irlx):
-    folder = shutil.copytree(Path(__file__).parent / "format_1", Path("old"))
+    folder = shutil.copytree(ROOT / "tests/released/results_format_1", Path("old"))
     found = Results.read(folder)
     assert (len(found.rows), len(found.failures), found.missing.sum()) == (16, 2, 2)
     assert irlx("plot old").status == irlx("report old").status == 0

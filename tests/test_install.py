@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tests.experiments.conftest import ROOT, pip_install
+from tests.experiments.running import pip_install
+from tests.helpers import ROOT
 
 
 def test_a_wheel_built_from_the_sdist_resumes_and_plots_the_checkouts_sweep(irlx, workers, tmp_path):
