@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from irlx.cli.main import main
+from irlx.files.demos import open_demos, read_decisions
 
 ROOT = Path(__file__).parents[1]
 DATA = (named := os.environ.get("IRLX_TEST_DATA")) and Path(named).resolve()
@@ -81,3 +82,7 @@ def irlx_command(line, *more, expect=0):
         main([*line.split(), *more])
     assert stop.value.code == expect, err.getvalue()
     return Ran(stop.value.code, out.getvalue(), err.getvalue())
+
+
+def read_demos(source, mdp, independent=False, report=None, naming=None):
+    return read_decisions(open_demos(source, "demos", naming), mdp, independent, None, report)[0]

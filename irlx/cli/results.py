@@ -63,9 +63,8 @@ def report(
     ] = None,
 ) -> None:
     """Tabulate the losses, and judge the paper's claims by them."""
-    from irlx.experiments.report import TITLE, Report
-    from irlx.experiments.report_file import ReportFile
-    from irlx.files.marks import first_line
+    from irlx.experiments.report import Report
+    from irlx.experiments.report_file import ReportFile, is_report
 
     found = {folder.resolve(): folder for folder in folders}
     parents = {path.parent for path in found}
@@ -76,7 +75,7 @@ def report(
         out = (beside if len(found) > 1 else folders[0]) / f"{stem}.md"
     file = ReportFile(out)
     if len(found) > 1:  # `irlx report results/*` also names earlier reports
-        found = {k: v for k, v in found.items() if not (k.is_file() and first_line(k) == TITLE.encode())}
+        found = {k: v for k, v in found.items() if not (k.is_file() and is_report(k))}
     common = os.path.commonpath(list(parents))
     written = Report(
         {path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()}, y, against

@@ -103,16 +103,17 @@ def compare(
 
     If a fit did not converge, the table is still given, and the command exits with status 3.
     """
-    from irlx.files.output import OutputTable
+    from irlx.files.output import OutputFile
     from irlx.fitting.compare import compare
     from irlx.report.comparison import compare_text
 
-    file = out and OutputTable(out, overwrite)
+    if file := out and OutputFile(out, "table", overwrite):
+        file.check()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         table = compare(fits, unit=unit, threads=jobs, progress=True)  # type: ignore[arg-type]
     try:
         if file:
-            file.write(table)
+            file.write_tables({file.name: table})
     finally:
         print(compare_text(table))
     if table.attrs["unconverged"]:

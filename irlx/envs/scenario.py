@@ -94,7 +94,7 @@ class Truth:
         return self.planner.fresh().loss(policy, self.reward)
 
 
-class _Scalars(Settings):
+class _ScenarioKeys(Settings):
     reward: Family
     gamma: float
 
@@ -118,7 +118,7 @@ class Scenario:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Validate the keys `env`, `reward`, `gamma`, `true_reward` and `demo`."""
-        scalars = _Scalars.parse({key: config[key] for key in _Scalars.model_fields})
+        scalars = _ScenarioKeys.parse({key: config[key] for key in _ScenarioKeys.model_fields})
         env = build(ENVIRONMENTS, config["env"])
         check_size(size := env.size())
         if scalars.reward == "features" and not env.feature_names():

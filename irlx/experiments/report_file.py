@@ -2,12 +2,12 @@
 
 import hashlib
 import os
+from codecs import BOM_UTF8
 from itertools import count
 from pathlib import Path
 
 from irlx.errors import InputError
 from irlx.experiments.report import TITLE
-from irlx.files.marks import first_line
 from irlx.files.output import check_writable
 from irlx.files.staging import replacing
 
@@ -16,10 +16,15 @@ def _sealed(text: bytes) -> bytes:
     return text + f"\n<!-- sha256 {hashlib.sha256(text).hexdigest()} -->\n".encode()
 
 
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(1000).removeprefix(BOM_UTF8).rstrip() == TITLE.encode()
+
+
 class ReportFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        taken = path.is_file() and path.stat().st_size and first_line(path) != TITLE.encode()
+        taken = path.is_file() and path.stat().st_size and not is_report(path)
         if taken or path.is_dir() or path.suffix in (".parquet", ".yaml"):  # a sweep may be about to write it
             raise InputError(f"{path} is not a report of ours. Name another file with --out.")
         self.is_stream = path.exists() and not path.is_file()  # such as /dev/null
@@ -37,7 +42,7 @@ class ReportFile:
         with replacing(target) as new:
             new.write_bytes(_sealed(text))
             earlier = target.read_bytes().replace(b"\r\n", b"\n") if target.exists() else b""
-            if earlier not in (b"", text, _sealed(earlier.rpartition(b"\n<!-- sha256 ")[0])):
+            if earlier not in (b"", _sealed(earlier.rpartition(b"\n<!-- sha256 ")[0])):
                 names = (self.path.with_stem(f"{self.path.stem}_earlier_{i}") for i in count(1))
                 target.replace(kept := next(name for name in names if not os.path.lexists(name)))
         return kept

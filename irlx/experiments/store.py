@@ -96,7 +96,7 @@ class Store:
         if parts:
             _write_table(self.folder / RESULTS, found.rows, results.ROW_SCHEMA)
             self.keep_failures(found.failures)
-            for path in [*parts, *parts[0].parent.glob(".part-*.tmp")]:
+            for path in parts:
                 if path in found.damaged:
                     (self.folder / SUPERSEDED).mkdir(exist_ok=True)
                     path.replace(self.folder / SUPERSEDED / f"{path.name}.damaged")

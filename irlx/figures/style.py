@@ -11,11 +11,10 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from irlx.files.marks import CREATOR
-
 # Okabe and Ito's palette, with three of Paul Tol's: told apart under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INDIGO, WINE, OLIVE, GREY, BLACK = "#332288", "#882255", "#999933", "#777777", "#000000"
+CREATOR = "irlx figure"  # in the metadata of each figure
 
 
 class Look(NamedTuple):

@@ -15,8 +15,7 @@ from irlx.figures.bands import band_pages, bands_size, draw_bands
 from irlx.figures.layout import COLUMNS, Page, arms, choose_axes, fixed_settings, pages, tied
 from irlx.figures.losses import LossPanels, squeezes
 from irlx.figures.matrix import MatrixPanels
-from irlx.figures.style import drawing
-from irlx.files.marks import is_our_figure
+from irlx.figures.style import CREATOR, drawing
 from irlx.files.output import OutputFile
 
 
@@ -60,10 +59,19 @@ def _numbered(path: Path, number: int, kind: str = "") -> Path:
     return path.with_stem(path.stem + kind + (f"_{number}" if number > 1 else ""))
 
 
+class FigureFile(OutputFile):
+    def _earlier(self) -> set[str]:
+        """A figure that was copied without its receipt is known by its metadata."""
+        file = self.path / self.name
+        if file.is_file() and not (self.path / self.files.receipt).is_file():
+            return {self.name} if CREATOR.encode() in file.read_bytes() else set()
+        return super()._earlier()
+
+
 @contextmanager
 def _saved(path: Path, width: float, height: float) -> Iterator[Figure]:
     """It replaces only a figure of ours that nobody has edited."""
-    file = OutputFile(path, "figure", overwrite=True, recognise=is_our_figure)
+    file = FigureFile(path, "figure", overwrite=True)
     with file.writing() as stage, drawing(stage / path.name, width, height) as figure:
         yield figure
 

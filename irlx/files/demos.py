@@ -38,17 +38,6 @@ def open_demos(
     return Opened(stacked(source, role, ["state", "action"], OPTIONAL + (OF_LOGS if logs else ()), naming))
 
 
-def read_demos(
-    source: Sources,
-    mdp: MDP,
-    independent: bool = False,
-    role: str = "demos",
-    report: Callable[[str], None] | None = None,
-    naming: Naming | None = None,
-) -> Decisions:
-    return read_decisions(open_demos(source, role, naming), mdp, independent, None, report)[0]
-
-
 def read_decisions(
     opened: Opened,
     mdp: MDP,

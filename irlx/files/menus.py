@@ -13,7 +13,7 @@ from irlx.data.mdp import MDP
 from irlx.data.study import Study
 from irlx.errors import InputError
 from irlx.files.naming import Naming
-from irlx.files.occasions import Occasions, check_limits, read_occasions
+from irlx.files.occasions import ChoiceTable, check_limits, read_occasions
 from irlx.files.table import Source, Sources
 from irlx.mdp.dynamics import Dynamics
 
@@ -35,7 +35,7 @@ def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Featu
     return *_world([menus]), menus.count
 
 
-def _aligned(held: Occasions, seen: Occasions) -> Occasions:
+def _aligned(held: ChoiceTable, seen: ChoiceTable) -> ChoiceTable:
     """`held` with the features of `seen`, in their order."""
     exact = {name: j for j, name in enumerate(held.features)}
     loose = {key(name): j for name, j in exact.items() if name not in seen.features}
@@ -53,7 +53,7 @@ def _aligned(held: Occasions, seen: Occasions) -> Occasions:
     return held._replace(features=seen.features, values=held.values[:, places])
 
 
-def _labels(table: Occasions) -> list[str]:
+def _labels(table: ChoiceTable) -> list[str]:
     """One for each occasion, no two alike."""
     if table.subject is None or len(set(table.state)) == len(table.state):
         return list(table.state)
@@ -62,7 +62,7 @@ def _labels(table: Occasions) -> list[str]:
     return labels if len(set(labels)) == len(labels) else [f"{who!r}: {state}" for who, state in both]
 
 
-def _world(tables: Sequence[Occasions]) -> tuple[MDP, Features]:
+def _world(tables: Sequence[ChoiceTable]) -> tuple[MDP, Features]:
     names, labels = tables[0].features, _labels(tables[0])
     notes = [note for table in tables for note in table.notes]
     state = tables[0].occasion
@@ -90,7 +90,7 @@ def _world(tables: Sequence[Occasions]) -> tuple[MDP, Features]:
     return MDP(dynamics, Labels([*labels, end]), actions), features
 
 
-def _decisions(table: Occasions, first_pair: int, mdp: MDP) -> Decisions:
+def _decisions(table: ChoiceTable, first_pair: int, mdp: MDP) -> Decisions:
     made = table.sequence[table.count[table.sequence] > 0]
     pair, count = table.taken[made] + first_pair, table.count[made]
     if table.subject is None:

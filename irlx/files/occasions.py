@@ -24,7 +24,7 @@ from irlx.mdp.dynamics import Size, check_size
 NOT_NUMBERS = "Leave a column out with --ignore, or turn categories into columns of 0 and 1 (dummies)."
 
 
-class Occasions(NamedTuple):
+class ChoiceTable(NamedTuple):
     """m occasions, by subject and then state, and their n available options, by occasion and then action."""
 
     name: str  # of the table
@@ -50,7 +50,7 @@ def check_limits(name: str, occasions: int, options: int, features: int) -> None
         )
 
 
-def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to_fit: bool) -> Occasions:
+def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to_fit: bool) -> ChoiceTable:
     """Only a table that is `decided` has its choices read, and only one `to_fit` needs features that vary."""
     required = ["state", "action", "chosen"] if decided else ["state", "action"]
     optional = [name for name in ("chosen", "subject", "available", "count", "order") if name not in required]
@@ -119,7 +119,7 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
     ]
     if left := np.sum(~offered):
         notes.append(f"Left out {left:,} rows of {table.name} for unavailable options.")
-    return Occasions(
+    return ChoiceTable(
         table.name,
         state.iloc[first].to_numpy(object),
         None if subject is None else subject.iloc[first].to_numpy(object),

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +53,6 @@ class FileSet(NamedTuple):
     receipt: str  # a hidden file with the checksum of each file as it was written
     always: tuple[str, ...]
     sometimes: tuple[str, ...] = ()
-    recognise: Callable[[Path], Iterable[str]] = lambda folder: ()  # those of a set that has no receipt
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,9 +98,7 @@ class OutputFolder:
 
     def _earlier(self) -> set[str]:
         receipt = self.path / self.files.receipt
-        if not receipt.is_file():
-            return set(self.files.recognise(self.path))
-        written = receipt.read_bytes().splitlines()
+        written = receipt.read_bytes().splitlines() if receipt.is_file() else []
         return {name for name, line in _checksums(self.path, self.files.names).items() if line in written}
 
     def check(self, inputs: Sequence[Path] = (), also: Iterable[str] = ()) -> set[str]:
@@ -158,21 +155,10 @@ class OutputFolder:
 
 
 class OutputFile(OutputFolder):
-    """A lone file, and any that go `beside` it, with a hidden receipt of their own.
+    """A lone file, and any that go `beside` it, with a hidden receipt of their own."""
 
-    With no receipt, a file counts as an earlier one only if `recognise` says so.
-    """
-
-    def __init__(
-        self,
-        path: Path,
-        kind: str,
-        overwrite: bool,
-        beside: Sequence[str] = (),
-        recognise: Callable[[Path], bool] = lambda path: False,
-    ) -> None:
-        known = [path.name] if path.is_file() and recognise(path) else []
-        files = FileSet(f".irlx-{path.name}.sha256", (path.name,), tuple(beside), lambda _: known)
+    def __init__(self, path: Path, kind: str, overwrite: bool, beside: Sequence[str] = ()) -> None:
+        files = FileSet(f".irlx-{path.name}.sha256", (path.name,), tuple(beside))
         self.name, self.kind = path.name, kind
         super().__init__(path.parent, files, overwrite)
 
@@ -192,17 +178,6 @@ class OutputFile(OutputFolder):
                 shutil.copy2(self.path / name, stage / name)
             for name, table in tables.items():
                 write_csv(table, stage / name)
-
-
-class OutputTable(OutputFile):
-    """A lone CSV file, which is refused at once if it could not be written."""
-
-    def __init__(self, path: Path, overwrite: bool) -> None:
-        super().__init__(path, "table", overwrite)
-        self.check()
-
-    def write(self, table: pd.DataFrame) -> None:
-        self.write_tables({self.name: table})
 
 
 def defuse(text: pd.Series) -> pd.Series:

@@ -23,7 +23,6 @@ from irlx.data.labels import as_text
 from irlx.data.mdp import PREVIOUS
 from irlx.errors import InputError
 from irlx.files import archive
-from irlx.files.marks import files_of_fit
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.files.staging import recover
 from irlx.fitting.result import FORMAT_VERSION, Fit
@@ -67,7 +66,6 @@ FIT_FILES = FileSet(
             "draws.npz",
         ),
     ),
-    recognise=files_of_fit,
 )
 WHOLE = ("visits", "step", "observed", "type")
 COVARIANCE_UP_TO = 1000  # rows of the CSV file

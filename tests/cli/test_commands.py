@@ -13,10 +13,19 @@ from matplotlib.text import Text
 import irlx
 from irlx.cli.compose import compose
 from irlx.envs.scenario import Scenario
-from irlx.files.demos import read_demos
 from irlx.files.naming import Naming
 from irlx.files.transitions import read_transitions
-from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, read, summary_of, write
+from tests.helpers import (
+    DEMOS,
+    FEATURES,
+    TRANSITIONS,
+    frame,
+    irlx_command,
+    read,
+    read_demos,
+    summary_of,
+    write,
+)
 
 FILES = "--transitions t.csv --demos d.csv"
 

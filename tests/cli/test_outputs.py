@@ -1,12 +1,10 @@
 """A command replaces or deletes only its own kind of earlier output."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 
 import irlx
 from irlx.api import FIT_FILES
@@ -29,14 +27,11 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("earlier", ["none", "tabular", "tabular of format 1"])
+@pytest.mark.parametrize("earlier", ["none", "tabular"])
 def test_overwriting_keeps_the_users_files_of_names_that_the_fit_does_not_need(earlier):
     write(TRANSITIONS, "t.csv"), write(DEMOS, "d.csv")
     if earlier != "none":
         irlx.save(fit(), "out", figures=False)
-    if earlier == "tabular of format 1":
-        Path("out/summary.json").write_text(json.dumps(summary_of("out") | {"format_version": 1}))
-        Path("out", FIT_FILES.receipt).unlink(), Path("out/study.npz").unlink()
     mine = dict.fromkeys(["draws.npz", "figures/map.png"], MINE)
     mine["weights.csv"] = "feature,mean,sd,q05,q95,identified\n"
     for name, text in mine.items():
@@ -62,14 +57,13 @@ def test_a_fit_is_refused_rather_than_replace_a_users_file(name, earlier):
     assert snapshot() == before
 
 
-def test_a_fit_of_format_1_is_known_by_its_content():
-    shutil.copytree(Path(__file__).parents[1] / "released/fit_maxent", "out")
-    Path("out/figures").mkdir()
-    Figure((1, 1)).savefig("out/figures/traces.png", dpi=130)  # as irlx drew them before it marked them
-    Figure((1, 1)).savefig("out/figures/map.png", dpi=100)
+def test_a_folder_with_no_receipt_is_not_overwritten():
+    irlx.save(fit(), "out", figures=False)
+    Path("out", FIT_FILES.receipt).unlink()
     before = snapshot()
-    irlx.save(fit("cloning"), "out", overwrite=True, figures=False)
-    assert {path.name for path in before.keys() - snapshot()} == {"weights.csv", "traces.png"}
+    with pytest.raises(irlx.InputError, match=r"no record of writing it.*Move it away"):
+        irlx.save(fit("cloning"), "out", overwrite=True, figures=False)
+    assert snapshot() == before
 
 
 @pytest.mark.parametrize("earlier", [False, True])

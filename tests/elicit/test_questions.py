@@ -136,7 +136,7 @@ def running_gap():
         (share @ x, np.sqrt(share @ (x - share @ x) ** 2))
         for x, share in ((exact, softmax(log_density)), (ours, particles.outlook().share))
     )
-    assert particles.effective > 990
+    assert 1 / np.sum(particles.outlook().share ** 2) > 990
     return np.max(np.abs([own_mean - mean, own_sd - sd])[:, :5] / sd[:5])
 
 

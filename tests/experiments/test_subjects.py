@@ -14,11 +14,11 @@ from irlx.experiments.results import Results
 from irlx.experiments.summary import summarise
 from irlx.experiments.trial import Trial
 from irlx.figures.layout import arms, pages, tied
-from irlx.files.demos import read_demos
 from irlx.files.transitions import read_transitions
 from irlx.methods import run_method
 from tests.experiments.helpers import folder_of
 from tests.experiments.test_released import RELEASED
+from tests.helpers import read_demos
 
 SMALL = (
     "env.n_states=8 reward=state true_reward=normal demo.eta=2 demo.length=30 demo.subjects=3 demo.spread=1"

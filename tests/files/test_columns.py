@@ -7,10 +7,9 @@ import pytest
 import irlx
 from irlx.errors import InputError
 from irlx.files import chunks
-from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions, transitions_table
-from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, summary_of, write
+from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, irlx_command, read_demos, summary_of, write
 
 HEADER = "state,action,next_state,probability"
 TRIP = f"{HEADER}\ntrip,bus,end,1\ntrip,car,end,1\n"

@@ -11,11 +11,10 @@ from openpyxl import Workbook
 
 from irlx.errors import InputError
 from irlx.files import chunks
-from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions
 from tests.files.test_tables import contents
-from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, write
+from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, read_demos, write
 
 HEADER = "state,action,next_state,probability\n"
 CHAIN = HEADER + "a,go,b,1\na,stay,a,1\nb,go,end,1\nb,stay,b,1\n"

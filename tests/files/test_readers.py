@@ -6,10 +6,9 @@ import pytest
 
 from irlx.errors import InputError
 from irlx.files import steps
-from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.transitions import read_transitions
-from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, write
+from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, read_demos, write
 
 HEADER = "state,action,next_state,probability\n"
 ENDING = HEADER.replace("\n", ",terminated\n") + "a,go,a,0.5,no\na,go,end,0.5,TRUE\na,quit,a,1,1\n"

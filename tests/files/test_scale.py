@@ -12,9 +12,8 @@ import pytest
 import irlx
 from irlx.cli.main import COLLECT_EVERY
 from irlx.files import chunks
-from irlx.files.demos import read_demos
 from irlx.files.transitions import read_transitions
-from tests.helpers import TRANSITIONS, frame, write
+from tests.helpers import TRANSITIONS, frame, read_demos, write
 
 
 def peak_bytes(work):

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from irlx.data.labels import as_text
 from irlx.errors import InputError
 from irlx.files import chunks
-from irlx.files.demos import read_demos
 from irlx.files.features import read_features
 from irlx.files.output import defuse
 from irlx.files.transitions import read_transitions, transitions_table
-from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, write
+from tests.helpers import DEMOS, FEATURES, TRANSITIONS, frame, read_demos, write
 
 
 def contents(transitions, demos, features):

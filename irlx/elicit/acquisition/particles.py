@@ -63,10 +63,6 @@ class Particles:
         self._log_policy: Floats | None = None
 
     @property
-    def effective(self) -> float:
-        return _effective(self.log_weight)
-
-    @property
     def log_policy(self) -> Floats:
         """(draw, n)"""
         if self._log_policy is None:

@@ -55,7 +55,7 @@ def sides_of(answers: list[Answer], known: Paths) -> list[list[int]]:
     return [list(map(places.__getitem__, paths.keys())) if paths else [] for (_, paths, _), _ in answers]
 
 
-class _Scalars(Seeded):
+class _TopicKeys(Seeded):
     gamma: float | None
     reward: TabularFamily | None
 
@@ -85,7 +85,7 @@ class Topic:
     @classmethod
     def of(cls, study: Study, config: Mapping[str, Any], of_options: bool, chooses: bool) -> "Topic":
         """`config` has the keys of configs/elicit.yaml. Unless it `chooses`, only comparisons are asked for."""
-        keys = _Scalars.parse({key: config[key] for key in _Scalars.model_fields})
+        keys = _TopicKeys.parse({key: config[key] for key in _TopicKeys.model_fields})
         for key in ("gamma",) * of_options + ("agent",) * (not chooses):
             if config[key]:
                 why = (
