@@ -1,6 +1,7 @@
 """The best next questions for a fit, in the user's labels."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from irlx.analysis.starts import openers
 from irlx.data.labels import Labels
 from irlx.data.mdp import MDP, folded
 from irlx.data.path_labels import labelled
-from irlx.data.paths import Paths
+from irlx.data.paths import Paths, Returns
 from irlx.data.study import Study
 from irlx.elicit.acquisition.outlook import Outlook
 from irlx.elicit.acquisition.questions import Asker, Kind, Question
@@ -41,6 +42,12 @@ def as_given(mdp: MDP, paths: Paths) -> Paths:
     return Paths(paths.path, origin.state[paths.state], np.where(paths.pair < 0, -1, origin.pair[paths.pair]))
 
 
+def returns_of(belief: Belief, gamma: float) -> Returns:
+    """Of paths in the states and pairs that are planned in."""
+    returns = returns_in(belief.study, gamma, belief.family)
+    return lambda paths: returns(as_given(belief.study.mdp, paths))
+
+
 def in_words(paths: Paths, given: MDP) -> list[str]:
     """Each path on a line, as in `hall -left-> door`."""
     states = folded(given.state_table(paths.state))["state"]
@@ -66,8 +73,6 @@ def _refusal(belief: Belief, kind: Kind) -> str | None:
         return f"it has over {MOST_PAIRS:,} pairs, or so many destinations that they share a network"
     if kind == "comparison" and belief.study.observed is not None:
         return "comparisons need known transitions. Use --kind action"
-    if kind == "comparison" and belief.model.gamma:
-        return f"it inferred gamma, and comparisons need a known one. {belief.state_gamma()}. Or use --kind action"
     return None
 
 
@@ -85,8 +90,7 @@ def ask(belief: Belief, asking: Request) -> pd.DataFrame:
     if kind == "comparison" and not study.comparisons:
         draws[ETA_RATIO] = OWN_NOISE.prior.sample(rng, (size,))
         notes.append("No comparison has been seen, so how noisy they are comes from the prior.")
-    returns = returns_in(study, belief.gamma, belief.family)
-    asker = Asker(openers(mdp), lambda paths: returns(as_given(mdp, paths)), WORK, held_out=True)
+    asker = Asker(openers(mdp), returns_of(belief, belief.gamma), WORK, True, partial(returns_of, belief))
     questions = asker.best(Outlook(problem, draws, np.full(size, 1 / size)), kind, rng, number=asking.number)
     if not questions:
         raise InputError(f"No {kind} here could tell one of the fit's rewards from another.")

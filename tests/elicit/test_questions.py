@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse, stats
 from scipy.special import expit, log_expit, softmax
 
+import irlx
 from irlx.data.paths import state_visits
 from irlx.elicit.acquisition import rules
 from irlx.elicit.acquisition.outlook import Outlook
@@ -17,6 +18,7 @@ from irlx.elicit.acquisition.questions import Asker, made_up
 from irlx.model.priors import Normal
 from irlx.model.problem import Model
 from scripts.questions import ranks
+from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame
 from tests.oracles import (
     THREE_STATES,
     episodic_problem,
@@ -75,6 +77,25 @@ def test_the_value_of_a_comparison_matches_enumeration():
         first = expit(outlook.draws["eta"] * (rewards @ (1 - 2 * paths.path)))
         assert score == pytest.approx(enumerated(outlook, np.c_[first, 1 - first]), abs=1e-9)
     assert len(questions) == 3 and questions[0].score >= questions[-1].score > 0
+
+
+@pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning")
+def test_each_draw_discounts_a_comparison_by_its_own_gamma(monkeypatch):
+    fit = irlx.fit(frame(TRANSITIONS), frame(DEMOS), features=frame(FEATURES), gamma="infer", method=QUICK)
+    seen, comparisons = [], Asker._comparisons
+
+    def spy(asker, outlook, paths, *rest):
+        seen.append((outlook.draws, paths, *comparisons(asker, outlook, paths, *rest)))
+        return seen[-1][2:]
+
+    monkeypatch.setattr(Asker, "_comparisons", spy)
+    assert list(fit.ask("comparison", 2)) == ["first", "second", "score"]
+    ((draws, paths, sides, pool),) = seen
+    rewards = draws["weights"] @ fit.study.features.values[paths.pair].T * (paths.pair >= 0)
+    returns = (rewards * draws["gamma"][:, None] ** paths.step) @ np.eye(paths.size)[paths.path]
+    odds = (draws["eta"] * draws["eta_ratio"])[:, None] * (returns[:, sides[:, 0]] - returns[:, sides[:, 1]])
+    assert pool.chances[:, ::2] == pytest.approx(expit(odds), abs=1e-7)
+    assert np.ptp(draws["gamma"]) > 0.3 and paths.step.max() > 1
 
 
 def test_a_score_for_a_reader_is_not_flattered_by_many_ties():

@@ -1,6 +1,6 @@
 """The questions that could be asked: what to do in a state, or which of two made-up paths is better."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from irlx.arrays import Floats, Ints
 from irlx.data.paths import Paths, Returns, gaps_between
 from irlx.elicit.acquisition.outlook import Outlook
 from irlx.elicit.acquisition.rules import Pool, Rule, held_out_value, ranked, unlike
+from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
 from irlx.model.comparisons import sharpness
 
@@ -74,6 +75,7 @@ class Asker:
     returns: Returns
     work: float = 1e6  # that the values may take: plans times their cost
     held_out: bool = False  # whether the scores are for a reader, and so must not be flattered by chance
+    returns_at: Callable[[float], Returns] | None = None  # any gamma, for draws that each have their own
 
     def best(
         self,
@@ -127,7 +129,7 @@ class Asker:
             kept &= np.array([frozenset((keys[a], keys[b])) not in avoid for a, b in sides], bool)
         sides, halves = (
             sides[kept],
-            returns @ (sharpness(outlook.draws)[..., None] * outlook.draws["weights"]).T / 2,
+            self._totals(paths, returns, outlook.draws) * sharpness(outlook.draws) / 2,
         )
         chances = np.empty((len(sides), 2, len(outlook.share)))
         for both, (first, second) in zip(chances, sides, strict=True):  # a row at a time stays in the cache
@@ -136,6 +138,15 @@ class Asker:
         chances += 1
         chances /= 2
         return sides, Pool(chances.reshape(-1, len(outlook.share)).T, 2 * np.arange(len(sides) + 1))
+
+    def _totals(self, paths: Paths, returns: sparse.csr_array, draws: Values) -> Floats:
+        """(paths, draw) their returns. Each is a polynomial in gamma, so a few gammas give it exactly at all."""
+        if not (self.returns_at and "gamma" in draws):
+            return returns @ draws["weights"].T
+        nodes = np.linspace(0, 1, paths.step.max() + 2)
+        shares = np.linalg.solve(np.vander(nodes).T, np.vander(draws["gamma"], len(nodes)).T)
+        each = [self.returns_at(gamma)(paths) @ draws["weights"].T for gamma in nodes]
+        return np.einsum("gpd,gd->pd", each, shares)
 
     def gap(self, paths: Paths, better: int) -> sparse.csr_array:
         """(1, k) for the answer that this one of the two is better."""
