@@ -1,4 +1,4 @@
-"""A results folder that release 0.1.0 wrote still serves."""
+"""Results folders that earlier code wrote still serve."""
 
 import shutil
 from pathlib import Path
@@ -39,3 +39,12 @@ def test_its_rows_are_never_mixed_with_new_ones_or_lost(irlx, old, workers):
     pd.testing.assert_frame_equal(pd.read_parquet(aside)[before.columns], before)
     again = pd.read_parquet(old / "results.parquet")
     assert list(again.loss) == pytest.approx(list(before.loss[before.method != "mh"]))
+
+
+def test_one_with_metrics_opens_with_them(irlx):
+    found = Results.read(shutil.copytree(RELEASED.with_name("results_with_metrics"), Path("old")))
+    assert (len(found.rows), found.warnings()) == (8, [])
+    assert [entry.mean for entry in summarise(found)] == pytest.approx([26.3, 13.4, 8.28, 2.45], rel=5e-3)
+    assert irlx("report old").status == irlx("plot old --y evd").status == 0
+    assert found.manifest["metrics"]["evd"]["title"] == "Expected value difference"
+    assert Path("old/figures/evd_vs_eta.png").is_file()

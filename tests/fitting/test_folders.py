@@ -9,11 +9,9 @@ import pandas as pd
 import pytest
 
 import irlx
-from tests.helpers import FEATURES, TRANSITIONS, frame, irlx_command, summary_of
+from tests.helpers import FEATURES, ROOT, TRANSITIONS, frame, irlx_command, summary_of
 
-RELEASED = sorted(
-    path.parent for path in (Path(__file__).parents[1] / "released").glob("*fit*/**/summary.json")
-)
+RELEASED = [ROOT / "tests/released" / name for name in ("fit_hmc", "fit_maxent")]
 ODD = {"home": "=1+1", "road": "007", "shop": 'Café, "NA"', "stay": "NA"}
 PATH = [("home", "go"), ("road", "stay"), ("road", "go"), ("shop", "go"), ("home", "stay")]
 DEMOS = pd.DataFrame([(i % 3, i, *step) for i in range(12) for step in PATH[: 1 + i % 5]])
@@ -123,10 +121,6 @@ def test_a_later_format_asks_for_an_upgrade(saved):
     Path("fit/summary.json").write_text(json.dumps(summary_of("fit") | {"format_version": 3}))
     with pytest.raises(irlx.InputError, match="Upgrade irlx"):
         irlx.load("fit")
-
-
-def test_there_are_released_fits():
-    assert len(RELEASED) == 2
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
