@@ -46,7 +46,7 @@ class HMC(ConvergingSampler):
         elif problem.population.kind == "separate":
             posterior = separately(self._one_agent, problem, rng, context)
         else:
-            posterior = sample_population(self, problem, _explores(problem, context), rng, context)
+            return sample_population(self, problem, _explores(problem, context), rng, context)
         return Estimate.from_posterior(problem, posterior)
 
     def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
@@ -67,11 +67,6 @@ def _population_refusal(outline: Outline, population: Population) -> str | None:
             return f"cannot serve {evidence.name} with population={kind}"
         if evidence.blocks and kind == "separate":
             return "cannot serve both choices and comparisons with population=separate"
-    if LOOPS in outline.demands and kind != "separate":
-        return (
-            f"cannot serve population={kind} and {LOOPS}: a normal population would give some subjects infinite "
-            "values. Set population=pooled or population=separate, a horizon, or a gamma below 1"
-        )
     if kind == "separate" and any(block.free for block in outline.model.behaviour[1:]):
         return "cannot infer more than eta and the weights with population=separate"
     most = 30 if kind == "correlated" else 100 if outline.family == "features" and kind == "normal" else 1000

@@ -27,6 +27,11 @@ class Gaussian(NamedTuple):
     centres: Floats  # (..., subjects, k)
     factor: Floats  # (..., k, k) L with covariance L L'; or (..., 1, 1) for a multiple of the identity
 
+    @property
+    def square(self) -> Floats:
+        """The factor as (..., k, k)."""
+        return self.factor * np.eye(self.centres.shape[-1]) if self.factor.shape[-1] == 1 else self.factor
+
     def sample(self, rng: np.random.Generator) -> Floats:
         z = rng.normal(size=self.centres.shape)
         return self.centres + (

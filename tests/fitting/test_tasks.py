@@ -86,7 +86,6 @@ def two_tasks(seed=0, per_state=400, **walk):
         (ROADS, TRIPS, "method=forest gamma=0.9", "cannot serve a `destination` column"),
         (ROADS, TRIPS, "method=mh", "cannot serve gamma=1 in an MDP with loops"),
         (ROADS, TRIPS, "prior=beta", "prior=beta and gamma=1"),
-        (ROADS, TRIPS, "--column subject=episode", "population=normal and gamma=1 in an MDP with loops"),
         (ROADS, TRIPS, "method=maxent gamma=infer", "gamma=infer cannot go with method=maxent"),
         (ROADS, TRIPS, "method=cloning gamma=infer", "gamma=infer cannot go with method=cloning"),
         (TWO, "task,state,action\nx,a,go\nz,a,go\n", "", "line 3: task 'z' has no transitions"),

@@ -20,6 +20,7 @@ from irlx.mcmc.hamiltonian.transitions import DIVERGENT
 
 AIM, LONGEST = 0.82, 2.6
 SHORT = 0.05  # the share of trajectories with short steps, which can leave a place of high curvature
+AT_A_WALL = 0.7  # the chance that tuning credits a trajectory with if it hit one, which no step size avoids
 ROUGH = 0.4  # a density that needs shorter steps is far from normal, and gets longer trajectories
 
 
@@ -28,7 +29,7 @@ def _trajectory_each(
     density: Ints,
     points: Floats,
     steps: Floats,
-    reach: tuple[float, int],
+    reach: tuple[float, int, float],
     p: Floats,
     trial: Floats,
     out: Floats,
@@ -61,21 +62,23 @@ def _trajectory_each(
         out[1, row] = rng.random() < out[0, row]
         if out[1, row]:
             copy(points[row], trial)
+        if not trial[d + 1] > -math.inf:
+            out[0, row] = reach[2]
 
 
 class SplitSteps:
-    """A step size for each density, which is tuned until `tuned` is None."""
+    """A step size for each density, which is tuned until `tuned` is None. With `walls`, it may be 0 in places."""
 
-    def __init__(self, rows: int, d: int, max_leaps: int) -> None:
+    def __init__(self, rows: int, d: int, max_leaps: int, walls: bool = False) -> None:
         self.step, self.d, self.max_leaps, self.turn = np.full(rows, 0.5), d, max_leaps, np.pi / 2
         self.tuned: int | None = 0  # trajectories so far
-        self.chance, self.moved = self._out = np.zeros(
-            (2, rows)
-        )  # of the last; the chance is -1 if it diverged
+        self.beyond = AT_A_WALL if walls else -1.0
+        self.chance, self.moved = self._out = np.zeros((2, rows))  # of the last; -1 if it diverged
 
     def move(self, density: Closure, points: Floats, rng: np.random.Generator) -> None:
         """One trajectory from each of `points`, which it updates."""
-        reach, scratch = (self.turn, self.max_leaps), (np.empty(self.d), np.empty(points.shape[1]))
+        reach = self.turn, self.max_leaps, self.beyond
+        scratch = np.empty(self.d), np.empty(points.shape[1])
         with python_errors():
             _trajectory_each(density.handle, points, self.step, reach, *scratch, self._out, rng)
         if self.tuned is not None:

@@ -25,11 +25,13 @@ from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
 from irlx.methods.hierarchy.shared import Constrained, Shared
 from irlx.methods.hierarchy.subjects import Jumps, State, SubjectSampler
+from irlx.methods.hierarchy.truncation import Drawn, Sliding
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
-from irlx.model.population import SUBJECT_WEIGHTS
+from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
 
-MAX_LEAPS, WORK_A_CALL, WIDEST = 16, 2e6, 1.5
+MAX_LEAPS, MAX_LEAPS_TRUNCATED, WORK_A_CALL, WIDEST = 16, 6, 2e6, 1.5
+ROUNDS = 3  # of the cheap moves in a step, where rejected draws hold them back
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
@@ -37,16 +39,18 @@ class Evaluation(NamedTuple):
     constrained: Constrained
     transform: Noncentring
     state: State
+    rejected: Sliding | None
 
     def log_density_and_gradient(self) -> tuple[float, Floats]:
-        state = self.state
-        by_others = state.gradient[:, state.v.shape[1] + 1 :].sum(axis=0)
-        gradient = self.constrained.gradient(
-            self.transform.back(state.u, state.z, state.by_weights), by_others
-        )
-        return self.constrained.log_prior + float(
-            np.sum(state.log_density + self.transform.log_density(state.z))
-        ), gradient
+        constrained, transform, state, rejected = self
+        (n, k), terms = state.v.shape, state.log_density + transform.log_density(state.z)
+        weight = np.ones(n)
+        by = transform.back(state.u, state.z, state.by_weights, weight)
+        if rejected:
+            more, back = rejected.under(constrained.normal, n)
+            terms, by = terms + more, Gaussian(*map(np.add, by, back(weight)))
+        gradient = constrained.gradient(by, weight @ state.gradient[:, k + 1 :])
+        return constrained.log_prior + float(terms.sum()), gradient
 
 
 class Archive(NamedTuple):
@@ -86,10 +90,11 @@ class PopulationChain(Chain):
         self.density = PythonClosure(self._evaluate, d + 1, d)
         self.last: Evaluation | None = None
         self.archive: Archive | None = None
-        self.sweeps, self.sweep_cost = (
-            0,
-            100 * subjects.panel.n_subjects + subjects.panel.dynamics.size.transitions,
-        )
+        self.sweeps, self.truncation = 0, self.shared.truncation
+        self.is_plain = not self.truncation  # one whole normal, as slices and the search assume
+        self.sweep_cost = 100 * subjects.panel.n_subjects + subjects.panel.dynamics.size.transitions
+        self.sliding: Sliding | None = None
+        self.outside, self.crowded = 0.0, 0  # sums over steps: of the share rejected, and of too many to draw
         self.jumper: Jumper | None = None
         self.tunings: list[Tuning] = []  # with a jumper, one for each mode
         self.mode, x = 0, np.zeros(d)
@@ -104,13 +109,11 @@ class PopulationChain(Chain):
             (centres, factor), others = self.shared(self.x)[1:3]
             squares = np.mean(self.likelihood(centres, others)[1][:, : centres.shape[1]] ** 2, axis=0)
             seen = 1 / np.sqrt((squares if len(factor) > 1 else squares.mean()) + 1e-300)
-            self.x[at] = np.minimum(
-                np.log(seen / factor.diagonal()) + self.rng.uniform(0, 1.5, len(factor)), -0.5
-            )
-        constrained, self.steps = self.shared(self.x), SplitSteps(1, len(x), MAX_LEAPS)
-        self.sampler = SubjectSampler(
-            self.likelihood, constrained.normal, constrained.others, self.rng, self.blind
-        )
+            wider = self.rng.uniform(0, 1.5, len(factor))
+            self.x[at] = np.minimum(np.log(seen / factor.diagonal()) + wider, -0.5)
+        constrained, walls = self.shared(self.x), bool(self.truncation)
+        self.steps = SplitSteps(1, len(x), MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
+        self.sampler = SubjectSampler(self.likelihood, *constrained[1:3], self.rng, self.blind, walls)
         self.centre, self.eta = self.x, float(constrained.values["eta"])
         self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
         self.use(np.eye(len(self.x)) * 1e4)
@@ -169,15 +172,12 @@ class PopulationChain(Chain):
         transform = sampler.surrogate.transform(constrained.normal)
         if not np.isfinite(transform.log_volume).all():
             return None
-        return Evaluation(
-            constrained, transform, sampler.state_at(sampler.state.u, transform, constrained.others)
-        )
+        state = sampler.state_at(sampler.state.u, transform, constrained.others)
+        return Evaluation(constrained, transform, state, self.sliding)
 
     def curvature(self, least: float) -> Floats:
         def gradient(x: Floats) -> Floats:
-            return (
-                trial.log_density_and_gradient()[1] if (trial := self._trial(x)) else np.full(len(x), np.nan)
-            )
+            return trial.log_density_and_gradient()[1] if (trial := self._trial(x)) else x * np.nan
 
         with np.errstate(over="ignore", invalid="ignore"):
             return secant_curvature(gradient, self.x, self.axes, least)
@@ -190,27 +190,32 @@ class PopulationChain(Chain):
 
     def _trajectory(self, constrained: Constrained) -> Constrained:
         sampler, d = self.sampler, len(self.x)
-        log_density, gradient = Evaluation(
-            constrained, sampler.transform, sampler.state
-        ).log_density_and_gradient()
+        here = Evaluation(constrained, sampler.transform, sampler.state, self.sliding)
+        log_density, gradient = here.log_density_and_gradient()
         point = np.concatenate([self.whiten @ (self.x - self.centre), (0, log_density), gradient @ self.axes])
         self.steps.move(self.density, point[None], self.rng)
-        self.tried, self.accepted = self.tried + 1, self.accepted + int(self.steps.moved[0])
+        self.accepted += int(self.steps.moved[0])
         diverged = int(self.steps.chance[0] < 0)
         self.divergences += diverged
         self.cramped += 0 if self.sweeps else diverged  # slices enter a region however narrow it is
-        if self.steps.moved[0] and self.last and self._keeps(x := self.centre + self.axes @ point[:d]):
-            self.x, (constrained, sampler.transform, sampler.state) = x, self.last
-            sampler.normal, sampler.others, gradient = (
-                constrained.normal,
-                constrained.others,
-                point[d + 2 :] @ self.whiten,
-            )
+        if (
+            self.steps.moved[0]
+            and self.last
+            and self._keeps(x := self.centre + self.axes @ point[:d], self.last)
+        ):
+            constrained, sampler.transform, sampler.state, _ = self.last
+            sampler.normal, sampler.others = constrained[1:3]
+            self.x, gradient = x, point[d + 2 :] @ self.whiten
         if self.steps.tuned is not None:
             self.path.append((self.x, gradient))
         return constrained
 
-    def _keeps(self, x: Floats) -> bool:
+    def _keeps(self, x: Floats, end: Evaluation) -> bool:
+        if self.truncation:
+            if self.sliding and self.truncation.holds(self.sliding.v(end.constrained.normal)).any():
+                return False
+            mean = end.constrained.values["eta"] * end.constrained.values["weights"]
+            return bool(self.truncation.holds(np.vstack([mean, end.state.v])).all())
         if not self.jumper:
             return True
         here, there = (self.jumper.proposal.locate(point)[1][self.mode] for point in (self.x, x))
@@ -227,32 +232,57 @@ class PopulationChain(Chain):
 
     def _jumps(self) -> Jumps:
         """Plans can give a subject several modes."""
-        (n, k), rng = self.sampler.state.v.shape, self.rng
-        fresh = np.flatnonzero(rng.random(n) < FRESH_SHARE)
-        if not self.archive:
-            return Jumps(fresh, fresh[:0], np.empty((0, k)))
+        (centres, factor), rng = self.sampler.normal, self.rng
+        fresh = np.flatnonzero(rng.random(len(centres)) < FRESH_SHARE)
+        drawn = Gaussian(centres[fresh], factor).sample(rng)
+        if self.truncation or not self.archive:
+            inside = self.truncation.holds(drawn) if self.truncation else slice(None)
+            return Jumps(fresh[inside], drawn[inside], fresh[:0], drawn[:0])
         subjects, weights, tries = self.archive
         which = np.tile(np.arange(len(subjects)), tries)
         first, second = weights[rng.integers(len(weights), size=(2, len(which))), which]
-        return Jumps(fresh, subjects[which], first - second)
+        return Jumps(fresh, drawn, subjects[which], first - second)
+
+    def _given_subjects(self) -> tuple[Drawn, bool]:
+        """Move the population while the subjects' weights stay put. It returns what `Truncation.rejected` does."""
+        v, shared, rng = self.sampler.state.v, self.shared, self.rng
+        seen = own = Drawn(v, np.arange(len(v)))
+        rejected, whole = Drawn(v[:0], own.owner[:0]), True
+        for _ in range(ROUNDS if self.truncation else 1):
+            if self.truncation:
+                rejected, whole = self.truncation.rejected(shared(self.x).normal, rng)
+                seen = Drawn(*map(np.concatenate, zip(own, rejected, strict=True)))
+            # No move changes the number rejected, so to skip those that have too many is exact.
+            if whole := whole or self.steps.tuned is not None:
+                self.x = shared.regress(self.x, seen, self.eta, rng)
+        self.x = shared.trade_scale(self.x, rng)
+        return rejected, whole
+
+    def _step(self) -> Constrained:
+        sampler, truncation = self.sampler, self.truncation
+        sampler.move(self._jumps() if self.plans else None, truncation.holds if truncation else None)
+        if self.sweeps:
+            # Slices may cross between modes, so their directions must not depend on the present one.
+            axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes
+            ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ axes.T
+            self.x = slices.sweep(self.shared, sampler, self.x, ways, self.rng)
+        (rejected, whole), constrained = self._given_subjects(), self.shared(self.x)
+        if self.jumper:
+            constrained = self._change_mode(self.jumper, constrained)
+        sampler.recentre(constrained.normal)
+        self.tried, self.crowded, self.sliding = self.tried + 1, self.crowded + (not whole), None
+        if truncation and len(rejected.v):
+            self.outside += len(rejected.v) / (len(rejected.v) + len(sampler.state.v))
+            self.sliding = truncation.sliding(
+                rejected, sampler.normal, self.steps.tuned is not None, self.rng
+            )
+        return self._trajectory(constrained) if whole else constrained
 
     def advance(self, steps: int) -> Floats:
         layout = self.shared.layout
         records = np.empty((steps, layout.size + 1))
         for record in records:
-            self.sampler.move(self._jumps() if self.plans else None)
-            if self.sweeps:
-                # Slices may cross between modes, so their directions must not depend on the present one.
-                axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes
-                ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ axes.T
-                self.x = slices.sweep(self.shared, self.sampler, self.x, ways, self.rng)
-            x = self.shared.regress(self.x, self.sampler.state.v, self.eta, self.rng)
-            self.x = self.shared.trade_scale(x, self.rng)
-            constrained = self.shared(self.x)
-            if self.jumper:
-                constrained = self._change_mode(self.jumper, constrained)
-            self.sampler.recentre(constrained.normal)
-            values = self._trajectory(constrained).values
+            values = self._step().values
             self.eta = float(values["eta"])
             values[SUBJECT_WEIGHTS] = self.sampler.state.v / self.eta
             for name, at in layout.columns.items():

@@ -1,7 +1,7 @@
 """The probability of a new subject's decisions, all together, with their weights integrated over a population.
 
 It is importance sampling in the subject's non-centred coordinates, from the standard normal, a wider one, and the
-population.
+population. If that is truncated, the number of draws that it takes to get one inside is unbiased for 1 over its mass.
 """
 
 from dataclasses import replace
@@ -14,6 +14,7 @@ from irlx.arrays import Floats
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy.subjects import SubjectSampler
+from irlx.methods.hierarchy.truncation import Truncation
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.population import Gaussian, normal_of
 from irlx.model.problem import Problem
@@ -51,7 +52,8 @@ def marginal(
 
     problem = replace(problem, other_evidence=())
     middle = population({name: x.mean(axis=0) for name, x in draws.items()})
-    sampler = SubjectSampler(SubjectLikelihood(Subjects(problem)), *middle, rng)
+    truncation = Truncation(problem) if problem.planner.loops.any() else None
+    sampler = SubjectSampler(SubjectLikelihood(Subjects(problem)), *middle, rng, walls=bool(truncation))
     for length in WINDOWS:
         for _ in range(length):
             sampler.move()
@@ -68,6 +70,9 @@ def marginal(
             prior = transform.log_density(state.z)
             parts = np.add(SHARES, (-square / 2, -square / (2 * WIDE**2) - k * np.log(WIDE), prior))
             weights.append(state.log_density + prior - np.logaddexp.reduce(parts))
+            if truncation:
+                tries = 1 + np.bincount(truncation.rejected(normal, rng)[0].owner, minlength=n)
+                weights[-1] += np.where(truncation.holds(state.v), np.log(tries), -np.inf)
         log_p[:, draw] = np.logaddexp.reduce(np.reshape(weights, (2, -1, n)), axis=1) - np.log(len(WIDTHS))
         log_squares = np.logaddexp(log_squares, np.logaddexp.reduce(2 * np.array(weights)))
     samples = np.exp(2 * (logsumexp(log_p, axis=(0, 1)) + np.log(len(WIDTHS))) - log_squares)

@@ -230,7 +230,7 @@ class Mixtures:
         """`favoured` (C,) sums to 1, and may depend on the population alone. `v` (n, k) is the present place."""
         work, (n, k) = self.work, normal.centres.shape
         work.centres[...], work.favoured[...], work.values[k + 1 : -1] = normal.centres, favoured, others
-        work.factor[...] = normal.factor if len(normal.factor) == k else normal.factor * np.eye(k)
+        work.factor[...] = normal.square
         if v is not None:
             work.present[...] = (v - normal.centres) @ np.linalg.inv(work.factor).T
         rng.standard_normal(out=self.out[n * (k + 1) :])

@@ -73,8 +73,8 @@ class Noncentring(ABC):
         return self.log_volume - 0.5 * np.einsum("ij,ij->i", z, z)
 
     @abstractmethod
-    def back(self, u: Floats, z: Floats, gradient: Floats) -> Gaussian:
-        """The gradient of log p, over all subjects, in c and in L."""
+    def back(self, u: Floats, z: Floats, gradient: Floats, weight: Floats) -> Gaussian:
+        """The gradient in c and in L of log p, summed over the subjects with each one's `weight` (n,)."""
 
     @abstractmethod
     def axes(self) -> Floats:
@@ -108,17 +108,17 @@ def invert_root(p: Floats, total: Floats) -> None:
 
 @kernel
 def through_root(
-    bent: Floats, inverse: Floats, u: Floats, y: Floats, offset: Floats, work: Floats, out: Floats
+    bent: Floats, inverse: Floats, u: Floats, y: Floats, offset: Floats, w: Floats, work: Floats, out: Floats
 ) -> None:
-    """out (k, k) = the sum over subjects of H L R^-T (X + X' + I) R^-1. `work` (2, k, k, n) is scratch.
+    """out (k, k) = the sum over subjects of w H L R^-T (X + X' + I) R^-1. `work` (2, k, k, n) is scratch.
 
-    X is y offset', plus the lower triangle of u y' with half its diagonal.
+    X is y offset', plus the lower triangle of u y' with half its diagonal. `y` comes times w.
     """
     k, inner, half = len(out), work[0], work[1]
     for a in range(k):
         for b in range(a + 1):
             for i in range(u.shape[1]):
-                inner[a, b, i] = (u[a, i] + offset[a, i]) * y[b, i] + y[a, i] * offset[b, i] + (a == b)
+                inner[a, b, i] = (u[a, i] + offset[a, i]) * y[b, i] + y[a, i] * offset[b, i] + (a == b) * w[i]
     for a in range(k):
         for b in range(a + 1):
             fill(half[a, b], 0.0)
@@ -160,17 +160,16 @@ class _General(Noncentring):
     def find(self, v: Floats, at: Which = ALL) -> tuple[Floats, Floats]:
         apart = (v - self.centres[at]).T.copy()
         z = np.linalg.inv(self.factor) @ apart
-        return z.T, (
-            _product(self.inverse[..., at], z + _product(self.bent[..., at], apart)) - self.offset[:, at]
-        ).T
+        u = _product(self.inverse[..., at], z + _product(self.bent[..., at], apart)) - self.offset[:, at]
+        return z.T, u.T
 
-    def back(self, u: Floats, z: Floats, gradient: Floats) -> Gaussian:
+    def back(self, u: Floats, z: Floats, gradient: Floats, weight: Floats) -> Gaussian:
         """The Cholesky factor moves by R^-1 dR = the lower triangle of R^-1 dP R^-T, with half its diagonal."""
-        inverse, k = self.inverse, len(self.factor)
-        y = _product(inverse, self.factor.T @ gradient.T - z.T)
+        inverse, k, gradient = self.inverse, len(self.factor), gradient * weight[:, None]
+        y = _product(inverse, self.factor.T @ gradient.T - z.T * weight)
         t = _product(inverse.swapaxes(0, 1), y)
         by_root, vectors = np.empty((k, k)), map(np.ascontiguousarray, (u.T, y, self.offset))
-        through_root(self.bent, inverse, *vectors, self.work, by_root)
+        through_root(self.bent, inverse, *vectors, weight, self.work, by_root)
         by_factor = gradient.T @ z + self.pull @ t.T - by_root
         return Gaussian(gradient - _product(self.bent.swapaxes(0, 1), t).T, by_factor)
 
@@ -198,13 +197,12 @@ class _Round(Noncentring):
         z = times(transposed(self.directions[at]), v - self.centres[at]) / self.spread
         return z, z / self.width[at] - self.offset[at]
 
-    def back(self, u: Floats, z: Floats, gradient: Floats) -> Gaussian:
+    def back(self, u: Floats, z: Floats, gradient: Floats, weight: Floats) -> Gaussian:
         s, share, along = self.spread, self.width**2, times(transposed(self.directions), gradient)
         rest, narrowing = s * along - z, s * self.size * share
-        by_spread = (
-            along * z + rest * (self.pull * share * (2 * share - 1) - u * self.width * narrowing) - narrowing
-        )
-        return Gaussian(gradient - times(self.directions, rest * narrowing), np.full((1, 1), by_spread.sum()))
+        drift = self.pull * share * (2 * share - 1) - u * self.width * narrowing
+        by_spread = np.full((1, 1), np.sum(weight @ (along * z + rest * drift - narrowing)))
+        return Gaussian(weight[:, None] * (gradient - times(self.directions, rest * narrowing)), by_spread)
 
     def axes(self) -> Floats:
         return self.spread * self.directions * self.width[:, None]

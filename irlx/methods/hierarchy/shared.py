@@ -13,6 +13,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.posterior import Layout, Values
+from irlx.methods.hierarchy.truncation import Drawn, Truncation
 from irlx.model import priors
 from irlx.model.parameters import Block
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
@@ -27,9 +28,7 @@ class Constrained(NamedTuple):
     normal: Gaussian  # of the weights times eta
     others: Floats  # the parameters after eta
     log_prior: float
-    gradient: Callable[
-        [Gaussian, Floats], Floats
-    ]  # in x, with the prior's, from those in `normal` and `others`
+    gradient: Callable[[Gaussian, Floats], Floats]  # in x, with the prior's, from those in the two above
 
     @property
     def is_sound(self) -> bool:
@@ -64,6 +63,7 @@ class Shared:
         assert problem.population
         self.problem, population, k = problem, problem.population, problem.basis.n_weights
         self.design, self.steps = population.design / population.steps, population.steps[:, None]
+        self.truncation = Truncation(problem) if problem.planner.loops.any() else None
         blocks = [*problem.parameters.blocks, *blocks_of(problem)]
         self.fixed = {b.name: np.asarray(b.prior.moments()[0]) for b in blocks if not b.free}
         self.maps = {b.name: b.prior.coordinates() for b in blocks if b.free}
@@ -77,7 +77,7 @@ class Shared:
             tuple(at for name, at in self.free.columns.items() if name in ("weights", "effects"))
         ]
         self.regressors = np.c_[np.ones(population.size), self.design]
-        self.gram, prior = self.regressors.T @ self.regressors, problem.model.prior
+        prior = problem.model.prior
         df = np.array([getattr(prior, "df", 1e30)] + [DF] * len(self.steps), float)
         self.mean_prior = (
             MeanPrior(prior.loc, prior.scale, df)
@@ -123,24 +123,25 @@ class Shared:
         others = np.array([values[name] for name in self.others])
         return Constrained(values, normal, others, log_prior - power * float(np.log(length).sum()), gradient)
 
-    def regress(self, x: Floats, weights: Floats, eta: float, rng: np.random.Generator) -> Floats:
-        """Gibbs steps given the subjects' `weights` times eta, with each t prior as a mixture over its variance."""
-        prior, columns, k = self.mean_prior, self.free.columns, weights.shape[1]
+    def regress(self, x: Floats, seen: Drawn, eta: float, rng: np.random.Generator) -> Floats:
+        """Gibbs steps given the draws `seen`, with each t prior as a mixture over its variance."""
+        prior, columns, k = self.mean_prior, self.free.columns, seen.v.shape[1]
         if "correlation" in columns or not prior:
             return x
-        x, places, design, gram = x.copy(), self.scaled, self.regressors, self.gram
-        y = (weights / eta - prior.loc) / prior.scale  # in x's units
+        x, places, design = x.copy(), self.scaled, self.regressors[seen.owner]
+        y = (seen.v / eta - prior.loc) / prior.scale  # in x's units
         slopes, variance = x[places].reshape(-1, k), np.exp(2 * x[columns["spread"]])
         df = prior.df[:, None]
         tightness = 2 * rng.standard_gamma((df + 1) / 2, slopes.shape) / (df + slopes**2)
-        precision = gram / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
+        precision = design.T @ design / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
         noise = np.linalg.cholesky(precision) @ rng.normal(size=(k, len(slopes), 1))
-        slopes = np.linalg.solve(precision, (design.T @ y / variance).T[..., None] + noise)[..., 0].T
+        drawn = np.linalg.solve(precision, (design.T @ y / variance).T[..., None] + noise)[..., 0].T
+        if not self.truncation or self.truncation.holds(eta * (prior.loc + prior.scale * drawn[:1])).all():
+            slopes = drawn
         squares = np.sum((y - design @ slopes).reshape(-1, len(variance)) ** 2, axis=0)
         mixing = rng.standard_gamma((DF + 1) / 2, len(variance)) / (DF / variance + 1)
-        variance = (DF * mixing + squares / 2) / rng.standard_gamma(
-            (DF + y.size / len(variance)) / 2, len(variance)
-        )
+        shape = (DF + y.size / len(variance)) / 2
+        variance = (DF * mixing + squares / 2) / rng.standard_gamma(shape, len(variance))
         x[places], x[columns["spread"]] = slopes.ravel(), np.log(variance) / 2
         return x
 

@@ -1,11 +1,12 @@
 """Sample every subject's weights given the population. They are independent, so each accepts or rejects alone."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import add_scaled, copy, dot
@@ -14,7 +15,7 @@ from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate, times
 from irlx.model.each_subject import SubjectLikelihood
 from irlx.model.population import Gaussian
 
-MAX_LEAPS = 128
+MAX_LEAPS, MAX_LEAPS_TRUNCATED = 128, 12
 
 
 class State(NamedTuple):
@@ -81,15 +82,14 @@ def _jump_each(
             trial[a] = u[j, a] if j < fresh else point[a] + u[j, a]
         trial[k] = at[j]
         trial[k + 1] = call(density, trial[: k + 1], trial[k + 2 :], VALUE | GRADIENT)
-        judged = (
-            3 * k + 2 if j < fresh else k + 1
-        )  # a draw from the population is judged by its likelihood alone
+        judged = 3 * k + 2 if j < fresh else k + 1  # a fresh draw is judged by its likelihood alone
         if trial[judged] - point[judged] > math.log(uniforms[j]):
             copy(point, trial)
 
 
 class Jumps(NamedTuple):
-    fresh: Ints  # subjects who are offered a draw from the population
+    fresh: Ints  # (f,) subjects, who are offered
+    drawn: Floats  # (f, k) these draws from the population
     shifted: Ints  # (m,) subjects, who may repeat
     shifts: Floats  # (m, k) of their v, from a symmetric distribution
 
@@ -102,13 +102,15 @@ class SubjectSampler:
         others: Floats,
         rng: np.random.Generator,
         blind: Floats | None = None,
+        walls: bool = False,
     ) -> None:
         """Everyone starts at their centre. `others` is the behaviour besides eta.
 
         `blind` (d, k) are changes of the weights that no choice responds to.
         """
         (n, k), self.likelihood, self.rng = normal.centres.shape, likelihood, rng
-        self.normal, self.others, self.steps = normal, others, SplitSteps(n, k, MAX_LEAPS)
+        self.normal, self.others = normal, others
+        self.steps = SplitSteps(n, k, MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
         self.seen = None if blind is None or not len(blind) else np.eye(k) - np.linalg.pinv(blind) @ blind
         self.surrogate = Surrogate(np.zeros((n, k)), np.zeros((n, k, k)))
         self.transform = self.surrogate.transform(normal)
@@ -117,31 +119,35 @@ class SubjectSampler:
         for _ in range(2):
             self.refit(0.0)
 
+    def _evaluate(self, v: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """Where the likelihood is 0 the gradient is the surrogate's, so that secants may cross a wall."""
+        log_density, gradient = self.likelihood(v, others)
+        if len(at := np.flatnonzero(~(log_density > -np.inf))):
+            log_density[at], gradient[at], guess = -np.inf, 0, self.surrogate
+            gradient[at, : v.shape[1]] = guess.gradient[at] - times(guess.curvature[at], v[at])
+        return log_density, gradient
+
     def state_at(self, u: Floats, transform: Noncentring, others: Floats) -> State:
         z, v = transform.place(u)
-        return State(u, z, v, *self.likelihood(v, others))
+        return State(u, z, v, *self._evaluate(v, others))
 
-    def move(self, jumps: Jumps | None = None) -> None:
-        """Any jumps, and then one trajectory for each subject. It leaves z out of date until `recentre`."""
+    def move(self, jumps: Jumps | None = None, holds: Callable[[Floats], Bools] | None = None) -> None:
+        """Any jumps, and then a trajectory for each subject, to a v that `holds`. z is stale until `recentre`."""
         state, placed, (n, k) = self.state, self.density.data, self.state.u.shape
         placed.axes[...], placed.values[k + 1 : -1] = self.transform.axes(), self.others
-        points = np.column_stack(
-            [state.u, np.arange(n), np.zeros((n, k + 1)), state.v, state.log_density, state.gradient]
-        )
+        columns = state.u, np.arange(n), np.zeros((n, k + 1)), state.v, state.log_density, state.gradient
+        points = np.ascontiguousarray(np.column_stack(columns))
         at, u, fresh = np.empty(0, np.int64), np.empty((0, k)), 0
         if jumps:
             at, fresh = np.r_[jumps.fresh, jumps.shifted], len(jumps.fresh)
-            drawn = Gaussian(self.normal.centres[jumps.fresh], self.normal.factor).sample(self.rng)
-            u = np.ascontiguousarray(
-                self.transform.find(np.r_[drawn, state.v[jumps.shifted] + jumps.shifts], at)[1]
-            )
+            offered = np.r_[jumps.drawn, state.v[jumps.shifted] + jumps.shifts]
+            u = np.ascontiguousarray(self.transform.find(offered, at)[1])
             u[fresh:] -= state.u[jumps.shifted]
-        points = np.ascontiguousarray(points)
-        _jump_each(
-            self.density.handle, points, at, u, fresh, self.rng.random(len(at)), np.empty(points.shape[1])
-        )
+        _jump_each(self.density.handle, points, at, u, fresh, self.rng.random(len(at)), points[0].copy())
+        before, record = points.copy(), points[:, 2 * k + 2 :]
         self.steps.move(self.density, points, self.rng)
-        record = points[:, 2 * k + 2 :]
+        if holds:
+            np.copyto(points, before, where=~holds(record[:, :k])[:, None])
         self.state = state = State(points[:, :k], state.z, record[:, :k], record[:, k], record[:, k + 1 :])
         if self.steps.tuned is not None:
             self.sums, self.summed = np.add(self.sums, (state.v, state.by_weights)), self.summed + 1
@@ -154,11 +160,9 @@ class SubjectSampler:
         state, k = self.state, self.state.v.shape[1]
         v, gradient = self.sums / self.summed if self.summed else (state.v, state.by_weights)
         new = secant_curvature(
-            lambda v: self.likelihood(v, self.others)[1][:, :k], v, self.transform.axes(), 0.0
+            lambda v: self._evaluate(v, self.others)[1][:, :k], v, self.transform.axes(), 0
         )
-        if (
-            self.seen is not None
-        ):  # secants across a kink would bend those directions, and pin the subjects there
+        if self.seen is not None:  # secants across a kink would bend those directions, and pin the subjects
             new = self.seen @ new @ self.seen
         curvature = np.ascontiguousarray(memory * self.surrogate.curvature + (1 - memory) * new)
         self.use(Surrogate(np.ascontiguousarray(gradient + times(curvature, v)), curvature))
@@ -169,10 +173,8 @@ class SubjectSampler:
     def use(self, surrogate: Surrogate) -> None:
         """It leaves the transform out of date until `recentre`."""
         gradient, curvature = surrogate.gradient, surrogate.curvature
-        places, values = (
-            (np.empty(gradient.shape), np.empty(curvature.shape)),
-            np.ones(gradient.shape[1] + 2 + len(self.others)),
-        )
+        places = np.empty(gradient.shape), np.empty(curvature.shape)
+        values = np.ones(gradient.shape[1] + 2 + len(self.others))
         placed = Placed(self.likelihood.closure.handle, *places, gradient, curvature, values)
         self.surrogate, self.density = surrogate, Closure(_noncentred, placed)
 

@@ -8,15 +8,8 @@ from irlx.mcmc.hamiltonian.split import SplitSteps
 from irlx.mcmc.verdict import DIVERGENT
 from irlx.methods.hierarchy.chain import Archive, PopulationChain
 
-WINDOWS = (
-    0.05,
-    0.05,
-    0.08,
-    0.12,
-    0.2,
-    0.3,
-    0.2,
-)  # shares of the warm-up; all is refitted after each but the last
+# Shares of the warm-up. All is refitted after each but the last.
+WINDOWS = (0.05, 0.05, 0.08, 0.12, 0.2, 0.3, 0.2)
 SETTLED = 3  # the first window whose fits are blended with the ones before
 SNAPSHOTS, KEPT_SNAPSHOTS = 8, 96  # of a chain in a window, and in the archive
 TURN = 2.1  # past a quarter circle, which makes up for the pull of the subjects
@@ -59,6 +52,9 @@ class WarmUp:
         self._fix_steps([chain.steps for chain in chains], [chain.sampler.steps for chain in chains])
         self._finish()
 
+    def objections(self) -> list[str]:
+        return []
+
     @staticmethod
     def _fix_steps(shared: list[SplitSteps], subjects: list[SplitSteps]) -> None:
         """Of every chain, in one mode. A few lucky trajectories can double a step, so none may pass the mean."""
@@ -68,13 +64,19 @@ class WarmUp:
 
     def _finish(self) -> None:
         for chain in self.chains:
-            chain.tried = chain.accepted = chain.divergences = chain.cramped = 0
+            chain.tried = chain.accepted = chain.divergences = chain.cramped = chain.outside = (
+                chain.crowded
+            ) = 0
         self.tries += 1
 
     def _add_sweeps(self, length: int) -> None:
         """Once a try has failed, or a window of that `length` has shown trouble."""
         first, diverged = self.chains[0], np.mean([chain.divergences for chain in self.chains])
-        if (self.tries or diverged > DIVERGENT * length or self.apart.any()) and first.shared.mean_prior:
+        if (
+            first.is_plain
+            and first.shared.mean_prior
+            and (self.tries or diverged > DIVERGENT * length or self.apart.any())
+        ):
             sweeps = max(SWEPT * 2**self.tries // first.sweep_cost, int(self.tries > 0))
             for chain in self.chains:
                 chain.sweeps = sweeps if len(self.apart) <= FEW else 0

@@ -18,7 +18,8 @@ def pooled_peak(problem: Problem, starts: int, rng: np.random.Generator) -> tupl
     def cost(x: Floats) -> tuple[float, Floats]:
         return float(np.fmin(-evaluate(x, out), 1e300)), -out[:d]
 
-    guesses = (density.start(rng) * 10 ** rng.uniform(-2, 0) for _ in range(starts))
+    least = 0 if problem.planner.loops.any() else -2  # a shrunken start may have infinite values
+    guesses = (density.start(rng) * 10 ** rng.uniform(least, 0) for _ in range(starts))
     climbs = (
         optimize.minimize(cost, x, jac=True, method="L-BFGS-B", options={"maxfun": 400}) for x in guesses
     )
