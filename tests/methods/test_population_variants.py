@@ -1,6 +1,5 @@
 """Populations that are truncated or lie inside types, against importance sampling from a prior written out here."""
 
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
