@@ -35,9 +35,8 @@ def labelled_rows(mdp: MDP, keys: Sequence[str]) -> pd.DataFrame:
 
 
 def labels_of(mdp: MDP, column: str) -> Labels:
-    return {"action": mdp.actions, "previous_action": mdp.actions, "task": mdp.tasks}.get(
-        column
-    ) or mdp.states
+    own = {"action": mdp.actions, "previous_action": mdp.actions, "task": mdp.tasks}
+    return own.get(column) or mdp.states
 
 
 def describe_row(needed: pd.MultiIndex, row: int, mdp: MDP) -> str:

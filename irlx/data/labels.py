@@ -83,7 +83,7 @@ class Labels:
         codes, distinct = pd.factorize(text)
         found = self.names.get_indexer(distinct.astype(object)).astype(np.int32)
         missing = (found < 0) & np.asarray(distinct != "", dtype=bool)
-        if missing.any():
+        if missing.any() and len(self):
             found[missing] = self._by_loose.reindex(_loose(pd.Series(distinct[missing])), fill_value=-1)
         return found[codes]
 
@@ -101,6 +101,10 @@ class Labels:
         """For each label, the number of the first that differs from it at most as `Keep` does from `keep`."""
         codes = pd.factorize(self._loose)[0]
         return np.unique(codes, return_index=True)[1][codes]
+
+    def respelled(self) -> list[tuple[int, int]]:
+        """The numbers of an earlier twin and of each label that has one."""
+        return [(twin, i) for i, twin in enumerate(self.twins if len(self) else ()) if twin != i]
 
     @cached_property
     def _loose(self) -> pd.Series:

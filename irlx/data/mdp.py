@@ -185,18 +185,20 @@ class MDP:
 
     def pair_table(self, pairs: Ints) -> pd.DataFrame:
         """Those columns, and `action`."""
-        return self.state_table(self.dynamics.state[pairs]).assign(
-            action=self.actions.take(self.dynamics.action[pairs])
-        )
+        return self.step_table(self.dynamics.state[pairs], pairs)
 
     def in_task(self, label: Ints, task: Ints) -> Ints:
         """Of `given`: the state with each label in each task, or -1."""
         if not self.tasks:
             return label
         keys = pd.Index(self.task.astype(np.int64) * len(self.states) + self.place)
-        return np.where(
-            (label < 0) | (task < 0), -1, keys.get_indexer(task * len(self.states) + label)
-        ).astype(np.int32)
+        found = keys.get_indexer(task * len(self.states) + label)
+        return np.where((label < 0) | (task < 0), -1, found).astype(np.int32)
+
+    def step_table(self, states: Ints, pairs: Ints) -> pd.DataFrame:
+        """Likewise, with no action for a pair of -1."""
+        action = np.where(pairs < 0, -1, self.dynamics.action[pairs])
+        return self.state_table(states).assign(action=self.actions.take(action))
 
 
 def folded(table: pd.DataFrame) -> pd.DataFrame:

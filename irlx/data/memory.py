@@ -61,10 +61,8 @@ def remember(given: MDP, kind: str, openings: Ints) -> MDP:
 
 def _keys_of(given: MDP, kind: str, decisions: Decisions) -> Ints:
     """Of each decision's copy. Nothing is remembered after a missed decision."""
-    keys, order = (
-        given.dynamics.state[decisions.pair].astype(np.int64),
-        np.argsort(decisions.episode, kind="stable"),
-    )
+    keys = given.dynamics.state[decisions.pair].astype(np.int64)
+    order = np.argsort(decisions.episode, kind="stable")
     follows: Bools = (np.diff(decisions.episode[order]) == 0) & (np.diff(decisions.step[order]) == 1)
     before, after = order[:-1][follows], order[1:][follows]
     later = _keys_after(given, kind, decisions.pair[before], keys[after])

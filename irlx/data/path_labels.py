@@ -15,8 +15,7 @@ MADE_UP = f"path [0-9a-f]{{{DIGITS}}}"
 
 def _label(path: Paths, mdp: MDP) -> str:
     """From the labels of its steps, as their numbers change when the MDP gains a state."""
-    actions = mdp.actions.take(np.where(path.pair < 0, -1, mdp.dynamics.action[path.pair]))
-    steps = mdp.state_table(path.state).assign(action=actions).astype(str).to_numpy().tolist()
+    steps = mdp.step_table(path.state, path.pair).astype(str).to_numpy().tolist()
     return f"path {hashlib.sha256(json.dumps(steps).encode()).hexdigest()[:DIGITS]}"
 
 

@@ -66,13 +66,8 @@ def unroll(root: MDP, horizon: int | None, spots: Spots, may_share: bool) -> MDP
     n_steps, n_goals = (horizon or 0) + 1, 1 if goals is None else len(goals)
     check_destinations(n_goals, root)
     large = n_goals * dynamics.n_pairs > COPIED_UP_TO and n_goals > 1
-    if (
-        goals is not None
-        and spots.destination is not None
-        and may_share
-        and large
-        and not (horizon or dynamics.ending.nnz or root.remembered)
-    ):
+    may_share = may_share and large and not (horizon or dynamics.ending.nnz or root.remembered)
+    if may_share and goals is not None and spots.destination is not None:
         keys = np.unique(np.searchsorted(goals, spots.destination) * n_states + spots.state)
         routes = Routes(dynamics, goals, steps_to(dynamics, goals), *np.divmod(keys, n_states))
         copy, layer = routes.listed, routes.goal
@@ -86,9 +81,8 @@ def unroll(root: MDP, horizon: int | None, spots: Spots, may_share: bool) -> MDP
     if horizon:
         context["step"] = Column(None, step)
     unrolled = Unrolled(root, copy, layer * n_states + copy.state, horizon, goals, routes)
-    return replace(
-        root, dynamics=copy.dynamics, labelled=root.place[copy.state], context=context, unrolled=unrolled
-    )
+    labelled = root.place[copy.state]
+    return replace(root, dynamics=copy.dynamics, labelled=labelled, context=context, unrolled=unrolled)
 
 
 def _copies(root: MDP, horizon: int | None, goals: Ints | None) -> tuple[Copy, Ints]:
@@ -115,9 +109,8 @@ def spots_of(root: MDP, *given: Decisions | None) -> Spots:
         raise InputError(
             "The demonstrations and the holdout must both have a `destination` column, or neither."
         )
-    return Spots(
-        np.concatenate([root.given.dynamics.state[each.pair] for each in parts]), np.concatenate(bound)
-    )
+    state = root.given.dynamics.state[np.concatenate([each.pair for each in parts])]
+    return Spots(state, np.concatenate(bound))
 
 
 def locate(mdp: MDP, decisions: Decisions) -> Decisions:

@@ -71,14 +71,11 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
     for role, decisions in (("demos", study.decisions), ("holdout", study.holdout)):
         if decisions:
             decisions = as_given(study.mdp, decisions)
-            arrays |= {} if decisions.destination is None else {f"{role}.destination": decisions.destination}
-            arrays |= {} if decisions.ended is None else {f"{role}.ended": decisions.ended}
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
-            for name in COLUMNS:
-                column = getattr(decisions, name)
-                arrays[f"{role}.{name}"] = (
-                    column[:1] if name != "pair" and len(column) and not np.ptp(column) else column
-                )
+            for name in (*COLUMNS, "destination", "ended"):
+                if (column := getattr(decisions, name)) is not None:
+                    constant = name in COLUMNS[1:] and len(column) and not np.ptp(column)
+                    arrays[f"{role}.{name}"] = column[:1] if constant else column
     if compared := study.comparisons:
         text["paths"] = list(compared.labels.names)
         arrays |= {f"paths.{name}": column for name, column in compared.paths._asdict().items()}
@@ -126,9 +123,8 @@ def _compared(arrays: Arrays, labels: Labels, seen: Decisions, mdp: MDP) -> Comp
 def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisions | None) -> Covariates:
     values, held_out, is_group = (arrays[f"covariates.{name}"] for name in COVARIATES)
     named = isinstance(terms, list) and terms and all(isinstance(term, str) for term in terms)
-    require(
-        named and seen.subjects and is_group.dtype == bool and is_group.shape == (len(terms),), "covariates"
-    )
+    require(named and seen.subjects, "covariates")
+    require(is_group.dtype == bool and is_group.shape == (len(terms),), "covariates")
     for x, subjects in ((values, seen.subjects), (held_out, held.subjects if held else ())):
         require(x.dtype == float and x.shape == (len(subjects), len(terms)), "covariates")
         require(np.isfinite(x).all() and np.isin(x[:, is_group], (0, 1)).all(), "covariates")
@@ -148,17 +144,14 @@ def _mdp(arrays: Arrays, states: Labels, actions: Labels, tasks: list[str] | Non
     require(np.allclose(going.sum(axis=1) + ending.sum(axis=1), action != EXIT, 0, 1e-9), "transitions")
     grid = Grid(arrays["grid.places"], arrays["grid.moves"]) if "grid.places" in arrays else None
     uncertainty = TransitionUncertainty(arrays["doubt"], np.arange(going.nnz)) if "doubt" in arrays else None
-    require(
-        not uncertainty or (uncertainty.draws.shape[1:] == (going.nnz,) and (uncertainty.draws > 0).all()),
-        "transitions",
-    )
+    if uncertainty:
+        require(uncertainty.draws.shape[1:] == (going.nnz,) and (uncertainty.draws > 0).all(), "transitions")
     mdp = MDP(Dynamics(state, action, going, ending, uncertainty), states, actions, grid)
     if not tasks:
         return mdp
     task, label = arrays["task"], arrays["label"]
-    require(
-        _within(task, 0, len(tasks)) and _within(label, 0, len(states)) and len(task) == n_states, "tasks"
-    )
+    require(_within(task, 0, len(tasks)) and len(task) == n_states, "tasks")
+    require(_within(label, 0, len(states)), "tasks")
     return replace(mdp, context={"task": Column(Labels(tasks), task)}, labelled=label)
 
 
@@ -167,11 +160,8 @@ def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> 
     n_pairs, subjects = mdp.dynamics.n_pairs, tuple(text["subjects"])
     ranges = (pair, n_pairs), (episode, len(pair) or 1), (step, 2**31), (subject, len(subjects) or 1)
     require(all(_within(column, 0, end) for column, end in ranges) and (count > 0).all(), "decisions")
-    bound = arrays.get(f"{role}.destination")
-    require(
-        bound is None or (_within(bound, 0, mdp.dynamics.n_states) and len(bound) == len(pair)), "decisions"
-    )
-    ended = arrays.get(f"{role}.ended")
-    require(ended is None or (_within(ended, -1, 2) and len(ended) == len(pair)), "decisions")
+    bound, ended = arrays.get(f"{role}.destination"), arrays.get(f"{role}.ended")
+    for column, low, high in ((bound, 0, mdp.dynamics.n_states), (ended, -1, 2)):
+        require(column is None or (_within(column, low, high) and len(column) == len(pair)), "decisions")
     columns = pair, episode, step, subject, count
     return Decisions(n_pairs, *columns, subjects, bool(text["independent"]), (), bound, ended=ended)

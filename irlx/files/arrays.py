@@ -15,6 +15,7 @@ from irlx.data.labels import Labels, as_text, key
 from irlx.data.mdp import MDP
 from irlx.errors import InputError
 from irlx.files.features import LARGEST, check_feature_count
+from irlx.files.table import first_of
 from irlx.files.transitions import declared_terminal, renormalised, wrong_sums
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 
@@ -82,16 +83,16 @@ def from_arrays(transitions: Any, *, axes: Axes, terminal: Iterable[int] = ()) -
     if not len(p):
         raise InputError("transitions has no available action.")
     pair = np.unique(state * n_actions + action, return_inverse=True)[1]
-    for i in np.flatnonzero(~((p > 0) & np.isfinite(p)))[:1]:
+    if (i := first_of(~((p > 0) & np.isfinite(p)))) is not None:
         which = f"state {state[i]} and action {action[i]}"
         raise InputError(f"transitions: {which} have a probability of {p[i]:g}.")
     total, wrong = wrong_sums(pair, p)
-    for i in np.flatnonzero(wrong[pair])[:1]:
+    if (i := first_of(wrong[pair])) is not None:
         cause = f"the probabilities of state {state[i]} and action {action[i]} sum to {total[pair[i]]:.6g}"
         raise InputError(f"transitions: {cause}, not 1. Is the axis order {axes!r} right?")
     dynamics = Dynamics.from_transitions(n_states, state, action, onto, p)
     check_size(dynamics.size)
-    for s in np.flatnonzero(dynamics.terminal & ~is_terminal)[:1]:
+    if (s := first_of(dynamics.terminal & ~is_terminal)) is not None:
         advice = "If episodes end there, list it in `terminal`."
         raise InputError(f"transitions: state {s} has no action. {advice}")
     return replace(MDP.numbered(dynamics), actions=Labels(range(n_actions)), notes=tuple(renormalised(total)))
@@ -110,8 +111,8 @@ def _shape(mdp: MDP, name: str) -> tuple[int, int]:
 def _axis(labels: pd.Index, known: Labels, what: str) -> Ints:
     text = _text(labels)
     found = known.find(text)
-    for label in text[found < 0]:
-        cause = f"the transitions have no {what} {label!r}. The nearest is {known.nearest(label)!r}."
+    if (i := first_of(found < 0)) is not None:
+        cause = f"the transitions have no {what} {text[i]!r}. The nearest is {known.nearest(text[i])!r}."
         rule = "A DataFrame of counts has states as its index and actions as its columns, and no totals."
         raise InputError(f"counts: {cause} {rule}")
     return found
@@ -138,7 +139,7 @@ def counts_from_array(counts: ArrayLike, mdp: MDP) -> Floats:
         raise InputError("counts must be whole numbers, none missing or negative and not all zero.")
     row, column = np.nonzero(values)
     pair = mdp.pairs(state := states[row], action := actions[column])
-    for i in np.flatnonzero(pair < 0)[:1]:
+    if (i := first_of(pair < 0)) is not None:
         what, where = mdp.actions[action[i]], mdp.states[state[i]]
         raise InputError(f"counts: action {what} is not available in state {where}.")
     return np.bincount(pair, values[row, column], minlength=mdp.dynamics.n_pairs).astype(float)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.labels import as_text
-from irlx.files.table import Stack, Table
+from irlx.files.table import Stack, Table, first_of
 
 TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _SPACES = " '\u00a0\u202f\u2019"  # between groups of three digits
@@ -27,7 +27,7 @@ def truths(table: Table, rows: pd.DataFrame, column: str, may_be_empty: bool = T
     """An empty cell is false."""
     codes, words = _words(rows[column])
     valid = words.isin(TRUE + FALSE) | (words == "") & may_be_empty
-    for i in np.flatnonzero(~valid.to_numpy(bool)[codes])[:1]:
+    if (i := first_of(~valid.to_numpy(bool)[codes])) is not None:
         cell = as_text(rows[column]).iloc[i]
         raise table.error(rows.index[i], f"{table.written[column]} is {cell!r}. Write true or false.")
     return words.isin(TRUE).to_numpy(bool)[codes]
@@ -93,7 +93,7 @@ def _numbers(
         guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
 
     def refuse(bad: Bools, cause: str, advice: str = "") -> None:
-        for i in np.flatnonzero(bad.any(axis=1))[:1]:
+        if (i := first_of(bad.any(axis=1))) is not None:
             name = columns[bad[i].argmax()]
             cell = as_text(rows[name].iloc[[i]]).iloc[0]
             fault = f"{cell!r}, {cause}" if cell else "empty. Give a number."

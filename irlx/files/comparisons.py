@@ -15,7 +15,7 @@ from irlx.files.demos import near_twins, read_counts
 from irlx.files.misnamed import check_outcomes
 from irlx.files.naming import Naming
 from irlx.files.paths import find_paths
-from irlx.files.table import Sources, stacked
+from irlx.files.table import Sources, first_of, stacked
 
 MOST_COMPARISONS = 100_000  # distinct ones
 
@@ -28,26 +28,19 @@ def read_comparisons(
     rows = pd.concat(read_chunks(table))
     check_outcomes(table, rows)
     better, worse = (find_paths(table, table.labels(rows, name), labels) for name in ("better", "worse"))
-    table.refuse(
-        rows.index, better == worse, lambda i: f"path {labels[better[i]]!r} is compared with itself."
-    )
-    count = read_counts(table, rows, better >= 0) if "count" in rows else np.ones(len(rows))
+    if (i := first_of(better == worse)) is not None:
+        raise table.error(rows.index[i], f"path {labels[better[i]]!r} is compared with itself.")
+    count = read_counts(table, rows, better >= 0)
     notes, subject = table.notes(table.others), 0 * better
     if len(seen.pair) and bool(seen.subjects) != ("subject" in rows):
-        has, lacks = (
-            ("the demonstrations", table.name) if seen.subjects else (table.name, "the demonstrations")
-        )
+        has, lacks = ("the demonstrations", table.name)[:: 1 if seen.subjects else -1]
         raise InputError(
             f"There is a `subject` column in {has}, but none in {lacks}. Add one, or pass --ignore subject to "
             "fit one agent."
         )
     if "subject" in rows:
         names = table.labels(rows, "subject")
-        new = (
-            names[(count > 0) & (Labels(seen.subjects).find(names) < 0)]
-            if seen.subjects
-            else names[count > 0]
-        )
+        new = names[(count > 0) & (Labels(seen.subjects).find(names) < 0)]
         seen = replace(seen, subjects=(*seen.subjects, *new.unique()))
         if len(seen.pair) and len(new):
             notes.append(

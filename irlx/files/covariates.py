@@ -9,12 +9,12 @@ from irlx.arrays import Floats, Ints
 from irlx.data.labels import Labels, as_text
 from irlx.data.study import Covariates
 from irlx.errors import InputError
-from irlx.files.cells import FALSE, TRUE, are_numbers, numbers
+from irlx.files.cells import FALSE, TRUE, are_numbers
 from irlx.files.chunks import read_chunks
-from irlx.files.features import LARGEST, is_feature
-from irlx.files.missing import check_codes, is_missing
+from irlx.files.features import feature_names, feature_values
+from irlx.files.missing import is_missing
 from irlx.files.naming import Naming, quoted
-from irlx.files.table import Source, Table
+from irlx.files.table import Source, Table, first_of
 
 MAX_TERMS = 50
 COLLINEAR = 1e-6  # of a term's spread, at most, is left by the terms before it
@@ -30,47 +30,36 @@ def read_covariates(
         )
     table = Table(source, "subjects", ["subject"], (), naming)
     rows = pd.concat(read_chunks(table))
-    names = [name for name in table.others if is_feature(rows, name, [])]
+    names = feature_names(table, rows)
     if not names:
         raise InputError(f"{table.name} has no covariates. Add a column for each, beside `subject`.")
     notes = table.notes([name for name in table.others if name not in names])
     rows, first, place = _match(table, rows, [*fitted, *held_out], notes)
     levels = {name: found for name in names if (found := _levels(table, rows, name))}
     slopes = [name for name in names if name not in levels]
-    given = numbers(table, rows, slopes)
-    check_codes(table, rows.index, slopes, given, short=True)
-    cells = dict(zip(slopes, given.T, strict=True))
+    cells = dict(zip(slopes, feature_values(table, rows, slopes, short=True).T, strict=True))
     cells |= {name: found.find(as_text(rows[name])) for name, found in levels.items()}
     own = place[: len(fitted)]
     for name in names:
         _check_column(table, rows, name, cells[name], first, own, name in levels)
-    widths = {name: len(levels[name]) - 1 if name in levels else 1 for name in names}
-    _check_count(table, widths, len(fitted))
-    terms, columns = [], []
+    _check_count(table, {name: len(levels[name]) - 1 if name in levels else 1 for name in names}, len(fitted))
+    terms: list[tuple[str, str, np.ndarray]] = []  # each with its base, and its value in each row
     for name in names:
-        column = cells[name][place]
         if name in levels:
             base, *others = levels[name].names
-            terms += [f"{name}={level}" for level in others]
-            columns += [column == level + 1 for level in range(len(others))]
+            terms += [(f"{name}={x}", f"{name}={base}", cells[name] == j) for j, x in enumerate(others, 1)]
             notes.append(f"The groups of {name!r} are compared with {base!r}.")
             continue
-        terms.append(name)
-        columns.append(column)
+        terms.append((name, "", cells[name]))
         if 3 <= len(codes := np.unique(cells[name][own])) <= 6 and (codes == np.rint(codes)).all():
             notes.append(
                 f"{name!r} holds only {len(codes)} whole numbers, and is fitted as a slope. If they are codes "
                 f"for groups, write them as text, such as g{codes[0]:.0f}."
             )
-    values = np.column_stack(columns).astype(float)
-    _check_rank(table, terms, values[: len(fitted)])
-    is_group = np.repeat([name in levels for name in names], list(widths.values()))
-    bases = [
-        f"{name}={levels[name][0]}" if name in levels else "" for name in names for _ in range(widths[name])
-    ]
-    return Covariates(
-        terms, values[: len(fitted)], values[len(fitted) :], is_group, tuple(notes), tuple(bases)
-    )
+    titles, bases, columns = zip(*terms, strict=True)
+    values, held = np.split(np.column_stack(columns)[place].astype(float), [len(fitted)])
+    _check_rank(table, titles, values)
+    return Covariates(list(titles), values, held, np.array(bases) != "", tuple(notes), bases)
 
 
 def _match(
@@ -82,9 +71,9 @@ def _match(
     found = listed.find(pd.Series(wanted, dtype="string[pyarrow]"))
     if missing := list(dict.fromkeys(wanted[i] for i in np.flatnonzero(found < 0))):
         more = f" It lacks {len(missing) - 1:,} more." if len(missing) > 1 else ""
+        nearest = listed.nearest(missing[0])
         raise InputError(
-            f"{table.name} has no row for subject {missing[0]!r}. The nearest is "
-            f"{listed.nearest(missing[0])!r}.{more}"
+            f"{table.name} has no row for subject {missing[0]!r}. The nearest is {nearest!r}.{more}"
         )
     if len(idle := np.setdiff1d(np.arange(len(listed)), found)):
         shown = ", ".join(listed.take(idle[:5])) + (", ..." if len(idle) > 5 else "")
@@ -97,41 +86,30 @@ def _match(
 
 def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
     """A column's groups, or None if it holds numbers."""
-    text = as_text(rows[name])
-    ignore = f"pass {table.ignoring(name)}"
-    table.refuse(
-        rows.index,
-        (text == "") | is_missing(table, text),
-        lambda i: (
-            f"{name} is {repr(text.iloc[i]) + ', which means missing' if text.iloc[i] else 'empty'}. Every "
-            f"subject who decided needs a value. Give one, remove that subject's decisions, or {ignore}."
-        ),
-    )
+    text, lines, ignore = as_text(rows[name]), rows.index, f"pass {table.ignoring(name)}"
+    if (i := first_of((text == "") | is_missing(table, text))) is not None:
+        cause = f"{name} is {repr(text.iloc[i]) + ', which means missing' if text.iloc[i] else 'empty'}."
+        advice = f"Give one, remove that subject's decisions, or {ignore}."
+        raise table.error(lines[i], f"{cause} Every subject who decided needs a value. {advice}")
     numeric = are_numbers(text)
     if numeric.all():
         if name == "spread":
             raise InputError(f"{table.name}: `spread` names the sd between subjects. Rename that column.")
         return None
     odd = numeric if numeric.mean() < 0.5 else ~numeric
-    table.refuse(
-        rows.index,
-        odd,
-        lambda i: (
-            f"{name} mixes numbers and text: it is {text.iloc[i]!r} here, and {text.iloc[odd.argmin()]!r} at "
-            f"{table.at(rows.index[odd.argmin()])}. Write numbers for a slope or text for groups, or {ignore}."
-        ),
-    )
+    if (i := first_of(odd)) is not None:
+        both = (
+            f"it is {text.iloc[i]!r} here, and {text.iloc[odd.argmin()]!r} at {table.at(lines[odd.argmin()])}"
+        )
+        advice = f"Write numbers for a slope or text for groups, or {ignore}."
+        raise table.error(lines[i], f"{name} mixes numbers and text: {both}. {advice}")
     levels = Labels.sorted(text)
     words = levels.names.str.lower().str.replace(r"[\s\xa0_]+", " ", regex=True).str.rstrip(" .,;")
     twins = Labels(words.str[0] if words.isin(TRUE + FALSE).all() else words).twins  # Y is yes
     level = levels.find(text)
-    table.refuse(
-        rows.index,
-        twins[level] != level,
-        lambda i: (
-            f"the {name} {text.iloc[i]!r} is also written {levels[twins[level[i]]]!r}. Spell it one way."
-        ),
-    )
+    if (i := first_of(twins[level] != level)) is not None:
+        cause = f"the {name} {text.iloc[i]!r} is also written {levels[twins[level[i]]]!r}."
+        raise table.error(lines[i], f"{cause} Spell it one way.")
     return levels
 
 
@@ -139,30 +117,18 @@ def _check_column(
     table: Table, rows: pd.DataFrame, name: str, cells: np.ndarray, first: Ints, own: Ints, is_group: bool
 ) -> None:
     """`cells` are numbers or levels, `first` each row's subject's first row, and `own` the fitted subjects' rows."""
-    text, subject = as_text(rows[name]), as_text(rows["subject"])
-    table.refuse(rows.index, np.abs(cells.astype(float)) > LARGEST, f"{name} is beyond {LARGEST:g}.")
-    table.refuse(
-        rows.index,
-        cells != cells[first],
-        lambda i: (
-            f"subject {subject.iloc[i]!r} is listed twice: {name} is {text.iloc[i]!r} here, and "
-            f"{text.iloc[first[i]]!r} at {table.at(rows.index[first[i]])}."
-        ),
-    )
+    text, subject, lines = as_text(rows[name]), as_text(rows["subject"]), rows.index
+    if (i := first_of(cells != cells[first])) is not None:
+        both = f"{text.iloc[i]!r} here, and {text.iloc[first[i]]!r} at {table.at(lines[first[i]])}"
+        raise table.error(lines[i], f"subject {subject.iloc[i]!r} is listed twice: {name} is {both}.")
     if not np.ptp(cells[own]):
         raise InputError(
             f"The column {name!r} of {table.name} never varies: it is {text.iloc[own[0]]!r} for every fitted "
             f"subject, so it can have no effect. Pass --ignore {quoted(name)}."
         )
-    if is_group:
-        table.refuse(
-            rows.index,
-            ~np.isin(cells, cells[own]),
-            lambda i: (
-                f"the held-out subject {subject.iloc[i]!r} has {name} {text.iloc[i]!r}, which no fitted "
-                "subject has, so its effect is unknown."
-            ),
-        )
+    if is_group and (i := first_of(~np.isin(cells, cells[own]))) is not None:
+        cause = f"the held-out subject {subject.iloc[i]!r} has {name} {text.iloc[i]!r}"
+        raise table.error(lines[i], f"{cause}, which no fitted subject has, so its effect is unknown.")
 
 
 def _check_count(table: Table, widths: dict[str, int], subjects: int) -> None:
@@ -184,11 +150,11 @@ def _check_count(table: Table, widths: dict[str, int], subjects: int) -> None:
     raise InputError(f"{table.name} {cause}. {advice}")
 
 
-def _check_rank(table: Table, terms: list[str], values: Floats) -> None:
+def _check_rank(table: Table, terms: tuple[str, ...], values: Floats) -> None:
     centred = values - values.mean(axis=0)
     centred /= np.abs(centred).max(axis=0)  # or the squares of tiny numbers would be 0
     r = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R
-    for j in np.flatnonzero(np.abs(r.diagonal()) < COLLINEAR)[:1]:
+    if (j := first_of(np.abs(r.diagonal()) < COLLINEAR)) is not None:
         parts = np.flatnonzero(np.abs(np.linalg.solve(r[:j, :j], r[:j, j])) > 100 * COLLINEAR)
         raise InputError(
             f"{table.name}: {terms[j]!r} is collinear with {', '.join(repr(terms[i]) for i in parts)} and the "

@@ -15,16 +15,14 @@ from irlx.data.mdp import END, MDP
 from irlx.errors import InputError
 from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
-from irlx.files.endings import shown_endings
-from irlx.files.episodes import check_episodes, check_first_steps, check_tasks
+from irlx.files.episodes import check_episodes, check_first_steps, check_tasks, check_trips
 from irlx.files.logs import breaks, check_arrivals, check_logged_steps, count_steps, log_chance_in_logs
-from irlx.files.lookup import action_text, look_up, states_of, task_numbers
+from irlx.files.lookup import states_of, steps_of, task_numbers
 from irlx.files.misnamed import Suspects, check_flags, subject_hint
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
-from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select
-from irlx.files.table import Sources, Stack, Table, stacked
-from irlx.files.trips import check_trips
+from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select, shown_endings
+from irlx.files.table import Sources, Stack, Table, first_of, stacked
 
 OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination", "order")
 OF_LOGS = ("next_state", "terminated")  # which are read if there are no transitions
@@ -72,7 +70,7 @@ def read_decisions(
     notes = table.notes(table.others) + subject_hint(table) + near_twins(Labels(subjects), "subjects")
     if isinstance(table, Stack):
         rows = _apart_by_file(table, rows, independent, notes)
-    if is_ordered(table):
+    if ordered := is_ordered(table):
         unlinked = independent or (logs and "next_state" in table.written and "episode" not in table.written)
         times = unused.times(rows.line)["order"]
         rows = rows.take(in_order(table, rows.line, times, rows.episode, rows.chosen & (not unlinked)))
@@ -96,21 +94,16 @@ def read_decisions(
     if not independent:
         columns, joined = unused.times(rows.line), ~last[order[:-1]]
         del unused
-        unshown = logs and (
-            "next_state" not in table.written or bool((rows.arrival[acted & ~last] < 0).any())
-        )
+        unshown = logs and not ("next_state" in table.written and (rows.arrival[acted & ~last] >= 0).all())
+        strict = unshown or remembers or named or bool(horizon)
         chance = partial(log_chance_in_logs if logs else log_chance, rows, mdp)
-        check_order(
-            table, columns, rows.line, order, joined, chance, unshown or remembers or named or bool(horizon)
-        )
+        check_order(table, columns, rows.line, order, joined, chance, strict)
         if unshown:
             check_episodes(table, columns, rows.line, order, joined)
         (check_logged_steps if logs else check_steps)(table, rows, order, mdp)
         notes += check_first_steps(table, columns, rows.line, order, joined, horizon) if horizon else []
         if len(whole) and "task" in table.written:
-            notes += check_tasks(
-                table, whole.loc[rows.line], episode, columns["order"] if is_ordered(table) else None
-            )
+            notes += check_tasks(table, whole.loc[rows.line], episode, columns["order"] if ordered else None)
     if logs:
         steps = count_steps(rows, order, mdp, not independent)
         check_arrivals(table, rows, steps, mdp)
@@ -137,11 +130,8 @@ def read_decisions(
     if named and "episode" in table.written:
         firsts = whole.loc[rows.line[acted][found.firsts]]
         labels = as_text(firsts["episode"]) + (" in " + as_text(firsts["task"]) if "task" in firsts else "")
-        if isinstance(table, Stack):
-            labels = table.told_apart(
-                labels, *(as_text(firsts[name]) for name in ["subject"] if name in firsts)
-            )
-        found = replace(found, episodes=tuple(labels))
+        owners = [as_text(firsts["subject"])] if "subject" in firsts else []
+        found = replace(found, episodes=tuple(table.told_apart(labels, *owners)))
     if horizon or bound is not None:
         check_trips(table, rows.line[acted], found, mdp, horizon)
     return found, steps
@@ -150,11 +140,8 @@ def read_decisions(
 def _apart_by_file(table: Stack, rows: Decoded, independent: bool, notes: list[str]) -> Decoded:
     """An episode ends with its file, as each file may well count its own from 1."""
     episode = rows.episode * np.uint64(1_000_003) + table.file_of(rows.line).astype(np.uint64)
-    if (
-        not independent
-        and "episode" in table.written
-        and len(pd.unique(episode)) > len(pd.unique(rows.episode))
-    ):
+    labelled = not independent and "episode" in table.written
+    if labelled and len(pd.unique(episode)) > len(pd.unique(rows.episode)):
         notes.append(
             f"Some episode labels recur between the files of {table.role}, and were taken for separate episodes. "
             "If an episode goes on in another file, join those files."
@@ -179,27 +166,22 @@ def _decode(
     """A chunk as numbers, and which of its rows name something that was on offer."""
     size, lines = len(chunk), chunk.index
     task = task_numbers(mdp, table, chunk)
-    state = states_of(mdp, table, table.labels(chunk, "state"), task)
-    action = look_up(mdp, table, action_text(mdp, chunk["action"]))
+    state, action, pair = steps_of(mdp, table, chunk, task)
     _check_lost_labels(table, chunk, mdp)
-    pair = np.where(action < 0, -1, mdp.pairs(state, action))
     chosen = truths(table, chunk, "chosen") if "chosen" in chunk else _constant(True, bool, size)
-    count = (
-        read_counts(table, chunk, chosen & (action >= 0)) if "count" in chunk else _constant(1, float, size)
-    )
+    count = read_counts(table, chunk, chosen & (action >= 0))
     taken = chosen & (count > 0) & (action >= 0)
     offered = np.ones(size, bool)
     if "available" in chunk:
         offered[action >= 0] = truths(table, chunk[action >= 0], "available", may_be_empty=False)
-        for i in np.flatnonzero(~offered & (taken | (pair >= 0)))[:1]:
+        if (i := first_of(~offered & (taken | (pair >= 0)))) is not None:
             if taken[i]:
                 raise table.error(lines[i], "the action was taken, but is marked unavailable.")
             advice = "Give each menu a state of its own, and put the column `available` in the transitions."
-            raise table.error(
-                lines[i], f"the transitions offer what this row marks unavailable. {advice} {ONE_STEP}"
-            )
+            cause = "the transitions offer what this row marks unavailable."
+            raise table.error(lines[i], f"{cause} {advice} {ONE_STEP}")
     impossible = (pair < 0) & (action >= 0)
-    for i in np.flatnonzero(impossible & offered & (count > 0))[:1]:
+    if (i := first_of(impossible & offered & (count > 0))) is not None:
         where, what = mdp.name(state[i]), mdp.actions[action[i]]
         cause = f"action {what!r} is not available in state {where}: {mdp.source} do not offer it."
         ended = f"state {where} is terminal, so no action can be taken there. Leave the action empty."
@@ -233,26 +215,28 @@ def _arrivals(table: Table, chunk: pd.DataFrame, mdp: MDP, task: Ints) -> Ints:
 
 def _check_lost_labels(table: Table, chunk: pd.DataFrame, mdp: MDP) -> None:
     """pandas reads the labels NA and None as missing, and those decisions would be skipped."""
-    if (missing := chunk["action"].isna()).any():
+    if (i := first_of(chunk["action"].isna())) is not None:
         names = mdp.actions.names
-        for label in names[names.str.fullmatch(MISSING, case=False) | (names == "None")][:1]:
+        if len(lost := names[names.str.fullmatch(MISSING, case=False) | (names == "None")]):
+            cause = f"the action is missing, or pandas took {lost[0]!r} for missing."
             advice = "Give pandas keep_default_na=False, and write no action as empty text."
-            line = chunk.index[missing.argmax()]
-            raise table.error(line, f"the action is missing, or pandas took {label!r} for missing. {advice}")
+            raise table.error(chunk.index[i], f"{cause} {advice}")
 
 
 def read_counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
-    """The `count` of the `taken` rows, and 1 for the others."""
+    """Any `count` of the `taken` rows, and 1 for the others."""
+    if "count" not in chunk:
+        return _constant(1, float, len(chunk))
     count = np.ones(len(chunk))
     if taken.any():
         count[taken] = numbers(table, chunk[taken], ["count"])[:, 0]
     text = as_text(chunk["count"])
     if text.str.isdecimal().any():  # then 2.000 is no whole number printed to three decimals
         thousands = text.str.fullmatch(r"[1-9]\d*[.,]000").to_numpy(bool)
-        for i in np.flatnonzero(taken & (count < 1000) & thousands)[:1]:
+        if (i := first_of(taken & (count < 1000) & thousands)) is not None:
             cause = f"the count {text.iloc[i]!r} may be in thousands. Write it with digits alone."
             raise table.error(chunk.index[i], cause)
-    for i in np.flatnonzero((count < 0) | (count > MAX_COUNT) | (count != np.rint(count)))[:1]:
+    if (i := first_of((count < 0) | (count > MAX_COUNT) | (count != np.rint(count)))) is not None:
         rule = f"a count of decisions is a whole number from 0 to {MAX_COUNT:,}"
         cause = f"{table.written['count']} is {count[i]:.15g}, but {rule}"
         raise table.error(chunk.index[i], f"{cause}. Shares and sampling weights would give wrong intervals.")
@@ -269,10 +253,7 @@ def _subjects(table: Table, chunk: pd.DataFrame, subjects: dict[str, int]) -> In
 
 
 def near_twins(labels: Labels, what: str) -> list[str]:
-    if len(labels) < 2:
-        return []
-    again = np.flatnonzero(labels.twins != np.arange(len(labels)))
-    return [f"Took {labels[labels.twins[i]]!r} and {labels[i]!r} for two {what}." for i in again[:3]]
+    return [f"Took {labels[twin]!r} and {labels[i]!r} for two {what}." for twin, i in labels.respelled()[:3]]
 
 
 def _number_episodes(key: Ints, order: Ints) -> tuple[Ints, Ints, Bools]:

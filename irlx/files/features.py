@@ -1,24 +1,25 @@
 """The features table: state, perhaps task, action, next_state and what came before, and then one column a feature."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Ints
-from irlx.data.features import Features, describe_row, labelled_rows, labels_of, needed_rows
-from irlx.data.labels import MISSING, as_text, key
+from irlx.arrays import Floats, Ints
+from irlx.data.features import Features, describe_row, labelled_rows, needed_rows
+from irlx.data.labels import as_text, key
 from irlx.data.mdp import END, MDP, PREVIOUS
 from irlx.data.memory import no_use
 from irlx.errors import InputError
 from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import Opened
-from irlx.files.lookup import action_text, look_up, task_numbers
+from irlx.files.lookup import label_text, look_up, task_numbers
 from irlx.files.missing import check_codes
 from irlx.files.naming import OURS, Naming
-from irlx.files.table import Source, Table
+from irlx.files.table import Source, Table, first_of
 
 MAX_FEATURES = 1000
 MAX_VALUES = 100_000_000
@@ -38,11 +39,8 @@ def open_features(source: Source | Opened, naming: Naming | None = None, is_demo
     if isinstance(source, Opened):
         return source
     spare = (*NOT_FEATURES, "count", "destination", "order") if is_demos else NOT_FEATURES
-    opened = Opened(
-        table := Table(
-            source, "features", ["state"], ["task", "action", "next_state", *PREVIOUS, *spare], naming
-        )
-    )
+    optional = "task", "action", "next_state", *PREVIOUS, *spare
+    opened = Opened(table := Table(source, "features", ["state"], optional, naming))
     table.naming.features = set(map(key, table.others))
     if len(table.others) > MAX_FEATURES:
         raise InputError(
@@ -57,11 +55,11 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     check_feature_count(len(table.others), mdp, table.name)
     rows = opened.rows
     keys = [name for name in ("task", *PREVIOUS, "state") if name in rows]
-    if "action" in rows and (action_text(mdp, rows["action"]) != "").any():
+    if "action" in rows and (label_text(mdp, rows["action"]) != "").any():
         keys.append("action")
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         keys.append("next_state")
-    names = [name for name in table.others if is_feature(rows, name, keys)]
+    names = feature_names(table, rows, keys)
     check_feature_count(len(names), mdp, table.name)
     notes = table.notes([name for name in rows if name not in (*keys, *names)])
     notes += [
@@ -71,20 +69,14 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     place = _places(table, rows, mdp, needed)
     if "available" in rows:
         offered = yes_or_no(rows["available"])
-        table.refuse(
-            rows.index,
-            (place >= 0) & (True if offered is None else ~offered),
-            "the column `available` belongs in the transitions. If it is a feature, rename it.",
-        )
+        cause = "the column `available` belongs in the transitions. If it is a feature, rename it."
+        table.refuse(rows.index, (place >= 0) & (True if offered is None else ~offered), cause)
     if left := np.sum(place < 0):
         what = "impossible transitions" if {"next_state", *PREVIOUS} & {*keys} else "unavailable actions"
         notes.append(f"Left out {left:,} rows of {table.name} for terminal states or {what}.")
     rows, place = rows[place >= 0], place[place >= 0]
     _check_one_row_each(table, rows.index, place, needed, mdp)
-    given = numbers(table, rows, names)
-    table.refuse(rows.index, (np.abs(given) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
-    check_codes(table, rows.index, names, given)
-    given = given[np.argsort(place)]
+    given = feature_values(table, rows, names)[np.argsort(place)]
     return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
 
 
@@ -94,30 +86,35 @@ def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
     return pd.concat([labelled_rows(mdp, features.keys), values], axis=1)
 
 
-def previous_text(mdp: MDP, rows: pd.DataFrame, column: str) -> pd.Series:
-    """Empty for a mark such as `NA` that is no label."""
-    text = as_text(rows[column])
-    return text.mask(text.str.fullmatch(MISSING, case=False) & (labels_of(mdp, column).find(text) < 0), "")
+def feature_names(table: Table, rows: pd.DataFrame, keys: Sequence[str] = ()) -> list[str]:
+    """The table's other columns, but for row numbers and what a copy of the transitions brings along."""
+    copied = ("probability", "terminated") if "next_state" in keys else ()
+    return [name for name in table.others if key(name) not in copied and not _numbers_rows(rows, name)]
 
 
-def is_feature(rows: pd.DataFrame, name: str, keys: list[str]) -> bool:
-    """Row numbers are not, nor is what a copy of the transitions brings along."""
-    if re.fullmatch(ROW_NUMBERS, name):
-        text = as_text(rows[name])
-        if not text.str.isdecimal().all():
-            return True
-        number = text.astype(float).to_numpy()  # stacked files each count their own rows
-        restarts = np.all((np.diff(number) == 1) | (number[1:] == number[0]))
-        return not (text.is_unique or name == rows.columns[0] or restarts)
-    return not ("next_state" in keys and key(name) in ("probability", "terminated"))
+def _numbers_rows(rows: pd.DataFrame, name: str) -> bool:
+    if not (re.fullmatch(ROW_NUMBERS, name) and (text := as_text(rows[name])).str.isdecimal().all()):
+        return False
+    number = text.astype(float).to_numpy()  # stacked files each count their own rows
+    restarts = np.all((np.diff(number) == 1) | (number[1:] == number[0]))
+    return bool(text.is_unique or name == rows.columns[0] or restarts)
+
+
+def feature_values(
+    table: Table, rows: pd.DataFrame, names: list[str], advice: str = "", short: bool = False
+) -> Floats:
+    """(rows, names) numbers that can be fitted. `advice` is as for `numbers`, and `short` as for `check_codes`."""
+    values = numbers(table, rows, names, advice=advice)
+    if (i := first_of((huge := np.abs(values) > LARGEST).any(axis=1))) is not None:
+        raise table.error(rows.index[i], f"{names[huge[i].argmax()]} is beyond {LARGEST:g}.")
+    check_codes(table, rows.index, names, values, short)
+    return values
 
 
 def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -> Ints:
     """Each row's position in `needed`, or -1. The cells of a terminal state's row, after the state, are not read."""
     keys = list(needed.names)
-    first = (
-        previous_text(mdp, rows, name) if name in PREVIOUS else table.labels(rows, name) for name in keys
-    )
+    first = (label_text(mdp, rows[name]) if name in PREVIOUS else table.labels(rows, name) for name in keys)
     found = [look_up(mdp, table, text) for text in islice(first, keys.index("state") + 1)]
     for name in keys[len(found) :]:
         known = needed.droplevel(keys[len(found) :]).unique()
@@ -129,17 +126,13 @@ def _places(table: Table, rows: pd.DataFrame, mdp: MDP, needed: pd.MultiIndex) -
 
 def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.MultiIndex, mdp: MDP) -> None:
     name = partial(describe_row, needed, mdp=mdp)
-    by_action = "action" in needed.names
-    advice = "" if by_action else " Features that depend on the action need a column named 'action'."
-    for column in (name for name in table.others if key(name) in ("destination", "step")):
-        advice = f" Features cannot depend on the {key(column)}."
-    table.refuse(
-        lines,
-        pd.Index(place).duplicated(),
-        lambda i: (
-            f"{name(place[i])} came before, at {table.at(lines[np.argmax(place == place[i])])}.{advice}"
-        ),
-    )
+    if (i := first_of(pd.Index(place).duplicated())) is not None:
+        advice = " Features that depend on the action need a column named 'action'."
+        advice = "" if "action" in needed.names else advice
+        for column in (column for column in map(key, table.others) if column in ("destination", "step")):
+            advice = f" Features cannot depend on the {column}."
+        earlier = table.at(lines[np.argmax(place == place[i])])
+        raise table.error(lines[i], f"{name(place[i])} came before, at {earlier}.{advice}")
     if len(missing := np.flatnonzero(np.bincount(place, minlength=len(needed)) == 0)):
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
         end = f" {END} is where `terminated` steps lead: give it a row." if END in name(missing[0]) else ""
@@ -150,20 +143,19 @@ def _check_one_row_each(table: Table, lines: pd.Index, place: Ints, needed: pd.M
 
 def listed_openings(given: MDP, kind: str, features: Opened | None) -> Ints:
     """The states that have features with nothing remembered. It refuses features that lack the column."""
-    if features is None:
-        return np.empty(0, int)
-    table, rows, column = features.table, features.rows, f"previous_{kind}"
-    for name in (name for name in PREVIOUS if name in rows and name != column):
-        raise InputError(
-            f"{table.name} has a column `{name}`, which needs memory={name.removeprefix('previous_')}."
-        )
-    if kind == "none":
+    rows, column = features.rows if features else pd.DataFrame(), f"previous_{kind}"
+    if features and (wrong := [name for name in PREVIOUS if name in rows and name != column]):
+        needed = wrong[0].removeprefix("previous_")
+        raise InputError(f"{features.table.name} has a column `{wrong[0]}`, which needs memory={needed}.")
+    if features is None or kind == "none":
         return np.empty(0, int)
     if column not in rows:
         raise InputError(no_use(kind))
-    first = rows[(previous_text(given, rows, column) == "").to_numpy(bool)]
-    listed = np.isin(given.place, given.states.find(as_text(first["state"]))) & ~given.dynamics.terminal
+    first = rows[(label_text(given, rows[column]) == "").to_numpy(bool)]
+    label = given.states.find(as_text(first["state"]))
+    listed = np.isin(given.place, label) & ~given.dynamics.terminal
     if "task" in first:
-        found = given.in_task(given.states.find(as_text(first["state"])), task_numbers(given, table, first))
-        listed &= np.isin(np.arange(len(listed)), found)
+        listed &= np.isin(
+            np.arange(len(listed)), given.in_task(label, task_numbers(given, features.table, first))
+        )
     return np.flatnonzero(listed)

@@ -59,27 +59,18 @@ class Tables(NamedTuple):
 
 def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
     """Its decisions are in the MDP as it was given, until `unrolled_study` moves them to its copies."""
-    later = [
-        role
-        for role in ("choices", "holdout", "comparisons", "subjects")
-        if getattr(tables, role) is not None
-    ]
-    stacks = any(
-        isinstance(x, list | tuple) and len(x) > 1
-        for x in (tables.demos, tables.choices, tables.comparisons, tables.paths)
-    )
+    roles = "choices", "holdout", "comparisons", "subjects"
+    later = [role for role in roles if getattr(tables, role) is not None]
+    lists = tables.demos, tables.choices, tables.comparisons, tables.paths
+    stacks = any(isinstance(x, list | tuple) and len(x) > 1 for x in lists)
     last = "" if stacks else later[-1] if later else "demos"  # a later file of a stack may match an option
     naming = Naming(tables.columns, tables.ignore, last, tables.missing, tables.not_missing)
     if tables.choices is None:
         study = _read_demonstrated(tables, naming, report)
     else:
-        others = {
-            f"--{name}": getattr(tables, name)
-            for name in ("transitions", "demos", "features", "comparisons", "paths")
-        }
-        refuse_beside_choices(
-            others | {"counts": tables.counts, "--terminal": as_list(tables.terminal) or None}
-        )
+        files = "transitions", "demos", "features", "comparisons", "paths"
+        others = {f"--{name}": getattr(tables, name) for name in files} | {"counts": tables.counts}
+        refuse_beside_choices(others | {"--terminal": as_list(tables.terminal) or None})
         report("reading the choices")
         study = read_choices(tables.choices, tables.holdout, naming)
     if tables.subjects is not None:
@@ -101,35 +92,32 @@ def refuse_beside_choices(options: Mapping[str, object]) -> None:
         )
 
 
-def _only_compared(tables: Tables) -> bool:
-    return tables.comparisons is not None and tables.demos is None and tables.counts is None
-
-
-def _check_comparing(tables: Tables) -> None:
-    if (tables.comparisons is None) != (tables.paths is None):
+def _check_given(tables: Tables) -> None:
+    compared, shown = (
+        tables.comparisons is not None,
+        sum(x is not None for x in (tables.demos, tables.counts)),
+    )
+    if compared != (tables.paths is not None):
         raise InputError("--comparisons and --paths go together: one names the paths that the other lists.")
-    if tables.comparisons is not None and tables.transitions is None:
+    if compared and tables.transitions is None:
         raise InputError("--comparisons needs --transitions or --gym, to check the paths by.")
+    if shown > 1 or not (shown or compared):
+        raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
+    if tables.counts is not None and tables.horizon:
+        raise InputError("A horizon needs each decision's step, which counts lack. Give demos.")
+    if tables.counts is not None and tables.transitions is None:
+        raise InputError("Estimating transitions needs steps, which counts lack. Give demos.")
 
 
 def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], None]) -> Study:
-    _check_comparing(tables)
-    if sum(x is not None for x in (tables.demos, tables.counts)) != 1 and not _only_compared(tables):
-        raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
-    if tables.counts is not None and (tables.transitions is None or tables.horizon):
-        need = (
-            "A horizon needs each decision's step" if tables.horizon else "Estimating transitions needs steps"
-        )
-        raise InputError(f"{need}, which counts lack. Give demos.")
+    _check_given(tables)
     terminal, logs, transitions = as_list(tables.terminal), tables.transitions is None, tables.transitions
     # Each table's header bears on how the others are read.
     given: Opened | MDP | None = None
-    if transitions is not None:
-        given = (
-            open_transitions(transitions, naming)
-            if is_table(transitions)
-            else read_mdp(transitions, terminal, naming)
-        )
+    if is_table(transitions):
+        given = open_transitions(transitions, naming)
+    elif transitions is not None:
+        given = read_mdp(transitions, terminal, naming)
     listed = open_features(tables.features, naming, _is_demos(tables)) if is_table(tables.features) else None
     roles = {role: source for role in ("demos", "holdout") if (source := getattr(tables, role)) is not None}
     shown = {role: open_demos(source, role, naming, logs) for role, source in roles.items()}
@@ -140,24 +128,14 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
         mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed))
     openings = [listed_openings(mdp, tables.memory, listed)]
     features = _features(tables, listed, mdp) if tables.memory == "none" else None
+    how = mdp, tables.independent, tables.horizon, report, tables.named, tables.memory != "none"
     read = {
-        role: read_decisions(
-            one,
-            mdp,
-            tables.independent,
-            tables.horizon,
-            report,
-            tables.named,
-            tables.memory != "none",
-            role == "demos" and _is_demos(tables),
-        )
-        for role, one in shown.items()
+        role: read_decisions(one, *how, role == "demos" and _is_demos(tables)) for role, one in shown.items()
     }
     if tables.demos is None:
-        counts = (
-            np.zeros(mdp.dynamics.n_pairs) if tables.counts is None else counts_from_array(tables.counts, mdp)
-        )
-        read["demos"] = Decisions.from_counts(counts), None
+        read["demos"] = Decisions.from_counts(np.zeros(mdp.dynamics.n_pairs)), None
+    if tables.counts is not None:
+        read["demos"] = Decisions.from_counts(counts_from_array(tables.counts, mdp)), None
     (seen, steps), held = read["demos"], read.get("holdout", (None,))[0]
     ends = np.flatnonzero(declared_terminal(mdp.states, terminal))
     if not isinstance(given, Opened):

@@ -16,7 +16,7 @@ from irlx.files.chunks import Opened
 from irlx.files.lookup import tasks_of
 from irlx.files.missing import check_labels, is_missing
 from irlx.files.steps import IF_INDEPENDENT, Decoded
-from irlx.files.table import Table
+from irlx.files.table import Table, first_of, two_spellings
 from irlx.files.transitions import declared_terminal
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.estimate import Places, estimate
@@ -35,12 +35,11 @@ def _labels(
         for name in (name for name in columns if name in opened.rows):
             text = opened.table.labels(opened.rows, name) if name == "state" else as_text(opened.rows[name])
             text = text.drop_duplicates()
-            new = text[(text != "") & ((found.find(text) < 0) if len(found) else True)]
+            new = text[(text != "") & (found.find(text) < 0)]
             missing = is_missing(opened.table, new)
             if name == "state":
-                opened.table.refuse(
-                    new.index, missing, "the state is missing. Start a new episode after a gap."
-                )
+                gap = "the state is missing. Start a new episode after a gap."
+                opened.table.refuse(new.index, missing, gap)
             if given and name == "action":
                 continue
             listed_as_real = Labels({*found.names, *map(str, as_list(terminal))})
@@ -59,27 +58,17 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
         )
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         raise InputError("Features by `next_state` need --transitions. Give their expectation for each pair.")
-    named = (
-        as_text(rows["action"]).pipe(lambda x: x[(x != "") & ~is_missing(demos.table, x)])
-        if "action" in rows
-        else None
-    )
-    by_pair = named is not None and len(named) > 0
+    named = as_text(rows["action"] if "action" in rows else pd.Series())
+    named = named[(named != "") & ~is_missing(demos.table, named)]
     known = features.table.distinct(rows, "state") if features else None
-    states = _labels(known, logs, ["state", "next_state"], terminal)
-    actions = _labels(
-        features.table.distinct(named.to_frame(), "action")
-        if features and named is not None and by_pair
-        else None,
-        logs[:1],
-        ["action"],
+    offered = features.table.distinct(named.to_frame(), "action") if features and len(named) else None
+    states, actions = (
+        _labels(known, logs, ["state", "next_state"], terminal),
+        _labels(offered, logs[:1], ["action"]),
     )
     for what, names in (("state", states.names), ("action", actions.names)):
-        for name in names[names.str.contains(r"[^\W\d][.,;]$") & names.str[:-1].isin(names)][:1]:
-            raise InputError(
-                f"The {what} {name[:-1]!r} is also written {name!r}. Spell it one way or, if they differ, tell them "
-                "apart by more than that."
-            )
+        if len(again := names[names.str.contains(r"[^\W\d][.,;]$") & names.str[:-1].isin(names)]):
+            raise InputError(f"The {two_spellings(what, again[0][:-1], again[0])}")
     if not len(actions):
         raise InputError(f"{demos.table.name} has no decisions: no row has an action that was taken.")
     ends = declared_terminal(states, terminal)
@@ -87,15 +76,11 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
         states, ends = _with_endings(demos, states, ends)
     tasks = tasks_of(demos) or tasks_of(features)
     n_tasks, n_labels = len(tasks or [0]), len(states)
-    if features and named is not None and by_pair:
+    if offered:
         rows = rows.loc[named.index]
         label, action = states.find(as_text(rows["state"])), actions.find(named)
-        own = tasks.find(as_text(rows["task"])) if tasks and "task" in rows else None
-        state = (
-            (np.arange(n_tasks)[:, None] * n_labels + label).ravel()
-            if own is None
-            else own * n_labels + label
-        )
+        task = tasks.find(as_text(rows["task"])) if tasks and "task" in rows else np.arange(n_tasks)[:, None]
+        state = (task * n_labels + label).ravel()
         action = np.resize(action, len(state))
         state, action = state[state >= 0], action[state >= 0]
     else:
@@ -111,7 +96,7 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
     kept = np.union1d(state, np.flatnonzero(np.tile(ends, n_tasks))) if tasks else np.arange(n_labels)
     state, (task, label) = np.searchsorted(kept, state), np.divmod(kept, n_labels)
     dynamics = Dynamics.from_transitions(len(kept), state, action, state, np.ones(len(state)))
-    source = "the features" if by_pair else "the demonstrations"
+    source = "the features" if offered else "the demonstrations"
     mdp = MDP(dynamics, states, actions, source=source, notes=_held_out_only(states, known, logs, terminal))
     return replace(mdp, labelled=label, context={"task": Column(tasks, task)}) if tasks else mdp
 
@@ -139,10 +124,8 @@ def _with_endings(demos: Opened, states: Labels, ends: Bools) -> tuple[Labels, B
     done, acted = truths(demos.table, rows, "terminated"), (as_text(rows["action"]) != "").to_numpy(bool)
     here = states.find(as_text(rows["state"]))
     onto = states.find(as_text(rows["next_state"])) if "next_state" in rows else np.full(len(rows), -1)
-    every = np.arange(len(states))
-    ends = ends | np.isin(every, np.r_[onto[done], here[done & ~acted]]) & ~np.isin(
-        every, np.r_[onto[~done], here[acted]]
-    )
+    only_ended = np.setdiff1d(np.r_[onto[done], here[done & ~acted]], np.r_[onto[~done], here[acted]])
+    ends = ends | np.isin(np.arange(len(states)), only_ended)
     if np.append(ends, False)[onto[done & acted]].all() or END in states.names:
         return states, ends | (states.names == END)
     return Labels([*states.names, END]), np.append(ends, True)
@@ -155,7 +138,7 @@ def _check_dead_ends(opened: Opened, states: Labels, tasks: Labels | None, actin
     for name in (name for name in ("state", "next_state") if name in rows):
         label = states.find(text := as_text(rows[name]))
         stuck = (label >= 0) & (task >= 0) & ~np.isin(task * len(states) + label, acting) & ~ends[label]
-        for i in np.flatnonzero(stuck)[:1]:
+        if (i := first_of(stuck)) is not None:
             shown = repr(text.iloc[i])
             cause = f"the features list no action in state {shown}."
             advice = f"If episodes end there, pass --terminal {shown}; otherwise add its rows, or correct the label."
@@ -199,12 +182,8 @@ def check_arrivals(table: Table, rows: Decoded, steps: sparse.csr_array, mdp: MD
     named = terminal & (mdp.states.names != END)[mdp.place]
     reached = np.bincount(mdp.place, arrivals)[mdp.place] > 0  # in any task
     unshown = rows.count[rows.pair >= 0].sum() - arrivals[~terminal | named].sum()
-    if (
-        table.role == "demos"
-        and steps.nnz
-        and (named & ~reached).any()
-        and unshown >= (NEVER_LEFT if (named & reached).any() else 1)
-    ):
+    enough = NEVER_LEFT if (named & reached).any() else 1
+    if table.role == "demos" and steps.nnz and (named & ~reached).any() and unshown >= enough:
         names = listed([repr(name) for name in mdp.states.names[np.unique(mdp.place[named & ~reached])]])
         raise InputError(
             f"No row of {table.name} shows an arrival in {names}, where episodes end, so the chance of ending "
@@ -220,10 +199,8 @@ def count_steps(rows: Decoded, order: Ints, mdp: MDP, paths: bool) -> sparse.csr
         before, after = order[:-1], order[1:]
         joined = (rows.episode[before] == rows.episode[after]) & (arrival[before] < 0)
         arrival[before[joined]] = rows.state[after[joined]]
-    known, size = (rows.pair >= 0) & (arrival >= 0), mdp.dynamics.size
-    return sparse.csr_array(
-        (rows.count[known], (rows.pair[known], arrival[known])), (size.pairs, size.states)
-    )
+    known, shape = (rows.pair >= 0) & (arrival >= 0), (mdp.dynamics.n_pairs, mdp.dynamics.n_states)
+    return sparse.csr_array((rows.count[known], (rows.pair[known], arrival[known])), shape)
 
 
 def estimated(mdp: MDP, steps: sparse.csr_array, seed: int) -> MDP:
@@ -233,14 +210,12 @@ def estimated(mdp: MDP, steps: sparse.csr_array, seed: int) -> MDP:
             "No row shows where a step led, so the transitions cannot be estimated. Give paths, a `next_state` "
             "column, or --transitions."
         )
-    for task in np.flatnonzero(np.bincount(mdp.task[menus.state], steps.sum(axis=1)) == 0)[:1]:
-        assert mdp.tasks
+    taken = steps.sum(axis=1)
+    if mdp.tasks and (task := first_of(np.bincount(mdp.task[menus.state], taken) == 0)) is not None:
         raise InputError(
             f"No row shows where a step led in task {mdp.tasks[task]!r}, so it has no transitions."
         )
-    unleft = (
-        (steps.sum(axis=0) >= NEVER_LEFT) & (menus.sum_by_state(steps.sum(axis=1)) == 0) & ~menus.terminal
-    )
+    unleft = (steps.sum(axis=0) >= NEVER_LEFT) & (menus.sum_by_state(taken) == 0) & ~menus.terminal
     if unleft.any() and mdp.source != "the features":
         names = [mdp.name(s) for s in np.flatnonzero(unleft)]
         raise InputError(

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.data.features import Features
 from irlx.data.labels import Labels, key
-from irlx.data.mdp import MDP
+from irlx.data.mdp import END, MDP
 from irlx.data.study import Study
 from irlx.errors import InputError
 from irlx.files.naming import Naming
@@ -77,17 +77,31 @@ def _world(tables: Sequence[ChoiceTable]) -> tuple[MDP, Features]:
             )
         state, labels = np.r_[state, held.occasion + len(labels)], labels + more
     check_limits(" with ".join(table.name for table in tables), len(labels), len(state), len(names))
-    end, used = "(end)", set(labels)
+    end, used = END, set(labels)
     while end in used:
         end = f"({end})"
     action = pd.concat([table.action for table in tables])
+    values = np.vstack([table.values for table in tables])
+    return one_step([*labels, end], state, action, names, values, tuple(dict.fromkeys(notes)))
+
+
+def one_step(
+    states: list[str],
+    state: Ints,
+    action: pd.Series,
+    names: list[str],
+    values: Floats,
+    notes: tuple[str, ...],
+) -> tuple[MDP, Features]:
+    """Each option, with its row of `values`, leads to the last of the `states`. They come in the order of pairs."""
     actions, ones = Labels.sorted(action), np.ones(len(state), int)
     dynamics = Dynamics.from_transitions(
-        len(labels) + 1, state, actions.find(action), ones * len(labels), ones
+        len(states), state, actions.find(action), ones * len(states) - 1, ones
     )
-    values = np.vstack([*(table.values for table in tables), np.zeros(len(names))])
-    features = Features(names, ("state", "action"), values[:-1], values, tuple(dict.fromkeys(notes)))
-    return MDP(dynamics, Labels([*labels, end]), actions), features
+    values = np.vstack([values, np.zeros(len(names))])
+    return MDP(dynamics, Labels(states), actions), Features(
+        names, ("state", "action"), values[:-1], values, notes
+    )
 
 
 def _decisions(table: ChoiceTable, first_pair: int, mdp: MDP) -> Decisions:

@@ -75,13 +75,8 @@ def _counts_rows(column: pd.Series, least: int) -> bool:
 def check_outcomes(table: Table, rows: pd.DataFrame) -> None:
     """Any other column of comparisons may say who won, or how often, so it must be named or ignored."""
     placed = {key(table.naming.columns.get(ours, ours)) for ours in ("order", "episode", "task")} - {"order"}
-    names = [
-        name
-        for name in table.others
-        if key(name) not in placed
-        and (as_text(rows[name]) != "").any()
-        and not _counts_rows(rows[name], OUTCOMES)
-    ]
+    filled = [name for name in table.others if key(name) not in placed and (as_text(rows[name]) != "").any()]
+    names = [name for name in filled if not _counts_rows(rows[name], OUTCOMES)]
     if names:
         shown = quoted(names[0]) if len(names) == 1 else "NAME"
         uses = "".join(
@@ -173,12 +168,9 @@ class Suspects:
         if len(pair) <= dynamics.n_pairs * (int(subject.max()) + 1):
             owner = subject.astype(np.int64) * dynamics.n_pairs
             shared = pd.Index(owner + dynamics.state[pair]).duplicated(keep=False).mean()
-            for name in (
-                self.tallies
-                if pd.Index(owner + pair).is_unique and len(set(dynamics.state[pair])) < len(set(pair))
-                else ()
-            ):
-                if shared >= 0.5 or says(PERHAPS_COUNT, name):
+            tallied = pd.Index(owner + pair).is_unique and len(set(dynamics.state[pair])) < len(set(pair))
+            for name in self.tallies:
+                if tallied and (shared >= 0.5 or says(PERHAPS_COUNT, name)):
                     raise _refusal(self.table, name, "count")
 
 

@@ -79,7 +79,7 @@ class Naming:
         self.unmatched += [f"--missing {column}={code}" for column, code in self.missing if column]
 
     def is_real(self, text: str) -> bool:
-        return len(self.not_missing) > 0 and self.not_missing.number(text) >= 0
+        return self.not_missing.number(text) >= 0
 
     def codes(self, *names: str) -> list[str]:
         """What means missing in the column with these names."""

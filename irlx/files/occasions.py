@@ -9,15 +9,14 @@ import pandas as pd
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.labels import Labels, as_text, key
 from irlx.errors import InputError
-from irlx.files.cells import numbers, truths, yes_or_no
+from irlx.files.cells import truths, yes_or_no
 from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
-from irlx.files.features import LARGEST, MAX_FEATURES, MAX_VALUES, is_feature
+from irlx.files.features import MAX_FEATURES, MAX_VALUES, feature_names, feature_values
 from irlx.files.misnamed import COUNT, FLAGS, says
-from irlx.files.missing import check_codes
 from irlx.files.naming import OURS, Naming, quoted
 from irlx.files.order import is_ordered
-from irlx.files.table import Sources, Stack, Table, stacked
+from irlx.files.table import Sources, Table, first_of, stacked
 from irlx.files.times import sorted_by, times_of
 from irlx.mdp.dynamics import Size, check_size
 
@@ -59,10 +58,7 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
     state, action = table.labels(rows, "state"), table.labels(rows, "action")
     subject = table.labels(rows, "subject") if "subject" in rows else None
     notes, given = [], state
-    if (
-        isinstance(table, Stack)
-        and (state := table.told_apart(state, *([] if subject is None else [subject]))) is not given
-    ):
+    if (state := table.told_apart(given, *([] if subject is None else [subject]))) is not given:
         notes.append(
             f"Some states recur between the files of {role}. They were taken for separate occasions, and labelled "
             f"as in {state.iloc[0]!r}."
@@ -75,22 +71,18 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
         place += subjects.find(subject).astype(np.int64) * len(states)
         notes += near_twins(subjects, "subjects")
     _, first, occasion = np.unique(place, return_index=True, return_inverse=True)
-    names = [name for name in table.others if is_feature(rows, name, [])]
+    names = feature_names(table, rows)
     check_limits(table.name, len(first), int(offered.sum()), len(names))
 
     def name_of(i: int) -> str:
         return f"state {given.iloc[i]!r}" + ("" if subject is None else f" of subject {subject.iloc[i]!r}")
 
     option = occasion * len(actions) + actions.find(action)
-    hint = " If states repeat across subjects, pass --column subject=NAME." if subject is None else ""
-    table.refuse(
-        rows.index,
-        pd.Index(option).duplicated(),
-        lambda i: (
-            f"{name_of(i)} lists action {action.iloc[i]!r} twice, first at "
-            f"{table.at(rows.index[np.argmax(option == option[i])])}. Each occasion needs a state of its own.{hint}"
-        ),
-    )
+    if (i := first_of(pd.Index(option).duplicated())) is not None:
+        earlier = table.at(rows.index[np.argmax(option == option[i])])
+        cause = f"{name_of(i)} lists action {action.iloc[i]!r} twice, first at {earlier}."
+        hint = " If states repeat across subjects, pass --column subject=NAME." if subject is None else ""
+        raise table.error(rows.index[i], f"{cause} Each occasion needs a state of its own.{hint}")
     order = np.flatnonzero(offered)[np.argsort(option[offered])]
     taken: Ints = order[:0]
     if decided:
@@ -104,11 +96,8 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
         stated = (as_text(rows["count"]) != "").to_numpy(bool) if "count" in rows else offered
         speaks = np.arange(len(rows)) == pd.Series(stated).groupby(occasion).idxmax().to_numpy()[occasion]
         count = _counts(table, rows, speaks, occasion, name_of)
-    table.refuse(
-        rows.index,
-        np.bincount(occasion, offered)[occasion] == 0,
-        lambda i: f"{name_of(i)} has no available option.",
-    )
+    if (i := first_of(np.bincount(occasion, offered)[occasion] == 0)) is not None:
+        raise table.error(rows.index[i], f"{name_of(i)} has no available option.")
     values = _values(table, rows.loc[offered, names], occasion[offered], to_fit)
     used = {*names, *required, "subject", "available", "count", *(["order"] if decided else [])}
     notes += table.notes([name for name in rows if name not in used])
@@ -119,18 +108,11 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
     ]
     if left := np.sum(~offered):
         notes.append(f"Left out {left:,} rows of {table.name} for unavailable options.")
+    who = None if subject is None else subject.iloc[first].to_numpy(object)
+    sequence = _sequence(table, rows, occasion, first, place[first] // len(states)) if decided else first[:0]
+    options = occasion[order], action.iloc[order], names, values[(np.cumsum(offered) - 1)[order]]
     return ChoiceTable(
-        table.name,
-        state.iloc[first].to_numpy(object),
-        None if subject is None else subject.iloc[first].to_numpy(object),
-        taken,
-        count,
-        occasion[order],
-        action.iloc[order],
-        names,
-        values[(np.cumsum(offered) - 1)[order]],
-        notes,
-        _sequence(table, rows, occasion, first, place[first] // len(states)) if decided else first[:0],
+        table.name, state.iloc[first].to_numpy(object), who, taken, count, *options, notes, sequence
     )
 
 
@@ -154,7 +136,7 @@ def _rows(table: Table) -> tuple[pd.DataFrame, Bools]:
         marked = "available" in chunk
         offered.append(truths(table, chunk, "available", False) if marked else np.ones(len(chunk), bool))
         options += int(offered[-1].sum())
-        check_limits(table.name, 0, options, sum(is_feature(chunk, name, []) for name in table.others))
+        check_limits(table.name, 0, options, len(feature_names(table, chunk)))
     return pd.concat(chunks), np.concatenate(offered)
 
 
@@ -163,25 +145,20 @@ def _chosen(
 ) -> Bools:
     """(rows,) true for one available row of each occasion."""
     chosen, lines = truths(table, rows, "chosen"), rows.index
-    table.refuse(lines, chosen & ~offered, lambda i: f"the option chosen in {name_of(i)} is unavailable.")
-    table.refuse(
-        lines[chosen],
-        pd.Index(occasion[chosen]).duplicated(),
-        lambda i: (
-            f"{name_of(np.flatnonzero(chosen)[i])} has two chosen options, here and at "
-            f"{table.at(lines[np.argmax(chosen & (occasion == occasion[chosen][i]))])}. An occasion has exactly one."
-        ),
-    )
-    table.refuse(
-        lines,
-        np.bincount(occasion, chosen)[occasion] == 0,
-        lambda i: (
-            f"{name_of(i)} has no chosen option. Mark one, or remove its rows. If choosing none was an "
-            "option, give that a row in every occasion."
-            if np.sum(occasion == occasion[i]) > 1
-            else f"{name_of(i)} has only this row, and so no chosen option. Is a label misspelled?"
-        ),
-    )
+    if (i := first_of(chosen & ~offered)) is not None:
+        raise table.error(lines[i], f"the option chosen in {name_of(i)} is unavailable.")
+    if (i := first_of(chosen & pd.Index(np.where(chosen, occasion, -1)).duplicated())) is not None:
+        both = f"here and at {table.at(lines[np.argmax(chosen & (occasion == occasion[i]))])}"
+        raise table.error(
+            lines[i], f"{name_of(i)} has two chosen options, {both}. An occasion has exactly one."
+        )
+    if (i := first_of(np.bincount(occasion, chosen)[occasion] == 0)) is not None:
+        advice = (
+            "Mark one, or remove its rows. If choosing none was an option, give that a row in every occasion."
+        )
+        alone = "has only this row, and so no chosen option. Is a label misspelled?"
+        cause = f"has no chosen option. {advice}" if np.sum(occasion == occasion[i]) > 1 else alone
+        raise table.error(lines[i], f"{name_of(i)} {cause}")
     return chosen
 
 
@@ -195,15 +172,13 @@ def _counts(
     stated = chosen | (as_text(rows["count"]) != "").to_numpy(bool)
     by_row = read_counts(table, rows, stated)
     count[occasion[chosen]] = by_row[chosen]
-    table.refuse(
-        rows.index,
-        stated & (by_row != count[occasion]),
-        lambda i: (
+    if (i := first_of(stated & (by_row != count[occasion]))) is not None:
+        raise table.error(
+            rows.index[i],
             f"{table.written['count']} differs between the rows of {name_of(i)}, but it says how many alike "
             "decisions the whole occasion stands for. If it tallies each option, repeat the occasion, as "
-            "another state, for each option that was chosen. If it is a feature, rename it."
-        ),
-    )
+            "another state, for each option that was chosen. If it is a feature, rename it.",
+        )
     if not count.any():
         raise InputError(f"{table.name} has no decisions: every count is 0.")
     return count
@@ -238,11 +213,9 @@ def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) 
 
     for name in names:  # as text first, since a subject's name is no number
         check_varies(name, pd.factorize(features[name])[0])
-    values = numbers(table, features, names, advice=NOT_NUMBERS)
-    table.refuse(features.index, (np.abs(values) > LARGEST).any(axis=1), f"a value is beyond {LARGEST:g}.")
+    values = feature_values(table, features, names, NOT_NUMBERS)
     for name, column in zip(names, values.T, strict=True):
         check_varies(name, column)
-    check_codes(table, features.index, names, values)
     return values
 
 

@@ -12,7 +12,7 @@ from irlx.arrays import Bools, Floats, Ints
 from irlx.data.labels import Labels, as_text
 from irlx.errors import InputError
 from irlx.files.naming import quoted
-from irlx.files.table import Table
+from irlx.files.table import Table, first_of
 from irlx.files.times import AMBIGUOUS, Times, sorted_by
 
 CLEARLY = 10.0  # nats
@@ -62,14 +62,12 @@ def in_order(table: Table, lines: Ints, times: Times, episode: Ints, steps: Bool
     joined = episode[rows[1:]] == episode[rows[:-1]]
     # In an episode that is in order already, tied rows can stay as they are.
     moved = np.isin(episode[rows[1:]], episode[rows[1:]][joined & (np.diff(rows) < 0)])
-    table.refuse(
-        lines[rows[1:]],
-        joined & moved & (np.diff(times.values(times.readings[0])[rows]) == 0),
-        lambda i: (
+    if (i := first_of(joined & moved & (np.diff(times.values(times.readings[0])[rows]) == 0))) is not None:
+        raise table.error(
+            lines[rows[i + 1]],
             f"{table.written['order']} is the same as at {table.at(lines[rows[i]])}, so it cannot tell which came "
-            "first. Name a finer column, sort the rows yourself or, if they are of two episodes, name the episodes."
-        ),
-    )
+            "first. Name a finer column, sort the rows yourself or, if they are of two episodes, name the episodes.",
+        )
     return order
 
 
@@ -185,11 +183,8 @@ def _check_ticks(table: Table, ticks: dict[str, list[Floats]], lines: Ints, join
         even = [np.sum((gap > 0) & (gap < EVEN * tick)) for gap, tick in zip(gaps, shortest, strict=True)]
         best = int(np.argmax(even))
         if 2 * even[best] >= joined.sum():
-            way = (
-                "number the rows, and name that column"
-                if is_ordered(table)
-                else f"pass {table.ignoring(name)}"
-            )
+            way = f"pass {table.ignoring(name)}"
+            way = "number the rows, and name that column" if is_ordered(table) else way
             table.refuse(
                 lines,
                 (gaps[best] > 1.5 * shortest[best]) | still,

@@ -15,17 +15,16 @@ from irlx.data.path_labels import MADE_UP
 from irlx.data.paths import Paths
 from irlx.errors import InputError
 from irlx.files.chunks import read_chunks
-from irlx.files.lookup import action_text, look_up, states_of, task_numbers
+from irlx.files.lookup import states_of, steps_of, task_numbers
 from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
 from irlx.files.steps import Decoded, check_steps, log_chance
-from irlx.files.table import Sources, Stack, Table, stacked
+from irlx.files.table import Sources, Stack, Table, first_of, stacked
 
 
 def paths_table(paths: Paths, labels: Labels, mdp: MDP) -> pd.DataFrame:
     """It reads back as `paths`."""
-    action = mdp.actions.take(np.where(paths.pair < 0, -1, mdp.dynamics.action[paths.pair]))
-    table = mdp.state_table(paths.state).assign(action=action)
+    table = mdp.step_table(paths.state, paths.pair)
     table.insert(0, "episode", labels.take(paths.path))
     return table
 
@@ -56,17 +55,14 @@ def _read_table(table: Table, mdp: MDP, horizon: int | None) -> tuple[Paths, Lab
     lines, first, task = rows.index, np.searchsorted(path, path), task_numbers(mdp, table, rows)
     for name in (name for name in ("task", "subject") if name in rows):
         owner = task if name == "task" and mdp.tasks else as_text(rows[name]).to_numpy(object)
-        for i in np.flatnonzero(owner != owner[first])[:1]:
+        if (i := first_of(owner != owner[first])) is not None:
             cause = f"path {labels[path[i]]!r} began for another {name}, at {table.at(lines[first[i]])}."
             raise table.error(lines[i], f"{cause} Give each path a label of its own.")
-    state = states_of(mdp, table, table.labels(rows, "state"), task)
-    action = look_up(mdp, table, action_text(mdp, rows["action"]))
-    paths = Paths(path, state, pair := np.where(action < 0, -1, mdp.pairs(state, action)))
-    table.refuse(
-        lines,
-        (pair < 0) & (action >= 0),
-        lambda i: f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}.",
-    )
+    state, action, pair = steps_of(mdp, table, rows, task)
+    if (i := first_of((pair < 0) & (action >= 0))) is not None:
+        cause = f"action {mdp.actions[action[i]]!r} is not available in state {mdp.name(state[i])}."
+        raise table.error(lines[i], cause)
+    paths = Paths(path, state, pair)
     if "next_state" not in rows and (repeated := repeated_rows(paths, labels, mdp)).any():
         rows, task, paths = rows[~repeated], task[~repeated], Paths(*(x[~repeated] for x in paths))
         lines, (path, state, pair) = rows.index, paths
@@ -75,9 +71,8 @@ def _read_table(table: Table, mdp: MDP, horizon: int | None) -> tuple[Paths, Lab
     check_order(table, unused.times(line), line, np.arange(len(line)), ~paths.last[:-1], chance, strict=True)
     table.refuse(lines, (pair < 0) & ~paths.last, "the action is empty, but the path goes on.")
     if horizon:
-        table.refuse(
-            lines, (pair >= 0) & (paths.step >= horizon), f"the path is longer than horizon={horizon}."
-        )
+        late = (pair >= 0) & (paths.step >= horizon)
+        table.refuse(lines, late, f"the path is longer than horizon={horizon}.")
     if "next_state" in rows:
         paths, line = _with_arrivals(table, rows, paths, mdp, task)
     steps = Decoded(line, paths.state, paths.pair, paths.path, *[line] * 5)
@@ -91,30 +86,24 @@ def _with_arrivals(
 ) -> tuple[Paths, Ints]:
     """A last `next_state` becomes a row of its own. Also gives each row's line."""
     onto = states_of(mdp, table, as_text(rows["next_state"]).mask(paths.pair < 0, ""), task)
-    table.refuse(
-        rows.index,
-        (onto >= 0) & ~paths.last & (onto != np.roll(paths.state, -1)),
-        lambda i: (
+    if (i := first_of((onto >= 0) & ~paths.last & (onto != np.roll(paths.state, -1)))) is not None:
+        cause = (
             f"this leads to {mdp.name(onto[i])}, but the path goes on from {mdp.name(paths.state[i + 1])}."
-        ),
-    )
+        )
+        raise table.error(rows.index[i], cause)
     ends = np.flatnonzero(paths.last & (onto >= 0))
-    columns: Any = zip(
-        (*paths, rows.index), (paths.path[ends], onto[ends], -1, rows.index[ends]), strict=True
-    )
+    added = paths.path[ends], onto[ends], -1, rows.index[ends]
+    columns: Any = zip((*paths, rows.index), added, strict=True)
     path, state, pair, line = (np.insert(np.asarray(column), ends + 1, more) for column, more in columns)
     return Paths(path, state, pair), line
 
 
 def find_paths(table: Table, text: pd.Series, labels: Labels) -> Ints:
-    found = labels.find(text)
-
-    def cause(i: int) -> str:
-        if re.fullmatch(MADE_UP, label := text.iloc[i][:200]):  # the nearest would be another path
-            return f"there is no path {label!r}. Give the paths that `irlx ask` wrote with that question too."
-        return f"there is no path {label!r}. The nearest is {labels.nearest(label)!r}."
-
-    table.refuse(text.index, found < 0, cause)
+    if (i := first_of((found := labels.find(text)) < 0)) is not None:
+        label = text.iloc[i][:200]
+        asked = "Give the paths that `irlx ask` wrote with that question too."  # the nearest would be another
+        advice = asked if re.fullmatch(MADE_UP, label) else f"The nearest is {labels.nearest(label)!r}."
+        raise table.error(text.index[i], f"there is no path {label!r}. {advice}")
     return found
 
 

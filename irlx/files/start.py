@@ -10,7 +10,7 @@ from irlx.files.cells import numbers
 from irlx.files.chunks import read_chunks
 from irlx.files.lookup import states_of, task_numbers
 from irlx.files.naming import Naming
-from irlx.files.table import Source, Table
+from irlx.files.table import Source, Table, first_of
 from irlx.files.transitions import renormalised, wrong_sums
 
 
@@ -23,12 +23,12 @@ def read_start(source: Source, mdp: MDP, naming: Naming, trips: bool) -> tuple[S
     state = states_of(mdp, table, table.labels(rows, "state"), task)
     bound = states_of(mdp, table, table.labels(rows, "destination"), task) if trips else None
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
-    table.refuse(rows.index, p < 0, lambda i: f"the probability {p[i]:g} is below 0.")
-    table.refuse(
-        rows.index,
-        mdp.dynamics.terminal[state] & (p > 0),
-        lambda i: f"state {mdp.name(state[i])} is terminal, so no episode starts there.",
-    )
+    if (i := first_of(p < 0)) is not None:
+        raise table.error(rows.index[i], f"the probability {p[i]:g} is below 0.")
+    if (i := first_of(mdp.dynamics.terminal[state] & (p > 0))) is not None:
+        raise table.error(
+            rows.index[i], f"state {mdp.name(state[i])} is terminal, so no episode starts there."
+        )
     total, wrong = wrong_sums(0 * state, p)
     if wrong[0]:
         raise InputError(f"{table.name}: the probabilities sum to {total[0]:.6g}, not 1.")

@@ -1,4 +1,4 @@
-"""Check that the rows of demonstrations make paths, or whole menus."""
+"""Check that the rows of demonstrations make paths, or whole menus, and find which steps ended a path."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.mdp import MDP
-from irlx.files.table import Table
+from irlx.files.table import Table, first_of
+from irlx.mdp.dynamics import Dynamics
 
 STEPS_AT_ONCE = 10_000
 IF_INDEPENDENT = "If the rows are independent decisions, pass --independent."
@@ -57,7 +58,7 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
     group = pd.factorize(pd.factorize(rows.episode)[0] * dynamics.n_states + rows.state)[0]
     option = pd.factorize(group * dynamics.n_pairs + rows.pair)[0]
     listed, size = np.bincount(option)[option], np.diff(dynamics.first_pair)[rows.state]
-    for i in np.flatnonzero(np.bincount(group)[group] != listed * size)[:1]:
+    if (i := first_of(np.bincount(group)[group] != listed * size)) is not None:
         menu = np.arange(size[i]) + dynamics.first_pair[rows.state[i]]
         times = np.bincount(rows.pair[group == group[i]] - menu[0], minlength=len(menu))
         state, action = mdp.name(rows.state[i]), mdp.actions[dynamics.action[menu[times.argmin()]]]
@@ -74,7 +75,7 @@ def check_menus(table: Table, rows: Decoded, mdp: MDP) -> tuple[int, Ints]:
         picks = np.bincount(block, rows.chosen)[block]
         excess |= picks > 1
         gaps = rows.line[(picks == 0) & (in_run % size == 0)]
-    for i in np.flatnonzero(excess & rows.chosen)[:1]:
+    if (i := first_of(excess & rows.chosen)) is not None:
         cause = f"state {mdp.name(rows.state[i])} has more chosen rows than whole menus."
         rule = "Each occasion must list all of the state's actions, and choose one."
         raise table.error(rows.line[i], f"{cause} {rule}")
@@ -125,3 +126,21 @@ def check_steps(table: Table, rows: Decoded, order: Ints, mdp: MDP, advice: str 
         cause = f"state {mdp.name(arrival)} cannot follow {taken}: the transitions give that probability"
         cause += " 0. Columns may be swapped, rows may be out of time order (see --column order=NAME), or"
     raise table.error(rows.line[later], f"{cause} {episodes}. {advice}".rstrip())
+
+
+def shown_endings(rows: Decoded, order: Ints, dynamics: Dynamics) -> Ints:
+    """(m,) 1 if the step ended its episode, 0 if not, and -1 if nothing says. `order` sorts the rows by episode.
+
+    A column may say where the step led, or a next row with no action. That tells a finished record from one cut off.
+    """
+    idle = np.flatnonzero(rows.pair[order[1:]] < 0)
+    before, after = order[idle], order[idle + 1]
+    joined = (rows.episode[before] == rows.episode[after]) & (rows.arrival[before] < 0)
+    told = np.flatnonzero(rows.arrival >= 0)
+    row, onto = np.r_[told, before[joined]], np.r_[rows.arrival[told], rows.state[after[joined]]]
+    ended = np.full(len(order), -1, np.int8)
+    if len(row):
+        ends, goes_on = (p[rows.pair[row], onto] > 0 for p in (dynamics.ending, dynamics.continuing))
+        surely = dynamics.terminal[onto] | (onto == rows.destination[row])
+        ended[row] = np.where(surely, 1, np.where(ends & goes_on, -1, ends))
+    return ended

@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,17 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]  # several are stacked
 Names = Sequence[str]
 NAMELESS = re.compile(r"|Unnamed: 0|__index_level_\d+__")
+
+
+def first_of(bad: ArrayLike) -> int | None:
+    """The position of the first that is true, if any is."""
+    bad = np.asarray(bad, dtype=bool)
+    return int(bad.argmax()) if bad.any() else None
+
+
+def two_spellings(what: str, one: str, twin: str) -> str:
+    advice = "Spell it one way or, if they differ, tell them apart by more than that."
+    return f"{what} {one!r} is also written {twin!r}. {advice}"
 
 
 class Table:
@@ -75,28 +86,31 @@ class Table:
         """The number of each line's file."""
         return np.zeros(np.shape(lines), np.int64)
 
-    def refuse(self, lines: ArrayLike, bad: ArrayLike, cause: str | Callable[[int], str]) -> None:
-        """Raise `cause`, or `cause(position)`, for the first position that is `bad`, if any is."""
-        if np.any(bad := np.asarray(bad, dtype=bool)):
-            first = int(bad.argmax())
-            raise self.error(np.asarray(lines)[first], cause if isinstance(cause, str) else cause(first))
+    def told_apart(self, labels: pd.Series, *owners: pd.Series) -> pd.Series:
+        """`labels`, by line, each after its file's name if any recurs between files with the same `owners`."""
+        return labels
+
+    def refuse(self, lines: ArrayLike, bad: ArrayLike, cause: str) -> None:
+        """Raise `cause` for the first of the `lines` that is `bad`, if any is."""
+        if (i := first_of(bad)) is not None:
+            raise self.error(np.asarray(lines)[i], cause)
 
     def labels(self, rows: pd.DataFrame, column: str) -> pd.Series:
         """A column as text, with no cell empty."""
         text = as_text(rows[column])
-        advice = " To keep a label such as NA, give pandas keep_default_na=False."
-        lost = rows[column].isna()  # which no cell of a text file is
-        self.refuse(rows.index, text == "", lambda i: f"the {column} is empty.{advice * bool(lost.iloc[i])}")
+        if (i := first_of(text == "")) is not None:
+            lost = rows[column].isna().iloc[i]  # which no cell of a text file is
+            advice = " To keep a label such as NA, give pandas keep_default_na=False." if lost else ""
+            raise self.error(rows.index[i], f"the {column} is empty.{advice}")
         return text
 
     def distinct(self, rows: pd.DataFrame, column: str) -> Labels:
         """The labels of a column that has no other table to be checked against, so each must have one spelling."""
         text = self.labels(rows, column).drop_duplicates()
         labels = Labels(text)
-        for i in np.flatnonzero(labels.twins != np.arange(len(labels)))[:1] if len(labels) else ():
-            advice = "Spell it one way or, if they differ, tell them apart by more than that."
-            cause = f"the {column} {labels[i]!r} is also written {labels[labels.twins[i]]!r}."
-            raise self.error(text.index[i], f"{cause} {advice}")
+        if again := labels.respelled():
+            twin, i = again[0]
+            raise self.error(text.index[i], f"the {two_spellings(column, labels[i], labels[twin])}")
         return Labels.sorted(text)
 
     def score(self, cells: Names) -> float:
@@ -187,7 +201,6 @@ class Stack(Table):
         return notes
 
     def told_apart(self, labels: pd.Series, *owners: pd.Series) -> pd.Series:
-        """`labels`, by line, each after its file's name if any recurs between files with the same `owners`."""
         file, label = self.file_of(labels.index), pd.MultiIndex.from_arrays([labels, *owners]).factorize()[0]
         if len(np.unique(label * len(self.parts) + file)) == label.max() + 1:
             return labels

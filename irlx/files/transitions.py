@@ -14,7 +14,7 @@ from irlx.files.cells import numbers, truths
 from irlx.files.chunks import Opened
 from irlx.files.misnamed import check_flags
 from irlx.files.naming import Naming
-from irlx.files.table import Source, Table
+from irlx.files.table import Source, Table, first_of, two_spellings
 from irlx.mdp.dynamics import Dynamics, Size, check_size
 
 COLUMNS = ("state", "action", "next_state", "probability")
@@ -36,21 +36,15 @@ def renormalised(total: Floats) -> list[str]:
 
 def declared_terminal(states: Labels, terminal: Iterable[object]) -> np.ndarray:
     """(S,) whether each state is among `terminal`."""
-    text = as_text(pd.Series(as_list(terminal), dtype=object))
-    found = states.find(text)
-    for label in text[found < 0]:
-        nearest = states.nearest(label)
-        raise InputError(f"--terminal {label}: there is no such state. The nearest is {nearest!r}.")
+    found = states.find(text := as_text(pd.Series(as_list(terminal), dtype=object)))
+    if (i := first_of(found < 0)) is not None:
+        nearest = states.nearest(text[i])
+        raise InputError(f"--terminal {text[i]}: there is no such state. The nearest is {nearest!r}.")
     return np.isin(np.arange(len(states)), found)
 
 
-def open_transitions(source: Source | Opened, naming: Naming | None = None) -> Opened:
-    optional = "terminated", "available", "task"
-    return (
-        source
-        if isinstance(source, Opened)
-        else Opened(Table(source, "transitions", COLUMNS, optional, naming))
-    )
+def open_transitions(source: Source, naming: Naming | None = None) -> Opened:
+    return Opened(Table(source, "transitions", COLUMNS, ("terminated", "available", "task"), naming))
 
 
 def read_transitions(
@@ -64,7 +58,7 @@ def read_transitions(
 
     With `dead_ends`, so they do at any state that has no rows.
     """
-    opened = open_transitions(source, naming)
+    opened = source if isinstance(source, Opened) else open_transitions(source, naming)
     table, rows = opened.table, opened.rows
     check_flags(table, "terminated", "available")
     notes = table.notes(table.others)
@@ -78,7 +72,7 @@ def read_transitions(
     p = numbers(table, rows, ["probability"], grouped=False)[:, 0]
     ends = truths(table, rows, "terminated") if "terminated" in rows else np.zeros(len(p), bool)
     lines = rows.index
-    for i in np.flatnonzero((p < 0) | (p > 1 + 1e-6))[:1]:
+    if (i := first_of((p < 0) | (p > 1 + 1e-6))) is not None:
         raise table.error(lines[i], f"the probability {p[i]:g} is not between 0 and 1.")
     check_size(Size(max(origin.nunique(), arrival.nunique()), choice.nunique(), len(p)))
 
@@ -106,28 +100,27 @@ def read_transitions(
     total, wrong = wrong_sums(pair, p)
     if wrong[pair[used]].any():
         _check_spelling(table, lines, "action", actions, action[:, None], np.arange(len(actions)))
-    for i in np.flatnonzero(wrong[pair] & used)[:1]:
+    if (i := first_of(wrong[pair] & used)) is not None:
         which = f"state {named.name(state[i])} and action {choice.iloc[i]!r}"
         hint = "" if total[pair[i]] else " An unavailable action has no rows."
         raise table.error(lines[i], f"the probabilities of {which} sum to {total[pair[i]]:.6g}, not 1.{hint}")
     notes += renormalised(total[pair[used]])
     used &= p > 0
     dead_end = ~is_terminal & ~has_rows & (not dead_ends)
-    for i in np.flatnonzero(used & dead_end[onto] & ~ends)[:1]:
+    if (i := first_of(used & dead_end[onto] & ~ends)) is not None:
         name, own = repr(arrival.iloc[i]), "rows of its own" if offered.all() else "available action"
         advice = f"pass --terminal {name}; otherwise add its rows, or correct the label."
         cause = f"state {named.name(onto[i])} can be reached but has no {own}."
         raise table.error(lines[i], f"{cause} If episodes end there, {advice}")
-    for alone in np.flatnonzero(dead_end & ~entered)[:1]:
+    if (alone := first_of(dead_end & ~entered)) is not None:
         advice = f"Remove its rows or, if episodes end there, pass --terminal {states[named.place[alone]]!r}."
         raise InputError(f"{table.name}: state {named.name(alone)} has no available action. {advice}")
     order = np.flatnonzero(used)
     order = order[np.lexsort((p[order], onto[order], action[order], state[order]))]  # sums must not vary
     dynamics = Dynamics.from_transitions(len(has_rows), *(x[order] for x in (state, action, onto, p, ends)))
     check_size(dynamics.size)
-    return replace(
-        named, dynamics=dynamics, grid=grid_from_labels(dynamics, states, named.place), notes=tuple(notes)
-    )
+    grid = grid_from_labels(dynamics, states, named.place)
+    return replace(named, dynamics=dynamics, grid=grid, notes=tuple(notes))
 
 
 def _check_spelling(
@@ -135,11 +128,9 @@ def _check_spelling(
 ) -> None:
     """Refuse labels in `cells` (rows, columns) that look like one label typed two ways, and differ in `role`."""
     odd = np.append(role != role[labels.twins], False)[cells]
-    for i in np.flatnonzero(odd.any(axis=1))[:1]:
+    if (i := first_of(odd.any(axis=1))) is not None:
         label = cells[i, odd[i].argmax()]
-        one, twin = labels[label], labels[labels.twins[label]]
-        advice = "Spell it one way or, if they differ, tell them apart by more than that."
-        raise table.error(lines[i], f"the {what} {one!r} is also written {twin!r}. {advice}")
+        raise table.error(lines[i], f"the {two_spellings(what, labels[label], labels[labels.twins[label]])}")
 
 
 def _available(table: Table, rows: pd.DataFrame, task: Ints, origin: pd.Series, choice: pd.Series) -> Bools:
@@ -148,7 +139,7 @@ def _available(table: Table, rows: pd.DataFrame, task: Ints, origin: pd.Series, 
         return np.ones(len(rows), bool)
     offered = truths(table, rows, "available", may_be_empty=False)
     first = pd.Series(offered, rows.index).groupby([task, origin, choice]).transform("first")
-    for i in np.flatnonzero(offered != first)[:1]:
+    if (i := first_of(offered != first)) is not None:
         which = f"action {choice.iloc[i]!r} in state {origin.iloc[i]!r}"
         cause = f"{which} is available in some rows and not in others. Mark all of its rows alike."
         raise table.error(rows.index[i], cause)
@@ -176,7 +167,6 @@ def transitions_table(mdp: MDP) -> pd.DataFrame:
     pair, onto, p = (np.r_[getattr(going, part), getattr(ending, part)] for part in ("row", "col", "data"))
     ends = (np.arange(len(pair)) >= going.nnz) | dynamics.terminal[onto]
     order = np.lexsort((onto, pair))
-    table = mdp.pair_table(pair[order]).assign(
-        next_state=mdp.states.take(mdp.place[onto[order]]), probability=p[order]
-    )
+    arrival = mdp.states.take(mdp.place[onto[order]])
+    table = mdp.pair_table(pair[order]).assign(next_state=arrival, probability=p[order])
     return table.assign(terminated=ends[order]) if ends.any() else table
