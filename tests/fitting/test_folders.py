@@ -138,6 +138,6 @@ def test_format_1_opens_whole_and_says_to_fit_again(folder):
     for command in ("predict old --out a", "simulate --fit old --out b", f"compare old {folder}"):
         assert "Fit again" in irlx_command(command, expect=2).err
     with pytest.raises(irlx.InputError, match="Fit again"):
-        irlx.save(fit, "old", overwrite=True)
-    irlx.save(make("lp"), "old", overwrite=True, figures=False)
-    assert irlx.load("old").summary["method"] == "lp"
+        irlx.save(fit, "new")
+    with pytest.raises(irlx.InputError, match="no record of writing"):
+        irlx.save(make("lp"), "old", overwrite=True, figures=False)
