@@ -32,11 +32,11 @@ test: .venv/dev
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not full"
 
 test-full: .venv/dev
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	$(BIN)/python -m pytest -n auto --dist worksteal --render
 
 # The tests, on the oldest release that pyproject.toml allows of each library. TESTS=... narrows them.
 lowest: .venv/lowest/installed
-	.venv/lowest/bin/python -m pytest $(or $(TESTS),-n auto --dist worksteal)
+	.venv/lowest/bin/python -m pytest $(or $(TESTS),-n auto --dist worksteal) --render
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -101,14 +101,11 @@ reference: .venv/base
 compare: .venv/base
 	$(BIN)/python -m scripts.compare_reference $(addprefix results/,$(PAPER))
 
-.venv/base: pyproject.toml constraints.txt
+# One call of pip for each, as an extra brings the base with it.
+.venv/base .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || { $(PYTHON) -c '$(CHECK_PYTHON)' && $(PYTHON) -m venv .venv; }
-	$(INSTALL) -e .
-	touch $@
-
-.venv/dev .venv/bench: .venv/%: .venv/base
-	$(INSTALL) -e ".[$*]"
-	touch $@
+	$(INSTALL) -e ".$(if $(filter-out base,$*),[$*])"
+	touch .venv/base $@
 
 # Those releases have no wheels for later Pythons.
 .venv/lowest/installed: pyproject.toml

@@ -1,18 +1,60 @@
 import os
 import shutil
 import sys
+from copy import deepcopy
+from unittest.mock import patch
 
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from irlx.cli.compose import BUILT_IN, Composer
 from irlx.cli.main import main
 from irlx.experiments import pool
 from tests.experiments.running import InProcess, forget_code, pip_install
 from tests.helpers import ROOT, Ran
 
 
+def pytest_addoption(parser):
+    parser.addoption("--render", action="store_true", help="render the figures of every test")
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Figures are built, but saved blank unless the test is marked `rendered`. Laying out and painting are slow."""
+    if not (request.config.getoption("render") or request.node.get_closest_marker("rendered")):
+        save = Figure.savefig
+        monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *_: None)
+        monkeypatch.setattr(
+            Figure, "savefig", lambda _, *args, **keys: save(Figure((0.1, 0.1)), *args, **keys)
+        )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def built_in_configs_composed_once():
+    """Hydra takes a tenth of a second for a file, and the tests run a thousand commands."""
+    compose, known = Composer._compose, {}
+
+    def once(composer, name, folder):
+        if folder != BUILT_IN:
+            return compose(composer, name, folder)
+        if name not in known:
+            known[name] = compose(composer, name, folder)
+        return deepcopy(known[name])
+
+    with patch.object(Composer, "_compose", once):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def quick_predictions(monkeypatch):
+    """Each draw takes a plan, and one of transitions or of gamma also takes a new planner."""
+    monkeypatch.setattr("irlx.analysis.predict.MOST_DRAWS", 400)
 
 
 @pytest.fixture

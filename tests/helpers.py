@@ -38,6 +38,7 @@ road,stay,0,-0.25
 shop,go,1,3
 """
 QUICK = {"name": "hmc", "chains": 2, "samples": 400, "burn_in": 200, "max_samples": 0}
+BRIEF = QUICK | {"samples": 80, "burn_in": 40}  # for tests that ask nothing of the posterior
 
 
 def real_data(name):
@@ -47,6 +48,11 @@ def real_data(name):
     if not (folder := DATA / name).is_dir():
         pytest.fail(f"IRLX_TEST_DATA names {DATA}, which does not hold {name}/")
     return folder
+
+
+def slow(*values):
+    """A case of `parametrize` that only make test-full runs."""
+    return pytest.param(*values, marks=pytest.mark.full)
 
 
 def frame(text):

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from irlx.experiments import pool
-from tests.experiments.running import InProcess
 from tests.helpers import ROOT, irlx_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PROSE = ("findings.md", "fitting.md", "performance.md")  # the pages with nothing to run
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w[\w/.-]*\.\w+)\n")
 COMMAND = re.compile(r"[^\n]*<<-? ?['\"]?(\w+)[^\n]*\n.*?\n\1$|[^\n]+", re.MULTILINE | re.DOTALL)
@@ -27,8 +26,6 @@ SMALL = ["seeds=2"]
 
 
 def run_command(command, monkeypatch):
-    if NEEDS_A_CHECKOUT.match(command) or command.startswith("#"):
-        return
     if "\n" not in command:
         words = shlex.split(command, comments=True)
         if words[0] == "cd" and len(words) == 2:
@@ -45,30 +42,54 @@ def run_command(command, monkeypatch):
     subprocess.run(["bash", "-c", prelude + command], check=True)
 
 
-def run_page(text, monkeypatch):
-    names = {"__name__": "__main__"}
+def steps(text):
+    """A page's files, Python blocks and commands in order, each as (kind, content)."""
     for indent, language, block in BLOCK.findall(text):
         block = re.sub(f"(?m)^{indent}", "", block)
-        if file := FILE_NAME.match(block):
-            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
-            Path(file[1]).write_text(block, encoding="utf-8")
+        if FILE_NAME.match(block):
+            yield "file", block
         if language == "python":
-            exec(block, names)
+            yield "python", block
         elif language == "bash":
-            for command in COMMAND.finditer(block.replace("\\\n", "")):
-                if command[0].strip():
-                    run_command(command[0].strip(), monkeypatch)
+            for found in COMMAND.finditer(block.replace("\\\n", "")):
+                command = found[0].strip()
+                if command and not command.startswith("#") and not NEEDS_A_CHECKOUT.match(command):
+                    yield "command", command
 
 
-@pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pool, "LocalPool", lambda jobs: InProcess())  # starting workers costs seconds
+def has_examples(text):
+    return any(kind != "file" for kind, _ in steps(text))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_pages_commands_run(page, monkeypatch):
-    run_page(page.read_text(encoding="utf-8"), monkeypatch)
+def run_page(text, monkeypatch):
+    names = {"__name__": "__main__"}
+    for kind, content in steps(text):
+        if kind == "file":
+            file = Path(FILE_NAME.match(content)[1])
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(content, encoding="utf-8")
+        elif kind == "python":
+            exec(content, names)
+        else:
+            run_command(content, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name not in PROSE], ids=lambda page: page.name
+)
+def test_the_pages_commands_run(page, monkeypatch, workers):
+    text = page.read_text(encoding="utf-8")
+    assert has_examples(text), "Nothing on this page can run. If that is meant, add it to PROSE."
+    run_page(text, monkeypatch)
+
+
+@pytest.mark.parametrize("name", PROSE)
+def test_no_example_goes_unrun_on_a_page_of_prose(name):
+    assert not has_examples((ROOT / "docs" / name).read_text(encoding="utf-8"))
+
+
+def test_blocks_that_are_passed_over_are_no_examples():
+    assert not has_examples("```sh\nirlx run\n```\n```bash\n# note\nmake test\n```\n```yaml\n# a.yaml\n```\n")
 
 
 @pytest.mark.parametrize(

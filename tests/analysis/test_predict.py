@@ -186,6 +186,7 @@ def test_bad_input_is_named(errands, arguments, message):
     assert not Path("new").exists()
 
 
+@pytest.mark.rendered
 def test_the_command_writes_its_tables_and_spares_the_fit(errands):
     irlx.save(errands, "fit", figures=False)
     printed = irlx_command(f"predict fit --transitions {write(FASTER)} --set fun=1 --out new").out

@@ -134,6 +134,7 @@ def test_a_failed_save_leaves_everything_as_it_was(out, no_figures, monkeypatch)
     assert snapshot() == before
 
 
+@pytest.mark.rendered
 def test_labels_that_look_like_values_stay_text(monkeypatch):
     labels = ["NA", "null", "007", "=1+1", "$a$", r"$\frac$", "@x", "-1", "Zürich"]
     write(

@@ -59,6 +59,7 @@ def test_bash_completes_the_values_of_a_key(tmp_path, words, at, offered):
     assert subprocess.check_output(["bash", "-c", script], cwd=ROOT, env=env, text=True).strip() == offered
 
 
+@pytest.mark.rendered
 def test_a_users_matplotlibrc_changes_only_the_fonts(tmp_path):
     def draw(settings):
         with matplotlib.rc_context(settings), drawing(tmp_path / "a.png", 3, 2) as figure:

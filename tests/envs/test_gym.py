@@ -66,7 +66,7 @@ def test_frozen_lakes_holes_and_goal_are_terminal():
     assert list(np.flatnonzero(irlx.from_gym("FrozenLake-v1").dynamics.terminal)) == [5, 7, 11, 12, 15]
 
 
-def test_a_sweep_scores_methods_on_the_environments_own_reward():
+def test_a_sweep_scores_methods_on_the_environments_own_reward(workers):
     irlx_command("run env=gym env.is_slippery=false demo.eta=0 method=demonstrator seeds=1 --jobs 1 --out r")
     row, world = pd.read_parquet("r/results.parquet").iloc[0], Gym(is_slippery=False).world()
     uniform = Planner(world.dynamics, 0.95).policy_values(world.dynamics.normalise(np.ones(49)), world.reward)

@@ -15,7 +15,7 @@ from tests.experiments.helpers import rows
 SMALL = ["experiment=elicitation", "env.n_states=6", "seeds=2"]
 
 
-def test_it_runs_plots_and_reports(irlx, tmp_path):
+def test_it_runs_plots_and_reports(irlx, workers):
     assert irlx("run", *SMALL, "ask=random,value", "ask.questions=0,3,6", "--out", "out").status == 0
     assert len(rows("out")) == 24
     assert "loss_vs_ask_questions" in irlx("plot", "out").out

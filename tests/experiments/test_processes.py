@@ -13,13 +13,14 @@ import psutil
 import pytest
 
 from irlx.errors import InputError
-from irlx.experiments import cluster, remote
+from irlx.experiments import cluster, pool, remote
 from irlx.experiments.batch import Batch
 from irlx.experiments.results import Results
 from irlx.experiments.store import Store
 from scripts.check_sweeps import is_alive
 from tests.experiments.helpers import rows, wait_until
-from tests.helpers import ROOT
+from tests.experiments.running import InProcess
+from tests.helpers import ROOT, slow
 
 SWEEP = "run method=demonstrator,mh,lp demo.eta=1,4 method.samples=500 method.burn_in=100 seeds=40"
 
@@ -57,7 +58,7 @@ def test_a_trial_that_kills_its_worker_fails_alone(irlx, plugin, monkeypatch):
     assert "method=faulty seed 2: The worker process died" in outcome.err
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, slow(signal.SIGKILL)])
 def test_stopping_the_parent_stops_a_worker_that_is_in_endless_compiled_code(irlx, plugin, monkeypatch, how):
     monkeypatch.setenv("FAULT", "spin")
     options = {"stderr": subprocess.PIPE, "text": True, "process_group": 0}
@@ -76,9 +77,12 @@ def test_stopping_the_parent_stops_a_worker_that_is_in_endless_compiled_code(irl
     assert len(Results.read(Path("a")).rows) >= 1
 
 
-def test_one_job_two_jobs_and_dask_with_a_killed_worker_give_the_same_rows(irlx, monkeypatch):
+def test_this_process_two_jobs_and_dask_with_a_killed_worker_give_the_same_rows(irlx, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    assert irlx(f"{SWEEP} --jobs 1 --out one").status == irlx(f"{SWEEP} --jobs 2 --out two").status == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "LocalPool", lambda size: InProcess())
+        assert irlx(f"{SWEEP} --out one").status == 0
+    assert irlx(f"{SWEEP} --jobs 2 --out two").status == 0
     assert rows("one").equals(rows("two"))
 
     with ExitStack() as stack:

@@ -19,6 +19,7 @@ def old(irlx):
     return shutil.copytree(RELEASED, Path("old"))
 
 
+@pytest.mark.rendered
 def test_it_opens_with_the_means_that_the_release_printed(irlx, old):
     found = Results.read(old)
     assert (len(found.rows), found.warnings()) == (12, [])

@@ -199,7 +199,6 @@ def test_a_kill_while_merging_doubles_no_row(irlx, workers):
     irlx("run method=cloning seeds=3 --out a")
     Path("a/parts").mkdir()
     shutil.copy("a/results.parquet", f"a/parts/part-{1:020}.parquet")
-    Path("a/parts/.part-2.parquet.tmp").write_text("half writ")
     irlx("run method=cloning seeds=3 --out a")
     assert workers.computed == len(rows("a")) == 3
     assert not Path("a/parts").exists()

@@ -122,6 +122,7 @@ def test_one_agent_and_several_share_a_folder(irlx, workers):
     assert irlx("plot both").status == irlx("report both").status == 0
 
 
+@pytest.mark.rendered
 def test_multitask_has_a_figure_for_each_sweep_and_a_verdict_at_each_point(irlx):
     losses = {"normal": [1.0, 2.0, 3.0], "pooled": [2.0, 3.1, 3.9], "separate": [0.0, 3.0, 3.0]}
     shared = {"seconds": 0.1, "code": "a-b"}

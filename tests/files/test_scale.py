@@ -13,7 +13,7 @@ import irlx
 from irlx.cli.main import COLLECT_EVERY
 from irlx.files import chunks
 from irlx.files.transitions import read_transitions
-from tests.helpers import TRANSITIONS, frame, read_demos, write
+from tests.helpers import TRANSITIONS, frame, read_demos, slow, write
 
 
 def peak_bytes(work):
@@ -25,7 +25,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("header", ["episode,note", "episode,subject"])
+@pytest.mark.parametrize("header", [slow("episode,note"), "episode,subject"])
 def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch, request):
     request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(COLLECT_EVERY * 6000 // chunks.CHUNK_CELLS)  # the command's, on this smaller scale

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import irlx
-from tests.helpers import FEATURES, ROOT, TRANSITIONS, frame, irlx_command, summary_of
+from tests.helpers import BRIEF, FEATURES, ROOT, TRANSITIONS, frame, irlx_command, summary_of
 
 RELEASED = [ROOT / "tests/released" / name for name in ("fit_hmc", "fit_maxent")]
 ODD = {"home": "=1+1", "road": "007", "shop": 'Café, "NA"', "stay": "NA"}
@@ -19,9 +19,12 @@ DEMOS.columns = ["subject", "episode", "state", "action"]
 WITH_FEATURES = {
     "features": frame(FEATURES).replace(ODD).rename(columns={"fun": "=fun", "effort": "feature"})
 }
-SHORT = {"name": "hmc", "chains": 2, "samples": 300, "max_samples": 0}
+pytestmark = [
+    pytest.mark.usefixtures("quick_predictions"),
+    pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning"),
+]
 KINDS = {
-    "hmc": WITH_FEATURES | {"reference": "feature", "present_bias": "infer", "method": SHORT},
+    "hmc": WITH_FEATURES | {"reference": "feature", "present_bias": "infer", "method": BRIEF},
     "maxent": WITH_FEATURES | {"method": "maxent", "holdout": DEMOS.replace(ODD)},
     "by_pair": {"method": "maxent"},
     "by_state": {"reward": "state", "reference": "007", "population": "pooled"},
@@ -38,6 +41,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.rendered
 def test_nothing_changes(kind):
     fit = make(kind)
     irlx.save(fit, "fit", figures=kind == "maxent")
@@ -139,5 +143,6 @@ def test_format_1_opens_whole_and_says_to_fit_again(folder):
         assert "Fit again" in irlx_command(command, expect=2).err
     with pytest.raises(irlx.InputError, match="Fit again"):
         irlx.save(fit, "new")
-    with pytest.raises(irlx.InputError, match="no record of writing"):
-        irlx.save(make("lp"), "old", overwrite=True, figures=False)
+    with pytest.raises(irlx.InputError, match="no record of writing it"):
+        irlx.save(make("lp"), "old", overwrite=True)
+    assert contents("old") == contents(folder)

@@ -20,7 +20,7 @@ from irlx.model.problem import Problem
 from scripts.discounts import DESIGNS, Case, prizes
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
-from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, real_data
+from tests.helpers import DEMOS, FEATURES, QUICK, TRANSITIONS, frame, real_data, slow
 
 
 def random_case(seed, gamma):
@@ -137,7 +137,7 @@ def test_a_timestamps_offset_changes_no_scale():
     )
 
 
-@pytest.mark.parametrize("subjects", [1, 4])
+@pytest.mark.parametrize("subjects", [1, slow(4)])
 def test_a_narrow_prior_that_drags_gamma_is_named(subjects):
     rng = np.random.default_rng(1)
     case = prizes(10, rng)
@@ -150,6 +150,7 @@ def test_a_narrow_prior_that_drags_gamma_is_named(subjects):
     )
 
 
+@pytest.mark.full
 def test_a_short_sighted_population_is_not_taken_for_patient(tmp_path):
     case, rng = random_case(6, 0.5)
     own = case.world.weights + 0.4 * rng.normal(size=(12, 3))
@@ -214,7 +215,7 @@ def test_a_stated_gamma_fails_by_the_likelihood_ratio(true, wrong, way):
     assert gamma_check(other)["observed"] > gain - 1e-3 and f"A {way} gamma" in other.text
 
 
-@pytest.mark.parametrize("kind", ["types", "logs"])
+@pytest.mark.parametrize("kind", [slow("types"), "logs"])
 def test_other_kinds_of_fit_check_their_gamma(kind):
     case, rng = random_case(6, 0.3)
     keys = case.tables() | {"method": "maxent"}

@@ -17,7 +17,7 @@ from tests.helpers import frame, irlx_command, read, real_data, summary_of, writ
 
 
 @pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
+def few_draws(monkeypatch, quick_predictions):
     monkeypatch.setattr("irlx.mdp.estimate.TAIL_VALUES", 0)
     monkeypatch.setattr("irlx.mdp.estimate.MOST_DRAWS", 60)
 

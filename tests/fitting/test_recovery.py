@@ -55,6 +55,7 @@ def losses_after_simulate_and_fit(world, eta, fit):
     return [planner.loss(policy, reward) for policy in policies]
 
 
+@pytest.mark.rendered
 def test_the_recommended_policy_beats_the_demonstrator_in_a_maze():
     fit = "reward=state --transitions sim/transitions.csv"
     ours, theirs = losses_after_simulate_and_fit("env=random_maze reward=state demo.length=3000", 2, fit)
@@ -62,6 +63,7 @@ def test_the_recommended_policy_beats_the_demonstrator_in_a_maze():
     assert Path("fit/figures/map.png").exists()
 
 
+@pytest.mark.full
 def test_frozen_lakes_goal_comes_out_above_its_holes():
     pytest.importorskip("gymnasium")
     world = "env=gym env.id=FrozenLake8x8-v1 demo.length=20000"

@@ -114,6 +114,7 @@ def test_predictions_for_a_known_and_a_new_subject(fit):
         fit.predict(subject="s99")
 
 
+@pytest.mark.rendered
 def test_it_is_saved_whole_and_simulates_known_and_new_subjects(fit):
     irlx.save(fit, "fit")
     again = irlx.load("fit")
@@ -162,7 +163,7 @@ def test_separate_fits_are_those_of_each_subject_alone():
 
 
 def test_correlated_tastes():
-    fit = irlx.fit(choices=CHOICES, population="correlated", method=SHORT)
+    fit = irlx.fit(choices=CHOICES, population="correlated", method=SHORT | {"max_samples": 0})
     (row,) = fit.population.query("term != 'spread'").itertuples()
     assert (row.feature, row.term) == ("quality", "correlation with price") and -1 < row.q05 < 0 < row.q95 < 1
 
@@ -217,6 +218,7 @@ def test_too_many_rewards_for_a_hierarchy():
         irlx.fit(pd.concat([frame(TRANSITIONS), ring]), demos)
 
 
+@pytest.mark.full
 def test_electricity():
     columns = {"state": "chid", "action": "alt", "chosen": "choice", "subject": "id"}
     fit = irlx.fit(choices=real_data("electricity") / "choices.csv", columns=columns)

@@ -13,8 +13,9 @@ from scripts.city import city
 from scripts.gamma import gamma_ranks, patient
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
-from tests.helpers import QUICK, frame, irlx_command, read, summary_of, write
+from tests.helpers import BRIEF, QUICK, frame, irlx_command, read, slow, summary_of, write
 
+pytestmark = pytest.mark.usefixtures("quick_predictions")
 ROADS = """state,action,next_state,probability
 a,b,b,1
 a,c,c,1
@@ -259,7 +260,11 @@ def test_tabular_rewards_do_not_identify_gamma():
 
 @pytest.mark.parametrize(
     "keys",
-    [{"horizon": 4, "gamma": 1}, {"gamma": "infer"}, {"transitions": None, "horizon": 4, "gamma": "infer"}],
+    [
+        {"horizon": 4, "gamma": 1},
+        slow({"gamma": "infer"}),
+        slow({"transitions": None, "horizon": 4, "gamma": "infer"}),
+    ],
     ids=str,
 )
 def test_they_combine_with_tasks_and_subjects(keys, tmp_path):
@@ -286,7 +291,7 @@ def test_destinations_combine_with_subjects_before_a_deadline():
     town = city(3, 3, 60)
     demos = town.demos.assign(subject=town.demos["episode"] % 4)
     fit = quiet_fit(
-        town.transitions, demos, features=town.features, horizon=12, agent="soft_bellman", method=QUICK
+        town.transitions, demos, features=town.features, horizon=12, agent="soft_bellman", method=BRIEF
     )
     assert list(fit.policy)[:3] == ["destination", "step", "state"] and len(fit.subjects) == 16
     arrived = fit.predict().states.set_index("state")["mean"][["24", "25", "26"]]

@@ -14,7 +14,7 @@ import irlx
 from irlx.report.comparison import compare_text
 from scripts.goals import GAMMA, wander
 from scripts.tasks import quiet_fit
-from tests.helpers import irlx_command, read, write
+from tests.helpers import BRIEF, QUICK, irlx_command, read, write
 
 TASTES = np.array([[2.0, -1.0], [-1.0, 1.5]])
 
@@ -92,7 +92,8 @@ def test_each_type_is_told_where_it_was_never_seen():
     demos = pd.DataFrame(rows, columns=["episode", "state", "action"])
     both = pd.concat([moves.assign(next_state=onto, probability=0.5) for onto in "ab"], ignore_index=True)
     assert re.search(
-        r"Type \d: No decision was seen in 1 of 2 states \(b\)", quiet_fit(both, demos, types=2).text
+        r"Type \d: No decision was seen in 1 of 2 states \(b\)",
+        quiet_fit(both, demos, types=2, method=BRIEF).text,
     )
 
 
@@ -105,6 +106,7 @@ def test_predicted_shares_are_the_mixture_of_the_classes():
     )
 
 
+@pytest.mark.full
 def test_the_checks_fail_when_two_classes_stand_for_four():
     tables = [shoppers(0.5, 60, 12)[0], shoppers(0.5, 60, 12)[0].eval("size = -size")]
     tables[1][["subject", "state"]] += 1000
@@ -154,9 +156,8 @@ def test_each_type_has_its_conflict_its_marks_and_its_ratios():
     assert fit.relative.query("feature == 'size'")["mean"].tolist() == pytest.approx(
         np.median(ratios, 0), rel=0.3
     )
-    assert not quiet_fit(choices=table, types=2, prior={"name": "normal", "scale": 2}).summary[
-        "prior_conflict"
-    ]
+    wide = quiet_fit(choices=table, types=2, prior={"name": "normal", "scale": 2}, method=QUICK)
+    assert not wide.summary["prior_conflict"]
 
 
 def test_tabular_types_have_their_conflict_too():
@@ -178,6 +179,7 @@ def test_goals_are_labelled_and_timed():
     assert found["fit"][0] == "two" and found["holdout"][0] > found["holdout"][1]
 
 
+@pytest.mark.rendered
 def test_a_saved_fit_predicts_what_it_simulates():
     fit = goals()[1]
     irlx.save(fit, "fit")

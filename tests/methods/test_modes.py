@@ -16,6 +16,7 @@ from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Model
 from scripts import modes
 from scripts.polar import exact_posterior, small_problem
+from tests.helpers import slow
 from tests.oracles import importance_means, make_problem, reference_log_likelihood, z_scores
 
 HARD = [6, 7, 10, 24, 39, 44, 85, 90, 96, 101]  # chains alone stay in different modes
@@ -100,7 +101,7 @@ def nearly_deterministic(seed, family):
     return make_problem(p, rng.choice([0.999, 0.9999, 0.99999]), counts, family, Model(Normal()))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 6))])
 @pytest.mark.parametrize(
     ("name", "family"), [("forest", "state_action"), ("hmc", "state_action"), ("hmc", "state")]
 )

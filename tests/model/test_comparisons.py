@@ -15,6 +15,7 @@ from irlx.model.geometry.compared import as_choices
 from irlx.model.population import Population
 from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Model
+from tests.helpers import slow
 from tests.oracles import episodic_problem, reference_log_likelihood
 
 PLAIN = episodic_problem("state", Model(Normal()))
@@ -52,7 +53,7 @@ def test_the_posterior_matches_importance_sampling(name, with_choices):
     assert right < 0.12 < 0.2 < undiscounted
 
 
-@pytest.mark.parametrize("with_choices", [False, True])
+@pytest.mark.parametrize("with_choices", [slow(False), True])
 def test_a_population_matches_importance_sampling(with_choices):
     """The third subject only compared paths."""
     rng, size, subject = np.random.default_rng(1), 200_000, (0, 0, 1, 2)

@@ -198,6 +198,7 @@ def test_the_worst_misfits_are_the_surprising_ones():
     assert list(worst_misfits(seen.assign(predicted=[0.5, 0.5, 0.6, 0.51])).index) == [1]
 
 
+@pytest.mark.rendered
 def test_rusts_standard_errors_and_the_switch():
     folder, method = real_data("rust_bus"), {"name": "maxent", "errors": "bhhh"}
     keys = {"features": folder / "features.csv", "gamma": 0.9999, "method": method}
