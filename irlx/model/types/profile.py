@@ -66,7 +66,8 @@ class Profile:
         at, own, floor = which * width + weight, slice(which * width, (which + 1) * width), self.top - DROP
         x = self.x[np.argmax(sign * self.x[:, at])]
         log_density, stride = self.evaluate(x, self.out), np.zeros(d)
-        stride[at] = sign * max(abs(x[at] - np.median(self.x[:, at])), self.spread[at])
+        least = 1e-6 * max(abs(x[at]), self.unit[weight])  # chains that stood still have no spread
+        stride[at] = sign * max(abs(x[at] - np.median(self.x[:, at])), self.spread[at], least)
         end = x[at] + sign * FAR * max(abs(stride[at]), self.unit[weight])
         while sign * x[at] < sign * end:
             # Other weights may have to grow with this one: as in the last stride, or in proportion.
