@@ -2,7 +2,6 @@
 
 import io
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
 from irlx.cores import usable_cores
-from irlx.errors import ConvergenceWarning, InputError
+from irlx.errors import InputError
 
 Kind = Literal["action", "comparison"]
 
@@ -44,8 +43,7 @@ def ask(
         beside = out.parent / f"{out.stem}_paths.csv"
         file = OutputFile(out, "table", overwrite, [beside.name])
         file.check(also=[beside.name] if (kind or default_kind(fitted.study)) == "comparison" else [])
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
-        table = fitted.ask(kind, number, subject=subject, seed=seed)
+    table = fitted.ask(kind, number, subject=subject, seed=seed)
     try:
         if out:
             paths = {beside.name: pd.DataFrame(table.attrs["paths"])} if "paths" in table.attrs else {}
@@ -91,7 +89,7 @@ def elicit(
       irlx elicit reward=state --transitions transitions.csv --kind comparison --out me
     """
     from irlx.api import from_gym
-    from irlx.cli.compose import gym_options, with_reference
+    from irlx.cli.compose import compose, gym_options
     from irlx.elicit.conversation.conversation import Conversation
     from irlx.elicit.conversation.record import ANSWERS, Record
     from irlx.elicit.conversation.topic import Topic, read_world
@@ -99,7 +97,7 @@ def elicit(
     from irlx.files.options import read_options
     from irlx.text import bullets
 
-    config = with_reference("elicit", settings or [])
+    config = compose("elicit", settings or [])
     naming = Naming(pairs("--column", column), ignore or (), "", missing or (), not_missing or ())
     gym, env = gym_options(gym, config.pop("env"), "elicit")
     if sum(source is not None for source in (options, transitions, gym)) != 1:
@@ -120,9 +118,8 @@ def elicit(
         resuming = [f"Resuming after question {len(answers):,}."] if answers else []
         print(*bullets("Notes", study.notes), *resuming, "Getting ready...", sep="\n", flush=True)
         try:
-            print(
-                Conversation(topic, record, kind, jobs or usable_cores(), sys.stdin).hold(answers, questions)
-            )
+            conversation = Conversation(topic, record, kind, jobs or usable_cores(), sys.stdin)
+            print(conversation.hold(answers, questions))
             if all(answer.pick is None for answer in answers):
                 record.save_fit(None)
                 return print("There is no answer to fit yet.")

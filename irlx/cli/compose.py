@@ -51,9 +51,8 @@ def parse_values(key: str, text: str) -> list[Any]:
         else:
             raise InputError(f"{key}={text}: sweep with commas or range(start,stop,step).")
     except (HydraException, ArithmeticError):
-        raise InputError(
-            f"Cannot read {key}={text}. Write a value, a,b,c or range(start,stop,step)."
-        ) from None
+        advice = "Write a value, a,b,c or range(start,stop,step)."
+        raise InputError(f"Cannot read {key}={text}. {advice}") from None
     if not values or values == [""]:
         raise InputError(f"{key}={text} is empty: it gives no value.")
     if len(values) > MAX_VALUES:
@@ -159,22 +158,17 @@ class Composer:
 
 
 def compose(root: str, arguments: Sequence[str], config_dir: Path | None = None) -> Config:
-    """One nested config, for a command that does not sweep. Its values are not yet validated."""
-    overrides = parse_overrides(arguments)
-    for key, values in overrides.items():
-        if len(values) > 1:
-            raise InputError(f"{key} has {len(values)} values, but only `irlx run` sweeps.")
-    return Composer(root, config_dir).resolve({key: values[0] for key, values in overrides.items()})
+    """One nested config, for a command that does not sweep. Its values are not yet validated.
 
-
-def with_reference(root: str, arguments: Sequence[str]) -> Config:
-    """`compose`, with the label in `reference` kept as text, whatever it looks like to Hydra."""
-    texts = _texts(arguments)
-    label = texts.pop("reference", None)
-    config = compose(root, [f"{key}={text}" for key, text in texts.items()])
-    if label is not None:
-        config["reference"] = re.sub(r"^(['\"])(.*)\1$", r"\2", label)
-    return config
+    The label in `reference` is kept as text, whatever it looks like to Hydra.
+    """
+    values = {}
+    for key, text in _texts(arguments).items():
+        listed = [re.sub(r"^(['\"])(.*)\1$", r"\2", text)] if key == "reference" else parse_values(key, text)
+        if len(listed) > 1:
+            raise InputError(f"{key} has {len(listed)} values, but only `irlx run` sweeps.")
+        values[key] = listed[0]
+    return Composer(root, config_dir).resolve(values)
 
 
 def gym_options(gym: str | None, env: Config | None, command: str) -> tuple[str | None, Config]:

@@ -86,14 +86,14 @@ def fit(
     """
     from irlx.api import from_gym, save
     from irlx.cli.coming import files_of_fit
-    from irlx.cli.compose import gym_options, with_reference
+    from irlx.cli.compose import compose, gym_options
     from irlx.files.inputs import refuse_beside_choices
     from irlx.files.naming import Naming
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
 
-    config = with_reference("fit", settings or [])
+    config = compose("fit", settings or [])
     gym, env = gym_options(gym, config.pop("env"), "fit")
     if choices:
         refuse_beside_choices({"--gym": gym})

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from irlx.cli.results import plot, report
 from irlx.cli.run import run
 from irlx.cli.simulate import simulate
 from irlx.cli.use import compare, predict
-from irlx.errors import InputError
+from irlx.errors import ConvergenceWarning, InputError
 
 # Importing and compiling make millions of objects, and little garbage. But it must stay below a chunk's rows, as
 # pandas 2 frees a chunk's text only in a collection.
@@ -57,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's letters
     step_past_equals()
     try:
-        app(arguments, prog_name="irlx")
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # each answer says so
+            app(arguments, prog_name="irlx")
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -6,6 +6,7 @@ from typer import Option
 
 from irlx.errors import InputError
 
+COLUMN_FORM = "OURS=YOURS, as in --column state=bin"
 Columns = Annotated[
     list[str] | None,
     Option(metavar="OURS=YOURS", help="Your name for a column, as in state=bin. Repeat for more."),
@@ -25,10 +26,7 @@ Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Chains at once. De
 
 
 def pairs(
-    option: str,
-    given: list[str] | None,
-    form: str = "OURS=YOURS, as in --column state=bin",
-    last: bool = False,
+    option: str, given: list[str] | None, form: str = COLUMN_FORM, last: bool = False
 ) -> dict[str, str]:
     """A repeated NAME=VALUE, split at the first equals sign or the `last`."""
     found: dict[str, str] = {}

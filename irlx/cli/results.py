@@ -77,9 +77,8 @@ def report(
     if len(found) > 1:  # `irlx report results/*` also names earlier reports
         found = {k: v for k, v in found.items() if not (k.is_file() and is_report(k))}
     common = os.path.commonpath(list(parents))
-    written = Report(
-        {path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()}, y, against
-    )
+    named = {path.relative_to(common).as_posix(): _read(folder) for path, folder in found.items()}
+    written = Report(named, y, against)
     print(written.text())
     try:
         kept = file.write(written.markdown())

@@ -1,9 +1,8 @@
 """`irlx simulate`."""
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -12,13 +11,10 @@ from irlx.errors import InputError
 FILES = ("transitions.csv", "true_rewards.csv")
 DATA = ("features", "demos", "comparisons", "paths")  # each has an option of `irlx fit`
 TRUTHS = ("weights", "subjects", "types", "parameters")
+OPTIONAL = tuple(f"{name}.csv" for name in (*DATA, "covariates", *(f"true_{name}" for name in TRUTHS)))
+USUAL = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features", "population": "normal"}
+Simulation = tuple[dict[str, Any], dict[str, Any]]  # the tables, and the keys that fit them
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
-
-
-class Simulation(NamedTuple):
-    make: Callable[[], dict[str, Any]]  # the tables
-    keys: dict[str, Any]  # that fit them
-    coming: dict[str, object]  # whether each optional table may be among them
 
 
 def simulate(
@@ -43,29 +39,13 @@ def simulate(
     from irlx.fitting.folder import load
 
     fitted = fit and load(fit)
-    make, keys, coming = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
-    files = FileSet(
-        ".irlx-simulate.sha256",
-        FILES,
-        (*(f"{name}.csv" for name in DATA), "covariates.csv", *(f"true_{name}.csv" for name in TRUTHS)),
-    )
-    (output := OutputFolder(out, files, overwrite)).check(
-        also=[f"{name}.csv" for name in coming if coming[name]]
-    )
-    with output.writing() as folder:
-        tables = make()
+    with OutputFolder(out, FileSet(".irlx-simulate.sha256", FILES, OPTIONAL), overwrite).writing() as folder:
+        tables, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
     if failed := fitted and fitted.converged is False:
         print("NOT CONVERGED: the fit did not converge, so these are not from its posterior.")
-    usual = {
-        "agent": "softmax",
-        "present_bias": 1,
-        "method": "hmc",
-        "reward": "features",
-        "population": "normal",
-    }
-    command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != usual.get(key))]
+    command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != USUAL.get(key))]
     command += [f"--{name}={out / name}.csv" for name in ("transitions", *DATA) if name in tables]
     command += [f"--subjects={out / 'covariates.csv'}"] if "covariates" in tables else []
     sizes = (
@@ -73,9 +53,8 @@ def simulate(
         for name, what in (("demos", "decisions"), ("comparisons", "comparisons"))
         if name in tables
     )
-    print(
-        f"Wrote {', '.join(f'{name}.csv' for name in tables)} to {out}, with {' and '.join(sizes)}. To fit them:"
-    )
+    names = ", ".join(f"{name}.csv" for name in tables)
+    print(f"Wrote {names} to {out}, with {' and '.join(sizes)}. To fit them:")
     print(" ", shlex.join([*command, f"--out={out / 'fit'}"]))
     if failed:
         raise Exit(3)
@@ -92,8 +71,7 @@ def _of_scenario(settings: list[str]) -> Simulation:
     demo = scenario.demo
     keys = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
     keys |= {"present_bias": demo.present_bias, "method": "mh" if demo.agent == "epsilon_greedy" else "hmc"}
-    coming = {"demos": True, "features": scenario.reward == "features", "true_subjects": demo.subjects > 1}
-    return Simulation(lambda: simulate(scenario, seed), keys, dict(coming))
+    return simulate(scenario, seed), keys
 
 
 def _of_fit(fit: Any, settings: list[str]) -> Simulation:
@@ -115,16 +93,4 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
     if len(fit.study.decisions.subjects) > 1:
         keys["population"] = fit.summary["population"]
-    study = fit.study
-    coming = {
-        "demos": len(study.decisions.pair),
-        "covariates": study.covariates,
-        "true_parameters": belief.model,
-    }
-    coming |= {"features": study.features, "true_weights": study.features, "true_types": belief.types}
-    coming |= {
-        "comparisons": study.comparisons,
-        "paths": study.comparisons,
-        "true_subjects": belief.population,
-    }
-    return Simulation(lambda: model_tables(belief) | simulate(belief, sampling), keys, coming)
+    return model_tables(belief) | simulate(belief, sampling), keys

@@ -1,13 +1,11 @@
 """`irlx predict` and `irlx compare`, which take saved fits."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
-from irlx.errors import ConvergenceWarning
 
 
 def predict(
@@ -55,25 +53,23 @@ def predict(
     from irlx.fitting.folder import load
 
     fitted = load(fit)
-    OutputFolder(out, PREDICTION_FILES, overwrite).check(
-        [path for path in (transitions, features, choices, start) if path], PREDICTION_FILES.sometimes
-    )
+    inputs = [path for path in (transitions, features, choices, start) if path]
+    OutputFolder(out, PREDICTION_FILES, overwrite).check(inputs, PREDICTION_FILES.sometimes)
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
-        prediction = fitted.predict(
-            transitions,
-            features=features,
-            choices=choices,
-            subject=subject,
-            set=changed,
-            start=start,
-            terminal=terminal or (),
-            columns=pairs("--column", column),
-            ignore=ignore or (),
-            missing=missing or (),
-            not_missing=not_missing or (),
-            progress=True,
-        )
+    prediction = fitted.predict(
+        transitions,
+        features=features,
+        choices=choices,
+        subject=subject,
+        set=changed,
+        start=start,
+        terminal=terminal or (),
+        columns=pairs("--column", column),
+        ignore=ignore or (),
+        missing=missing or (),
+        not_missing=not_missing or (),
+        progress=True,
+    )
     try:
         save(prediction, out, overwrite=overwrite)
     finally:
@@ -109,8 +105,7 @@ def compare(
 
     if file := out and OutputFile(out, "table", overwrite):
         file.check()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        table = compare(fits, unit=unit, threads=jobs, progress=True)  # type: ignore[arg-type]
+    table = compare(fits, unit=unit, threads=jobs, progress=True)  # type: ignore[arg-type]
     try:
         if file:
             file.write_tables({file.name: table})

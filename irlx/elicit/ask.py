@@ -1,6 +1,5 @@
 """The best next questions for a fit, in the user's labels."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -50,11 +49,9 @@ def returns_of(belief: Belief, gamma: float) -> Returns:
 
 def in_words(paths: Paths, given: MDP) -> list[str]:
     """Each path on a line, as in `hall -left-> door`."""
-    states = folded(given.state_table(paths.state))["state"]
-    actions = given.actions.take(np.where(paths.pair < 0, -1, given.dynamics.action[paths.pair]))
     steps = [
-        short(state, LABEL) + (f" -{short(action, LABEL)}-> " if action else "")
-        for state, action in zip(states, actions, strict=True)
+        short(row.state, LABEL) + (f" -{short(row.action, LABEL)}-> " if row.action else "")
+        for row in folded(given.step_table(paths.state, paths.pair)).itertuples()
     ]
     return [line.rstrip() for line in pd.Series(steps).groupby(paths.path).sum()]
 
@@ -98,18 +95,15 @@ def ask(belief: Belief, asking: Request) -> pd.DataFrame:
         notes.append(f"Only {len(questions)} are shown, as any other would all but repeat one of them.")
     if not questions[0].score:
         notes.append("No single answer can be expected to improve the policy, though several together may.")
-    lay_out: Callable[[Study, list[Question]], tuple[pd.DataFrame, list[str]]]
-    lay_out = _actions if kind == "action" else _comparisons
-    table, lines = lay_out(study, questions)
+    table, lines = (_actions if kind == "action" else _comparisons)(study, questions)
     meaning = "A score is the expected gain of that answer alone: the fall in lost reward, summed over starting states."
     table.attrs["text"] = sections(lines, [wrap(meaning)], bullets("Notes", notes))
     return table
 
 
 def _actions(study: Study, questions: list[Question]) -> tuple[pd.DataFrame, list[str]]:
-    table = study.mdp.state_table(np.array([q.state for q in questions])).assign(
-        score=[q.score for q in questions]
-    )
+    table = study.mdp.state_table(np.array([question.state for question in questions]))
+    table["score"] = [question.score for question in questions]
     rows = [[short(row.state, LABEL), number(row.score, ".3g")] for row in folded(table).itertuples()]
     return table, grid("What would you do here?", [["state", "score"], *rows])
 

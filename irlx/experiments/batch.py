@@ -71,9 +71,8 @@ def _rehearse(case: Case) -> None:
         return
     _rehearsed.add(_kind(case.config))
     demo = Demonstrator.parse({"length": 20, "subjects": min(case.scenario.demo.subjects, 2)})
-    env = (
-        GridWorld(side=4, block=2, noise=0.3) if case.scenario.reward == "features" else RandomMDP(n_states=8)
-    )
+    features = case.scenario.reward == "features"
+    env = GridWorld(side=4, block=2, noise=0.3) if features else RandomMDP(n_states=8)
     tiny = replace(case.scenario, env=env, demo=demo)
     asking = case.asking and case.asking.model_copy(update={"questions": 10})
     with suppress(Exception):  # if the fault is real, the row will report it

@@ -1,6 +1,6 @@
 """The paper's claims, each judged at each setting by paired differences of loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise, product, takewhile
@@ -41,12 +41,19 @@ def _finished(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if len(entry.seeds)]
 
 
-def _scenario(entry: Entry) -> Any:
-    return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in SCENARIO_KEYS)
+def _grouped(entries: list[Entry], key: Callable[[Entry], Any]) -> Iterable[list[Entry]]:
+    return group(_finished(entries), key).values()
 
 
-def _design(entry: Entry) -> Any:
-    return tuple(item for item in entry.settings.items() if item[0].partition(".")[0] in (POPULATION, ASK))
+def _scenario(entry: Entry, *more: str) -> Any:
+    """Its settings that make the data, and those under the `more` keys."""
+    return tuple(x for x in entry.settings.items() if x[0].partition(".")[0] in (*SCENARIO_KEYS, *more))
+
+
+def _across_points(entry: Entry, other: Entry) -> Finding:
+    """`other` is named with what it assumed differently."""
+    assumed = () if other.method == DEMONSTRATOR else tuple(x for x in other.point if x not in entry.point)
+    return _finding(entry, other, series_name(other.method, KeyValues(other.variant + assumed)))
 
 
 def against_demonstrator(entries: list[Entry]) -> dict[Entry, Finding]:
@@ -67,16 +74,13 @@ def against(entries: list[Entry], name: str) -> Iterator[Finding]:
     for entry in (entry for entry in finished if name not in (entry.method, entry.series)):
         same_data = chosen.get(_scenario(entry), [])
         for other in [other for other in same_data if other.point == entry.point] or same_data:
-            assumed = (
-                () if other.method == DEMONSTRATOR else tuple(x for x in other.point if x not in entry.point)
-            )
-            yield _finding(entry, other, series_name(other.method, KeyValues(other.variant + assumed)))
+            yield _across_points(entry, other)
 
 
 def samplers_win(entries: list[Entry]) -> Iterator[Finding]:
     """`mh` and `gmh` against the demonstrator and each baseline. Swept chain lengths are compared like for like."""
     demonstrator = against_demonstrator(entries)
-    for rivals in group(_finished(entries), lambda entry: entry.point).values():
+    for rivals in _grouped(entries, lambda entry: entry.point):
         for entry in (entry for entry in rivals if entry.method in PAPERS_SAMPLERS):
             if entry in demonstrator:
                 yield demonstrator[entry]
@@ -103,7 +107,7 @@ def falls_with_length(entries: list[Entry]) -> Iterator[tuple[Finding, list[str]
 
 def printed_variants(entries: list[Entry]) -> Iterator[Finding]:
     """Each method as its source prints it, against the same method with only that setting corrected."""
-    for own in group(_finished(entries), lambda entry: (entry.point, entry.method)).values():
+    for own in _grouped(entries, lambda entry: (entry.point, entry.method)):
         for entry in own:
             if keys := [key for key, value in entry.variant if value == "printed"]:
                 rest = entry.variant.without(*keys)
@@ -117,20 +121,16 @@ def hmc_wins(entries: list[Entry]) -> Iterator[Finding]:
     Subjects must be fitted, and questions asked, in the same way, or the difference would not be the method's.
     Each label has a best of its own.
     """
-    for rivals in group(_finished(entries), lambda e: (_scenario(e), _design(e))).values():
+    for rivals in _grouped(entries, lambda e: _scenario(e, POPULATION, ASK)):
         inferring = (entry for entry in rivals if entry.method not in ("hmc", DEMONSTRATOR))
         for others in group(inferring, lambda entry: entry.settings.get(LABEL)).values():
             best = min(others, key=lambda entry: entry.cost)
-            for entry in (entry for entry in rivals if entry.method == "hmc"):
-                assumed = tuple(pair for pair in best.point if pair not in entry.point)
-                yield _finding(entry, best, series_name(best.method, KeyValues(best.variant + assumed)))
+            yield from (_across_points(entry, best) for entry in rivals if entry.method == "hmc")
 
 
 def hierarchy_wins(entries: list[Entry]) -> Iterator[Finding]:
     """Nor is this: each hierarchy against pooling and separate fits, by the same method with the same settings."""
-    for own in group(
-        _finished(entries), lambda e: (e.point, e.method, e.variant.without(POPULATION))
-    ).values():
+    for own in _grouped(entries, lambda e: (e.point, e.method, e.variant.without(POPULATION))):
         kinds = {entry.settings.get(POPULATION): entry for entry in own}
         for ours, theirs in product(HIERARCHIES, ("pooled", "separate")):
             if ours in kinds and theirs in kinds:
@@ -154,10 +154,8 @@ def _average(line: list[Entry]) -> Entry:
 
 def curves(entries: list[Entry]) -> Iterator[Curve]:
     """Nor is this: the rules that choose questions, on the numbers of questions that all of them have."""
-    asked = (entry for entry in _finished(entries) if entry.settings.get(QUESTIONS))
-    for own in group(
-        asked, lambda e: (e.point.without(QUESTIONS), e.method, e.variant.without(ASK))
-    ).values():
+    asked = [entry for entry in entries if entry.settings.get(QUESTIONS)]
+    for own in _grouped(asked, lambda e: (e.point.without(QUESTIONS), e.method, e.variant.without(ASK))):
         lines = group(own, lambda entry: entry.settings[ASK])
         shared = set.intersection(*({entry.settings[QUESTIONS] for entry in line} for line in lines.values()))
         if not shared or len(lines) < 2:
@@ -167,11 +165,8 @@ def curves(entries: list[Entry]) -> Iterator[Curve]:
         for rule, line in lines.items():
             target = lines["random"][-1].cost if "random" in lines else -np.inf
             level = list(takewhile(lambda entry, most=target: entry.cost <= most, reversed(line)))  # type: ignore[misc]
-            rival = (
-                _finding(averages["value"], averages[rule], rule)
-                if "value" in lines and rule != "value"
-                else None
-            )
+            behind = "value" in lines and rule != "value"
+            rival = _finding(averages["value"], averages[rule], rule) if behind else None
             yield Curve(averages[rule], line[-1], level[-1].settings[QUESTIONS] if level else None, rival)
 
 

@@ -85,11 +85,8 @@ class Transfer(Metric):
         if inferred.weights is None:
             return None
         planner, basis, reward = truth.elsewhere
-        pairs = (
-            (planner.dynamics.outcomes(), truth.world.dynamics.outcomes()),
-            (basis.matrix, truth.basis.matrix),
-        )
-        if not any((new != old).nnz for new, old in pairs):  # sure moves have no other chances
+        rewired = planner.dynamics.outcomes() != truth.world.dynamics.outcomes()
+        if not (rewired.nnz or (basis.matrix != truth.basis.matrix).nnz):  # sure moves have no other chances
             return None
         return planner.fresh().loss(planner.fresh().greedy_policy(basis.reward(inferred.weights)), reward)
 

@@ -34,9 +34,8 @@ UNCONVERGED = (
 HOW_TO_READ = (
     "Scores: {title}, where {best} is better. A claim compares two scores on the same seeds. It holds "
     "if the 95% Student's t interval of their paired difference is wholly on that side of zero, fails if it is wholly "
-    "on the other, and is "
-    "otherwise undecided. The tables below count the settings with each verdict. The intervals are not corrected "
-    "for their number. The claims are the paper's; the sizes, grids and priors are not."
+    "on the other, and is otherwise undecided. The tables below count the settings with each verdict. The intervals "
+    "are not corrected for their number. The claims are the paper's; the sizes, grids and priors are not."
 )
 
 
@@ -93,10 +92,8 @@ def _losses(entries: list[Entry], others: dict[str, list[Entry]]) -> Listing:
         line["converged"] = "" if np.isnan(percent) else f"{percent:.0f}%"
         if entry in demonstrator:
             line["minus demonstrator [95%]"] = str(demonstrator[entry].difference)
-        fixed = alike[entry.method]
-        if named := KeyValues(
-            x for x in entry.settings.items() if is_labelled(entry.settings, x[0]) and x[0] not in fixed
-        ):
+        own = (x for x in entry.settings.items() if x[0] not in alike[entry.method])
+        if named := KeyValues(x for x in own if is_labelled(entry.settings, x[0])):
             line["labelled settings"] = str(named)
         lines.append(line)
     return Listing(lines)
@@ -132,10 +129,8 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
             span = f"{f.other.settings[LENGTH]} to {f.entry.settings[LENGTH]}"
             columns = {"T": span, f"change in {name}": _judged(f), f"{worsens} from": ", ".join(rises)}
             lines.append(_line(f.entry, columns, LENGTH))
-        yield from (
-            Text(f"Claim: the {name} {improves} with the demonstration's length T", 3),
-            Listing(lines),
-        )
+        yield Text(f"Claim: the {name} {improves} with the demonstration's length T", 3)
+        yield Listing(lines)
     if ranked := list(claims.rankings(entries)):
         yield Text("The ranking as the number of states grows", 3)
         yield Text(f"By mean {name}, best first. Neighbours joined by ~ do not differ at the 95% level.")
@@ -154,11 +149,8 @@ def _claims(entries: list[Entry], findings: list[tuple[str, Finding]]) -> Iterat
         yield Text("Beyond the paper: the hierarchy against pooling and separate fits", 3)
         yield _against_each(shared)
     if curves := list(claims.curves(entries)):
-        findings += [
-            (f"beyond the paper: asking by value beats {c.behind.against}", c.behind)
-            for c in curves
-            if c.behind
-        ]
+        behind = [curve.behind for curve in curves if curve.behind]
+        findings += [(f"beyond the paper: asking by value beats {f.against}", f) for f in behind]
         yield Text("Beyond the paper: which questions to ask", 3)
         yield Listing([_line(curve.last, _of_curve(curve), QUESTIONS) for curve in curves])
 

@@ -52,14 +52,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a results folder of `irlx run`: {reason}.{hint}")
     try:
         manifest = yaml.safe_load(path.read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
+        newer = (version := manifest["format_version"]) > FORMAT_VERSION
     except (yaml.YAMLError, KeyError, TypeError):
         raise InputError(f"{path} was not written by `irlx run`: it has no format_version.") from None
     if newer:
         limit = f"this irlx reads up to version {FORMAT_VERSION}"
-        raise InputError(
-            f"{folder} has format version {manifest['format_version']}, and {limit}. Upgrade irlx."
-        )
+        raise InputError(f"{folder} has format version {version}, and {limit}. Upgrade irlx.")
     return manifest
 
 

@@ -4,7 +4,6 @@ Rows are saved in small parts as they arrive, and merged into results.parquet fr
 written under a temporary name and then renamed. A row left in two files by a kill is read once.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,12 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
-from filelock import FileLock, Timeout
 
 from irlx.errors import InputError
 from irlx.experiments import results
 from irlx.experiments.results import FAILURES, MANIFEST, PART, PARTS, PLAN, RESULTS, Results
-from irlx.files.staging import recover, replacing
+from irlx.files.staging import locked, recover, replacing
 
 SAVE_EVERY = 1.0  # seconds
 MERGE_AFTER = 500  # parts
@@ -123,18 +121,7 @@ class Store:
 
 @contextmanager
 def open_store(folder: Path) -> Iterator[Store]:
-    """Create and lock the folder. The system frees the lock of a killed process."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise PermissionError("the folder is read-only")
-        held = FileLock(folder / ".lock", blocking=False).acquire()
-    except Timeout:
-        advice = "Wait for it, or change --out."
-        raise InputError(f"Another `irlx run` is writing to {folder}. {advice}") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
-    with held:
-        for home in (folder, (folder / PARTS).parent, folder / SUPERSEDED):
-            recover(home)
+    with locked(folder, f"Another `irlx run` is writing to {folder}. Wait for it, or change --out."):
+        recover((folder / PARTS).parent)
+        recover(folder / SUPERSEDED)
         yield Store(folder)

@@ -86,10 +86,9 @@ class Measure(NamedTuple):
         if name == cls().name:
             return cls()
         if name not in results.metrics:
-            advice = (
-                f"It has {', '.join(['loss', *results.metrics])}. To add one, run again with metrics=NAME."
-            )
-            raise InputError(f"{results.folder} has no metric {name!r}. {advice}")
+            advice = "To add one, run again with metrics=NAME."
+            known = ", ".join(["loss", *results.metrics])
+            raise InputError(f"{results.folder} has no metric {name!r}. It has {known}. {advice}")
         said = results.manifest.get("metrics", {}).get(name, {})
         return cls(name, said.get("title") or name, -1 if said.get("higher_is_better") else 1)
 

@@ -73,9 +73,8 @@ class Sweep:
             seed = rows.seed.to_numpy() - self.seeds.start
             ours = (case >= 0) & (seed >= 0) & (seed < len(self.seeds))
             for stamp in (stamps(self.metrics) or "").split():
-                ours &= rows.metrics.isin(
-                    [x for x in rows.metrics.cat.categories if stamp in x.split()]
-                ).to_numpy()
+                having = [cell for cell in rows.metrics.cat.categories if stamp in cell.split()]
+                ours &= rows.metrics.isin(having).to_numpy()
             pending[seed[ours], case[ours]] = False
         return pending
 
@@ -163,10 +162,9 @@ def _prepare(sweep: Sweep, store: Store, recompute: bool) -> tuple[Sweep, Bools]
     settings = distinct_settings(list(plan.config))
     settings |= {"first_seed": sweep.seeds.start, "seeds": len(sweep.seeds)}
     manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "experiment": experiment}
-    if kinds := [METRICS.load(name) for name in sweep.metrics]:  # a reader may lack their plugins
-        manifest["metrics"] = {
-            k.name: {"title": k.title, "higher_is_better": k.higher_is_better} for k in kinds
-        }
+    for kind in map(METRICS.load, sweep.metrics):  # a reader may lack their plugins
+        said = {"title": kind.title, "higher_is_better": kind.higher_is_better}
+        manifest.setdefault("metrics", {})[kind.name] = said
     store.describe(manifest | {"settings": settings, "versions": _versions(found)}, plan)
     return sweep, sweep.pending(rows)
 
@@ -210,9 +208,7 @@ def run_sweep(sweep: Sweep, folder: Path, start_workers: StartWorkers, recompute
             finally:
                 store.save()
         results = store.merge()
-        if (
-            todo and (changed := changed_problems(results.rows)).any()
-        ):  # during the run, or on a worker's disk
+        if todo and (changed := changed_problems(results.rows)).any():  # during the run, or on a worker
             store.describe(results.manifest | {CHANGED: True}, results.plan)
             raise ChildProcessError(_other_problem(results, changed))
     # A row that failed only when it was to gain a metric stands as it was, and so is among no failures.

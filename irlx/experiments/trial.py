@@ -40,10 +40,8 @@ class Trial:
     ) -> dict[str, Any]:
         """The measured columns of a row. Without a method, those of the demonstrators."""
         if method is None:
-            found, estimates = (
-                [Inferred(one.policy, predicted=one.policy) for one in self.subjects],
-                list[Estimate](),
-            )
+            found = [Inferred(one.policy, predicted=one.policy) for one in self.subjects]
+            estimates: list[Estimate] = []
         else:
             pooled = Problem(self.truth.planner, self.truth.basis, self.counts.sum(axis=0), model)
             rng = Stream.METHOD.of(self.seed)

@@ -34,9 +34,8 @@ def busiest(policy: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         return policy, which
     totals = policy.groupby(names, as_index=False, sort=False)["visits"].sum()
     top = totals.loc[[totals["visits"].idxmax()], names]
-    return policy.merge(top), which + "," + "".join(
-        WORDS[name] + short(str(top[name].iloc[0])) for name in names
-    )
+    words = "".join(WORDS[name] + short(str(top[name].iloc[0])) for name in names)
+    return policy.merge(top), f"{which},{words}"
 
 
 def _area(total: pd.Series, largest: float) -> pd.Series:
@@ -53,11 +52,7 @@ def worst_misfits(seen: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw_choices(fit: Fit, path: Path) -> None:
-    seen = (
-        _with_totals(folded(fit.policy))
-        .query("total > 0")
-        .assign(share=lambda table: table["visits"] / table["total"])
-    )
+    seen = _with_totals(folded(fit.policy)).query("total > 0").eval("share = visits / total")
     has_agent, shown = seen["predicted"].notna().any(), seen.nlargest(MOST_POINTS, "total")
     worst = worst_misfits(seen) if has_agent else seen[:0]
     with drawing(path, 5.6, 5.8 + 0.25 * len(worst)) as figure:
@@ -66,10 +61,8 @@ def draw_choices(fit: Fit, path: Path) -> None:
         predicted = shown["predicted" if has_agent else "probability"]
         axes.scatter(predicted, shown["share"], _area(shown["total"], 150), BLUE, alpha=0.45, linewidths=0)
         for name, marker, row in zip(row_names(worst), "osD^v", worst.itertuples(), strict=False):
-            label = f"{name}: {row.visits:,} of {row.total:,}, where {row.predicted * row.total:,.1f} were predicted"
-            axes.scatter(
-                row.predicted, row.share, 70, "none", marker=marker, edgecolors=RED, label=f" {label}"
-            )
+            label = f" {name}: {row.visits:,} of {row.total:,}, where {row.predicted * row.total:,.1f} were predicted"
+            axes.scatter(row.predicted, row.share, 70, "none", marker=marker, edgecolors=RED, label=label)
         if len(worst):
             figure.legend(loc="outside lower center", title="The worst misfits", fontsize=8)
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), ylabel="observed share of decisions")
@@ -98,36 +91,20 @@ def draw_along_states(fit: Fit, path: Path) -> None:
 def _panel(axes: Axes, rows: pd.DataFrame, runs: pd.DataFrame, action: str) -> None:
     weight = rows["total"] + 1e-9  # neighbours are pooled if there are many
     parts = rows.assign(weight=weight, expected=weight * rows["predicted"])
-    sums = parts.groupby(np.arange(len(rows)) * min(len(rows), MOST_BINS) // len(rows)).agg(
-        {
-            "x": "mean",
-            "visits": "sum",
-            "total": "sum",
-            "weight": "sum",
-            "expected": "sum",
-            "probability": "mean",
-        }
-    )
-    seen = sums[sums["total"] > 0]
-    look: dict[str, Any] = {
-        "alpha": 0.5,
-        "linewidths": 0,
-        "label": "observed; larger dots have more decisions",
-    }
-    axes.scatter(seen["x"], seen["visits"] / seen["total"], _area(seen["total"], 80), BLACK, **look)
+    bins = parts.groupby(np.arange(len(rows)) * min(len(rows), MOST_BINS) // len(rows))
+    sums = bins[["visits", "total", "weight", "expected"]].sum().join(bins[["x", "probability"]].mean())
+    seen, label = sums[sums["total"] > 0], "observed; larger dots have more decisions"
+    share, area = seen["visits"] / seen["total"], _area(seen["total"], 80)
+    axes.scatter(seen["x"], share, area, BLACK, alpha=0.5, linewidths=0, label=label)
     if rows["predicted"].notna().any():
         axes.plot(sums["x"], sums["expected"] / sums["weight"], color=BLUE, label="predicted")
     x = sums["x"].to_numpy()
     edges = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
-    shade: dict[str, Any] = {
-        "fill": True,
-        "color": BLUE,
-        "alpha": 0.1,
-        "transform": axes.get_xaxis_transform(),
-    }
-    axes.stairs(sums["probability"], edges, label="recommended here", **shade)
+    upright = axes.get_xaxis_transform()  # x is a state, and y a share of the panel's height
+    shade: dict[str, Any] = {"fill": True, "color": BLUE, "alpha": 0.1}
+    axes.stairs(sums["probability"], edges, label="recommended here", transform=upright, **shade)
     for row in runs[1:].itertuples() if len(runs) <= MOST_SWITCHES + 1 else ():
-        place: dict[str, Any] = {"xycoords": axes.get_xaxis_transform(), "va": "bottom", "fontsize": 8}
-        axes.annotate(f"{short(row.action)} from {short(row.state)}", (row.position, 1), color=GREY, **place)
+        words = f"{short(row.action)} from {short(row.state)}"
+        axes.annotate(words, (row.position, 1), color=GREY, xycoords=upright, va="bottom", fontsize=8)
     axes.set_ylabel(f"share of {short(action)}")
     axes.use_sticky_edges = False

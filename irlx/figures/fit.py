@@ -53,11 +53,8 @@ def _intervals(fit: Fit, path: Path) -> None:
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(y, shown["q05"], shown["q95"], colours)
         axes.scatter(shown["mean"], y, 20, colours, zorder=3)
-        axes.set(
-            xlabel="reward" if fit.weights is None else "weight",
-            ylabel=row_kind(table),
-            ylim=(len(y) - 0.4, -0.6),
-        )
+        axes.set_xlabel("reward" if fit.weights is None else "weight")
+        axes.set(ylabel=row_kind(table), ylim=(len(y) - 0.4, -0.6))
         axes.set_yticks(y, names)
         axes.grid(axis="x")
         text += ", with 90% intervals" if shown["sd"].notna().any() else ""
@@ -135,9 +132,8 @@ def _arrows(axes: Axes, mdp: MDP, policy: pd.DataFrame, inches: float) -> None:
     taken = policy.assign(seen=policy.groupby("state")["visits"].transform("sum") > 0)
     taken = taken[taken["probability"] > 0]
     row, column = mdp.grid.squares[mdp.states.find(taken["state"])].T
-    down, right = mdp.grid.moves[mdp.actions.find(taken["action"])].T * (
-        0.25 + 0.4 * taken["probability"].to_numpy()
-    )
+    length = 0.25 + 0.4 * taken["probability"].to_numpy()
+    down, right = mdp.grid.moves[mdp.actions.find(taken["action"])].T * length
     back = np.where(taken["probability"] > 0.999, 0.5, 0.0)  # a lone arrow is centred in its cell
     colours = np.where(taken["seen"], BLACK, "#999999")
     shape: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.05}

@@ -68,11 +68,8 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
         return (COLUMNS.get(asked, asked),)
     if numeric := _numeric(entries):
         return (SECONDS if numeric[0] == "method.samples" else numeric[0],)
-    named = [
-        k
-        for k in swept(entries)
-        if k not in ("reward", POPULATION, ASK, LABEL) and not k.startswith("method.")
-    ]
+    lines = "reward", POPULATION, ASK, LABEL
+    named = [key for key in swept(entries) if key not in lines and not key.startswith("method.")]
     return next((pair for pair in MATRICES if set(pair) <= set(named)), (named[0] if named else "method",))
 
 
@@ -126,8 +123,7 @@ def fixed_settings(entries: list[Entry]) -> str:
     names = {"env": "{}", "env.id": "{}", "env.n_states": "{} states", "demo.agent": "{} demonstrator"}
     names |= noise | size | {EPISODES: "{} episodes", SUBJECTS: "{} subjects", SPREAD: "spread {}"}
     if shared.get("demo.eta") == "inf":
-        names = {key: name for key, name in names.items() if key != "demo.eta"} | {
-            "demo.agent": "optimal demonstrator"
-        }
+        names.pop("demo.eta", None)
+        names["demo.agent"] = "optimal demonstrator"
     names |= {"gamma": "γ = {}"}  # noqa: RUF001
     return ", ".join(name.format(show(shared[key])) for key, name in names.items() if key in shared)

@@ -86,11 +86,8 @@ class LossPanels:
         keys = [key for key, _ in own[0].variant]
         at_each_x = group(own, lambda entry: entry.settings.get(self.along or "")).values()
         fixed = [k for k in keys if all(len({e.settings.get(k) for e in same}) == 1 for same in at_each_x)]
-        hidden = (
-            [k for k in fixed if k not in (POPULATION, ASK, LABEL) or k == self.along]
-            if self.along in keys
-            else []
-        )
+        hidden = [k for k in fixed if k not in (POPULATION, ASK, LABEL) or k == self.along]
+        hidden = hidden if self.along in keys else []
         return group(own, lambda entry: series_name(entry.method, entry.variant.without(*hidden)))
 
     def lines(self, entries: list[Entry]) -> dict[str, list[Entry]]:
@@ -147,10 +144,8 @@ class LossPanels:
                 self._line(axes, line, offset, faint, banded)
         axes.grid(axis="y")
         axes.set_ylabel(entries[0].measure.title)
-        if lines:
-            self._y_axis(
-                axes, [entry for line in lines.values() for entry in line], bool(only) or not self.crowded
-            )
+        if drawn := [entry for line in lines.values() for entry in line]:
+            self._y_axis(axes, drawn, bool(only) or not self.crowded)
 
     def _y_axis(self, axes: Axes, entries: list[Entry], banded: bool) -> None:
         means, errors = np.array([(entry.mean, np.nan_to_num(entry.se)) for entry in entries]).T

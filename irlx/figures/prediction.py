@@ -57,9 +57,8 @@ def draw_prediction(prediction: Prediction, path: Path) -> None:
 def _rows(axes: Axes, new: pd.DataFrame, old: pd.DataFrame, changed: bool, label: str, title: str) -> None:
     table = beside(new, old, MOST_ROWS, changed).replace(np.inf, np.nan)
     y = np.arange(len(table))
-    for suffix, colour, name, shift in (("_fitted", GREY, FITTED, -0.15), ("", BLUE, NEW, 0.15))[
-        not changed :
-    ]:
+    worlds = ("_fitted", GREY, FITTED, -0.15), ("", BLUE, NEW, 0.15)
+    for suffix, colour, name, shift in worlds[not changed :]:
         axes.hlines(y + shift * changed, table[f"q05{suffix}"], table[f"q95{suffix}"], colour)
         axes.scatter(table[f"mean{suffix}"], y + shift * changed, 18, colour, label=name, zorder=3)
     names = table[[key for key in ("state", "action") if key in table]].map(short).agg(" / ".join, axis=1)
@@ -76,8 +75,7 @@ def _curve(axes: Axes, new: pd.DataFrame, old: pd.DataFrame | None, label: str) 
             table = table.assign(x=pd.to_numeric(table["state"])).sort_values("x").replace(np.inf, np.nan)
             table = table.iloc[:: 1 + len(table) // MOST_POINTS]
             axes.fill_between(table["x"], table["q05"], table["q95"], color=colour, alpha=0.2, linewidth=0)
-            axes.plot(
-                table["x"], table["mean"], color=colour, label=name, marker="." if len(table) < 40 else ""
-            )
+            marker = "." if len(table) < 40 else ""
+            axes.plot(table["x"], table["mean"], color=colour, label=name, marker=marker)
     axes.set(xlabel="state", ylabel=label)
     axes.grid(axis="y")

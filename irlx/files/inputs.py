@@ -93,10 +93,8 @@ def refuse_beside_choices(options: Mapping[str, object]) -> None:
 
 
 def _check_given(tables: Tables) -> None:
-    compared, shown = (
-        tables.comparisons is not None,
-        sum(x is not None for x in (tables.demos, tables.counts)),
-    )
+    compared = tables.comparisons is not None
+    shown = sum(x is not None for x in (tables.demos, tables.counts))
     if compared != (tables.paths is not None):
         raise InputError("--comparisons and --paths go together: one names the paths that the other lists.")
     if compared and tables.transitions is None:

@@ -62,10 +62,8 @@ def menus_of(logs: Sequence[Opened], features: Opened | None, terminal: Iterable
     named = named[(named != "") & ~is_missing(demos.table, named)]
     known = features.table.distinct(rows, "state") if features else None
     offered = features.table.distinct(named.to_frame(), "action") if features and len(named) else None
-    states, actions = (
-        _labels(known, logs, ["state", "next_state"], terminal),
-        _labels(offered, logs[:1], ["action"]),
-    )
+    states = _labels(known, logs, ["state", "next_state"], terminal)
+    actions = _labels(offered, logs[:1], ["action"])
     for what, names in (("state", states.names), ("action", actions.names)):
         if len(again := names[names.str.contains(r"[^\W\d][.,;]$") & names.str[:-1].isin(names)]):
             raise InputError(f"The {two_spellings(what, again[0][:-1], again[0])}")

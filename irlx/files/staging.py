@@ -16,7 +16,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from irlx.errors import InputError
 
 PREFIX = ".irlx-"
 NEW, OLD, MOVES, LOCK, HOST = "new", "old", "moves.json", "lock", "host"  # in a scratch folder
@@ -89,6 +91,23 @@ def replacing(path: Path) -> Iterator[Path]:
         new.replace(path)
         if os.name == "posix":
             _flush(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def locked(folder: Path, busy: str) -> Iterator[None]:
+    """Create the folder for one writer, and tell any other that it is `busy`. The system frees a killed one's lock."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError("the folder is read-only")
+        held = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise InputError(busy) from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
+    with held:
+        recover(folder)
+        yield
 
 
 def recover(home: Path) -> None:

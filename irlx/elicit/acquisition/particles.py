@@ -101,9 +101,8 @@ class Particles:
             return most
         for _ in range(16):
             middle = np.sqrt(low * high)
-            low, high = (
-                (middle, high) if _effective(self.log_weight + middle * gain) >= least else (low, middle)
-            )
+            enough = _effective(self.log_weight + middle * gain) >= least
+            low, high = (middle, high) if enough else (low, middle)
         return float(low)
 
     def _renew(self) -> None:

@@ -88,25 +88,20 @@ class Asker:
     ) -> list[Question]:
         """At most `number`, best first and no two alike, without those whose keys are to be avoided."""
         if kind == "action":
-            dynamics = outlook.planner.dynamics
-            states = np.array(
-                [s for s in np.flatnonzero(np.diff(dynamics.first_pair) > 1) if s not in avoid], int
-            )
-            pool = Pool(outlook.choices, dynamics.first_pair).take(states)
+            first = outlook.planner.dynamics.first_pair
+            states = np.array([s for s in np.flatnonzero(np.diff(first) > 1) if s not in avoid], int)
+            pool = Pool(outlook.choices, first).take(states)
         else:
             paths = made_up(outlook, self.openers, rng)
             sides, pool = self._comparisons(outlook, paths, avoid, rng)
         if not pool.size:
             return []
-        affordable = (
-            self.work * pool.size / pool.first[-1] / (outlook.planner.cost + 2000 * (kind != "action"))
-        )
+        cost = outlook.planner.cost + 2000 * (kind != "action")
+        affordable = self.work * pool.size / pool.first[-1] / cost
         if self.held_out:  # by halves, as neighbouring draws are alike
             halves = slice(len(outlook.share) // 2), slice(len(outlook.share) // 2, None)
-            (outlook, scorer), (pool, again) = (
-                map(outlook.part, halves),
-                (Pool(pool.chances[x], pool.first) for x in halves),
-            )
+            outlook, scorer = map(outlook.part, halves)
+            pool, again = [Pool(pool.chances[half], pool.first) for half in halves]
         which, scores = ranked(outlook, pool, rule, int(max(affordable, FEWEST_PLANNED * number)), rng)
         picked = unlike(outlook, pool.take(which), scores, number) if number > 1 else np.zeros(1, np.int64)
         which, scores = which[picked], scores[picked]
@@ -127,10 +122,8 @@ class Asker:
         kept = np.diff(gaps_between(returns, *sides.T).indptr) > 0
         if avoid:
             kept &= np.array([frozenset((keys[a], keys[b])) not in avoid for a, b in sides], bool)
-        sides, halves = (
-            sides[kept],
-            self._totals(paths, returns, outlook.draws) * sharpness(outlook.draws) / 2,
-        )
+        sides = sides[kept]
+        halves = self._totals(paths, returns, outlook.draws) * sharpness(outlook.draws) / 2
         chances = np.empty((len(sides), 2, len(outlook.share)))
         for both, (first, second) in zip(chances, sides, strict=True):  # a row at a time stays in the cache
             np.tanh(halves[first] - halves[second], out=both[0])

@@ -53,10 +53,8 @@ def information(outlook: Outlook, pool: Pool) -> Floats:
 
 
 def value(outlook: Outlook, pool: Pool) -> Floats:
-    weighted, step = (
-        outlook.share[:, None] * outlook.draws["weights"],
-        1 + VALUES_AT_ONCE // len(outlook.policy),
-    )
+    weighted = outlook.share[:, None] * outlook.draws["weights"]
+    step = 1 + VALUES_AT_ONCE // len(outlook.policy)
     parts = (pool.chances[:, i : i + step].T @ weighted for i in range(0, pool.first[-1], step))
     after = np.concatenate([outlook.best_totals(part) for part in parts])
     gain = pool.summed(after) - outlook.best_totals(outlook.mean["weights"])
@@ -75,13 +73,9 @@ def held_out_value(chooser: Outlook, pool: Pool, scorer: Outlook, again: Pool) -
         return planner.occupancy(policy, np.ones(planner.dynamics.n_states)) @ basis.matrix
 
     now = visits(chooser.mean["weights"])
-    sums = (
-        own.chances.T @ (x.share[:, None] * x.draws["weights"])
-        for x, own in ((chooser, pool), (scorer, again))
-    )
-    return pool.summed(
-        np.array([(visits(chosen) - now) @ scored for chosen, scored in zip(*sums, strict=True)])
-    )
+    chosen = pool.chances.T @ (chooser.share[:, None] * chooser.draws["weights"])
+    scored = again.chances.T @ (scorer.share[:, None] * scorer.draws["weights"])
+    return pool.summed(np.array([(visits(a) - now) @ b for a, b in zip(chosen, scored, strict=True)]))
 
 
 def _promise(outlook: Outlook, pool: Pool) -> Floats:
@@ -109,11 +103,8 @@ def ranked(
         scores = value(outlook, pool.take(which))
         order = np.lexsort((-doubt[which], -scores))
     else:
-        scores = (
-            rng.random(pool.size)
-            if rule == "random"
-            else (entropy, information)[rule != "entropy"](outlook, pool)
-        )
+        score = entropy if rule == "entropy" else information
+        scores = rng.random(pool.size) if rule == "random" else score(outlook, pool)
         order = np.argsort(-scores, kind="stable")
     return which[order], scores[order]
 

@@ -75,9 +75,7 @@ class Conversation:
             if given:
                 print(standing_in_words(self.topic, learner.outlook.policy, standing))
             if given >= (wanted or MOST_QUESTIONS):
-                return (
-                    f"That is {given} {'answer' if given == 1 else 'answers'}. For more, raise --questions."
-                )
+                return f"That is {given} answer{'s' * (given != 1)}. For more, raise --questions."
             if (question := again or learner.next_question(answers)) is None:
                 more = " For more, pass --kind comparison." if self.kind == "action" else ""
                 return f"There is no new question of this kind.{more}"
@@ -98,10 +96,8 @@ class Conversation:
                 continue
             answers.append(Answer(question, posed.picks[reply] if isinstance(reply, int) else None))
             self.record.save(answers)
-            print(
-                f"Saved: {short(posed.labels[reply], 60)}." if isinstance(reply, int) else "Skipped.",
-                flush=True,
-            )
+            said = f"Saved: {short(posed.labels[reply], 60)}." if isinstance(reply, int) else "Skipped."
+            print(said, flush=True)
             learner.learn(answers[-1:])
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from irlx.api import save
 from irlx.data.labels import as_text
@@ -19,7 +18,7 @@ from irlx.files.chunks import read_chunks
 from irlx.files.lookup import look_up
 from irlx.files.output import OutputFolder, write_csv
 from irlx.files.paths import find_paths, paths_table, read_paths
-from irlx.files.staging import recover, replacing
+from irlx.files.staging import locked, replacing
 from irlx.files.table import Table
 from irlx.fitting.folder import FIT_FILES
 from irlx.fitting.result import Fit
@@ -53,20 +52,11 @@ class Record:
     def opened(self, inputs: Sequence[Path] = ()) -> Iterator[list[Answer]]:
         """Lock the folder, and give the answers so far."""
         folder, receipt = self.folder, self.folder / RECEIPT
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            held = FileLock(folder / ".lock", blocking=False).acquire()
-        except Timeout:
-            raise InputError(f"Another `irlx elicit` is using {folder}. End it, or change --out.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
-        with held:
-            recover(folder)
+        with locked(folder, f"Another `irlx elicit` is using {folder}. End it, or change --out."):
             lines, answers = receipt.read_text().split() if receipt.exists() else [], []
-            self.written = {
-                name for name in (ANSWERS, PATHS, FIT) if name in lines and (folder / name).exists()
-            }
-            for name in (name for name in (ANSWERS, PATHS, FIT) if name not in self.written):
+            for name in (ANSWERS, PATHS, FIT):
+                if name in lines and (folder / name).exists():
+                    self.written.add(name)
                 self._check_free(name)
             coming = ["draws.npz", *(["weights.csv"] if self.topic.study.features else [])]
             self._fit_folder().check(inputs, also=coming)
@@ -82,13 +72,12 @@ class Record:
             yield answers
 
     def _check_free(self, name: str) -> None:
-        if os.path.lexists(self.folder / name):
+        if name not in self.written and os.path.lexists(self.folder / name):
             raise InputError(f"Writing to {self.folder} would replace your {name}. Choose another --out.")
 
     def _claim(self, name: str) -> Path:
         """Enter it in the receipt before it is written."""
-        if name not in self.written:
-            self._check_free(name)
+        self._check_free(name)
         self.written.add(name)
         text = "\n".join([self.topic.checksum, *sorted(self.written), ""])
         with replacing(self.folder / RECEIPT) as new:
@@ -115,9 +104,8 @@ class Record:
         labels, sides = self.labels, sides_of(answers, self.paths)
         for i, ((question, pick), two) in enumerate(zip(answers, sides, strict=True), 1):
             if two:
-                rows.append(
-                    (i, "", labels[two[0]], labels[two[1]], "" if pick is None else labels[two[pick]])
-                )
+                first, second = labels.take(np.array(two))
+                rows.append((i, "", first, second, "" if pick is None else (first, second)[pick]))
             else:
                 action = "" if pick is None else mdp.actions[mdp.dynamics.action[pick]]
                 rows.append((i, mdp.states[question.state], "", "", action))
@@ -130,10 +118,8 @@ class Record:
         table, mdp = Table(self.folder / ANSWERS, "answers", COLUMNS), self.topic.mdp
         rows = _rows(table)
         acted, compared, found = rows[rows["state"] != ""], rows[rows["state"] == ""], {}
-        state, action = (
-            look_up(mdp, table, acted["state"]),
-            look_up(mdp, table, acted["answer"].rename("action")),
-        )
+        state = look_up(mdp, table, acted["state"])
+        action = look_up(mdp, table, acted["answer"].rename("action"))
         pair = mdp.pairs(state, action)
         table.refuse(acted.index, (action >= 0) & (pair < 0), "that action is not available in that state.")
         for line, s, a, p in zip(acted.index, state, action, pair, strict=True):
@@ -144,11 +130,9 @@ class Record:
             paths, labels = self.paths, self.labels
             sides = np.transpose([find_paths(table, compared[name], labels) for name in ("first", "second")])
             picked, skipped = labels.find(compared["answer"])[:, None] == sides, compared["answer"] == ""
-            table.refuse(
-                compared.index, (picked.sum(axis=1) != 1) & ~skipped, "the answer must be one of the two."
-            )
+            neither = (picked.sum(axis=1) != 1) & ~skipped
+            table.refuse(compared.index, neither, "the answer must be one of the two.")
             for line, two, pick in zip(compared.index, sides, picked, strict=True):
-                found[line] = Answer(
-                    Question(-1, paths.take(two)), int(pick.argmax()) if pick.any() else None
-                )
+                question = Question(-1, paths.take(two))
+                found[line] = Answer(question, int(pick.argmax()) if pick.any() else None)
         return [found[line] for line in rows.index]

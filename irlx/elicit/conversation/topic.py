@@ -86,12 +86,10 @@ class Topic:
     def of(cls, study: Study, config: Mapping[str, Any], of_options: bool, chooses: bool) -> "Topic":
         """`config` has the keys of configs/elicit.yaml. Unless it `chooses`, only comparisons are asked for."""
         keys = _TopicKeys.parse({key: config[key] for key in _TopicKeys.model_fields})
-        for key in ("gamma",) * of_options + ("agent",) * (not chooses):
-            if config[key]:
-                why = (
-                    "nothing follows an option" if key == "gamma" else "it describes choices, not comparisons"
-                )
-                raise InputError(f"{key} would be ignored: {why}. Leave it out.")
+        if of_options and config["gamma"]:
+            raise InputError("gamma would be ignored: nothing follows an option. Leave it out.")
+        if not chooses and config["agent"]:
+            raise InputError("agent would be ignored: it describes choices, not comparisons. Leave it out.")
         if study.features and not of_options and keys.gamma is None:
             earlier = "To resume a folder that was begun with no gamma, that is the value."
             raise InputError(f"{ask_for_gamma('by elicit')} {earlier}")
@@ -118,13 +116,8 @@ class Topic:
         recipe = Recipe(gamma, family, method, model, bool(config["prior"]), keys.seed, None, None, scale)
         name = config["reference"]
         reference = None if name is None else Reference.find(str(name), study, unknowns)
-        return cls(
-            study,
-            recipe,
-            problem if scale is None else with_default_prior(problem, scale),
-            reference,
-            of_options,
-        )
+        problem = problem if scale is None else with_default_prior(problem, scale)
+        return cls(study, recipe, problem, reference, of_options)
 
     @property
     def mdp(self) -> MDP:
@@ -147,12 +140,10 @@ class Topic:
 
     def no_paths_yet(self) -> tuple[Paths, Labels]:
         """An option is a path of one step, and is known from the start."""
+        if not self.of_options:
+            return Paths.none(), Labels(())
         every = np.arange(len(self.mdp.actions))
-        return (
-            (Paths(every, 0 * every, every), self.mdp.actions)
-            if self.of_options
-            else (Paths.none(), Labels(()))
-        )
+        return Paths(every, 0 * every, every), self.mdp.actions
 
     def fit(self, answers: list[Answer], paths: Paths, labels: Labels, threads: int | None) -> Fit:
         """Under the same prior as the conversation. `paths` holds all that were shown."""
@@ -160,9 +151,8 @@ class Topic:
         sides = sides_of(answers, paths)
         pairs = [pick for question, pick in answers if not question.paths]
         study = replace(self.study, decisions=Decisions.from_counts(self.counts(pairs)))
-        if ordered := [
-            two[:: -1 if answer.pick else 1] for two, answer in zip(sides, answers, strict=True) if two
-        ]:
+        ordered = [two[:: -1 if pick else 1] for two, (_, pick) in zip(sides, answers, strict=True) if two]
+        if ordered:
             better, worse = np.transpose(ordered)
             compared = Compared.tallied(paths, labels, better, worse, 0 * better, np.ones(len(better)))
             study = replace(study, comparisons=compared)
