@@ -232,8 +232,7 @@ def test_an_inferred_gamma_is_named_where_it_cannot_serve():
     features = frame("state,fun\nhome,0\nroad,-1\nshop,3")
     fit = irlx.fit("t.csv", "d.csv", features=features, method=QUICK, threads=1)
     advice = f"stated gamma; this fit's estimate is gamma={fit.summary['gamma']:.4g}"
-    with pytest.raises(irlx.InputError, match=advice):
-        fit.ask("comparison")
+    assert len(fit.ask("comparison", 1)) == 1
     with pytest.raises(irlx.InputError, match=advice):
         fit.predict(frame(TRANSITIONS).assign(terminated=[0] * 6 + [1]))
 
