@@ -22,7 +22,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate modes uses population tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -49,6 +49,9 @@ bench: .venv/bench
 
 calibrate: .venv/base
 	$(BIN)/python -m scripts.calibrate $(JOBS_FLAG)
+
+combinations: .venv/base
+	$(BIN)/python -m scripts.combinations $(JOBS_FLAG)
 
 modes: .venv/base
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG)

@@ -1,0 +1,215 @@
+"""The likelihood of a tiny problem with any of `scripts.features`, in dense NumPy. It uses nothing of irlx's.
+
+`Values` have the names and shapes of one of `Fit.draws`, with `weights` for tabular rewards too.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scripts.features import Case
+
+Floats = NDArray[np.float64]
+Values = dict[str, Floats]
+STATES, ACTIONS, COLUMNS = ("a", "b", "c", "d", "end"), ("near", "far", "quit"), ("time", "prize")
+DESTINATIONS = (0, 3)
+S, A = len(STATES), len(ACTIONS)
+
+
+class Episode(NamedTuple):
+    subject: int
+    task: int
+    destination: int  # its place in DESTINATIONS, or 0 if there are none
+    states: list[int]  # with the arrival, so one more than the actions
+    actions: list[int]
+
+
+class Comparison(NamedTuple):
+    subject: int
+    better: Episode
+    worse: Episode
+
+
+@dataclass(frozen=True, eq=False)
+class Oracle:
+    """It plans over nodes: a state, and with memory the action that led there."""
+
+    case: Case
+    p: Floats  # (task, S, A, S) with zeros for an action that is unavailable
+    features: Floats  # (task, 1 + A, S, A, columns) by the previous action, of which the first is none
+    design: Floats  # (subjects, c) the covariates less their means
+
+    def node(self, state: int, previous: int = -1) -> int:
+        return state + S * (previous + 1) * ("memory" in self.case.keys)
+
+    def nodes(self, episode: Episode) -> list[int]:
+        return [self.node(*each) for each in zip(episode.states, [-1, *episode.actions], strict=True)]
+
+    @cached_property
+    def moves(self) -> Floats:
+        """(task, node, A, node)"""
+        size = self.node(S, A - 1)
+        moves = np.zeros((len(self.p), size, A, size))
+        for node, action, onto in product(range(size), range(A), range(S)):
+            moves[:, node, action, self.node(onto, action)] = self.p[:, node % S, action, onto]
+        return moves
+
+    @cached_property
+    def labels(self) -> list[tuple[str, ...]]:
+        """Of each weight: its column; or the previous action, the state and the action, with "" for none."""
+        if "reward" not in self.case.keys:
+            return [(column,) for column in COLUMNS]
+        by_pair, offered = self.case.keys["reward"] == "state_action", self.moves.any(axis=(0, 3))
+        reached = self.moves.any(axis=(0, 1, 2)) | (np.arange(len(offered)) < S - 1)
+        return [
+            (("", *ACTIONS)[node // S], STATES[node % S], action)
+            for node in np.flatnonzero(reached)
+            for action in (np.array(ACTIONS)[offered[node]].tolist() if by_pair else [""])
+        ]
+
+    @cached_property
+    def basis(self) -> Floats:
+        """(task, node, A + 1, k) the reward of each action, and then that of ending in the node."""
+        basis = np.zeros((*self.moves.shape[:2], A + 1, len(self.labels)))
+        if "reward" not in self.case.keys:
+            basis[:, :, :A] = self.features.reshape(len(basis), -1, A, len(COLUMNS))[:, : basis.shape[1]]
+            return basis
+        for j, (previous, state, action) in enumerate(self.labels):
+            node = self.node(STATES.index(state), ("", *ACTIONS).index(previous) - 1)
+            basis[:, node, ACTIONS.index(action) if action else slice(None), j] = 1
+        return basis
+
+    @cached_property
+    def available(self) -> NDArray[np.bool_]:
+        """(task, destination, step, node, A). With no horizon there is one step, which stands for all."""
+        horizon = self.case.keys.get("horizon")
+        if not self.case.destinations:
+            return np.tile(self.moves.any(axis=3)[:, None, None], (1, 1, horizon or 1, 1, 1))
+        there = np.arange(self.moves.shape[1]) % S == np.array(DESTINATIONS)[:, None]
+        in_time, steps = np.tile(there, (len(self.p), 1, 1)), []
+        for _ in range(horizon or S):
+            steps.append((np.einsum("txay,tdy->tdxa", self.moves, in_time) > 0) & ~there[..., None])
+            in_time = there | steps[-1].any(axis=-1)
+        return np.stack(steps[::-1][: horizon or 1], axis=2)
+
+    def gamma(self, values: Values) -> float:
+        usual = 0.0 if self.case.decisions == "choices" else 1.0
+        return float(values.get("gamma", self.case.keys.get("gamma", usual)))
+
+    def futures(self, theta: Floats, gamma: float) -> Floats:
+        """(m, task, destination, step, node, A) the expected value after each action, for rewards `theta` (m, k).
+
+        It is NaN where values are infinite.
+        """
+        soft = self.case.keys.get("agent") == "soft_bellman" or self.case.keys.get("method") == "maxent"
+        paid = np.einsum("txak,mk->mtxa", self.basis, theta)[:, :, None]
+        reward, last = paid[..., :A], paid[..., A]
+
+        def ahead(value: Floats) -> Floats:
+            return np.einsum("txay,mtdy->mtdxa", self.moves, value)
+
+        def backup(value: Floats, available: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+            """The new values, and the policy that attains them."""
+            q = np.where(available, reward + gamma * ahead(value), -1e300)
+            top, live = q.max(axis=-1, keepdims=True), available.any(axis=-1)
+            odds = np.exp(q - top) if soft else np.eye(A)[q.argmax(axis=-1)]
+            total = odds.sum(axis=-1, keepdims=True)
+            return np.where(live, (top + np.log(total))[..., 0], last), odds / total * available
+
+        value, steps = last + np.zeros(self.available[:, :, 0, :, 0].shape), []
+        if "horizon" in self.case.keys:
+            for step in reversed(range(self.available.shape[2])):
+                steps.append(ahead(value))
+                value = backup(value, self.available[:, :, step])[0]
+            return np.stack(steps[::-1], axis=3)
+        # Policy iteration. The uniform policy always ends, and so do better ones unless values are infinite.
+        available, identity = self.available[:, :, 0], np.eye(value.shape[-1])
+        policy = available / np.maximum(available.sum(axis=-1, keepdims=True), 1) * np.ones_like(reward)
+        endless = np.zeros(len(theta), bool)
+        for _ in range(200):
+            system = identity - gamma * np.einsum("mtdxa,txay->mtdxy", policy, self.moves)
+            endless |= (np.abs(np.linalg.det(system)) < 1e-14).any(axis=(1, 2))
+            system[endless] = identity
+            earned = np.sum(policy * (reward - soft * np.log(policy + 1e-300)), axis=-1)
+            value = np.linalg.solve(system, np.where(available.any(axis=-1), earned, last)[..., None])[..., 0]
+            better, policy = backup(value, available)
+            if np.allclose(better[~endless], value[~endless], 1e-12, 1e-12):
+                break
+        value[endless | ~np.isclose(better, value, 1e-9, 1e-9).all(axis=(1, 2, 3))] = np.nan
+        return ahead(value)[:, :, :, None]
+
+    def thetas(self, values: Values) -> Floats:
+        """(subjects or 1, types, k) weights times eta. A subject whose type is given has only that one."""
+        weights, eta = np.atleast_2d(values["weights"]), np.reshape(values.get("eta", 1.0), (1, -1, 1))
+        if "subject_weights" not in values:
+            return eta * weights
+        offsets = 0 if self.case.types_per == "subject" else weights - weights.mean(axis=0)
+        eta = values["subject_eta"][:, None, None] if "subject_eta" in values else eta
+        return eta * (values["subject_weights"][:, None] + offsets)
+
+    def policies(self, values: Values) -> Floats:
+        """(subjects, types, task, destination, step, node, A)"""
+        thetas, gamma, lapse = self.thetas(values), self.gamma(values), values.get("lapse", 0.0)
+        theta = thetas.reshape(-1, thetas.shape[-1])
+        now = np.einsum("txak,mk->mtxa", self.basis[:, :, :A], theta)[:, :, None, None]
+        felt = now + values.get("present_bias", 1.0) * gamma * self.futures(theta, gamma)
+        felt = np.where(self.available, felt, -1e300)
+        odds = np.exp(felt - felt.max(axis=-1, keepdims=True))
+        options = np.maximum(self.available.sum(axis=-1, keepdims=True), 1)
+        policy = ((1 - lapse) * odds / odds.sum(axis=-1, keepdims=True) + lapse / options) * self.available
+        policy = policy.reshape(*thetas.shape[:2], *policy.shape[1:])
+        return np.broadcast_to(policy, (len(self.design), *policy.shape[1:]))
+
+    def type_chances(self, values: Values, subject: int) -> tuple[Floats, Floats]:
+        """(types,) of the first type, and (types, types) of each next one."""
+        if (size := self.thetas(values).shape[1]) == 1:
+            return np.ones(1), np.ones((1, 1))
+        tilt = np.exp(self.design[subject] @ values["share_effects"]) if self.case.covariates else 1.0
+        rows = np.vstack([values["shares"], values.get("switching", np.eye(size))]) * tilt
+        rows /= rows.sum(axis=1, keepdims=True)
+        return rows[0], rows[1:]
+
+    def chances(self, policies: Floats, episode: Episode) -> Floats:
+        """(decisions, types) of each action that was taken."""
+        own, nodes = policies[episode.subject, :, episode.task, episode.destination], self.nodes(episode)
+        return np.array([own[:, t % own.shape[1], nodes[t], a] for t, a in enumerate(episode.actions)])
+
+    def wins(self, values: Values, comparison: Comparison) -> Floats:
+        """(types,) the chance of this answer."""
+        gamma, thetas, lapse = self.gamma(values), self.thetas(values), values.get("lapse", 0.0)
+        better, worse = (
+            gamma ** np.arange(len(path.states)) @ self.basis[path.task, self.nodes(path), [*path.actions, A]]
+            for path in comparison[1:]
+        )
+        odds = values.get("eta_ratio", 1.0) * thetas[comparison.subject % len(thetas)] @ (better - worse)
+        return (1 - lapse) * np.exp(-np.logaddexp(0, -odds)) + lapse / 2
+
+    def chain_of(self, number: int, item: Episode | Comparison) -> tuple[str, int]:
+        """Items with the same label have one type, or one Markov chain of types."""
+        occasion = self.case.decisions == "choices" and isinstance(item, Episode)
+        if self.case.types_per == "subject" or (self.case.types_per == "step" and occasion):
+            return "subject", item.subject
+        return "item", number
+
+    def terms(self, values: Values, items: list[Episode | Comparison]) -> Floats:
+        """The log chance of each decision or answer given those before it, by a forward pass over the types."""
+        policies, terms = self.policies(values), []
+        chances = [self.type_chances(values, subject) for subject in range(len(self.design))]
+        beliefs: dict[tuple[str, int], Floats] = {}
+        for number, item in enumerate(items):
+            first, switching = chances[item.subject]
+            belief = beliefs.get(chain := self.chain_of(number, item), first)
+            for chance in (
+                self.chances(policies, item) if isinstance(item, Episode) else [self.wins(values, item)]
+            ):
+                terms.append(belief @ chance)
+                belief = (belief * chance / terms[-1]) @ switching
+            beliefs[chain] = belief
+        return np.log(terms)
+
+    def log_likelihood(self, values: Values, items: list[Episode | Comparison]) -> float:
+        return float(self.terms(values, items).sum())
