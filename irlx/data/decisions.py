@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from scipy import sparse
@@ -67,6 +67,18 @@ class Decisions:
         number[subjects] = np.arange(len(subjects))
         kept = self.take(np.flatnonzero(number[self.subject] >= 0))
         return replace(kept, subject=number[kept.subject], subjects=tuple(self.subjects[i] for i in subjects))
+
+    def then(self, subject: Ints, count: Floats, apart: bool) -> Self:
+        """With further outcomes after the pairs, seen `count` (m,) times. Each row of those is an episode."""
+        row = np.repeat(np.arange(len(count)), count.astype(np.int64)) if apart else np.arange(len(count))
+        more = {
+            "pair": self.n_pairs + row,
+            "episode": len(self.firsts) + np.arange(len(row)),
+            "step": 0 * row,
+        }
+        more |= {"subject": subject[row], "count": np.ones(len(row)) if apart else count}
+        columns: dict[str, Any] = {name: np.r_[getattr(self, name), x] for name, x in more.items()}
+        return replace(self, n_pairs=self.n_pairs + len(count), ended=None, **columns)
 
     @cached_property
     def firsts(self) -> Ints:

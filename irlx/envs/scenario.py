@@ -21,9 +21,10 @@ from irlx.mdp.dynamics import Size, check_size
 from irlx.mdp.planner import Planner, check_gamma
 from irlx.model.config import Config, build, dump
 from irlx.model.demonstrator import MAX_DECISIONS, Demonstration, Demonstrator
+from irlx.model.outline import Outline
 from irlx.model.panel import MOST_PAIRS
 from irlx.model.priors import REWARD_PRIORS, Beta, Distribution
-from irlx.model.problem import Model, Outline
+from irlx.model.problem import Model
 from irlx.model.rewards import Family, RewardBasis, state_features, tabular
 from irlx.settings import Settings
 

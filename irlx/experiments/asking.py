@@ -18,7 +18,8 @@ from irlx.envs.scenario import Scenario, Stream, Truth
 from irlx.errors import InputError
 from irlx.methods import METHODS, Method, refusal_of
 from irlx.model.agents import AGENTS
-from irlx.model.problem import Outline, Problem
+from irlx.model.outline import Outline
+from irlx.model.problem import Problem
 from irlx.settings import Component, Registry
 
 

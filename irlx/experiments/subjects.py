@@ -10,8 +10,9 @@ from irlx.errors import InputError
 from irlx.experiments.metrics import Inferred
 from irlx.methods import Estimate, Method, check_method, run_method
 from irlx.model.demonstrator import Demonstrator
+from irlx.model.outline import Outline
 from irlx.model.population import SUBJECT_WEIGHTS, Kind, Population, known_subject
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 HIERARCHIES = ("normal", "correlated")
 

@@ -8,8 +8,9 @@ from irlx.data.study import Study
 from irlx.errors import InputError
 from irlx.methods import Method
 from irlx.methods.cloning import Cloning
+from irlx.model.assumptions import GAMMA_PRIOR
 from irlx.model.population import Population
-from irlx.model.problem import GAMMA_PRIOR, Model
+from irlx.model.problem import Model
 from irlx.model.types import Types
 
 TABULAR_GAMMA = 0.95  # tabular rewards can stand in for any other

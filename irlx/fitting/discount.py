@@ -8,11 +8,12 @@ import pandas as pd
 from irlx.mcmc.posterior import Posterior
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.gamma_draws import tied_to_gamma, weights_near
 from irlx.model.geometry.peaks import find_peaks
 from irlx.model.geometry.profile import KNOTS, Profile
 from irlx.model.geometry.sensitivity import ROUNDING, blind, effects_of, responses
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
+from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem

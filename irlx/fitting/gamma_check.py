@@ -25,10 +25,11 @@ from irlx.fitting.choose_gamma import future_matters
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
+from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.model.population import known_subject
 from irlx.model.problem import Problem

@@ -30,8 +30,8 @@ from irlx.methods import METHODS, check_method, refusal_of
 from irlx.model.config import Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
 from irlx.model.geometry.surface import can_share_network
+from irlx.model.outline import Outline
 from irlx.model.population import Kind
-from irlx.model.problem import Outline
 from irlx.model.rewards import Family
 from irlx.model.types import Per
 from irlx.settings import Settings

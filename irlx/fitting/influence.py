@@ -19,10 +19,11 @@ from irlx.arrays import Bools, Floats
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.choices import Choices
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.pooled import pooled_peak
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
+from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
 from irlx.model.problem import Problem
 from irlx.text import listed, short

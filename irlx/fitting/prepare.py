@@ -27,9 +27,10 @@ from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.redundancy import redundancy
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
+from irlx.model.outline import Outline
 from irlx.model.population import Population
 from irlx.model.priors import Fixed
-from irlx.model.problem import Model, Outline, Problem
+from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family
 from irlx.model.types import Types
 from irlx.text import listed, short

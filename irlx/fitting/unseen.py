@@ -15,8 +15,9 @@ from irlx.fitting.uncertainty import simulated_weights
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Posterior, Values
 from irlx.methods import Estimate
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.geometry.peaks import invert
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface, visited_pairs
+from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of

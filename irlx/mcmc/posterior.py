@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,3 +59,8 @@ class Posterior:
     def pooled(self) -> Values:
         """The draws as (chain * draw, ...)."""
         return {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}
+
+    def objecting(self, *reasons: str) -> "Posterior":
+        """With these further reasons not to trust it."""
+        objections = tuple(dict.fromkeys([*self.diagnostics.objections, *reasons]))
+        return replace(self, diagnostics=self.diagnostics._replace(objections=objections))

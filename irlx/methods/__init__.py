@@ -8,8 +8,8 @@ from irlx.compiled.link import running_time
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
-from irlx.model.demands import LOOPS
-from irlx.model.problem import Outline, Problem
+from irlx.model.outline import Outline
+from irlx.model.problem import Problem
 from irlx.settings import Registry
 
 METHODS: Registry[Method] = Registry(
@@ -27,21 +27,6 @@ METHODS: Registry[Method] = Registry(
 )
 
 
-def _unserved_together(outline: Outline) -> str | None:
-    """The samplers of types and of populations each read only a part of a problem."""
-    population, evidence = outline.population, [kind.name for kind in outline.other_evidence]
-    if outline.types:
-        others = [*evidence, *([f"population={population.kind}"] if population else [])]
-        others += [LOOPS] if LOOPS in outline.demands else []
-        others += [f"{block.name}=infer" for block in outline.model.behaviour[1:] if block.free]
-        return f"cannot serve types and {others[0]}" if others else None
-    if population and len(set(evidence)) < len(evidence):
-        return f"cannot serve two sets of {max(evidence, key=evidence.count)} with a population: join them"
-    if population and population.kind == "separate" and population.design.size:
-        return "cannot serve covariates with population=separate"
-    return None
-
-
 def refusal_of(method: Method, outline: Outline) -> str | None:
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
@@ -51,8 +36,6 @@ def refusal_of(method: Method, outline: Outline) -> str | None:
         return "cannot serve types"
     if outline.model.gamma and not method.any_gamma:
         return "cannot serve gamma=infer"
-    if reason := _unserved_together(outline):
-        return reason
     if unmet := [demand for demand in outline.demands if demand not in method.meets]:
         return f"cannot serve {unmet[0]}"
     return method.refusal(outline)
@@ -60,6 +43,8 @@ def refusal_of(method: Method, outline: Outline) -> str | None:
 
 def check_method(method: Method, outline: Outline) -> None:
     """Refuse a problem that `method` cannot serve, naming the methods that can."""
+    if conflict := outline.conflict():
+        raise InputError(conflict)
     if reason := refusal_of(method, outline):
         able = [name for name in METHODS.targets() if not refusal_of(METHODS.build(name), outline)]
         which = "Methods that can, with types" if outline.types else "Methods that can"

@@ -14,9 +14,9 @@ from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, Driver, WarmUp
 from irlx.mcmc.posterior import Layout, Posterior, Values
 from irlx.mcmc.recorder import Recorder
-from irlx.model.population import mean_agent
+from irlx.model.outline import Outline
 from irlx.model.priors import Gamma
-from irlx.model.problem import Model, Outline, Problem
+from irlx.model.problem import Model, Problem
 from irlx.settings import Component
 
 MAX_STEPS = 10**9
@@ -61,10 +61,15 @@ class Estimate:
 
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
-        """The posterior mean, and its greedy policy."""
-        values = problem.parameters.values(**mean_agent(posterior.mean))
+        """The posterior mean, and its greedy policy. With types, each has its row of that and of the weights."""
+        variation, shapes = problem.variation, problem.parameters.shapes
+        values = problem.parameters.values(
+            **{name: x for name, x in posterior.mean.items() if name in shapes}
+        )
+        each = [problem.greedy_policy(variation.of_type(values, j)) for j in range(variation.classes.count)]
+        policy = np.array(each if problem.types else each[0])
         return cls(
-            problem.greedy_policy(values),
+            policy,
             values["weights"],
             problem.model,
             values,
@@ -176,5 +181,5 @@ def unserved(
     unfit += [f"prior={model.prior.name}"] if type(model.prior) not in priors else []
     if specialist:
         others = (block for block in model.behaviour[1:] if not block.absent)
-        unfit += [f"{block.name}={getattr(model, block.name)}" for block in others]
+        unfit += [f"{block.name}={'infer' if block.free else block.prior.moments()[0]}" for block in others]
     return f"cannot serve {unfit[0]}" if unfit else None

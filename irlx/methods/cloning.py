@@ -7,7 +7,8 @@ import numpy as np
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
 from irlx.model.demands import DEMANDS
-from irlx.model.problem import Model, Outline, Problem
+from irlx.model.outline import Outline
+from irlx.model.problem import Model, Problem
 
 
 class ModelFree(Method):

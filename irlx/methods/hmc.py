@@ -12,12 +12,12 @@ from irlx.methods.hierarchy.separate import separately
 from irlx.methods.mixture import sample_types
 from irlx.methods.mixture.members import HamiltonianKernel
 from irlx.model.agents import SoftBellman, Softmax
-from irlx.model.comparisons import Comparisons
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
+from irlx.model.outline import Outline
 from irlx.model.population import Population
 from irlx.model.priors import Beta, Normal, StudentT
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that chains seldom cross between
 
@@ -62,13 +62,6 @@ def _explores(problem: Problem, context: Context) -> bool:
 
 def _population_refusal(outline: Outline, population: Population) -> str | None:
     k, kind = outline.n_weights, population.kind
-    for evidence in outline.other_evidence:
-        if not isinstance(evidence, Comparisons):
-            return f"cannot serve {evidence.name} with population={kind}"
-        if evidence.blocks and kind == "separate":
-            return "cannot serve both choices and comparisons with population=separate"
-    if kind == "separate" and any(block.free for block in outline.model.behaviour[1:]):
-        return "cannot infer more than eta and the weights with population=separate"
     most = 30 if kind == "correlated" else 100 if outline.family == "features" and kind == "normal" else 1000
     limit = too_large("weights", k, most) or too_large(
         "subjects times weights squared", population.size * k * k, 25_000_000

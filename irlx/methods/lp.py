@@ -17,7 +17,8 @@ from irlx.arrays import Floats
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, too_large
 from irlx.methods.cloning import ModelFree
-from irlx.model.problem import Outline, Problem
+from irlx.model.outline import Outline
+from irlx.model.problem import Problem
 
 RESIDUE = 1e-7  # HiGHS's feasibility tolerance
 CONSTANT = "The linear program's solution is constant, so it prefers no reward to another."

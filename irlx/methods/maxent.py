@@ -25,8 +25,9 @@ from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
+from irlx.model.outline import Outline
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 RESTARTS = 12
 RESTARTED_VALUES = 20_000_000  # of the Jacobian, over all restarts beyond the first four

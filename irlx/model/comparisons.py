@@ -1,4 +1,4 @@
-"""The evidence that one path was called better than another:
+"""The evidence that one path was called better than another (Bradley-Terry):
 
     P(that answer) = logistic(eta_ratio * eta * (return of the better - return of the worse)).
 
@@ -8,24 +8,24 @@ eta. Either way the likelihood depends on eta and the weights only through their
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened
-from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows, add_row, as_rows, copy, exp, fill, row_dot
+from irlx.compiled.closure import GRADIENT, VALUE, Closure, opened
+from irlx.compiled.jit import kernel
+from irlx.compiled.vector import Rows, add_row, as_rows, exp, fill, row_dot
 from irlx.data.paths import through
 from irlx.mcmc.posterior import Values
-from irlx.model.evidence import Evidence
+from irlx.mdp.routes.layout import ranges
+from irlx.model.behaviour import LEAST_GAMMA, Behaviour
+from irlx.model.evidence import Picks
 from irlx.model.parameters import ETA_RATIO, Block
 from irlx.model.priors.half_t import HalfT
-
-if TYPE_CHECKING:
-    from irlx.model.problem import Problem
+from irlx.model.terms import Terms
 
 OWN_NOISE = Block(ETA_RATIO, HalfT())
 
@@ -37,93 +37,109 @@ def sharpness(values: Values) -> Floats:
 
 class Verdicts(NamedTuple):
     gaps: Rows
-    counts: Floats
-    first: Ints  # (subjects + 1,) of each one's rows
-    eta: int  # its place among the flat parameters, which is after the weights
+    depth: int
+    terms: Terms
+    size: int  # of the flat parameters
+    eta: int  # its place among them
     ratio: int  # likewise, or -1
-
-
-@inline
-def _add(verdicts: Verdicts, subject: int, values: Floats, out: Floats, wanted: int) -> float:
-    """The log-likelihood of one subject's rows, whose gradient is added to `out`."""
-    eta, ratio = values[verdicts.eta], values[verdicts.ratio] if verdicts.ratio >= 0 else 1.0
-    total = by_scale = 0.0
-    for row in range(verdicts.first[subject], verdicts.first[subject + 1]):
-        lead = row_dot(verdicts.gaps, row, values)
-        odds = eta * ratio * lead
-        small = exp(-abs(odds))
-        if wanted & VALUE:
-            total += verdicts.counts[row] * (min(odds, 0.0) - math.log1p(small))
-        if wanted & GRADIENT:
-            surprise = verdicts.counts[row] * (small if odds > 0.0 else 1.0) / (1.0 + small)
-            add_row(out, surprise * eta * ratio, verdicts.gaps, row)
-            by_scale += surprise * lead
-    out[verdicts.eta] += by_scale * ratio
-    if verdicts.ratio >= 0:
-        out[verdicts.ratio] = by_scale * eta
-    return total
+    gamma: int  # likewise
 
 
 @kernel
 def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
-    fill(out, 0.0)
-    return _add(opened(pointer), 0, values, out, wanted)
-
-
-@kernel
-def _beside_choices(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
-    """x ends with the subject's number. The choices' closure takes it without any eta_ratio."""
-    verdicts, choices, theirs = opened(pointer)
-    copy(theirs, x[: theirs.size])
-    theirs[theirs.size - 1] = x[x.size - 1]
-    log_density = call(choices, theirs, out, wanted)
-    return (
-        log_density
-        if log_density == -math.inf
-        else log_density + _add(verdicts, int(x[x.size - 1]), x, out, wanted)
+    gaps, depth, (counts, chances), size, eta, ratio, gamma = opened(pointer)
+    own, discount = (
+        values[ratio] if ratio >= 0 else 1.0,
+        max(values[gamma], LEAST_GAMMA) if gamma >= 0 else 1.0,
     )
+    scale, total, by_scale, by_log_discount = values[eta] * own, 0.0, 0.0, 0.0
+    fill(out[:size], 0.0)
+    for row in range(counts.size):
+        lead, delayed, power = 0.0, 0.0, 1.0
+        for t in range(depth):
+            term = power * row_dot(gaps, row * depth + t, values)
+            lead, delayed, power = lead + term, delayed + t * term, power * discount
+        small = exp(-abs(scale * lead))
+        chances[row] = (1.0 if lead > 0.0 else small) / (1.0 + small)
+        if wanted & VALUE:
+            total += counts[row] * (min(scale * lead, 0.0) - math.log1p(small))
+        if wanted & GRADIENT:
+            surprise, power = counts[row] * (small if lead > 0.0 else 1.0) / (1.0 + small), scale
+            for t in range(depth):
+                add_row(out, surprise * power, gaps, row * depth + t)
+                power *= discount
+            by_scale, by_log_discount = by_scale + surprise * lead, by_log_discount + surprise * delayed
+    out[eta] = by_scale * own
+    if ratio >= 0:
+        out[ratio] = by_scale * values[eta]
+    if gamma >= 0:
+        out[gamma] = by_log_discount * scale / discount
+    return total
 
 
 @dataclass(frozen=True, eq=False)
-class Comparisons(Evidence):
+class Comparisons(Picks):
+    """The better path's return less the worse one's is `gaps` times the weights.
+
+    If gamma is unknown, each comparison has `depth` rows of them, and its row t is to be multiplied by gamma^t.
+    """
+
     name = "comparisons"
     scale_free = True
-    gaps: sparse.csr_array  # (m, k) the better path's return less the worse one's is this times the weights
+    gaps: sparse.csr_array  # (m * depth, k)
     counts: Floats  # (m,)
     subject: Ints  # (m,) ascending
     blocks: tuple[Block, ...] = ()  # OWN_NOISE, or none
+    depth: int = 1
 
-    def odds(self, values: Values) -> Floats:
-        """(..., m) the log-odds of each answer."""
-        return sharpness(values)[..., None] * through(self.gaps, values["weights"])
+    def leads(self, problem: Behaviour, values: Values) -> Floats:
+        """(..., m) of the better path's return."""
+        terms = through(self.gaps, values["weights"] * problem.units(values))
+        powers = np.asarray(values.get("gamma", 1.0))[..., None, None] ** np.arange(self.depth)
+        return np.sum(terms.reshape(*terms.shape[:-1], len(self.counts), self.depth) * powers, axis=-1)
 
-    def pointwise(self, problem: "Problem", values: Values) -> Floats:
-        return log_expit(self.odds(values))
+    def pointwise(self, problem: Behaviour, values: Values) -> Floats:
+        meant = log_expit(sharpness(values)[..., None] * self.leads(problem, values))
+        return problem.respond(meant, self.uniform(problem), values)
 
-    def simulate(self, problem: "Problem", values: Values, rng: np.random.Generator) -> Self:
+    def uniform(self, problem: Behaviour) -> Floats:
+        return np.full(len(self.counts), 0.5)
+
+    def simulate(self, problem: Behaviour, values: Values, rng: np.random.Generator) -> Self:
         """Each row is followed by its reverse."""
         kept = rng.binomial(self.counts.astype(np.int64), np.exp(self.pointwise(problem, values)))
-        gaps = sparse.csr_array(sparse.kron(self.gaps, [[1.0], [-1.0]]))
-        counts = np.c_[kept, self.counts - kept].ravel()
-        return replace(self, gaps=gaps, counts=counts, subject=self.subject.repeat(2))
+        both = self.take(np.arange(len(kept)).repeat(2))
+        signs = sparse.diags_array(np.tile([1.0, -1.0], len(kept)).repeat(self.depth))
+        return replace(
+            both, gaps=sparse.csr_array(signs @ both.gaps), counts=np.c_[kept, self.counts - kept].ravel()
+        )
 
     def times(self, factors: Floats) -> Self:
         return replace(self, gaps=sparse.csr_array(self.gaps @ sparse.diags_array(factors)))
 
-    def of_subject(self, subject: int) -> Self:
-        rows = slice(*np.searchsorted(self.subject, [subject, subject + 1]))
-        return replace(self, gaps=self.gaps[rows], counts=self.counts[rows], subject=self.subject[rows])
+    def at(self, gamma: float, by_log_gamma: bool = False) -> Self:
+        """Or the derivative of that."""
+        t = np.arange(self.depth)
+        powers = sparse.kron(sparse.eye_array(len(self.counts)), [gamma**t * t**by_log_gamma])
+        return replace(self, gaps=sparse.csr_array(powers @ self.gaps), depth=1)
 
-    def _verdicts(self, problem: "Problem", first: Ints) -> Verdicts:
-        ratio = problem.parameters.columns[ETA_RATIO].start if self.blocks else -1
-        counts, k = self.counts.astype(float), problem.basis.n_weights
-        return Verdicts(as_rows(self.gaps), counts, first.astype(np.int64), k, ratio)
+    def take(self, rows: Ints) -> Self:
+        gaps = self.gaps[ranges(rows * self.depth, (rows + 1) * self.depth)[0]]
+        return replace(self, gaps=gaps, counts=self.counts[rows], subject=self.subject[rows])
 
-    def closure(self, problem: "Problem") -> Closure:
-        return Closure(_evaluate, self._verdicts(problem, np.array([0, len(self.counts)])))
+    def of_subjects(self, subjects: Ints) -> Self:
+        """Theirs alone, numbered in that order."""
+        rows, number = ranges(*np.searchsorted(self.subject, [subjects, subjects + 1]))
+        return replace(self.take(rows), subject=number)
 
-    def beside(self, problem: "Problem", choices: Closure, n_subjects: int) -> Closure:
-        """The closure of each subject's `choices`, with their comparisons added."""
-        verdicts = self._verdicts(problem, np.searchsorted(self.subject, np.arange(n_subjects + 1)))
-        theirs = np.empty(problem.parameters.size + 1 - len(self.blocks))
-        return Closure(_beside_choices, (verdicts, choices.handle, theirs), keep=choices)
+    def by_subject(self, count: int) -> Self:
+        """Over the weights of so many subjects, one after another."""
+        gaps, k = self.gaps.tocoo(), self.gaps.shape[1]
+        places = gaps.row, self.subject[gaps.row // self.depth] * k + gaps.col
+        return replace(self, gaps=sparse.csr_array((gaps.data, places), (gaps.shape[0], count * k)))
+
+    def meant(self, problem: Behaviour, terms: Terms) -> Closure:
+        places = map(problem.parameters.place, ("eta", ETA_RATIO, "gamma"))
+        return Closure(
+            _evaluate, Verdicts(as_rows(self.gaps), self.depth, terms, problem.parameters.size, *places)
+        )

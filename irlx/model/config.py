@@ -8,8 +8,9 @@ from typing import Any
 
 from irlx.errors import InputError
 from irlx.model.agents import AGENTS
+from irlx.model.assumptions import AssumedBias
 from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
-from irlx.model.problem import AssumedBias, Model
+from irlx.model.problem import Model
 from irlx.settings import C, Component, Registry, Settings
 
 Config = dict[str, Any]

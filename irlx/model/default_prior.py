@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.sensitivity import ROUNDING, Effects, responses
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
@@ -24,7 +23,7 @@ LOG_ODDS, MARGIN = 5, 4
 
 def surface_of(problem: Problem) -> Surface:
     """The likelihood with all but the weights at the means of their priors."""
-    return Surface.around(as_choices(problem), problem.parameters.values())
+    return Surface.around(problem, problem.parameters.values())
 
 
 def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:

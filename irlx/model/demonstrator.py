@@ -11,8 +11,8 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.rollout import roll_out
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS, action_values
+from irlx.model.assumptions import PresentBias
 from irlx.model.choices import draw_choices
-from irlx.model.problem import PresentBias
 from irlx.settings import Settings
 
 MAX_DECISIONS = 50_000_000

@@ -14,53 +14,59 @@ from irlx.mcmc.density import Density
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman
 from irlx.model.finite_values import inside
-from irlx.model.priors import Gamma, Normal, StudentT
+from irlx.model.parameters import Block, Parameters
+from irlx.model.priors import Distribution, Gamma, Normal, StudentT
 from irlx.model.problem import Problem
 
 FARTHEST = 1e8  # beyond it a trajectory has diverged, and planning could overflow
 
 
-class Terms(NamedTuple):
-    priors: Ints  # a closure for each free block
-    starts: Ints  # (free + 1,) of each in x
-    places: Ints  # (free,) of each among the parameters
-    evidence: Ints  # closures
+class Segment(NamedTuple):
+    """A run of free parameters that one prior maps."""
+
+    prior: Distribution
+    place: int  # among the flat parameters
+    size: int
+
+
+class Factors(NamedTuple):
+    priors: Ints  # a closure for each segment
+    starts: Ints  # (segments + 1,) of each in x
+    places: Ints  # (segments,)
+    likelihood: Ints
     values: Floats  # (P,) the parameters, with the fixed ones filled in
-    slopes: Floats  # (evidence, P) scratch
+    by_values: Floats  # (P,) scratch
     mapped: Floats  # (3 d,) scratch for the priors
 
 
 @inline
-def _log_prior(terms: Terms, x: Floats, wanted: int) -> float:
+def _log_prior(factors: Factors, x: Floats, wanted: int) -> float:
     total = 0.0
-    for block in range(terms.places.size):
-        low, high = terms.starts[block], terms.starts[block + 1]
-        total += call(terms.priors[block], x[low:high], terms.mapped[3 * low : 3 * high], wanted)
-        copy(terms.values[terms.places[block] :], terms.mapped[3 * low : 2 * low + high])
+    for block in range(factors.places.size):
+        low, high = factors.starts[block], factors.starts[block + 1]
+        total += call(factors.priors[block], x[low:high], factors.mapped[3 * low : 3 * high], wanted)
+        copy(factors.values[factors.places[block] :], factors.mapped[3 * low : 2 * low + high])
     return total
 
 
 @kernel
 def _log_posterior(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
-    terms, size, log_likelihood = opened(pointer), 0.0, 0.0
+    factors, size = opened(pointer), 0.0
     for j in range(x.size):
         size += abs(x[j])
-    log_prior = _log_prior(terms, x, wanted) if size < FARTHEST * x.size else -math.inf
+    log_prior = _log_prior(factors, x, wanted) if size < FARTHEST * x.size else -math.inf
     if log_prior == -math.inf:
         return log_prior
-    for i in range(len(terms.evidence)):
-        log_likelihood += call(terms.evidence[i], terms.values, terms.slopes[i], wanted)
-    for block in range(terms.places.size if wanted & GRADIENT else 0):
-        low, high = terms.starts[block], terms.starts[block + 1]
-        g, stretch = out[low:high], terms.mapped[2 * low + high :]
-        copy(g, terms.mapped[low + 2 * high : 3 * high])
-        for i in range(len(terms.evidence)):
-            gradient = terms.slopes[i, terms.places[block] :]
-            for j in range(g.size):
-                g[j] += gradient[j] * stretch[j]
+    log_likelihood = call(factors.likelihood, factors.values, factors.by_values, wanted)
+    for block in range(factors.places.size if wanted & GRADIENT else 0):
+        low, high = factors.starts[block], factors.starts[block + 1]
+        g, stretch = out[low:high], factors.mapped[2 * low + high :]
+        copy(g, factors.mapped[low + 2 * high : 3 * high])
+        for j in range(g.size):
+            g[j] += factors.by_values[factors.places[block] + j] * stretch[j]
     if wanted & VALUE:
-        copy(out[x.size :], terms.values)
-        out[x.size + terms.values.size] = log_likelihood
+        copy(out[x.size :], factors.values)
+        out[x.size + factors.values.size] = log_likelihood
     return log_prior + log_likelihood
 
 
@@ -70,8 +76,8 @@ def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
 
     That ridge is narrow and curved when data are plenty, and trajectories only creep along it.
     """
-    terms, offset, trial = opened(pointer)
-    k, moved, current = terms.starts[1], 0.0, _log_prior(terms, x, VALUE)
+    factors, offset, trial = opened(pointer)
+    k, moved, current = factors.starts[1], 0.0, _log_prior(factors, x, VALUE)
     for i in range(0, uniforms.size, 2):
         u = 7.0 * (uniforms[i] - 0.5) / math.sqrt(2.0 * k + 1)
         shrink = math.exp(-u)
@@ -79,7 +85,7 @@ def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
         for j in range(k):
             trial[j] = (x[j] + offset) * shrink - offset
         trial[k] += u
-        proposed = _log_prior(terms, trial, VALUE)
+        proposed = _log_prior(factors, trial, VALUE)
         if proposed - current - k * u > math.log(uniforms[i + 1]):
             copy(x, trial)
             moved, current = 1.0, proposed
@@ -87,43 +93,54 @@ def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
 
 
 class PosteriorDensity(Density):
+    """One agent's. Its record is the flat parameters and the log-likelihood."""
+
+    layout: Parameters
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self.layout, size = problem, problem.parameters, problem.dynamics.size
-        self.free = [block for block in problem.parameters.blocks if block.free]
-        self.starts = np.cumsum([0, *(math.prod(block.shape) for block in self.free)])
-        self.priors = [block.prior.coordinates() for block in self.free]
-        self.dimension = int(self.starts[-1])
         self.cost = (
             problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz if problem.needs_plans else 1
         )
-        if compared := problem.comparisons:
-            self.cost += compared.gaps.nnz + 20 * len(compared.counts)
+        self.cost += sum(kind.gaps.nnz + 20 * len(kind.counts) for kind in problem.owned)
         self.expensive = problem.planner.network is not problem.dynamics
+        self.arrange([self.segment(block) for block in self.layout.blocks if block.free])
 
-    def _terms(self, evidence: list[Closure]) -> Terms:
-        places = np.array([self.layout.columns[block.name].start for block in self.free])
-        values = np.concatenate([x.ravel() for x in self.problem.parameters.values().values()])
-        slopes, mapped = np.zeros((len(evidence), len(values))), np.zeros(3 * self.dimension)
-        return Terms(stacked(self.priors), self.starts, places, stacked(evidence), values, slopes, mapped)
+    def segment(self, block: Block) -> Segment:
+        return Segment(block.prior, self.layout.place(block.name), math.prod(block.shape))
 
-    def closures(self) -> list[Closure]:
-        return [kind.closure(self.problem) for kind in self.problem.evidence]
+    def arrange(self, segments: list[Segment]) -> None:
+        """x holds their coordinates, in this order."""
+        self.segments, self.starts = segments, np.cumsum([0, *(one.size for one in segments)])
+        self.priors, self.dimension = [one.prior.coordinates() for one in segments], int(self.starts[-1])
+
+    def _factors(self, likelihood: Ints) -> Factors:
+        places, values = np.array([one.place for one in self.segments]), self.layout.flat({})
+        return Factors(
+            stacked(self.priors),
+            self.starts,
+            places,
+            likelihood,
+            values,
+            0 * values,
+            np.zeros(3 * self.dimension),
+        )
+
+    def likelihood(self) -> Closure:
+        return self.problem.fresh().closure()
 
     def locate(self, values: Values) -> Floats:
-        """The x (..., d) of those values. Each map rises, so bisection inverts it."""
-        found, lead = [], values["weights"].shape[:-1]
-        for block, prior in zip(self.free, self.priors, strict=True):
-            wanted = np.ravel(values[block.name])
-            (low, high), out = np.full((2, len(wanted)), [[-90.0], [90.0]]), np.empty(3 * len(wanted))
-            for _ in range(50):
-                prior(middle := (low + high) / 2, out)
-                low, high = np.where(out[: len(wanted)] < wanted, (middle, high), (low, middle))
-            found.append(middle.reshape(*lead, -1))
-        return np.concatenate(found, axis=-1)
+        """The x (..., d) of those values."""
+        lead = values["weights"].shape[: -len(self.layout.shapes["weights"])]
+        flat = self.layout.flat(values, lead)
+        parts = (
+            prior.locate(flat[..., place : place + size].ravel()) for prior, place, size in self.segments
+        )
+        return np.concatenate([x.reshape(*lead, -1) for x in parts], axis=-1)
 
     def evaluator(self) -> Closure:
-        evidence = self.closures()
-        return Closure(_log_posterior, self._terms(evidence), keep=[*self.priors, *evidence])
+        likelihood = self.likelihood()
+        return Closure(_log_posterior, self._factors(likelihood.handle), keep=[*self.priors, likelihood])
 
     def own_move(self) -> Closure | None:
         model = self.problem.model
@@ -132,11 +149,15 @@ class PosteriorDensity(Density):
             return None
         if not isinstance(model.prior, Normal | StudentT):
             return None
-        data = self._terms([]), model.prior.loc / model.prior.scale, np.empty(self.dimension)
+        data = (
+            self._factors(np.zeros(0, np.int64)),
+            model.prior.loc / model.prior.scale,
+            np.empty(self.dimension),
+        )
         return Closure(_trade_scale, data, keep=self.priors)
 
     def start(self, rng: np.random.Generator) -> Floats:
-        x = np.concatenate([block.prior.start(rng, math.prod(block.shape)) for block in self.free])
+        x = np.concatenate([prior.start(rng, size) for prior, _, size in self.segments])
         planner, basis = self.problem.planner, self.problem.basis
         if planner.loops.any():
             return self._within_constraint(x)

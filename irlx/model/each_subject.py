@@ -5,17 +5,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
-from irlx.data.decisions import Decisions
 from irlx.mdp.planner import Planner
-from irlx.model.choices import compiled
-from irlx.model.likelihood import Likelihood, as_likelihood
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
+from irlx.model.types.mixture import mixture_closure
 
 FARTHEST = 1e12  # of a weight times eta; beyond it a trajectory has diverged, and planning could overflow
 SAFE = 600.0  # log-odds whose exponential neither overflows nor underflows
@@ -85,23 +84,16 @@ def _each(handle: Ints, values: Floats, log_densities: Floats, slopes: Floats) -
         log_densities[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
 
 
-def _with_everyone(seen: Decisions) -> Decisions:
-    """A subject who only compared paths gets a row with a count of 0, and so a part of the MDP."""
-    if not len(idle := np.arange(seen.subject.max(initial=-1) + 1, len(seen.subjects))):
-        return seen
-    columns = np.r_[seen.pair, 0 * idle], np.r_[seen.count, 0 * idle], np.r_[seen.subject, idle]
-    return Decisions.tallied(seen.n_pairs, *columns, seen.subjects)
-
-
 class Subjects:
     """What the threads share: the counts of each subject, in the part of the MDP that they can reach."""
 
     def __init__(self, problem: Problem) -> None:
         assert problem.decisions
         self.problem, self.plans = problem, problem.planner.gamma > 0 and problem.needs_plans
-        decisions = _with_everyone(problem.decisions)
-        self.panel = panel = Panel(problem.dynamics, decisions, closed=self.plans)
-        self.counts = panel.locate(decisions).counts()
+        self.panel = panel = Panel(problem.dynamics, problem.decisions, closed=self.plans)
+        self.switches = problem.variation.classes.per != "subject"
+        self.decisions = panel.locate(problem.decisions)
+        self.counts = self.decisions.counts()
         self._parts: dict[bytes, Problem] = {}
 
     @cached_property
@@ -113,41 +105,59 @@ class Subjects:
             panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())
         )
 
+    @cached_property
+    def _rows(self) -> list[Ints]:
+        order = np.argsort(self.decisions.subject, kind="stable")
+        return np.split(
+            order, np.cumsum(np.bincount(self.decisions.subject, minlength=self.panel.n_subjects))[:-1]
+        )
+
     def own_problem(self, subject: int) -> Problem:
         """Subjects who can reach the same states share a planner and a basis."""
-        key = self.panel.state[self.panel.states_of(subject)].tobytes()
-        counts = self.counts[self.panel.pairs_of(subject)]
+        key, pairs = self.panel.state[self.panel.states_of(subject)].tobytes(), self.panel.pairs_of(subject)
+        counts, who = self.counts[pairs], np.array([subject])
         if key not in self._parts:
             dynamics, basis = self.panel.part(subject, self.problem.basis)
             self._parts[key] = Problem(
                 Planner(dynamics, self.problem.planner.gamma), basis, counts, self.problem.model
             )
-        compared = self.problem.comparisons
-        evidence = (compared.of_subject(subject),) if compared else ()
-        return replace(self._parts[key], counts=counts, other_evidence=evidence)
+        evidence = tuple(kind.of_subjects(who) for kind in self.problem.owned)
+        own = replace(self._parts[key], counts=counts, other_evidence=evidence)
+        if not self.switches:
+            return own
+        seen = self.decisions.take(self._rows[subject])
+        seen = replace(
+            seen, n_pairs=len(counts), pair=seen.pair - pairs.start, subject=0 * seen.subject, subjects=()
+        )
+        return replace(own, decisions=seen, types=self.problem.variation.of_subjects(who).types)
+
+    def closure(self, subject: int) -> Closure:
+        own = self.own_problem(subject).fresh()
+        if own.types:
+            size, k, count = own.parameters.size, own.basis.n_weights, own.types.count
+            contrasts = sparse.kron(sparse.eye_array(count), sparse.eye_array(size, k))
+            return mixture_closure(
+                own, sparse.hstack([sparse.vstack([sparse.eye_array(size)] * count), contrasts], "csr")
+            )
+        if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
+            own.planner.work = own.planner.work._replace(inverse=np.empty((0, 0)))
+        return own.closure()
 
 
 class SubjectLikelihood:
-    """For one thread. Each subject keeps their last plan, which is near their next."""
+    """For one thread. Each subject keeps their last plan, which is near their next.
+
+    If a subject's type can change, it is summed out. The weights are then their average over the types, and the other
+    parameters go on with each type's difference from that (K, k), and those of `Types.blocks`.
+    """
 
     def __init__(self, subjects: Subjects) -> None:
-        self.closure = self._choices(subjects)
-        if compared := subjects.problem.comparisons:
-            self.closure = compared.beside(subjects.problem, self.closure, subjects.panel.n_subjects)
-
-    @staticmethod
-    def _choices(subjects: Subjects) -> Closure:
-        if not subjects.plans:
-            return Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
-        scratch: dict[Planner, Likelihood] = {}
-        closures = []
-        for own in map(subjects.own_problem, range(subjects.panel.n_subjects)):
-            shared = scratch.get(own.planner) or scratch.setdefault(own.planner, as_likelihood(own))
-            work, visits = own.planner.fresh().work, own.dynamics.sum_by_state(own.counts)
-            if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
-                work = work._replace(inverse=np.empty((0, 0)))
-            closures.append(compiled(own, shared._replace(counts=own.counts, work=work, visits=visits)))
-        return Closure(_plans, (stacked(closures),), keep=closures)
+        problem = subjects.problem
+        if problem.planner.gamma or problem.other_evidence or subjects.switches or not problem.model.is_logit:
+            closures = [subjects.closure(i) for i in range(subjects.panel.n_subjects)]
+            self.closure = Closure(_plans, (stacked(closures),), keep=closures)
+        else:
+            self.closure = Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
 
     def __call__(self, weights: Floats, others: Floats, whose: Ints | None = None) -> tuple[Floats, Floats]:
         """`weights` (n, k) are times eta, and `others` is the parameters after eta. Gives (n,) and the gradients.

@@ -1,11 +1,11 @@
-"""The cut at gamma 1: weights that give an infinite value are impossible.
+"""The finite-value constraint at gamma 1: weights that give an infinite value are impossible.
 
 The others form a convex set. Under the hard backup it is the cone where no loop pays, which holds if and only if some
 potential f has r + P f - f <= 0 on all the pairs of loops. The soft backup needs each loop to cost enough.
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,9 +19,7 @@ from irlx.mdp.kernels.layout import ENDLESS
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.planner import Planner
 from irlx.model.likelihood import Likelihood, evaluate
-
-if TYPE_CHECKING:
-    from irlx.model.rewards import RewardBasis
+from irlx.model.rewards import RewardBasis
 
 NO_ROOM = (
     "gamma=1: this MDP has loops, and these features cannot make all of them cost something, so values would be "
@@ -31,18 +29,18 @@ NO_ROOM = (
 
 @kernel
 def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
-    """Beyond the cut it gives NaN, and the gradient of the endless loop's reward, which is normal to the cut."""
+    """Beyond the constraint it gives NaN, and the gradient of the endless loop's reward, which is normal to it."""
     inner, choices = opened(pointer)
     log_density, work, k = call(inner, values, out, wanted), choices.work, choices.n_weights
     if not work.flags[ENDLESS]:
         return log_density
     fill(work.rhs, 1.0)
     solve(choices.process, work, work.rhs, choices.adjoint, True)
-    fill(out[: k + 2], 0.0)
+    fill(out[:k], 0.0)
     for s in range(choices.adjoint.size):
         for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
             add_row(out, choices.adjoint[s] * work.policy[pair], choices.basis, pair)
-    out[k] = dot(out[:k], values) / values[k]
+    out[choices.eta], out[choices.present_bias] = dot(out[:k], values) / values[choices.eta], 0.0
     return math.nan
 
 
@@ -51,8 +49,8 @@ def constrained(choices: Likelihood) -> Closure:
     return Closure(_evaluate, (inner.handle, choices), keep=inner)
 
 
-def inside(planner: Planner, basis: "RewardBasis", soft: bool) -> Floats:
-    """(k,) weights, times eta, well inside the cut. The largest is at least 1 in size, unless all are 0."""
+def inside(planner: Planner, basis: RewardBasis, soft: bool) -> Floats:
+    """(k,) weights, times eta, well inside the constraint. The largest is at least 1 in size, unless all are 0."""
     planner, size = planner.fresh(), basis.magnitudes()
     rows = sparse.csr_array(basis.matrix[planner.loops] @ sparse.diags_array(1 / size))
     low, high = (x.toarray().ravel() for x in (rows.min(axis=0), rows.max(axis=0)))

@@ -5,8 +5,8 @@ same pull. So each weight's scale s(gamma) is that of `default_prior` at each ga
 
 The gammas at which the data leave the weights loosest would still win by volume alone. By Laplace's approximation,
 the weights integrate to the profile likelihood times det(1 + s I s)^(-1/2), where I is their information. Gamma's
-uniform prior is divided by that factor, as Jeffreys' prior of the weights would do, so its posterior follows the
-profile likelihood.
+uniform prior is divided by that factor for each type, as Jeffreys' prior of the weights would do,
+so its posterior follows the profile likelihood.
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,11 @@ from scipy.special import logit
 from irlx.arrays import Floats, Ints
 from irlx.compiled.spline import knots, spline_at
 from irlx.mcmc.posterior import Posterior
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.default_prior import LOG_ODDS, STANDARD, default_scale
 from irlx.model.geometry.peaks import Peak
 from irlx.model.geometry.profile import KNOTS, Profile
-from irlx.model.geometry.surface import LOGIT_AGENTS, Surface
+from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.population import SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
@@ -46,11 +47,11 @@ def following_gamma(problem: Problem, profile: Profile) -> Problem:
     model = replace(problem.model, prior=STANDARD, log_units=log_units)
     if type(model.agent) not in LOGIT_AGENTS:
         return replace(problem, model=model)
-    tilt = _log_volumes(profile, natural, log_units)
+    tilt = problem.variation.classes.count * _log_volumes(profile, natural, log_units)
     # A search for modes would settle where weights have no pull, as those are the roomiest, unless it is aimed.
     low, high = logit(KNOTS[_plausible(profile)[[0, -1]]]).clip(-RANGE, RANGE)
     width = min((high - low + np.ptp(logit(KNOTS[:2]))) / (2 * RANGE), 1.0)
-    aim = {} if problem.population else {"centre": (low + high) / 2, "width": width}
+    aim = {} if any(problem.variation) else {"centre": (low + high) / 2, "width": width}
     return replace(problem, model=replace(model, gamma_prior=Tilted(control=tuple(tilt), **aim)))
 
 

@@ -7,7 +7,7 @@ With G = dL/dU = N - N(s) softmax(U), and pi the greedy policy (or the soft one,
 """
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,14 @@ from irlx.arrays import Floats
 from irlx.compiled.closure import GRADIENT, ROUGH, VALUE, opened
 from irlx.compiled.dense import add_transposed_product
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows, add_row, as_rows, copy, dot, fill, row_dot
+from irlx.compiled.vector import Rows, add_row, copy, dot, fill, row_dot
 from irlx.mdp.kernels.layout import Process, Workspace
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan, plan_soft, softmax, solve_greedy
 from irlx.mdp.kernels.sketch import can_sketch, sketch_adjoint, sketch_plan, without_sketch
 from irlx.model.agents import SoftBellman
-
-if TYPE_CHECKING:
-    from irlx.model.problem import Problem
+from irlx.model.behaviour import Behaviour
+from irlx.model.terms import RECOUNT, Terms
 
 # A rough gradient's sweeps stop at changes of this over sqrt(T), since T decisions pin U down to about 1 / sqrt(T).
 ROUGHNESS = 0.5
@@ -34,7 +33,9 @@ class Likelihood(NamedTuple):
     process: Process
     work: Workspace
     basis: Rows  # (n, k)
-    n_weights: int
+    n_weights: int  # they come first among the flat parameters
+    eta: int  # its place there
+    present_bias: int  # likewise
     identity: bool  # whether the basis is the identity, which needs no products
     soft: bool
     counts: Floats  # (n,)
@@ -48,19 +49,31 @@ class Likelihood(NamedTuple):
     adjoint: Floats  # (S,) y
 
 
-def as_likelihood(problem: "Problem") -> Likelihood:
+def as_likelihood(problem: Behaviour, terms: Terms | None = None) -> Likelihood:
     """For the softmax or the soft-Bellman agent. It shares the workspace of the problem's planner."""
-    planner, dynamics, counts = problem.planner, problem.dynamics, problem.counts.astype(float)
-    by_pair = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "policy", "by_theta")}
-    by_state = {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
-    basis, k = as_rows(problem.basis.matrix), problem.basis.n_weights
-    identity = problem.basis.is_identity
-    soft, visits = type(problem.model.agent) is SoftBellman, dynamics.sum_by_state(counts)
-    scratch = by_pair | by_state
-    process = planner.process
-    if problem.basis.family == "features" and dynamics.n_states < SKETCH_FEATURES_FROM:
-        process = without_sketch(process)
-    return Likelihood(process, planner.work, basis, k, identity, soft, counts, visits, **scratch)
+    planner, dynamics, basis, terms = (
+        problem.planner,
+        problem.dynamics,
+        problem.basis,
+        terms or Terms.of(problem.counts),
+    )
+    scratch = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "by_theta")}
+    scratch |= {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
+    sketches = basis.family != "features" or dynamics.n_states >= SKETCH_FEATURES_FROM
+    return Likelihood(
+        planner.process if sketches else without_sketch(planner.process),
+        planner.work,
+        basis.rows,
+        basis.n_weights,
+        problem.parameters.place(problem.model.noise.name),
+        problem.parameters.place("present_bias"),
+        basis.is_identity,
+        type(problem.model.agent) is SoftBellman,
+        terms.counts,
+        dynamics.sum_by_state(terms.counts),
+        policy=terms.chances,
+        **scratch,
+    )
 
 
 @inline
@@ -71,7 +84,7 @@ def action_value(theta: Any, q: Any, behaviour: tuple[Any, Any]) -> Any:
 
 @inline
 def _set_theta(choices: Likelihood, values: Floats) -> None:
-    eta, theta = values[choices.n_weights], choices.theta
+    eta, theta = values[choices.eta], choices.theta
     if choices.identity:
         for pair in range(theta.size):
             theta[pair] = eta * values[pair]
@@ -83,7 +96,7 @@ def _set_theta(choices: Likelihood, values: Floats) -> None:
 @inline
 def _choose(choices: Likelihood, values: Floats) -> None:
     """U and its softmax, from the planner's Q."""
-    behaviour = values[choices.n_weights], values[choices.n_weights + 1]
+    behaviour = values[choices.eta], values[choices.present_bias]
     for pair in range(choices.theta.size):
         choices.values[pair] = action_value(choices.theta[pair], choices.work.q[pair], behaviour)
     softmax(choices.process, choices.values, choices.policy, choices.top, choices.total)
@@ -136,14 +149,14 @@ def _by_values(choices: Likelihood) -> float:
 def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Floats) -> None:
     """The chain rule from `by_theta`."""
     k, g = choices.n_weights, choices.by_theta
-    eta, by_weights = values[k], out[:k]
+    eta, by_weights = values[choices.eta], out[:k]
     if choices.identity:
         copy(by_weights, g)
     else:
         fill(by_weights, 0.0)
         for pair in range(g.size):
             add_row(by_weights, g[pair], choices.basis, pair)
-    out[k], out[k + 1] = dot(by_weights, values), by_beta
+    out[choices.eta], out[choices.present_bias] = dot(by_weights, values), by_beta
     for j in range(k):
         by_weights[j] *= eta
 
@@ -152,7 +165,7 @@ def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Flo
 def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
     """At the parameters last given to `respond`, by each of them."""
     process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
-    beta, by_beta, first = values[choices.n_weights + 1], _by_values(choices), process.first_pair
+    beta, by_beta, first = values[choices.present_bias], _by_values(choices), process.first_pair
     fill(work.rhs, 0.0)
     if process.dense.size:
         add_transposed_product(work.rhs, process.dense, g)
@@ -188,7 +201,7 @@ def _rough_gradient(choices: Likelihood, values: Floats, out: Floats) -> bool:
     if not sketch_adjoint(process, work, g, y, tolerance):
         return False
     for s in range(y.size):
-        g[work.greedy[s]] += values[choices.n_weights + 1] * y[s]
+        g[work.greedy[s]] += values[choices.present_bias] * y[s]
     _by_parameters(choices, values, by_beta, out)
     return True
 
@@ -200,7 +213,13 @@ def evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
     rough = wanted == GRADIENT | ROUGH and can_sketch(choices.process) and not choices.soft
     if rough and _rough_gradient(choices, values, out):
         return 0.0
-    respond(choices, values)
+    if wanted & RECOUNT:
+        for s in range(choices.visits.size):
+            choices.visits[s] = 0.0
+            for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
+                choices.visits[s] += choices.counts[pair]
+    else:
+        respond(choices, values)
     if wanted & GRADIENT:
         _gradient(choices, values, out)
     return log_likelihood(choices) if wanted & VALUE else 0.0

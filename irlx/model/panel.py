@@ -47,8 +47,10 @@ class Panel:
     def __init__(self, whole: Dynamics, decisions: Decisions, closed: bool) -> None:
         self.whole, self.closed, self.n_subjects = whole, closed, len(decisions.subjects)
         shape, sizes = (self.n_subjects, whole.n_states), np.diff(whole.first_pair)
-        rows = decisions.subject, whole.state[decisions.pair]
-        met = sparse.csr_array((np.ones(len(decisions.pair), bool), rows), shape)
+        # A subject who only compared paths needs a part too.
+        idle = np.flatnonzero(np.bincount(decisions.subject, minlength=self.n_subjects) == 0)
+        rows = np.r_[decisions.subject, idle], np.r_[whole.state[decisions.pair], 0 * idle]
+        met = sparse.csr_array((np.ones(len(rows[0]), bool), rows), shape)
         starts, states = met.indptr, met.indices
         if closed:
             graph = whole.graph()

@@ -19,6 +19,7 @@ class Block(NamedTuple):
     prior: Distribution  # of each element, independently
     shape: tuple[int, ...] = ()
     neutral: float | None = None  # fixed at this value, the model is as if it lacked the block
+    by: tuple[str, ...] = ()  # what it varies by: "type", "covariates" or "subject"
 
     @property
     def free(self) -> bool:
@@ -34,6 +35,10 @@ class Parameters(Layout):
         super().__init__({b.name: b.shape for b in blocks}, {b.name for b in blocks if not b.free})
         self.blocks = blocks
 
+    def place(self, name: str) -> int:
+        """Of its first element in the flat parameters, or -1 if there is none of that name."""
+        return self.columns[name].start if name in self.columns else -1
+
     def values(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
         """Values given in the blocks' order or by name. The other blocks take their priors' means."""
         if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS, ETA_RATIO}:
@@ -41,9 +46,15 @@ class Parameters(Layout):
         given = dict(zip(self.shapes, ordered, strict=False)) | named
         values = {
             name: np.asarray(given[name], float) if name in given else np.full(shape, prior.moments()[0])
-            for name, prior, shape, _ in self.blocks
+            for name, prior, shape, *_ in self.blocks
         }
         return values | ({TRANSITIONS: np.asarray(given[TRANSITIONS])} if TRANSITIONS in given else {})
+
+    def flat(self, values: Values, lead: tuple[int, ...] = ()) -> Floats:
+        """(*lead, size). Names that are not ours are passed over."""
+        known = self.values(**{name: x for name, x in values.items() if name in self.shapes})
+        parts = (np.broadcast_to(known[name], lead + shape) for name, shape in self.shapes.items())
+        return np.concatenate([x.reshape(*lead, -1) for x in parts], axis=-1)
 
     def records(self, log_likelihood: Floats, *ordered: ArrayLike) -> Floats:
         """(draw, size + 1) from the values of the first blocks."""

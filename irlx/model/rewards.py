@@ -1,12 +1,14 @@
 """Reward families. In each, the pairs' rewards are linear in k unknown weights."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
+from irlx.compiled.vector import Rows, as_rows
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics
 
@@ -27,6 +29,10 @@ class RewardBasis:
     @property
     def n_weights(self) -> int:
         return self.matrix.shape[1]
+
+    @cached_property
+    def rows(self) -> Rows:
+        return as_rows(self.matrix)
 
     @property
     def is_tabular_by_pair(self) -> bool:

@@ -16,8 +16,8 @@ from scipy.special import expit, logit
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.posterior import Values
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.geometry.sensitivity import contrasts
-from irlx.model.geometry.surface import LOGIT_AGENTS
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import SUBJECT_ETA
 from irlx.model.problem import Problem

@@ -1,7 +1,5 @@
 """The likelihood of `model.likelihood` for a RoutePlanner, whose flows are the adjoint."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from irlx.arrays import Floats
@@ -10,19 +8,17 @@ from irlx.mdp.kernels.planning import softmax
 from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.agents import SoftBellman
-
-if TYPE_CHECKING:
-    from irlx.model.problem import Problem
+from irlx.model.behaviour import Behaviour
 
 
-def trips_closure(problem: "Problem", planner: RoutePlanner) -> Closure:
-    routes, menus, counts, k = planner.routes, problem.dynamics, problem.counts, problem.basis.n_weights
-    soft, visits, size = isinstance(problem.model.agent, SoftBellman), menus.sum_by_state(counts), k + 2
+def trips_closure(problem: Behaviour, planner: RoutePlanner, counts: Floats) -> Closure:
+    routes, menus, layout = planner.routes, problem.dynamics, problem.parameters
+    soft, visits, size = isinstance(problem.model.agent, SoftBellman), menus.sum_by_state(counts), layout.size
     process, expected, listed = as_process(menus, 0.0), visits[menus.state], problem.basis.matrix[routes.pair]
     policy, (top, total) = np.empty(len(counts)), np.empty((2, len(visits)))
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
-        weights, eta, beta = values[:k], values[k], values[k + 1]
+        weights, eta, beta = map(layout.named(values).__getitem__, ("weights", "eta", "present_bias"))
         theta = eta * (problem.basis.matrix @ weights)
         if (solved := planner.solved(theta, soft)) is None:
             return -np.inf, np.zeros(size)

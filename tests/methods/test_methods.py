@@ -11,8 +11,9 @@ from irlx.errors import InputError
 from irlx.mdp.dynamics import Size
 from irlx.methods import METHODS, check_method, run_method
 from irlx.model.agents import AGENTS
+from irlx.model.outline import Outline
 from irlx.model.priors import Gamma, Normal
-from irlx.model.problem import Model, Outline
+from irlx.model.problem import Model
 from tests.oracles import episodic_problem, make_problem, simulated_problem
 
 every_method = pytest.mark.parametrize("name", METHODS.built_in)

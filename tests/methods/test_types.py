@@ -18,14 +18,13 @@ from irlx.mcmc.hamiltonian.proposal import locate
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.methods import mixture
-from irlx.methods.mixture.chain import MixtureChain
 from irlx.methods.mixture.modes import joined
 from irlx.model.priors import Gamma, Normal
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import pair_features
 from irlx.model.types import SHARES, SWITCHING, Types
 from irlx.model.types.density import TypesDensity
-from irlx.model.types.hidden import hidden_of
+from irlx.model.types.hidden import Switching, hidden_of
 from scripts.tasks import quiet_fit
 from scripts.types_modes import with_modes
 from scripts.worlds import World, optimal_q, random_moves
@@ -62,7 +61,7 @@ def enumerated(seen, policies, values, per):
 def test_the_likelihood_is_a_sum_over_the_hidden_sequences(seed, k, per):
     seen, policies, values = tiny(seed, k)
     hidden, (log_densities, chances) = hidden_of(Types(k, per), seen), enumerated(seen, policies, values, per)
-    found = hidden.expect(policies, values, chances=True)
+    found = hidden.expect(policies, values)
     assert hidden.log_densities(policies, values) == pytest.approx(log_densities)
     assert found.log_likelihood == pytest.approx(log_densities.sum())
     assert found.counts == pytest.approx(chances.T @ np.eye(PAIRS)[seen.pair])
@@ -75,7 +74,7 @@ def test_draws_of_the_types_average_to_what_is_expected(per):
     (seen, policies, values), rng = tiny(1, 3), np.random.default_rng(0)
     hidden = hidden_of(Types(3, per), seen)
     exact, draws = hidden.expect(policies, values), [hidden.draw(policies, values, rng) for _ in range(4000)]
-    for name in ("counts", "firsts", "switches"):
+    for name in ("counts", "seen"):
         assert np.mean([getattr(one, name) for one in draws], axis=0) == pytest.approx(
             getattr(exact, name), abs=0.06
         )
@@ -153,8 +152,8 @@ def test_the_posterior_matches_importance_sampling(method, per, tabular, summed,
 
 
 def test_and_a_sampler_that_counts_switches_twice_does_not(monkeypatch):
-    right = MixtureChain._dirichlet
-    monkeypatch.setattr(MixtureChain, "_dirichlet", lambda self, counts: right(self, 2 * counts))
+    right = Switching.draw
+    monkeypatch.setattr(Switching, "draw", lambda *given: (t := right(*given))._replace(seen=2 * t.seen + 2))
     assert errors("forest", "step", True).max() > 0.15
 
 
@@ -167,7 +166,7 @@ def test_the_density_is_that_sum_with_its_gradient_in_any_order(per):
     density = TypesDensity(problem)
     evaluate, x = density.evaluator(), rng.normal(size=(d := density.dimension))
     log_density = evaluate(x, out := np.zeros(d + density.layout.size + 1))
-    values, scratch = density.values(out[d:]), out.copy()
+    values, scratch = density.layout.named(out[d:]), out.copy()
     policies = np.exp(problem.log_policy(values["weights"], values["eta"]))
     assert values["log_likelihood"] == pytest.approx(enumerated(seen, policies, values, per)[0].sum())
     assert out[:d] == pytest.approx(approx_fprime(x, lambda x: evaluate(x, scratch, VALUE)), abs=1e-4)

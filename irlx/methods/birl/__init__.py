@@ -21,9 +21,10 @@ from irlx.methods.base import Estimate, Sampler, too_large, unserved
 from irlx.methods.birl.policy_walk import PolicyWalk, walk_on
 from irlx.model.agents import Softmax
 from irlx.model.likelihood import as_likelihood
+from irlx.model.outline import Outline
 from irlx.model.priors import Beta, Distribution, Fixed, Normal, StudentT
 from irlx.model.priors.base import Positive
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 COARSE = "The grid is too coarse to show a weight's spread. Lower method.step, or use method=hmc."
 
@@ -95,6 +96,4 @@ class BIRL(Sampler):
         assert posterior is not None
         if problem.basis.family != "features" or np.all(posterior.sd["weights"] > 0.6 * spacing):
             return estimate
-        found = posterior.diagnostics
-        found = found._replace(objections=(*found.objections, COARSE))
-        return replace(estimate, posterior=replace(posterior, diagnostics=found), converged=False)
+        return replace(estimate, posterior=posterior.objecting(COARSE), converged=False)

@@ -13,8 +13,9 @@ from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, unserved
 from irlx.methods.forest.chain import ForestChain, warm_up
 from irlx.methods.forest.setup import as_target
 from irlx.model.agents import Softmax
+from irlx.model.outline import Outline
 from irlx.model.priors import Beta, Normal
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 # Below this, so many rewards lie within a hair of 0 or 1 that they block every move of V.
 LEAST_SHAPE = 0.5
@@ -40,6 +41,8 @@ class Forest(ConvergingSampler):
     def refusal(self, outline: Outline) -> str | None:
         if outline.family != "state_action":
             return f"needs reward=state_action, and cannot serve reward={outline.family}"
+        if outline.types and len(outline.types.steps):
+            return "cannot serve covariates"
         prior = outline.model.prior
         if isinstance(prior, Beta) and min(prior.a, prior.b) < LEAST_SHAPE:
             return f"cannot serve prior={prior.describe()}: it needs both shapes to be at least {LEAST_SHAPE}"

@@ -16,8 +16,9 @@ from irlx.methods.mh import MH
 from irlx.methods.mh.judges import ScreeningJudge
 from irlx.methods.mh.ledger import MOVES, TRIED, Ledger
 from irlx.methods.mh.metropolis import MetropolisChain
+from irlx.model.outline import Outline
 from irlx.model.priors import Beta
-from irlx.model.problem import Outline, Problem
+from irlx.model.problem import Problem
 
 
 class GibbsChain(MetropolisChain):

@@ -12,7 +12,8 @@ from irlx.methods.base import Estimate, Sampler, too_large
 from irlx.methods.mh.ledger import Ledger
 from irlx.methods.mh.metropolis import MetropolisChain
 from irlx.model.demands import COPIES, UNDISCOUNTED
-from irlx.model.problem import Outline, Problem
+from irlx.model.outline import Outline
+from irlx.model.problem import Problem
 
 
 class DirectChain(MetropolisChain):

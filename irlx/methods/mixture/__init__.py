@@ -1,7 +1,8 @@
 """How `hmc` and `forest` sample hidden types.
 
 `optima` finds the optima. With few parameters, `summed` samples with the types summed out, and `modes` lets it jump
-among them. With many, no jump would land: `chain` draws the types, and chains that begin far apart must meet.
+among them. With many, no jump would land, and chains that begin far apart must meet. If the types then share no
+unknown, `chain` draws them, and each is one agent.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,11 +19,10 @@ from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
 from irlx.methods.mixture.members import HamiltonianKernel, TypeKernel
-from irlx.methods.mixture.modes import ModesTuner
+from irlx.methods.mixture.modes import LocalTuner, ModesTuner
 from irlx.methods.mixture.optima import CLOSE, Landscape, Optima, Optimum, search
 from irlx.methods.mixture.summed import SummedChain
 from irlx.model.problem import Problem
-from irlx.model.types import OWN, of_type
 from irlx.model.types.density import TypesDensity
 
 WORK = 4e10  # of a chain, in nanoseconds roughly
@@ -57,16 +57,25 @@ def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Gen
     )
 
 
-def _drawn(
-    problem: Problem, member: Callable[..., TypeKernel], found: Optima, count: int, rng: np.random.Generator
+def _from_optima(
+    density: TypesDensity,
+    member: Callable[..., TypeKernel],
+    found: Optima,
+    count: int,
+    rng: np.random.Generator,
 ) -> _Strategy:
-    starts, pattern = _starts(found, count), found.rivals[0].tally.counts
-    chains = [
-        MixtureChain(problem, member, start, pattern, own)
-        for start, own in zip(starts, rng.spawn(count), strict=True)
-    ]
+    problem, starts, pattern = density.problem, _starts(found, count), found.rivals[0].tally.counts
     reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
-    apart = len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
+    apart, each = (
+        len(found.rivals) > 1 or reach > problem.model.prior.moments()[1],
+        zip(starts, rng.spawn(count), strict=True),
+    )
+    if density.dimension > density.types.count * density.width + density.types.chances_prior.size:
+        summed = [SummedChain(density, pattern, own, density.locate(start.values)) for start, own in each]
+        return _Strategy(
+            summed, LocalTuner(summed, rng).warm_up, 50_000 + 30 * density.cost, found.confirmed, apart
+        )
+    chains = [MixtureChain(problem, member, start, pattern, own) for start, own in each]
     return _Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
 
 
@@ -99,19 +108,16 @@ def sample_types(
 ) -> Estimate:
     """The estimate's policy is (K, n), and its weights (K, k)."""
     assert problem.types
-    found, layout = search(problem, rng, context), problem.types.layout(problem.parameters)
-    density, most = (
-        TypesDensity(problem),
-        EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO,
-    )
+    found, density = search(problem, rng, context), TypesDensity(problem)
+    most = EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO
     if member is HamiltonianKernel and density.dimension <= most:
         plan = _summed(density, found, method.chains, rng)
     else:
-        plan = _drawn(problem, member, found, method.chains, rng)
+        plan = _from_optima(density, member, found, method.chains, rng)
 
     def sample(steps: int) -> Posterior:
         limited = method.model_copy(update={"max_samples": steps})
-        return limited.converge(layout, plan.chains, plan.warm_up, rng, context)
+        return limited.converge(density.layout, plan.chains, plan.warm_up, rng, context)
 
     if method.max_samples != type(method).model_fields["max_samples"].default:
         posterior = sample(method.max_samples)
@@ -124,22 +130,10 @@ def sample_types(
         said.append(
             RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
         )
-    diagnostics = posterior.diagnostics._replace(objections=(*posterior.diagnostics.objections, *said))
-    values = {
-        name: x for name, x in posterior.mean.items() if name in problem.parameters.shapes or name in OWN
+    optima = {
+        "starts": found.starts,
+        "reached": found.reached,
+        "next_behind": found.next_behind,
+        "rivals": rivals,
     }
-    policy = np.array([problem.greedy_policy(of_type(values, j)) for j in range(problem.types.count)])
-    return Estimate(
-        policy,
-        values["weights"],
-        problem.model,
-        values,
-        replace(posterior, diagnostics=diagnostics),
-        converged=diagnostics.converged,
-        optima={
-            "starts": found.starts,
-            "reached": found.reached,
-            "next_behind": found.next_behind,
-            "rivals": rivals,
-        },
-    )
+    return replace(Estimate.from_posterior(problem, posterior.objecting(*said)), optima=optima)

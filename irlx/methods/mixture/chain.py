@@ -6,7 +6,6 @@ explains the counts of the best optimum, so a swap of labels is no change.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -19,6 +18,7 @@ from irlx.methods.mixture.optima import Optimum
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING
 from irlx.model.types.hidden import hidden_of
+from irlx.model.types.labels import relabelled
 
 SWEEPS = 3  # a step
 WORK_A_CALL = 2e8
@@ -36,15 +36,14 @@ class MixtureChain(Chain):
         """`pattern` (K, n) holds the counts that name the types."""
         assert problem.types and problem.decisions
         self.types, self.pattern, self.rng = problem.types, pattern, rng
-        self.hidden, self.layout = (
-            hidden_of(problem.types, problem.decisions),
-            problem.types.layout(problem.parameters),
+        self.hidden, self.variation = (
+            hidden_of(problem.types, problem.observations(apart=True)),
+            problem.variation,
         )
-        self.values = problem.parameters.values() | start.values
+        self.layout = self.variation.parameters(problem.parameters)
+        self.values = dict(start.values)
         each = zip(start.tally.counts, start.values["weights"], start.values["eta"], strict=True)
-        self.members = [
-            member(replace(problem, counts=counts, types=None), *own, rng) for counts, *own in each
-        ]
+        self.members = [member(problem.with_counts(counts), *own, rng) for counts, *own in each]
         self.cost = 100_000 + 15 * len(problem.decisions.pair) + sum(one.cost for one in self.members)
         self.chunk = max(1, int(WORK_A_CALL / (SWEEPS * self.cost)))
         self.tally = self.hidden.draw(self.policies, self.values, rng)
@@ -57,14 +56,10 @@ class MixtureChain(Chain):
     def accept_rate(self) -> float:
         return float(np.mean([one.chain.accept_rate for one in self.members]))
 
-    def _dirichlet(self, counts: Floats) -> Floats:
-        mass = self.rng.standard_gamma(counts)
-        return mass / mass.sum(axis=-1, keepdims=True)
-
     def sweep(self) -> None:
-        self.values[SHARES] = self._dirichlet(1 + self.tally.firsts)
-        if self.types.per == "step":
-            self.values[SWITCHING] = self._dirichlet(self.types.switching_prior + self.tally.switches)
+        mass = self.rng.standard_gamma(self.types.chances_prior + self.tally.seen)
+        mass /= mass.sum(axis=-1, keepdims=True)
+        self.values |= {SHARES: mass[0]} | ({SWITCHING: mass[1:]} if len(mass) > 1 else {})
         for one, counts in zip(self.members, self.tally.counts, strict=True):
             one.move(counts)
         self.tally = self.hidden.draw(self.policies, self.values, self.rng)
@@ -75,14 +70,10 @@ class MixtureChain(Chain):
             for _ in range(SWEEPS):
                 self.sweep()
             order = linear_sum_assignment(self.pattern @ np.log(self.policies + 1e-300).T, maximize=True)[1]
-            members = [self.members[j] for j in order]
-            values = self.values | {
-                "weights": [one.weights for one in members],
-                "eta": [one.eta for one in members],
+            own = {
+                name: np.array([getattr(one, name) for one in self.members]) for name in ("weights", "eta")
             }
-            values[SHARES] = self.values[SHARES][order]
-            if self.types.per == "step":
-                values[SWITCHING] = self.values[SWITCHING][np.ix_(order, order)]
+            values = relabelled(self.variation, self.values | own, order)
             for name, at in self.layout.columns.items():
                 record[at] = np.ravel(values[name])
             record[-1] = self.tally.log_likelihood

@@ -18,26 +18,21 @@ from irlx.methods.forest.chain import ForestChain
 from irlx.methods.forest.layout import ETA, LOG_ETA
 from irlx.methods.forest.pointers import regrow
 from irlx.methods.forest.setup import as_target, count_terms, settle
-from irlx.model.likelihood import as_likelihood, evaluate
+from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem
-from irlx.model.types.density import AgentDensity
+from irlx.model.terms import RECOUNT, Terms
 
 
-class Chooser:
-    """The compiled likelihood, open to new counts."""
+class OpenDensity(PosteriorDensity):
+    """One agent's, for one chain, whose counts can be changed."""
 
     def __init__(self, problem: Problem) -> None:
-        self.dynamics, self.choices = problem.dynamics, as_likelihood(problem)
-        self.closure, self.out = Closure(evaluate, self.choices), np.zeros(problem.parameters.size)
-        self.values = np.r_[self.out[:-1], problem.model.behaviour[1].prior.moments()[0]]
+        super().__init__(problem)
+        self.terms = Terms.of(np.concatenate([problem.counts, *(kind.counts for kind in problem.owned)]))
+        self.closure, self.out = problem.fresh().closure(self.terms), np.zeros(problem.parameters.size)
 
-    def count(self, counts: Floats) -> None:
-        self.choices.counts[:], self.choices.visits[:] = counts, self.dynamics.sum_by_state(counts)
-
-    def policy_at(self, weights: Floats, eta: float) -> Floats:
-        self.values[:-2], self.values[-2] = weights, eta
-        self.closure(self.values, self.out, 0)
-        return self.choices.policy
+    def likelihood(self) -> Closure:
+        return self.closure
 
 
 class TypeKernel(ABC):
@@ -45,7 +40,7 @@ class TypeKernel(ABC):
 
     chain: Chain
     weights: Floats
-    eta: float
+    eta: Floats | float
     policy: Floats  # (n,)
     cost: float  # of a move, in nanoseconds roughly
 
@@ -62,8 +57,7 @@ class HamiltonianKernel(TypeKernel):
     chain: HamiltonianChain
 
     def __init__(self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator) -> None:
-        self.chooser = Chooser(problem := problem.fresh())
-        self.density = density = AgentDensity(problem, self.chooser.closure)
+        self.density = density = OpenDensity(problem)
         self.chain = HamiltonianChain(
             density, rng, density.locate({"weights": weights, "eta": np.array(eta)})
         )
@@ -72,13 +66,15 @@ class HamiltonianKernel(TypeKernel):
         self._read()
 
     def _read(self) -> None:
-        record = parts(self.chain.point, self.density.dimension).record
-        self.weights, self.eta = record[:-3], record[-3]
-        self.policy = self.chooser.policy_at(self.weights, self.eta)
+        density, self.flat = self.density, parts(self.chain.point, self.density.dimension).record[:-1]
+        self.weights, self.eta = map(density.layout.named(self.flat).__getitem__, ("weights", "eta"))
+        density.closure(self.flat, density.out, 0)
+        self.policy = density.terms.chances
 
     def move(self, counts: Floats) -> None:
         chain, d = self.chain, self.density.dimension
-        self.chooser.count(counts)
+        self.density.terms.counts[:] = counts
+        self.density.closure(self.flat, self.density.out, RECOUNT)
         chain.point[d] = chain.evaluate(chain.point[:d], chain.point[d + 1 :])
         chain.advance(1)
         self._read()

@@ -6,7 +6,6 @@ whole posterior gives another. Each group gets a proposal, and jumps among all t
 mass is. The particles then start the chains, and stand witness against them.
 """
 
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -44,6 +43,18 @@ def joined(proposals: list[MixtureProposal], shares: Floats | list[float]) -> Mi
     return MixtureProposal(share, centre, scale, directions, stretch, log_peak, whiten, proposals[0].degrees)
 
 
+class LocalTuner(Tuner):
+    """For chains that stay round the optima where they began."""
+
+    def __init__(self, chains: list[SummedChain], rng: np.random.Generator) -> None:
+        super().__init__(chains[0].density, 0, False, rng)
+        self.chains = list(chains)
+
+    def warm_up(self, driver: Driver, steps: int) -> None:
+        driver.rhat = 1.0  # no jump would land, however far apart the chains are
+        super().warm_up(driver, steps)
+
+
 class ModesTuner(Tuner):
     chains: list[SummedChain]  # type: ignore[assignment]
 
@@ -52,17 +63,19 @@ class ModesTuner(Tuner):
         self.density = self.whole = chains[0].density
         self.labels, self.d, k = chains[0].labels, self.whole.dimension, self.whole.types.count
         self.orders = np.array(list(permutations(range(k))) if k <= MIRROR_UP_TO else [range(k)])
-        self.concave = not self.whole.problem.planner.gamma  # in one type's weights, given its counts
+        self.concave = (
+            self.whole.problem.model.is_logit and not self.whole.problem.planner.gamma
+        )  # in one type's weights, given its counts
         self.searched: list[tuple[Floats, Floats]] = []  # counts, and points of that agent's posterior
         self.groups: list[Floats] = []
         self.tries, self.rough, self.step = 0, False, self.d**-0.25
         self.tempers = self.d <= TEMPER_UP_TO and particles_for(self.whole) >= TEMPER_FROM
 
     def _agent(self, driver: Driver, counts: Floats, size: int) -> Floats:
-        """(size, width) draws for one agent with these counts, roughly."""
+        """Draws for one agent with these counts, roughly."""
         alike = (x for seen, x in self.searched if np.abs(seen - counts).sum() <= ALIKE * (counts.sum() + 1))
         if (x := next(alike, None)) is None:
-            density = PosteriorDensity(replace(self.whole.one.problem, counts=counts))
+            density = PosteriorDensity(self.whole.problem.with_counts(counts))
             chains = [HamiltonianChain(density, own) for own in self.rng.spawn(len(self.chains))]
             if not self.concave and (found := temper(driver, chains, self.rng)) is not None:
                 x = parts(found, density.dimension).x
@@ -73,14 +86,17 @@ class ModesTuner(Tuner):
 
     def _scatter(self, driver: Driver, tally: Tally, size: int) -> Floats:
         """Points of the posterior given the labels, with their expected counts in place of drawn ones."""
-        prior = self.whole.prior
-        seen = prior + np.vstack([tally.firsts, tally.switches])[: len(prior)]
+        seen, width = self.whole.types.chances_prior + tally.seen, self.whole.width
         logits = np.log(self.rng.standard_gamma(seen, (size, *seen.shape)) + 1e-30)
         logits += self.rng.normal(0, seen.shape[1] ** -0.5, (size, len(seen), 1)) - logits.mean(
             -1, keepdims=True
         )
         own = [self._agent(driver, counts, size) for counts in tally.counts]
-        return self._filled(driver, np.hstack([*own, logits.reshape(size, -1)]))
+        if own[0].shape[1] > width:  # each has drawn the shared parameters too, so like is paired with like
+            own = [x[np.argsort(x[:, width])] for x in own]
+        effects = self.rng.normal(0, 0.3, (size, len(own) * len(self.whole.types.steps)))
+        columns = *(x[:, :width] for x in own), own[0][:, width:], logits.reshape(size, -1), effects
+        return self._filled(driver, np.hstack(columns))
 
     def _filled(self, driver: Driver, x: Floats) -> Floats:
         points = np.zeros((len(x), len(self.chains[0].point)))
@@ -91,7 +107,7 @@ class ModesTuner(Tuner):
     def _proposal(self, points: Floats) -> MixtureProposal:
         """For the points with their types in order."""
         x, _, gradient, records = parts(points, self.d)
-        places = self.whole.places(self.labels.order(records))
+        places = self.whole.places(self.labels.order(self.whole.layout.named(records)))
         return fit_proposal(
             np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1), self.rng
         )
@@ -125,7 +141,10 @@ class ModesTuner(Tuner):
 
     def _ordered(self, driver: Driver, points: Floats) -> Floats:
         x, _, _, records = parts(points, self.d)
-        return self._filled(driver, np.take_along_axis(x, self.whole.places(self.labels.order(records)), 1))
+        return self._filled(
+            driver,
+            np.take_along_axis(x, self.whole.places(self.labels.order(self.whole.layout.named(records))), 1),
+        )
 
     def _gather(self, driver: Driver) -> None:
         """Add to the groups. Those given labels are too narrow, so trajectories first spread them."""
@@ -194,7 +213,7 @@ class ModesTuner(Tuner):
             chain.use(chain.proposal, chain.state.step)
             chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
         self.tries += 1
-        return self.labels.records(parts(found, self.d).record)
+        return self.chains[0].in_order(parts(found, self.d).record)
 
     def _tune_jumps(self, driver: Driver, steps: int, proposal: MixtureProposal, lands: float) -> None:
         """A component's step is its mean over chains and copies, drawn to that of all where it was seldom used."""

@@ -17,11 +17,14 @@ from irlx.arrays import Floats, Ints
 from irlx.mcmc.context import Context
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman
+from irlx.model.geometry.compared import as_choices
+from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.priors import Beta, Fixed, Normal
 from irlx.model.problem import Problem
-from irlx.model.types import SHARES, SWITCHING
 from irlx.model.types.density import TypesDensity
 from irlx.model.types.hidden import Tally, hidden_of
+from irlx.model.types.labels import relabelled
+from irlx.model.variation import Variation
 
 CLOSE = 10.0  # nats, within which another optimum is a rival
 ALIKE = 0.1  # the share of decisions that two climbs may label otherwise, and be at one optimum
@@ -41,16 +44,12 @@ class Optimum(NamedTuple):
         assert self.tally.chances is not None
         return self.tally.chances
 
-    def relabelled(self, order: Ints) -> "Optimum":
-        values = {
-            name: x[np.ix_(order, order)] if name == SWITCHING else x[order]
-            for name, x in self.values.items()
-        }
-        log_density, counts, firsts, switches, _ = self.tally
+    def relabelled(self, variation: Variation, order: Ints) -> "Optimum":
+        total, counts, seen, _ = self.tally
         tally = Tally(
-            log_density, counts[order], firsts[order], switches[np.ix_(order, order)], self.chances[:, order]
+            total, counts[order], seen[np.r_[0, 1 + order][: len(seen)]][:, order], self.chances[:, order]
         )
-        return Optimum(self.log_density, values, tally)
+        return Optimum(self.log_density, relabelled(variation, self.values, order), tally)
 
 
 class Optima(NamedTuple):
@@ -67,14 +66,18 @@ class Optima(NamedTuple):
 
 
 class Landscape:
-    """For one thread. A point x holds each type's standardised weights, and then the logits of the chances."""
+    """For one thread. A point x holds each type's standardised weights, and then the other free parameters."""
 
     def __init__(self, problem: Problem) -> None:
         assert problem.types and problem.decisions
         self.problem, self.types, model = problem, problem.types, problem.model
-        self.hidden, (self.mean, self.sd) = hidden_of(problem.types, problem.decisions), model.prior.moments()
+        self.hidden, (self.mean, self.sd) = (
+            hidden_of(problem.types, problem.observations(apart=True)),
+            model.prior.moments(),
+        )
         self.eta = model.eta_prior.value if isinstance(model.eta_prior, Fixed) else TYPICAL / self.sd
-        self.by_odds = problem.basis.is_tabular_by_pair and not isinstance(model.prior, Beta)
+        plain = not (problem.other_evidence or model.gamma or problem.planner.loops.any())
+        self.by_odds = plain and problem.basis.is_tabular_by_pair and not isinstance(model.prior, Beta)
         prior = Normal.model_construct(loc=self.mean, scale=self.sd)
         self.flat = replace(
             problem,
@@ -86,23 +89,29 @@ class Landscape:
         self.shape, k = (self.types.count, problem.basis.n_weights), self.types.count
         self.prior = self.types.chances_prior
         # Each coordinate's unit is roughly its posterior sd, or else L-BFGS would crawl.
-        visits = problem.dynamics.sum_by_state(problem.counts)[problem.dynamics.state] / k
-        spread = (self.eta * self.sd) ** 2 * (visits @ problem.basis.matrix.power(2)) / 8
-        self.unit = np.r_[
-            np.tile((1 + spread) ** -0.5, k), np.full(self.prior.size, (1 + visits.sum() / 200) ** -0.5)
-        ]
+        both = as_choices(self.flat, problem.parameters.values())
+        self.size, visits = (
+            both.counts.sum(),
+            both.dynamics.sum_by_state(both.counts)[both.dynamics.state] / k,
+        )
+        spread = (self.eta * self.sd) ** 2 * (visits @ both.basis.matrix.power(2)) / 8
+        self.unit = np.full(density.dimension, (1 + visits.sum() / 200) ** -0.5)
+        self.unit[: k * density.width] = np.tile((1 + spread) ** -0.5, k)
         self.cost, self.spent = 100_000 + 100 * density.dimension + density.cost, 0.0  # about ns
+        self.last = 1e300  # the last finite depth
 
-    def _tally(self, x: Floats, chances: bool = False) -> tuple[Values, Tally]:
+    def _tally(self, x: Floats) -> tuple[Values, Tally]:
         self.evaluate(x, self.out)
-        values = self.density.values(self.out[len(x) :].copy())
-        policies = np.exp(self.flat.log_policy(values["weights"], values["eta"]))
-        kept = {name: values[name] for name in ("weights", SHARES, SWITCHING) if name in values}
-        return kept, self.hidden.expect(policies, values, chances)
+        values = self.density.layout.named(self.out[len(x) : -1].copy())
+        policies = np.exp(self.flat.log_chances(self.flat.variation.each_type(values)))
+        return values, self.hidden.expect(policies, values)
 
     def _depth(self, y: Floats) -> tuple[float, Floats]:
         self.spent += self.cost
-        return min(-self.evaluate(y * self.unit, self.out), 1e300), -self.unit * self.out[: len(y)]
+        if not np.isfinite(depth := -self.evaluate(y * self.unit, self.out)):
+            return self.last + 10, 0 * y  # a low wall, as a high one would end the line search
+        self.last = depth
+        return depth, -self.unit * self.out[: len(y)]
 
     def climb(self, x: Floats, empty: int | None = None) -> tuple[float, Floats]:
         """The type `empty` is given next to no chance."""
@@ -110,7 +119,8 @@ class Landscape:
         size, (least, most) = np.prod(self.shape), self.problem.model.prior.support
         low[:size], high[:size] = (least + 0.001 - self.mean) / self.sd, (most - 0.001 - self.mean) / self.sd
         if empty is not None:
-            low[size + empty :: self.types.count] = high[size + empty :: self.types.count] = -30.0
+            at = self.density.first_chance + np.arange(empty, self.prior.size, self.types.count)
+            low[at] = high[at] = -30.0
         bounded = np.isfinite(least) or empty is not None
         bounds = optimize.Bounds(low / self.unit, high / self.unit) if bounded else None
         last, quiet = np.inf, 0
@@ -139,19 +149,32 @@ class Landscape:
         size = (
             0.3 / (self.eta * self.sd)
             if self.problem.basis.family != "features"
-            else np.minimum(unit * self.problem.counts.sum() ** 0.5 / 6, 0.5)
+            else np.minimum(unit * self.size**0.5 / 6, 0.5)
         )
         return rng.normal(size=self.shape) * size * 3 ** rng.uniform(-1, 1)
 
-    def _logits(self, rng: np.random.Generator) -> Floats:
-        k = self.types.count
+    def _start(self, weights: Floats, inside: Floats, rng: np.random.Generator) -> Floats:
+        """With those `weights`, or as near them from the point `inside` as has finite values, and fresh chances."""
+        k, x = self.types.count, inside.copy()
         logits = np.vstack([np.zeros(k), np.log((k - 1) * 10 ** rng.uniform(0.7, 1.7)) * (np.eye(k) - 1 / k)])
-        return logits[: len(self.prior)].ravel()
+        x[self.density.first_chance :] = np.r_[
+            logits[: len(self.prior)].ravel(), np.zeros(k * len(self.types.steps))
+        ]
+        for share in 0.5 ** np.arange(30):
+            x[: weights.size] = share * weights.ravel() + (1 - share) * inside[: weights.size]
+            if np.isfinite(self.evaluate(x, self.out)):
+                break
+        return x
 
     def explore(self, rng: np.random.Generator, allowed: float) -> list[Optimum]:
         """One start's best, and its other ends within CLOSE. It makes no new hop once it has spent so much."""
         k, failures = self.types.count, 0
-        ends = [self.climb(np.r_[self._noise(rng).ravel(), self._logits(rng)])]
+        x = np.zeros(self.density.dimension)
+        if self.problem.planner.loops.any():
+            x[: k * self.shape[1]] = np.tile(
+                pooled_peak(self.density.one.problem, 1, rng)[0][: self.shape[1]], k
+            )
+        ends = [self.climb(self._start(x[: k * self.shape[1]] + self._noise(rng).ravel(), x, rng))]
         hops = [(a, b, c) for a, b, c in permutations(range(k), 3) if a < b] or [(0, 1, 0)]
         for _ in range(MOST_HOPS):
             if failures == PATIENCE or self.spent > allowed:
@@ -161,7 +184,7 @@ class Landscape:
             share = self._tally(x)[1].counts.sum(axis=1) + 1e-9
             z[a] = np.average(z[[a, b]], axis=0, weights=share[[a, b]])
             z[[b, c]] = z[c] + self._noise(rng)[:2]
-            found = self.climb(np.r_[z.ravel(), self._logits(rng)])
+            found = self.climb(self._start(z, x, rng))
             failures = 0 if found[0] > log_density + 1 else failures + 1
             ends = sorted([*ends, found], key=lambda end: -end[0])
         return [
@@ -185,7 +208,7 @@ class Landscape:
         return [tally for tally in tallies if tally.log_likelihood > least]
 
     def _optimum(self, log_density: float, x: Floats) -> Optimum:
-        values, tally = self._tally(x, chances=True)
+        values, tally = self._tally(x)
         assert tally.chances is not None
         return Optimum(
             log_density,
@@ -204,15 +227,15 @@ class Landscape:
         return {"weights": weights, "eta": eta}
 
 
-def _judge(found: list[list[Optimum]], sizes: Floats) -> Optima:
+def _judge(found: list[list[Optimum]], sizes: Floats, variation: Variation) -> Optima:
     def matched(one: Optimum, other: Optimum) -> tuple[Optimum, bool]:
         """`one` in the order of `other`, and whether they are alike."""
         apart = np.array([sizes @ np.abs(one.chances - column[:, None]) for column in other.chances.T])
         places = optimize.linear_sum_assignment(apart)
-        return one.relabelled(places[1]), apart[places].sum() / 2 < ALIKE * sizes.sum()
+        return one.relabelled(variation, places[1]), apart[places].sum() / 2 < ALIKE * sizes.sum()
 
     first, *rest = sorted(found, key=lambda ends: -ends[0].log_density)
-    best = first[0].relabelled(np.argsort(-first[0].tally.counts.sum(axis=1)))
+    best = first[0].relabelled(variation, np.argsort(-first[0].tally.counts.sum(axis=1)))
     floor, others = best.log_density - CLOSE, [matched(ends[0], best) for ends in rest]
     reached = 1 + sum(alike for _, alike in others)
     confirmed = reached > 1 or any(one.log_density > floor for one, _ in others)
@@ -245,7 +268,7 @@ def search(problem: Problem, rng: np.random.Generator, context: Context) -> Opti
                 found.append(ends)
                 spent += landscape.spent
                 context.progress(len(found), max(FEWEST_STARTS, len(found) + 1), "searching for optima")
-            verdict = _judge(found, landscape.hidden.sizes)
+            verdict = _judge(found, landscape.hidden.sizes, problem.variation)
             if (
                 (verdict.reached >= ENOUGH and spent > LEAST_WORK)
                 or len(found) == MOST_STARTS

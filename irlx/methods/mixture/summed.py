@@ -16,7 +16,7 @@ from irlx.compiled.vector import copy
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain
 from irlx.mcmc.hamiltonian.proposal import MixtureProposal, correlate, locate, pick
 from irlx.model.types.density import TypesDensity
-from irlx.model.types.labels import Labels
+from irlx.model.types.labels import Relabeller
 
 
 class _Jumper(NamedTuple):
@@ -68,7 +68,7 @@ class SummedChain(HamiltonianChain):
         self, density: TypesDensity, pattern: Floats, rng: np.random.Generator, start: Floats
     ) -> None:
         super().__init__(density, rng, start)
-        self.labels = Labels(density, pattern)
+        self.labels = Relabeller(density.problem, pattern)
         self.jumps: tuple[_Jumper, MixtureProposal] | None = None
 
     def jump_types(self, proposal: MixtureProposal, tries: int) -> None:
@@ -88,4 +88,8 @@ class SummedChain(HamiltonianChain):
             super().move(rows)
 
     def advance(self, steps: int) -> Floats:
-        return self.labels.records(super().advance(steps))
+        return self.in_order(super().advance(steps))
+
+    def in_order(self, records: Floats) -> Floats:
+        self.labels.sort(self.density.layout.named(records := records.copy()))
+        return records

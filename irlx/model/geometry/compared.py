@@ -13,10 +13,11 @@ from irlx.model.problem import Problem
 
 
 def as_choices(problem: Problem, values: Values | None = None) -> Problem:
-    """With the same likelihood at the eta_ratio of `values`, or of 1.
+    """With the same likelihood at the gamma and the eta_ratio of `values`. The latter is 1 by default.
 
     Each comparison is a last state, whose two actions pay the gap and nothing. With no choices the MDP is left out.
     """
+    problem = problem.at(values) if values else problem
     if (compared := problem.comparisons) is None:
         return problem
     m, ratio = len(compared.counts), float((values or {}).get(ETA_RATIO, 1))

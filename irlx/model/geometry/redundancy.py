@@ -12,11 +12,10 @@ GAMMAS = (0.85, 0.97)  # an unknown one: a change must go unseen at both, and ne
 
 def redundancy(problem: Problem) -> Blind:
     """In the problem's own units."""
-    problem, values = as_choices(problem.fresh()), problem.parameters.values()
+    problem, values = problem.fresh(), problem.parameters.values()
     each = []
-    for known in (
-        (problem.at({"gamma": np.array(gamma)}) for gamma in GAMMAS) if problem.model.gamma else [problem]
-    ):
+    for gamma in GAMMAS if problem.model.gamma else GAMMAS[:1]:
+        known = as_choices(problem, {"gamma": np.array(gamma)})
         columns, bias = known.basis.matrix.T.toarray(), float(values["present_bias"])
         each.append(
             generic_effects(known.planner, columns, bias, known.basis.rounding).at(visited_pairs(known))

@@ -16,21 +16,21 @@ import numpy as np
 from irlx.arrays import Bools, Floats
 from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
-from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.agents import SoftBellman
 from irlx.model.choices import Choices
 from irlx.model.finite_values import inside
+from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.sensitivity import Effects, blind, contrasts, generic_effects, responses
 from irlx.model.likelihood import as_likelihood, evaluate
 from irlx.model.problem import Model, Problem
 from irlx.model.types import Types
 
-LOGIT_AGENTS = (Softmax, SoftBellman)
 VALUES_AT_ONCE = 2_000_000
 
 
 def can_share_network(model: Model, types: Types | None) -> bool:
     """Whether destinations can do without a copy of the MDP each."""
-    return not (model.gamma or types) and type(model.agent) in LOGIT_AGENTS
+    return not (model.gamma or types) and model.is_logit
 
 
 class Local(NamedTuple):
@@ -63,7 +63,7 @@ class Surface:
     def around(cls, problem: Problem, values: Values) -> Self:
         """Of features, with the other parameters at `values`."""
         noise, bias = (float(values[block.name]) for block in problem.model.behaviour[:2])
-        return cls.of_features(problem.at(values), noise, bias)
+        return cls.of_features(as_choices(problem, values), noise, bias)
 
     @classmethod
     def of_features(cls, problem: Problem, eta: float, present_bias: float = 1.0) -> Self:

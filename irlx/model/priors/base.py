@@ -38,6 +38,18 @@ class Distribution(Component):
         """
         raise NotImplementedError(f"{self.name} has no coordinates.")
 
+    def locate(self, values: Floats) -> Floats:
+        """The coordinates (m,) of `values`. The map rises, so bisection inverts it."""
+        (low, high), out, forward = (
+            np.full((2, len(values)), [[-90.0], [90.0]]),
+            np.empty(3 * len(values)),
+            self.coordinates(),
+        )
+        for _ in range(50):
+            forward(middle := (low + high) / 2, out)
+            low, high = np.where(out[: len(values)] < values, (middle, high), (low, middle))
+        return middle
+
     def start(self, rng: np.random.Generator, size: int) -> Floats:
         """Coordinates about as dispersed as the distribution."""
         return rng.normal(size=size)

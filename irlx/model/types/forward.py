@@ -31,7 +31,7 @@ def _row(table: Floats, row: int) -> Floats:
 
 
 @kernel
-def _filter(walk: Walk, episode: int) -> float:
+def filter_one(walk: Walk, episode: int) -> float:
     """The episode's log-likelihood. The recursion is scaled only when it must be, so no step waits for a division."""
     begin, total, mass, inverse = walk.first[episode], 0.0, 1.0, 1.0
     ahead, scratch = _row(walk.moves, DOUBLES), len(walk.filtered) - 1
@@ -50,59 +50,48 @@ def _filter(walk: Walk, episode: int) -> float:
 
 
 @kernel
-def filter_each(walk: Walk, log_densities: Floats) -> None:
-    for episode in range(log_densities.size):
-        log_densities[episode] = _filter(walk, episode)
+def smooth(
+    walk: Walk, episode: int, turned: Floats, counts: Floats, switches: Floats, chances: Floats
+) -> None:
+    """After `filter_one`, add the expected `counts` and `switches`, shaped as `odds` and `moves`. Fill any `chances`.
 
-
-@kernel
-def smooth(walk: Walk, turned: Floats, counts: Floats, switches: Floats, chances: Floats) -> float:
-    """Into zeros, put the expected `counts` and `switches`, shaped as `odds` and `moves`. Fill any `chances` (T, 8).
-
-    `turned` (9, 8) is the switching matrix transposed, over a row of scratch. It gives the log-likelihood.
+    `turned` (9, 8) is the switching matrix transposed, over a row of scratch. The switches between types are still
+    to be multiplied by that matrix.
     """
-    total = 0.0
-    for episode in range(walk.first.size - 1):
-        total, begin = total + _filter(walk, episode), walk.first[episode]
-        later = _row(walk.odds, len(walk.odds) - 1)
-        for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
-            pair, here = walk.pair[begin + t], later * _row(walk.filtered, t)
-            store_doubles(counts, np.int64(pair) * DOUBLES, DOUBLES, _row(counts, pair) + here)
-            if chances.size:
-                store_doubles(chances, (begin + t) * DOUBLES, DOUBLES, here)
-            if t == 0:
-                store_doubles(switches, DOUBLES * DOUBLES, DOUBLES, _row(switches, DOUBLES) + here)
-                break
-            gain = later * _row(walk.odds, pair) * (1.0 / walk.scores[begin + t])
-            store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, gain)
-            later = 0.0 * gain
-            for i in range(walk.count):
-                later = later + turned[DOUBLES, i] * _row(turned, i)
-                moved = _row(switches, i) + walk.filtered[t - 1, i] * gain
-                store_doubles(switches, i * DOUBLES, DOUBLES, moved)
-    for i in range(walk.count):
-        store_doubles(switches, i * DOUBLES, DOUBLES, _row(switches, i) * _row(walk.moves, i))
-    return total
+    begin, later = walk.first[episode], _row(walk.odds, len(walk.odds) - 1)
+    for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
+        pair, here = walk.pair[begin + t], later * _row(walk.filtered, t)
+        store_doubles(counts, np.int64(pair) * DOUBLES, DOUBLES, _row(counts, pair) + here)
+        if chances.size:
+            store_doubles(chances, (begin + t) * DOUBLES, DOUBLES, here)
+        if t == 0:
+            store_doubles(switches, DOUBLES * DOUBLES, DOUBLES, _row(switches, DOUBLES) + here)
+            break
+        gain = later * _row(walk.odds, pair) * (1.0 / walk.scores[begin + t])
+        store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, gain)
+        later = 0.0 * gain
+        for i in range(walk.count):
+            later = later + turned[DOUBLES, i] * _row(turned, i)
+            moved = _row(switches, i) + walk.filtered[t - 1, i] * gain
+            store_doubles(switches, i * DOUBLES, DOUBLES, moved)
 
 
 @kernel
-def sample(walk: Walk, turned: Floats, counts: Floats, switches: Floats, rng: np.random.Generator) -> float:
+def sample(
+    walk: Walk, episode: int, turned: Floats, counts: Floats, switches: Floats, rng: np.random.Generator
+) -> None:
     """As `smooth`, with the counts of one draw of every step's type."""
-    total = 0.0
-    for episode in range(walk.first.size - 1):
-        total, begin, after = total + _filter(walk, episode), walk.first[episode], -1
-        for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
-            mass = _row(walk.filtered, t) * (
-                _row(turned, after) if after >= 0 else _row(walk.odds, len(walk.odds) - 1)
-            )
-            store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, mass)
-            left, now = rng.random() * sum_lanes(mass), 0
-            for i in range(walk.count - 1):
-                left -= turned[DOUBLES, i]
-                now += left > 0.0
-            counts[walk.pair[begin + t], now] += 1.0
-            if after >= 0:
-                switches[now, after] += 1.0
-            after = now
-        switches[DOUBLES, after] += 1.0
-    return total
+    begin, after = walk.first[episode], -1
+    for t in range(walk.first[episode + 1] - begin - 1, -1, -1):
+        later = _row(turned, after) if after >= 0 else _row(walk.odds, len(walk.odds) - 1)
+        mass = _row(walk.filtered, t) * later
+        store_doubles(turned, DOUBLES * DOUBLES, DOUBLES, mass)
+        left, now = rng.random() * sum_lanes(mass), 0
+        for i in range(walk.count - 1):
+            left -= turned[DOUBLES, i]
+            now += left > 0.0
+        counts[walk.pair[begin + t], now] += 1.0
+        if after >= 0:
+            switches[now, after] += 1.0
+        after = now
+    switches[DOUBLES, after] += 1.0

@@ -4,43 +4,49 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from irlx.arrays import Floats, Ints
-from irlx.model.types import OWN, SHARES, SWITCHING
-from irlx.model.types.density import TypesDensity
+from irlx.mcmc.posterior import Values
+from irlx.model.problem import Problem
+from irlx.model.types import SHARE_EFFECTS, SHARES, SWITCHING
+from irlx.model.variation import SUBJECT_TYPE, Variation
 
 VALUES_AT_ONCE = 1_000_000
 
 
-class Labels:
-    """Puts types in the order that best explains `pattern` (K, n), the counts that name them."""
-
-    def __init__(self, density: TypesDensity, pattern: Floats) -> None:
-        self.density, self.pattern = density, pattern
-        self.agent, self.layout = (
-            density.one.problem.fresh(),
-            density.types.layout(density.problem.parameters),
+def relabelled(variation: Variation, values: Values, order: Ints) -> Values:
+    """`values` (..., *shape) with their types in `order` (..., K)."""
+    values, axes = (
+        dict(values),
+        [*variation.by_type.items(), (SHARES, -1), (SHARE_EFFECTS, -1), (SWITCHING, -1), (SWITCHING, -2)],
+    )
+    for name, axis in axes:
+        if (x := values.get(name)) is not None:
+            shape = [*order.shape[:-1], *[1] * (x.ndim - order.ndim + 1)]
+            shape[axis] = -1
+            values[name] = np.take_along_axis(x, order.reshape(shape), axis)
+    if SUBJECT_TYPE in values:
+        values[SUBJECT_TYPE] = np.take_along_axis(
+            np.argsort(order) * 1.0, values[SUBJECT_TYPE].astype(int), -1
         )
+    return values
 
-    def order(self, records: Floats) -> Ints:
-        """(draw, K) for the density's records."""
-        values, step = self.density.values(records), max(1, VALUES_AT_ONCE // self.pattern.size)
+
+class Relabeller:
+    """Puts types in the order that best explains `pattern` (K, outcomes), the counts that name them."""
+
+    def __init__(self, problem: Problem, pattern: Floats) -> None:
+        self.problem, self.pattern = problem.fresh(), pattern
+
+    def order(self, values: Values) -> Ints:
+        """(draw, K) for `values` (draw, ...)."""
+        each, step = self.problem.variation.each_type(values), max(1, VALUES_AT_ONCE // self.pattern.size)
         batches = (
-            self.agent.log_policy(**{name: values[name][i : i + step] for name in OWN})
-            for i in range(0, len(records), step)
+            self.problem.log_chances({name: x[i : i + step] for name, x in each.items()})
+            for i in range(0, len(each["weights"]), step)
         )
-        scores = (score for batch in batches for score in self.pattern @ np.maximum(batch, -700).mT)
+        scores = (score for batch in batches for score in self.pattern @ np.fmax(batch, -700).mT)
         return np.array([linear_sum_assignment(score, maximize=True)[1] for score in scores])
 
-    def records(self, records: Floats) -> Floats:
-        """Those of the density, in order and in the layout of `Types`."""
-        values, order, rows = (
-            self.density.values(records),
-            self.order(records),
-            np.arange(len(records))[:, None],
-        )
-        values |= {name: values[name][rows, order] for name in (*OWN, SHARES)}
-        if SWITCHING in values:
-            values[SWITCHING] = values[SWITCHING][rows[..., None], order[..., None], order[:, None]]
-        found = np.empty((len(records), self.layout.size + 1))
-        for name, view in self.layout.named(found).items():
-            view[...] = values[name]
-        return found
+    def sort(self, values: Values) -> None:
+        """In place, so that views of records sort those."""
+        for name, x in relabelled(self.problem.variation, values, self.order(values)).items():
+            values[name][...] = x

@@ -1,0 +1,139 @@
+"""One agent in one task: its utility, its plans and its chances of choosing, for any values of its parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from irlx.arrays import Bools, Floats
+from irlx.compiled.spline import spline_at
+from irlx.mcmc.posterior import Values
+from irlx.mdp.dynamics import Dynamics
+from irlx.mdp.planner import LARGEST_GAMMA, Planner
+from irlx.model.agents import SoftBellman
+from irlx.model.assumptions import Model
+from irlx.model.parameters import TRANSITIONS, Block, Parameters
+from irlx.model.rewards import RewardBasis
+
+LEAST_GAMMA = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    planner: Planner  # the dynamics and the discount
+    basis: RewardBasis
+    counts: Floats  # (n,) how often each pair was chosen
+    model: Model
+
+    def __post_init__(self) -> None:
+        self.basis.check_discount(self.model.present_bias, self.model.gamma)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.planner.dynamics
+
+    @property
+    def uniform(self) -> Floats:
+        """(n,) the policy that chooses at random."""
+        return 1 / np.diff(self.dynamics.first_pair)[self.dynamics.state]
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(
+            [Block("weights", self.model.prior, (self.basis.n_weights,)), *self.model.behaviour]
+        )
+
+    def fresh(self) -> Self:
+        """With a planner of its own: for another thread, or a result that must not depend on earlier ones."""
+        return replace(self, planner=self.planner.fresh())
+
+    def times(self, factors: Floats) -> Self:
+        """The same, with weights that are ours divided by `factors` (k,)."""
+        return replace(self, basis=self.basis.times(factors))
+
+    def at(self, values: Values) -> Self:
+        """With the gamma and the transitions of one value of the parameters, as known."""
+        if not self.model.gamma and TRANSITIONS not in values:
+            return self
+        gamma = float(np.clip(values["gamma"], LEAST_GAMMA, LARGEST_GAMMA)) if self.model.gamma else None
+        planner = self.planner.varied(
+            gamma, self.dynamics.drawn(int(values[TRANSITIONS])) if TRANSITIONS in values else None
+        )
+        known = replace(self, planner=planner, model=replace(self.model, gamma=None, log_units=None))
+        return known if self.model.log_units is None else known.times(self.units(values))
+
+    def units(self, values: Values) -> Floats:
+        """(..., k) of the weights, if they follow gamma. A panel's basis has the same for each subject."""
+        if (log_units := self.model.log_units) is None:
+            return np.ones(1)
+        units = np.exp(spline_at(log_units, values["gamma"]))
+        return np.tile(units, self.basis.n_weights // units.shape[-1])
+
+    def by_planner(self, draws: Values) -> Iterator[tuple[Self, Values]]:
+        """`draws` (draw, ...) in order, in runs that one planner serves, each with its problem from `at`."""
+        if not self.model.gamma and TRANSITIONS not in draws:
+            yield self, draws
+            return
+        problem, varying = self, ("gamma", TRANSITIONS)
+        keys = np.array([draws[name] for name in varying if name in draws])
+        firsts = np.flatnonzero(np.diff(keys, prepend=np.nan).any(axis=0))
+        for i, end in pairwise([*firsts, keys.shape[1]]):
+            known = problem.at({name: x[i] for name, x in draws.items()})
+            yield known, {name: x[i:end] for name, x in draws.items() if name not in varying}
+            problem = replace(self, planner=self.planner.after(known.planner))
+
+    def log_policy(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
+        """The log-probabilities (..., n) of its choices, for weights (..., k), eta (...) and so on.
+
+        They are NaN where values are infinite.
+        """
+        values = self.parameters.values(*ordered, **named)
+        if self.model.gamma or TRANSITIONS in values:
+            lead, weights = values["weights"].shape[:-1], values["weights"].reshape(-1, self.basis.n_weights)
+            names = (name for name in values if not self.parameters.shapes.get(name))
+            flat = {name: np.broadcast_to(values[name], lead).ravel() for name in names} | {
+                "weights": weights
+            }
+            parts = [known.log_policy(**own) for known, own in self.by_planner(flat)]
+            return np.concatenate(parts).reshape(*lead, -1)
+        noise, bias = (values[name][..., None] for name in (self.model.noise.name, "present_bias"))
+        meant = self.model.agent.log_policy(self.planner, self.basis.reward(values["weights"]), noise, bias)
+        return self.respond(meant, self.uniform, values) if self.model.responses else meant
+
+    def respond(self, meant: Floats, uniform: Floats, values: Values) -> Floats:
+        """The log-chances (..., m) that are seen, from those that are meant."""
+        for response in self.model.responses:
+            meant = response.log_chances(meant, uniform, values[response.name][..., None])
+        return meant
+
+    def greedy_policy(self, values: Values) -> Floats:
+        """(n,) the best policy for one value of the parameters."""
+        known = self.at(values)
+        return known.planner.greedy_policy(known.basis.reward(values["weights"]))
+
+    def finite(self, draws: Values) -> Bools:
+        """Which of `draws` (draw, ...) give the agent finite values."""
+        size = len(draws["weights"])
+        if not self.planner.loops.any():
+            return np.ones(size, bool)
+        values, soft = self.parameters.values(**draws), isinstance(self.model.agent, SoftBellman)
+        theta = values["weights"] * values["eta"][..., None]
+        if TRANSITIONS in values:
+            planners = (known.planner for known, own in self.by_planner(draws) for _ in own["weights"])
+            return np.array(
+                [one.is_finite(self.basis.reward(x), soft) for one, x in zip(planners, theta, strict=True)]
+            )
+
+        def within(part: Floats) -> list[bool]:
+            """Values rise with each reward, so one plan for the largest can clear many draws."""
+            if (
+                held := self.planner.is_finite(reduce(np.maximum, map(self.basis.reward, part)), soft)
+            ) or len(part) == 1:
+                return [held] * len(part)
+            return [holds for half in np.array_split(part, min(len(part), 8)) for holds in within(half)]
+
+        return np.array(within(theta))
