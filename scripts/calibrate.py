@@ -22,12 +22,12 @@ from irlx.arrays import Floats, Ints
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario, Stream, TabularFamily
 from irlx.figures.style import GREY, drawing, look
-from irlx.fitting.unknowns import FEATURE_MODEL
 from irlx.methods import METHODS, Context, Method, run_method
 from irlx.model.default_prior import default_scale, with_default_prior
 from irlx.model.demonstrator import Demonstrator
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import Family
+from irlx.model.specification import FEATURE_MODEL
 from scripts.modes import as_problem
 from scripts.polar import small_problem
 

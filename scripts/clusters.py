@@ -14,12 +14,12 @@ from scipy.special import expit
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.decisions import Decisions
-from irlx.fitting.unknowns import FEATURE_MODEL
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method
 from irlx.model.problem import Problem
 from irlx.model.rewards import pair_features
+from irlx.model.specification import FEATURE_MODEL
 
 # Each subject's decisions, and how many of the first subjects see promotions.
 PANELS = {

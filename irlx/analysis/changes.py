@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irlx.analysis.belief import Belief, Setting, basis_from, basis_of, tabular_keys, weight_rows
+from irlx.analysis.belief import Belief, Setting
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.data.features import Features, carry_over, in_order, needed_rows, position
@@ -31,6 +31,7 @@ from irlx.mcmc.posterior import Values
 from irlx.model.gamma_draws import tied_to_gamma
 from irlx.model.geometry.shift import Shift, shift_of
 from irlx.model.rewards import RewardBasis
+from irlx.model.utility import basis_from, basis_of, tabular_keys, weight_rows
 from irlx.text import listed
 
 MEAN = "mean_weights"  # (draw, k) among the draws, from `Belief.mean`
@@ -138,7 +139,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     of = "" if belief.mean is None else "the mean of "
     changed += [f"{of}{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
     if fixed and belief.mean is not None:
-        who = "types" if belief.types else "subjects"
+        who = "types" if belief.variation.types else "subjects"
         notes.append(f"The {who} keep their differences from the mean that you set.")
     if not np.isin(before.spots.state, study.mdp.openings).all() and memory != "none" and other_world:
         before = observed_start(study)

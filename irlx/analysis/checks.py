@@ -6,29 +6,26 @@ all the figures. The first condition guards against skew, and the second against
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, stdtrit
+from scipy.special import chdtri, logsumexp, stdtrit
 
 from irlx.analysis import statistics
+from irlx.analysis.draws import spread_out
 from irlx.analysis.levels import of_levels
 from irlx.analysis.menus import Menus, in_time_order
-from irlx.analysis.replicates import Episodes, Occasions, Turns
 from irlx.analysis.sequence import of_noise, of_order
-from irlx.analysis.subjects import Everyone
 from irlx.analysis.trips import Trips
-from irlx.analysis.types import Replicates, each_draw
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools, Floats, Ints
 from irlx.data.decisions import Decisions
-from irlx.data.features import Features
-from irlx.data.mdp import MDP
+from irlx.data.study import Study
 from irlx.mcmc.posterior import Values
 from irlx.mdp.routes.planner import RoutePlanner
+from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import narrowed
-from irlx.model.types import SHARES, Types
 
 FALSE_ALARMS, RATIO_ALARMS = 0.009, 0.001  # of the figures from replicates, and of a `ratio_check`
 MOST_ROWS, LONGEST = 400_000, 10_000  # with more rows, check a random part, and so many steps of an episode
@@ -50,7 +47,7 @@ class Seen(NamedTuple):
         decisions = decisions if decisions.step.any() else replace(decisions, independent=True)
         menus = Menus.of(problem)
         ordered = not decisions.independent or in_time_order(decisions, menus, problem.dynamics.action)
-        if decisions.independent and not (problem.types and problem.types.per == "episode"):
+        if decisions.independent and problem.variation.classes.per == "subject":
             columns = decisions.pair, decisions.count, decisions.subject, decisions.subjects
             decisions = Decisions.tallied(decisions.n_pairs, *columns) if ordered else decisions.tally()
         return cls(_sample(decisions, rng), menus, ordered)
@@ -74,18 +71,15 @@ def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
 
 def _wanted(
     problem: Problem,
-    mdp: MDP,
-    features: Features | None,
+    study: Study,
     data: Seen,
     policy: Floats,
     pilot: Decisions | None,
-    everyone: Everyone | None = None,
+    model: GenerativeModel,
 ) -> list[statistics.Statistic]:
-    """The figures of any kind of fit. Episodes are judged if there is a `pilot`, which is a replicate."""
-    seen, dynamics, size = data.decisions, problem.dynamics, data.decisions.count.sum()
-    own, origin = (
-        (everyone.problem.dynamics, everyone.panel.pair) if everyone else (dynamics, np.arange(len(policy)))
-    )
+    """The test statistics of any kind of fit. Episodes are judged if there is a `pilot`, which is a replicate."""
+    seen, dynamics, size, mdp = data.decisions, problem.dynamics, data.decisions.count.sum(), study.mdp
+    own, origin, features = model.agent.dynamics, model.origin[: model.n_pairs], study.features
     scores = statistics.scores_of(problem, seen, policy)
     wanted = list(statistics.of_choices(own, origin, data.menus, problem.basis.family, size))
     if features:
@@ -97,125 +91,115 @@ def _wanted(
     if data.ordered:
         wanted += of_order(dynamics, seen, data.menus, policy, scores)
         wanted += [of_noise(own)] if data.menus.occasions else []
-    if len(seen.subjects) > 1 and not everyone:
+    if len(seen.subjects) > 1 and not model.panel:
         wanted += statistics.of_subjects(dynamics, seen, scores)
     return wanted
 
 
-def _log_policies(
-    policy_of: Callable[[Values], Floats], n_pairs: int, draws: Values, count: int, rng: np.random.Generator
-) -> Iterator[Floats]:
+def _draws_of(
+    model: GenerativeModel,
+    function: Callable[[Values], Floats],
+    draws: Values,
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Values, Floats]]:
+    """So many of `draws` in a random order, each with what the `function` gives for it."""
     if len(draws["weights"]) == 1:
-        yield from repeat(policy_of(draws)[0], count)
-        return
+        return repeat(next(model.each_draw(draws, function)), count)
     order = np.resize(rng.permutation(len(draws["weights"])), count)
-    step = int(np.clip(100_000 // n_pairs, 1, FEWEST))
-    for begin in range(0, count, step):
-        yield from policy_of({name: x[order[begin : begin + step]] for name, x in draws.items()})
+    return model.each_draw({name: x[order] for name, x in draws.items()}, function)
+
+
+class _Checker:
+    """Replicates of the data, each from another draw and with new draws of any types."""
+
+    def __init__(self, model: GenerativeModel, data: Seen, draws: Values, rng: np.random.Generator) -> None:
+        self.model, self.seen, self.rng, dynamics = model, data.decisions, rng, model.agent.dynamics
+        self.design, k = model.replicates(data.decisions, data.room), model.types.count
+        # The types are mixed by where replicates take each, as the labels of the observed decisions would flatter them.
+        self.mixing = np.ones((k, dynamics.n_states))
+        if k > 1:
+            made = [self.replicate(*one) for one in _draws_of(model, model.log_policies, draws, PILOTS, rng)]
+            shares = np.mean(
+                [np.bincount(kind, copy.count, k) / copy.count.sum() for copy, kind in made], axis=0
+            )
+            self.mixing *= shares[:, None] + 1e-9
+            for copy, kind in () if self.seen.independent else made:
+                np.add.at(self.mixing, (kind, dynamics.state[copy.pair]), 1)
+        self.mixing = (self.mixing / self.mixing.sum(axis=0))[:, dynamics.state]
+
+    def replicate(self, values: Values, log_policies: Floats) -> tuple[Decisions, Ints]:
+        return self.design(np.exp(log_policies), self.model.draw_types(values, self.rng), self.rng)
+
+    def mixed(self, log_policies: Floats) -> Floats:
+        return log_policies[0] if len(log_policies) == 1 else logsumexp(log_policies, axis=0, b=self.mixing)
+
+    def judge(
+        self, wanted: list[statistics.Statistic], draws: Values, shifts: Values
+    ) -> list[dict[str, Any]]:
+        """With `shifts`, a replicate comes from a draw of the transitions, and is judged under their mean."""
+        model, seen, own = self.model, self.seen, self.design.seen
+        fixed = [None if s.uses_policy else s.measure(seen, np.empty(0)) for s in wanted]
+        most = int(np.clip(WORK // (len(seen.pair) + model.cost), FEWEST, MOST))
+        observed, copied = np.empty((2, most, len(wanted)))
+
+        def both(values: Values) -> Floats:
+            acting = model.log_policies(values)
+            return np.stack(
+                [acting, model.log_policies(narrowed(model.problem, values, shifts)) if shifts else acting],
+                axis=1,
+            )
+
+        for n, (values, (acting, judged)) in enumerate(_draws_of(model, both, draws, most, self.rng), 1):
+            # Replicates are made in the agents' own pairs, and most statistics are of the MDP's.
+            copy, log_policy = self.replicate(values, acting)[0], self.mixed(judged)
+            together = model.pooled(copy)
+            for j, (statistic, value) in enumerate(zip(wanted, fixed, strict=True)):
+                again = value is None and (n == 1 or len(draws["weights"]) > 1)
+                observed[n - 1, j] = (
+                    statistic.measure(own, log_policy)
+                    if again
+                    else observed[0, j]
+                    if value is None
+                    else value
+                )
+                copied[n - 1, j] = statistic.measure(copy if value is None else together, log_policy)
+            if n % FIRST == 0 and not _in_doubt(wanted, observed[:n] - copied[:n]):
+                break
+        return verdicts(wanted, observed[:n], copied[:n])
 
 
 def check(
-    problem: Problem,
-    mdp: MDP,
-    decisions: Decisions,
+    model: GenerativeModel,
+    study: Study,
     draws: Values,
     shifts: Values,
-    policy: Floats,
-    rng: np.random.Generator,
-    everyone: Everyone | None = None,
-    new_subjects: bool = False,
-    features: Features | None = None,
-) -> list[dict[str, Any]]:
-    """For each check, the figure that fits worst. `draws` are (draw, ...), and `policy` (n,) is their mean.
-
-    With `everyone`, each subject acts on their own weights. Only `new_subjects` can then show how subjects differ.
-    With `shifts`, a replicate comes from a draw of the transitions, and is judged under their mean.
-    """
-    data = Seen.of(problem, decisions, rng)
-    seen, rows = data.decisions, len(data.decisions.pair)
-    if (
-        isinstance(problem.planner, RoutePlanner) and not seen.independent
-    ):  # a path would leave the listed states
-        alone = replace(seen, independent=True)
-        apart = check(problem, mdp, alone, draws, shifts, policy, rng, features=features)
-        return apart + _of_trips(Trips(problem, problem.planner, seen), draws, rng)
-    # Replicates are made in the agents' own pairs, and most figures are of the MDP's.
-    own, dynamics = (
-        (everyone.panel.locate(seen), everyone.problem.dynamics) if everyone else (seen, problem.dynamics)
-    )
-    pooled = everyone.pooled if everyone else lambda copy: copy
-    policy_of = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
-    origin = everyone.panel.pair if everyone else np.arange(dynamics.n_pairs)
-    design: Episodes | Turns | Occasions = (
-        (Turns if data.ordered else Occasions)(own, dynamics)
-        if seen.independent
-        else Episodes(own, dynamics, data.room)
-    )
-    typical = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem
-    if new_subjects:
-        wanted = list(
-            statistics.of_subjects(problem.dynamics, seen, statistics.scores_of(typical, seen, policy))
-        )
-    else:
-        ends = isinstance(design, Episodes) and dynamics.can_end and not design.cuts.guessed
-        pilot = pooled(design.replicate(policy[origin], rng)) if ends else None
-        wanted = _wanted(typical, mdp, features, data, policy, pilot, everyone)
-    fixed = [None if s.uses_policy else s.measure(seen, policy) for s in wanted]
-    most = int(np.clip(WORK // (rows + max(dynamics.size.transitions, problem.planner.cost)), FEWEST, MOST))
-    observed, copied = np.empty((2, most, len(wanted)))
-
-    def both(values: Values) -> Floats:
-        acting = policy_of(values)
-        return np.stack([acting, policy_of(narrowed(problem, values, shifts)) if shifts else acting], axis=1)
-
-    for n, (acting, log_policy) in enumerate(_log_policies(both, len(origin), draws, most, rng), 1):
-        copy = design.replicate(np.exp(acting), rng)
-        together = pooled(copy)
-        for j, (statistic, value) in enumerate(zip(wanted, fixed, strict=True)):
-            again = value is None and (n == 1 or len(draws["weights"]) > 1)
-            observed[n - 1, j] = (
-                statistic.measure(own, log_policy) if again else observed[0, j] if value is None else value
-            )
-            copied[n - 1, j] = statistic.measure(copy if value is None else together, log_policy)
-        if n % FIRST == 0 and not _in_doubt(wanted, observed[:n] - copied[:n]):
-            break
-    return verdicts(wanted, observed[:n], copied[:n])
-
-
-def check_types(
-    problem: Problem,
-    types: Types,
-    mdp: MDP,
-    decisions: Decisions,
-    draws: Values,
     policies: Floats,
     rng: np.random.Generator,
-    features: Features | None = None,
-) -> tuple[list[dict[str, Any]], Floats]:
-    """The checks, and the policy (n,) of the types together, under which all are judged.
+) -> list[dict[str, Any]]:
+    """For each check, the statistic that fits worst.
 
-    Each replicate draws new types. `policies` (K, n) are mixed by where replicates take each type, as the labels of
-    the observed decisions would flatter those.
+    `draws` are (draw, ...). `policies` (2, K, n) are each type's, averaged over them: of its subjects, and of its mean.
     """
-    data = Seen.of(problem, decisions, rng)
-    seen, dynamics, rows = data.decisions, problem.dynamics, len(data.decisions.pair)
-    design = Replicates(problem, types, seen, data.room)
-    most = int(np.clip(WORK // (rows + types.count**2 * dynamics.size.transitions), FEWEST, 2 * FIRST))
-    picks = np.resize(rng.permutation(len(draws["weights"])), most + PILOTS)
-    made = (
-        design(*one, rng) for one in each_draw(problem, types, {name: x[picks] for name, x in draws.items()})
-    )
-    taken = sum(next(made).counts() for _ in range(PILOTS)) * (not seen.independent)
-    visits = draws[SHARES].mean(axis=0)[:, None] + dynamics.sum_by_state(np.reshape(taken, policies.shape))
-    policy = dynamics.normalise(np.sum(visits[:, dynamics.state] * policies, axis=0))
-    copies, log_policy = map(design.pooled, made), np.log(policy + 1e-300)
-    pilot = next(copies)
-    ends = not seen.independent and dynamics.can_end and not design.episodes.cuts.guessed
-    wanted = _wanted(problem, mdp, features, data, policy, pilot if ends else None)
-    observed, *copied = (
-        [statistic.measure(one, log_policy) for statistic in wanted] for one in chain([seen, pilot], copies)
-    )
-    return verdicts(wanted, np.tile(observed, (most, 1)), np.array(copied)), policy
+    problem, dynamics, population = model.problem, model.problem.dynamics, model.variation.population
+    data, trips = Seen.of(problem, study.decisions, rng), None
+    if (
+        isinstance(problem.planner, RoutePlanner) and not data.decisions.independent
+    ):  # a path would leave the listed states
+        trips = Trips(problem, problem.planner, data.decisions)
+        data = Seen.of(problem, replace(data.decisions, independent=True), rng)
+    checker, seen = _Checker(model, data, draws, rng), data.decisions
+    policy, typical = dynamics.normalise(np.sum((model.pool(checker.mixing) + 1e-9) * policies, axis=1))
+    known, pilot = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem, None
+    if not seen.independent and model.agent.dynamics.can_end and not checker.design.cuts.guessed:
+        pilot = model.pooled(checker.replicate(*next(_draws_of(model, model.log_policies, draws, 1, rng)))[0])
+    found = checker.judge(_wanted(known, study, data, policy, pilot, model), draws, shifts)
+    if population and population.kind != "separate" and len(np.unique(seen.subject)) > 1:
+        # The subjects' own policies were fitted to these data, and would hide how they differ.
+        wanted = list(statistics.of_subjects(dynamics, seen, statistics.scores_of(known, seen, typical)))
+        given = narrowed(problem, spread_out(draws, MOST), shifts)
+        found += checker.judge(wanted, model.variation.new_subjects(given, population.design, rng), {})
+    return found + (_of_trips(trips, draws, rng) if trips else [])
 
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from irlx.analysis.belief import basis_from
 from irlx.analysis.statistics import MOST_VALUES, Statistic, as_normal, effects, whitened
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
@@ -19,6 +18,7 @@ from irlx.data.features import Features, needed_rows
 from irlx.data.mdp import MDP
 from irlx.mdp.dynamics import Dynamics
 from irlx.model.problem import Problem
+from irlx.model.utility import basis_from
 from irlx.text import listed, short
 
 MOST_LEVELS, MOST_COLUMNS = 12, 300  # of a feature, and of all that are tested

@@ -4,7 +4,6 @@ Draws from q are weighted by p(theta | data) / q(theta) / p(unit | theta). For a
 `maxent` it is the normal approximation, and the posterior is that under a flat prior, or under its penalty.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,12 @@ from arviz_stats.base import array_stats
 from scipy import sparse
 from scipy.special import logsumexp
 
-from irlx.analysis.belief import Belief, batches, normal_draws
+from irlx.analysis.belief import Belief
+from irlx.analysis.draws import batches, normal_draws
 from irlx.arrays import Bools, Floats
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
+from irlx.model.generative import GenerativeModel
 
 MOST_DRAWS, FEWEST_DRAWS = 4000, 100
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 50_000_000  # over all draws
@@ -39,7 +40,7 @@ def _draws(belief: Belief, size: int) -> tuple[Values, Floats | None]:
     weights = normal_draws(mean, belief.covariance, df, size, np.random.default_rng(belief.seed))
     z = (weights - mean) / sd
     distance = np.sum(z @ np.linalg.pinv(belief.covariance / sd / sd[:, None], hermitian=True) * z, axis=1)
-    inside = belief.fitted().problem.finite({"weights": weights}) if belief.gamma == 1 else slice(None)
+    inside = belief.problem.finite({"weights": weights}) if belief.gamma == 1 else slice(None)
     weights, distance = weights[inside], distance[inside]
     centre, scale = belief.model.prior.moments()
     penalty = 0 if belief.family == "features" else np.sum(((weights - centre) / scale) ** 2, axis=1) / 2
@@ -55,36 +56,26 @@ def _usable(belief: Belief) -> bool:
 
 
 def leave_one_out(
-    belief: Belief,
-    policy_of: Callable[[Values], Floats],
-    transitions: int,
-    units: sparse.csr_array,
-    progress: Progress,
+    belief: Belief, model: GenerativeModel, units: sparse.csr_array, progress: Progress
 ) -> Scores:
-    """`units` (units, n) holds the counts of each thing that is left out, in the pairs of `policy_of`."""
+    """`units` (units, terms) holds each thing that is left out, in the terms of `model.pointwise`."""
     scores = Scores(np.full(units.shape[0], np.nan), np.zeros(units.shape[0], bool))
     used = np.unique(units.indices)
-    size = min(PLANNED_TRANSITIONS // transitions, KEPT_VALUES // len(used), MOST_DRAWS)
+    size = min(PLANNED_TRANSITIONS // model.cost, KEPT_VALUES // len(used), MOST_DRAWS)
     if not _usable(belief) or size < FEWEST_DRAWS:
         return scores
     draws, ratio = _draws(belief, size)
     if (size := len(draws["weights"])) < FEWEST_DRAWS:
         return scores
-    parts = batches(draws, units.shape[1], progress, "scoring")
-    log_policy, units = np.hstack([policy_of(part)[:, used].T for part in parts]), units[:, used]
-    ratio = np.zeros(size) if ratio is None else ratio + belief.study.decisions.counts()[used] @ log_policy
+    parts = batches(draws, len(model.origin), progress, "scoring")
+    terms, units = np.hstack([model.pointwise(part)[:, used].T for part in parts]), units[:, used]
+    ratio = np.zeros(size) if ratio is None else ratio + model.observations.counts()[used] @ terms
     for begin in range(0, units.shape[0], UNITS_AT_ONCE):
         progress(begin, units.shape[0], "leaving out")
-        for unit, score in enumerate(units[begin : begin + UNITS_AT_ONCE] @ log_policy, begin):
+        for unit, score in enumerate(units[begin : begin + UNITS_AT_ONCE] @ terms, begin):
             log_weights, shape = _smoothed(ratio - score)
             scores.elpd[unit], scores.trusted[unit] = logsumexp(log_weights + score), shape <= _limit(size)
     return scores
-
-
-def leave_units_out(log_p: Floats) -> Scores:
-    """From each unit's log-likelihood (draw, units) at draws from the posterior."""
-    log_weights, shapes = zip(*(_smoothed(-column) for column in log_p.T), strict=True)
-    return Scores(logsumexp(np.array(log_weights) + log_p.T, axis=1), np.array(shapes) <= _limit(len(log_p)))
 
 
 def leave_subjects_out(log_p: Floats) -> Scores:

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import COLUMNS, Belief, batches, spread_out
+from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, worlds
+from irlx.analysis.draws import COLUMNS, batches, spread_out
+from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
-from irlx.analysis.types import Together
 from irlx.arrays import Floats
 from irlx.data.mdp import folded
 from irlx.errors import InputError
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.mdp.visits import HORIZON, Visits
+from irlx.mdp.visits import HORIZON
 from irlx.model.agents import SoftBellman
+from irlx.model.variation import Variation
 
 MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 25_000_000  # over all draws
@@ -64,51 +66,39 @@ class Prediction:
 
 
 def _acting(
-    world: Situation, visits: Visits | Together | None, values: Values
+    world: Situation, variation: Variation, together: Together | None, values: Values
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """For each of `values`: the policy, the visits to the pairs of the planner's network, and the two values."""
+    """For each of `values`: the policies, the visits to the pairs of the planner's network, and the two values."""
     setting = world.setting
-    if isinstance(visits, Together):
-        yield from visits.acting(values, setting.basis.reward(values["weights"]))
-        return
     for known, own in setting.problem.by_planner(values):
-        planner, dynamics, rewards = known.planner, known.dynamics, setting.basis.reward(own["weights"])
-        eta = np.broadcast_to(known.parameters.values(**own).get("eta", 1.0), len(rewards))
-        log_policies = known.log_policy(**own) if setting.model else setting.log_policy(own)
+        planner, each = known.planner, variation.each_type(own)
+        rewards, log_policies = setting.basis.reward(each["weights"]), setting.log_policy(known, each)
+        eta = np.broadcast_to(known.parameters.values(**each).get("eta", 1.0), rewards.shape[:-1])
         if np.isnan(log_policies).any():
             raise InputError(
                 "At gamma 1, values in this world are infinite for some of the fit's draws: a loop pays, or costs too "
                 "little. Make a smaller change."
             )
         for i, (log_policy, reward) in enumerate(zip(log_policies, rewards, strict=True)):
-            policy = np.exp(log_policy)
-            if isinstance(planner, RoutePlanner):
-                one = {name: x[i] for name, x in own.items()}
+            policy, one = np.exp(log_policy), {name: x[i] for name, x in own.items()}
+            if together:
+                paid = np.stack([reward, reward - np.where(policy > 0, log_policy, 0) / eta[i, ..., None]])
+                yield policy.ravel(), *together(planner, one, policy.ravel(), paid.reshape(2, -1))
+            else:
+                assert isinstance(planner, RoutePlanner)
                 taken, discounted, entropy = expected_flows(known, planner, one, world.start)
                 yield policy, taken, discounted @ reward + np.array([0, entropy / eta[i]])
-                continue
-            assert visits
-            taken = (
-                np.where(policy > 0, visits.under(dynamics, world.start)(policy)[dynamics.state], 0) * policy
-            )
-            shocks = np.where(policy > 0, -log_policy, 0) / eta[i]
-            yield (
-                policy,
-                taken,
-                planner.policy_values(policy, np.stack([reward, reward + shocks])) @ world.start,
-            )
 
 
 def _outcomes(
-    world: Situation, visits: Visits | Together | None, draws: Values, progress: Progress
+    world: Situation, variation: Variation, together: Together | None, draws: Values, progress: Progress
 ) -> Outcomes:
     mdp, network = world.setting.mdp, world.setting.planner.network
     state = network.state if mdp.routes else mdp.origin.state[network.state]
-    copies = visits.types.count if isinstance(visits, Together) else 1
-    sizes = copies * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
+    sizes = variation.classes.count * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
     found = Outcomes(*(np.empty((len(draws["weights"]), size)) for size in sizes))
     parts = (
-        _acting(world, visits, world.values(batch))
+        _acting(world, variation, together, world.values(batch))
         for batch in batches(draws, sizes[0], progress, "predicting")
     )
     for row, (policy, taken, values) in enumerate(one for part in parts for one in part):
@@ -132,24 +122,19 @@ class _Result:
     """A world's tables, and the draws of its few totals."""
 
     def __init__(self, belief: Belief, world: Situation, draws: Values, progress: Progress) -> None:
-        mdp = world.setting.mdp
-        together = Together(world.setting.problem, belief.types, world.start) if belief.types else None
-        visits = (
-            together.visits
-            if together
-            else None
-            if mdp.routes
-            else Visits(world.setting.planner, world.start)
+        mdp, variation = world.setting.mdp, belief.variation
+        together = None if mdp.routes else Together(world.setting.planner, variation.classes, world.start)
+        found, visits = _outcomes(world, variation, together, draws, progress), together and together.visits
+        best = (
+            None
+            if belief.sampled
+            else _outcomes(world, variation, together, one_draw(belief.estimate), progress)
         )
-        found = _outcomes(world, together or visits, draws, progress)
-        best = None
-        if not belief.sampled:
-            best = _outcomes(world, visits, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
         real = np.flatnonzero(mdp.dynamics.real)
         pairs, rows = mdp.pair_table(real), np.tile(mdp.dynamics.real, len(policy) // mdp.dynamics.n_pairs)
-        if belief.types:
-            pairs = pd.DataFrame({"type": np.arange(belief.types.count) + 1}).merge(pairs, "cross")
+        if variation.types:
+            pairs = pd.DataFrame({"type": np.arange(variation.types.count) + 1}).merge(pairs, "cross")
         self.tables = Forecast(
             pairs.join(policy[rows].reset_index(drop=True)),
             pd.DataFrame({"action": mdp.actions.names.to_numpy()}).join(actions),
@@ -171,11 +156,8 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     fitted, world, changed, notes = worlds(belief, changes)
     size = np.max([each.setting.mdp.dynamics.size for each in (fitted, world)], axis=0)
     cost = max(each.setting.planner.cost for each in (fitted, world))
-    if belief.types:  # each draw needs an MDP of its own
-        size, cost = (
-            size * belief.types.count,
-            cost * belief.types.count**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2,
-        )
+    if (k := belief.variation.classes.count) > 1:  # each draw needs an MDP of its own
+        size, cost = size * k, cost * k**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
     if belief.mean is not None:
@@ -205,7 +187,8 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     values = {
         name: {"new": after.values.iloc[j], "fitted": before.values.iloc[j], "change": change.iloc[j - 2]}
         for j, name in enumerate(["value", "surplus"])
-        if name == "value" or (belief.model and isinstance(belief.model.agent, SoftBellman))
+        if name == "value"
+        or (belief.model and belief.model.is_logit and isinstance(belief.model.agent, SoftBellman))
     }
     usual_start = "demonstrations" if len(belief.study.decisions.pair) else "anywhere"
     usual_start = usual_start if changes.choices is None else "menus"

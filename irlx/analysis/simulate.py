@@ -6,27 +6,25 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from irlx.analysis.belief import Belief, basis_of, weight_rows
-from irlx.analysis.comparisons import answered_again, evidence_of
-from irlx.analysis.replicates import Cuts, Episodes, Occasions
-from irlx.analysis.subjects import Everyone
+from irlx.analysis.belief import Belief
 from irlx.analysis.trips import Trips
-from irlx.analysis.types import Replicates, each_draw
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
+from irlx.data.mdp import MDP
 from irlx.data.unroll import as_given, locate
 from irlx.errors import InputError
 from irlx.files.features import features_table
 from irlx.files.paths import paths_table
 from irlx.files.transitions import transitions_table
-from irlx.mcmc.posterior import Values, one_draw
-from irlx.mdp.dynamics import Dynamics
+from irlx.mcmc.posterior import Values
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.demonstrator import MAX_DECISIONS
+from irlx.model.generative import GenerativeModel
 from irlx.model.parameters import ETA_RATIO
-from irlx.model.population import SUBJECT_WEIGHTS, normal_of
-from irlx.model.problem import Problem
-from irlx.model.types import SHARES, SWITCHING, Types
+from irlx.model.population import SUBJECT_WEIGHTS
+from irlx.model.replicates import Cuts, TypeDraw
+from irlx.model.utility import basis_of, weight_rows
+from irlx.model.variation import CHANCES
 from irlx.settings import Settings
 
 PATIENCE = 100  # times the longest observed episode, after which one that has not ended is cut off
@@ -69,48 +67,44 @@ def _episodes(seen: Decisions, cuts: Cuts, sampling: Sampling, rng: np.random.Ge
     return like, np.full(len(like), sampling.length) if sampling.length else cuts.draw(like, rng)
 
 
-def _replicate(
-    seen: Decisions, dynamics: Dynamics, policy: Floats, sampling: Sampling, rng: np.random.Generator
-) -> Decisions:
-    if seen.independent and not (sampling.episodes or sampling.length):
-        made = Occasions(seen, dynamics).replicate(policy, rng)
-        return made.take(np.lexsort((made.pair, made.subject)))
-    design = Episodes(_as_episodes(seen), dynamics, MAX_DECISIONS, PATIENCE * (int(seen.step.max()) + 1))
-    like, steps = _episodes(seen, design.cuts, sampling, rng)
-    if not dynamics.can_end and steps.sum() > MAX_DECISIONS:
-        raise InputError(TOO_MANY)
-    made = design.run(policy, like, steps, rng)
-    if made.episode.max(initial=-1) + 1 < len(like):
-        raise InputError(TOO_MANY)
-    return made
-
-
-def _with_types(
-    problem: Problem,
-    types: Types,
-    seen: Decisions,
+def _decisions(
+    model: GenerativeModel,
+    mdp: MDP,
     values: Values,
+    drawn: TypeDraw,
     sampling: Sampling,
     rng: np.random.Generator,
 ) -> tuple[Decisions, Ints]:
-    """And the type of each row."""
-    walks = not seen.independent or bool(sampling.episodes or sampling.length)
-    design = Replicates(
-        problem,
-        types,
-        _as_episodes(seen) if walks else seen,
-        MAX_DECISIONS,
-        PATIENCE * (int(seen.step.max()) + 1),
-    )
-    ((_, policies),) = each_draw(problem, types, one_draw(values))
-    if walks:
-        like, steps = _episodes(seen, design.episodes.cuts, sampling, rng)
-        if not problem.dynamics.can_end and steps.sum() > MAX_DECISIONS:
+    """In the MDP as it was given, and the type of each row."""
+    seen, planner = model.problem.decisions, model.problem.planner
+    assert seen
+    longest, walks = PATIENCE * (int(seen.step.max()) + 1), _walks(seen, sampling)
+    if isinstance(planner, RoutePlanner) and walks:
+        trips = Trips(model.problem, planner, _as_episodes(seen), longest)
+        like, steps = _episodes(seen, trips.cuts, sampling, rng)
+        if len(like) * min(steps.mean(), trips.cuts.length.mean()) > MAX_DECISIONS:
             raise InputError(TOO_MANY)
-        made = design.paths(values, policies, like, steps, rng)
-    else:
-        made = design.occasions(values, policies, rng)
-    return design.pooled(made), made.pair // problem.dynamics.n_pairs + 1
+        made = trips.run(values, like, steps, rng)
+        return replace(made, pair=planner.routes.copy.pair[made.pair]), 0 * made.pair
+    design = model.replicates(_as_episodes(seen) if walks else seen, MAX_DECISIONS, longest)
+    policies = np.exp(model.log_policies(values))
+    if walks:
+        like, steps = _episodes(seen, design.cuts, sampling, rng)
+        if not planner.dynamics.can_end and steps.sum() > MAX_DECISIONS:
+            raise InputError(TOO_MANY)
+        made, kind = design.paths(policies, drawn, like, steps, rng)
+        if made.episode.max(initial=-1) + 1 < len(like):
+            raise InputError(TOO_MANY)
+        return as_given(mdp, model.pooled(made)), kind
+    made, kind = design(policies, drawn, rng)
+    if model.types.per == "subject":  # so the order of rows means nothing
+        made = model.pooled(made).tally()
+        return as_given(mdp, made), drawn.subjects[made.subject]
+    return as_given(mdp, model.pooled(made)), kind
+
+
+def _walks(seen: Decisions, sampling: Sampling) -> bool:
+    return not seen.independent or bool(sampling.episodes or sampling.length)
 
 
 def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
@@ -122,39 +116,7 @@ def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
     ]
 
 
-def _demos(
-    belief: Belief, seen: Decisions, values: Values, sampling: Sampling, rng: np.random.Generator
-) -> dict[str, pd.DataFrame]:
-    """`demos`, and with types `true_types`."""
-    mdp, population, setting = belief.study.mdp, belief.population, belief.fitted()
-    if population:
-        everyone = Everyone.of(
-            setting.problem, seen, walks=not seen.independent or bool(sampling.episodes or sampling.length)
-        )
-        policy = np.exp(everyone.log_policy(values))
-        made = everyone.pooled(
-            _replicate(everyone.decisions, everyone.problem.dynamics, policy, sampling, rng)
-        )
-        made = as_given(mdp, made)
-    elif belief.types:
-        made, labels = _with_types(setting.problem, belief.types, seen, values, sampling, rng)
-        made = as_given(mdp, made)
-    elif isinstance(setting.planner, RoutePlanner) and (
-        not seen.independent or sampling.episodes or sampling.length
-    ):
-        trips = Trips(
-            setting.problem, setting.planner, _as_episodes(seen), PATIENCE * (int(seen.step.max()) + 1)
-        )
-        like, steps = _episodes(seen, trips.cuts, sampling, rng)
-        if len(like) * min(steps.mean(), trips.cuts.length.mean()) > MAX_DECISIONS:
-            raise InputError(TOO_MANY)
-        made = trips.run(values, like, steps, rng)
-        made = replace(made, pair=setting.planner.routes.copy.pair[made.pair])
-    else:
-        made = as_given(
-            mdp, _replicate(seen, mdp.dynamics, np.exp(setting.log_policy(values)), sampling, rng)
-        )
-    mdp = mdp.given
+def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
     demos = (
         mdp.pair_table(np.arange(mdp.dynamics.n_pairs))
         .astype("category")
@@ -165,17 +127,17 @@ def _demos(
         demos["destination"] = pd.Categorical.from_codes(mdp.place[made.destination], mdp.states.names)
     if made.independent:
         demos["count"] = made.count.astype(np.int64)
-    if not made.independent or (belief.types and belief.types.per == "episode"):
+    if not made.independent or episodes:
         demos.insert(0, "episode", made.episode)
     if made.subjects:
         demos.insert(0, "subject", pd.Categorical.from_codes(made.subject, pd.Index(made.subjects)))
-    return {"demos": demos} | ({"true_types": demos.assign(type=labels)} if belief.types else {})
+    return demos
 
 
 def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     """`demos`, any `comparisons`, and the truth behind them. Unless told otherwise, collected as the data were."""
     belief = belief.given_transitions()  # those that are written
-    study, population, rng = belief.study, belief.population, np.random.default_rng(sampling.seed)
+    study, (population, types), rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
     mdp, root, seen, draws = study.mdp, study.mdp.root, study.decisions, belief.draws(8000)
     if study.comparisons and (
         sampling.subjects or (not len(seen.pair) and (sampling.episodes or sampling.length))
@@ -194,12 +156,21 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         if not population or population.kind == "separate":
             raise InputError("New subjects need a fit with population=normal or population=correlated.")
         like = rng.integers(population.size, size=sampling.subjects)
-        seen = _strangers(seen, like)
-        values[SUBJECT_WEIGHTS] = normal_of(values, population.design[like]).sample(rng)
-    tables = _demos(belief, seen, values, sampling, rng) if len(seen.pair) else {}
+        seen, values = (
+            _strangers(seen, like),
+            belief.variation.new_subjects(values, population.design[like], rng),
+        )
+    variation, tables = belief.variation.of_subjects(like), {}
+    problem = replace(belief.problem, decisions=seen, population=variation.population, types=variation.types)
+    model = GenerativeModel(problem, _walks(seen, sampling))
+    drawn = model.draw_types(values, rng)
+    if len(seen.pair):
+        made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
+        tables["demos"] = _table(made, mdp.given, model.types.per == "episode" or bool(made.step.any()))
+        tables |= {"true_types": tables["demos"].assign(type=kind + 1)} if types else {}
     if compared := study.comparisons:
-        (evidence,) = evidence_of(study, belief.gamma, belief.family)
-        tables["comparisons"] = answered_again(compared, evidence, values, rng).table(seen.subjects)
+        kept = rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
+        tables["comparisons"] = compared.answered(kept * 1.0).table(seen.subjects)
         tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
     reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
     paying, rows = (
@@ -207,18 +178,21 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         weight_rows(study, belief.family),
     )
     paid = root.pair_table(paying)
-    if belief.types:
-        each = pd.DataFrame({"type": np.arange(belief.types.count) + 1})
+    if population:
+        own = np.array([variation.of_type(values, j)[SUBJECT_WEIGHTS] for j in range(model.types.count)])
+        own = own[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else own.mean(axis=0)
+        tables["true_subjects"] = (
+            pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross").assign(weight=own.ravel())
+        )
+    if types:
+        each = pd.DataFrame({"type": np.arange(types.count) + 1})
         paid, rows = each.merge(paid, "cross"), each.merge(rows, "cross")
     tables["true_rewards"] = paid.assign(reward=reward[..., paying].ravel())
     if study.features:
         tables["true_weights"] = rows.assign(weight=values["weights"].ravel())
     free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
-    if others := _named(values, [*free, ETA_RATIO, SHARES, SWITCHING]):
+    if others := _named(values, [*free, ETA_RATIO, *CHANCES]):
         tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
-    if population:
-        every = pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross")
-        tables["true_subjects"] = every.assign(weight=values[SUBJECT_WEIGHTS].ravel())
     if study.covariates:
         table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)
         tables["covariates"] = pd.concat([pd.DataFrame({"subject": seen.subjects}), table], axis=1)

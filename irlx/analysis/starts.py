@@ -95,7 +95,9 @@ def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
         state, bound = more.state[found], more.destination[found]
         kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
-    mdp = unroll(root, fitted.horizon, spots, model is not None and can_share_network(model, belief.types))
+    mdp = unroll(
+        root, fitted.horizon, spots, model is not None and can_share_network(model, belief.variation.types)
+    )
     state = np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
     state = mdp.unrolled.find(state, start.spots.destination, start.step) if mdp.unrolled else state
     return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

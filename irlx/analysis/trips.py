@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from irlx.analysis.replicates import Cuts
 from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, as_rows
@@ -15,12 +14,13 @@ from irlx.mcmc.posterior import Values
 from irlx.mdp.endings import NEVER
 from irlx.mdp.kernels.layout import Process
 from irlx.mdp.kernels.linear import add_inflow
-from irlx.mdp.kernels.rollout import run_episodes
+from irlx.mdp.kernels.rollout import ONE_KIND, run_episodes
 from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.agents import SoftBellman
 from irlx.model.problem import Problem
+from irlx.model.replicates import Cuts
 
 MOST_SWEEPS, LEFT = 100_000, 1e-10
 
@@ -59,7 +59,14 @@ class Trips:
             own = order[edges[goal] : edges[goal + 1]]
             taken, pairs = steps[own], np.empty(steps[own].sum(), np.int32)
             run_episodes(
-                Rows(*menus, policy), outcomes, routes.ends(goal), self.start[like[own]], taken, rng, pairs
+                Rows(*menus, policy),
+                outcomes,
+                routes.ends(goal),
+                self.start[like[own]],
+                taken,
+                ONE_KIND,
+                rng,
+                pairs,
             )
             steps[own], first[own] = taken, done + np.cumsum(taken) - taken
             parts.append(pairs[: taken.sum()].copy())

@@ -88,9 +88,11 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
     keys |= {"gamma": "infer"} if "gamma" in fit.summary["inferred"] else {}
     keys |= {"horizon": horizon} if (horizon := fit.study.mdp.horizon) else {}
     keys |= {"memory": memory} if (memory := fit.study.mdp.memory) != "none" else {}
-    keys |= {"types": belief.types.count, "types_per": belief.types.per} if belief.types else {}
+    types = belief.variation.types
+    keys |= {"types": types.count, "types_per": types.per} if types else {}
     if belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
+        keys |= {response.name: response.value for response in belief.model.responses}
     if len(fit.study.decisions.subjects) > 1:
         keys["population"] = fit.summary["population"]
     return model_tables(belief) | simulate(belief, sampling), keys

@@ -71,13 +71,13 @@ class Decisions:
     def then(self, subject: Ints, count: Floats, apart: bool) -> Self:
         """With further outcomes after the pairs, seen `count` (m,) times. Each row of those is an episode."""
         row = np.repeat(np.arange(len(count)), count.astype(np.int64)) if apart else np.arange(len(count))
-        more = {
+        more: dict[str, Any] = {
             "pair": self.n_pairs + row,
             "episode": len(self.firsts) + np.arange(len(row)),
             "step": 0 * row,
         }
         more |= {"subject": subject[row], "count": np.ones(len(row)) if apart else count}
-        columns: dict[str, Any] = {name: np.r_[getattr(self, name), x] for name, x in more.items()}
+        columns = {name: np.r_[getattr(self, name), x] for name, x in more.items()}
         return replace(self, n_pairs=self.n_pairs + len(count), ended=None, **columns)
 
     @cached_property

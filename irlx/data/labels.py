@@ -126,3 +126,8 @@ class Labels:
 def key(name: object) -> str:
     """`Next State`, `next-state` and `nextState` are one column name."""
     return re.sub(r"[\s_.\-\ufeff]", "", str(name)).casefold()
+
+
+def numbers_among(subjects: tuple[str, ...], known: tuple[str, ...]) -> Ints:
+    """Each subject's number, or -1."""
+    return Labels(known).find(pd.Series(subjects, dtype="string[pyarrow]"))

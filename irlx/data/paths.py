@@ -37,6 +37,11 @@ class Paths(NamedTuple):
         return np.arange(len(self.path)) - np.searchsorted(self.path, self.path)
 
     @property
+    def depth(self) -> int:
+        """The steps at which a path can be paid."""
+        return int(self.step.max(initial=0)) + 2
+
+    @property
     def last(self) -> Bools:
         return np.diff(self.path, append=self.size) > 0
 
@@ -52,29 +57,36 @@ class Paths(NamedTuple):
         rows, starts = np.c_[self.state, self.pair].astype(np.int64), np.flatnonzero(self.step == 0)
         return [part.tobytes() for part in np.split(rows, starts)[1:]]
 
-    def tally(self, rows: Bools, places: Ints, width: int, gamma: float) -> sparse.csr_array:
-        """(paths, width) gamma^step, added up at the `places` of the chosen `rows`."""
-        entries = float(gamma) ** self.step[rows], (self.path[rows], places)
-        return sparse.csr_array(entries, (self.size, width))
+    def tally(
+        self, rows: Bools, places: Ints, width: int, gamma: float | None, later: int = 0
+    ) -> sparse.csr_array:
+        """(paths, width) gamma^(step + later), added up at the `places` of the chosen `rows`.
+
+        With no gamma, each path has `depth` rows, one for each power of it.
+        """
+        step, path = self.step[rows] + later, self.path[rows]
+        if gamma is None:
+            return sparse.csr_array(
+                (np.ones(len(step)), (path * self.depth + step, places)), (self.size * self.depth, width)
+            )
+        return sparse.csr_array((float(gamma) ** step, (path, places)), (self.size, width))
 
 
 Returns = Callable[[Paths], sparse.csr_array]  # (paths, k) each one's return is linear in the weights
 
 
 def pair_visits(
-    paths: Paths, dynamics: Dynamics, gamma: float, rows: Bools | bool = True
+    paths: Paths, dynamics: Dynamics, gamma: float | None, rows: Bools | bool = True, later: int = 0
 ) -> sparse.csr_array:
     """(paths, n) of those `rows`."""
     acted = (paths.pair >= 0) & rows
-    return paths.tally(acted, paths.pair[acted], dynamics.n_pairs, gamma)
+    return paths.tally(acted, paths.pair[acted], dynamics.n_pairs, gamma, later)
 
 
-def state_visits(paths: Paths, dynamics: Dynamics, gamma: float) -> sparse.csr_array:
+def state_visits(paths: Paths, dynamics: Dynamics, gamma: float | None) -> sparse.csr_array:
     """(paths, S). A last action with no arrival is paid, as the agent is, for the endings that it may reach."""
     shown = paths.tally(np.ones(len(paths.path), bool), paths.state, dynamics.n_states, gamma)
-    return sparse.csr_array(
-        shown + gamma * pair_visits(paths, dynamics, gamma, paths.last) @ endings(dynamics)
-    )
+    return sparse.csr_array(shown + pair_visits(paths, dynamics, gamma, paths.last, 1) @ endings(dynamics))
 
 
 def gaps_between(returns: sparse.csr_array, first: Ints, second: Ints) -> sparse.csr_array:

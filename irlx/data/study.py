@@ -42,6 +42,13 @@ class Compared(NamedTuple):
         subject, better, worse = distinct[:, totals > 0].astype(np.int64)
         return cls(paths, labels, better, worse, subject, totals[totals > 0])
 
+    def answered(self, kept: Floats) -> "Compared":
+        """With the better path winning only `kept` (m,) times."""
+        sides = np.r_[self.better, self.worse], np.r_[self.worse, self.better]
+        return self.tallied(
+            self.paths, self.labels, *sides, np.tile(self.subject, 2), np.r_[kept, self.count - kept]
+        )
+
     def table(self, subjects: tuple[str, ...]) -> pd.DataFrame:
         """It reads back as these."""
         who = {"subject": np.array(subjects, object)[self.subject]} if subjects else {}

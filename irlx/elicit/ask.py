@@ -1,5 +1,6 @@
 """The best next questions for a fit, in the user's labels."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 from pydantic import Field
 
 from irlx.analysis.belief import Belief
-from irlx.analysis.comparisons import returns_in
 from irlx.analysis.starts import openers
 from irlx.data.labels import Labels
 from irlx.data.mdp import MDP, folded
@@ -20,6 +20,7 @@ from irlx.errors import InputError
 from irlx.files.paths import paths_table
 from irlx.model.comparisons import OWN_NOISE
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
+from irlx.model.utility import returns_in
 from irlx.settings import Settings
 from irlx.text import bullets, grid, number, sections, short, wrap
 
@@ -62,8 +63,6 @@ def default_kind(study: Study) -> Kind:
 
 def _refusal(belief: Belief, kind: Kind) -> str | None:
     mdp = belief.study.mdp
-    if belief.types:
-        return "it has types, and so no one policy for an answer to improve"
     if not (belief.model and belief.uncertain):
         return "it has no uncertainty for some or all of its weights. Fit with method=hmc"
     if mdp.routes or mdp.dynamics.n_pairs > MOST_PAIRS:
@@ -81,9 +80,9 @@ def ask(belief: Belief, asking: Request) -> pd.DataFrame:
         raise InputError(f"This fit cannot choose questions: {reason}.")
     draws = belief.draws(int(np.clip(KEPT_VALUES // mdp.dynamics.n_pairs, FEWEST_DRAWS, MOST_DRAWS)))
     draws = {name: x for name, x in draws.items() if name != TRANSITIONS}
-    problem, size, notes = belief.fitted().problem, len(draws["weights"]), []
-    if "eta" in belief.estimate:
-        draws.setdefault("eta", np.full(size, belief.estimate["eta"]))
+    problem, size, notes = replace(belief.problem, other_evidence=()), len(draws["weights"]), []
+    if "eta" in belief.estimate and "eta" not in draws:
+        draws["eta"] = np.full(size, belief.estimate["eta"].mean())
     if kind == "comparison" and not study.comparisons:
         draws[ETA_RATIO] = OWN_NOISE.prior.sample(rng, (size,))
         notes.append("No comparison has been seen, so how noisy they are comes from the prior.")

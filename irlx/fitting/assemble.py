@@ -7,34 +7,34 @@ import numpy as np
 
 from irlx.analysis.checks import check
 from irlx.analysis.scores import held_out
-from irlx.analysis.subjects import numbers_among
+from irlx.arrays import Floats
 from irlx.data.study import Study
 from irlx.files.output import plain
+from irlx.fitting.agents import describe_agents
 from irlx.fitting.assumptions import assumptions, used_settings
+from irlx.fitting.choose_variation import pooling_notes
 from irlx.fitting.compared import add_comparisons
-from irlx.fitting.describe import Description, describe
-from irlx.fitting.discount import mark_tied_weights
+from irlx.fitting.describe import Description
+from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
-from irlx.fitting.influence import prior_influence
-from irlx.fitting.population import behaviour, held_out_scores, pooling_notes
-from irlx.fitting.population_tables import add_population
+from irlx.fitting.holdout import held_out_scores
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
-from irlx.fitting.types import describe_types
-from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages
+from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages, scalar_summary
 from irlx.fitting.unseen import estimated_table, unseen_counts
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
 from irlx.model.config import dump
 from irlx.model.gamma_draws import weights_near
+from irlx.model.generative import GenerativeModel
 from irlx.model.parameters import TRANSITIONS
-from irlx.model.population import OWN_NAMES, SCALED_NAMES
+from irlx.model.population import SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
-from irlx.model.transition_uncertainty import widened
-from irlx.model.types import SHARES, SWITCHING
+from irlx.model.transition_uncertainty import narrowed, widened
+from irlx.model.variation import NAMES
 from irlx.report.answer import answer, without_refuted_bounds
 from irlx.version import VERSION
 
@@ -52,35 +52,46 @@ def assemble(
     reference: Reference | None,
     progress: Progress,
 ) -> Fit:
-    mdp, method, model = study.mdp, recipe.method, estimate.model
-    problem, unknowns, rng = setup.problem, setup.unknowns, np.random.default_rng(recipe.seed)
-    found = (describe_types if problem.types else _describe_agent)(
-        study, setup, estimate, reference, rng, progress
-    )
-    compared = add_comparisons(problem, found, rng, study)
-    if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
-        found.checks += gamma_check(study, setup, found.estimate, np.random.default_rng(recipe.seed))
+    mdp, method, unknowns, rng = study.mdp, recipe.method, setup.unknowns, np.random.default_rng(recipe.seed)
+    problem, given = replace(setup.problem, model=estimate.model or setup.problem.model), estimate
+    model = GenerativeModel(problem, walks=not study.decisions.independent)
+    found, policies = describe_agents(model, study, setup, given, reference, rng, progress)
     estimate, averages, tables, posterior = (
         found.estimate,
         found.averages,
         found.tables,
         found.estimate.posterior,
     )
-    if posterior and unknowns.names and found.said["gamma_identified"] is False:
-        found.said["not_identified"] += mark_tied_weights(tables["weights"], posterior)
+    point = given.values or {}
+    if given.posterior and any(problem.variation):
+        point = problem.variation.at_mean(given.posterior.pooled, given.posterior.mean)
+    log_likelihood = model.log_likelihood(point) if point else None
+    checks = _checks(model, study, found, policies, rng, progress)
+    held = _holdout(problem, study, found, rng, progress)
+    compared, more = add_comparisons(model, study, found, point, rng)
+    if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
+        more += gamma_check(study, setup, estimate, np.random.default_rng(recipe.seed))
+    if unsure := gamma_doubt(problem, estimate, setup.profile):
+        found.said["warnings"].append(unsure)
+        found.said["not_identified"].append("Gamma: see the warning above.")
+        found.said["not_identified"] += (
+            mark_tied_weights(tables["weights"], posterior) if posterior and unknowns.names else []
+        )
     prior_scale = None
     if setup.survey and unknowns.names and unknowns.scale is not None:
         prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
     if study.observed is not None:
         tables["transitions"] = estimated_table(study)
-    blocks = replace(problem, model=model or problem.model).parameters.blocks[1:]
+    blocks = problem.variation.parameters(problem.parameters).blocks[1 : len(problem.parameters.blocks)]
     notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *found.said["notes"]]
     scaled_by = "the data" if recipe.scale is None else "the features alone"
     summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "irlx_version": VERSION,
         "method": method.name,
+        "model": recipe.specification._replace(model=estimate.model).dump(problem),
         "gamma": problem.planner.gamma,
+        "gamma_identified": not unsure if problem.model.gamma else None,
         "horizon": mdp.horizon,
         "memory": mdp.memory,
         "types": None,
@@ -90,11 +101,12 @@ def assemble(
         "reference": reference and reference.name,
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
-        "log_likelihood": averages.log_likelihood,
+        "inferred": scalar_summary(posterior, blocks),
+        "log_likelihood": log_likelihood,
         "comparisons": compared,
-        **_criteria(estimate, averages, problem.counts.sum()),
-        **_holdout(problem, study, found),
-        "checks": found.checks,
+        **_criteria(estimate, log_likelihood, problem.counts.sum()),
+        **held[0],
+        "checks": checks + more,
         "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
         "ess_min": posterior.diagnostics.ess_min if posterior else None,
         "divergences": posterior.diagnostics.divergences if posterior else None,
@@ -115,11 +127,11 @@ def assemble(
         **found.said,
         "notes": [*notes, *_precision(estimate, averages)],
     }
-    if recipe.gamma == 0 and not recipe.gamma_stated:
+    if problem.planner.gamma == 0 and not recipe.gamma_stated:
         summary["gamma_identified"] = False
         summary["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
     draws: dict[str, Any] = {}
-    arrays = {} if found.holdout is None else {"holdout": found.holdout}
+    arrays = {} if held[1] is None else {"holdout": held[1]}
     scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale
     if posterior:
         kept = posterior.draws
@@ -127,7 +139,7 @@ def assemble(
         draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
         draws |= {
             name: kept[name] / scale[: kept[name].shape[-1]] if name in SCALED_NAMES else kept[name]
-            for name in (*OWN_NAMES, SHARES, SWITCHING, TRANSITIONS)
+            for name in (*NAMES, TRANSITIONS)
             if name in kept
         }
     for name, shift in (estimate.shifts or {}).items():  # a spread's is of its logarithm
@@ -140,45 +152,26 @@ def assemble(
     return Fit(tables, summary, draws, answer(summary, tables), study, arrays)
 
 
-def _describe_agent(
-    study: Study,
-    setup: Setup,
-    estimate: Estimate,
-    reference: Reference | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Description:
-    """One agent, or the mean of a population with its subjects."""
-    found = describe(study, setup, estimate, prior_influence, reference, rng, progress)
-    problem, estimate, averages, held = setup.problem, found.estimate, found.averages, study.holdout
-    if not (problem.population and (posterior := estimate.posterior)):
-        found.checks = _checks(study, problem, estimate, averages, rng, progress)
-        found.holdout = averages.log_policy[held.pair] if held else None
-        return found
-    own = behaviour(problem, study, posterior, estimate.shifts or {}, averages.log_policy, rng, progress)
-    found.averages, found.checks = averages._replace(log_likelihood=own.log_likelihood), own.checks
-    found.tables["policy"]["predicted"] = np.exp(own.log_policy[problem.dynamics.real])
-    add_population(found, study, setup, reference)
-    if held:
-        found.holdout, said = held_out_scores(problem, study, posterior.pooled, rng, progress)
-        found.joint = bool(numbers_among(held.subjects or ("",), study.decisions.subjects).min() < 0)
-        found.said["notes"] += said
-    return found
-
-
-def _holdout(problem: Problem, study: Study, found: Description) -> dict[str, Any]:
-    if (held := study.holdout) is None or (scores := found.holdout) is None:
-        return {"holdout_log_likelihood": None, "holdout": None}
-    joint = (problem.types.per if problem.types else "subject") if found.joint else None
-    plan = None if problem.types else found.estimate.policy  # each type has its own
+def _holdout(
+    problem: Problem, study: Study, found: Description, rng: np.random.Generator, progress: Progress
+) -> tuple[dict[str, Any], Floats | None]:
+    """Its part of the summary, and the score of one decision of each row."""
+    if (held := study.holdout) is None:
+        return {"holdout_log_likelihood": None, "holdout": None}, None
+    scores, joint, estimate = found.averages.log_policy[held.pair], None, found.estimate
+    if estimate.posterior and any(problem.variation):
+        draws = narrowed(problem, estimate.posterior.pooled, estimate.shifts or {})
+        scores, joint, notes = held_out_scores(problem, study, draws, rng, progress)
+        found.said["notes"] += notes
+    plan = estimate.policy if estimate.policy.ndim == 1 else None  # or else each type has its own
     said = held_out(problem.dynamics, problem.counts, held, scores, plan, joint)
-    return {"holdout_log_likelihood": held.count @ scores, "holdout": said}
+    return {"holdout_log_likelihood": held.count @ scores, "holdout": said}, scores
 
 
-def _criteria(estimate: Estimate, averages: Averages, decisions: float) -> dict[str, Any]:
-    if estimate.errors is None or averages.log_likelihood is None:
+def _criteria(estimate: Estimate, log_likelihood: float | None, decisions: float) -> dict[str, Any]:
+    if estimate.errors is None or log_likelihood is None:
         return {"errors": None, "aic": None, "bic": None}
-    deviance, k = -2 * averages.log_likelihood, estimate.errors.dimension
+    deviance, k = -2 * log_likelihood, estimate.errors.dimension
     return {
         "errors": estimate.errors._asdict(),
         "aic": deviance + 2 * k,
@@ -187,25 +180,28 @@ def _criteria(estimate: Estimate, averages: Averages, decisions: float) -> dict[
 
 
 def _checks(
+    model: GenerativeModel,
     study: Study,
-    problem: Problem,
-    estimate: Estimate,
-    averages: Averages,
+    found: Description,
+    policies: Floats,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[dict[str, Any]]:
+    estimate, problem = found.estimate, model.problem
     if estimate.model is None or estimate.values is None or not problem.counts.any():
         return []
-    draws, shifts, assumed = averages.draws, estimate.shifts or {}, replace(problem, model=estimate.model)
+    draws, shifts = (
+        estimate.posterior.pooled if estimate.posterior else found.averages.draws,
+        estimate.shifts or {},
+    )
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
         draws = one_draw(estimate.values)
         if shifts:
             draws = widened(
-                assumed, {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}, shifts, rng
+                problem, {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}, shifts, rng
             )
     progress(0, 1, "checking")
-    policy = np.exp(averages.log_policy)
-    return check(assumed, study.mdp, study.decisions, draws, shifts, policy, rng, features=study.features)
+    return check(model, study, draws, shifts, policies, rng)
 
 
 def _unmoved(estimate: Estimate) -> int | None:

@@ -61,12 +61,15 @@ def assumptions(
     if estimate.errors:
         said["errors"] = estimate.errors.kind
     if types := problem.types:
-        said["types"] = f"{types.count}, each with its own reward and eta. "
+        said["types"] = (
+            f"{types.count}, each with its own {'mean reward' if problem.population else 'reward and eta'}. "
+        )
         said["types"] += (
             "The type follows a Markov chain from step to step, which the agent does not foresee"
             if types.per == "step"
             else f"Each {types.per} has one"
         )
+        said["types"] += ". The covariates shift the log-odds of each type" * bool(len(types.steps))
     if population := problem.population:
         said["population"] = POPULATIONS[population.kind]
         if population.kind != "separate":
@@ -80,6 +83,8 @@ def assumptions(
             said[block.name] = f"inferred, with prior {block.prior.describe()}"
         elif not block.absent:
             said[block.name] = f"fixed at {block.prior.moments()[0]:g}"
+    for response in model.responses:
+        said[response.name] = f"{response.meaning}; {said[response.name]}"
     return said
 
 
@@ -99,7 +104,7 @@ def _task(problem: Problem, study: Study, widened: bool) -> dict[str, str]:
         )
     if counts := unseen_counts(study):
         said["transitions"] = f"estimated from {counts['steps']:,} steps, and written to transitions.csv. "
-        said["transitions"] += "The intervals include the doubt about them. " if widened else ""
+        said["transitions"] += "The intervals include their uncertainty. " if widened else ""
         by_pair = study.features and study.features.by_pair
         said["transitions"] += (
             "The features say which actions exist"

@@ -13,9 +13,9 @@ from irlx.analysis.scores import ENOUGH, Clusters
 from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
+from irlx.fitting.holdout import ROUGH
 from irlx.fitting.left_out import BY_HOLDOUT, LeftOut, Unit, Units, how_many
 from irlx.fitting.matching import common, own_units, same_rows
-from irlx.fitting.population import ROUGH
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
 from irlx.text import listed
@@ -55,13 +55,11 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     if unit == "holdout":
         return _by_holdout(named)
-    for name in (name for name, fit in named.items() if fit.study.comparisons):
-        raise InputError(f"{name} was fitted to comparisons, which are not left out one by one. {BY_HOLDOUT}")
     lead = max(named, key=partial(_rank, named, unit))
     unit, notes = (unit, []) if unit else _default_unit(named, lead)
     typed = _check_types(named, unit)
-    decisions, places = common(named, lead, typed)
-    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.population), apart=typed)
+    decisions, places = common(named, lead, typed, apart=unit == "episode")
+    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.variation.population), apart=typed)
     times = units.times
     with progress_bar("compare", progress) as show:
         each = {
@@ -140,12 +138,18 @@ def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
     return named
 
 
+def _finest(fit: Fit) -> Unit:
+    """That a fit with types can leave out: all that one draw by the shares begins."""
+    types, seen = fit.belief.variation.classes, fit.study.decisions
+    return "subject" if types.per == "subject" or types.sequences(seen) is not seen else "episode"
+
+
 def _needed(fit: Fit) -> Unit:
     """Decisions are independent under the model, but not if its checks show that they go together."""
-    if fit.belief.population:
+    if fit.belief.variation.population:
         return "subject"
-    if types := fit.belief.types:
-        return "subject" if types.per == "subject" else "episode"
+    if fit.belief.variation.types:
+        return _finest(fit)
     failed = [NEEDS.get(check["name"]) for check in fit.summary["checks"] if not check["passed"]]
     able = [unit for unit in UNITS if unit in failed and how_many(fit.study.decisions, unit) >= ENOUGH]
     return able[-1] if able else "decision"
@@ -154,8 +158,8 @@ def _needed(fit: Fit) -> Unit:
 def _rank(named: Mapping[str, Fit], unit: Unit | None, name: str) -> tuple[bool, int]:
     """The highest supplies the units."""
     fit = named[name]
-    able = how_many(fit.study.decisions, unit) > 1 if unit else UNITS.index(_needed(fit))
-    return bool(fit.belief.population), able
+    able = how_many(fit.belief.problem.observations(), unit) > 1 if unit else UNITS.index(_needed(fit))
+    return bool(fit.belief.variation.population), able
 
 
 def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]:
@@ -163,12 +167,12 @@ def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]
     for name, fit in named.items():
         if fit.summary["population"] == "separate":
             return "decision", [f"{name} cannot predict a new subject, so these are decisions of known ones."]
-    if named[lead].belief.population:
+    if named[lead].belief.variation.population:
         return "subject", [
             "This scores new subjects. For further decisions of known ones, pass --unit decision."
         ]
     unit = _needed(named[lead])
-    if named[lead].belief.types:
+    if named[lead].belief.variation.types:
         return unit, [f"{lead} has types, so each {unit} is scored whole, with its types summed out."]
     return unit, [] if unit == "decision" else [
         f"The checks of {lead} show that decisions go together in each {unit}."
@@ -177,9 +181,9 @@ def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]
 
 def _check_types(named: Mapping[str, Fit], unit: Unit) -> bool:
     """Whether any fit has types."""
-    typed = {name: fit for name, fit in named.items() if fit.belief.types}
+    typed = {name: fit for name, fit in named.items() if fit.belief.variation.types}
     for name, fit in typed.items():
-        if UNITS.index(unit) < UNITS.index(needed := _needed(fit)):
+        if UNITS.index(unit) < UNITS.index(needed := _finest(fit)):
             apart = any(other.summary["population"] == "separate" for other in named.values())
             advice = BY_HOLDOUT if apart and needed == "subject" else f"Use --unit {needed}."
             raise InputError(f"{name} has types, so it cannot leave out less than a whole {needed}. {advice}")

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from irlx.analysis.comparisons import account, check_comparisons, levels_of
+from irlx.analysis.comparisons import account, check_comparisons
 from irlx.data.study import Study
 from irlx.fitting.describe import Description
-from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.mdp.planner import Planner
+from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.sensitivity import blind, generic_effects
 from irlx.model.geometry.shift import level_is_free
@@ -27,16 +28,12 @@ LOOPS_PAY = (
 
 
 def add_comparisons(
-    problem: Problem, found: Description, rng: np.random.Generator, study: Study | None = None
-) -> dict[str, Any] | None:
-    """Their part of the summary. They are added to what `found` has of the choices."""
-    if not ((evidence := problem.comparisons) and (posterior := found.estimate.posterior)):
-        return None
-    said = account(evidence, posterior.mean)
-    total = (found.averages.log_likelihood or 0) + said["log_likelihood"]
-    found.averages = found.averages._replace(log_likelihood=total)
-    levels = levels_of(study, problem.planner.gamma, evidence, posterior.mean) if study else None
-    found.checks += check_comparisons(evidence, posterior.pooled, rng, levels)
+    model: GenerativeModel, study: Study, found: Description, point: Values, rng: np.random.Generator
+) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
+    """Their part of the summary at the estimate `point`, and their checks. Notes and warnings are added to `found`."""
+    if not ((evidence := model.problem.comparisons) and (posterior := found.estimate.posterior)):
+        return None, []
+    said, problem = account(model, point), model.problem.at(point)
     if said["alike"]:
         found.said["notes"].append(
             f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "
@@ -47,7 +44,7 @@ def add_comparisons(
             "No choice was seen, so predicted choices are as noisy as the comparisons."
         )
     found.said["warnings"] += _doubts(problem, said["log_likelihood"], rng)
-    return said
+    return said, check_comparisons(model, study, posterior.pooled, point, rng)
 
 
 def _level_matters(problem: Problem) -> bool:

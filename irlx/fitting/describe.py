@@ -1,60 +1,49 @@
 """What an estimate says of one agent: its tables, and what is identified."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from irlx.analysis.starts import start_shares
-from irlx.arrays import Bools, Floats
 from irlx.data.study import Study
 from irlx.fitting import uncertainty
-from irlx.fitting.discount import gamma_doubt, representative
 from irlx.fitting.identification import identify
-from irlx.fitting.influence import Influence
+from irlx.fitting.influence import prior_influence
 from irlx.fitting.prepare import Setup
 from irlx.fitting.relative import Reference, relate
 from irlx.fitting.uncertainty import Averages
-from irlx.fitting.unseen import unseen_columns, with_transition_uncertainty
+from irlx.fitting.unseen import unseen_columns
 from irlx.mcmc.context import Progress
 from irlx.methods import Estimate
 
 
 @dataclass
 class Description:
-    estimate: Estimate  # with any doubt about the transitions
+    estimate: Estimate  # with any uncertainty of the transitions
     averages: Averages
     tables: dict[str, pd.DataFrame]
     said: dict[str, Any]  # its part of the summary
-    checks: list[dict[str, Any]] = field(default_factory=list)
-    holdout: Floats | None = None  # the score of one decision of each row
-    joint: bool = False  # whether those are a subject's or an episode's, spread evenly
 
 
 def describe(
     study: Study,
     setup: Setup,
+    given: Estimate,
     estimate: Estimate,
-    influence_of: Callable[[Setup, Estimate, Bools | None], Influence],
+    endless: Callable[[int, int], bool] | None,
     reference: Reference | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Description:
+    """`given` takes any estimate of the transitions for the truth, and `estimate` does not."""
     problem, unknowns = setup.problem, setup.unknowns
-    found = identify(problem, unknowns, estimate)
-    influence = influence_of(setup, estimate, identified := found.weights)
-    estimate = with_transition_uncertainty(problem, estimate, rng, progress, setup.log_units)
+    found = identify(problem, unknowns, given)
+    influence = prior_influence(setup, given, identified := found.weights, endless)
     if identified is not None:
         identified = identified & ~np.isin(unknowns.names or [], list(influence.unbounded))
-    if problem.model.gamma and estimate.shifts and estimate.posterior:  # the draws have moved
-        posterior, notes = representative(estimate.posterior)
-        notes = list(dict.fromkeys([*estimate.notes, *notes]))
-        estimate = replace(
-            estimate, weights=posterior.mean["weights"], posterior=posterior, notes=tuple(notes)
-        )
-    unsure = gamma_doubt(problem, estimate, setup.profile)
     averages = uncertainty.average(problem, estimate, start_shares(study), rng, progress)
     rewards, weights, tables = uncertainty.weight_summary(estimate, unknowns, identified), None, {}
     if unknowns.features is not None:
@@ -71,17 +60,14 @@ def describe(
         columns |= unseen_columns(problem.at(estimate.values or {}), study, estimate.policy)
     real = np.flatnonzero(problem.dynamics.real)
     tables["policy"] = study.mdp.pair_table(real).assign(**{name: x[real] for name, x in columns.items()})
-    blocks = replace(problem, model=estimate.model or problem.model).parameters.blocks[1:]
     said = {
-        "gamma_identified": not unsure if problem.model.gamma else None,
         "relative_to": relative and relative.what,
-        "inferred": uncertainty.scalar_summary(estimate.posterior, blocks),
         **_regret(averages),
-        "not_identified": [*found.statements, *(["Gamma: see the warning above."] if unsure else [])],
+        "not_identified": found.statements,
         "shaping": found.shaping,
         "unbounded": influence.unbounded,
         "prior_conflict": influence.conflict,
-        "warnings": [*influence.warnings, *filter(None, [unsure]), *(relative.warnings if relative else ())],
+        "warnings": [*influence.warnings, *(relative.warnings if relative else ())],
         "notes": list(found.notes),
     }
     return Description(estimate, averages, tables | {"rewards": unknowns.rows.join(rewards)}, said)

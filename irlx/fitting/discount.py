@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irlx.mcmc.posterior import Posterior
+from irlx.mcmc.posterior import Posterior, Values
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman
-from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.gamma_draws import tied_to_gamma, weights_near
+from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.peaks import find_peaks
 from irlx.model.geometry.profile import KNOTS, Profile
 from irlx.model.geometry.sensitivity import ROUNDING, blind, effects_of, responses
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
+from irlx.model.parameters import ETA_RATIO
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
 from irlx.text import listed, short
@@ -31,10 +32,10 @@ MEDIANS = (
 
 def mark_tied_weights(weights: pd.DataFrame, posterior: Posterior) -> list[str]:
     """Mark those whose 90% interval owes over half of its width to a gamma that is not identified, and say so."""
-    if not np.any(tied := tied_to_gamma(posterior.pooled["weights"], posterior.pooled["gamma"])):
+    if not np.any(tied := tied_to_gamma(posterior.pooled["weights"], posterior.pooled["gamma"]).ravel()):
         return []
     weights["identified"] &= ~tied
-    names = listed([repr(short(name)) for name in weights["feature"][tied]])
+    names = listed([repr(short(name)) for name in weights["feature"][tied].unique()])
     return [
         f"The size of {names} depends on gamma, which these data leave open. If you know gamma, state it."
     ]
@@ -52,9 +53,16 @@ def representative(posterior: Posterior) -> tuple[Posterior, list[str]]:
     ]
 
 
-def rival_gamma(problem: Problem, profile: Profile, posterior: Posterior, log_density: float) -> str | None:
+def _profile_serves(problem: Problem) -> bool:
+    """It is of one agent with no response, whom types need not resemble."""
+    return problem.model.is_logit and not problem.types
+
+
+def rival_gamma(
+    problem: Problem, profile: Profile | None, posterior: Posterior, log_density: float
+) -> str | None:
     """If the posterior is not where the profile peaks. `log_density` is the profile's at the estimate."""
-    if problem.model.present_bias == "infer" or type(problem.model.agent) not in LOGIT_AGENTS:
+    if problem.model.present_bias == "infer" or not (profile and _profile_serves(problem)):
         return None
     if (
         problem.population
@@ -77,7 +85,10 @@ def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -
     """Why the choices do not identify gamma, if so."""
     if not (problem.model.gamma and estimate.values and estimate.posterior):
         return None
-    if _absorbed(problem, estimate):
+    if all(
+        _absorbed(problem, problem.variation.of_type(estimate.values, j))
+        for j in range(problem.variation.classes.count)
+    ):
         what = (
             "a change of weights can stand in for it with these features"
             if problem.basis.family == "features"
@@ -88,7 +99,7 @@ def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -
         )
         return f"The data do not identify gamma: {what}. {LEANS} {advice}"
     low, high = np.quantile(estimate.posterior.draws["gamma"], [0.05, 0.95])
-    if profile and type(problem.model.agent) in LOGIT_AGENTS:
+    if profile and _profile_serves(problem):
         surface = Surface.around(problem, problem.parameters.values(gamma=estimate.values["gamma"]))
         grid = np.r_[estimate.values["gamma"], KNOTS]
         log_densities = np.r_[find_peaks(surface, 1, lambda _: None)[0].log_density, profile.log_densities]
@@ -108,17 +119,23 @@ def gamma_doubt(problem: Problem, estimate: Estimate, profile: Profile | None) -
     return None
 
 
-def _absorbed(problem: Problem, estimate: Estimate) -> bool:
+def _absorbed(problem: Problem, values: Values) -> bool:
     """Whether the other parameters can undo a small change of it. dU/dgamma is U for the reward P V."""
-    assert estimate.values
-    values, basis, soft = estimate.values, problem.basis, isinstance(problem.model.agent, SoftBellman)
+    compared, gamma, problem = problem.comparisons, float(values["gamma"]), as_choices(problem, values)
+    basis, soft = problem.basis, isinstance(problem.model.agent, SoftBellman)
     if basis.n_weights > MOST_WEIGHTS or basis.n_weights * problem.dynamics.n_pairs > MOST_VALUES:
         return basis.family == "state_action"
-    planner, bias = problem.at(values).planner, float(values["present_bias"])
+    planner, bias = problem.planner, float(values["present_bias"])
     reward = basis.reward(values["weights"]) * (values["eta"] if soft else 1.0)
     q = planner.optimal_q(reward, soft)
     plan, future = planner.plan_for(reward, q, soft), (q - reward)[None]
     rows = [responses(planner, plan, future, 1.0), responses(planner, plan, basis.matrix.T.toarray(), bias)]
+    if compared:  # their pairs come last
+        scale = values.get(ETA_RATIO, 1.0) * (values["eta"] if soft else 1.0)
+        rows[0] = bias * rows[0]
+        rows[0][0, -2 * len(compared.counts) :: 2] = (
+            scale * compared.at(gamma, by_log_gamma=True).gaps @ values["weights"]
+        )
     moves = np.vstack([*rows, *([future] if problem.model.present_bias == "infer" else [])])
     effects = effects_of(problem.dynamics, moves, 10 * ROUNDING * np.abs(moves).max(axis=1))
     return bool(blind(effects.at(visited_pairs(problem))).involved[0])

@@ -1,7 +1,8 @@
 """A fit as a folder, and back. Opening one runs nothing that it holds.
 
 Format 1 has the tables, the summary, the answer and the draws. Format 2 adds `study.npz`: the MDP, the features, the
-decisions, and a checksum of each of the other files that a result depends on.
+decisions, and a checksum of each of the other files that a result depends on. Format 3 adds the whole model to the
+summary, as `model`.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 from pyarrow import csv
 
-from irlx.analysis.belief import COLUMNS
+from irlx.analysis.draws import COLUMNS
 from irlx.data.labels import as_text
 from irlx.data.mdp import PREVIOUS
 from irlx.errors import InputError
@@ -143,7 +144,7 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         version, family, sampled, _ = (
             summary[key] for key in ("format_version", "reward", "steps", "converged")
         )
-    if version not in (1, FORMAT_VERSION):
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format {version}, and this irlx reads up to {FORMAT_VERSION}. Upgrade irlx."
         )

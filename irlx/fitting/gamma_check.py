@@ -15,10 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from irlx.analysis.belief import basis_of, spread_out
 from irlx.analysis.checks import ratio_check
-from irlx.analysis.comparisons import evidence_of
-from irlx.analysis.types import each_draw
+from irlx.analysis.draws import spread_out
 from irlx.arrays import Bools, Floats
 from irlx.data.study import Study
 from irlx.fitting.choose_gamma import future_matters
@@ -26,6 +24,7 @@ from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.assumptions import LOGIT_AGENTS
+from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
@@ -34,8 +33,7 @@ from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.model.population import known_subject
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import narrowed
-from irlx.model.types import of_type
-from irlx.model.types.hidden import hidden_of
+from irlx.model.utility import basis_of, evidence_of
 
 STEP = 1e-5  # of a difference quotient
 DRAWS, DRAWS_FROM_LOGS = 3, 12
@@ -73,13 +71,14 @@ def gamma_check(
         here = _with_gamma(study, setup, here, gamma)
     there = _with_gamma(study, setup, here, gamma + step)
     t, gains, nulls = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], [], []
+    whole = GenerativeModel(here)
     for i, values in enumerate(_draws(here, estimate), 1):
         known, moved = (as_choices(one, values) for one in (here, there))
         compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
         drawn = here.at({TRANSITIONS: np.array(i)}) if here.dynamics.uncertainty else None
         gains.append(np.zeros(len(t)))
         nulls.append(np.zeros(len(t)))
-        for agent in _agents(here, values, rng):
+        for agent in _agents(whole, values, rng):
             if found := _derivative(known, moved, agent, step, compared):
                 gains[-1] += _gains(replace(known, counts=agent.counts), *found, t)
                 nulls[-1] += _gains(_expected(drawn, agent), *found, t) if drawn else 0
@@ -87,7 +86,7 @@ def gamma_check(
     root = _signed_root(np.array(gains), t) / np.sqrt(
         1 + 2 * np.mean(np.max(nulls, axis=1) - np.array(nulls)[:, 0])
     )
-    plain = not (here.population or here.types or here.dynamics.uncertainty or study.mdp.routes)
+    plain = model.is_logit and not (any(here.variation) or here.dynamics.uncertainty or study.mdp.routes)
     if plain and basis.family == "features" and estimate.values:
         hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
         root = _signed_root(np.array(gains)[:, inside], t[inside])
@@ -139,27 +138,35 @@ def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
     return ({name: x[i % len(x)] for name, x in draws.items()} for i in range(count))
 
 
-def _agents(problem: Problem, values: Values, rng: np.random.Generator) -> Iterator[_Agent]:
-    """Each subject, or each type with one draw of who has it, or the one agent."""
-    decisions, everyone = problem.decisions, as_choices(problem).counts
-    if decisions and (types := problem.types):
-        _, policies = next(each_draw(problem, types, one_draw(values)))
-        for j, counts in enumerate(hidden_of(types, decisions).draw(policies, values, rng).counts):
-            yield _Agent(of_type(values, j), counts, counts)
-    elif decisions and problem.population:
-        size, compared = problem.population.size, problem.comparisons
-        affordable = WORK // (DRAWS * (problem.basis.n_weights + 2) * problem.planner.cost)
-        chosen = decisions.counts("subject")
-        for i in rng.permutation(size)[: int(np.clip(affordable, 2, MOST_SUBJECTS))]:
-            counts = chosen[[i]].toarray()[0] if i < chosen.shape[0] else 0 * problem.counts
-            if compared:
-                answers = np.kron(compared.counts * (compared.subject == i), [1, 0])
-                counts = np.r_[counts[: len(everyone) - len(answers)], answers]
-            own = known_subject(one_draw(values), i)
+def _agents(model: GenerativeModel, values: Values, rng: np.random.Generator) -> Iterator[_Agent]:
+    """Each type, with one draw of who has it, or each of its subjects."""
+    problem, n = model.problem, model.problem.dynamics.n_pairs
+
+    def as_pairs(counts: Floats) -> Floats:
+        return np.r_[counts[: n * problem.needs_plans], np.kron(counts[n:], [1, 0])]
+
+    each = (
+        model.attribute(values, model.log_chances(values), rng).counts
+        if problem.types
+        else model.observations.counts()[None]
+    )
+    for j, (counts, pooled) in enumerate(zip(each, map(as_pairs, model.pool(each)), strict=True)):
+        own = model.variation.of_type(values, j)
+        if not (panel := model.panel):
+            yield _Agent(own, pooled, pooled)
+            continue
+        affordable = WORK // (DRAWS * (problem.basis.n_weights + 2) * problem.planner.cost * len(each))
+        owner = np.concatenate([panel.subject, *(kind.subject for kind in problem.owned)])
+        for i in rng.permutation(np.unique(owner[counts > 0]))[: int(np.clip(affordable, 2, MOST_SUBJECTS))]:
+            theirs = np.bincount(
+                model.origin[owner == i], counts[owner == i], model.origin.max(initial=n - 1) + 1
+            )
             # A subject's own states would reveal their choices, which biases the sum over many short records.
-            yield _Agent({name: x[0] for name, x in own.items()}, counts, everyone)
-    else:
-        yield _Agent(values, everyone, everyone)
+            yield _Agent(
+                {name: x[0] for name, x in known_subject(one_draw(own), i).items()},
+                as_pairs(theirs * 1.0),
+                pooled,
+            )
 
 
 def _derivative(
@@ -172,8 +179,8 @@ def _derivative(
     values, weights = agent.values, agent.values["weights"]
     sizes = STEP * (np.abs(weights) + 1e-3 * np.abs(weights).mean() + 1e-12)
     log_p, *others = known.log_policy(**values | {"weights": np.vstack([weights, weights + np.diag(sizes)])})
-    if known.model.present_bias == "infer":
-        others.append(known.log_policy(**values | {"present_bias": values["present_bias"] - STEP}))
+    for name in (block.name for block in known.model.behaviour[1:] if block.free):
+        others.append(known.log_policy(**values | {name: values[name] * (1 - STEP)}))
     if compared is not None:
         others.append(np.where(compared, known.dynamics.log_softmax((1 + STEP) * log_p), log_p))
     changes = np.array([moved.log_policy(**values), *others]) - log_p

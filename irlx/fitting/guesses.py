@@ -48,7 +48,7 @@ def _log_all_tried(surface: Surface, z: Floats) -> float:
 
 def guess_objection(problem: Problem, values: Values) -> str | None:
     """For feature weights, with the other parameters at `values`. Subjects are pooled."""
-    known, dynamics = problem.at(values), problem.dynamics
+    known, dynamics = replace(problem, other_evidence=()).at(values), problem.dynamics
     own = {name: x for name, x in values.items() if name in known.parameters.shapes}
     log_policy, draws = known.log_policy(**own), np.arange(1.0, 1 + DRAWS)
     others = known.log_policy(**own | {"weights": np.tile(own["weights"], (DRAWS, 1)), TRANSITIONS: draws})

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from irlx.analysis.comparisons import evidence_of
 from irlx.data.mdp import MDP
 from irlx.data.memory import Memory
 from irlx.data.study import Study
@@ -18,13 +17,12 @@ from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.table import Source, Sources
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import choose_gamma
-from irlx.fitting.choose_types import MOST_TYPES, choose_types
-from irlx.fitting.population import check_panels, choose_population
+from irlx.fitting.choose_variation import MOST_TYPES, check_panels, choose_variation
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
-from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
+from irlx.fitting.unknowns import Unknowns
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, check_method, refusal_of
 from irlx.model.config import Spec, build, build_model, fields_of
@@ -33,7 +31,9 @@ from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
 from irlx.model.population import Kind
 from irlx.model.rewards import Family
+from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
 from irlx.model.types import Per
+from irlx.model.utility import evidence_of
 from irlx.settings import Settings
 
 HMC_UP_TO = 1000  # rewards by pair
@@ -106,7 +106,8 @@ def fit(
             perhaps `subject`, `available` or `count`, and a column for each feature.
         comparisons: `better, worse`, and perhaps `subject` or `count`: beside `demos`, or in their place.
         paths: `episode, state, action` and perhaps `task`: the paths that `comparisons` names by their episodes.
-        subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes.
+        subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes. They
+            shift a population's mean, and predict any types.
         holdout: further demonstrations or choices, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
@@ -126,6 +127,7 @@ def fit(
         types: how many hidden types there are, each with a reward of its own.
         types_per: "subject" (the default with a `subject` column), "episode" (otherwise) or "step".
         population: with a `subject` column, "normal" (the default), "correlated", "pooled" or "separate".
+            With types the default is "pooled", and a population lies inside each type.
         reference: a feature to report the weights as ratios to, or a state to report rewards as differences from.
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
@@ -173,27 +175,25 @@ def fit(
             not_missing=not_missing,
         )
         study = read_study(tables, partial(show, 0, 1))
-        _check_comparisons(study, checked.types, explicit)
+        _refuse_without_choices(study, explicit)
         named = build(METHODS, fields) if "name" in fields else None
-        hidden = choose_types(checked.types, checked.types_per, checked.population, study)
-        hierarchy = None if hidden else choose_population(checked.population, named, study)
+        hierarchy, hidden = variation = choose_variation(
+            checked.population, checked.types, checked.types_per, named, study
+        )
         given = 0.0 if choices is not None else checked.gamma
-        gamma, model = choose_gamma(given, study, checked.horizon, model, named, hierarchy, hidden)
+        gamma, model = choose_gamma(given, study, checked.horizon, model, named, hierarchy)
         may_share = not (hierarchy or study.comparisons) and can_share_network(model, hidden)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
         if hierarchy and (not named or named.any_population):
             check_panels(study, gamma)
         unknowns = Unknowns.of(study, gamma, family)
-        alone = Outline(
-            model,
-            family,
-            study.mdp.dynamics.size,
-            unknowns.basis.n_weights,
-            evidence_of(study, gamma, family),
+        evidence, task = (
+            evidence_of(study, None if model.gamma else gamma, family),
+            (study.mdp.dynamics.size, unknowns.basis.n_weights),
         )
-        alone = alone._replace(demands=_demands(study.mdp, gamma), types=hidden)
-        outline = alone._replace(population=hierarchy)
+        outline = Outline(model, family, *task, evidence, hierarchy, _demands(study.mdp, gamma), hidden)
+        alone = outline._replace(population=None)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         # If the subjects are not the obstacle, name the methods that could pool them.
         reason = chosen.refusal(outline)
@@ -202,26 +202,24 @@ def fit(
         )
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
-        recipe = Recipe(gamma, family, chosen, model, "prior" in explicit, checked.seed, hierarchy, hidden)
-        recipe = recipe._replace(gamma_stated=given is not None)
+        recipe = Recipe(
+            Specification(family, gamma, model, variation),
+            chosen,
+            "prior" in explicit,
+            checked.seed,
+            None,
+            given is not None,
+        )
         found = assemble(
-            study,
-            recipe,
-            *estimate(study, unknowns, recipe, checked.threads, show, announce=True),
-            yardstick,
-            show,
+            study, recipe, *estimate(study, recipe, checked.threads, show, unknowns), yardstick, show
         )
     found.warn_if_unconverged()
     return found
 
 
-def _check_comparisons(study: Study, types: int, explicit: list[str]) -> None:
-    if not study.comparisons:
-        return
-    if types > 1:
-        raise InputError("--comparisons cannot go with types.")
-    for key in (
-        key for key in ("agent", "present_bias") if key in explicit and not len(study.decisions.pair)
+def _refuse_without_choices(study: Study, explicit: list[str]) -> None:
+    if not len(study.decisions.pair) and (
+        key := next((x for x in ("agent", "present_bias") if x in explicit), None)
     ):
         raise InputError(
             f"{key} would be ignored: it describes choices, and there are only comparisons. Leave it out."

@@ -8,6 +8,7 @@ from its prior's mean in the prior's standard deviations, the least value of
 is chi-squared if the truth comes from the prior and both are normal. It is tested over all weights and for each.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,16 +16,16 @@ import numpy as np
 from scipy.special import chdtri
 
 from irlx.analysis import scores
+from irlx.analysis.draws import spread_out
 from irlx.arrays import Bools, Floats
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.methods import Estimate
 from irlx.model.assumptions import LOGIT_AGENTS
-from irlx.model.choices import Choices
-from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
+from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 from irlx.text import listed, short
 
@@ -39,20 +40,37 @@ class Influence(NamedTuple):
     conflict: bool = False
 
 
-def prior_influence(setup: Setup, estimate: Estimate, identified: Bools | None) -> Influence:
+def prior_influence(
+    setup: Setup, estimate: Estimate, identified: Bools | None, endless: Callable[[int, int], bool] | None
+) -> Influence:
+    """On one agent, or on a type as if it had its expected counts: what a fit to those gains, the data gain too.
+
+    `endless(weight, sign)` says whether the data leave it unbounded, where the agent's own surface cannot.
+    """
     model, names = estimate.model, setup.unknowns.names
-    if model is None or type(model.agent) not in LOGIT_AGENTS or not estimate.values:
+    if (
+        model is None
+        or type(model.agent) not in LOGIT_AGENTS
+        or not estimate.values
+        or not any(kind.counts.any() for kind in setup.problem.evidence)
+    ):
         return Influence({}, [])
     problem = replace(setup.problem.fresh(), model=model)
+    if problem.types and estimate.posterior and not setup.survey:
+        draws = spread_out(mean_agent(estimate.posterior.pooled), 200)
+        draws[LOG_LIKELIHOOD] = problem.log_likelihood(**draws)
+        estimate = replace(estimate, posterior=replace(estimate.posterior, draws=one_draw(draws)))
     if names is None or identified is None:
         warnings = _tabular_conflict(replace(problem, other_evidence=()), estimate)
         return Influence({}, warnings, bool(warnings))
     sides, warnings = estimate.unbounded, []
     if estimate.posterior:
-        survey = setup.survey or Survey.of(
-            Surface.around(as_choices(problem, estimate.values), estimate.values)
-        )
+        survey = setup.survey or Survey.of(Surface.around(problem, estimate.values or {}))
         sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
+        if endless:
+            sides = np.array(
+                [[known and endless(j, sign) for sign in (-1, 1)] for j, known in enumerate(identified)]
+            )
         warnings = [] if setup.survey else _feature_conflict(problem, survey, estimate, names)
     if sides is None:
         return Influence({}, warnings)
@@ -155,7 +173,7 @@ def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
     if top - fitted > allowed and problem.basis.family == "state":
         # Rewards by state cannot match every share, so look for better ones: larger, and up the gradient.
         theta, gradient = eta * estimate.weights, np.empty(problem.parameters.size)
-        Choices(counts).closure(problem)(np.r_[theta, 1.0, others], gradient)
+        problem.closure()(np.r_[theta, 1.0, others], gradient)
         gradient = gradient[: len(theta)]
         lines = (line / (np.abs(line).max() or 1) for line in (theta, gradient))
         points = (theta + size * line for line in lines for size in 2.0 ** np.arange(-6, 14))

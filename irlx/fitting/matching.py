@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.subjects import numbers_among
 from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
+from irlx.data.labels import numbers_among
 from irlx.data.mdp import MDP
 from irlx.errors import InputError
-from irlx.fitting.left_out import Units
+from irlx.fitting.left_out import BY_HOLDOUT, Units
 from irlx.fitting.result import Fit
 from irlx.text import short
 
@@ -39,7 +39,30 @@ def same_rows(mdp: MDP, ours: Decisions, other: MDP, theirs: Decisions | None) -
     return _labels(mdp, ours.pair, other, False).equals(_labels(other, theirs.pair, other, False))
 
 
-def common(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Decisions, dict[str, Ints]]:
+def _comparisons(fit: Fit) -> pd.DataFrame | None:
+    compared = fit.study.comparisons
+    return compared and compared.table(fit.study.decisions.subjects)
+
+
+def common(
+    named: Mapping[str, Fit], lead: str, ordered: bool, apart: bool
+) -> tuple[Decisions, dict[str, Ints]]:
+    """The observations of `lead`, and each fit's own outcome for each of theirs. `apart` is as for `Decisions.then`."""
+    ours = _comparisons(named[lead])
+    for name, theirs in ((name, _comparisons(fit)) for name, fit in named.items()):
+        if (ours is None) != (theirs is None) or not (ours is None or ours.equals(theirs)):
+            raise InputError(f"{lead} and {name} are fits of different comparisons. {BY_HOLDOUT}")
+    seen, places = _decisions(named, lead, ordered and named[lead].summary["decisions"] > 0)
+    if (compared := named[lead].study.comparisons) is None:
+        return seen, places
+    answers = np.arange(len(compared.count))
+    places = {
+        name: np.r_[place, named[name].study.decisions.n_pairs + answers] for name, place in places.items()
+    }
+    return seen.then(compared.subject, compared.count, apart), places
+
+
+def _decisions(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Decisions, dict[str, Ints]]:
     """The decisions of `lead` in pairs that every fit tells apart, and each fit's own pair for each of those.
 
     If they are `ordered`, as for types, every fit must have the same rows in the same episodes.
@@ -49,7 +72,7 @@ def common(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Decision
         return ours, {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
     for name, fit in named.items():
         theirs = fit.study.decisions
-        grouped = not fit.belief.types or all(
+        grouped = not fit.belief.variation.types or all(
             np.array_equal(getattr(ours, x), getattr(theirs, x)) for x in ("episode", "subject")
         )
         if not (same_rows(mdp, ours, fit.study.mdp, theirs) and grouped):
@@ -88,8 +111,8 @@ def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
 
 def own_units(units: Units, ours: Decisions, place: Ints, lead: str, name: str, fit: Fit) -> Units:
     """The `units` of the `common` decisions, in the numbers of `fit`."""
-    theirs, subjects = fit.study.decisions, None
-    if population := fit.belief.population:
+    theirs, subjects = fit.belief.problem.observations(), None
+    if population := fit.belief.variation.population:
         if population.kind == "separate" and units.unit == "subject":
             raise InputError(
                 f"{name} has population=separate, so it cannot predict a new subject. Use --unit decision."

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import logsumexp
 
-from irlx.analysis.belief import spread_out
+from irlx.analysis.draws import spread_out
 from irlx.arrays import Bools, Floats, Ints
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import COLUMNS, weight_rows
+from irlx.analysis.draws import COLUMNS
 from irlx.arrays import Bools, Floats
 from irlx.data.study import Study
 from irlx.fitting.describe import Description
@@ -16,6 +16,7 @@ from irlx.fitting.prepare import Setup
 from irlx.fitting.relative import Reference, ratio_summary
 from irlx.fitting.uncertainty import from_draws
 from irlx.model.population import SUBJECT_WEIGHTS, Population, slopes_of
+from irlx.model.utility import weight_rows
 from irlx.text import listed, short
 
 SIDES = np.array(["", "below", "above", "both"])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlx.analysis.comparisons import evidence_of
+from irlx.analysis.menus import Menus, in_time_order
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
 from irlx.data.study import Study
@@ -28,25 +28,19 @@ from irlx.model.geometry.redundancy import redundancy
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.outline import Outline
-from irlx.model.population import Population
 from irlx.model.priors import Fixed
-from irlx.model.problem import Model, Problem
-from irlx.model.rewards import Family
-from irlx.model.types import Types
+from irlx.model.problem import Problem
+from irlx.model.specification import Specification
 from irlx.text import listed, short
 
 
 class Recipe(NamedTuple):
     """How to fit any decisions."""
 
-    gamma: float
-    family: Family
+    specification: Specification
     method: Method
-    model: Model
     own_prior: bool  # whether the user set it
     seed: int
-    population: Population | None
-    types: Types | None = None
     scale: Floats | None = None  # (k,) of the default prior of features, if it was set before the data
     gamma_stated: bool = True
 
@@ -78,31 +72,25 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
 
 
 def estimate(
-    study: Study,
-    unknowns: Unknowns,
-    recipe: Recipe,
-    threads: int | None,
-    show: Progress,
-    announce: bool = False,
+    study: Study, recipe: Recipe, threads: int | None, show: Progress, unknowns: Unknowns | None = None
 ) -> tuple[Setup, Estimate]:
-    planner, decisions = study.mdp.planner(recipe.gamma), study.decisions
-    problem = Problem(
-        planner,
-        unknowns.basis,
-        decisions.counts(),
-        recipe.model,
-        evidence_of(study, recipe.gamma, recipe.family),
-        decisions,
-        recipe.population,
-        recipe.types,
-    )
+    """A user's own fit has its `unknowns` already, and is told of redundant features before the wait."""
+    specification, announce = recipe.specification, unknowns is not None
+    unknowns = unknowns or Unknowns.of(study, specification.gamma, specification.family)
+    problem, seen = specification.problem(study, unknowns.basis), study.decisions
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
+    switches = seen.independent and problem.variation.classes.per == "step"
+    if switches and not in_time_order(seen, Menus.of(problem), problem.dynamics.action):
+        raise InputError(
+            "types_per=step needs each subject's decisions in the order of time, and these rows are sorted by what "
+            "was chosen, or are paths that --independent takes apart."
+        )
     if announce and unknowns.names:
         _name_redundant(problem, unknowns.names)
     setup = prepare(problem, unknowns, recipe, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     found = run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
-    return _at_one_gamma(setup, found) if recipe.model.gamma else (setup, found)
+    return _at_one_gamma(setup, found) if problem.model.gamma else (setup, found)
 
 
 def _name_redundant(problem: Problem, names: list[str]) -> None:
@@ -127,11 +115,8 @@ def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
         setup = Setup(
             problem, setup.unknowns.in_units(scale), survey, setup.profile, log_units - np.log(scale)
         )
-        if setup.profile and (
-            rival := rival_gamma(problem, setup.profile, posterior, survey.top.log_density)
-        ):
-            objections = (*posterior.diagnostics.objections, rival)
-            posterior = replace(posterior, diagnostics=posterior.diagnostics._replace(objections=objections))
+        if rival := rival_gamma(problem, setup.profile, posterior, survey.top.log_density):
+            posterior = posterior.objecting(rival)
     posterior, notes = representative(posterior)
     centre = Estimate.from_posterior(problem, posterior)
     changed = {name: getattr(centre, name) for name in ("policy", "weights", "model", "values", "converged")}

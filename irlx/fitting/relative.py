@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from irlx.analysis.belief import COLUMNS
+from irlx.analysis.draws import COLUMNS
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.features import position
 from irlx.data.mdp import folded

@@ -14,7 +14,6 @@ from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
 from irlx.analysis.predict import Prediction, predict
 from irlx.analysis.simulate import Sampling, simulate
-from irlx.analysis.subjects import population_of
 from irlx.arrays import Floats
 from irlx.data.mdp import MDP, folded
 from irlx.data.study import Study
@@ -25,13 +24,11 @@ from irlx.files.naming import Naming
 from irlx.files.output import plain
 from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
-from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL
-from irlx.model.config import build_model
-from irlx.model.types import Types
+from irlx.model.specification import Specification, from_format_2
 from irlx.report.prediction import forecast_text
 from irlx.text import listed, short
 
-FORMAT_VERSION = 2  # of the files that a fit is saved as
+FORMAT_VERSION = 3  # of the files that a fit is saved as
 ANY_SUBJECT = (
     "Each mean is the average over subjects. Each interval is for one subject, so it includes their differences. "
     "For one of the fit's subjects, pass --subject."
@@ -142,30 +139,22 @@ class Fit:
             raise InputError(
                 f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
             )
-        types = Types(hidden["count"], hidden["per"]) if (hidden := summary.get("types")) else None
-        model, estimate = (
-            None,
-            {"weights": table["mean"].to_numpy().reshape((types.count, -1) if types else -1)},
-        )
-        if summary["log_likelihood"] is not None:
-            model = build_model(summary["settings"], FEATURE_MODEL if study.features else TABULAR_MODEL)
-            model = replace(model, gamma="infer" if "gamma" in summary["inferred"] else None)
-            estimate |= {block.name: np.asarray(summary[block.name]) for block in model.behaviour}
+        specification = Specification.load(summary.get("model") or from_format_2(summary), study)
+        shape = (-1,) if specification.variation.types is None else (specification.variation.types.count, -1)
+        estimate = {"weights": table["mean"].to_numpy().reshape(shape)}
+        for block in specification.model.behaviour if specification.model else ():
+            estimate[block.name] = np.asarray(summary[block.name])
         pooled = {
             name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items() if name != "log_likelihood"
         }
         pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
         errors = summary["errors"] or {}
         df = np.array(errors.get("weight_df") or errors["df"], float) if errors.get("df") else None
-        gamma, family, seed = summary["gamma"], summary["reward"], summary["seed"]
-        population = population_of(summary.get("population", "pooled"), study)
         covariance = self.arrays.get("covariance")
         shifts = {
             name.removeprefix("shift."): x for name, x in self.arrays.items() if name.startswith("shift.")
         }
-        return Belief(
-            study, gamma, family, model, estimate, pooled, covariance, df, seed, population, shifts, types
-        )
+        return Belief(study, specification, estimate, pooled, covariance, df, summary["seed"], shifts)
 
     def warn_if_unconverged(self) -> None:
         if self.converged is False:
@@ -222,10 +211,16 @@ class Fit:
         notes = found.summary["notes"]
         if self._without_gamma:
             notes = [*notes, "No gamma was given, so the value is that of the first step alone."]
-        if (population := self.belief.population) and name is None:
-            agent = "one of the subjects, at random," if population.kind == "separate" else "a new subject"
+        population, types = self.belief.variation
+        if name is None and (population or self.study.covariates):
+            agent = (
+                "one of the subjects, at random,"
+                if population and population.kind == "separate"
+                else "a new subject"
+            )
             notes = [ANY_SUBJECT, *notes]
-        agent = "the types together" if self.belief.types and name is None else agent
+        elif name is None and types:
+            agent = "the types together"
         found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))
@@ -287,7 +282,7 @@ class Fit:
         asking = Request.parse({"kind": kind, "number": number, "seed": seed})
         if asking.kind == "comparison" and not self.study.comparisons:
             self._needs_gamma("comparisons of paths")
-        table = ask(self.belief.of_subject(None if subject is None else str(subject)), asking)
+        table = ask(self.belief.of_subject(None if subject is None else str(subject)).of_one_type(), asking)
         if self.converged is False:
             table.attrs["text"] = f"NOT CONVERGED: do not rely on this fit.\n\n{table.attrs['text']}"
         self.warn_if_unconverged()

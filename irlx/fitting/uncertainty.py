@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, stdtrit
 
-from irlx.analysis.belief import COLUMNS, batches, draws_around, normal_draws, spread_out
-from irlx.analysis.scores import total
+from irlx.analysis.draws import COLUMNS, batches, draws_around, normal_draws, spread_out
 from irlx.arrays import Bools, Floats
 from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import Progress
@@ -122,19 +121,17 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
 
 
 def scalar_summary(posterior: Posterior | None, blocks: Sequence[Block]) -> dict[str, dict[str, float]]:
-    """COLUMNS for each block of one number that was inferred."""
-    free = (block for block in blocks if block.free and not block.shape)
-    return (
-        {block.name: _block_summary(posterior, block).iloc[0].to_dict() for block in free}
-        if posterior
-        else {}
-    )
+    """COLUMNS for each of the agent's numbers that was inferred."""
+    found = {}
+    for block in (block for block in blocks if block.free) if posterior else ():
+        for j, row in enumerate(_block_summary(posterior, block).to_dict("records"), 1):  # type: ignore[arg-type]
+            found[block.name + f" of type {j}" * ("type" in block.by)] = row
+    return found
 
 
 class Averages(NamedTuple):
     log_policy: Floats  # (n,) the assumed agent's, averaged over the posterior; NaN if there is no agent
     p_optimal: Floats  # (n,) NaN if the method has no uncertainty
-    log_likelihood: float | None  # at the estimate
     draws: Values  # (draw, ...) those behind the averages
     regret: Floats | None = None  # (draw, 2) of the recommended policy and of the uniform one
 
@@ -192,11 +189,10 @@ def average(
     """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation."""
     unknown = np.full(problem.dynamics.n_pairs, np.nan)
     if estimate.model is None or estimate.values is None:
-        return Averages(unknown, unknown, None, {})
+        return Averages(unknown, unknown, {})
     problem = replace(problem, model=estimate.model)
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
     log_policy = problem.log_policy(**estimate.values)
-    log_likelihood = total(log_policy, problem.counts)
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
     if problem.model.gamma or estimate.shifts:  # each draw needs a planner of its own
         size = min(size, 2 * DRAWS_FOR_QUANTILES)
@@ -207,7 +203,7 @@ def average(
             problem, estimate.values["weights"], covariance, estimate.df, estimate.shifts, size, rng
         )
     else:
-        return Averages(log_policy, unknown, log_likelihood, {})
+        return Averages(log_policy, unknown, {})
     size, best, regret = len(draws["weights"]), np.zeros(len(unknown)), []
     regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), estimate.policy, start)
     for batch in batches(_by_transitions(problem, draws), len(unknown), progress, "summarising"):
@@ -219,4 +215,4 @@ def average(
             if posterior:
                 log_policy = np.logaddexp(log_policy, _log_sum(known.log_policy(**own)) - np.log(size))
     p_optimal = posterior.p_optimal if posterior and posterior.p_optimal is not None else best / size
-    return Averages(log_policy, p_optimal, log_likelihood, draws, np.concatenate(regret))
+    return Averages(log_policy, p_optimal, draws, np.concatenate(regret))

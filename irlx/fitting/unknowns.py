@@ -5,15 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import basis_of, reward_rows, tabular_keys
 from irlx.arrays import Floats
 from irlx.data.study import Study
-from irlx.model.priors import Fixed, Gamma, Normal
-from irlx.model.problem import Model
 from irlx.model.rewards import Family, RewardBasis
-
-TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
-FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
+from irlx.model.utility import basis_of, reward_rows, tabular_keys
 
 
 @dataclass(frozen=True, eq=False)

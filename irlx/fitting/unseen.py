@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import batches, spread_out
-from irlx.analysis.subjects import Everyone
+from irlx.analysis.draws import batches, spread_out
 from irlx.arrays import Floats, Ints
 from irlx.data.study import Study
 from irlx.files.transitions import transitions_table
@@ -16,13 +15,14 @@ from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Posterior, Values
 from irlx.methods import Estimate
 from irlx.model.assumptions import LOGIT_AGENTS
+from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.peaks import invert
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.model.problem import Problem
-from irlx.model.refit import Refit
+from irlx.model.refit import Refit, units_at
 from irlx.model.transition_uncertainty import (
     GAIN,
     added_covariance,
@@ -32,13 +32,14 @@ from irlx.model.transition_uncertainty import (
     shifts_for,
     widened,
 )
+from irlx.model.variation import CHANCES, SUBJECT_TYPE, shared_draws
 
 PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 100_000_000, 200, 2000
 KEPT_VALUES = 25_000_000
 REFITTED_UP_TO = 40  # weights: a step of `Refit` takes a plan for each
 BOUNDING_DRAWS, OUTWARDS = 40, np.r_[0, np.geomspace(0.03, 30, 25)]  # times the size of a bound
 FLAT = 1e3  # standard errors, as the sd of a prior that stands for none
-UNSHIFTED = (LOG_LIKELIHOOD, "correlation")
+UNSHIFTED = (LOG_LIKELIHOOD, "correlation", SUBJECT_TYPE, *CHANCES)
 LONG_TAILS = (
     "A weight shows only through a small and uncertain difference between transitions, so it has long tails. Read its "
     "interval, and not its estimate or sd. More steps, or --transitions, would narrow it."
@@ -46,22 +47,29 @@ LONG_TAILS = (
 
 
 def with_transition_uncertainty(
-    problem: Problem,
+    model: GenerativeModel,
+    counts: Floats,
     estimate: Estimate,
     rng: np.random.Generator,
     progress: Progress,
-    log_units: Floats | None = None,
+    log_units: Floats | None,
 ) -> Estimate:
     """`model.transition_uncertainty` has the mathematics. At gamma 0 the transitions bear on no choice.
 
-    The policy and `values` stay those of the mean transitions, which they are used with.
+    The policy and `values` stay those of the mean transitions, which they are used with. `counts` (K, outcomes) are
+    each type's, in the model's own outcomes.
     """
+    problem, each = model.problem, model.pool(counts)
     if not (problem.dynamics.uncertainty and problem.planner.gamma and estimate.model):
         return estimate
-    problem = replace(problem, model=estimate.model)
+    problem = problem.with_counts(each if problem.types else each[0])
     few = problem.basis.n_weights <= REFITTED_UP_TO and type(problem.model.agent) in LOGIT_AGENTS
     if few and problem.basis.family == "features" and estimate.values and problem.counts.any():
-        estimate = _with_objection(estimate, guess_objection(problem, estimate.values))
+        for j, own in enumerate(each):
+            estimate = _with_objection(
+                estimate,
+                guess_objection(problem.with_counts(own), model.variation.of_type(estimate.values, j)),
+            )
     if posterior := estimate.posterior:
         if few:
             shifts, which = _refit_posterior(problem, posterior, log_units, rng, progress)
@@ -69,7 +77,7 @@ def with_transition_uncertainty(
             moved[TRANSITIONS] = np.asarray(which)
             moved = kept_finite(problem, posterior.pooled, moved)
         else:
-            shifts = _of_posterior(problem, posterior, progress)
+            shifts = _of_posterior(model, counts, posterior, progress)
             moved = widened(problem, posterior.pooled, shifts, rng)
         posterior = _with_draws(posterior, moved, shifts)
         estimate = replace(estimate, weights=posterior.mean["weights"], posterior=posterior)
@@ -87,8 +95,7 @@ def _with_objection(estimate: Estimate, objection: str | None) -> Estimate:
         return estimate
     if not (posterior := estimate.posterior):
         return replace(estimate, converged=False, notes=(objection, *estimate.notes))
-    diagnostics = posterior.diagnostics._replace(objections=(*posterior.diagnostics.objections, objection))
-    return replace(estimate, converged=False, posterior=replace(posterior, diagnostics=diagnostics))
+    return replace(estimate, converged=False, posterior=posterior.objecting(objection))
 
 
 def _limits(problem: Problem, estimate: Estimate, shifts: Values) -> Floats | None:
@@ -137,17 +144,22 @@ def _refit_posterior(
     # Draws that share transitions are extrapolated from one of them, so they must be near in gamma.
     order = np.argsort(draws["gamma"]) if problem.model.gamma else rng.permutation(len(points))
     which, moved, k = np.zeros(len(points), np.int64), points.copy(), problem.basis.n_weights
+    blocks = [slice(j * k, (j + 1) * k) for j in range(problem.variation.classes.count)]
     gains, each = np.tile(np.eye(k), (count + 1, 1, 1)), -(-len(points) // count)
     for draw, group in enumerate(np.array_split(order, min(count, len(order))), 1):
-        progress(draw, count, "doubt about the transitions")
+        progress(draw, count, "uncertain transitions")
         if anchor := refit.anchor(points[group[len(group) // 2]]):
             centre, gain = refit.solve(anchor, draw)
-            moved[group], gains[draw] = centre + (points[group] - anchor.x) @ gain.T, gain[:k, :k]
+            moved[group], gains[draw] = (
+                centre + (points[group] - anchor.x) @ gain.T,
+                np.mean([gain[at, at] for at in blocks], axis=0),
+            )
             which[group] = draw + count * np.arange(len(group))
     new = {name: x for name, x in refit.named(moved).items() if name in refit.free}
     if problem.population:
         gain = gains[np.where(which, 1 + (which - 1) % count, 0)]
-        gain = refit.units(new)[..., None] * gain / refit.units(draws)[:, None]
+        after, before = (units_at(log_units, x).reshape(len(gain), -1, k)[:, :1] for x in (new, draws))
+        gain = after.mT * gain / before
         new |= _subjects_moved(problem, draws, new["weights"], gain)
     shifts: Values = {name: np.zeros((1 + count * each, *x.shape[1:])) for name, x in new.items()}
     for name, x in new.items():
@@ -160,13 +172,16 @@ def _subjects_moved(problem: Problem, draws: Values, mean: Floats, gains: Floats
     """A population's own parameters, when its mean goes to `mean` and differences from it are times `gains`."""
     gain, moved = gains.swapaxes(1, 2), dict[str, Floats]()
     if SUBJECT_WEIGHTS in draws:
-        moved[SUBJECT_WEIGHTS] = mean[:, None] + (draws[SUBJECT_WEIGHTS] - draws["weights"][:, None]) @ gain
+        after, before = (problem.variation.centres(x) for x in (draws | {"weights": mean}, draws))
+        moved[SUBJECT_WEIGHTS] = after + (draws[SUBJECT_WEIGHTS] - before) @ gain
     if "effects" in draws:
         moved["effects"] = draws["effects"] @ gain
     assert problem.population
     if problem.population.kind == "separate":
         return moved | {"spread": moved[SUBJECT_WEIGHTS].std(axis=1, ddof=1)}
-    factor = normal_of(draws, problem.population.design[:1]).factor
+    factor = normal_of(
+        problem.variation.of_type(shared_draws(draws), 0), problem.population.design[:1]
+    ).factor
     factor = gain * factor if factor.shape[-1] == 1 else factor.swapaxes(1, 2) @ gain
     covariance = factor.swapaxes(1, 2) @ factor
     sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
@@ -193,7 +208,7 @@ def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> 
     refit = Refit(problem, estimate.values, {"weights": known}, sd, scale + 0 * sd, best - mean, linked=False)
     if known.any() and (anchor := refit.anchor(best)):
         for draw in range(1, rows):
-            progress(draw, rows, "doubt about the transitions")
+            progress(draw, rows, "uncertain transitions")
             centre, gain = refit.solve(anchor, draw)
             shifts["weights"][draw, known] = best - centre
             shifts[GAIN][draw][np.ix_(known, known)] = gain * sd / sd[:, None]
@@ -212,22 +227,20 @@ def _of_maximum(problem: Problem, estimate: Estimate) -> Values:
     return shifts_for(
         problem,
         problem,
-        lambda x: problem.log_policy(**x),
+        lambda x: problem.log_policy(**x)[:, None],
         values,
         {"weights": sd},
-        lambda dn: {"weights": dn @ response},
+        lambda dn: {"weights": dn[:, 0] @ response},
     )
 
 
-def _of_posterior(problem: Problem, posterior: Posterior, progress: Progress) -> Values:
-    assert problem.dynamics.uncertainty and problem.decisions
-    everyone = Everyone.of(problem, problem.decisions) if problem.population else None
-    agent = everyone.problem if everyone else problem
-    log_policy = everyone.log_policy if everyone else lambda values: problem.log_policy(**values)
+def _of_posterior(model: GenerativeModel, counts: Floats, posterior: Posterior, progress: Progress) -> Values:
+    problem, agent, log_policy = model.problem, model.agent.with_counts(counts), model.log_policies
+    assert problem.dynamics.uncertainty
     visited = visited_pairs(agent)
-    size = min(PLANNED_TRANSITIONS // agent.planner.cost, KEPT_VALUES // visited.sum())
+    size = min(PLANNED_TRANSITIONS // model.cost, KEPT_VALUES // visited.sum())
     draws = spread_out(posterior.pooled, int(np.clip(size, FEWEST_PLANS, MOST_PLANS)))
-    parts = batches(draws, len(visited), progress, "doubt about the transitions")
+    parts = batches(draws, visited.size, progress, "uncertain transitions")
     scores = np.vstack([np.maximum(log_policy(batch)[:, visited], -700) for batch in parts])
     scores = (scores - scores.mean(axis=0)) / len(scores)
     fixed = {block.name for block in problem.parameters.blocks if not block.free}

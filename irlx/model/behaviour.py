@@ -1,8 +1,9 @@
 """One agent in one task: its utility, its plans and its chances of choosing, for any values of its parameters."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Self
 
@@ -16,14 +17,14 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import LARGEST_GAMMA, Planner
 from irlx.model.agents import SoftBellman
 from irlx.model.assumptions import Model
-from irlx.model.parameters import TRANSITIONS, Block, Parameters
+from irlx.model.parameters import TRANSITIONS, Parameters
 from irlx.model.rewards import RewardBasis
 
 LEAST_GAMMA = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Behaviour:
+class Behaviour(ABC):
     planner: Planner  # the dynamics and the discount
     basis: RewardBasis
     counts: Floats  # (n,) how often each pair was chosen
@@ -41,11 +42,10 @@ class Behaviour:
         """(n,) the policy that chooses at random."""
         return 1 / np.diff(self.dynamics.first_pair)[self.dynamics.state]
 
-    @cached_property
+    @property
+    @abstractmethod
     def parameters(self) -> Parameters:
-        return Parameters(
-            [Block("weights", self.model.prior, (self.basis.n_weights,)), *self.model.behaviour]
-        )
+        """The weights, those of `model.behaviour`, and any that other evidence brings."""
 
     def fresh(self) -> Self:
         """With a planner of its own: for another thread, or a result that must not depend on earlier ones."""

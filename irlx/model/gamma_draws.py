@@ -1,13 +1,16 @@
 """How draws of the weights (draw, k) depend on those of gamma (draw,)."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from irlx.arrays import Bools, Floats
 
 NEAR = 0.1  # the share of the draws that stand for those at one gamma
 
 
-def weights_near(weights: Floats, gamma: Floats, centre: float | None = None) -> Floats:
+def weights_near(weights: NDArray[Any], gamma: Floats, centre: float | None = None) -> NDArray[Any]:
     """Those whose gamma is nearest to `centre`, which is by default the median."""
     gap = np.abs(gamma - (np.median(gamma) if centre is None else centre))
     return weights[gap <= np.quantile(gap, NEAR)]

@@ -73,15 +73,14 @@ class Panel:
     def _find(self, subject: Ints, state: Ints) -> Ints:
         return np.searchsorted(self._keys, subject.astype(np.int64) * self.whole.n_states + state)
 
+    def find(self, subject: Ints, pair: Ints) -> Ints:
+        """Our pair for each subject's pair of the whole MDP."""
+        state = self.whole.state[pair]
+        return self.first_pair[self._find(subject, state)] + pair - self.whole.first_pair[state]
+
     def locate(self, decisions: Decisions) -> Decisions:
         """The same decisions, in our pairs."""
-        state = self.whole.state[decisions.pair]
-        pair = (
-            self.first_pair[self._find(decisions.subject, state)]
-            + decisions.pair
-            - self.whole.first_pair[state]
-        )
-        return replace(decisions, n_pairs=len(self.pair), pair=pair)
+        return replace(decisions, n_pairs=len(self.pair), pair=self.find(decisions.subject, decisions.pair))
 
     @cached_property
     def dynamics(self) -> Dynamics:

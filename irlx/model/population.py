@@ -98,10 +98,3 @@ class Population:
     @property
     def size(self) -> int:
         return len(self.design)
-
-    def new_subject(self, values: Values, rng: np.random.Generator) -> Values:
-        """For each of `values` (draw, ...), another subject, with the covariates of a random one of ours."""
-        like = rng.integers(self.size, size=len(values["weights"]))
-        if self.kind == "separate":
-            return known_subject(values, like)
-        return mean_agent(values) | {"weights": normal_of(values, self.design[like, None]).sample(rng)[:, 0]}

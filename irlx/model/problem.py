@@ -18,7 +18,7 @@ from irlx.model.comparisons import Comparisons
 from irlx.model.demands import demands_of
 from irlx.model.evidence import Evidence, Picks
 from irlx.model.outline import Outline
-from irlx.model.parameters import Parameters
+from irlx.model.parameters import Block, Parameters
 from irlx.model.population import Population
 from irlx.model.terms import Terms, in_units, summed
 from irlx.model.types import Types
@@ -66,8 +66,10 @@ class Problem(Behaviour):
 
     @cached_property
     def parameters(self) -> Parameters:
-        own = Behaviour.parameters.func(self).blocks
-        return Parameters([*own, *(block for kind in self.other_evidence for block in kind.blocks)])
+        others = (block for kind in self.other_evidence for block in kind.blocks)
+        return Parameters(
+            [Block("weights", self.model.prior, (self.basis.n_weights,)), *self.model.behaviour, *others]
+        )
 
     def times(self, factors: Floats) -> Self:
         evidence = tuple(kind.times(factors) for kind in self.other_evidence)

@@ -44,11 +44,20 @@ class Anchor(NamedTuple):
     hold: Floats  # (d, d) the precision of the prior and of any other evidence
 
 
+def units_at(log_units: Floats | None, values: Values) -> Floats:
+    """(p, ...) of the weights in a point, at the gamma of `values`."""
+    if log_units is None:
+        return np.ones(values["weights"].shape)
+    return np.expand_dims(
+        np.exp(spline_at(log_units, values["gamma"])), tuple(range(1, values["weights"].ndim - 1))
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Refit:
     """Over the flat vector (d,) of the parameters in `free`, each on the unbounded scale of `links`."""
 
-    problem: Problem
+    problem: Problem  # with types, its counts are (K, n) those that each is expected to have made
     values: Values  # of every parameter: the fit's estimate
     free: dict[str, Bools]  # the elements of each that may move
     sd: Floats  # (d,) of the fit
@@ -61,10 +70,10 @@ class Refit:
 
     @classmethod
     def of_draws(cls, problem: Problem, draws: Values, log_units: Floats | None) -> tuple[Self, Floats]:
-        """For the free parameters of one agent, and their `draws` as (draw, d)."""
+        """For the free parameters of one agent or of each type, and their `draws` as (draw, d)."""
         blocks = [problem.parameters.blocks[0], *(block for block in problem.model.behaviour if block.free)]
         if log_units is not None:
-            draws = draws | {"weights": draws["weights"] / np.exp(spline_at(log_units, draws["gamma"]))}
+            draws = draws | {"weights": draws["weights"] / units_at(log_units, draws)}
         free, points, means, sds = {}, [], [], []
         for name, prior, *_ in blocks:
             out, (mean, sd) = links(problem, name)[0], prior.moments()
@@ -87,7 +96,7 @@ class Refit:
     @cached_property
     def _visits(self) -> Floats:
         dynamics = self.problem.dynamics
-        return dynamics.sum_by_state(self.problem.counts)[dynamics.state][self._visited]
+        return dynamics.sum_by_state(self.problem.counts)[..., dynamics.state][self._visited]
 
     @cached_property
     def _links(self) -> dict[str, Link]:
@@ -100,16 +109,10 @@ class Refit:
             size = int(free.sum())
             values[name].reshape(len(points), -1)[:, free] = self._links[name](points[:, at : at + size])
             at += size
-        return values | {"weights": values["weights"] * self.units(values)}
-
-    def units(self, values: Values) -> Floats:
-        """(p, k) of the weights in a point, at the gamma of `values`."""
-        if self.log_units is None:
-            return np.ones(values["weights"].shape)
-        return np.exp(spline_at(self.log_units, values["gamma"]))
+        return values | {"weights": values["weights"] * units_at(self.log_units, values)}
 
     def _around(self, x: Floats) -> Values:
-        return self.named(np.vstack([x, x + np.diag(STEP * self.sd)]))
+        return self.problem.variation.each_type(self.named(np.vstack([x, x + np.diag(STEP * self.sd)])))
 
     def _differences(self, found: Floats) -> tuple[Floats, Floats]:
         """From a function's values at `_around`, its value (m,) and its Jacobian (d, m)."""
@@ -128,8 +131,10 @@ class Refit:
         kept = squares > max(FAINT**2, 1e-12 * squares[-1])
         size, axes, hold = np.sqrt(squares[kept]), axes[:, kept].T, np.eye(len(x))
         for kind in self.problem.other_evidence:
-            scores = self._differences(kind.pointwise(self.problem, self._around(x)))[1]
-            hold += scores * kind.counts @ scores.T
+            scores = self._differences(kind.pointwise(self.problem, self._around(x)).reshape(len(x) + 1, -1))[
+                1
+            ]
+            hold += scores * kind.counts.ravel() @ scores.T
         pull = axes @ (self.off_centre / self.prior_sd) * size / (size**2 + 0.01)
         return Anchor(x, log_policy, axes @ jacobian / size[:, None], size[:, None] * axes, pull, hold)
 

@@ -1,4 +1,4 @@
-"""Carry the doubt about estimated transitions into the parameters.
+"""Carry the uncertainty of estimated transitions into the parameters.
 
 A fit takes their mean for the truth. Each of its draws is then paired with a draw of the transitions, and moved to
 the parameters that would have given the same fit under those. `model.refit` finds them, or `shifts_for` if they are
@@ -56,13 +56,13 @@ def shifts_for(
 ) -> Values:
     """Without a Jacobian, for the parameters in `sd`, from one of `values` (M, ...) for each draw of the transitions.
 
-    `response` takes a change of the counts (M, n), in `agent`'s pairs, to that of the fit. A shift is the response to
+    `response` takes a change of the counts (M, K, n), in `agent`'s pairs, to the fit's. A shift is the response to
     what its draw changes at the shifted values. Plain iteration on that diverges where a draw doubles or reverses a
     weight's effect, so Anderson's method solves it.
     """
     dynamics, which = agent.dynamics, np.arange(len(values["weights"]))
-    visits, fitted = dynamics.sum_by_state(agent.counts)[dynamics.state], log_policy(values)
-    policy, curved = np.exp(fitted), curved_share(which)[:, None]
+    visits, fitted = dynamics.sum_by_state(agent.counts)[..., dynamics.state], log_policy(values)
+    policy, curved = np.exp(fitted), curved_share(which)[:, None, None]
     unit = {name: np.where(x > 0, x, 1) for name, x in sd.items()}
     edges = np.cumsum([x.size for x in unit.values()])[:-1]
 
@@ -82,7 +82,9 @@ def shifts_for(
             change = np.exp(new) - np.exp(old)
         found = response(visits * np.nan_to_num(change))
         image = np.hstack([(found[name] / size).reshape(len(which), -1) for name, size in unit.items()])
-        lost = np.isnan(change).any(axis=1, keepdims=True)  # beyond the cut, the last round stands
+        lost = (
+            np.isnan(change).sum(axis=(1, 2))[:, None] > 0
+        )  # where values are infinite, the last round stands
         residuals.append(np.where(lost, residuals[-1], image - x) if images else image - x)
         images.append(x := np.where(lost, images[-1], image) if images else image)
         if len(images) > 1:
@@ -127,7 +129,11 @@ def kept_finite(problem: Problem, draws: Values, moved: Values) -> Values:
     """`moved`, except that `draws` and the mean transitions serve where values would be infinite."""
     if not problem.planner.loops.any() or problem.population:
         return moved
-    finite, before = problem.finite(moved), draws | {TRANSITIONS: 0 * moved[TRANSITIONS]}
+    finite = np.all(
+        [problem.finite(problem.variation.of_type(moved, j)) for j in range(problem.variation.classes.count)],
+        axis=0,
+    )
+    before = draws | {TRANSITIONS: 0 * moved[TRANSITIONS]}
     return {name: np.where(finite, x.T, before[name].T).T for name, x in moved.items()}
 
 

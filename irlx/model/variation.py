@@ -11,7 +11,14 @@ import numpy as np
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.posterior import Values
 from irlx.model.parameters import Parameters
-from irlx.model.population import OWN_NAMES, SUBJECT_ETA, SUBJECT_WEIGHTS, Population, normal_of
+from irlx.model.population import (
+    OWN_NAMES,
+    SUBJECT_ETA,
+    SUBJECT_WEIGHTS,
+    Population,
+    known_subject,
+    normal_of,
+)
 from irlx.model.types import ONE_TYPE, SHARE_EFFECTS, SHARES, SWITCHING, Types
 
 SUBJECT_TYPE = "subject_type"  # (..., subjects) where subjects have both a type and weights of their own
@@ -34,6 +41,12 @@ class Variation(NamedTuple):
     def by_type(self) -> dict[str, int]:
         """The parameters that each type has its own of, and the axis of the types."""
         return {} if not self.types else {"weights": -2} if self.population else {"weights": -2, "eta": -1}
+
+    @property
+    def tells_subjects_apart(self) -> bool:
+        return bool(
+            self.population or (self.types and (self.types.per == "subject" or len(self.types.steps)))
+        )
 
     def parameters(self, one: Parameters) -> Parameters:
         """From those of one agent. A population's spreads, effects and subjects are its sampler's."""
@@ -92,9 +105,50 @@ class Variation(NamedTuple):
 
     def new_subjects(self, values: Values, design: Floats, rng: np.random.Generator) -> Values:
         """With fresh draws from the population, for subjects with the covariates `design` (..., subjects, c)."""
-        shared = {name: x for name, x in values.items() if name not in BY_SUBJECT}
+        shared = shared_draws(values)
         normal = normal_of(shared | {"weights": self.centres(shared)[..., 0, :]}, design)
         return shared | {SUBJECT_WEIGHTS: normal.sample(rng)}
+
+    def one_subject(self, draws: Values, who: Ints, own: Ints | None = None) -> Values:
+        """For each of `draws` (draw, ...), one subject's values as those of types with no covariates, or of one agent.
+
+        They have the covariates of `who` (draw,), and any weights of their own in that row, or in the row `own`.
+        """
+        each = [self.of_type(draws, j) for j in range(self.classes.count)]
+        each = [known_subject(one, who if own is None else own) for one in each] if self.population else each
+        if not self.types:
+            return each[0]
+        chances = self.types._replace(
+            design=self.types.design[who * bool(len(self.types.steps)), None]
+        ).chances(draws)
+        mixed = {
+            name: np.stack([one[name] for one in each], axis=1)
+            for name in ("weights", "eta")
+            if name in draws
+        }
+        switching = {SWITCHING: chances[:, 0, 1:]} if SWITCHING in draws else {}
+        return each[0] | mixed | {SHARES: chances[:, 0, 0]} | switching
+
+    def any_subject(self, draws: Values, rng: np.random.Generator) -> Values:
+        """Likewise for a new one, like a random one of ours. Where subjects are separate, it is that one."""
+        like = rng.integers(len((self.population or self.classes).design), size=len(draws["weights"]))
+        if not self.population or self.population.kind == "separate":
+            return self.one_subject(draws, like)
+        return self.one_subject(
+            self.new_subjects(draws, self.population.design[like, None], rng), like, 0 * like
+        )
+
+    def at_mean(self, draws: Values, mean: Values) -> Values:
+        """The `mean` of `draws` as one value of the parameters. A mean of labels is none, so they are taken out."""
+        if SUBJECT_TYPE not in draws:
+            return mean
+        own = mean[SUBJECT_WEIGHTS] + mean["weights"].mean(axis=0) - self.centres(draws).mean(axis=0)
+        return {name: x for name, x in mean.items() if name != SUBJECT_TYPE} | {SUBJECT_WEIGHTS: own}
+
+
+def shared_draws(values: Values) -> Values:
+    """Without what is each known subject's own."""
+    return {name: x for name, x in values.items() if name not in BY_SUBJECT}
 
 
 def only(values: Values, subjects: Ints) -> Values:

@@ -199,7 +199,7 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Mapping[str, Any],
             "This is the best policy for the estimated reward, not the predicted behaviour, which includes the "
             "agent's noise. For that, read `predicted`, or run irlx predict."
         )
-    whose = whose if summary["population"] == "pooled" else " for the population's mean"
+    whose = whose if summary["population"] == "pooled" else f" for the population's mean{whose}"
     return [*grid(f"Recommended policy{whose}{which}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
 
 
@@ -340,9 +340,22 @@ def _types(summary: Mapping[str, Any], shares: pd.DataFrame) -> list[str]:
     behind = (
         "" if found["next_behind"] is None else f" The next lies {found['next_behind']:,.1f} nats behind."
     )
+    more = [
+        [
+            str(row["type"]),
+            short(row["term"], 60),
+            number(row["mean"], ".3g"),
+            _interval(row["q05"], row["q95"]),
+        ]
+        for row in shares[shares["term"].str.match("log-odds of |(share|first) in ")].to_dict("records")[
+            : 2 * SHOWN
+        ]
+    ]
+    title = "How the covariates predict the type. Log-odds are against type 1, for a unit of each"
     return [
         *grid("Types", rows),
         f"  {found['reached']} of {found['starts']} starts reached the best optimum.{behind}",
+        *(["", *grid(title, [["type", "term", "mean", "90% interval"], *more], 2)] if more else []),
     ]
 
 
@@ -354,6 +367,9 @@ def _each_type(
         yield summary, tables, ""
     for j in range(found["count"] if found else 0):
         own = {name: t[t["type"] == j + 1].drop(columns="type") for name, t in tables.items() if "type" in t}
+        own |= (
+            {"population": tables["population"]} if "population" in tables and j + 1 == found["count"] else {}
+        )
         yield (
             {**summary, **{key: found[key][j] for key in ("regret_bound", "uniform_regret", "unbounded")}},
             own,

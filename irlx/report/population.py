@@ -41,16 +41,17 @@ def _section(title: str, table: pd.DataFrame, column: str, summary: Mapping[str,
 
 def population_sections(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[list[str]]:
     """The spreads, any other terms, and with a reference the groups' ratios."""
-    if (table := tables.get("population")) is None:
-        return []
-    is_spread = table["term"] == "spread"
-    spreads, also = table[is_spread], ", and correlations" if summary["population"] == "correlated" else ""
-    if "feature" not in table and summary["population"] == "normal":
-        spreads = spreads[:1].assign(parameter="every reward")
-    found = [
-        _section("Spread: the standard deviation between subjects", spreads, "term", summary),
-        _section(f"Effects of covariates{also}", table[~is_spread], "term", summary),
-    ]
+    found = []
+    if (table := tables.get("population")) is not None:
+        is_spread = table["term"] == "spread"
+        spreads, also = (
+            table[is_spread],
+            ", and correlations" if summary["population"] == "correlated" else "",
+        )
+        if "feature" not in table and summary["population"] == "normal":
+            spreads = spreads[:1].assign(parameter="every reward")
+        found.append(_section("Spread: the standard deviation between subjects", spreads, "term", summary))
+        found.append(_section(f"Effects of covariates{also}", table[~is_spread], "term", summary))
     if (groups := tables.get("groups")) is not None and "feature" in groups:
         title = f"Each group's weights, over {summary['relative_to']}"
         found.append(_section(title, groups[groups["feature"] == ""], "group", summary))

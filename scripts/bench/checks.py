@@ -16,9 +16,11 @@ import irlx
 from irlx.analysis.checks import check
 from irlx.data.decisions import Decisions
 from irlx.data.mdp import MDP
+from irlx.data.study import Study
 from irlx.envs.scenario import Scenario
 from irlx.fitting import assemble
 from irlx.fitting.simulate import simulate
+from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Model, Problem
 from scripts.bench.measure import DATA, table
 
@@ -69,12 +71,19 @@ def _large(rows: int = 10_000_000) -> str:
     dynamics, pairs = truth.world.dynamics, truth.demonstration().pairs
     zero, one = np.broadcast_to(np.int32(0), rows), np.broadcast_to(1.0, rows)
     decisions = Decisions(dynamics.n_pairs, pairs, zero, np.arange(rows, dtype=np.int32), zero, one)
-    problem = Problem(truth.planner, truth.basis, decisions.counts(), Model())
+    problem = Problem(truth.planner, truth.basis, decisions.counts(), Model(), (), decisions)
     draws = {"weights": truth.reward + rng.normal(0, 0.01, (40, len(truth.reward))), "eta": np.full(40, 4.0)}
     policy = np.exp(problem.log_policy(truth.reward, 4.0))
     tracemalloc.start()
     began = time.process_time()
-    check(problem, MDP.numbered(dynamics), decisions, draws, {}, policy, rng)
+    check(
+        GenerativeModel(problem),
+        Study(MDP.numbered(dynamics), None, decisions),
+        draws,
+        {},
+        np.tile(policy, (2, 1, 1)),
+        rng,
+    )
     seconds, peak = time.process_time() - began, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return f"At 100,000 states and {rows:,} rows they take {seconds:.0f} CPU seconds and {peak / 1e9:.2f} GB."

@@ -9,9 +9,9 @@ from scipy.special import softmax
 
 import irlx
 from irlx.analysis import checks, sequence, statistics
-from irlx.analysis.replicates import Episodes
 from irlx.data.decisions import Decisions
 from irlx.mdp.dynamics import Dynamics
+from irlx.model.replicates import Replicates
 from irlx.report.answer import answer
 from scripts import alarms, uses
 from tests.helpers import QUICK, frame, real_data
@@ -107,7 +107,7 @@ def test_cut_offs_follow_the_kaplan_meier_estimate():
     episode, step = np.repeat(np.arange(5), lengths), np.concatenate([np.arange(n) for n in lengths])
     pair = (quits[episode] & (step == lengths[episode] - 1)).astype(int)
     seen = Decisions(3, pair, episode, step, 0 * step, np.ones(15))
-    design, rng = Episodes(seen, Dynamics.from_dense(p), 100, longest=9), np.random.default_rng(0)
+    design, rng = Replicates(seen, Dynamics.from_dense(p), 100, longest=9), np.random.default_rng(0)
     cuts = design.cuts.draw(np.repeat(np.arange(5), 20_000), rng).reshape(5, -1)
     shares = np.array([[np.mean(row == cut) for cut in (2, 4, 9)] for row in cuts])
     expected = [[1 / 4, 3 / 8, 3 / 8], [1, 0, 0], [0, 1 / 2, 1 / 2], [0, 1, 0], [0, 0, 1]]

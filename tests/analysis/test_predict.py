@@ -20,6 +20,7 @@ from irlx.mdp.kernels import setup
 from irlx.mdp.planner import Planner
 from irlx.mdp.visits import Visits
 from irlx.model.types import Types
+from irlx.model.variation import Variation
 from scripts import uses
 from tests.helpers import (
     DEMOS,
@@ -297,5 +298,9 @@ def test_types_of_steps_count_in_the_mean_by_their_share_of_all_steps():
     """Every episode begins in the first type, and then stays in the second."""
     belief = irlx.fit(frame(TRANSITIONS), frame(DEMOS), reward="state", method="lp").belief
     draws = {"weights": [[[1.0], [5]]], "shares": [[1.0, 0]], "switching": [[[0, 1.0], [0, 1]]]}
-    typed = replace(belief, types=Types(2, "step"), sampled={name: np.array(x) for name, x in draws.items()})
+    typed = replace(
+        belief,
+        specification=belief.specification._replace(variation=Variation(types=Types(2, "step"))),
+        sampled={name: np.array(x) for name, x in draws.items()},
+    )
     assert typed.of_subject(None).mean.tolist() == [[3]]  # two of the four steps are first ones

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import irlx
-from irlx.analysis.comparisons import evidence_of
 from irlx.files.inputs import Tables, read_mdp, read_study
 from irlx.files.naming import Naming
 from irlx.files.paths import paths_table, read_paths
+from irlx.model.utility import evidence_of
 from tests.helpers import (
     DEMOS,
     FEATURES,

@@ -11,12 +11,13 @@ from scipy.special import expit, log_expit, log_softmax
 import irlx
 from irlx.compiled.spline import spline_at
 from irlx.fitting import prepare
-from irlx.fitting.unknowns import FEATURE_MODEL, Unknowns
+from irlx.fitting.unknowns import Unknowns
 from irlx.model import following_prior
 from irlx.model.density import PosteriorDensity
 from irlx.model.geometry.profile import KNOTS
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
+from irlx.model.specification import FEATURE_MODEL
 from scripts.discounts import DESIGNS, Case, prizes
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
@@ -101,7 +102,7 @@ def test_gamma_follows_the_profile_likelihood_however_far_the_prize(steps):
     )
     # The draws are in the user's units, and the estimate lies among them.
     draw = {name: x[0, -1] for name, x in fit.draws.items()}
-    problem = replace(fit.belief.fitted().problem, counts=fit.study.decisions.counts())
+    problem = fit.belief.problem
     assert problem.log_likelihood(**draw) == pytest.approx(draw["log_likelihood"])
     assert fit.summary["log_likelihood"] > np.median(fit.draws["log_likelihood"])
     with pytest.raises(irlx.InputError, match="what a value of that weight means depends on gamma"):

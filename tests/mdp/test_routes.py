@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import irlx
-from irlx.analysis.belief import basis_of
 from irlx.data import unroll
 from irlx.files.inputs import Tables, read_study
 from irlx.mdp.routes.general import General
@@ -19,6 +18,7 @@ from irlx.model.choices import Choices
 from irlx.model.geometry.surface import Surface
 from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Model, Problem
+from irlx.model.utility import basis_of
 from scripts.city import WEIGHTS, city, recursive_logit
 
 TRUTH = np.array(list(WEIGHTS.values()))

@@ -36,15 +36,13 @@ def run(name, **parts):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({"types": TYPES, "other_evidence": (prefer(1),)}, "types and comparisons"),
-        ({"types": TYPES, "population": NORMAL}, "types and population=normal"),
-        ({"population": NORMAL, "other_evidence": (prefer(1), prefer(-1))}, "two sets of comparisons"),
-        ({"population": Population("separate", *AGES)}, "covariates with population=separate"),
+        ({"population": NORMAL, "other_evidence": (prefer(1), prefer(-1))}, "only one set of comparisons"),
+        ({"population": Population("separate", *AGES)}, "population=separate cannot go with covariates"),
     ],
 )
 def test_no_method_takes_what_it_would_drop(parts, message):
     for name in METHODS.built_in:
-        with pytest.raises(InputError, match=f"{message if name == 'hmc' else 'cannot serve'}.*: none"):
+        with pytest.raises(InputError, match=message):
             run(name, **parts)
 
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from irlx.analysis.comparisons import returns_in
 from irlx.analysis.starts import openers
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
@@ -34,12 +33,14 @@ from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
-from irlx.fitting.unknowns import FEATURE_MODEL, TABULAR_MODEL, Unknowns
+from irlx.fitting.unknowns import Unknowns
 from irlx.methods import METHODS
 from irlx.model.config import build_model
 from irlx.model.default_prior import scale_in_advance, with_default_prior
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.problem import Problem
+from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
+from irlx.model.utility import returns_in
 
 MOST_TRANSITIONS, MOST_WEIGHTS = 50_000, 2000
 
@@ -113,7 +114,7 @@ class Topic:
             method, problem.outline, [key for key in ("agent", "prior", "eta_prior") if config[key]]
         )
         scale = scale_in_advance(problem) if study.features and not config["prior"] else None
-        recipe = Recipe(gamma, family, method, model, bool(config["prior"]), keys.seed, None, None, scale)
+        recipe = Recipe(Specification(family, gamma, model), method, bool(config["prior"]), keys.seed, scale)
         name = config["reference"]
         reference = None if name is None else Reference.find(str(name), study, unknowns)
         problem = problem if scale is None else with_default_prior(problem, scale)
@@ -125,7 +126,10 @@ class Topic:
 
     @cached_property
     def asker(self) -> Asker:
-        returns, scale = returns_in(self.study, self.recipe.gamma, self.recipe.family), self.recipe.scale
+        returns, scale = (
+            returns_in(self.study, self.problem.planner.gamma, self.problem.basis.family),
+            self.recipe.scale,
+        )
         units = sparse.diags_array(np.ones(self.problem.basis.n_weights) if scale is None else scale)
         return Asker(openers(self.mdp), lambda paths: sparse.csr_array(returns(paths) @ units))
 
@@ -156,9 +160,8 @@ class Topic:
             better, worse = np.transpose(ordered)
             compared = Compared.tallied(paths, labels, better, worse, 0 * better, np.ones(len(better)))
             study = replace(study, comparisons=compared)
-        unknowns = Unknowns.of(study, self.recipe.gamma, self.recipe.family)
         with progress_bar("fit", True) as show:
-            found = estimate(study, unknowns, self.recipe, threads, show)
+            found = estimate(study, self.recipe, threads, show)
             return assemble(study, self.recipe, *found, self.reference, show)
 
     def counts(self, pairs: Sequence[Any]) -> Floats:

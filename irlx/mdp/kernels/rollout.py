@@ -1,10 +1,13 @@
 """Simulate decisions."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows
+from irlx.compiled.vector import Rows, as_rows
 
 
 @inline
@@ -41,6 +44,18 @@ def roll_out(
         state = _draw(outcomes, pairs[t], rng.random())
 
 
+class Kinds(NamedTuple):
+    """Hidden types. `policy` then has S rows for each in turn, whose pairs go on from n times its number."""
+
+    first: Ints  # (episodes,) the type that each begins with, or -1 to go on from the episode before
+    cell: Ints  # (episodes,)
+    switching: Rows  # (cells * K, K), or no rows
+    count: int  # type: ignore[assignment]
+
+
+ONE_KIND = Kinds(np.empty(0, np.int64), np.empty(0, np.int64), as_rows(sparse.csr_array((0, 1))), 1)
+
+
 @kernel
 def run_episodes(
     policy: Rows,
@@ -48,6 +63,7 @@ def run_episodes(
     terminal: Bools,
     starts: Ints,
     steps: Ints,
+    kinds: Kinds,
     rng: np.random.Generator,
     pairs: Ints,
 ) -> int:
@@ -55,14 +71,19 @@ def run_episodes(
 
     Returns how many episodes were run. The other arguments are as for `roll_out`.
     """
-    t = 0
+    t, kind = 0, np.int64(0)
     for episode in range(starts.size):
         state, first = np.int64(starts[episode]), t
+        kind = kinds.first[episode] if kinds.first.size and kinds.first[episode] >= 0 else kind
         while t - first < steps[episode] and state < terminal.size and not terminal[state]:
             if t == pairs.size:
                 return episode
-            pairs[t] = _draw(policy, state, rng.random())
-            state = np.int64(_draw(outcomes, pairs[t], rng.random()))
+            pairs[t] = _draw(policy, kind * terminal.size + state, rng.random())
+            state = np.int64(_draw(outcomes, pairs[t] - kind * (outcomes.start.size - 1), rng.random()))
+            if kinds.switching.column.size:
+                kind = np.int64(
+                    _draw(kinds.switching, kinds.cell[episode] * kinds.count + kind, rng.random())
+                )
             t += 1
         steps[episode] = t - first
     return starts.size

@@ -1,6 +1,7 @@
 """How `hmc` samples a population and its subjects."""
 
 from dataclasses import replace
+
 import numpy as np
 
 from irlx.mcmc.context import Context
@@ -35,6 +36,8 @@ def sample_population(
     warm_up = ModesWarmUp(chains, rng) if searches else WarmUp(chains)
     posterior = method.converge(chains[0].shared.layout, chains, warm_up, rng, context)
     outside, crowded = np.mean([(one.outside / one.tried, one.crowded / one.tried) for one in chains], axis=0)
-    posterior = posterior.objecting(*warm_up.objections(), *([CROWDED.format(crowded)] if crowded > SELDOM else []))
+    posterior = posterior.objecting(
+        *warm_up.objections(), *([CROWDED.format(crowded)] if crowded > SELDOM else [])
+    )
     notes = (CUT_OFF.format(outside),) if outside > NOTABLE else ()
     return replace(Estimate.from_posterior(problem, posterior), notes=notes)

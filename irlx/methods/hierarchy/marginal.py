@@ -4,7 +4,6 @@ It is importance sampling in the subject's non-centred coordinates, from the sta
 population. If that is truncated, the number of draws that it takes to get one inside is unbiased for 1 over its mass.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +37,20 @@ class Marginal(NamedTuple):
 
 def marginal(
     problem: Problem,
-    design: Floats,
     draws: Values,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Marginal:
-    """For the subjects of `problem.decisions`, with the centred covariates `design`, at each of `draws` (draw, ...)."""
+    """For the subjects of `problem.decisions`, at each of `draws` (draw, ...)."""
 
     def population(values: Values) -> tuple[Gaussian, Floats]:
-        eta, *others = (values.get(block.name, block.prior.moments()[0]) for block in problem.model.behaviour)
-        centres, factor = normal_of(values, design)
+        eta, *others = (
+            values.get(block.name, block.prior.moments()[0]) for block in problem.parameters.blocks[1:]
+        )
+        assert problem.population
+        centres, factor = normal_of(values, problem.population.design)
         return Gaussian(eta * centres, eta * factor), np.array(others)
 
-    problem = replace(problem, other_evidence=())
     middle = population({name: x.mean(axis=0) for name, x in draws.items()})
     truncation = Truncation(problem) if problem.planner.loops.any() else None
     sampler = SubjectSampler(SubjectLikelihood(Subjects(problem)), *middle, rng, walls=bool(truncation))

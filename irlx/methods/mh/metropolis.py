@@ -36,7 +36,7 @@ class MetropolisChain(Chain):
     def others(self, size: int) -> Floats:
         """Line 3: eta, and any other parameter beside the weights, from their priors. (P - k, size)."""
         blocks = self.problem.parameters.blocks[1:]
-        draws = [prior.sample(self.rng, (math.prod(shape), size)) for _, prior, shape, _ in blocks]
+        draws = [prior.sample(self.rng, (math.prod(shape), size)) for _, prior, shape, *_ in blocks]
         return np.concatenate(draws)
 
     @abstractmethod

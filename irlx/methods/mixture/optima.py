@@ -169,7 +169,7 @@ class Landscape:
     def explore(self, rng: np.random.Generator, allowed: float) -> list[Optimum]:
         """One start's best, and its other ends within CLOSE. It makes no new hop once it has spent so much."""
         k, failures = self.types.count, 0
-        x = np.zeros(self.density.dimension)
+        x: Floats = np.zeros(self.density.dimension)
         if self.problem.planner.loops.any():
             x[: k * self.shape[1]] = np.tile(
                 pooled_peak(self.density.one.problem, 1, rng)[0][: self.shape[1]], k

@@ -213,4 +213,4 @@ class Surface:
 
 def visited_pairs(problem: Problem) -> Bools:
     """(n,) whether a decision was seen in the pair's state."""
-    return problem.dynamics.sum_by_state(problem.counts)[problem.dynamics.state] > 0
+    return problem.dynamics.sum_by_state(problem.counts)[..., problem.dynamics.state] > 0

@@ -1,10 +1,11 @@
 """Responses: what comes between the chances that an agent means and those with which it is seen to answer."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from irlx.arrays import Floats
 from irlx.compiled.closure import Closure
+from irlx.errors import InputError
 from irlx.model.parameters import Block
 from irlx.model.priors import Distribution, Fixed
 from irlx.model.terms import Terms
@@ -15,8 +16,16 @@ class Response(Component):
     """It has one parameter. Its `name` is that parameter's, and a key of `fit`: a number, or "infer"."""
 
     prior: ClassVar[Distribution]
+    meaning: ClassVar[str]  # for the answer
     neutral: ClassVar[float] = 0.0  # the default, at which it changes nothing
     value: Any
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        try:
+            return cls.parse({"value": value})
+        except InputError as error:
+            raise InputError(cls.name + str(error).removeprefix("value")) from None
 
     @property
     def block(self) -> Block:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
 from irlx.model.parameters import Block
@@ -78,3 +78,8 @@ class Types(NamedTuple):
 
 
 ONE_TYPE = Types(1, "subject")
+
+
+def pick(chances: Floats, rng: np.random.Generator) -> Ints:
+    """(m,) a type for each row of `chances` (m, K)."""
+    return np.sum(rng.random((len(chances), 1)) > np.cumsum(chances[:, :-1], axis=1), axis=1)

@@ -18,7 +18,7 @@ from irlx.compiled.lanes import DOUBLES, aligned
 from irlx.compiled.vector import Rows, add_row, as_rows, fill, log, row_dot
 from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
-from irlx.model.types import Types, forward
+from irlx.model.types import Types, forward, pick
 
 LEAST = 1e-150  # chance of a choice
 MEMBERS = 16  # a bit of `wanted`: also leave each step's chances of the types
@@ -132,7 +132,7 @@ class Lasting(Hidden):
 
     def draw(self, policies: Floats, values: Values, rng: np.random.Generator) -> Tally:
         total = self._run(policies, values, VALUE | GRADIENT).log_likelihood
-        picked = rng.multinomial(1, self.members) * 1.0
+        picked = np.eye(self.types.count)[pick(self.members, rng)]
         return Tally(total, picked.T @ self.rows, picked.sum(axis=0, keepdims=True), picked)
 
 
@@ -212,10 +212,12 @@ class Switching(Hidden):
         pair, self.sizes = np.full(first[-1], n, np.int32), np.ones(len(step))
         pair[self.place] = seen.pair
         rows = n + 1, DOUBLES + 1, lengths.max(initial=0) + 1, DOUBLES + 1, n + 1, DOUBLES + 1
-        odds, moves, filtered, *scratch = (aligned((size, DOUBLES)) for size in rows)
+        odds, moves, filtered, turned, expected, switches = (aligned((size, DOUBLES)) for size in rows)
         odds[n, : types.count], members = 1, np.empty((len(pair), DOUBLES))  # untouched until they are wanted
         walk = forward.Walk(pair, first, types.count, odds, moves, filtered, np.empty(len(pair)))
-        self.data = _Chain(self.policies, self.counts, walk, self.cell, self.each, *scratch, members)
+        self.data = _Chain(
+            self.policies, self.counts, walk, self.cell, self.each, turned, expected, switches, members
+        )
         self.closure = Closure(_over_steps, self.data)
 
     def _members(self) -> Floats:

@@ -1,7 +1,7 @@
-"""Whether the data bound one type's weight, by its profile likelihood with the types summed out.
+"""Whether the data bound a weight, by its profile likelihood, where the chances are a mixture.
 
-A type's expected counts cannot say. They hold a little of every odd choice, which another type could take over
-wholly. So the weight is pushed ever farther out, and all else is fitted again each time.
+A type's expected counts cannot say. They hold a little of every odd choice, which another type or a response could
+take over wholly. So the weight is pushed ever farther out, and all else is fitted again each time.
 """
 
 from dataclasses import replace
@@ -12,30 +12,44 @@ from scipy import optimize
 
 from irlx.arrays import Floats
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
+from irlx.model.density import PosteriorDensity
+from irlx.model.gamma_draws import weights_near
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import DROP
 from irlx.model.priors import Fixed, Normal
 from irlx.model.problem import Problem
 from irlx.model.types.density import TypesDensity
-from irlx.model.types.labels import Labels
+from irlx.model.types.labels import Relabeller
 
 FAR = 100  # times the posterior's reach, and typical log-odds
 SETTLED, MOST_STEPS = 0.01, 150  # nats that each of three steps in a row may gain
 
 
-class Profile:
-    """Of eta times the weights. `draws` (draw, ...) are the posterior's, and `counts` (K, n) name the types."""
+class Bounds:
+    """Of eta times the weights, at the gamma of `estimate`. Any population is pooled in its types.
 
-    def __init__(self, problem: Problem, draws: Values, counts: Floats) -> None:
-        theta = draws["weights"] * draws["eta"][..., None]
-        bias = float(draws["present_bias"][0])
-        unit = Surface.of_features(replace(problem.fresh(), types=None), 1.0, bias).unit
+    `draws` (draw, ...) are the posterior's, and `counts` (K, outcomes) name the types.
+    """
+
+    def __init__(self, problem: Problem, estimate: Values, draws: Values, counts: Floats) -> None:
+        if problem.model.gamma:
+            near = weights_near(np.arange(len(draws["gamma"])), draws["gamma"], float(estimate["gamma"]))
+            draws = {name: x[near] for name, x in draws.items()}
+        each, problem = (
+            problem.variation.each_type(draws),
+            replace(problem.fresh().at(estimate), population=None),
+        )
+        theta = (each["weights"] * each["eta"][..., None]).reshape(len(each["eta"]), -1)
+        unit = Surface.around(problem, estimate | {"eta": np.ones(())}).unit
         flat = 1e8 * max(unit.max(), np.abs(theta).max())  # the scale of a prior that does nothing
         model = replace(problem.model, prior=Normal.model_construct(loc=0.0, scale=flat), eta_prior=Fixed())
-        self.density = density = TypesDensity(replace(problem, model=model))
+        self.density = density = (TypesDensity if problem.types else PosteriorDensity)(
+            replace(problem, model=model)
+        )
         self.evaluate, self.out = density.evaluator(), np.zeros(density.dimension + density.layout.size + 1)
-        self.x = np.hstack([theta.reshape(len(theta), -1) / flat, density.logits(draws)])
-        self.unit, self.labels = unit / flat, Labels(density, counts)
+        rest = density.locate({name: x for name, x in draws.items() if name != "eta"})[:, theta.shape[1] :]
+        self.x, self.unit = np.hstack([theta / flat, rest]), unit / flat
+        self.labels = Relabeller(density.problem, counts) if problem.types else None
         self.spread = np.subtract(*np.quantile(self.x, [0.75, 0.25], axis=0)) + 1e-300
         self.best = self.x[np.argmax(draws[LOG_LIKELIHOOD])]
 
@@ -44,7 +58,9 @@ class Profile:
         log_densities: list[float] = []
 
         def depth(y: Floats) -> tuple[float, Floats]:
-            return min(-self.evaluate(start + units * y, self.out), 1e300), -units * self.out[: len(y)]
+            return float(np.fmin(-self.evaluate(start + units * y, self.out), 1e300)), -units * self.out[
+                : len(y)
+            ]
 
         def settle(intermediate_result: optimize.OptimizeResult) -> None:
             log_densities.append(-intermediate_result.fun)
@@ -62,7 +78,7 @@ class Profile:
 
     def endless(self, which: int, weight: int, sign: int) -> bool:
         """Whether the likelihood stays within DROP of its top, however far that type's weight goes that way."""
-        width, d = self.density.width, self.density.dimension
+        width, d = len(self.unit), self.density.dimension
         at, own, floor = which * width + weight, slice(which * width, (which + 1) * width), self.top - DROP
         x = self.x[np.argmax(sign * self.x[:, at])]
         log_density, stride = self.evaluate(x, self.out), np.zeros(d)
@@ -76,10 +92,14 @@ class Profile:
             guesses[1, own] = x[own] + stride[own]
             guesses[2, own] *= 1 + stride[at] / x[at] if sign * x[at] > 0 else 1
             guesses[2, at] = guesses[0, at]
-            guess = max(guesses, key=lambda point: self.evaluate(point, self.out))
+            guess = max(guesses, key=lambda point: np.fmax(self.evaluate(point, self.out), -np.inf))
             units = np.where(np.arange(d) == at, 0, self.spread)
             before, (log_density, reached) = log_density, self._climb(guess, units)
-            if log_density < min(floor, before) or self.labels.order(self.out[None, d:])[0, which] != which:
+            swapped = (
+                self.labels
+                and self.labels.order(self.density.layout.named(self.out[None, d:]))[0, which] != which
+            )
+            if swapped or log_density < min(floor, before):
                 return False
             x, stride = reached, 2 * (reached - x)
         return bool(log_density >= floor)

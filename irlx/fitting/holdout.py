@@ -1,0 +1,104 @@
+"""Scores of held-out decisions, where agents vary."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from irlx.analysis.draws import spread_out
+from irlx.arrays import Floats, Ints
+from irlx.data.labels import numbers_among
+from irlx.data.study import Study
+from irlx.fitting.attribution import affordable
+from irlx.mcmc.context import Progress
+from irlx.mcmc.posterior import Values
+from irlx.methods.hierarchy.marginal import marginal
+from irlx.model.generative import GenerativeModel
+from irlx.model.problem import Problem
+from irlx.model.types.hidden import Lasting, Switching
+from irlx.model.variation import only, shared_draws
+from irlx.text import short
+
+NEW_SUBJECT_DRAWS = 400
+ROUGH = "The scores of {:,} new subjects rest on few effective samples, and are likely too low."
+
+
+def _given_weights(
+    fitted: Problem, theirs: Problem, number: Ints, draws: Values, progress: Progress
+) -> Floats:
+    """A step is predicted from those before it. What shares a type is scored jointly, and spread evenly.
+
+    A subject's type is judged by what the fit saw of them, if they have a `number` there.
+    """
+    model, total, known = GenerativeModel(theirs), -np.inf, np.flatnonzero(number >= 0)
+    draws, hidden = only(affordable(model, draws), number), model.hidden if theirs.types else None
+    past = None
+    if isinstance(hidden, Lasting) and model.types.per == "subject" and len(known):
+        before = GenerativeModel(fitted.of_subjects(number[known]))
+        past = (before.attribute(*one).chances for one in before.each_draw(draws))
+    for i, (values, log_chances) in enumerate(model.each_draw(draws)):
+        progress(i, len(draws["weights"]), "scoring")
+        if isinstance(hidden, Lasting):
+            shares = model.types.chances(values)[hidden.cell, 0]
+            if past:
+                shares[known] = next(past)
+            scores = logsumexp(hidden.rows @ log_chances.T, axis=1, b=shares)
+        elif isinstance(hidden, Switching):
+            scores = np.log(hidden.predictions(np.exp(log_chances), values))
+        else:
+            scores = log_chances[0, model.observations.pair]
+        total = np.logaddexp(total, scores - np.log(len(draws["weights"])))
+    return (total / hidden.sizes)[hidden.sequence] if isinstance(hidden, Lasting) else np.asarray(total)
+
+
+def held_out_scores(
+    problem: Problem, study: Study, draws: Values, rng: np.random.Generator, progress: Progress
+) -> tuple[Floats, str | None, list[str]]:
+    """The score of one decision of each held-out row, the unit over which any are joint, and notes."""
+    held, covariates, (population, types) = study.holdout, study.covariates, problem.variation
+    assert held
+    number = numbers_among(held.subjects, study.decisions.subjects) if held.subjects else np.array([-1])
+    new, named = number < 0, bool(held.subjects)
+    design = (
+        covariates.held_out - covariates.values.mean(axis=0) if covariates else np.empty((len(number), 0))
+    )
+    held, scores = replace(held, subjects=held.subjects or ("",)), np.empty(len(held.pair))
+    theirs = Problem(
+        problem.planner,
+        problem.basis,
+        held.counts(),
+        problem.model,
+        (),
+        held,
+        *problem.variation.with_design(design),
+    )
+    strangers, notes = new & bool(population), []
+    if len(who := np.flatnonzero(~strangers)):
+        scores[~strangers[held.subject]] = _given_weights(
+            problem, theirs.of_subjects(who), number[who], draws, progress
+        )
+    if len(who := np.flatnonzero(strangers)):
+        found = marginal(
+            theirs.of_subjects(who), shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS)), rng, progress
+        )
+        each = np.zeros(len(new))
+        each[who] = found.averaged / np.bincount(held.subject, held.count)[who]
+        scores = np.where(strangers[held.subject], each[held.subject], scores)
+        notes += [ROUGH.format(found.rough)] if found.rough else []
+    if problem.variation.tells_subjects_apart and not named:
+        notes.append("The holdout names no subject, so it is scored as one new subject.")
+    elif problem.variation.tells_subjects_apart:
+        example = f", such as {short(held.subjects[new.argmax()])!r}" if new.any() else ""
+        how = (
+            (", scored by their own weights,", ", each scored jointly over the population")
+            if population
+            else ("", "")
+        )
+        notes.append(
+            f"The holdout has {np.sum(~new):,} known subjects{how[0]} and {new.sum():,} new ones{example}{how[1]}."
+        )
+    return (
+        scores,
+        "subject" if strangers.any() else types.per if types and types.per != "step" else None,
+        notes,
+    )

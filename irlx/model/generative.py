@@ -1,0 +1,167 @@
+"""The whole model of a problem's observations: its chances, its pointwise terms and its simulation.
+
+However they vary, its agents are K types in one MDP. One agent is one type. Where subjects have weights of their own,
+that MDP has a part for each, and its weights are all of theirs.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.data.decisions import Decisions
+from irlx.mcmc.posterior import Values, one_draw
+from irlx.mdp.planner import Planner
+from irlx.model.panel import Panel
+from irlx.model.population import every_subject
+from irlx.model.problem import Problem
+from irlx.model.replicates import Replicates, TypeDraw
+from irlx.model.types.hidden import Hidden, Tally, hidden_of
+
+VALUES_AT_ONCE = 200_000
+
+
+class GenerativeModel:
+    """Its own pairs and outcomes are those of `agent`. `origin` gives the problem's for each."""
+
+    def __init__(self, problem: Problem, walks: bool = False) -> None:
+        """Only subjects who plan, or whose `walks` are to be simulated, need the states that they did not visit."""
+        assert problem.decisions
+        self.problem, self.variation, self.types = problem, problem.variation, problem.variation.classes
+        self.agent, self.panel, pairs = problem.fresh(), None, np.arange(problem.dynamics.n_pairs)
+        if problem.population:
+            gamma, seen = problem.planner.gamma, problem.decisions
+            self.panel = panel = Panel(
+                problem.dynamics, seen, closed=walks or (gamma > 0 and len(seen.pair) > 0)
+            )
+            evidence = tuple(kind.by_subject(panel.n_subjects) for kind in problem.owned)
+            own, planner, pairs = panel.locate(seen), Planner(panel.dynamics, gamma), panel.pair
+            self.agent = Problem(
+                planner,
+                panel.basis(problem.basis),
+                own.counts(),
+                problem.model,
+                evidence,
+                own,
+                types=problem.types,
+            )
+        self.n_pairs, self.agents = (
+            len(pairs),
+            [self.agent, *(self.agent.fresh() for _ in range(self.types.count - 1))],
+        )
+        answers = sum(len(kind.counts) for kind in problem.owned)
+        self.origin = np.r_[pairs, problem.dynamics.n_pairs + np.arange(answers)]
+        self.cost = self.types.count * (self.agent.planner.cost + answers)  # of a draw, in transitions
+
+    def located(self, decisions: Decisions) -> Decisions:
+        """From the problem's outcomes to our own."""
+        if not self.panel:
+            return decisions
+        whole = self.problem.dynamics.n_pairs
+        chosen, pair = decisions.pair < whole, decisions.pair + self.n_pairs - whole
+        pair[chosen] = self.panel.find(decisions.subject[chosen], decisions.pair[chosen])
+        return replace(decisions, n_pairs=decisions.n_pairs + self.n_pairs - whole, pair=pair)
+
+    def pooled(self, decisions: Decisions) -> Decisions:
+        """And back, for pairs."""
+        if not self.panel:
+            return decisions
+        return replace(decisions, n_pairs=self.problem.dynamics.n_pairs, pair=self.origin[decisions.pair])
+
+    def pool(self, amounts: Floats) -> Floats:
+        """(K, own) to (K, the problem's), for pairs or for outcomes."""
+        origin = self.origin[: amounts.shape[1]]
+        return np.array([np.bincount(origin, row, self.problem.dynamics.n_pairs) for row in amounts], float)
+
+    @cached_property
+    def observations(self) -> Decisions:
+        return self.agent.observations(apart=True)
+
+    @cached_property
+    def hidden(self) -> Hidden:
+        return hidden_of(self.types, self.observations)
+
+    def by_type(self, function: Callable[[Problem, Values], Floats], values: Values) -> Floats:
+        """(..., K, m) a `function` of an agent and its values."""
+        each = [self.variation.of_type(values, j) for j in range(self.types.count)]
+        each = list(map(every_subject, each)) if self.panel else each
+        return np.stack([function(agent, own) for agent, own in zip(self.agents, each, strict=True)], axis=-2)
+
+    def log_policies(self, values: Values) -> Floats:
+        """(..., K, pairs)"""
+        return self.by_type(lambda agent, own: agent.log_policy(**own), values)
+
+    def log_chances(self, values: Values) -> Floats:
+        """(..., K, outcomes)"""
+        return self.by_type(Problem.log_chances, values)
+
+    def each_draw(
+        self, draws: Values, function: Callable[[Values], Floats] | None = None
+    ) -> Iterator[tuple[Values, Floats]]:
+        """Each of `draws` (draw, ...), with its `log_chances` or another such `function`."""
+        step = int(np.clip(VALUES_AT_ONCE // len(self.origin), 1, 20))
+        for begin in range(0, len(draws["weights"]), step):
+            batch = {name: x[begin : begin + step] for name, x in draws.items()}
+            for i, found in enumerate((function or self.log_chances)(batch)):
+                yield {name: x[i] for name, x in batch.items()}, found
+
+    def attribute(self, values: Values, log_chances: Floats, rng: np.random.Generator | None = None) -> Tally:
+        """The log-likelihood, and each type's counts: those expected or, with `rng`, those of a draw of the types."""
+        if self.variation.types:
+            chances = np.exp(log_chances)
+            return self.hidden.draw(chances, values, rng) if rng else self.hidden.expect(chances, values)
+        counts = self.observations.counts()
+        return Tally(float(log_chances[0, counts > 0] @ counts[counts > 0]), counts[None], np.ones((1, 1)))
+
+    def log_likelihood(self, values: Values) -> float:
+        return self.attribute(*next(self.each_draw(one_draw(values)))).log_likelihood
+
+    def pointwise(self, draws: Values) -> Floats:
+        """(draw, terms) the log-likelihood of each part that is independent given the parameters.
+
+        Those are the outcomes or, with types, the subjects or episodes.
+        """
+        if not self.variation.types:
+            return self.log_chances(draws)[:, 0]
+        return np.array([self.hidden.log_densities(np.exp(x), values) for values, x in self.each_draw(draws)])
+
+    def terms_of(
+        self, counts: sparse.csr_array, owner: Ints, number: Ints, by_subject: bool
+    ) -> sparse.csr_array:
+        """(units, terms) how often each unit holds each term.
+
+        A unit has `counts` (units, the problem's outcomes) and an `owner`, and is the subject or episode `number`.
+        """
+        if self.variation.types:
+            unit = self.hidden.owner if by_subject else np.arange(len(self.hidden.owner))
+            shape = max(unit.max(), number.max()) + 1, len(unit)
+            return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))), shape)[number]
+        rows = Decisions.tallied(
+            counts.shape[1], counts.indices, counts.data, owner.repeat(np.diff(counts.indptr))
+        )
+        return sparse.csr_array(
+            (counts.data, self.located(rows).pair, counts.indptr), (len(owner), len(self.origin))
+        )
+
+    def replicates(self, seen: Decisions, room: int, longest: int | None = None) -> Replicates:
+        """Of decisions in the problem's pairs. They come in our own."""
+        return Replicates(self.located(seen), self.agent.dynamics, room, longest, self.types)
+
+    def draw_types(self, values: Values, rng: np.random.Generator) -> TypeDraw:
+        return TypeDraw.of(self.types, values, len(self.observations.subjects), rng)
+
+    def win_chances(self, values: Values, drawn: TypeDraw) -> tuple[Floats, Floats]:
+        """(m,) each: that the better path of each comparison wins, before and after the subjects' types are `drawn`."""
+        (kind,) = self.agent.owned
+        each = np.exp(
+            self.by_type(lambda agent, own: kind.pointwise(agent, agent.parameters.values(**own)), values)
+        )
+        before = np.sum(drawn.chances[kind.subject * bool(len(self.types.steps)), 0].T * each, axis=0).clip(
+            0, 1
+        )
+        return before, each[
+            drawn.subjects[kind.subject], np.arange(len(before))
+        ] if self.types.per == "subject" else before
