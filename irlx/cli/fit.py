@@ -75,8 +75,8 @@ def fit(
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
     Keys: gamma (inferred with --features, else 0.95), horizon, method (hmc), reward (state_action or state),
-    agent (softmax), prior, eta_prior, present_bias, memory, types, types_per, population, reference, seed, and
-    fields such as method.chains or prior.scale. For example:
+    agent (softmax), prior, eta_prior, present_bias, lapse, memory, types, types_per, population, reference, seed,
+    and fields such as method.chains or prior.scale. For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit

@@ -79,6 +79,7 @@ def fit(
     prior: Spec = None,
     eta_prior: Spec = None,
     present_bias: float | Literal["infer"] = 1.0,
+    lapse: float | Literal["infer"] = 0.0,
     memory: Memory = "none",
     types: int = 1,
     types_per: Per | None = None,
@@ -123,6 +124,7 @@ def fit(
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer".
+        lapse: the chance that the agent picks any option at random, or "infer".
         memory: "state" or "action", if the agent's state includes the previous one.
         types: how many hidden types there are, each with a reward of its own.
         types_per: "subject" (the default with a `subject` column), "episode" (otherwise) or "step".
@@ -158,8 +160,8 @@ def fit(
     if "name" in fields:
         build(METHODS, fields)  # a mistake need not wait for the files to be read
     keys = {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias}
-    model = build_model(keys, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
-    explicit = [key for key, value in keys.items() if value and value != 1]
+    model = build_model(keys | {"lapse": lapse}, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
+    explicit = [key for key, value in keys.items() if value and value != 1] + ["lapse"] * bool(lapse)
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
         tables = tables._replace(

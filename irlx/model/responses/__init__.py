@@ -40,4 +40,4 @@ class Response(Component):
         """The same, compiled, round the closure of the terms `meant`. Its parameter is at `place`."""
 
 
-RESPONSES: Registry[Response] = Registry("response")
+RESPONSES: Registry[Response] = Registry("response", lapse="irlx.model.responses.lapse:Lapse")
