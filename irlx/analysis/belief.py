@@ -83,11 +83,8 @@ class Belief:
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one subject, who may have several types: the one of that name, or else a new one like any of ours."""
-        variation, rng, subjects = (
-            self.variation,
-            np.random.default_rng(self.seed),
-            Labels(self.study.decisions.subjects),
-        )
+        variation, rng = self.variation, np.random.default_rng(self.seed)
+        subjects = Labels(self.study.decisions.subjects)
         if name is not None and not variation.tells_subjects_apart:
             has = f"types for each {variation.types.per}" if variation.types else "one agent"
             raise InputError(f"--subject {name}: this fit has {has}, and no weights for each subject.")

@@ -156,10 +156,8 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         if not population or population.kind == "separate":
             raise InputError("New subjects need a fit with population=normal or population=correlated.")
         like = rng.integers(population.size, size=sampling.subjects)
-        seen, values = (
-            _strangers(seen, like),
-            belief.variation.new_subjects(values, population.design[like], rng),
-        )
+        seen = _strangers(seen, like)
+        values = belief.variation.new_subjects(values, population.design[like], rng)
     variation, tables = belief.variation.of_subjects(like), {}
     problem = replace(belief.problem, decisions=seen, population=variation.population, types=variation.types)
     model = GenerativeModel(problem, _walks(seen, sampling))
@@ -173,10 +171,8 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         tables["comparisons"] = compared.answered(kept * 1.0).table(seen.subjects)
         tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
     reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
-    paying, rows = (
-        np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0)),
-        weight_rows(study, belief.family),
-    )
+    paying = np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0))
+    rows = weight_rows(study, belief.family)
     paid = root.pair_table(paying)
     if population:
         own = np.array([variation.of_type(values, j)[SUBJECT_WEIGHTS] for j in range(model.types.count)])

@@ -72,10 +72,8 @@ class Trips:
             parts.append(pairs[: taken.sum()].copy())
             done += taken.sum()
         rows, episode = ranges(first, first + steps)
-        subject, count = (
-            self.observed.subject[self.observed.firsts][like][episode],
-            np.broadcast_to(1.0, len(rows)),
-        )
+        subject = self.observed.subject[self.observed.firsts][like][episode]
+        count = np.broadcast_to(1.0, len(rows))
         pair, step = np.concatenate(parts)[rows], rows - first[episode]
         bound = routes.goals[self.goal[like]][episode]
         return Decisions(
@@ -119,19 +117,14 @@ def expected_flows(
         flows, solved = planner.flows(theta, True, start).clip(0), planner.solved(theta, True)
         assert solved
         return flows, flows, float(start @ solved.values[routes.own] - flows @ theta)
-    processes, totals, entropy = (
-        (as_process(network, 1.0), planner.whole.process),
-        np.zeros((2, len(theta))),
-        0.0,
-    )
+    processes, totals = (as_process(network, 1.0), planner.whole.process), np.zeros((2, len(theta)))
+    entropy = 0.0
     for goal, worth, policy in _policies(problem, planner, values):
         own = slice(*np.searchsorted(routes.goal, [goal, goal + 1]))
         if not (trips := start[own].sum()):
             continue
-        order, flows = (
-            np.argsort(worth if planner.gamma == 1 else -routes.steps[goal]),
-            np.zeros(totals.shape),
-        )
+        order = np.argsort(worth if planner.gamma == 1 else -routes.steps[goal])
+        flows = np.zeros(totals.shape)
         for process, row in zip(processes[: 1 + (planner.gamma < 1)], flows, strict=False):
             mass = np.bincount(routes.listed.state[own], start[own] / trips, network.n_states).astype(float)
             if not _push(process, policy, order.astype(np.int64), mass, row):

@@ -41,10 +41,8 @@ def _of_type(estimate: Estimate, variation: Variation, j: int) -> Estimate:
         }
 
     posterior = replace(posterior, draws=own(posterior.draws), mean=own(posterior.mean), sd=own(posterior.sd))
-    weights, shifts = (
-        own({"weights": np.asarray(estimate.weights)})["weights"],
-        estimate.shifts and own(estimate.shifts),
-    )
+    weights = own({"weights": np.asarray(estimate.weights)})["weights"]
+    shifts = estimate.shifts and own(estimate.shifts)
     return replace(
         estimate,
         policy=estimate.policy[j],
@@ -95,10 +93,8 @@ def describe_agents(
     ):
         bounds = Bounds(problem, given.values, posterior.pooled, pooled)
     for j, visits in enumerate(np.diff(np.rint(np.cumsum(pooled, axis=0)), axis=0, prepend=0)):
-        own, endless = (
-            setup._replace(problem=setup.problem.with_counts(visits)),
-            partial(bounds.endless, j) if bounds else None,
-        )
+        own = setup._replace(problem=setup.problem.with_counts(visits))
+        endless = partial(bounds.endless, j) if bounds else None
         before, after = _of_type(given, variation, j), _of_type(estimate, variation, j)
         each.append(found := describe(study, own, before, after, endless, reference, rng, progress))
         policy = typical = np.exp(found.averages.log_policy)

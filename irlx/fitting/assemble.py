@@ -56,12 +56,8 @@ def assemble(
     problem, given = replace(setup.problem, model=estimate.model or setup.problem.model), estimate
     model = GenerativeModel(problem, walks=not study.decisions.independent)
     found, policies = describe_agents(model, study, setup, given, reference, rng, progress)
-    estimate, averages, tables, posterior = (
-        found.estimate,
-        found.averages,
-        found.tables,
-        found.estimate.posterior,
-    )
+    estimate, averages = found.estimate, found.averages
+    tables, posterior = found.tables, found.estimate.posterior
     point = given.values or {}
     if given.posterior and any(problem.variation):
         point = problem.variation.at_mean(given.posterior.pooled, given.posterior.mean)
@@ -190,10 +186,8 @@ def _checks(
     estimate, problem = found.estimate, model.problem
     if estimate.model is None or estimate.values is None or not problem.counts.any():
         return []
-    draws, shifts = (
-        estimate.posterior.pooled if estimate.posterior else found.averages.draws,
-        estimate.shifts or {},
-    )
+    draws = estimate.posterior.pooled if estimate.posterior else found.averages.draws
+    shifts = estimate.shifts or {}
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
         draws = one_draw(estimate.values)
         if shifts:

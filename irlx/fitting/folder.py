@@ -28,22 +28,20 @@ from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.files.staging import recover
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
-STUDY, LABELS = (
-    "study.npz",
-    (
-        "state",
-        "action",
-        "feature",
-        "subject",
-        "term",
-        "group",
-        "parameter",
-        "task",
-        "destination",
-        "next_state",
-        "episode",
-        *PREVIOUS,
-    ),
+STUDY = "study.npz"
+LABELS = (
+    "state",
+    "action",
+    "feature",
+    "subject",
+    "term",
+    "group",
+    "parameter",
+    "task",
+    "destination",
+    "next_state",
+    "episode",
+    *PREVIOUS,
 )
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",

@@ -29,12 +29,8 @@ class Groups(NamedTuple):
         if covariates is None:
             return cls([], np.empty((0, 0)), np.empty((0, 2, 0)), [], np.empty(0))
         terms, values = covariates.terms, covariates.values
-        mean, levels, ends, said = (
-            values.mean(axis=0),
-            dict[str, Floats](),
-            np.zeros((len(terms), 2, len(terms))),
-            [],
-        )
+        mean, levels = values.mean(axis=0), dict[str, Floats]()
+        ends, said = np.zeros((len(terms), 2, len(terms))), []
         for j, term in enumerate(terms):
             distinct = np.unique(values[:, j])
             if covariates.is_group[j]:
@@ -42,10 +38,8 @@ class Groups(NamedTuple):
                 ends[j], names = -mean * same, (covariates.bases[j], term)
                 ends[j, 1, j] += 1
             elif len(distinct) == 2:
-                ends[j, :, j], names = (
-                    distinct - mean[j],
-                    (f"{term}={distinct[0]:g}", f"{term}={distinct[1]:g}"),
-                )
+                ends[j, :, j] = distinct - mean[j]
+                names = (f"{term}={distinct[0]:g}", f"{term}={distinct[1]:g}")
             else:
                 ends[j, 1, j] = sd = values[:, j].std()
                 names = f"{term}={mean[j]:.3g}", f"{term}={mean[j] + sd:.3g}"

@@ -190,10 +190,8 @@ def fit(
         if hierarchy and (not named or named.any_population):
             check_panels(study, gamma)
         unknowns = Unknowns.of(study, gamma, family)
-        evidence, task = (
-            evidence_of(study, None if model.gamma else gamma, family),
-            (study.mdp.dynamics.size, unknowns.basis.n_weights),
-        )
+        evidence = evidence_of(study, None if model.gamma else gamma, family)
+        task = (study.mdp.dynamics.size, unknowns.basis.n_weights)
         outline = Outline(model, family, *task, evidence, hierarchy, _demands(study.mdp, gamma), hidden)
         alone = outline._replace(population=None)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)

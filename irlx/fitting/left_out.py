@@ -89,20 +89,14 @@ class LeftOut:
     """The `units` of one fit, in its own numbers."""
 
     def __init__(self, fit: Fit, units: Units, progress: Progress) -> None:
-        self.fit, self.belief, self.units, self.progress = (
-            fit,
-            fit.belief.given_transitions(),
-            units,
-            progress,
-        )
+        self.fit, self.belief = fit, fit.belief.given_transitions()
+        self.units, self.progress = units, progress
         self.strangers = bool(self.belief.variation.population) and units.unit == "subject"
         self.unconverged = self.rough = 0  # refits, and subjects
 
     def _as_strangers(self, problem: Problem, draws: Values, units: Units) -> Marginal:
-        rng, shared = (
-            np.random.default_rng(self.belief.seed),
-            shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS)),
-        )
+        rng = np.random.default_rng(self.belief.seed)
+        shared = shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS))
         found = marginal(problem.of_subjects(units.owner), shared, rng, self.progress)
         self.rough += found.rough
         return found

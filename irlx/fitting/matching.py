@@ -99,10 +99,8 @@ def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
         return place
     if times[0] == times[1]:
         state, action = mdp.name(mdp.dynamics.state[wrong[0]]), mdp.actions[mdp.dynamics.action[wrong[0]]]
-        where, times = (
-            f"choices of {short(action)!r} in state {short(state, 60)}",
-            [counts[wrong[0]], matched[wrong[0]]],
-        )
+        where = f"choices of {short(action)!r} in state {short(state, 60)}"
+        times = [counts[wrong[0]], matched[wrong[0]]]
     raise InputError(
         f"{lead_name} and {name} are fits of different data, so their scores cannot be compared: "
         f"one has {times[0]:,.0f} {where}, and the other {times[1]:,.0f}."

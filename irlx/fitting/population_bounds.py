@@ -85,10 +85,8 @@ def population_bounds(
         positive = np.r_[np.mean(rows[:-n] @ slopes_of(few) > 0, 0), np.mean(few[SUBJECT_WEIGHTS] > 0, 0)]
         sides = sides | (np.stack([1 - positive, positive], axis=-1) > RARE) & stretched[:, None]
     blind[-n:] = ~met
-    marks, spread = (
-        Marks(blind, sides & ~blind[..., None]),
-        Marks(no_spread, np.outer(stretched, [False, True])),
-    )
+    marks = Marks(blind, sides & ~blind[..., None])
+    spread = Marks(no_spread, np.outer(stretched, [False, True]))
     terms, of_groups, subjects = map(marks.take, (slice(1 + c), slice(1 + c, -n), slice(-n, None)))
     return Bounds(terms, spread, of_groups, subjects, pinned_by)
 

@@ -28,11 +28,8 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
     population, posterior, unknowns = setup.problem.population, found.estimate.posterior, setup.unknowns
     assert population and posterior and found.estimate.values
     rows, draws = weight_rows(study, unknowns.basis.family), posterior.pooled
-    k, groups, terms = (
-        len(rows),
-        Groups.of(study.covariates),
-        study.covariates.terms if study.covariates else [],
-    )
+    k, groups = len(rows), Groups.of(study.covariates)
+    terms = study.covariates.terms if study.covariates else []
     scale = np.ones(k) if unknowns.scale is None else unknowns.scale
 
     def summary(name: str, labels: pd.DataFrame, unit: Any) -> pd.DataFrame:
@@ -138,10 +135,8 @@ class _Ratios:
         base, other = (x / self.scale / (x / self.scale)[..., [self.j]] for x in ends)
         gaps = ((other - base) / groups.sizes[:, None]).reshape(len(slopes), -1)
         table, parts = _summary(gaps), [ratio_summary(x, self.j) for x in ends]
-        flips, endless = (
-            parts[0]["sd"].isna() | parts[1]["sd"].isna(),
-            np.isinf(parts[0]["q95"] + parts[1]["q95"]),
-        )
+        flips = parts[0]["sd"].isna() | parts[1]["sd"].isna()
+        endless = np.isinf(parts[0]["q95"] + parts[1]["q95"])
         table.loc[flips, "mean"], table.loc[flips, "sd"] = np.median(gaps, axis=0)[flips], np.nan
         table.loc[endless, list(COLUMNS[2:])] = -np.inf, np.inf
         return self._labelled("term", terms, table, marks.identified[1:] & marks.identified[0])

@@ -150,10 +150,8 @@ def _refit_posterior(
         progress(draw, count, "uncertain transitions")
         if anchor := refit.anchor(points[group[len(group) // 2]]):
             centre, gain = refit.solve(anchor, draw)
-            moved[group], gains[draw] = (
-                centre + (points[group] - anchor.x) @ gain.T,
-                np.mean([gain[at, at] for at in blocks], axis=0),
-            )
+            moved[group] = centre + (points[group] - anchor.x) @ gain.T
+            gains[draw] = np.mean([gain[at, at] for at in blocks], axis=0)
             which[group] = draw + count * np.arange(len(group))
     new = {name: x for name, x in refit.named(moved).items() if name in refit.free}
     if problem.population:
@@ -197,11 +195,8 @@ def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> 
     """The weights that have no standard error stay where they are."""
     assert estimate.values and estimate.weights is not None and estimate.covariance is not None
     assert problem.dynamics.uncertainty
-    rows, k, known = (
-        len(problem.dynamics.uncertainty.draws),
-        len(estimate.weights),
-        estimate.covariance.diagonal() > 0,
-    )
+    rows, k = len(problem.dynamics.uncertainty.draws), len(estimate.weights)
+    known = estimate.covariance.diagonal() > 0
     shifts: Values = {"weights": np.zeros((rows, k)), GAIN: np.tile(np.eye(k), (rows, 1, 1))}
     best, sd = estimate.weights[known], np.sqrt(estimate.covariance.diagonal()[known])
     mean, scale = (best, FLAT * sd) if problem.basis.family == "features" else problem.model.prior.moments()
@@ -253,10 +248,8 @@ def _of_posterior(model: GenerativeModel, counts: Floats, posterior: Posterior, 
         return {name: np.tensordot(gains, x, 1) for name, x in linked.items()}
 
     picks = np.linspace(0, len(scores) - 1, len(problem.dynamics.uncertainty.draws)).astype(int)
-    values, sd = (
-        {name: x[picks] for name, x in draws.items()},
-        {name: x.std(axis=0) for name, x in linked.items()},
-    )
+    values = {name: x[picks] for name, x in draws.items()}
+    sd = {name: x.std(axis=0) for name, x in linked.items()}
     return shifts_for(problem, agent, log_policy, values, sd, response)
 
 

@@ -44,10 +44,8 @@ def population_sections(tables: Mapping[str, pd.DataFrame], summary: Mapping[str
     found = []
     if (table := tables.get("population")) is not None:
         is_spread = table["term"] == "spread"
-        spreads, also = (
-            table[is_spread],
-            ", and correlations" if summary["population"] == "correlated" else "",
-        )
+        spreads = table[is_spread]
+        also = ", and correlations" if summary["population"] == "correlated" else ""
         if "feature" not in table and summary["population"] == "normal":
             spreads = spreads[:1].assign(parameter="every reward")
         found.append(_section("Spread: the standard deviation between subjects", spreads, "term", summary))

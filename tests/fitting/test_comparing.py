@@ -122,9 +122,7 @@ def test_bad_tables_exit_with_the_line(name, text, message):
         ({"paths": None}, "go together"),
         ({"method": "maxent"}, "method=maxent cannot serve comparisons"),
         ({"horizon": 1}, "line 3: the path is longer than horizon=1"),
-        ({"gamma": "infer"}, "gamma=infer cannot go with --comparisons"),
         ({"agent": "soft_bellman"}, "agent would be ignored"),
-        ({"demos": "d.csv", "types": 2}, "cannot go with types"),
         (
             {"demos": frame(DEMOS).assign(subject="x")},
             "`subject` column in the demonstrations, but none in c.csv",
@@ -143,7 +141,7 @@ def test_alone_through_every_command():
     assert "a random state" in irlx_command("predict fit --out later").out
     irlx_command(irlx_command("simulate --fit fit --out again").out.split("irlx ")[-1])
     assert summary_of("again/fit")["comparisons"]["count"] == 4
-    assert "not left out one by one" in irlx_command("compare fit again/fit", expect=2).err
+    assert "fits of different comparisons" in irlx_command("compare fit again/fit", expect=2).err
     irlx_command("ask fit --number 2 --out next.csv")
     asked = read("next.csv")
     assert list(asked) == ["first", "second", "score"] and asked["score"].is_monotonic_decreasing

@@ -189,7 +189,7 @@ def test_a_saved_fit_predicts_what_it_simulates():
     irlx_command("predict fit --out ahead")
     said = irlx_command("simulate --fit fit demo.episodes=20 demo.length=5000 --out made").out
     made, ahead = read("made/true_types.csv"), read("ahead/states.csv").set_index("state")
-    visits = made["state"].value_counts(normalize=True).reindex(ahead.index)
+    visits = made["state"].value_counts(normalize=True).reindex(ahead.index, fill_value=0)
     assert "types=2 types_per=step" in said and np.all(
         np.abs(visits - ahead["mean"]) < 4 * ahead["sd"] + 0.01
     )
@@ -209,8 +209,8 @@ def test_an_optimum_that_one_start_found_is_not_called_converged(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "columns", "message"),
     [
-        ("types=2 types_per=step --independent", {}, "it needs paths"),
-        ("types=2 types_per=step", {"count": 2}, "it needs paths"),
+        ("types=2 types_per=step --independent", {}, "in the order of time"),
+        ("types=2 types_per=step", {"count": 2}, "have no order"),
         ("types=2 types_per=episode", {"count": 2}, "belong to no episode"),
         ("types=2 types_per=subject", {}, "needs a `subject` column"),
         ("types=2", {"subject": "a"}, "at least 2 subjects"),
@@ -218,8 +218,7 @@ def test_an_optimum_that_one_start_found_is_not_called_converged(monkeypatch):
         ("types_per=step", {}, "would be ignored"),
         ("types=0", {}, "types"),
         ("types=2 method=maxent", {}, "hmc"),
-        ("types=2 gamma=infer", {}, "gamma=infer"),
-        ("types=2 population=normal", {"subject": np.repeat(["a", "b"], 20)}, "population=normal"),
+        ("types=2 population=separate", {"subject": np.repeat(["a", "b"], 20)}, "share nothing"),
     ],
 )
 def test_bad_types_are_refused(options, columns, message):

@@ -126,10 +126,8 @@ class Topic:
 
     @cached_property
     def asker(self) -> Asker:
-        returns, scale = (
-            returns_in(self.study, self.problem.planner.gamma, self.problem.basis.family),
-            self.recipe.scale,
-        )
+        returns = returns_in(self.study, self.problem.planner.gamma, self.problem.basis.family)
+        scale = self.recipe.scale
         units = sparse.diags_array(np.ones(self.problem.basis.n_weights) if scale is None else scale)
         return Asker(openers(self.mdp), lambda paths: sparse.csr_array(returns(paths) @ units))
 
