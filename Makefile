@@ -32,11 +32,11 @@ test: .venv/dev
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not full"
 
 test-full: .venv/dev
-	$(BIN)/python -m pytest -n auto --dist worksteal --render
+	$(BIN)/python -m pytest -n auto --dist worksteal --thorough
 
 # The tests, on the oldest release that pyproject.toml allows of each library. TESTS=... narrows them.
 lowest: .venv/lowest/installed
-	.venv/lowest/bin/python -m pytest $(or $(TESTS),-n auto --dist worksteal) --render
+	.venv/lowest/bin/python -m pytest $(or $(TESTS),-n auto --dist worksteal) --thorough
 
 lint: .venv/dev
 	$(BIN)/ruff check .

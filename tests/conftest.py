@@ -11,18 +11,21 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from irlx.cli.compose import BUILT_IN, Composer
 from irlx.cli.main import main
 from irlx.experiments import pool
+from irlx.mcmc.context import THOROUGH, Context
 from tests.experiments.running import InProcess, forget_code, pip_install
 from tests.helpers import ROOT, Ran
 
 
 def pytest_addoption(parser):
-    parser.addoption("--render", action="store_true", help="render the figures of every test")
+    parser.addoption(
+        "--thorough", action="store_true", help="render every figure, and shorten no fit or prediction"
+    )
 
 
 @pytest.fixture(autouse=True)
 def blank_figures(request, monkeypatch):
     """Figures are built, but saved blank unless the test is marked `rendered`. Laying out and painting are slow."""
-    if not (request.config.getoption("render") or request.node.get_closest_marker("rendered")):
+    if not (request.config.getoption("thorough") or request.node.get_closest_marker("rendered")):
         save = Figure.savefig
         monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *_: None)
         monkeypatch.setattr(
@@ -52,9 +55,18 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def quick_predictions(monkeypatch):
+def quick_predictions(request, monkeypatch):
     """Each draw takes a plan, and one of transitions or of gamma also takes a new planner."""
-    monkeypatch.setattr("irlx.analysis.predict.MOST_DRAWS", 400)
+    if not request.config.getoption("thorough"):
+        monkeypatch.setattr("irlx.analysis.predict.MOST_DRAWS", 400)
+
+
+@pytest.fixture
+def quick_fits(request, monkeypatch, quick_predictions):
+    """For tests that look at no estimate: chains stop once they have converged, and few refits are made."""
+    if not request.config.getoption("thorough"):
+        monkeypatch.setitem(THOROUGH, "wanted_ess", Context().wanted_ess)
+        monkeypatch.setattr("irlx.fitting.compare.FOLDS", 2)
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def run_page(text, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.name not in PROSE], ids=lambda page: page.name
 )
-def test_the_pages_commands_run(page, monkeypatch, workers):
+def test_the_pages_commands_run(page, monkeypatch, workers, quick_fits):
     text = page.read_text(encoding="utf-8")
     assert has_examples(text), "Nothing on this page can run. If that is meant, add it to PROSE."
     run_page(text, monkeypatch)

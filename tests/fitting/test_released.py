@@ -83,6 +83,12 @@ def test_it_scores_as_it_did(name):
     assert list(scores["elpd"]) == [expected] * 2
 
 
+def test_comparisons_are_scored_though_they_were_not_then():
+    fit = irlx.load(FOLDERS["comparisons"])
+    elpd = irlx.compare({"opened": fit, "folder": FOLDERS["comparisons"]})["elpd"]
+    assert elpd[0] == elpd[1] and 0 < fit.draws["log_likelihood"].mean() - elpd[0] < 3
+
+
 @each
 def test_it_is_saved_again_over_its_own_folder(name):
     shutil.copytree(FOLDERS[name], "old")

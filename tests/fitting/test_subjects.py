@@ -168,7 +168,7 @@ def test_correlated_tastes():
     assert (row.feature, row.term) == ("quality", "correlation with price") and -1 < row.q05 < 0 < row.q95 < 1
 
 
-def test_tabular_rewards_on_paths():
+def test_tabular_rewards_on_paths(quick_fits):
     irlx_command("simulate env=random_maze env.n_states=5 reward=state demo.length=300 --out maze")
     demos = read("maze/demos.csv")
     demos.assign(subject=demos.index // 60).to_csv("maze/demos.csv", index=False)

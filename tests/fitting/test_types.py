@@ -197,7 +197,7 @@ def test_a_saved_fit_predicts_what_it_simulates():
     assert (made["type"].shift(-1) == 1)[made["type"] == 1].mean() == pytest.approx(stays, abs=0.01)
 
 
-def test_an_optimum_that_one_start_found_is_not_called_converged(monkeypatch):
+def test_an_optimum_that_one_start_found_is_not_called_converged(monkeypatch, quick_fits):
     monkeypatch.setattr("irlx.methods.mixture.optima.ALIKE", -1)
     monkeypatch.setattr("irlx.methods.mixture.optima.CLOSE", -1)
     monkeypatch.setattr("irlx.methods.mixture.optima.MOST_STARTS", 8)

@@ -25,6 +25,7 @@ from irlx.model.problem import Model, Problem
 from irlx.model.rewards import pair_features, tabular
 from scripts import doors, population_modes
 from scripts.panels import maze_panel, menu_panel
+from tests.helpers import slow
 
 # States 0 and 1 lead to each other, 2 leads to them, and 3 is terminal.
 P = np.zeros((4, 2, 4))
@@ -128,7 +129,7 @@ def worst_gap(case, samples=1150):
     return max(gaps)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [slow(x) if x in ("at gamma 0", "by state") else x for x in CASES])
 def test_the_posterior_matches_importance_sampling(case):
     assert worst_gap(case) < 0.06
 
@@ -156,8 +157,7 @@ def always_slice(monkeypatch, alone):
         monkeypatch.setattr(chain.PopulationChain, "accept_rate", 1)
 
 
-@pytest.mark.parametrize("case", ["features", "at gamma 0", "correlated", "by state"])
-@pytest.mark.full
+@pytest.mark.parametrize("case", ["features", *map(slow, ["at gamma 0", "correlated", "by state"])])
 def test_slices_match_importance_sampling(case, monkeypatch):
     always_slice(monkeypatch, alone=case in ("features", "at gamma 0"))
     assert worst_gap(case) < 0.06
@@ -247,6 +247,7 @@ def test_a_new_subjects_likelihood_matches_quadrature(agent):
     assert found.averaged == pytest.approx(exact, abs=0.04) and not found.rough
 
 
+@pytest.mark.full
 def test_a_true_spread_of_zero_converges():
     problem, truth = maze_panel(0, 12, 100, spread=0.0)
     estimate = run_method(METHODS.build("hmc"), problem, np.random.default_rng(0), Context(check_worst=0))
