@@ -74,7 +74,6 @@ REFUSALS = (
         "Separate subjects share nothing: no types, no mean, and no gamma, bias, lapse or eta_ratio",
         "population=separate",
     ),
-    Refusal("destinations", ("unknown gamma",), "Trips are not discounted", "gamma=infer"),
     Refusal(
         "logs",
         ("destinations", "comparisons"),
@@ -87,6 +86,7 @@ REFUSALS = (
         "These describe how actions are chosen, and none are",
         "only comparisons|column 'destination'",
     ),
+    Refusal("comparisons alone", ("types per step",), "No step follows another, so no type switches", "2 steps"),
     Refusal(
         "maxent",
         ("free eta", "own prior"),
@@ -136,7 +136,8 @@ class Case:
 
     @property
     def has_subjects(self) -> bool:
-        return bool(self.population or self.covariates or self.types_per == "subject")
+        chains = self.types_per == "step" and self.decisions == "choices"  # else there would be just one
+        return bool(self.population or self.covariates or self.types_per == "subject" or chains)
 
 
 def compatible(names: Iterable[str]) -> bool:
