@@ -92,7 +92,7 @@ class Belief:
             return self
         study, draws, mean = self.study, self.sampled, None
         if name is None:
-            own, mean = variation.any_subject(draws, rng), self._mean_weights()
+            own, mean = variation.any_subject(draws, self.problem.finite, rng), self._mean_weights()
         elif (number := subjects.number(name)) < 0:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
         else:

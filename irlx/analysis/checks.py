@@ -198,7 +198,8 @@ def check(
         # The subjects' own policies were fitted to these data, and would hide how they differ.
         wanted = list(statistics.of_subjects(dynamics, seen, statistics.scores_of(known, seen, typical)))
         given = narrowed(problem, spread_out(draws, MOST), shifts)
-        found += checker.judge(wanted, model.variation.new_subjects(given, population.design, rng), {})
+        strangers = model.variation.new_subjects(given, population.design, problem.finite, rng)
+        found += checker.judge(wanted, strangers, {})
     return found + (_of_trips(trips, draws, rng) if trips else [])
 
 

@@ -157,7 +157,7 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
             raise InputError("New subjects need a fit with population=normal or population=correlated.")
         like = rng.integers(population.size, size=sampling.subjects)
         seen = _strangers(seen, like)
-        values = belief.variation.new_subjects(values, population.design[like], rng)
+        values = belief.variation.new_subjects(values, population.design[like], belief.problem.finite, rng)
     variation, tables = belief.variation.of_subjects(like), {}
     problem = replace(belief.problem, decisions=seen, population=variation.population, types=variation.types)
     model = GenerativeModel(problem, _walks(seen, sampling))

@@ -4,13 +4,14 @@ Subject i, as type j, has the weights   weights[j] + design[i] @ effects + sprea
 Without a population each type has its own eta too. Every other parameter is shared.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.mcmc.posterior import Values
-from irlx.model.parameters import Parameters
+from irlx.model.parameters import TRANSITIONS, Parameters
 from irlx.model.population import (
     OWN_NAMES,
     SUBJECT_ETA,
@@ -25,6 +26,8 @@ SUBJECT_TYPE = "subject_type"  # (..., subjects) where subjects have both a type
 CHANCES = (SHARES, SWITCHING, SHARE_EFFECTS)
 NAMES = (*OWN_NAMES, *CHANCES, SUBJECT_TYPE)  # of the parameters that only say how agents vary
 BY_SUBJECT = {SUBJECT_WEIGHTS: -2, SUBJECT_ETA: -1, SUBJECT_TYPE: -1}  # and the axis of the subjects
+MOST_REDRAWS = 200
+Finite = Callable[[Values], Bools]  # as `Problem.finite`
 
 
 class Variation(NamedTuple):
@@ -103,11 +106,27 @@ class Variation(NamedTuple):
             for name, x in own.items()
         }
 
-    def new_subjects(self, values: Values, design: Floats, rng: np.random.Generator) -> Values:
-        """With fresh draws from the population, for subjects with the covariates `design` (..., subjects, c)."""
+    def new_subjects(
+        self, values: Values, design: Floats, finite: Finite, rng: np.random.Generator
+    ) -> Values:
+        """With fresh draws from the population, for subjects with the covariates `design` (..., subjects, c).
+
+        Those without `finite` values as every type are drawn again, and in the end take the population's mean.
+        """
         shared = shared_draws(values)
-        normal = normal_of(shared | {"weights": self.centres(shared)[..., 0, :]}, design)
-        return shared | {SUBJECT_WEIGHTS: normal.sample(rng)}
+        normal = normal_of(shared | {"weights": (mean := self.centres(shared))[..., 0, :]}, design)
+        weights = normal.sample(rng)
+        drawn, outside = shared | {SUBJECT_WEIGHTS: weights}, np.ones(weights.shape[:-1], bool)
+        for _ in range(MOST_REDRAWS):
+            at, names = np.nonzero(outside), shared.keys() & {"eta", TRANSITIONS}
+            rest = {name: np.broadcast_to(shared[name][..., None], outside.shape)[at] for name in names}
+            each = (self.of_type(drawn, j)[SUBJECT_WEIGHTS][at] for j in range(self.classes.count))
+            outside[at] = ~np.all([finite(rest | {"weights": own}) for own in each], axis=0)
+            if not outside.any():
+                break
+            weights[outside] = normal.sample(rng)[outside]
+        weights[outside] = np.broadcast_to(mean, weights.shape)[outside]
+        return drawn
 
     def one_subject(self, draws: Values, who: Ints, own: Ints | None = None) -> Values:
         """For each of `draws` (draw, ...), one subject's values as those of types with no covariates, or of one agent.
@@ -129,13 +148,13 @@ class Variation(NamedTuple):
         switching = {SWITCHING: chances[:, 0, 1:]} if SWITCHING in draws else {}
         return each[0] | mixed | {SHARES: chances[:, 0, 0]} | switching
 
-    def any_subject(self, draws: Values, rng: np.random.Generator) -> Values:
+    def any_subject(self, draws: Values, finite: Finite, rng: np.random.Generator) -> Values:
         """Likewise for a new one, like a random one of ours. Where subjects are separate, it is that one."""
         like = rng.integers(len((self.population or self.classes).design), size=len(draws["weights"]))
         if not self.population or self.population.kind == "separate":
             return self.one_subject(draws, like)
         return self.one_subject(
-            self.new_subjects(draws, self.population.design[like, None], rng), like, 0 * like
+            self.new_subjects(draws, self.population.design[like, None], finite, rng), like, 0 * like
         )
 
     def at_mean(self, draws: Values, mean: Values) -> Values:
