@@ -98,7 +98,7 @@ class Landscape:
         self.unit = np.full(density.dimension, (1 + visits.sum() / 200) ** -0.5)
         self.unit[: k * density.width] = np.tile((1 + spread) ** -0.5, k)
         self.cost, self.spent = 100_000 + 100 * density.dimension + density.cost, 0.0  # about ns
-        self.last = 1e300  # the last finite depth
+        self.last, self.last_at = 1e300, np.zeros(density.dimension)  # the last finite depth
 
     def _tally(self, x: Floats) -> tuple[Values, Tally]:
         self.evaluate(x, self.out)
@@ -110,7 +110,7 @@ class Landscape:
         self.spent += self.cost
         if not np.isfinite(depth := -self.evaluate(y * self.unit, self.out)):
             return self.last + 10, 0 * y  # a low wall, as a high one would end the line search
-        self.last = depth
+        self.last, self.last_at = depth, y.copy()
         return depth, -self.unit * self.out[: len(y)]
 
     def climb(self, x: Floats, empty: int | None = None) -> tuple[float, Floats]:
@@ -141,6 +141,8 @@ class Landscape:
             callback=settle,
             options=options,
         )
+        if not np.isfinite(self.evaluate(found.x * self.unit, self.out)):  # it took the wall for a minimum
+            return -self.last, self.last_at * self.unit
         return -found.fun, found.x * self.unit
 
     def _noise(self, rng: np.random.Generator) -> Floats:
