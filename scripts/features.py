@@ -86,7 +86,9 @@ REFUSALS = (
         "These describe how actions are chosen, and none are",
         "only comparisons|column 'destination'",
     ),
-    Refusal("comparisons alone", ("types per step",), "No step follows another, so no type switches", "2 steps"),
+    Refusal(
+        "comparisons alone", ("types per step",), "No step follows another, so no type switches", "2 steps"
+    ),
     Refusal(
         "maxent",
         ("free eta", "own prior"),

@@ -32,7 +32,7 @@ def choose_variation(
     kind = "pooled" if len(seen.subjects) < 2 else given or ("pooled" if pools else "normal")
     if study.covariates and count == 1 and kind in ("pooled", "separate"):
         cause = (
-            f"method={method.name} pools all subjects"
+            f"method={method.name}, unlike hmc, pools all subjects"
             if method and not given
             else f"population={kind} has no mean"
         )
