@@ -69,7 +69,12 @@ class Recorder:
         rows = max(32, context.kept_draws // chains)
         kept = max(2, min(rows, KEPT_VALUES // (chains * layout.size)))
         self.traces = [_Trace(kept, rows) for _ in range(chains)]
-        self.many = np.r_[(slice(0), *(layout.columns[name] for name in layout.many))]
+        self.many = np.r_[
+            (slice(0), *(layout.columns[name] for name in layout.many if name not in layout.fixed))
+        ]
+        self.main = np.delete(
+            np.arange(layout.size + 1), np.r_[(slice(0), *map(layout.columns.get, layout.many))]
+        )
         self.diagnostic_seconds = self.main_ess = 0.0  # the latter leaves out the columns `many`
 
     def add(self, chain: int, steps: Floats | Held) -> None:
@@ -83,7 +88,7 @@ class Recorder:
 
     def main_records(self) -> Floats:
         """(chain * draw, column) without the columns `many`."""
-        return np.concatenate(self.records(np.delete(np.arange(self.layout.size + 1), self.many)))
+        return np.concatenate(self.records(self.main))
 
     def diagnose(self) -> Diagnostics:
         """Check the free scalars, the log-likelihood and the chosen elements of vectors."""

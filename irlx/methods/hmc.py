@@ -39,7 +39,7 @@ class HMC(ConvergingSampler):
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, most)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        if problem.types:
+        if problem.types and not problem.population:
             return sample_types(self, HamiltonianKernel, problem, rng, context)
         if problem.population is None:
             posterior = self._one_agent(problem, rng, context)

@@ -80,10 +80,10 @@ def test_the_gradient_through_the_frames(case):
     walker.advance(3)
     x, steps = walker.x + 0.05, 1e-6 * np.eye(len(walker.x))
     log_densities = np.array(
-        [[walker._trial(x + way * step).log_density_and_gradient()[0] for way in (1, -1)] for step in steps]
+        [[walker._trial(x + way * step).log_density for way in (1, -1)] for step in steps]
     )
     expected = (log_densities[:, 0] - log_densities[:, 1]) / 2e-6
-    assert walker._trial(x).log_density_and_gradient()[1] == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    assert walker._trial(x).gradient == pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 
 @cache
@@ -239,7 +239,7 @@ def test_a_new_subjects_likelihood_matches_quadrature(agent):
     problem = replace(problem, model=replace(problem.model, agent=agent))
     values = {"weights": [0.3, -0.2], "spread": [1.5, 0.4], "effects": [[1.0, 0.0]], "correlation": [0.6]}
     draws = {name: np.repeat([x], 150, axis=0) for name, x in values.items()}
-    found = marginal(problem, GROUP, draws, np.random.default_rng(0), lambda *_: None)
+    found = marginal(problem, draws, np.random.default_rng(0), lambda *_: None)
     z = np.stack(np.meshgrid(*[np.linspace(-6, 6, 161)] * 2), axis=-1).reshape(-1, 2)
     apart = z @ np.array([[1.5, 0], [0.24, 0.32]]).T
     log_densities = each_subject(problem, apart[:, None] + values["weights"] + GROUP @ values["effects"])

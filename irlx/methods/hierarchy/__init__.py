@@ -1,6 +1,7 @@
 """How `hmc` samples a population and its subjects."""
 
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.methods.hierarchy.modes import ModesWarmUp
 from irlx.methods.hierarchy.search import can_search
 from irlx.methods.hierarchy.warm_up import WarmUp
+from irlx.methods.mixture import Strategy, far_apart, follow
+from irlx.methods.mixture.optima import search as search_optima
 from irlx.model.each_subject import Subjects
 from irlx.model.geometry.redundancy import redundancy
 from irlx.model.problem import Problem
+from irlx.model.types.labels import Relabeller
 
 NOTABLE, SELDOM = 0.1, 0.01  # shares: of the normal that is cut off, and of steps with too much of it
 CUT_OFF = (
@@ -28,16 +32,29 @@ CROWDED = (
 def sample_population(
     method: ConvergingSampler, problem: Problem, explore: bool, rng: np.random.Generator, context: Context
 ) -> Estimate:
-    """If it is to `explore`, and the subjects plan, it first searches for modes."""
-    subjects = Subjects(problem)
+    """With types, it starts from the optima that they have with no population.
+
+    Without, if it is to `explore` and the subjects plan, it first searches for modes.
+    """
+    subjects, rngs = Subjects(problem), rng.spawn(method.chains)
     blind = redundancy(problem).directions if problem.basis.family == "features" else None
-    chains = [PopulationChain(subjects, own, blind) for own in rng.spawn(method.chains)]
+    found = search_optima(replace(problem, population=None), rng, context) if problem.types else None
+    starts = (
+        [one.values | {"eta": one.values["eta"][0]} for one in far_apart(found, len(rngs))] if found else []
+    )
+    chains = [PopulationChain(subjects, own, blind, start) for own, start in zip_longest(rngs, starts)]
     searches = explore and method.burn_in and can_search(chains[0])
-    warm_up = ModesWarmUp(chains, rng) if searches else WarmUp(chains)
-    posterior = method.converge(chains[0].shared.layout, chains, warm_up, rng, context)
+    layout, warm_up = chains[0].shared.layout, ModesWarmUp(chains, rng) if searches else WarmUp(chains)
+    if found:
+        for chain in chains:
+            chain.relabeller = Relabeller(problem, found.rivals[0].tally.counts)
+        plan = Strategy(chains, warm_up, 1, found.confirmed, len(found.rivals) > 1)
+        posterior, optima = follow(plan, found, method, layout, rng, context)
+    else:
+        posterior, optima = method.converge(layout, chains, warm_up, rng, context), None
     outside, crowded = np.mean([(one.outside / one.tried, one.crowded / one.tried) for one in chains], axis=0)
     posterior = posterior.objecting(
         *warm_up.objections(), *([CROWDED.format(crowded)] if crowded > SELDOM else [])
     )
     notes = (CUT_OFF.format(outside),) if outside > NOTABLE else ()
-    return replace(Estimate.from_posterior(problem, posterior), notes=notes)
+    return replace(Estimate.from_posterior(problem, posterior), notes=notes, optima=optima)

@@ -3,22 +3,26 @@
 A step moves each subject given the population, then the population given their weights, and then the population while
 each subject's u stays put. In partly non-centred coordinates the two barely depend on each other, however much or
 little the data say. The middle move is nearly free, and covers for a subject whose surrogate is poor. Where that is not
-enough, a step also has sweeps of `slices`.
+enough, a step also has sweeps of `slices`. The last move sums out each subject's label, if they have a type, and
+then draws it. `truncation` adds its rejected draws to the last two.
 
 With several modes, a step also has `jumps`, and each mode has its own `Tuning`. The chain then draws a mode with its
 chance r(mode | x), and a trajectory under that tuning is kept with the chance r(mode | new x) / r(mode | x).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.closure import PythonClosure
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.hamiltonian.proposal import pick
 from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
+from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy import slices
 from irlx.methods.hierarchy.jumps import Jumper
 from irlx.methods.hierarchy.mixtures import Mixtures
@@ -29,28 +33,37 @@ from irlx.methods.hierarchy.truncation import Drawn, Sliding
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
+from irlx.model.types.labels import Relabeller
+from irlx.model.variation import SUBJECT_TYPE
 
 MAX_LEAPS, MAX_LEAPS_TRUNCATED, WORK_A_CALL, WIDEST = 16, 6, 2e6, 1.5
 ROUNDS = 3  # of the cheap moves in a step, where rejected draws hold them back
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
-class Evaluation(NamedTuple):
-    constrained: Constrained
-    transform: Noncentring
-    state: State
-    rejected: Sliding | None
+class Evaluation:
+    """The log density of x given each subject's u, with their labels summed out, and its gradient."""
 
-    def log_density_and_gradient(self) -> tuple[float, Floats]:
-        constrained, transform, state, rejected = self
-        (n, k), terms = state.v.shape, state.log_density + transform.log_density(state.z)
-        weight = np.ones(n)
-        by = transform.back(state.u, state.z, state.by_weights, weight)
+    def __init__(
+        self, constrained: Constrained, transform: Noncentring, state: State, rejected: Sliding | None
+    ) -> None:
+        self.constrained, self.transform, self.state = constrained, transform, state
+        terms, labels = state.log_density + transform.log_density(state.z), constrained.chances.shape[1]
         if rejected:
-            more, back = rejected.under(constrained.normal, n)
-            terms, by = terms + more, Gaussian(*map(np.add, by, back(weight)))
-        gradient = constrained.gradient(by, weight @ state.gradient[:, k + 1 :])
-        return constrained.log_prior + float(terms.sum()), gradient
+            more, back = rejected.under(constrained.normal, len(terms) // labels)
+            terms += more
+        self.labelled = np.ones((len(terms), 1))  # (n, labels) each subject's posterior
+        if labels > 1:
+            each = terms.reshape(labels, -1).T + np.log(constrained.chances + 1e-300)
+            terms = np.logaddexp.reduce(each, axis=1)
+            self.labelled = np.nan_to_num(np.exp(each - terms[:, None]))
+        weight = self.labelled.T.ravel()
+        by = transform.back(state.u, state.z, state.by_weights, weight)
+        by = Gaussian(*map(np.add, by, back(weight))) if rejected else by
+        self.log_density = constrained.log_prior + float(terms.sum())
+        self.gradient = constrained.gradient(
+            by, weight @ state.gradient[:, state.v.shape[1] + 1 :], self.labelled
+        )
 
 
 class Archive(NamedTuple):
@@ -82,7 +95,13 @@ class Tuning(NamedTuple):
 
 
 class PopulationChain(Chain):
-    def __init__(self, subjects: Subjects, rng: np.random.Generator, blind: Floats | None = None) -> None:
+    def __init__(
+        self,
+        subjects: Subjects,
+        rng: np.random.Generator,
+        blind: Floats | None = None,
+        start: Values | None = None,
+    ) -> None:
         problem, self.rng, self.plans, self.blind = subjects.problem, rng, subjects.plans, blind
         self.shared, self.likelihood = Shared(problem), SubjectLikelihood(subjects)
         self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if self.plans else 1), 1, 100))
@@ -91,30 +110,34 @@ class PopulationChain(Chain):
         self.last: Evaluation | None = None
         self.archive: Archive | None = None
         self.sweeps, self.truncation = 0, self.shared.truncation
-        self.is_plain = not self.truncation  # one whole normal, as slices and the search assume
+        self.is_plain = not (
+            self.truncation or problem.types
+        )  # one whole normal, as slices and the search assume
         self.sweep_cost = 100 * subjects.panel.n_subjects + subjects.panel.dynamics.size.transitions
         self.sliding: Sliding | None = None
         self.outside, self.crowded = 0.0, 0  # sums over steps: of the share rejected, and of too many to draw
         self.jumper: Jumper | None = None
+        self.mode = 0
         self.tunings: list[Tuning] = []  # with a jumper, one for each mode
-        self.mode, x = 0, np.zeros(d)
-        peak = pooled_peak(problem, 3 if self.plans else 1, rng)[0]
-        x[: len(peak)], x[self.shared.free.columns["spread"]] = peak, np.nan
-        self.begin(x)
+        self.rows: Ints = np.arange(subjects.panel.n_subjects)  # of the centres, under each one's label
+        self.relabeller: Relabeller | None = None
+        self.begin(self.shared.locate(start or pooled_peak(problem, 3 if self.plans else 1, rng)[1]))
 
     def begin(self, x: Floats) -> None:
         """With everyone at their centre. Spreads of NaN become what the data can just see, or a few times that."""
-        at, self.x = self.shared.free.columns["spread"], np.nan_to_num(x)
+        at, self.x, n = self.shared.free.columns["spread"], np.nan_to_num(x), len(self.rows)
+        (centres, factor), others, _, chances = self.shared(self.x)[1:5]
+        log_density, gradient = self.likelihood(centres, others, np.arange(len(centres)) % n)
+        self.rows = self._pick(softmax(log_density.reshape(-1, n).T + np.log(chances + 1e-300), axis=1))
         if np.isnan(x[at]).any():
-            (centres, factor), others = self.shared(self.x)[1:3]
-            squares = np.mean(self.likelihood(centres, others)[1][:, : centres.shape[1]] ** 2, axis=0)
+            squares = np.mean(gradient[self.rows, : centres.shape[1]] ** 2, axis=0)
             seen = 1 / np.sqrt((squares if len(factor) > 1 else squares.mean()) + 1e-300)
             wider = self.rng.uniform(0, 1.5, len(factor))
             self.x[at] = np.minimum(np.log(seen / factor.diagonal()) + wider, -0.5)
-        constrained, walls = self.shared(self.x), bool(self.truncation)
+        self.centre, self.constrained, walls = self.x, self.shared(self.x), bool(self.truncation)
         self.steps = SplitSteps(1, len(x), MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
-        self.sampler = SubjectSampler(self.likelihood, *constrained[1:3], self.rng, self.blind, walls)
-        self.centre, self.eta = self.x, float(constrained.values["eta"])
+        normal = self._normal(self.constrained, self.rows)
+        self.sampler = SubjectSampler(self.likelihood, normal, others, self.rng, self.blind, walls)
         self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
         self.use(np.eye(len(self.x)) * 1e4)
         for _ in range(2):
@@ -133,9 +156,9 @@ class PopulationChain(Chain):
         self.sampler.recentre(self.sampler.normal)
 
     def resume(self, x: Floats, v: Floats, tuning: Tuning) -> None:
-        constrained = self.shared(x)
-        self.x, self.eta, self.sampler.normal = x, float(constrained.values["eta"]), constrained.normal
-        self.sampler.put(v, constrained.others)
+        self.x, self.constrained = x, self.shared(x)
+        self.sampler.normal = self.constrained.normal
+        self.sampler.put(v, self.constrained.others)
         self.adopt(tuning.copy())
 
     def forget(self) -> None:
@@ -149,7 +172,7 @@ class PopulationChain(Chain):
         self.use(memory * self.precision + (1 - memory) * self.curvature(0.1))
 
     def mixtures(self, surrogates: Sequence[Surrogate], size: int) -> Mixtures:
-        others = self.shared.others
+        others = self.shared.others.shapes
         return Mixtures(
             self.likelihood, surrogates, size, len(others), bool({*others} - {*self.shared.fixed})
         )
@@ -172,12 +195,14 @@ class PopulationChain(Chain):
         transform = sampler.surrogate.transform(constrained.normal)
         if not np.isfinite(transform.log_volume).all():
             return None
-        state = sampler.state_at(sampler.state.u, transform, constrained.others)
+        state = sampler.state_at(
+            np.tile(sampler.state.u, (self.shared.labels, 1)), transform, constrained.others
+        )
         return Evaluation(constrained, transform, state, self.sliding)
 
     def curvature(self, least: float) -> Floats:
         def gradient(x: Floats) -> Floats:
-            return trial.log_density_and_gradient()[1] if (trial := self._trial(x)) else x * np.nan
+            return trial.gradient if (trial := self._trial(x)) else x * np.nan
 
         with np.errstate(over="ignore", invalid="ignore"):
             return secant_curvature(gradient, self.x, self.axes, least)
@@ -185,38 +210,56 @@ class PopulationChain(Chain):
     def _evaluate(self, y: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
             self.last = self._trial(self.centre + self.axes @ y[:-1])
-            log_density, gradient = self.last.log_density_and_gradient() if self.last else (-np.inf, y[:-1])
-            return log_density, gradient @ self.axes
+            return (self.last.log_density, self.last.gradient @ self.axes) if self.last else (-np.inf, y[:-1])
 
     def _trajectory(self, constrained: Constrained) -> Constrained:
-        sampler, d = self.sampler, len(self.x)
-        here = Evaluation(constrained, sampler.transform, sampler.state, self.sliding)
-        log_density, gradient = here.log_density_and_gradient()
-        point = np.concatenate([self.whiten @ (self.x - self.centre), (0, log_density), gradient @ self.axes])
+        """Labels are drawn anew where it ends."""
+        sampler, d, labels = self.sampler, len(self.x), self.shared.labels
+        end = (
+            self._trial(self.x)
+            if labels > 1
+            else Evaluation(constrained, sampler.transform, sampler.state, self.sliding)
+        )
+        assert end
+        x, gradient = self.x, end.gradient
+        point = np.concatenate([self.whiten @ (x - self.centre), (0, end.log_density), gradient @ self.axes])
         self.steps.move(self.density, point[None], self.rng)
         self.accepted += int(self.steps.moved[0])
         diverged = int(self.steps.chance[0] < 0)
         self.divergences += diverged
         self.cramped += 0 if self.sweeps else diverged  # slices enter a region however narrow it is
-        if (
-            self.steps.moved[0]
-            and self.last
-            and self._keeps(x := self.centre + self.axes @ point[:d], self.last)
-        ):
-            constrained, sampler.transform, sampler.state, _ = self.last
-            sampler.normal, sampler.others = constrained[1:3]
-            self.x, gradient = x, point[d + 2 :] @ self.whiten
+        if self.steps.moved[0] and self.last:
+            x, end = self.centre + self.axes @ point[:d], self.last
+        rows = self._pick(end.labelled)
+        if self._keeps(x, end, rows):
+            self.x, self.rows, constrained, gradient = x, rows, end.constrained, end.gradient
+            sampler.normal, sampler.others = self._normal(constrained, rows), constrained.others
+            sampler.transform, sampler.state = end.transform, end.state
+            if labels > 1:
+                sampler.state = State(*(part[rows] for part in end.state))
+                sampler.recentre(sampler.normal)
         if self.steps.tuned is not None:
             self.path.append((self.x, gradient))
         return constrained
 
-    def _keeps(self, x: Floats, end: Evaluation) -> bool:
+    def _pick(self, chances: Floats) -> Ints:
+        """Each subject's row of the centres, under a label drawn by `chances` (n or 1, labels)."""
+        if chances.shape[1] == 1:
+            return self.rows
+        n = len(self.rows)
+        return n * np.sum(chances[:, :-1].cumsum(axis=1) <= self.rng.random((n, 1)), axis=1) + np.arange(n)
+
+    @staticmethod
+    def _normal(constrained: Constrained, rows: Ints) -> Gaussian:
+        return Gaussian(constrained.normal.centres[rows], constrained.normal.factor)
+
+    def _keeps(self, x: Floats, end: Evaluation, rows: Ints) -> bool:
         if self.truncation:
-            if self.sliding and self.truncation.holds(self.sliding.v(end.constrained.normal)).any():
+            holds, at = self.truncation.holds, end.constrained
+            if self.sliding and holds(self.sliding.v(self._normal(at, rows)), at.offsets).any():
                 return False
-            mean = end.constrained.values["eta"] * end.constrained.values["weights"]
-            return bool(self.truncation.holds(np.vstack([mean, end.state.v])).all())
-        if not self.jumper:
+            return bool(holds(at.means).all() and holds(end.state.v[rows], at.offsets).all())
+        if not self.jumper or x is self.x:
             return True
         here, there = (self.jumper.proposal.locate(point)[1][self.mode] for point in (self.x, x))
         return self.rng.random() * here < there
@@ -230,62 +273,85 @@ class PopulationChain(Chain):
             self.adopt(self.tunings[mode])
         return constrained
 
-    def _jumps(self) -> Jumps:
+    def _jumps(self, holds: Callable[[Floats], Bools] | None) -> Jumps:
         """Plans can give a subject several modes."""
         (centres, factor), rng = self.sampler.normal, self.rng
         fresh = np.flatnonzero(rng.random(len(centres)) < FRESH_SHARE)
         drawn = Gaussian(centres[fresh], factor).sample(rng)
-        if self.truncation or not self.archive:
-            inside = self.truncation.holds(drawn) if self.truncation else slice(None)
+        if holds or not self.archive:
+            inside = holds(drawn) if holds else slice(None)
             return Jumps(fresh[inside], drawn[inside], fresh[:0], drawn[:0])
         subjects, weights, tries = self.archive
         which = np.tile(np.arange(len(subjects)), tries)
         first, second = weights[rng.integers(len(weights), size=(2, len(which))), which]
         return Jumps(fresh, drawn, subjects[which], first - second)
 
+    def _offer_labels(self, rejected: Drawn) -> None:
+        """With fresh weights, as a surrogate may be poor far away. Not to subjects with rejected draws."""
+        at, state = self.constrained, self.sampler.state
+        v = self._normal(at, rows := self._pick(at.chances)).sample(self.rng)
+        log_density, gradient = self.likelihood(v, at.others)
+        taken = log_density - state.log_density > -self.rng.exponential(size=len(v))
+        taken[rejected.owner] = False
+        if self.truncation:
+            taken[taken] = self.truncation.holds(v[taken])
+        for old, new in zip((self.rows, *state[2:]), (rows, v, log_density, gradient), strict=True):
+            old[taken] = new[taken]
+
     def _given_subjects(self) -> tuple[Drawn, bool]:
         """Move the population while the subjects' weights stay put. It returns what `Truncation.rejected` does."""
         v, shared, rng = self.sampler.state.v, self.shared, self.rng
-        seen = own = Drawn(v, np.arange(len(v)))
-        rejected, whole = Drawn(v[:0], own.owner[:0]), True
+        rejected, whole = Drawn(v[:0], self.rows[:0]), True
         for _ in range(ROUNDS if self.truncation else 1):
             if self.truncation:
-                rejected, whole = self.truncation.rejected(shared(self.x).normal, rng)
-                seen = Drawn(*map(np.concatenate, zip(own, rejected, strict=True)))
+                at = shared(self.x)
+                rejected, whole = self.truncation.rejected(self._normal(at, self.rows), at.offsets, rng)
             # No move changes the number rejected, so to skip those that have too many is exact.
             if whole := whole or self.steps.tuned is not None:
-                self.x = shared.regress(self.x, seen, self.eta, rng)
+                seen = Drawn(
+                    np.concatenate([v, rejected.v]), np.concatenate([self.rows, self.rows[rejected.owner]])
+                )
+                self.x = shared.regress(self.x, seen, float(self.constrained.values["eta"]), rng)
         self.x = shared.trade_scale(self.x, rng)
         return rejected, whole
 
-    def _step(self) -> Constrained:
+    def _step(self) -> None:
         sampler, truncation = self.sampler, self.truncation
-        sampler.move(self._jumps() if self.plans else None, truncation.holds if truncation else None)
+        holds = partial(truncation.holds, offsets=self.constrained.offsets) if truncation else None
+        sampler.move(self._jumps(holds) if self.plans else None, holds)
         if self.sweeps:
             # Slices may cross between modes, so their directions must not depend on the present one.
             axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes
             ways = self.rng.normal(size=(self.sweeps, len(self.x))) @ axes.T
             self.x = slices.sweep(self.shared, sampler, self.x, ways, self.rng)
-        (rejected, whole), constrained = self._given_subjects(), self.shared(self.x)
+        (rejected, whole), self.constrained = self._given_subjects(), self.shared(self.x)
         if self.jumper:
-            constrained = self._change_mode(self.jumper, constrained)
-        sampler.recentre(constrained.normal)
+            self.constrained = self._change_mode(self.jumper, self.constrained)
+        if self.shared.labels > 1 and whole:
+            self._offer_labels(rejected)
+        sampler.recentre(self._normal(self.constrained, self.rows))
         self.tried, self.crowded, self.sliding = self.tried + 1, self.crowded + (not whole), None
         if truncation and len(rejected.v):
-            self.outside += len(rejected.v) / (len(rejected.v) + len(sampler.state.v))
+            self.outside += len(rejected.v) / (len(rejected.v) + len(self.rows))
             self.sliding = truncation.sliding(
                 rejected, sampler.normal, self.steps.tuned is not None, self.rng
             )
-        return self._trajectory(constrained) if whole else constrained
+        if whole:
+            self.constrained = self._trajectory(self.constrained)
 
     def advance(self, steps: int) -> Floats:
         layout = self.shared.layout
         records = np.empty((steps, layout.size + 1))
         for record in records:
-            values = self._step().values
-            self.eta = float(values["eta"])
-            values[SUBJECT_WEIGHTS] = self.sampler.state.v / self.eta
+            self._step()
+            values, state = self.constrained.values, self.sampler.state
+            values |= {
+                SUBJECT_WEIGHTS: state.v / values["eta"],
+                SUBJECT_TYPE: self.rows // float(len(self.rows)),
+            }
             for name, at in layout.columns.items():
                 record[at] = values[name].ravel()
-            record[-1] = self.sampler.state.log_density.sum()
+            record[-1] = state.log_density.sum()
+        if self.relabeller:
+            self.relabeller.sort(layout.named(records))
         return records

@@ -36,6 +36,7 @@ def transposed(matrices: Floats) -> Floats:
 class Surrogate:
     def __init__(self, gradient: Floats, curvature: Floats) -> None:
         self.gradient, self.curvature = gradient, curvature  # b (n, k) and H (n, k, k)
+        self._tiled: Surrogate | None = None
 
     @cached_property
     def spectrum(self) -> tuple[Floats, Floats]:
@@ -52,6 +53,12 @@ class Surrogate:
         return np.empty((2, *self.across.shape))
 
     def transform(self, normal: Gaussian) -> "Noncentring":
+        """`normal` may have several centres for each subject, with all the subjects' in each run."""
+        if (times := len(normal.centres) // len(self.gradient)) > 1:
+            self._tiled = self._tiled or Surrogate(
+                np.tile(self.gradient, (times, 1)), np.tile(self.curvature, (times, 1, 1))
+            )
+            return self._tiled.transform(normal)
         return _Round(self, normal) if len(normal.factor) == 1 else _General(self, normal)
 
 

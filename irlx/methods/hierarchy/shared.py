@@ -3,6 +3,9 @@
 The mean has the reward prior. With s its scale, each spread is half-t(4, s), and each effect of a typical change in a
 covariate is t(4, s). A correlation matrix is LKJ(2): row j of its Cholesky factor is (t, 1), normalised, where t has
 the density (1 + |t|^2)^(-(k + 3) / 2).
+
+With types, each has a mean. If a subject keeps one type, that is their label, and they have a centre under each label.
+Otherwise their likelihood sums the types out, and they have one label, as with no types.
 """
 
 import math
@@ -19,16 +22,26 @@ from irlx.model.parameters import Block
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
 from irlx.model.priors.half_t import DF, HalfT
 from irlx.model.problem import Problem
+from irlx.model.types import SHARE_EFFECTS, SHARES
+from irlx.model.variation import SUBJECT_TYPE
 
 
 class Constrained(NamedTuple):
     """Of one x."""
 
     values: Values
-    normal: Gaussian  # of the weights times eta
-    others: Floats  # the parameters after eta
+    normal: Gaussian  # of the weights times eta. Its centres are every subject's under each label in turn
+    others: Floats  # the parameters after eta, as `SubjectLikelihood` takes them
+    offsets: Floats  # (K or 1, k) from a subject's weights times eta to those of each type that they may take
+    chances: Floats  # (subjects or 1, labels)
     log_prior: float
-    gradient: Callable[[Gaussian, Floats], Floats]  # in x, with the prior's, from those in the two above
+    # In x, with the prior's: from those in `normal` and `others`, and each subject's posterior over the labels.
+    gradient: Callable[[Gaussian, Floats, Floats], Floats]
+
+    @property
+    def means(self) -> Floats:
+        """(K, k) times eta."""
+        return self.values["eta"] * np.atleast_2d(self.values["weights"])
 
     @property
     def is_sound(self) -> bool:
@@ -64,26 +77,49 @@ class Shared:
         self.problem, population, k = problem, problem.population, problem.basis.n_weights
         self.design, self.steps = population.design / population.steps, population.steps[:, None]
         self.truncation = Truncation(problem) if problem.planner.loops.any() else None
-        blocks = [*problem.parameters.blocks, *blocks_of(problem)]
+        self.types, n, prior = problem.variation.classes, population.size, problem.model.prior
+        count, self.switches = self.types.count, self.types.per != "subject"
+        self.labels = 1 if self.switches else count
+        self.blocks = blocks = [*problem.variation.parameters(problem.parameters).blocks, *blocks_of(problem)]
         self.fixed = {b.name: np.asarray(b.prior.moments()[0]) for b in blocks if not b.free}
         self.maps = {b.name: b.prior.coordinates() for b in blocks if b.free}
         self.lower = np.tril_indices(k if population.kind == "correlated" else 0, -1)
         tilts = {"correlation": (len(self.lower[0]),)} if len(self.lower[0]) else {}
         self.free = Layout({b.name: b.shape for b in blocks if b.free} | tilts)
-        shapes = {b.name: b.shape for b in blocks} | tilts | {SUBJECT_WEIGHTS: (population.size, k)}
-        self.layout = Layout(shapes, self.fixed, many=[SUBJECT_WEIGHTS])
-        self.others = [block.name for block in problem.parameters.blocks[2:]]
-        self.scaled = np.r_[
-            tuple(at for name, at in self.free.columns.items() if name in ("weights", "effects"))
-        ]
-        self.regressors = np.c_[np.ones(population.size), self.design]
-        prior = problem.model.prior
-        df = np.array([getattr(prior, "df", 1e30)] + [DF] * len(self.steps), float)
-        self.mean_prior = (
-            MeanPrior(prior.loc, prior.scale, df)
-            if isinstance(prior, priors.Normal | priors.StudentT)
-            else None
+        own = {SUBJECT_WEIGHTS: (n, k)} | ({SUBJECT_TYPE: (n,)} if self.labels > 1 else {})
+        self.layout = Layout(
+            {b.name: b.shape for b in blocks} | tilts | own, [*self.fixed, SUBJECT_TYPE], own
         )
+        summed = (
+            {"offsets": (count, k)} | {b.name: b.shape for b in self.types.blocks} if self.switches else {}
+        )
+        self.others = Layout({b.name: b.shape for b in problem.parameters.blocks[2:]} | summed)
+        self.scaled = np.r_[self.free.columns["weights"], self.free.columns.get("effects", slice(0))]
+        means = np.full((1, count), 1 / count) if self.switches else np.eye(count)
+        self.regressors = np.c_[means.repeat(n, axis=0), np.tile(self.design, (self.labels, 1))]
+        self.mean_prior = None
+        if isinstance(prior, priors.Normal | priors.StudentT):
+            df = np.array([getattr(prior, "df", 1e30)] * count + [DF] * len(self.steps), float)
+            self.mean_prior = MeanPrior(prior.loc, prior.scale, df)
+
+    def conditions(self, values: Values, factor: Floats) -> tuple[Gaussian, Floats, Floats]:
+        """The `normal`, `others` and `offsets` of `Constrained`."""
+        eta, means = float(values["eta"]), np.atleast_2d(values["weights"])
+        slopes = np.concatenate([means, values["effects"] * self.steps]) if len(self.steps) else means
+        offsets = eta * (means - means.mean(axis=0)) if self.switches else 0 * means[:1]
+        others = np.concatenate(
+            [(offsets if name == "offsets" else values[name]).ravel() for name in self.others.shapes]
+        )
+        return Gaussian(self.regressors @ (eta * slopes), eta * factor), others, offsets
+
+    def locate(self, values: Values) -> Floats:
+        """The x with those of its values, and 0 elsewhere. Its spreads are NaN."""
+        x = np.zeros(self.free.size)
+        for name, prior, *_ in self.blocks:
+            if name in values and name in self.maps:
+                x[self.free.columns[name]] = prior.locate(np.ravel(values[name]))
+        x[self.free.columns["spread"]] = np.nan
+        return x
 
     def _mapped(self, x: Floats) -> tuple[Values, Floats, float]:
         """The values, their derivatives and the prior's gradient (2, d), and the log prior; less any correlation."""
@@ -102,15 +138,25 @@ class Shared:
         if "correlation" in columns:
             tilt[self.lower] = x[columns["correlation"]] / math.sqrt(power)
         length = np.linalg.norm(tilt, axis=1, keepdims=True)
-        rows, effects = tilt / length, values.get("effects", np.empty((0, len(values["weights"]))))
-        normal = Gaussian(eta * (values["weights"] + self.design @ effects), eta * spread * rows)
+        rows, count = tilt / length, self.types.count
+        values["correlation"] = (rows @ rows.T)[self.lower]
+        values |= {"effects": values["effects"] / self.steps} if len(self.steps) else {}
+        normal, others, offsets = self.conditions(values, spread * rows)
+        chances = self.types.chances(values)[:, 0] if self.labels > 1 else np.ones((1, 1))
 
-        def gradient(by: Gaussian, by_others: Floats) -> Floats:
-            by_rows, total = eta * spread * by.factor, np.zeros(len(x))
-            found = dict(zip(self.others, by_others, strict=True))
-            found |= {"weights": eta * by.centres.sum(axis=0), "effects": eta * self.design.T @ by.centres}
+        def gradient(by: Gaussian, by_others: Floats, labelled: Floats) -> Floats:
+            by_rows, total, found = eta * spread * by.factor, np.zeros(len(x)), self.others.named(by_others)
+            by_slopes = eta * (self.regressors.T @ by.centres)
+            found |= {"weights": by_slopes[:count], "effects": by_slopes[count:]}
             found["spread"] = eta * np.sum(by.factor * rows, axis=1)
-            found["eta"] = sum(np.vdot(a, b) for a, b in zip(by, normal, strict=True)) / eta
+            found["eta"] = (np.vdot(by.centres, normal.centres) + np.vdot(by.factor, normal.factor)) / eta
+            if self.switches:
+                found["weights"] += eta * (found["offsets"] - found["offsets"].mean(axis=0))
+                found["eta"] += np.vdot(found["offsets"], offsets) / eta
+            elif count > 1:
+                surplus = labelled - chances
+                found[SHARES] = surplus.sum(axis=0) / values[SHARES]
+                found |= {SHARE_EFFECTS: self.types.design.T @ surplus} if len(self.types.steps) else {}
             for name in self.maps:
                 total[columns[name]] = np.ravel(found[name])
             total = total * stretch + force
@@ -119,15 +165,15 @@ class Shared:
                 total[columns["correlation"]] = by_tilt[self.lower] / math.sqrt(power)
             return total
 
-        values |= {"effects": effects / self.steps, "correlation": (rows @ rows.T)[self.lower]}
-        others = np.array([values[name] for name in self.others])
-        return Constrained(values, normal, others, log_prior - power * float(np.log(length).sum()), gradient)
+        log_prior -= power * float(np.log(length).sum())
+        return Constrained(values, normal, others, offsets, chances, log_prior, gradient)
 
     def regress(self, x: Floats, seen: Drawn, eta: float, rng: np.random.Generator) -> Floats:
         """Gibbs steps given the draws `seen`, with each t prior as a mixture over its variance."""
         prior, columns, k = self.mean_prior, self.free.columns, seen.v.shape[1]
-        if "correlation" in columns or not prior:
-            return x
+        if not prior or self.switches or "correlation" in columns:
+            # Only walls hold trajectories back enough to need this.
+            return self._redraw(x, seen, prior.scale * eta, rng) if prior and self.truncation else x
         x, places, design = x.copy(), self.scaled, self.regressors[seen.owner]
         y = (seen.v / eta - prior.loc) / prior.scale  # in x's units
         slopes, variance = x[places].reshape(-1, k), np.exp(2 * x[columns["spread"]])
@@ -136,7 +182,7 @@ class Shared:
         precision = design.T @ design / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
         noise = np.linalg.cholesky(precision) @ rng.normal(size=(k, len(slopes), 1))
         drawn = np.linalg.solve(precision, (design.T @ y / variance).T[..., None] + noise)[..., 0].T
-        if not self.truncation or self.truncation.holds(eta * (prior.loc + prior.scale * drawn[:1])).all():
+        if self.has_finite_means(eta * (prior.loc + prior.scale * drawn[: self.labels])):
             slopes = drawn
         squares = np.sum((y - design @ slopes).reshape(-1, len(variance)) ** 2, axis=0)
         mixing = rng.standard_gamma((DF + 1) / 2, len(variance)) / (DF / variance + 1)
@@ -145,13 +191,41 @@ class Shared:
         x[places], x[columns["spread"]] = slopes.ravel(), np.log(variance) / 2
         return x
 
+    def _redraw(self, x: Floats, seen: Drawn, unit: float, rng: np.random.Generator) -> Floats:
+        """Propose the slopes, and then the covariance, as if x's prior were flat. So that prior alone judges them.
+
+        The least change that fits leaves any offsets as they are.
+        """
+        here, (m, k), at = self(x), seen.v.shape, self.free.columns["spread"]
+        for slopes in (True, False)[: 1 + (m > k + 1)]:
+            trial, z = x.copy(), rng.normal(size=(m, k))
+            apart = (seen.v - here.normal.centres[seen.owner]) / unit
+            if slopes:
+                noisy = apart + z @ here.normal.square.T / unit
+                trial[self.scaled] += np.linalg.lstsq(self.regressors[seen.owner], noisy)[0].ravel()
+            elif "correlation" in self.free.columns:  # inverse Wishart
+                half = np.linalg.qr(apart).R.T
+                root = np.linalg.cholesky(half @ np.linalg.solve(z.T @ z, half.T))
+                trial[at], tilt = np.log(np.linalg.norm(root, axis=1)), root / root.diagonal()[:, None]
+                trial[self.free.columns["correlation"]] = tilt[self.lower] * math.sqrt(k + 3)
+            else:
+                ours, standard = (np.linalg.norm(y.reshape(-1, len(x[at])), axis=0) for y in (apart, z))
+                trial[at] = np.log(ours / standard)
+            there = self(trial)
+            if there.log_prior - here.log_prior > -rng.exponential() and self.has_finite_means(there.means):
+                x, here = trial, there
+        return x
+
+    def has_finite_means(self, means: Floats) -> bool:
+        return not self.truncation or bool(self.truncation.holds(means).all())
+
     def trade_scale(self, x: Floats, rng: np.random.Generator) -> Floats:
         """Metropolis steps that raise eta and shrink the rewards alike, which changes no choice."""
         prior, columns = self.mean_prior, self.free.columns
         if "eta" not in columns or not prior:
             return x
         scaled = self.scaled
-        offset = np.where(scaled < self.problem.basis.n_weights, prior.loc / prior.scale, 0)
+        offset = np.where(scaled < columns["weights"].stop, prior.loc / prior.scale, 0)
         current = self._mapped(x)[2]
         for u in rng.normal(0, 2 / math.sqrt(2 * len(scaled) + 1), 4):
             trial = x.copy()

@@ -121,10 +121,11 @@ class SubjectSampler:
 
     def _evaluate(self, v: Floats, others: Floats) -> tuple[Floats, Floats]:
         """Where the likelihood is 0 the gradient is the surrogate's, so that secants may cross a wall."""
-        log_density, gradient = self.likelihood(v, others)
+        guess, whose = self.surrogate, np.arange(len(v)) % len(self.normal.centres)
+        log_density, gradient = self.likelihood(v, others, whose)
         if len(at := np.flatnonzero(~(log_density > -np.inf))):
-            log_density[at], gradient[at], guess = -np.inf, 0, self.surrogate
-            gradient[at, : v.shape[1]] = guess.gradient[at] - times(guess.curvature[at], v[at])
+            log_density[at], gradient[at] = -np.inf, 0
+            gradient[at, : v.shape[1]] = guess.gradient[whose[at]] - times(guess.curvature[whose[at]], v[at])
         return log_density, gradient
 
     def state_at(self, u: Floats, transform: Noncentring, others: Floats) -> State:

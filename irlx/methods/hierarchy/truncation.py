@@ -71,11 +71,13 @@ class Truncation:
         self.across = np.zeros(len(self.low))  # an estimate of the wall's normal
 
     def _is_below(self, gaps: Floats) -> Bools:
-        """Whether one of `gaps` (m, k, known) raises the reward of no pair of a loop."""
+        """Whether one of `gaps` (m, k, known) raises the reward of no pair of a loop, and so no value."""
         return np.any(self.low @ gaps + (self.high - self.low) @ np.maximum(gaps, 0) <= 0, axis=1)
 
-    def holds(self, v: Floats) -> Bools:
-        """Which of the weights times eta (m, k) are inside. Values rise with each reward, which spares most plans."""
+    def holds(self, v: Floats, offsets: Floats | None = None) -> Bools:
+        """Which of the weights times eta (m, k) are inside, with each of any `offsets` (K, k) added."""
+        if offsets is not None:
+            return np.logical_and.reduce([self.holds(v + offset) for offset in offsets])
         inside = self._is_below(v[..., None] - self.known[1])
         rest = np.flatnonzero(~inside)
         for i in rest[~self._is_below(self.known[0] - v[rest, :, None])]:
@@ -84,13 +86,13 @@ class Truncation:
             self.plans[side] += 1
         return inside
 
-    def rejected(self, normal: Gaussian, rng: np.random.Generator) -> tuple[Drawn, bool]:
+    def rejected(self, normal: Gaussian, offsets: Floats, rng: np.random.Generator) -> tuple[Drawn, bool]:
         """The draws before each subject's first inside, and whether they are few enough to have all been made."""
         n, k = normal.centres.shape
         v, owner, left = np.empty((0, k)), np.empty(0, int), np.arange(n)
         while len(left) and len(v) <= MOST_EACH * n + MOST_MORE:
             drawn = Gaussian(normal.centres[left], normal.factor).sample(rng)
-            left = left[outside := ~self.holds(drawn)]
+            left = left[outside := ~self.holds(drawn, offsets)]
             v, owner = np.concatenate([v, drawn[outside]]), np.concatenate([owner, left])
         return Drawn(v, owner), not len(left)
 

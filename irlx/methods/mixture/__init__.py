@@ -15,7 +15,7 @@ import numpy as np
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, WarmUp
 from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO
-from irlx.mcmc.posterior import Posterior
+from irlx.mcmc.posterior import Layout, Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
 from irlx.methods.mixture.members import HamiltonianKernel, TypeKernel
@@ -38,7 +38,7 @@ RIVALS = (
 )
 
 
-class _Strategy(NamedTuple):
+class Strategy(NamedTuple):
     chains: Sequence[Chain]
     warm_up: WarmUp
     cost: float  # of a step
@@ -46,13 +46,13 @@ class _Strategy(NamedTuple):
     apart: bool  # whether the chains begin in different optima, with no jumps between them
 
 
-def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> _Strategy:
+def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> Strategy:
     best = found.rivals[0]
     start = density.locate(best.values)
     chains = [SummedChain(density, best.tally.counts, own, start) for own in rng.spawn(count)]
     labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(density.problem).emptied(best)
     tuner = ModesTuner(chains, labellings, rng)
-    return _Strategy(
+    return Strategy(
         chains, tuner.warm_up, 50_000 + 30 * density.cost, found.confirmed or tuner.tempers, False
     )
 
@@ -63,8 +63,8 @@ def _from_optima(
     found: Optima,
     count: int,
     rng: np.random.Generator,
-) -> _Strategy:
-    problem, starts, pattern = density.problem, _starts(found, count), found.rivals[0].tally.counts
+) -> Strategy:
+    problem, starts, pattern = density.problem, far_apart(found, count), found.rivals[0].tally.counts
     reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
     apart, each = (
         len(found.rivals) > 1 or reach > problem.model.prior.moments()[1],
@@ -72,14 +72,14 @@ def _from_optima(
     )
     if density.dimension > density.types.count * density.width + density.types.chances_prior.size:
         summed = [SummedChain(density, pattern, own, density.locate(start.values)) for start, own in each]
-        return _Strategy(
+        return Strategy(
             summed, LocalTuner(summed, rng).warm_up, 50_000 + 30 * density.cost, found.confirmed, apart
         )
     chains = [MixtureChain(problem, member, start, pattern, own) for start, own in each]
-    return _Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
+    return Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
 
 
-def _starts(found: Optima, count: int) -> list[Optimum]:
+def far_apart(found: Optima, count: int) -> list[Optimum]:
     """The rivals, and then each time the end of a climb whose weights are farthest from those taken."""
     if not found.confirmed:
         return found.rivals[:1] * count
@@ -114,10 +114,23 @@ def sample_types(
         plan = _summed(density, found, method.chains, rng)
     else:
         plan = _from_optima(density, member, found, method.chains, rng)
+    posterior, optima = follow(plan, found, method, density.layout, rng, context)
+    return replace(Estimate.from_posterior(problem, posterior), optima=optima)
+
+
+def follow(
+    plan: Strategy,
+    found: Optima,
+    method: ConvergingSampler,
+    layout: Layout,
+    rng: np.random.Generator,
+    context: Context,
+) -> tuple[Posterior, dict[str, float | None]]:
+    """Sample for as long as that is of use. It also returns `Estimate.optima`."""
 
     def sample(steps: int) -> Posterior:
         limited = method.model_copy(update={"max_samples": steps})
-        return limited.converge(density.layout, plan.chains, plan.warm_up, rng, context)
+        return limited.converge(layout, plan.chains, plan.warm_up, rng, context)
 
     if method.max_samples != type(method).model_fields["max_samples"].default:
         posterior = sample(method.max_samples)
@@ -130,10 +143,9 @@ def sample_types(
         said.append(
             RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
         )
-    optima = {
+    return posterior.objecting(*said), {
         "starts": found.starts,
         "reached": found.reached,
         "next_behind": found.next_behind,
         "rivals": rivals,
     }
-    return replace(Estimate.from_posterior(problem, posterior.objecting(*said)), optima=optima)
