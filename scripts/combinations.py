@@ -25,8 +25,9 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import irlx
+from irlx.arrays import Floats
 from scripts.features import FEATURES, POPULATIONS, TYPES, Case, compatible, refusal
-from scripts.oracle import Floats, Values
+from scripts.oracle import Values
 from scripts.tiny_study import NORMAL, TinyStudy, draws_of
 
 DRAWS, LEVEL, NULLS = 99, 0.01, 20_000

@@ -1,4 +1,4 @@
-"""The likelihood of a tiny problem with any of `scripts.features`, in dense NumPy. It uses nothing of irlx's.
+"""The likelihood of a tiny problem with any of `scripts.features`, in dense NumPy. It shares no numerics with irlx.
 
 `Values` have the names and shapes of one of `Fit.draws`, with `weights` for tabular rewards too.
 """
@@ -9,11 +9,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from irlx.arrays import Bools, Floats
 from scripts.features import Case
 
-Floats = NDArray[np.float64]
 Values = dict[str, Floats]
 STATES, ACTIONS, COLUMNS = ("a", "b", "c", "d", "end"), ("near", "far", "quit"), ("time", "prize")
 DESTINATIONS = (0, 3)
@@ -84,7 +83,7 @@ class Oracle:
         return basis
 
     @cached_property
-    def available(self) -> NDArray[np.bool_]:
+    def available(self) -> Bools:
         """(task, destination, step, node, A). With no horizon there is one step, which stands for all."""
         horizon = self.case.keys.get("horizon")
         if not self.case.destinations:
@@ -112,7 +111,7 @@ class Oracle:
         def ahead(value: Floats) -> Floats:
             return np.einsum("txay,mtdy->mtdxa", self.moves, value)
 
-        def backup(value: Floats, available: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        def backup(value: Floats, available: Bools) -> tuple[Floats, Floats]:
             """The new values, and the policy that attains them."""
             q = np.where(available, reward + gamma * ahead(value), -1e300)
             top, live = q.max(axis=-1, keepdims=True), available.any(axis=-1)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from irlx import Fit
+from irlx.arrays import Floats
 from scripts.features import Case
 from scripts.oracle import (
     ACTIONS,
@@ -18,7 +19,6 @@ from scripts.oracle import (
     A,
     Comparison,
     Episode,
-    Floats,
     Oracle,
     S,
     Values,
