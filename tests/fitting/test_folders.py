@@ -46,7 +46,7 @@ def test_nothing_changes(kind):
     fit = make(kind)
     irlx.save(fit, "fit", figures=kind == "maxent")
     again = irlx.load("fit")
-    assert str(again) == str(fit) and again.summary == fit.summary and fit.summary["format_version"] == 2
+    assert str(again) == str(fit) and again.summary == fit.summary and fit.summary["format_version"] == 3
     assert again.tables.keys() == fit.tables.keys() and again.draws.keys() == fit.draws.keys()
     for name, table in fit.tables.items():
         pd.testing.assert_frame_equal(again.tables[name], table, check_exact=True)
@@ -122,7 +122,7 @@ def test_other_line_endings_and_lost_extras_do_no_harm(saved):
 
 def test_a_later_format_asks_for_an_upgrade(saved):
     shutil.copytree(saved, "fit")
-    Path("fit/summary.json").write_text(json.dumps(summary_of("fit") | {"format_version": 3}))
+    Path("fit/summary.json").write_text(json.dumps(summary_of("fit") | {"format_version": 4}))
     with pytest.raises(irlx.InputError, match="Upgrade irlx"):
         irlx.load("fit")
 

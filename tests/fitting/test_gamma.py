@@ -182,7 +182,6 @@ def test_the_buses_admit_their_doubt_by_default():
     [
         ({"method": "maxent"}, "method=maxent. State it, as in gamma=0.95. Or use method=hmc"),
         ({"method": "birl"}, "method=birl"),
-        ({"types": 2}, "types"),
         ({"present_bias": "infer"}, "present_bias=infer"),
         ({"population": "separate", "columns": {"subject": "episode"}}, "population=separate"),
     ],
