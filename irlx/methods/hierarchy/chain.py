@@ -61,9 +61,8 @@ class Evaluation:
         by = transform.back(state.u, state.z, state.by_weights, weight)
         by = Gaussian(*map(np.add, by, back(weight))) if rejected else by
         self.log_density = constrained.log_prior + float(terms.sum())
-        self.gradient = constrained.gradient(
-            by, weight @ state.gradient[:, state.v.shape[1] + 1 :], self.labelled
-        )
+        by_others = weight @ state.gradient[:, state.v.shape[1] + 1 :]
+        self.gradient = constrained.gradient(by, by_others, self.labelled)
 
 
 class Archive(NamedTuple):
@@ -110,9 +109,7 @@ class PopulationChain(Chain):
         self.last: Evaluation | None = None
         self.archive: Archive | None = None
         self.sweeps, self.truncation = 0, self.shared.truncation
-        self.is_plain = not (
-            self.truncation or problem.types
-        )  # one whole normal, as slices and the search assume
+        self.is_plain = not (self.truncation or problem.types)  # as slices and the search assume
         self.sweep_cost = 100 * subjects.panel.n_subjects + subjects.panel.dynamics.size.transitions
         self.sliding: Sliding | None = None
         self.outside, self.crowded = 0.0, 0  # sums over steps: of the share rejected, and of too many to draw
@@ -136,7 +133,7 @@ class PopulationChain(Chain):
             self.x[at] = np.minimum(np.log(seen / factor.diagonal()) + wider, -0.5)
         self.centre, self.constrained, walls = self.x, self.shared(self.x), bool(self.truncation)
         self.steps = SplitSteps(1, len(x), MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
-        normal = self._normal(self.constrained, self.rows)
+        normal = self.constrained.given(self.rows)
         self.sampler = SubjectSampler(self.likelihood, normal, others, self.rng, self.blind, walls)
         self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
         self.use(np.eye(len(self.x)) * 1e4)
@@ -149,10 +146,8 @@ class PopulationChain(Chain):
 
     def adopt(self, tuning: Tuning) -> None:
         """Its step sizes go on being tuned in place."""
-        surrogate, self.sampler.steps, self.steps, self.centre, self.precision, self.axes, self.whiten = (
-            tuning
-        )
-        self.sampler.use(surrogate)
+        self.sampler.steps, self.steps, self.centre, self.precision, self.axes, self.whiten = tuning[1:]
+        self.sampler.use(tuning.surrogate)
         self.sampler.recentre(self.sampler.normal)
 
     def resume(self, x: Floats, v: Floats, tuning: Tuning) -> None:
@@ -172,10 +167,8 @@ class PopulationChain(Chain):
         self.use(memory * self.precision + (1 - memory) * self.curvature(0.1))
 
     def mixtures(self, surrogates: Sequence[Surrogate], size: int) -> Mixtures:
-        others = self.shared.others.shapes
-        return Mixtures(
-            self.likelihood, surrogates, size, len(others), bool({*others} - {*self.shared.fixed})
-        )
+        varies = any(name in self.shared.maps for name in self.shared.others.shapes)
+        return Mixtures(self.likelihood, surrogates, size, self.shared.others.size, varies)
 
     @property
     def landing_rate(self) -> float:  # type: ignore[override]
@@ -195,10 +188,10 @@ class PopulationChain(Chain):
         transform = sampler.surrogate.transform(constrained.normal)
         if not np.isfinite(transform.log_volume).all():
             return None
-        state = sampler.state_at(
-            np.tile(sampler.state.u, (self.shared.labels, 1)), transform, constrained.others
+        u = np.concatenate([sampler.state.u] * self.shared.labels)
+        return Evaluation(
+            constrained, transform, sampler.state_at(u, transform, constrained.others), self.sliding
         )
-        return Evaluation(constrained, transform, state, self.sliding)
 
     def curvature(self, least: float) -> Floats:
         def gradient(x: Floats) -> Floats:
@@ -212,15 +205,12 @@ class PopulationChain(Chain):
             self.last = self._trial(self.centre + self.axes @ y[:-1])
             return (self.last.log_density, self.last.gradient @ self.axes) if self.last else (-np.inf, y[:-1])
 
-    def _trajectory(self, constrained: Constrained) -> Constrained:
+    def _trajectory(self) -> None:
         """Labels are drawn anew where it ends."""
         sampler, d, labels = self.sampler, len(self.x), self.shared.labels
-        end = (
-            self._trial(self.x)
-            if labels > 1
-            else Evaluation(constrained, sampler.transform, sampler.state, self.sliding)
-        )
-        assert end
+        known = self.constrained, sampler.transform, sampler.state, self.sliding
+        if not (end := self._trial(self.x) if labels > 1 else Evaluation(*known)):
+            return
         x, gradient = self.x, end.gradient
         point = np.concatenate([self.whiten @ (x - self.centre), (0, end.log_density), gradient @ self.axes])
         self.steps.move(self.density, point[None], self.rng)
@@ -232,15 +222,14 @@ class PopulationChain(Chain):
             x, end = self.centre + self.axes @ point[:d], self.last
         rows = self._pick(end.labelled)
         if self._keeps(x, end, rows):
-            self.x, self.rows, constrained, gradient = x, rows, end.constrained, end.gradient
-            sampler.normal, sampler.others = self._normal(constrained, rows), constrained.others
+            self.x, self.rows, self.constrained, gradient = x, rows, end.constrained, end.gradient
+            sampler.normal, sampler.others = self.constrained.given(rows), self.constrained.others
             sampler.transform, sampler.state = end.transform, end.state
             if labels > 1:
                 sampler.state = State(*(part[rows] for part in end.state))
                 sampler.recentre(sampler.normal)
         if self.steps.tuned is not None:
             self.path.append((self.x, gradient))
-        return constrained
 
     def _pick(self, chances: Floats) -> Ints:
         """Each subject's row of the centres, under a label drawn by `chances` (n or 1, labels)."""
@@ -249,14 +238,10 @@ class PopulationChain(Chain):
         n = len(self.rows)
         return n * np.sum(chances[:, :-1].cumsum(axis=1) <= self.rng.random((n, 1)), axis=1) + np.arange(n)
 
-    @staticmethod
-    def _normal(constrained: Constrained, rows: Ints) -> Gaussian:
-        return Gaussian(constrained.normal.centres[rows], constrained.normal.factor)
-
     def _keeps(self, x: Floats, end: Evaluation, rows: Ints) -> bool:
         if self.truncation:
             holds, at = self.truncation.holds, end.constrained
-            if self.sliding and holds(self.sliding.v(self._normal(at, rows)), at.offsets).any():
+            if self.sliding and holds(self.sliding.v(at.given(rows)), at.offsets).any():
                 return False
             return bool(holds(at.means).all() and holds(end.state.v[rows], at.offsets).all())
         if not self.jumper or x is self.x:
@@ -264,14 +249,15 @@ class PopulationChain(Chain):
         here, there = (self.jumper.proposal.locate(point)[1][self.mode] for point in (self.x, x))
         return self.rng.random() * here < there
 
-    def _change_mode(self, jumper: Jumper, constrained: Constrained) -> Constrained:
-        self.x, constrained, v, chances, *_ = jumper(self.x, constrained, self.sampler.state.v, self.rng)
-        self.sampler.put(v, constrained.others)
+    def _change_mode(self, jumper: Jumper) -> None:
+        self.x, self.constrained, v, chances, *_ = jumper(
+            self.x, self.constrained, self.sampler.state.v, self.rng
+        )
+        self.sampler.put(v, self.constrained.others)
         if (mode := pick(chances, self.rng.random())) != self.mode:
             jumper.entries[mode] += 1
-            self.mode, self.sampler.normal = mode, constrained.normal
+            self.mode, self.sampler.normal = mode, self.constrained.normal
             self.adopt(self.tunings[mode])
-        return constrained
 
     def _jumps(self, holds: Callable[[Floats], Bools] | None) -> Jumps:
         """Plans can give a subject several modes."""
@@ -289,7 +275,7 @@ class PopulationChain(Chain):
     def _offer_labels(self, rejected: Drawn) -> None:
         """With fresh weights, as a surrogate may be poor far away. Not to subjects with rejected draws."""
         at, state = self.constrained, self.sampler.state
-        v = self._normal(at, rows := self._pick(at.chances)).sample(self.rng)
+        v = at.given(rows := self._pick(at.chances)).sample(self.rng)
         log_density, gradient = self.likelihood(v, at.others)
         taken = log_density - state.log_density > -self.rng.exponential(size=len(v))
         taken[rejected.owner] = False
@@ -305,12 +291,11 @@ class PopulationChain(Chain):
         for _ in range(ROUNDS if self.truncation else 1):
             if self.truncation:
                 at = shared(self.x)
-                rejected, whole = self.truncation.rejected(self._normal(at, self.rows), at.offsets, rng)
+                rejected, whole = self.truncation.rejected(at.given(self.rows), at.offsets, rng)
             # No move changes the number rejected, so to skip those that have too many is exact.
             if whole := whole or self.steps.tuned is not None:
-                seen = Drawn(
-                    np.concatenate([v, rejected.v]), np.concatenate([self.rows, self.rows[rejected.owner]])
-                )
+                rows = np.concatenate([self.rows, self.rows[rejected.owner]])
+                seen = Drawn(np.concatenate([v, rejected.v]), rows)
                 self.x = shared.regress(self.x, seen, float(self.constrained.values["eta"]), rng)
         self.x = shared.trade_scale(self.x, rng)
         return rejected, whole
@@ -326,18 +311,17 @@ class PopulationChain(Chain):
             self.x = slices.sweep(self.shared, sampler, self.x, ways, self.rng)
         (rejected, whole), self.constrained = self._given_subjects(), self.shared(self.x)
         if self.jumper:
-            self.constrained = self._change_mode(self.jumper, self.constrained)
+            self._change_mode(self.jumper)
         if self.shared.labels > 1 and whole:
             self._offer_labels(rejected)
-        sampler.recentre(self._normal(self.constrained, self.rows))
+        sampler.recentre(self.constrained.given(self.rows))
         self.tried, self.crowded, self.sliding = self.tried + 1, self.crowded + (not whole), None
         if truncation and len(rejected.v):
             self.outside += len(rejected.v) / (len(rejected.v) + len(self.rows))
-            self.sliding = truncation.sliding(
-                rejected, sampler.normal, self.steps.tuned is not None, self.rng
-            )
+            tuning = self.steps.tuned is not None
+            self.sliding = truncation.sliding(rejected, sampler.normal, tuning, self.rng)
         if whole:
-            self.constrained = self._trajectory(self.constrained)
+            self._trajectory()
 
     def advance(self, steps: int) -> Floats:
         layout = self.shared.layout
@@ -345,10 +329,7 @@ class PopulationChain(Chain):
         for record in records:
             self._step()
             values, state = self.constrained.values, self.sampler.state
-            values |= {
-                SUBJECT_WEIGHTS: state.v / values["eta"],
-                SUBJECT_TYPE: self.rows // float(len(self.rows)),
-            }
+            values[SUBJECT_WEIGHTS], values[SUBJECT_TYPE] = state.v / values["eta"], self.rows // len(state.v)
             for name, at in layout.columns.items():
                 record[at] = values[name].ravel()
             record[-1] = state.log_density.sum()

@@ -49,18 +49,15 @@ class Proposal:
         """From mode a to mode b, and the logarithm of its Jacobian. The shift from b to a undoes it."""
         (here, there), stretch = self.middle[[a, b]], self.sd[b] / self.sd[a]
         unlike = np.maximum(stretch, 1 / stretch) > WIDER
-        moves, stretch = (
-            unlike | (np.abs(there - here) > APART * np.minimum(*self.sd[[a, b]])),
-            stretch**unlike,
-        )
+        moves = unlike | (np.abs(there - here) > APART * np.minimum(*self.sd[[a, b]]))
+        stretch = stretch**unlike
         return np.where(moves, there + stretch * (x - here), x), float(np.log(stretch).sum())
 
     def locate(self, x: Floats) -> tuple[float, Floats]:
         """The log density, up to a constant, and r(mode | x)."""
         z = (self.whiten @ (x - self.centre)[..., None])[..., 0]
-        log_densities = self.log_peak - (self.degrees + len(x)) / 2 * np.log1p(
-            (z * z).sum(axis=1) / self.degrees
-        )
+        squares = (z * z).sum(axis=1)
+        log_densities = self.log_peak - (self.degrees + len(x)) / 2 * np.log1p(squares / self.degrees)
         total = np.logaddexp.reduce(log_densities)
         return float(total), np.bincount(self.mode, np.exp(log_densities - total)).astype(float)
 
@@ -87,10 +84,9 @@ class Jumper:
     ) -> Landing:
         proposed, chances = self.proposal.locate(x)
         self.favoured[: len(chances)] = chances
-        found = self.mixtures(constrained.normal, constrained.others, self.favoured, rng, v)
-        return Landing(
-            x, constrained, found.v, chances, constrained.log_prior + float(found.log_m.sum()), proposed
-        )
+        found = self.mixtures(constrained, self.favoured, rng, v)
+        log_density = constrained.log_prior + float(found.log_m.sum())
+        return Landing(x, constrained, found.v, chances, log_density, proposed)
 
     def __call__(self, x: Floats, constrained: Constrained, v: Floats, rng: np.random.Generator) -> Landing:
         """Even if no jump lands, subjects may pass between modes of their own."""
@@ -119,8 +115,6 @@ class Jumper:
         if not (constrained := self.shared(x)).is_sound:
             return here, -np.inf
         there = self._weigh(x, constrained, rng)
-        back, forth = (
-            there.chances[b] * share[a] / (1 - share[b]),
-            here.chances[a] * share[b] / (1 - share[a]),
-        )
+        back = there.chances[b] * share[a] / (1 - share[b])
+        forth = here.chances[a] * share[b] / (1 - share[a])
         return there, there.log_density - here.log_density + log_jacobian + np.log(back / forth)

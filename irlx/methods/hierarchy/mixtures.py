@@ -22,8 +22,8 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.vector import add_scaled, copy, dot, fill
 from irlx.mcmc.hamiltonian.proposal import pick
 from irlx.methods.hierarchy.noncentring import Surrogate
+from irlx.methods.hierarchy.shared import Constrained
 from irlx.model.each_subject import SubjectLikelihood
-from irlx.model.population import Gaussian
 
 PARTS = 8  # the population gives one in so many points, which bounds the weights
 NEWTON_STEPS = 2
@@ -36,9 +36,7 @@ class Work(NamedTuple):
     gradient: Floats  # (n, C, k) and
     curvature: Floats  # (n, C, k, k) of the surrogates
     newton: int  # steps towards each part's peak
-    favoured: (
-        Floats  # (C,) half of the shares follow these, and half each subject's own Laplace approximations
-    )
+    favoured: Floats  # (C,) half of the shares follow these, and half the subject's Laplace approximations
     centres: Floats  # (n, k)
     factor: Floats  # (k, k)
     present: Floats  # (n, k) z
@@ -74,12 +72,8 @@ def _divide(root: Floats, y: Floats, both: bool) -> None:
 @kernel
 def _fit_part(work: Work, subject: int, c: int) -> float:
     """Fill in part c + 1, and return Laplace's approximation to its log mass."""
-    root, middle, factor, curvature = (
-        work.root[c + 1],
-        work.middle[c + 1],
-        work.factor,
-        work.curvature[subject, c],
-    )
+    root, middle = work.root[c + 1], work.middle[c + 1]
+    factor, curvature = work.factor, work.curvature[subject, c]
     k, log_size = middle.size, 0.0
     bent, trial = work.scratch[:k], work.scratch[k]
     fill(middle, 0.0)
@@ -159,11 +153,8 @@ def _integrate_each(pointer: Any, uniforms: Floats, out: Floats, conditional: in
             for c in range(part):
                 offset += share[c]
         for j in range(size):
-            z, part, at = (
-                work.points[j],
-                pick(share, (offset + j / size) % 1.0),
-                n * (k + 1) + (i * size + j) * k,
-            )
+            z, part = work.points[j], pick(share, (offset + j / size) % 1.0)
+            at = n * (k + 1) + (i * size + j) * k
             copy(z, out[at : at + k])
             _divide(work.root[part], z, False)
             add_scaled(z, 1.0, work.middle[part])
@@ -192,13 +183,10 @@ class Mixtures:
         varies: bool,
     ) -> None:
         (n, k), parts = surrogates[0].gradient.shape, len(surrogates) + 1
-        gradient, curvature = (
-            np.stack(x, axis=1) for x in zip(*((s.gradient, s.curvature) for s in surrogates), strict=True)
-        )
         self.work = Work(
             likelihood.closure.handle,
-            np.ascontiguousarray(gradient),
-            np.ascontiguousarray(curvature),
+            np.ascontiguousarray(np.stack([one.gradient for one in surrogates], axis=1)),
+            np.ascontiguousarray(np.stack([one.curvature for one in surrogates], axis=1)),
             NEWTON_STEPS * varies,
             favoured=np.zeros(parts - 1),
             centres=np.zeros((n, k)),
@@ -214,22 +202,15 @@ class Mixtures:
             scratch=np.zeros((k + 1, k)),
         )
         self.work.parts[0, 0] = 1 / PARTS
-        self.closure, self.out = (
-            Closure(_integrate_each, self.work, keep=likelihood),
-            np.empty(n * (k + 1 + size * k)),
-        )
+        self.closure = Closure(_integrate_each, self.work, keep=likelihood)
+        self.out = np.empty(n * (k + 1 + size * k))
 
     def __call__(
-        self,
-        normal: Gaussian,
-        others: Floats,
-        favoured: Floats,
-        rng: np.random.Generator,
-        v: Floats | None = None,
+        self, at: Constrained, favoured: Floats, rng: np.random.Generator, v: Floats | None = None
     ) -> Integrated:
         """`favoured` (C,) sums to 1, and may depend on the population alone. `v` (n, k) is the present place."""
-        work, (n, k) = self.work, normal.centres.shape
-        work.centres[...], work.favoured[...], work.values[k + 1 : -1] = normal.centres, favoured, others
+        work, normal, (n, k) = self.work, at.normal, at.normal.centres.shape
+        work.centres[...], work.favoured[...], work.values[k + 1 : -1] = normal.centres, favoured, at.others
         work.factor[...] = normal.square
         if v is not None:
             work.present[...] = (v - normal.centres) @ np.linalg.inv(work.factor).T

@@ -97,9 +97,8 @@ class Search:
                 done = [run for run in self.modes if run.done]
                 self.modes = self._thin([*done, *self._advance(driver, due), *behind])
             more = [x for run in self.modes if not run.left for x in starts.beside(run.tuning.centre)]
-            self.whole &= len(self.modes) <= MOST_MODES and (
-                runs + len(more) <= MOST_RUNS or len(self.modes) == 1
-            )
+            affordable = runs + len(more) <= MOST_RUNS or len(self.modes) == 1
+            self.whole &= affordable and len(self.modes) <= MOST_MODES
             self.modes = self.modes[:MOST_MODES]
             first = self._advance(driver, more[: max(MOST_RUNS - runs, 0)]) if self.whole else []
 
@@ -118,15 +117,12 @@ class Search:
             mixtures = chain.mixtures(known, POINTS)
             for j in mine[index]:
                 run, here, middle = found[j], chain.shared(found[j].x), chain.shared(found[j].tuning.centre)
-                a, b = (
-                    mixtures(middle.normal, middle.others, favoured[j], chain.rng).log_m for _ in range(2)
-                )
+                a, b = (mixtures(middle, favoured[j], chain.rng).log_m for _ in range(2))
                 log_density = middle.log_prior + float(np.sum(np.logaddexp(a, b) - np.log(2)))
-                v = mixtures(here.normal, here.others, favoured[j], chain.rng, run.v).v
+                v = mixtures(here, favoured[j], chain.rng, run.v).v
                 noise = min(math.sqrt(np.sum((a - b).clip(-10, 10) ** 2) / 2), HOPELESS)
-                found[j] = replace(
-                    run, v=v, log_density=log_density, noise=noise, rise=max(log_density - run.log_density, 0)
-                )
+                rise = max(log_density - run.log_density, 0)
+                found[j] = replace(run, v=v, log_density=log_density, noise=noise, rise=rise)
 
         driver.for_each(run)
         known = [run.tuning.surrogate for run in (*(found[j] for j in range(len(before))), *self.spare)]
@@ -159,10 +155,7 @@ class Search:
         mixtures = chain.mixtures([a.tuning.surrogate, b.tuning.surrogate], POINTS)
         for t in (0.5, 0.2, 0.8):
             at = chain.shared((1 - t) * a.tuning.centre + t * b.tuning.centre)
-            if (
-                at.log_prior + mixtures(at.normal, at.others, np.array([1 - t, t]), chain.rng).log_m.sum()
-                < floor
-            ):
+            if at.log_prior + mixtures(at, np.array([1 - t, t]), chain.rng).log_m.sum() < floor:
                 return False
         return True
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.mcmc.posterior import Layout, Values
 from irlx.methods.hierarchy.truncation import Drawn, Truncation
 from irlx.model import priors
@@ -37,6 +37,10 @@ class Constrained(NamedTuple):
     log_prior: float
     # In x, with the prior's: from those in `normal` and `others`, and each subject's posterior over the labels.
     gradient: Callable[[Gaussian, Floats, Floats], Floats]
+
+    def given(self, rows: Ints) -> Gaussian:
+        """With each subject's centre under one label."""
+        return Gaussian(self.normal.centres[rows], self.normal.factor)
 
     @property
     def means(self) -> Floats:
@@ -65,10 +69,8 @@ def blocks_of(problem: Problem) -> list[Block]:
     scale = getattr(prior, "scale", prior.moments()[1])
     each = problem.basis.family == "features" or population.kind == "correlated"
     effects = Block("effects", priors.StudentT(df=DF, loc=0, scale=scale), (len(population.steps), k))
-    return [
-        Block("spread", HalfT(scale=scale), (k if each else 1,)),
-        *([effects] if len(population.steps) else []),
-    ]
+    spread = Block("spread", HalfT(scale=scale), (k if each else 1,))
+    return [spread, effects] if len(population.steps) else [spread]
 
 
 class Shared:
@@ -85,15 +87,13 @@ class Shared:
         self.maps = {b.name: b.prior.coordinates() for b in blocks if b.free}
         self.lower = np.tril_indices(k if population.kind == "correlated" else 0, -1)
         tilts = {"correlation": (len(self.lower[0]),)} if len(self.lower[0]) else {}
-        self.free = Layout({b.name: b.shape for b in blocks if b.free} | tilts)
+        shapes = {b.name: b.shape for b in blocks}
+        self.free = Layout({name: shapes[name] for name in self.maps} | tilts)
         own = {SUBJECT_WEIGHTS: (n, k)} | ({SUBJECT_TYPE: (n,)} if self.labels > 1 else {})
-        self.layout = Layout(
-            {b.name: b.shape for b in blocks} | tilts | own, [*self.fixed, SUBJECT_TYPE], own
-        )
-        summed = (
-            {"offsets": (count, k)} | {b.name: b.shape for b in self.types.blocks} if self.switches else {}
-        )
-        self.others = Layout({b.name: b.shape for b in problem.parameters.blocks[2:]} | summed)
+        self.layout = Layout(shapes | tilts | own, [*self.fixed, SUBJECT_TYPE], own)
+        summed = {"offsets": (count, k)} | {b.name: b.shape for b in self.types.blocks}
+        behaviour = {b.name: b.shape for b in problem.parameters.blocks[2:]}
+        self.others = Layout(behaviour | summed if self.switches else behaviour)
         self.scaled = np.r_[self.free.columns["weights"], self.free.columns.get("effects", slice(0))]
         means = np.full((1, count), 1 / count) if self.switches else np.eye(count)
         self.regressors = np.c_[means.repeat(n, axis=0), np.tile(self.design, (self.labels, 1))]
@@ -107,9 +107,8 @@ class Shared:
         eta, means = float(values["eta"]), np.atleast_2d(values["weights"])
         slopes = np.concatenate([means, values["effects"] * self.steps]) if len(self.steps) else means
         offsets = eta * (means - means.mean(axis=0)) if self.switches else 0 * means[:1]
-        others = np.concatenate(
-            [(offsets if name == "offsets" else values[name]).ravel() for name in self.others.shapes]
-        )
+        named = values | {"offsets": offsets}
+        others = np.concatenate([named[name].ravel() for name in self.others.shapes])
         return Gaussian(self.regressors @ (eta * slopes), eta * factor), others, offsets
 
     def locate(self, values: Values) -> Floats:
@@ -182,7 +181,7 @@ class Shared:
         precision = design.T @ design / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
         noise = np.linalg.cholesky(precision) @ rng.normal(size=(k, len(slopes), 1))
         drawn = np.linalg.solve(precision, (design.T @ y / variance).T[..., None] + noise)[..., 0].T
-        if self.has_finite_means(eta * (prior.loc + prior.scale * drawn[: self.labels])):
+        if self._allows(eta * (prior.loc + prior.scale * drawn[: self.labels])):
             slopes = drawn
         squares = np.sum((y - design @ slopes).reshape(-1, len(variance)) ** 2, axis=0)
         mixing = rng.standard_gamma((DF + 1) / 2, len(variance)) / (DF / variance + 1)
@@ -212,11 +211,11 @@ class Shared:
                 ours, standard = (np.linalg.norm(y.reshape(-1, len(x[at])), axis=0) for y in (apart, z))
                 trial[at] = np.log(ours / standard)
             there = self(trial)
-            if there.log_prior - here.log_prior > -rng.exponential() and self.has_finite_means(there.means):
+            if there.log_prior - here.log_prior > -rng.exponential() and self._allows(there.means):
                 x, here = trial, there
         return x
 
-    def has_finite_means(self, means: Floats) -> bool:
+    def _allows(self, means: Floats) -> bool:
         return not self.truncation or bool(self.truncation.holds(means).all())
 
     def trade_scale(self, x: Floats, rng: np.random.Generator) -> Floats:

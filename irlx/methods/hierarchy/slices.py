@@ -74,9 +74,8 @@ def _subjects(ground: Ground, place: Place, rows: Floats, work: Floats, rng: np.
         for a in range(z.size):
             z[a] = rng.standard_normal()
         for a in range(z.size):
-            other[a] = math.exp(place.log_spread[a % len(rows)]) * (
-                dot(rows[a], z) if len(rows) > 1 else z[a]
-            )
+            standard = dot(rows[a], z) if len(rows) > 1 else z[a]
+            other[a] = math.exp(place.log_spread[a % len(rows)]) * standard
         level, angle = place.log_density[i] + math.log(rng.random()), 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle
         for _ in range(MOST_TRIES):
@@ -146,33 +145,15 @@ def sweep(
     """A sweep for each row of `ways`, a direction of x. It returns x, and leaves the sampler to be recentred."""
     assert shared.mean_prior
     constrained, (loc, scale, df), at = shared(x), shared.mean_prior, shared.free.columns["spread"]
-    (centres, factor), unit, k = (
-        constrained.normal,
-        float(constrained.values["eta"]) * scale,
-        sampler.state.v.shape[1],
-    )
-    values = np.r_[np.ones(k + 1), sampler.others, 0]
-    ground = Ground(
-        sampler.likelihood.closure.handle,
-        shared.regressors,
-        df,
-        loc / scale,
-        unit,
-        values,
-        np.empty(len(values)),
-    )
-    parts = (
-        x[shared.scaled].reshape(-1, k),
-        x[at],
-        (sampler.state.v - centres) / unit,
-        sampler.state.log_density,
-    )
+    (centres, factor), state, k = constrained.normal, sampler.state, sampler.state.v.shape[1]
+    unit, values = float(constrained.values["eta"]) * scale, np.r_[np.ones(k + 1), sampler.others, 0]
+    likelihood = sampler.likelihood.closure.handle
+    ground = Ground(likelihood, shared.regressors, df, loc / scale, unit, values, np.empty(len(values)))
+    parts = x[shared.scaled].reshape(-1, k), x[at], (state.v - centres) / unit, state.log_density
     place, trial = (Place(*(part.copy() for part in parts)) for _ in range(2))
     rows, ways = factor / np.linalg.norm(factor, axis=1, keepdims=True), ways[:, shared.scaled]
     _sweep(ground, place, trial, rows, ways.reshape(len(ways), -1, k).copy(), np.empty((3, k)), rng)
     v, x = unit * (ground.offset + ground.design @ place.slopes + place.apart), x.copy()
-    sampler.state = sampler.state._replace(
-        v=v, log_density=(found := sampler.likelihood(v, sampler.others))[0], gradient=found[1]
-    )
+    sampler.put(v, sampler.others)
     x[shared.scaled], x[at] = place.slopes.ravel(), place.log_spread
     return x

@@ -77,10 +77,8 @@ class Starts:
         """At each pooled peak; and at a few subjects' own, with spreads that reach all of those peaks."""
         subjects = self.rng.permutation(self.n)[:WIDE_STARTS]
         own = [self._peaks(np.arange(self.n) == i, 2, self.pooled[:1]) for i in subjects]
-        wide, at = (
-            [self._padded(peaks[-1]) for peaks in own if len(peaks)],
-            self.shared.free.columns["spread"],
-        )
+        wide = [self._padded(peaks[-1]) for peaks in own if len(peaks)]
+        at = self.shared.free.columns["spread"]
         reach = np.ptp(np.vstack([self.pooled, *own])[:, : self.k], axis=0) / 2
         for x in wide:
             x[at] = np.log(np.clip(reach if at.stop - at.start > 1 else reach.mean(), 1e-3, 1))
@@ -97,11 +95,8 @@ class Starts:
         """With one block of subjects moved to another of its peaks, by the covariates' effects. None comes twice."""
         shared, found = self.shared, []
         if self._of_blocks is None:
-            each = (
-                (who, self._peaks(who, GROUP_CLIMBS, self.pooled))
-                for who in self._blocks()
-                if shared.mean_prior
-            )
+            blocks = self._blocks() if shared.mean_prior else ()
+            each = ((who, self._peaks(who, GROUP_CLIMBS, self.pooled)) for who in blocks)
             self._of_blocks = [(who, peaks[:, : self.k]) for who, peaks in each if len(peaks) > 1]
 
         def nearest(centres: Floats) -> bytes:
