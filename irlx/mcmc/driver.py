@@ -19,6 +19,11 @@ from irlx.mcmc.recorder import Recorder
 WarmUp = Callable[["Driver", int], Floats | None]  # of so many steps; it may return independent records
 
 
+def windows(steps: int, shares: Sequence[float]) -> list[int]:
+    """The lengths of a warm-up's parts."""
+    return np.diff(np.round(steps * np.cumsum([0, *shares])).astype(int)).tolist()
+
+
 class Chain(ABC):
     """A sampler's state, with its own random generator. Its counts start again when burn-in ends."""
 

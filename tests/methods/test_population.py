@@ -153,7 +153,7 @@ def always_slice(monkeypatch, alone):
         monkeypatch.setattr(warm_up.WarmUp, "_refit", lambda *_: None)
         monkeypatch.setattr(chain.SubjectSampler, "move", lambda *_: None)
         monkeypatch.setattr(chain.Shared, "regress", lambda _, x, *__: x)
-        monkeypatch.setattr(chain.PopulationChain, "_trajectory", lambda _, constrained: constrained)
+        monkeypatch.setattr(chain.PopulationChain, "_trajectory", lambda _: None)
         monkeypatch.setattr(chain.PopulationChain, "accept_rate", 1)
 
 

@@ -1,5 +1,6 @@
 """Populations that are truncated or lie inside types, against importance sampling from a prior written out here."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Problem
 from irlx.model.rewards import pair_features
 from irlx.model.types import Types
+from scripts.panels import menu_panel
 
 # In each of states 0 and 1 one may stay (pairs 0 and 2) or end. Neither leads to the other, and some see only state 0.
 P = np.zeros((3, 2, 3))
@@ -240,3 +242,20 @@ def test_a_new_subjects_likelihood_matches_simulation(name):
     few["weights"] = few["weights"] if case.per else few["weights"][:, 0]
     found = marginal(tiny(case), few, rng, lambda *_: None)
     assert found.averaged == pytest.approx(exact, abs=0.12) and not found.rough
+
+
+def test_types_are_told_apart_though_they_would_split_another_way_with_no_population():
+    """The types differ in the first weight, and the subjects differ far more in the second."""
+    problem, rng = menu_panel(0, 60, 30, features=2), np.random.default_rng(0)
+    label, seen = np.arange(60) < 20, problem.decisions
+    own = np.c_[np.where(label, -0.8, 0.8), rng.normal(0, 2, 60)][seen.subject]
+    menus = problem.dynamics.first_pair[problem.dynamics.state[seen.pair], None] + np.arange(3)
+    utility = np.einsum("mak,mk->ma", problem.basis.matrix.toarray()[menus], own) + rng.gumbel(
+        size=menus.shape
+    )
+    seen = replace(seen, pair=menus[:, 0] + utility.argmax(axis=1))
+    problem = replace(problem, counts=seen.counts(), decisions=seen, types=Types(2, "subject"))
+    method = METHODS.build("hmc", {"samples": 300, "chains": 2, "max_samples": 0})
+    draws = run_method(method, problem, rng, Context()).posterior.pooled
+    assert np.mean(draws["subject_type"] == label) > 0.95
+    assert np.all(draws["weights"][:, 0, 0] > draws["weights"][:, 1, 0])

@@ -4,7 +4,7 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.density import Density
-from irlx.mcmc.driver import Driver
+from irlx.mcmc.driver import Driver, windows
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.climb import climb
 from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
@@ -85,8 +85,7 @@ class Tuner:
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
         metric, d = None, self.density.dimension
-        lengths = np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int))
-        for index, length in enumerate(lengths.tolist()):
+        for index, length in enumerate(windows(steps, WINDOWS)):
             max_leaps = 16 if fresh and index < 2 else MAX_LEAPS
             for chain in self.chains:
                 chain.use(metric or chain.proposal, np.median(chain.state.step))

@@ -16,7 +16,6 @@ from irlx.methods.mixture.optima import search as search_optima
 from irlx.model.each_subject import Subjects
 from irlx.model.geometry.redundancy import redundancy
 from irlx.model.problem import Problem
-from irlx.model.types.labels import Relabeller
 
 NOTABLE, SELDOM = 0.1, 0.01  # shares: of the normal that is cut off, and of steps with too much of it
 CUT_OFF = (
@@ -39,22 +38,18 @@ def sample_population(
     subjects, rngs = Subjects(problem), rng.spawn(method.chains)
     blind = redundancy(problem).directions if problem.basis.family == "features" else None
     found = search_optima(replace(problem, population=None), rng, context) if problem.types else None
-    starts = (
-        [one.values | {"eta": one.values["eta"][0]} for one in far_apart(found, len(rngs))] if found else []
-    )
+    ends = far_apart(found, method.chains) if found else []
+    starts = [end.values | {"eta": end.values["eta"][0]} for end in ends]  # the search holds eta
     chains = [PopulationChain(subjects, own, blind, start) for own, start in zip_longest(rngs, starts)]
     searches = explore and method.burn_in and can_search(chains[0])
     layout, warm_up = chains[0].shared.layout, ModesWarmUp(chains, rng) if searches else WarmUp(chains)
     if found:
-        for chain in chains:
-            chain.relabeller = Relabeller(problem, found.rivals[0].tally.counts)
         plan = Strategy(chains, warm_up, 1, found.confirmed, len(found.rivals) > 1)
         posterior, optima = follow(plan, found, method, layout, rng, context)
     else:
         posterior, optima = method.converge(layout, chains, warm_up, rng, context), None
     outside, crowded = np.mean([(one.outside / one.tried, one.crowded / one.tried) for one in chains], axis=0)
-    posterior = posterior.objecting(
-        *warm_up.objections(), *([CROWDED.format(crowded)] if crowded > SELDOM else [])
-    )
+    said = [CROWDED.format(crowded)] if crowded > SELDOM else []
+    posterior = posterior.objecting(*warm_up.objections(), *said)
     notes = (CUT_OFF.format(outside),) if outside > NOTABLE else ()
     return replace(Estimate.from_posterior(problem, posterior), notes=notes, optima=optima)

@@ -25,6 +25,7 @@ from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy import slices
 from irlx.methods.hierarchy.jumps import Jumper
+from irlx.methods.hierarchy.labels import Labels
 from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
 from irlx.methods.hierarchy.shared import Constrained, Shared
@@ -33,7 +34,7 @@ from irlx.methods.hierarchy.truncation import Drawn, Sliding
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
-from irlx.model.types.labels import Relabeller
+from irlx.model.types.labels import relabelled
 from irlx.model.variation import SUBJECT_TYPE
 
 MAX_LEAPS, MAX_LEAPS_TRUNCATED, WORK_A_CALL, WIDEST = 16, 6, 2e6, 1.5
@@ -117,7 +118,7 @@ class PopulationChain(Chain):
         self.mode = 0
         self.tunings: list[Tuning] = []  # with a jumper, one for each mode
         self.rows: Ints = np.arange(subjects.panel.n_subjects)  # of the centres, under each one's label
-        self.relabeller: Relabeller | None = None
+        self.labels: Labels | None = None
         self.begin(self.shared.locate(start or pooled_peak(problem, 3 if self.plans else 1, rng)[1]))
 
     def begin(self, x: Floats) -> None:
@@ -188,7 +189,7 @@ class PopulationChain(Chain):
         transform = sampler.surrogate.transform(constrained.normal)
         if not np.isfinite(transform.log_volume).all():
             return None
-        u = np.concatenate([sampler.state.u] * self.shared.labels)
+        u = np.concatenate([sampler.state.u] * self.shared.n_labels)
         return Evaluation(
             constrained, transform, sampler.state_at(u, transform, constrained.others), self.sliding
         )
@@ -207,7 +208,7 @@ class PopulationChain(Chain):
 
     def _trajectory(self) -> None:
         """Labels are drawn anew where it ends."""
-        sampler, d, labels = self.sampler, len(self.x), self.shared.labels
+        sampler, d, labels = self.sampler, len(self.x), self.shared.n_labels
         known = self.constrained, sampler.transform, sampler.state, self.sliding
         if not (end := self._trial(self.x) if labels > 1 else Evaluation(*known)):
             return
@@ -312,7 +313,7 @@ class PopulationChain(Chain):
         (rejected, whole), self.constrained = self._given_subjects(), self.shared(self.x)
         if self.jumper:
             self._change_mode(self.jumper)
-        if self.shared.labels > 1 and whole:
+        if self.shared.n_labels > 1 and whole:
             self._offer_labels(rejected)
         sampler.recentre(self.constrained.given(self.rows))
         self.tried, self.crowded, self.sliding = self.tried + 1, self.crowded + (not whole), None
@@ -324,15 +325,17 @@ class PopulationChain(Chain):
             self._trajectory()
 
     def advance(self, steps: int) -> Floats:
-        layout = self.shared.layout
+        layout, n = self.shared.layout, float(len(self.rows))
         records = np.empty((steps, layout.size + 1))
         for record in records:
             self._step()
             values, state = self.constrained.values, self.sampler.state
-            values[SUBJECT_WEIGHTS], values[SUBJECT_TYPE] = state.v / values["eta"], self.rows // len(state.v)
+            values[SUBJECT_WEIGHTS], values[SUBJECT_TYPE] = state.v / values["eta"], self.rows // n
+            if self.labels:
+                values = relabelled(
+                    self.shared.problem.variation, values, self.labels.order(self.constrained)
+                )
             for name, at in layout.columns.items():
                 record[at] = values[name].ravel()
             record[-1] = state.log_density.sum()
-        if self.relabeller:
-            self.relabeller.sort(layout.named(records))
         return records

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from irlx.arrays import Floats
-from irlx.mcmc.driver import Driver
+from irlx.mcmc.driver import Driver, windows
 from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal
 from irlx.mcmc.verdict import LANDS
 from irlx.methods.hierarchy.chain import PopulationChain
@@ -53,9 +53,7 @@ class ModesWarmUp(WarmUp):
             chain.tunings, chain.mode = [run.tuning.copy(tuned=8) for run in modes], index % len(modes)
             chain.adopt(chain.tunings[chain.mode])
         lands = 0.4
-        for index, length in enumerate(
-            np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
-        ):
+        for index, length in enumerate(windows(steps, WINDOWS)):
             self._offer_jumps(lands)
             driver.run(length)
             self._add_sweeps(length)

@@ -81,7 +81,7 @@ class Shared:
         self.truncation = Truncation(problem) if problem.planner.loops.any() else None
         self.types, n, prior = problem.variation.classes, population.size, problem.model.prior
         count, self.switches = self.types.count, self.types.per != "subject"
-        self.labels = 1 if self.switches else count
+        self.n_labels = 1 if self.switches else count
         self.blocks = blocks = [*problem.variation.parameters(problem.parameters).blocks, *blocks_of(problem)]
         self.fixed = {b.name: np.asarray(b.prior.moments()[0]) for b in blocks if not b.free}
         self.maps = {b.name: b.prior.coordinates() for b in blocks if b.free}
@@ -89,14 +89,14 @@ class Shared:
         tilts = {"correlation": (len(self.lower[0]),)} if len(self.lower[0]) else {}
         shapes = {b.name: b.shape for b in blocks}
         self.free = Layout({name: shapes[name] for name in self.maps} | tilts)
-        own = {SUBJECT_WEIGHTS: (n, k)} | ({SUBJECT_TYPE: (n,)} if self.labels > 1 else {})
+        own = {SUBJECT_WEIGHTS: (n, k)} | ({SUBJECT_TYPE: (n,)} if self.n_labels > 1 else {})
         self.layout = Layout(shapes | tilts | own, [*self.fixed, SUBJECT_TYPE], own)
         summed = {"offsets": (count, k)} | {b.name: b.shape for b in self.types.blocks}
         behaviour = {b.name: b.shape for b in problem.parameters.blocks[2:]}
         self.others = Layout(behaviour | summed if self.switches else behaviour)
         self.scaled = np.r_[self.free.columns["weights"], self.free.columns.get("effects", slice(0))]
         means = np.full((1, count), 1 / count) if self.switches else np.eye(count)
-        self.regressors = np.c_[means.repeat(n, axis=0), np.tile(self.design, (self.labels, 1))]
+        self.regressors = np.c_[means.repeat(n, axis=0), np.tile(self.design, (self.n_labels, 1))]
         self.mean_prior = None
         if isinstance(prior, priors.Normal | priors.StudentT):
             df = np.array([getattr(prior, "df", 1e30)] * count + [DF] * len(self.steps), float)
@@ -141,7 +141,7 @@ class Shared:
         values["correlation"] = (rows @ rows.T)[self.lower]
         values |= {"effects": values["effects"] / self.steps} if len(self.steps) else {}
         normal, others, offsets = self.conditions(values, spread * rows)
-        chances = self.types.chances(values)[:, 0] if self.labels > 1 else np.ones((1, 1))
+        chances = self.types.chances(values)[:, 0] if self.n_labels > 1 else np.ones((1, 1))
 
         def gradient(by: Gaussian, by_others: Floats, labelled: Floats) -> Floats:
             by_rows, total, found = eta * spread * by.factor, np.zeros(len(x)), self.others.named(by_others)
@@ -181,7 +181,7 @@ class Shared:
         precision = design.T @ design / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
         noise = np.linalg.cholesky(precision) @ rng.normal(size=(k, len(slopes), 1))
         drawn = np.linalg.solve(precision, (design.T @ y / variance).T[..., None] + noise)[..., 0].T
-        if self._allows(eta * (prior.loc + prior.scale * drawn[: self.labels])):
+        if self._allows(eta * (prior.loc + prior.scale * drawn[: self.n_labels])):
             slopes = drawn
         squares = np.sum((y - design @ slopes).reshape(-1, len(variance)) ** 2, axis=0)
         mixing = rng.standard_gamma((DF + 1) / 2, len(variance)) / (DF / variance + 1)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.mcmc.driver import Driver
+from irlx.mcmc.driver import Driver, windows
 from irlx.mcmc.hamiltonian.split import SplitSteps
 from irlx.mcmc.verdict import DIVERGENT
 from irlx.methods.hierarchy.chain import Archive, PopulationChain
+from irlx.methods.hierarchy.labels import Labels
 
 # Shares of the warm-up. All is refitted after each but the last.
 WINDOWS = (0.05, 0.05, 0.08, 0.12, 0.2, 0.3, 0.2)
@@ -32,9 +33,7 @@ class WarmUp:
             chain.steps.turn = TURN * (1.5 if self.tries else 1)
         if self.tries:
             self._look(np.array([[chain.sampler.state.v] for chain in chains]))
-        for index, length in enumerate(
-            np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
-        ):
+        for index, length in enumerate(windows(steps, WINDOWS)):
             driver.run(length // 3)
             for chain in chains:
                 chain.divergences = 0
@@ -64,19 +63,19 @@ class WarmUp:
 
     def _finish(self) -> None:
         for chain in self.chains:
-            chain.tried = chain.accepted = chain.divergences = chain.cramped = chain.outside = (
-                chain.crowded
-            ) = 0
+            chain.tried = chain.accepted = chain.divergences = chain.cramped = 0
+            chain.outside = chain.crowded = 0
         self.tries += 1
+        if (first := self.chains[0]).shared.problem.types:
+            labels = Labels(first.shared, first.centre, first.precision, first.labels)
+            for chain in self.chains:
+                chain.labels = labels
 
     def _add_sweeps(self, length: int) -> None:
         """Once a try has failed, or a window of that `length` has shown trouble."""
         first, diverged = self.chains[0], np.mean([chain.divergences for chain in self.chains])
-        if (
-            first.is_plain
-            and first.shared.mean_prior
-            and (self.tries or diverged > DIVERGENT * length or self.apart.any())
-        ):
+        troubled = self.tries or diverged > DIVERGENT * length or self.apart.any()
+        if troubled and first.is_plain and first.shared.mean_prior:
             sweeps = max(SWEPT * 2**self.tries // first.sweep_cost, int(self.tries > 0))
             for chain in self.chains:
                 chain.sweeps = sweeps if len(self.apart) <= FEW else 0

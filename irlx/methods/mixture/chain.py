@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from irlx.arrays import Floats
-from irlx.mcmc.driver import Chain, Driver
+from irlx.mcmc.driver import Chain, Driver, windows
 from irlx.mcmc.hamiltonian.tuning import WINDOWS
 from irlx.methods.mixture.members import TypeKernel
 from irlx.methods.mixture.optima import Optimum
@@ -83,8 +83,7 @@ class MixtureChain(Chain):
 
 
 def warm_up(chains: list[MixtureChain], driver: Driver, steps: int) -> None:
-    lengths = np.diff(np.round(steps * np.cumsum([0, *WINDOWS])).astype(int)).tolist()
-    for stage, length in (*enumerate(lengths), (None, 0)):
+    for stage, length in (*enumerate(windows(steps, WINDOWS)), (None, 0)):
         for members in zip(*(chain.members for chain in chains), strict=True):
             members[0].tune(members, stage)
         driver.run(length)
