@@ -76,8 +76,8 @@ REFUSALS = (
     ),
     Refusal(
         "logs",
-        ("destinations", "comparisons"),
-        "Logs do not say which steps are possible, so neither which can reach a place nor which paths exist",
+        ("destinations",),
+        "Logs do not say which steps are possible, and so which can reach a place",
         "needs --transitions",
     ),
     Refusal(

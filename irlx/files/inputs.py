@@ -97,8 +97,8 @@ def _check_given(tables: Tables) -> None:
     shown = sum(x is not None for x in (tables.demos, tables.counts))
     if compared != (tables.paths is not None):
         raise InputError("--comparisons and --paths go together: one names the paths that the other lists.")
-    if compared and tables.transitions is None:
-        raise InputError("--comparisons needs --transitions or --gym, to check the paths by.")
+    if compared and tables.transitions is None and tables.demos is None:
+        raise InputError("--comparisons needs --transitions, --gym or logs, to check the paths by.")
     if shown > 1 or not (shown or compared):
         raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
     if tables.counts is not None and tables.horizon:

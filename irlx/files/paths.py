@@ -76,7 +76,8 @@ def _read_table(table: Table, mdp: MDP, horizon: int | None) -> tuple[Paths, Lab
     if "next_state" in rows:
         paths, line = _with_arrivals(table, rows, paths, mdp, task)
     steps = Decoded(line, paths.state, paths.pair, paths.path, *[line] * 5)
-    check_steps(table, steps, np.arange(len(line)), mdp, advice="")
+    advice = "The logs show no such step. Give --transitions." if mdp.dynamics.uncertainty else ""
+    check_steps(table, steps, np.arange(len(line)), mdp, advice=advice)
     idle = [name for name in ("subject", "task") if name in rows and not (name == "task" and mdp.tasks)]
     return paths, labels, table.notes([*idle, *table.others])
 

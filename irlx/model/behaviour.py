@@ -55,14 +55,17 @@ class Behaviour(ABC):
         """The same, with weights that are ours divided by `factors` (k,)."""
         return replace(self, basis=self.basis.times(factors))
 
-    def at(self, values: Values) -> Self:
-        """With the gamma and the transitions of one value of the parameters, as known."""
+    def _planner_at(self, values: Values, last: Planner) -> Planner:
+        """It starts from the answer of `last`."""
+        gamma = float(np.clip(values["gamma"], LEAST_GAMMA, LARGEST_GAMMA)) if self.model.gamma else None
+        dynamics = self.dynamics.drawn(int(values[TRANSITIONS])) if TRANSITIONS in values else None
+        return self.planner.after(last).varied(gamma, dynamics)
+
+    def at(self, values: Values, planner: Planner | None = None) -> Self:
+        """With the gamma and the transitions of one value of the parameters as known, in any `planner` for those."""
         if not self.model.gamma and TRANSITIONS not in values:
             return self
-        gamma = float(np.clip(values["gamma"], LEAST_GAMMA, LARGEST_GAMMA)) if self.model.gamma else None
-        planner = self.planner.varied(
-            gamma, self.dynamics.drawn(int(values[TRANSITIONS])) if TRANSITIONS in values else None
-        )
+        planner = planner or self._planner_at(values, self.planner)
         known = replace(self, planner=planner, model=replace(self.model, gamma=None, log_units=None))
         return known if self.model.log_units is None else known.times(self.units(values))
 
@@ -73,18 +76,22 @@ class Behaviour(ABC):
         units = np.exp(spline_at(log_units, values["gamma"]))
         return np.tile(units, self.basis.n_weights // units.shape[-1])
 
+    def _planners(self, draws: Values) -> Iterator[tuple[Planner, slice]]:
+        """The runs of `draws` (draw, ...) that one planner serves."""
+        planner, varying = self.planner, [name for name in ("gamma", TRANSITIONS) if name in draws]
+        keys = np.array([draws[name] for name in varying])
+        for i, end in pairwise([*np.flatnonzero(np.diff(keys, prepend=np.nan).any(axis=0)), keys.shape[1]]):
+            planner = self._planner_at({name: draws[name][i] for name in varying}, planner)
+            yield planner, slice(i, end)
+
     def by_planner(self, draws: Values) -> Iterator[tuple[Self, Values]]:
         """`draws` (draw, ...) in order, in runs that one planner serves, each with its problem from `at`."""
         if not self.model.gamma and TRANSITIONS not in draws:
             yield self, draws
             return
-        problem, varying = self, ("gamma", TRANSITIONS)
-        keys = np.array([draws[name] for name in varying if name in draws])
-        firsts = np.flatnonzero(np.diff(keys, prepend=np.nan).any(axis=0))
-        for i, end in pairwise([*firsts, keys.shape[1]]):
-            known = problem.at({name: x[i] for name, x in draws.items()})
-            yield known, {name: x[i:end] for name, x in draws.items() if name not in varying}
-            problem = replace(self, planner=self.planner.after(known.planner))
+        for planner, run in self._planners(draws):
+            known = self.at({name: x[run.start] for name, x in draws.items()}, planner)
+            yield known, {name: x[run] for name, x in draws.items() if name not in ("gamma", TRANSITIONS)}
 
     def log_policy(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
         """The log-probabilities (..., n) of its choices, for weights (..., k), eta (...) and so on.
@@ -92,16 +99,23 @@ class Behaviour(ABC):
         They are NaN where values are infinite.
         """
         values = self.parameters.values(*ordered, **named)
+        reward, names = (
+            self.basis.reward(values["weights"] * self.units(values)),
+            (self.model.noise.name, "present_bias"),
+        )
         if self.model.gamma or TRANSITIONS in values:
-            lead, weights = values["weights"].shape[:-1], values["weights"].reshape(-1, self.basis.n_weights)
-            names = (name for name in values if not self.parameters.shapes.get(name))
-            flat = {name: np.broadcast_to(values[name], lead).ravel() for name in names} | {
-                "weights": weights
-            }
-            parts = [known.log_policy(**own) for known, own in self.by_planner(flat)]
-            return np.concatenate(parts).reshape(*lead, -1)
-        noise, bias = (values[name][..., None] for name in (self.model.noise.name, "present_bias"))
-        meant = self.model.agent.log_policy(self.planner, self.basis.reward(values["weights"]), noise, bias)
+            scalars = (name for name in values if not self.parameters.shapes.get(name))
+            flat = {name: np.broadcast_to(values[name], reward.shape[:-1]).ravel() for name in scalars}
+            given = reward.reshape(-1, reward.shape[-1]), *(flat[name][:, None] for name in names)
+            parts = [
+                self.model.agent.log_policy(one, *(x[run] for x in given))
+                for one, run in self._planners(flat)
+            ]
+            meant = np.concatenate(parts).reshape(*reward.shape[:-1], -1)
+        else:
+            meant = self.model.agent.log_policy(
+                self.planner, reward, *(values[name][..., None] for name in names)
+            )
         return self.respond(meant, self.uniform, values) if self.model.responses else meant
 
     def respond(self, meant: Floats, uniform: Floats, values: Values) -> Floats:

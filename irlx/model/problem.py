@@ -11,6 +11,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import Closure
 from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
+from irlx.mdp.planner import Planner
 from irlx.model.assumptions import Model
 from irlx.model.behaviour import Behaviour
 from irlx.model.choices import Choices
@@ -75,10 +76,10 @@ class Problem(Behaviour):
         evidence = tuple(kind.times(factors) for kind in self.other_evidence)
         return replace(super().times(factors), other_evidence=evidence)
 
-    def at(self, values: Values) -> Self:
+    def at(self, values: Values, planner: Planner | None = None) -> Self:
+        known = super().at(values, planner)
         if not self.model.gamma:
-            return super().at(values)
-        known = super().at(values)
+            return known
         return replace(
             known, other_evidence=tuple(kind.at(known.planner.gamma) for kind in known.other_evidence)
         )
