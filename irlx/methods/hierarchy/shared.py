@@ -104,7 +104,7 @@ class Shared:
 
     def conditions(self, values: Values, factor: Floats) -> tuple[Gaussian, Floats, Floats]:
         """The `normal`, `others` and `offsets` of `Constrained`."""
-        eta, means = float(values["eta"]), np.atleast_2d(values["weights"])
+        eta, means = float(values["eta"]), values["weights"].reshape(self.types.count, -1)
         slopes = np.concatenate([means, values["effects"] * self.steps]) if len(self.steps) else means
         offsets = eta * (means - means.mean(axis=0)) if self.switches else 0 * means[:1]
         named = values | {"offsets": offsets}
@@ -133,21 +133,21 @@ class Shared:
     def __call__(self, x: Floats) -> Constrained:
         values, (stretch, force), log_prior = self._mapped(x)
         columns, eta, spread = self.free.columns, float(values["eta"]), values["spread"][:, None]
-        tilt, power = np.eye(len(spread)), len(spread) + 3
+        rows, power, count = np.eye(len(spread)), len(spread) + 3, self.types.count
         if "correlation" in columns:
-            tilt[self.lower] = x[columns["correlation"]] / math.sqrt(power)
-        length = np.linalg.norm(tilt, axis=1, keepdims=True)
-        rows, count = tilt / length, self.types.count
-        values["correlation"] = (rows @ rows.T)[self.lower]
+            rows[self.lower] = x[columns["correlation"]] / math.sqrt(power)
+            rows /= (length := np.linalg.norm(rows, axis=1, keepdims=True))
+            values["correlation"] = (rows @ rows.T)[self.lower]
+            log_prior -= power * float(np.log(length).sum())
         values |= {"effects": values["effects"] / self.steps} if len(self.steps) else {}
         normal, others, offsets = self.conditions(values, spread * rows)
         chances = self.types.chances(values)[:, 0] if self.n_labels > 1 else np.ones((1, 1))
 
         def gradient(by: Gaussian, by_others: Floats, labelled: Floats) -> Floats:
-            by_rows, total, found = eta * spread * by.factor, np.zeros(len(x)), self.others.named(by_others)
+            total, found = np.zeros(len(x)), self.others.named(by_others)
             by_slopes = eta * (self.regressors.T @ by.centres)
             found |= {"weights": by_slopes[:count], "effects": by_slopes[count:]}
-            found["spread"] = eta * np.sum(by.factor * rows, axis=1)
+            found["spread"] = eta * np.vecdot(by.factor, rows)
             found["eta"] = (np.vdot(by.centres, normal.centres) + np.vdot(by.factor, normal.factor)) / eta
             if self.switches:
                 found["weights"] += eta * (found["offsets"] - found["offsets"].mean(axis=0))
@@ -157,14 +157,14 @@ class Shared:
                 found[SHARES] = surplus.sum(axis=0) / values[SHARES]
                 found |= {SHARE_EFFECTS: self.types.design.T @ surplus} if len(self.types.steps) else {}
             for name in self.maps:
-                total[columns[name]] = np.ravel(found[name])
+                total[columns[name]] = found[name].ravel()
             total = total * stretch + force
             if "correlation" in columns:
+                by_rows = eta * spread * by.factor
                 by_tilt = (by_rows - rows * (np.sum(rows * by_rows, axis=1, keepdims=True) + power)) / length
                 total[columns["correlation"]] = by_tilt[self.lower] / math.sqrt(power)
             return total
 
-        log_prior -= power * float(np.log(length).sum())
         return Constrained(values, normal, others, offsets, chances, log_prior, gradient)
 
     def regress(self, x: Floats, seen: Drawn, eta: float, rng: np.random.Generator) -> Floats:

@@ -123,7 +123,8 @@ class SubjectSampler:
         """Where the likelihood is 0 the gradient is the surrogate's, so that secants may cross a wall."""
         guess, whose = self.surrogate, np.arange(len(v)) % len(self.normal.centres)
         log_density, gradient = self.likelihood(v, others, whose)
-        if len(at := np.flatnonzero(~(log_density > -np.inf))):
+        if not log_density.sum() > -np.inf:
+            at = ~(log_density > -np.inf)
             log_density[at], gradient[at] = -np.inf, 0
             gradient[at, : v.shape[1]] = guess.gradient[whose[at]] - times(guess.curvature[whose[at]], v[at])
         return log_density, gradient
@@ -140,8 +141,8 @@ class SubjectSampler:
         points = np.ascontiguousarray(np.column_stack(columns))
         at, u, fresh = np.empty(0, np.int64), np.empty((0, k)), 0
         if jumps:
-            at, fresh = np.r_[jumps.fresh, jumps.shifted], len(jumps.fresh)
-            offered = np.r_[jumps.drawn, state.v[jumps.shifted] + jumps.shifts]
+            at, fresh = np.concatenate([jumps.fresh, jumps.shifted]), len(jumps.fresh)
+            offered = np.concatenate([jumps.drawn, state.v[jumps.shifted] + jumps.shifts])
             u = np.ascontiguousarray(self.transform.find(offered, at)[1])
             u[fresh:] -= state.u[jumps.shifted]
         _jump_each(self.density.handle, points, at, u, fresh, self.rng.random(len(at)), points[0].copy())
