@@ -22,7 +22,7 @@ from irlx.mcmc.posterior import Values
 from irlx.methods import Estimate
 from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.generative import GenerativeModel
-from irlx.model.geometry.bounds import Bounds
+from irlx.model.geometry.bounds import WeightBounds
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.variation import Variation, shared_draws
 from irlx.report.answer import merged
@@ -91,7 +91,7 @@ def describe_agents(
         and setup.unknowns.names
         and type(problem.model.agent) in LOGIT_AGENTS
     ):
-        bounds = Bounds(problem, given.values, posterior.pooled, pooled)
+        bounds = WeightBounds(problem, given.values, posterior.pooled, pooled)
     for j, visits in enumerate(np.diff(np.rint(np.cumsum(pooled, axis=0)), axis=0, prepend=0)):
         own = setup._replace(problem=setup.problem.with_counts(visits))
         endless = partial(bounds.endless, j) if bounds else None

@@ -1,10 +1,12 @@
 """Draws by name, and the posterior that a sampler returns."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.diagnostics import Diagnostics
@@ -29,6 +31,9 @@ class Layout:
         for name, shape in shapes.items():
             self.columns[name] = slice(self.size, self.size + math.prod(shape))
             self.size += math.prod(shape)
+
+    def places(self, names: Iterable[str]) -> Ints:
+        return np.r_[:0, *(self.columns[name] for name in names)]
 
     def named(self, records: Floats) -> Values:
         """Views of `records` (..., size + 1), or of the parameters alone (..., size)."""

@@ -58,10 +58,9 @@ class Recorder:
     """Takes every step after burn-in. Different chains may be added from different threads."""
 
     def __init__(self, layout: Layout, chains: int, rng: np.random.Generator, context: Context) -> None:
-        skipped = *layout.fixed, *layout.many
-        free = {name: np.r_[at] for name, at in layout.columns.items() if name not in skipped}
-        scalars = [at[0] for name, at in free.items() if not layout.shapes[name]]
-        elements = np.concatenate([np.empty(0, int), *(free[name] for name in free if layout.shapes[name])])
+        free = [name for name in layout.shapes if name not in (*layout.fixed, *layout.many)]
+        scalars = layout.places(name for name in free if not layout.shapes[name])
+        elements = layout.places(name for name in free if layout.shapes[name])
         if len(elements) > CHECK_ALL_UP_TO:
             elements = rng.choice(elements, CHECK_SUBSET, False)
         self.layout, self.checked = layout, np.r_[scalars, layout.size, elements].astype(int)
@@ -69,12 +68,8 @@ class Recorder:
         rows = max(32, context.kept_draws // chains)
         kept = max(2, min(rows, KEPT_VALUES // (chains * layout.size)))
         self.traces = [_Trace(kept, rows) for _ in range(chains)]
-        self.many = np.r_[
-            (slice(0), *(layout.columns[name] for name in layout.many if name not in layout.fixed))
-        ]
-        self.main = np.delete(
-            np.arange(layout.size + 1), np.r_[(slice(0), *map(layout.columns.get, layout.many))]
-        )
+        self.many = layout.places(name for name in layout.many if name not in layout.fixed)
+        self.main = np.delete(np.arange(layout.size + 1), layout.places(layout.many))
         self.diagnostic_seconds = self.main_ess = 0.0  # the latter leaves out the columns `many`
 
     def add(self, chain: int, steps: Floats | Held) -> None:
@@ -105,9 +100,8 @@ class Recorder:
         if len(self.many):
             draws = self.records(self.many)
             rest = diagnose(draws[..., slowest(draws, SLOWEST_OF_MANY)])
-            diagnostics = Diagnostics(
-                min(self.main_ess, rest.ess_min), max(diagnostics.rhat_max, rest.rhat_max)
-            )
+            rhat_max = max(diagnostics.rhat_max, rest.rhat_max)
+            diagnostics = Diagnostics(min(self.main_ess, rest.ess_min), rhat_max)
         self.diagnostic_seconds += time.process_time() - began
         return diagnostics
 

@@ -134,7 +134,7 @@ class Dynamics:
         return sparse.hstack([self.continuing, self.ending], format="csr")
 
     def drawn(self, draw: int) -> Self:
-        """With one of the draws of `doubt` for its transitions. Numbers past the last go round again from 1."""
+        """With one of the draws of `uncertainty` for its transitions. Numbers past the last go round again from 1."""
         assert self.uncertainty
         draw = draw and 1 + (draw - 1) % (len(self.uncertainty.draws) - 1)
         going, chances = self.continuing, self.uncertainty.draws[draw, self.uncertainty.entry].astype(float)

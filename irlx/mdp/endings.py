@@ -57,12 +57,13 @@ def steps_to_end(dynamics: Dynamics, policy: Floats | None = None) -> Ints:
     return _filled(taken @ dynamics.continuing, steps[None])[0]
 
 
-def toward_an_end(dynamics: Dynamics) -> Ints:
-    """(S,) in each state, the pair most likely to come nearer to an end. If all states can end, this policy does."""
-    steps, going = steps_to_end(dynamics), dynamics.continuing.tocoo()
+def toward(dynamics: Dynamics, steps: Ints, bonus: Floats) -> Ints:
+    """(S,) in each state, the pair whose chance of lowering `steps` (S,), plus `bonus` (n,), is largest."""
+    going = dynamics.continuing.tocoo()
     nearer = going.data * (steps[going.col] < steps[dynamics.state[going.row]])
-    chance = np.bincount(going.row, nearer, dynamics.n_pairs) + dynamics.leaks
-    return np.lexsort((-chance, dynamics.state))[dynamics.first_pair[:-1]]
+    chance = np.bincount(going.row, nearer, dynamics.n_pairs) + bonus
+    best = np.flatnonzero(chance == dynamics.max_by_state(chance)[dynamics.state])
+    return best[np.searchsorted(dynamics.state[best], np.arange(dynamics.n_states))]
 
 
 def loop_pairs(dynamics: Dynamics) -> Bools:
@@ -80,6 +81,5 @@ def loop_pairs(dynamics: Dynamics) -> Bools:
 
 def endings(dynamics: Dynamics) -> sparse.csr_array:
     """(n, S) the chance that each pair ends the episode in each state."""
-    return sparse.csr_array(
-        dynamics.ending + dynamics.continuing @ sparse.diags_array(dynamics.terminal * 1.0)
-    )
+    entering = dynamics.continuing @ sparse.diags_array(dynamics.terminal * 1.0)
+    return sparse.csr_array(dynamics.ending + entering)

@@ -7,7 +7,7 @@ was seen of other pairs, so that an unseen pair borrows from those like it:
     where the state's other actions led;  where the pair led in other tasks;  staying put;  any state.
 
 The strengths maximise the marginal likelihood, under a wide normal prior on their logarithms that actions share. Along
-numbered states that of the first also has a slope, as an action may reset low states and shift high ones. The prior
+numbered states that of the first also has a trend, as an action may reset low states and shift high ones. The prior
 also has the factor 1 / (1 + a row's strength), which is flat in the variance between pairs. So, as in James and Stein's
 estimator, a few pairs are not made alike, which would inflate any weight that only their difference reveals.
 
@@ -29,9 +29,7 @@ from irlx.mdp.routes.layout import ranges
 
 ENTRIES, FEWEST_ENTRIES = 400_000, 8  # of one measure, and in each of its rows
 KEPT_VALUES, FEWEST_DRAWS, MOST_DRAWS = 8_000_000, 30, 200
-TAIL_VALUES = (
-    6000  # the tiniest MDPs get up to 1,000 draws: one chance can decide a weight there, with long tails
-)
+TAIL_VALUES = 6000  # the tiniest MDPs get up to 1,000 draws, as one chance can give a weight long tails
 ALIKE = 10.0  # times the strength, once a draw has said what unseen pairs have in common
 # Pooling many pairs, or along numbered states, errs in ways that no draw holds, so draws are stretched from the mean.
 STRETCH, STRETCH_NUMBERED, POOLED_FROM = 1.25, 1.5, 10
@@ -70,6 +68,11 @@ class Similarity(NamedTuple):
         return Similarity(self.pair[kept], self.onto[kept], self.share[kept], self.cell[kept], self.weight)
 
 
+def _by_action(menus: Dynamics, key: Ints) -> Ints:
+    """(n,) a number that pairs share if they have the same action, and their states the same `key` (S,)."""
+    return key[menus.state] * (menus.action.max() + 2) + menus.action
+
+
 def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most: int) -> Similarity:
     """The `most` common outcomes among the other pairs of each pair's `group` (n,). `onto` holds the outcome."""
     (owner, kind), cell = np.unique([group[seen.row], outcome], axis=1, return_inverse=True)
@@ -88,7 +91,7 @@ def _pooled(seen: sparse.coo_array, group: Ints, outcome: Ints, real: Ints, most
 def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: Ints) -> list[Similarity]:
     """The next states, and the shifts, of the action's seen pairs that are nearest to each pair."""
     real, task, along = np.flatnonzero(menus.real), places.task[menus.state], position[menus.state]
-    rank = np.argsort(np.lexsort((along, group := task * (menus.action.max() + 2) + menus.action)))
+    rank = np.argsort(np.lexsort((along, group := _by_action(menus, places.task))))
     rows = np.unique(seen.row)
     rows = rows[np.argsort(rank[rows])]
     reach = int(np.clip(ENTRIES * len(rows) // seen.nnz // len(real), 1, NEIGHBOURS))
@@ -98,28 +101,23 @@ def _nearby(menus: Dynamics, seen: sparse.coo_array, places: Places, position: I
     other, pair = rows[at][rows[at] != real[owner]], real[owner][rows[at] != real[owner]]
     cell, owner = ranges(*(np.searchsorted(seen.row, other, side) for side in ("left", "right")))
     pair, mass = pair[owner], seen.data[cell]
-    onto = places.nearest(
-        task[pair], along[pair] + position[seen.col[cell]] - along[seen.row[cell]], position
-    )
-    return [
-        Similarity(pair, x, mass / np.bincount(pair, mass)[pair], cell, seen.data)
-        for x in (seen.col[cell], onto)
-    ]
+    shifted = along[pair] + position[seen.col[cell]] - along[seen.row[cell]]
+    share, onto = mass / np.bincount(pair, mass)[pair], places.nearest(task[pair], shifted, position)
+    return [Similarity(pair, x, share, cell, seen.data) for x in (seen.col[cell], onto)]
 
 
 def _measures(menus: Dynamics, seen: sparse.coo_array, places: Places) -> list[Similarity]:
-    real, state, width = np.flatnonzero(menus.real), menus.state, menus.action.max() + 2
+    real, state = np.flatnonzero(menus.real), menus.state
     most, task = max(FEWEST_ENTRIES, ENTRIES // len(real)), places.task[state]
-    found = [_pooled(seen, group := task * width + menus.action, seen.col, real, most)]
+    found = [_pooled(seen, group := _by_action(menus, places.task), seen.col, real, most)]
     if (position := places.position) is not None:
         along = position[state]
         shift = _pooled(seen, group, position[seen.col] - along[seen.row], real, most)
-        found.append(
-            shift._replace(onto=places.nearest(task[shift.pair], along[shift.pair] + shift.onto, position))
-        )
+        onto = places.nearest(task[shift.pair], along[shift.pair] + shift.onto, position)
+        found.append(shift._replace(onto=onto))
     found.append(_pooled(seen, state, seen.col, real, most))
     if task.any():
-        twin = _pooled(seen, places.label[state] * width + menus.action, places.label[seen.col], real, most)
+        twin = _pooled(seen, _by_action(menus, places.label), places.label[seen.col], real, most)
         found.append(twin._replace(onto=places.nearest(task[twin.pair], twin.onto, places.label)))
     sure = np.array([1e12])
     found.append(Similarity(real, state[real], np.ones(len(real)), 0 * real, sure))
@@ -137,28 +135,20 @@ def _tilts(
 
     The trend is that of least squares, with its error. A factor exp(b * shift) adds b times their variance to the mean.
     """
-    group = np.unique(
-        places.task[menus.state] * (menus.action.max() + 2) + menus.action, return_inverse=True
-    )[1]
+    _, group = np.unique(_by_action(menus, places.task), return_inverse=True)
     along, size = position[menus.state].astype(float), group.max() + 1
 
     def mean(x: Floats) -> Floats:
         return np.bincount(group[seen.row], seen.data * x, size) / (total + 1e-300)
 
-    total, x, y = (
-        np.bincount(group[seen.row], seen.data, size),
-        along[seen.row],
-        position[seen.col] - along[seen.row],
-    )
+    total = np.bincount(group[seen.row], seen.data, size)
+    x, y = along[seen.row], position[seen.col] - along[seen.row]
     centre, usual = mean(x), mean(y)
     x, y = x - centre[group[seen.row]], y - usual[group[seen.row]]
     variances = mean(x**2) * mean(y**2)
     precision = np.where(variances > 1e-9, variances, np.inf)
-    trend, error, own = (
-        mean(x * y) / precision,
-        1 / np.sqrt(np.maximum(total, 1) * precision),
-        group[shift.pair],
-    )
+    trend, error = mean(x * y) / precision, 1 / np.sqrt(np.maximum(total, 1) * precision)
+    own = group[shift.pair]
     far = np.clip(along[shift.pair], along[seen.row].min(), along[seen.row].max()) - centre[own]
     lever = far * (position[shift.onto] - along[shift.pair] - usual[own])
     return lambda rng: np.exp(np.clip(rng.normal(trend, error)[own] * lever, -MOST_TILT, MOST_TILT))
@@ -168,16 +158,12 @@ class Strengths:
     """Call it for the likeliest strengths (n, J), or with a generator for a draw of them.
 
     A draw reweights the pairs and moves the prior's centre, so that it also varies where no step has a say.
-    `used` (J,) is 0 for the measures to leave out. Those that are `sloped` may change along numbered states.
+    `used` (J,) is 0 for the measures to leave out. The first may change along numbered states and, if the
+    measures of `_nearby` are among them (`near`), so may the first of those.
     """
 
     def __init__(
-        self,
-        menus: Dynamics,
-        seen: sparse.coo_array,
-        measures: list[Similarity],
-        places: Places,
-        sloped: tuple[int, ...] = (0,),
+        self, menus: Dynamics, seen: sparse.coo_array, measures: list[Similarity], places: Places, near: bool
     ) -> None:
         matrices = [sparse.csr_array((m.share, (m.pair, m.onto)), seen.shape) for m in measures]
         anywhere = 1 / np.bincount(places.task)[places.task[seen.col]]
@@ -189,16 +175,12 @@ class Strengths:
         if places.position is not None:
             along = places.position[menus.state]
             along = np.clip(along, along[self.rows].min(), along[self.rows].max())  # no trend beyond the data
-            terms.append(
-                sparse.diags_array((along - along[self.rows].mean()) / (np.ptp(along) / 2 + 1)) @ action
-            )
+            along = (along - along[self.rows].mean()) / (np.ptp(along) / 2 + 1)
+            terms.append(sparse.diags_array(along) @ action)
         self.design = sparse.hstack(terms, format="csr")
-        self.x, most = (
-            np.zeros(self.design.shape[1] * len(measures)),
-            np.full((self.design.shape[1], len(measures)), 8.0),
-        )
-        most[1 + action.shape[1] :, np.delete(np.arange(len(measures)), sloped)] = 0
-        self.bounds = optimize.Bounds(-most.ravel(), most.ravel())
+        most = np.full((self.design.shape[1], len(measures)), 8.0)
+        most[1 + action.shape[1] :, np.delete(np.arange(len(measures)), [0, -3] if near else [0])] = 0
+        self.x, self.bounds = np.zeros(most.size), optimize.Bounds(-most.ravel(), most.ravel())
 
     def __call__(self, rng: np.random.Generator | None = None, used: Floats | float = 1.0) -> Floats:
         rows, counts = self.rows, self.seen.data
@@ -212,14 +194,11 @@ class Strengths:
             strength, off = used * np.exp(design @ flat.reshape(design.shape[1], -1)), flat - centre
             cell, row = np.sum(strength[of_cell] * self.shares, axis=1), np.sum(strength * present, axis=1)
             fit = by_row @ (gammaln(cell + counts) - gammaln(cell)) - gammaln(row + totals) + gammaln(row)
-            slope = by_row @ ((digamma(cell + counts) - digamma(cell))[:, None] * self.shares)
-            slope -= (digamma(row + totals) - digamma(row))[:, None] * present
-            slope = by_term @ (
-                strength * (weight[:, None] * slope - present / (len(row) * (1 + row))[:, None])
-            )
-            return off @ off / (2 * WIDE**2) + np.log1p(
-                row
-            ).mean() - weight @ fit, off / WIDE**2 - slope.ravel()
+            gradient = by_row @ ((digamma(cell + counts) - digamma(cell))[:, None] * self.shares)
+            gradient -= (digamma(row + totals) - digamma(row))[:, None] * present
+            gradient = strength * (weight[:, None] * gradient - present / (len(row) * (1 + row))[:, None])
+            penalty = off @ off / (2 * WIDE**2) + np.log1p(row).mean()
+            return penalty - weight @ fit, off / WIDE**2 - (by_term @ gradient).ravel()
 
         options = {"bounds": self.bounds, "options": {"ftol": 1e-6}}
         self.x = optimize.minimize(cost, self.x, jac=True, method="L-BFGS-B", **options).x
@@ -227,39 +206,32 @@ class Strengths:
 
 
 def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.random.Generator) -> Dynamics:
-    """The posterior mean for the pairs of `menus`, given `counts` (n, S). The first draw of its doubt is that mean."""
+    """The posterior mean for the pairs of `menus`, given `counts` (n, S). Draw 0 is that mean."""
     seen, totals = counts.tocoo(), counts.sum(axis=1)
     weighted = seen.copy()
     for _ in range(2):
         measures = _measures(menus, weighted, places)
-        strength = Strengths(menus, seen, measures, places)()
+        strength = Strengths(menus, seen, measures, places, near=False)()
         # A pair's repeats say less of other pairs, the more that pairs differ.
         whole = strength.sum(axis=1)
         weighted.data = seen.data * ((1 + whole) / (totals + whole + 1e-300))[seen.row]
     if places.position is not None:
         measures[-1:-1] = _nearby(menus, weighted, places, places.position)
         strength = np.insert(strength, [-1, -1], 0, axis=1)
-    refit = Strengths(menus, seen, measures, places, sloped=(0, -3))
+    refit = Strengths(menus, seen, measures, places, near=places.position is not None)
     used = np.ones((REFITS, len(measures)))
-    if (
-        places.position is not None
-    ):  # how an action goes on beyond the data is in doubt, so draws differ in that too
+    if places.position is not None:  # how an action goes on beyond the data is unknown, so draws differ in it
         used[:, -3:-1] = np.resize([[0, 0], [0, 1], [1, 1], [0, 1]], (REFITS, 2))
     others = [refit(rng, own) for own in used]
-    strength += 1e-3 * np.minimum(
-        np.mean(others, axis=0), whole[:, None]
-    )  # so that the mean allows whatever a draw does
-    shares = (
-        own / (totals + own.sum(axis=1) + 1e-300)[:, None] for own in (strength, np.mean(others, axis=0))
-    )
+    usual = np.mean(others, axis=0)
+    strength += 1e-3 * np.minimum(usual, whole[:, None])  # so that the mean allows whatever a draw does
+    shares = (own / (totals + own.sum(axis=1) + 1e-300)[:, None] for own in (strength, usual))
     strength[np.maximum(*shares) < NEGLIGIBLE] = 0
     measures = [m.where(strength[m.pair, j] > 0) for j, m in enumerate(measures)]
-    n_states = menus.n_states
-    listed = [m.pair.astype(np.int64) * n_states + m.onto for m in measures]
-    keys, entry = np.unique(
-        np.concatenate([*listed, seen.row.astype(np.int64) * n_states + seen.col]), return_inverse=True
-    )
-    pair, onto = np.divmod(keys, n_states)
+    entries = [*((m.pair, m.onto) for m in measures), (seen.row, seen.col)]
+    listed = np.concatenate([pair.astype(np.int64) * menus.n_states + onto for pair, onto in entries])
+    keys, entry = np.unique(listed, return_inverse=True)
+    pair, onto = np.divmod(keys, menus.n_states)
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
     row = np.repeat(np.arange(len(starts)), np.diff([*starts, len(pair)]))
 
@@ -268,7 +240,7 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     def coherent(strength: Floats) -> Floats:
         """Along numbered states, an action's unseen pairs lean to the same measures, and then differ less.
 
-        If each had luck of its own, a planner would always find a short cut among them.
+        If each were drawn on its own, a planner would always find a short cut among them.
         """
         if places.position is None:
             return strength
@@ -292,9 +264,7 @@ def estimate(menus: Dynamics, counts: sparse.csr_array, places: Places, rng: np.
     draws[0], stretch = mean, STRETCH_NUMBERED if tilt else STRETCH if len(starts) >= POOLED_FROM else 1.0
     for m, draw in enumerate(draws[1:]):
         shape = np.maximum(concentration(coherent(others[m % REFITS]), True), 1e-200)
-        log_gamma = (
-            np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
-        )  # which cannot underflow
+        log_gamma = np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape  # no underflow
         chance = np.exp(log_gamma - np.maximum.reduceat(log_gamma, starts)[row])
         chance /= np.add.reduceat(chance, starts)[row]
         draw[:] = np.maximum(mean + stretch * (chance - mean), 1e-4 * mean)

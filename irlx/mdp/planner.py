@@ -13,7 +13,7 @@ import numpy as np
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics
-from irlx.mdp.endings import NEVER, loop_pairs, steps_to_end, toward_an_end
+from irlx.mdp.endings import NEVER, loop_pairs, steps_to_end, toward
 from irlx.mdp.kernels.layout import FACTOR_READY, Factor
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan_each
@@ -61,7 +61,7 @@ class Planner:
                 "gamma=1: this MDP has loops, and is too tangled to factorise. Use a gamma below 1."
             )
         hurried = self.varied(LARGEST_GAMMA)
-        hurried.work.greedy[:] = toward_an_end(self.dynamics)
+        hurried.work.greedy[:] = toward(self.dynamics, steps_to_end(self.dynamics), self.dynamics.leaks)
         hurried.optimal_q(np.full(self.dynamics.n_pairs, -1.0))
         return hurried.work.greedy
 
@@ -139,12 +139,9 @@ class Planner:
         """That of `reward`, whose optimal Q is `q`."""
         if soft:
             return np.exp(self.dynamics.log_softmax(q))
-        # At gamma 1 rounding may favour a loop that only ties with the way out.
-        return (
-            self.dynamics.normalise(self.best_pairs(q, reward))
-            if self.gamma == 1
-            else self.dynamics.greedy(q)
-        )
+        if self.gamma == 1:  # rounding may favour a loop that only ties with the way out
+            return self.dynamics.normalise(self.best_pairs(q, reward))
+        return self.dynamics.greedy(q)
 
     @cached_property
     def any_plan(self) -> Plan:
@@ -168,10 +165,8 @@ class Planner:
 
     def whole_paths(self, counts: Floats) -> bool:
         """Whether no state is left less often than the decisions `counts` (n,) lead to it."""
-        dynamics = self.dynamics
-        return bool(
-            np.all((counts @ dynamics.continuing <= dynamics.sum_by_state(counts)) | dynamics.terminal)
-        )
+        arrived, left = counts @ self.dynamics.continuing, self.dynamics.sum_by_state(counts)
+        return bool(np.all((arrived <= left) | self.dynamics.terminal))
 
     def occupancy(self, policy: Floats, start: Floats) -> Floats:
         """Expected discounted visits (n,) to each pair from the start distribution (S,)."""

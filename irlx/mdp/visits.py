@@ -1,6 +1,6 @@
 """Where a policy leads, with no discount: visits in an episode or, if episodes never end, long-run shares.
 
-Both come from d = start + c P_policy' d, with c = 1 - 1 / HORIZON. That cut makes one solve serve every chain:
+Both come from d = start + c P_policy' d, with c = 1 - 1 / HORIZON. That makes one solve serve every chain:
 periodic ones, those with several closed classes, and those whose exits are too rare for floating point. It moves a
 figure by about the episode's length, or the mixing time, over HORIZON.
 """

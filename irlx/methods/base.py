@@ -41,9 +41,7 @@ class Estimate:
     errors: Errors | None = None  # how that covariance was estimated
     unbounded: Bools | None = None  # (k, 2) whether the likelihood never falls as a weight goes down, or up
     limits: Floats | None = None  # (k, 2) from `maxent`: the interval of a weight with one bound, else NaN
-    shifts: Values | None = (
-        None  # if intervals were widened for estimated transitions, as `model.transition_uncertainty` has it
-    )
+    shifts: Values | None = None  # for estimated transitions, as in `model.transition_uncertainty`
     optima: dict[str, float | None] | None = None  # with types, what the search for them found
     converged: bool | None = None  # None if there is nothing to converge
     notes: tuple[str, ...] = ()  # sentences that the user must see
@@ -53,29 +51,17 @@ class Estimate:
     @property
     def df(self) -> Floats | None:
         """Of Student's t: for each weight (k,), or one for all."""
-        return (
-            np.array(self.errors.weight_df or self.errors.df, float)
-            if self.errors and self.errors.df
-            else None
-        )
+        errors = self.errors
+        return np.array(errors.weight_df or errors.df, float) if errors and errors.df else None
 
     @classmethod
     def from_posterior(cls, problem: Problem, posterior: Posterior) -> Self:
         """The posterior mean, and its greedy policy. With types, each has its row of that and of the weights."""
-        variation, shapes = problem.variation, problem.parameters.shapes
-        values = problem.parameters.values(
-            **{name: x for name, x in posterior.mean.items() if name in shapes}
-        )
+        variation, layout = problem.variation, problem.parameters
+        values = layout.values(**{name: x for name, x in posterior.mean.items() if name in layout.shapes})
         each = [problem.greedy_policy(variation.of_type(values, j)) for j in range(variation.classes.count)]
-        policy = np.array(each if problem.types else each[0])
-        return cls(
-            policy,
-            values["weights"],
-            problem.model,
-            values,
-            posterior,
-            converged=posterior.diagnostics.converged,
-        )
+        policy, converged = np.array(each if problem.types else each[0]), posterior.diagnostics.converged
+        return cls(policy, values["weights"], problem.model, values, posterior, converged=converged)
 
 
 class Method(Component):
@@ -146,9 +132,8 @@ class ConvergingSampler(Sampler):
         # Such a prior has most of its mass on a plateau where eta is next to 0, which small steps would miss.
         prior = outline.model.eta_prior
         if isinstance(prior, Gamma) and prior.shape < LEAST_ETA_SHAPE:
-            return (
-                f"cannot serve eta_prior={prior.describe()}: it needs a shape of at least {LEAST_ETA_SHAPE}"
-            )
+            needs = f"it needs a shape of at least {LEAST_ETA_SHAPE}"
+            return f"cannot serve eta_prior={prior.describe()}: {needs}"
         return None
 
     def rehearsal(self) -> Self:

@@ -13,8 +13,6 @@ They are G - 1 for G like clusters, and near 1 where one or two inform the weigh
 leaves no residual at all, so with few degrees of freedom the variance is never below the Hessian's.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -28,28 +26,24 @@ EXACT_UP_TO = 10_000_000  # clusters times weights squared
 ABSORBED = 1e-8  # the least share of a score that is taken to be left
 
 
-class Clustered(NamedTuple):
-    covariance: Floats  # (k, k)
-    df: Floats  # (k,)
-
-
 def clustered(
     dynamics: Dynamics, counts: sparse.csr_array, local: Local, errors: Floats, hessian: Floats, ridge: float
-) -> Clustered:
-    """For the clusters' `counts` (G, n). `errors` (k, m) takes a score to the weights, of covariance `hessian`."""
+) -> tuple[Floats, Floats]:
+    """The covariance (k, k) and degrees of freedom (k,), for the clusters' `counts` (G, n).
+
+    `errors` (k, m) takes a score to the weights, of covariance `hessian`.
+    """
     counts = counts[np.flatnonzero(counts.sum(axis=1))]
     groups, k = counts.shape[0], len(errors)
     states = dynamics.policy_matrix(np.ones(dynamics.n_pairs))
     expected = counts @ states.T @ dynamics.policy_matrix(dynamics.normalise(local.expected))
-    if groups * k * k <= EXACT_UP_TO and k * k * dynamics.n_pairs <= 100 * EXACT_UP_TO:
-        covariance, squares = _exact(counts, expected, local, errors, ridge)
-    else:
-        covariance, squares = _by_weight(counts, expected, local, errors, ridge)
+    small = groups * k * k <= EXACT_UP_TO and k * k * dynamics.n_pairs <= 100 * EXACT_UP_TO
+    covariance, squares = (_exact if small else _by_weight)(counts, expected, local, errors, ridge)
     covariance += ridge * errors @ errors.T
     df = np.clip(1 / np.maximum(squares, 1e-300), 1, max(groups - 1, 1)).round(1)
     lacking = np.where(df < FEW, hessian.diagonal() - covariance.diagonal(), 0).clip(0)
     share = np.sqrt(lacking / np.maximum(hessian.diagonal(), 1e-300))
-    return Clustered(covariance + share[:, None] * hessian * share, df)
+    return covariance + share[:, None] * hessian * share, df
 
 
 def _scores(counts: sparse.csr_array, jacobian: Floats, part: slice = slice(None)) -> Floats:
@@ -74,9 +68,8 @@ def _exact(
     diagonal = np.sum(leverage[..., None] * own**2, axis=1)  # with what a cluster alone informs
     gram = pulled @ pulled.swapaxes(1, 2)
     apart = np.sum(gram**2, axis=(1, 2)) - np.sum(np.sum(pulled**2, axis=1) ** 2, axis=1)
-    return parts.T @ parts, (np.sum(diagonal**2, axis=0) + apart) / np.maximum(
-        np.sum(c**2, axis=0) ** 2, 1e-300
-    )
+    squared_trace = np.maximum(np.sum(c**2, axis=0) ** 2, 1e-300)
+    return parts.T @ parts, (np.sum(diagonal**2, axis=0) + apart) / squared_trace
 
 
 def _by_weight(

@@ -63,7 +63,6 @@ def _explores(problem: Problem, context: Context) -> bool:
 def _population_refusal(outline: Outline, population: Population) -> str | None:
     k, kind = outline.n_weights, population.kind
     most = 30 if kind == "correlated" else 100 if outline.family == "features" and kind == "normal" else 1000
-    limit = too_large("weights", k, most) or too_large(
-        "subjects times weights squared", population.size * k * k, 25_000_000
-    )
+    work = population.size * k * k
+    limit = too_large("weights", k, most) or too_large("subjects times weights squared", work, 25_000_000)
     return limit and f"with population={kind} {limit}. To fit one agent, set population=pooled"

@@ -58,16 +58,14 @@ def _rough_maximum(surface: Surface) -> Floats:
     return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
 
-def _doubts(survey: Survey, errors: Floats) -> tuple[str, ...]:
+def _caveats(survey: Survey, errors: Floats) -> tuple[str, ...]:
     """Why the standard errors (k,) may mislead."""
     weights = survey.surface.weights(np.array([peak.z for peak in survey.peaks]))
     if np.any(np.abs(weights - weights[0]) > errors):
         return (RIVAL,)
     if len(errors) > CHECKED_UP_TO:
         return ()
-    if (
-        not survey.surface.listed
-    ):  # plans are expensive, and a sum of many like terms is near enough to normal
+    if not survey.surface.listed:  # plans are expensive, and a sum of many like terms is nearly normal
         _, _, jacobian, expected = survey.surface.local(survey.top.z)
         if np.all(((squares := jacobian**2) @ expected) ** 2 > MANY * (squares**2 @ expected)):
             return ()
@@ -84,16 +82,10 @@ def _limits(survey: Survey) -> Floats:
 def _few_clusters(df: Floats, unit: str) -> tuple[str, ...]:
     if not (few := int(np.sum(df + 1 < ENOUGH_CLUSTERS))):
         return ()
-    which = (
-        "The standard errors are"
-        if few == len(df)
-        else f"{few:,} of the standard errors {'is' if few == 1 else 'are'}"
-    )
-    rest = (
-        f"as few as {df.min() + 1:.0f} {unit}s in effect inform a weight"
-        if df.min() > 1.5
-        else f"a weight rests on one or two {unit}s"
-    )
+    some = f"{few:,} of the standard errors {'is' if few == 1 else 'are'}"
+    which = "The standard errors are" if few == len(df) else some
+    fewest = f"as few as {df.min() + 1:.0f} {unit}s in effect inform a weight"
+    rest = fewest if df.min() > 1.5 else f"a weight rests on one or two {unit}s"
     return (f"{which} rough: {rest}. Each interval allows for its own number with Student's t.",)
 
 
@@ -164,19 +156,18 @@ class MaxEnt(Method):
             return np.where(unknown | unknown[:, None], np.nan, surface.basis @ inner @ surface.basis.T)
 
         covariance, penalty = in_weights(spread), surface.ridge * np.eye(len(spread))
-        doubts = _doubts(survey, np.sqrt(covariance.diagonal())) if survey else ()
+        caveats = _caveats(survey, np.sqrt(covariance.diagonal())) if survey else ()
         errors = Errors("hessian", dimension)
         if self.errors == "bhhh":
             products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
             errors, covariance = Errors("bhhh", dimension), in_weights(invert(products + penalty, peak.z)[0])
         elif clusters:
-            moves = surface.basis @ spread
-            found, df = clustered(
-                problem.dynamics, clusters[1], local, moves, moves @ surface.basis.T, surface.ridge
-            )
-            errors = Errors(f"clustered by {clusters[0]}", dimension, clusters[1].shape[0] - 1, df.tolist())
+            (unit, counts), moves = clusters, surface.basis @ spread
+            hessian = moves @ surface.basis.T
+            found, df = clustered(problem.dynamics, counts, local, moves, hessian, surface.ridge)
+            errors = Errors(f"clustered by {unit}", dimension, counts.shape[0] - 1, df.tolist())
             covariance = np.where(np.isnan(covariance), np.nan, found)
-            doubts += _few_clusters(df[~unknown], clusters[0])
+            caveats += _few_clusters(df[~unknown], unit)
         weights = surface.weights(peak.z)
         return Estimate(
             problem.planner.greedy_policy(problem.basis.reward(weights)),
@@ -188,5 +179,5 @@ class MaxEnt(Method):
             unbounded=unbounded,
             limits=_limits(survey) if survey and reached and unbounded.any() else None,
             converged=reached and not diverges,
-            notes=doubts if reached else (STUCK,),
+            notes=caveats if reached else (STUCK,),
         )

@@ -29,7 +29,7 @@ class Segment(NamedTuple):
     size: int
 
 
-class Factors(NamedTuple):
+class PosteriorFactors(NamedTuple):
     priors: Ints  # a closure for each segment
     starts: Ints  # (segments + 1,) of each in x
     places: Ints  # (segments,)
@@ -40,7 +40,7 @@ class Factors(NamedTuple):
 
 
 @inline
-def _log_prior(factors: Factors, x: Floats, wanted: int) -> float:
+def _log_prior(factors: PosteriorFactors, x: Floats, wanted: int) -> float:
     total = 0.0
     for block in range(factors.places.size):
         low, high = factors.starts[block], factors.starts[block + 1]
@@ -76,15 +76,15 @@ def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
 
     That ridge is narrow and curved when data are plenty, and trajectories only creep along it.
     """
-    factors, offset, trial = opened(pointer)
-    k, moved, current = factors.starts[1], 0.0, _log_prior(factors, x, VALUE)
+    factors, offset, trial, first, k, eta = opened(pointer)  # x[first : first + k] are the weights
+    moved, current = 0.0, _log_prior(factors, x, VALUE)
     for i in range(0, uniforms.size, 2):
         u = 7.0 * (uniforms[i] - 0.5) / math.sqrt(2.0 * k + 1)
         shrink = math.exp(-u)
         copy(trial, x)
-        for j in range(k):
+        for j in range(first, first + k):
             trial[j] = (x[j] + offset) * shrink - offset
-        trial[k] += u
+        trial[eta] += u
         proposed = _log_prior(factors, trial, VALUE)
         if proposed - current - k * u > math.log(uniforms[i + 1]):
             copy(x, trial)
@@ -99,9 +99,8 @@ class PosteriorDensity(Density):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.layout, size = problem, problem.parameters, problem.dynamics.size
-        self.cost = (
-            problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz if problem.needs_plans else 1
-        )
+        planning = problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz
+        self.cost = planning if problem.needs_plans else 1
         self.cost += sum(kind.gaps.nnz + 20 * len(kind.counts) for kind in problem.owned)
         self.expensive = problem.planner.network is not problem.dynamics
         self.arrange([self.segment(block) for block in self.layout.blocks if block.free])
@@ -114,17 +113,10 @@ class PosteriorDensity(Density):
         self.segments, self.starts = segments, np.cumsum([0, *(one.size for one in segments)])
         self.priors, self.dimension = [one.prior.coordinates() for one in segments], int(self.starts[-1])
 
-    def _factors(self, likelihood: Ints) -> Factors:
+    def _factors(self, likelihood: Ints) -> PosteriorFactors:
         places, values = np.array([one.place for one in self.segments]), self.layout.flat({})
-        return Factors(
-            stacked(self.priors),
-            self.starts,
-            places,
-            likelihood,
-            values,
-            0 * values,
-            np.zeros(3 * self.dimension),
-        )
+        scratch = 0 * values, np.zeros(3 * self.dimension)
+        return PosteriorFactors(stacked(self.priors), self.starts, places, likelihood, values, *scratch)
 
     def likelihood(self) -> Closure:
         return self.problem.fresh().closure()
@@ -133,9 +125,7 @@ class PosteriorDensity(Density):
         """The x (..., d) of those values."""
         lead = values["weights"].shape[: -len(self.layout.shapes["weights"])]
         flat = self.layout.flat(values, lead)
-        parts = (
-            prior.locate(flat[..., place : place + size].ravel()) for prior, place, size in self.segments
-        )
+        parts = (prior.locate(flat[..., at : at + size].ravel()) for prior, at, size in self.segments)
         return np.concatenate([x.reshape(*lead, -1) for x in parts], axis=-1)
 
     def evaluator(self) -> Closure:
@@ -143,27 +133,22 @@ class PosteriorDensity(Density):
         return Closure(_log_posterior, self._factors(likelihood.handle), keep=[*self.priors, likelihood])
 
     def own_move(self) -> Closure | None:
-        model = self.problem.model
+        model, prior, k = self.problem.model, self.problem.model.prior, self.problem.basis.n_weights
         scale_free = all(kind.scale_free for kind in self.problem.other_evidence)
-        if not (scale_free and isinstance(model.eta_prior, Gamma)):
+        if not (scale_free and isinstance(model.eta_prior, Gamma) and isinstance(prior, Normal | StudentT)):
             return None
-        if not isinstance(model.prior, Normal | StudentT):
-            return None
-        data = (
-            self._factors(np.zeros(0, np.int64)),
-            model.prior.loc / model.prior.scale,
-            np.empty(self.dimension),
-        )
-        return Closure(_trade_scale, data, keep=self.priors)
+        factors, trial = self._factors(np.zeros(0, np.int64)), np.empty(self.dimension)
+        in_x = dict(zip(factors.places.tolist(), self.starts.tolist(), strict=False))
+        places = in_x[self.layout.place("weights")], k, in_x[self.layout.place("eta")]
+        return Closure(_trade_scale, (factors, prior.loc / prior.scale, trial, *places), keep=self.priors)
 
     def start(self, rng: np.random.Generator) -> Floats:
         x = np.concatenate([prior.start(rng, size) for prior, _, size in self.segments])
         planner, basis = self.problem.planner, self.problem.basis
         if planner.loops.any():
             return self._within_constraint(x)
-        if (
-            planner.gamma == 1 and basis.family != "features"
-        ):  # a round that pays is worth so much as to trap a chain
+        # A round that pays is worth so much as to trap a chain.
+        if planner.gamma == 1 and basis.family != "features":
             x[: basis.n_weights] = -np.abs(x[: basis.n_weights])
         return x
 
@@ -181,7 +166,6 @@ class PosteriorDensity(Density):
             weights = self._inside * max(model.prior.scale, 1 / model.eta_prior.moments()[0])
         inner = np.r_[(weights - model.prior.loc) / model.prior.scale, 0 * x[k:]]
         evaluate, out = self.evaluator(), np.zeros(self.dimension + self.layout.size + 1)
-        shares = (
-            t for t in 0.5 ** np.arange(30) if np.isfinite(evaluate(inner + t * (x - inner), out, VALUE))
-        )
-        return inner + next(shares, 0.0) / 2 * (x - inner)
+        way = x - inner
+        shares = (t for t in 0.5 ** np.arange(30) if np.isfinite(evaluate(inner + t * way, out, VALUE)))
+        return inner + next(shares, 0.0) / 2 * way

@@ -3,11 +3,11 @@
 Gamma enters through gamma P. In that module's notation, dL/dgamma = (beta G + pi y(s)) . (Q - theta) / gamma.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Floats
 from irlx.compiled.closure import GRADIENT, Closure, call, opened, rebind
 from irlx.compiled.jit import kernel
 from irlx.compiled.lanes import aligned
@@ -18,17 +18,9 @@ from irlx.model.behaviour import LEAST_GAMMA
 from irlx.model.likelihood import Likelihood, evaluate
 
 
-class Discounted(NamedTuple):
-    inner: Ints  # the closure of `choices`
-    choices: Likelihood
-    sparse: Floats  # P, as the entries of `process.onward`
-    dense: Floats  # and of `process.dense`
-    gamma: int  # its place among the flat parameters
-    last: Floats  # (1,) its value in the last call
-
-
 @kernel
 def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
+    """`sparse` and `dense` hold P as the process holds gamma P. `last` (1,) is the gamma of the last call."""
     inner, choices, sparse, dense, place, last = opened(pointer)
     process, gamma = choices.process, min(max(values[place], LEAST_GAMMA), LARGEST_GAMMA)
     if gamma != last[0]:  # a subject's own moves keep it, and so keep the factors
@@ -58,7 +50,5 @@ def with_any_gamma(choices: Likelihood, place: int) -> Closure:
     process = without_sketch(given._replace(onward=onward, dense=dense))
     choices = choices._replace(process=process, work=choices.work._replace(inverse=np.empty((0, 0))))
     inner = Closure(evaluate, choices)
-    sparse, matrix = given.onward.value / given.gamma, given.dense / given.gamma
-    return Closure(
-        _evaluate, Discounted(inner.handle, choices, sparse, matrix, place, np.zeros(1)), keep=inner
-    )
+    unscaled = given.onward.value / given.gamma, given.dense / given.gamma
+    return Closure(_evaluate, (inner.handle, choices, *unscaled, place, np.zeros(1)), keep=inner)

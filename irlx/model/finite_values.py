@@ -61,9 +61,8 @@ def inside(planner: Planner, basis: RewardBasis, soft: bool) -> Floats:
     weights = weights / size
     weights /= np.abs(weights).max() or 1
     if not strict:
-        nudges = (
-            np.vstack([np.diag(1 / size), -np.diag(1 / size)]) * 1e-6 * (np.abs(weights * size).max() or 1)
-        )
+        nudges = np.vstack([np.diag(1 / size), -np.diag(1 / size)]) * 1e-6
+        nudges *= np.abs(weights * size).max() or 1
         if soft or not all(planner.is_finite(basis.reward(weights + nudge), False) for nudge in nudges):
             raise InputError(NO_ROOM)
     for _ in range(60):

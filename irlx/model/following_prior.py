@@ -12,7 +12,6 @@ so its posterior follows the profile likelihood.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -33,9 +32,7 @@ from irlx.model.problem import Problem
 PLAUSIBLE = 8.0  # nats below the profile's top
 RANGE = 4.0  # of the logit of gamma, within which its coordinates put 2 sd of a standard normal
 FINER = 4
-WIDEST = (
-    1e9  # log-odds that a weight of one scale may pay at once: beyond it, planning would round choices away
-)
+WIDEST = 1e9  # log-odds that a weight of one scale may pay at once, or planning would round choices away
 
 
 def following_gamma(problem: Problem, profile: Profile) -> Problem:
@@ -122,9 +119,5 @@ def in_fixed_units(posterior: Posterior, log_units: Floats) -> tuple[Posterior, 
         if name in ("weights", *SCALED_NAMES)
     }
     mean, sd = ({name: f(x, axis=(0, 1)) for name, x in draws.items()} for f in (np.mean, np.std))
-    changed: dict[str, Any] = {
-        "draws": posterior.draws | draws,
-        "mean": posterior.mean | mean,
-        "sd": posterior.sd | sd,
-    }
-    return replace(posterior, **changed), np.exp(at_median)
+    draws, mean, sd = posterior.draws | draws, posterior.mean | mean, posterior.sd | sd
+    return replace(posterior, draws=draws, mean=mean, sd=sd), np.exp(at_median)

@@ -51,12 +51,8 @@ class Likelihood(NamedTuple):
 
 def as_likelihood(problem: Behaviour, terms: Terms | None = None) -> Likelihood:
     """For the softmax or the soft-Bellman agent. It shares the workspace of the problem's planner."""
-    planner, dynamics, basis, terms = (
-        problem.planner,
-        problem.dynamics,
-        problem.basis,
-        terms or Terms.of(problem.counts),
-    )
+    planner, dynamics, basis = problem.planner, problem.dynamics, problem.basis
+    terms = terms or Terms.of(problem.counts)
     scratch = {name: np.zeros(dynamics.n_pairs) for name in ("theta", "values", "by_theta")}
     scratch |= {name: np.zeros(dynamics.n_states) for name in ("top", "total", "adjoint")}
     sketches = basis.family != "features" or dynamics.n_states >= SKETCH_FEATURES_FROM
@@ -77,9 +73,9 @@ def as_likelihood(problem: Behaviour, terms: Terms | None = None) -> Likelihood:
 
 
 @inline
-def action_value(theta: Any, q: Any, behaviour: tuple[Any, Any]) -> Any:
-    """U, for numbers or for lanes. `behaviour` is eta and beta."""
-    return theta + behaviour[1] * (q - theta)
+def action_value(theta: Any, q: Any, beta: Any) -> Any:
+    """U, for numbers or for lanes."""
+    return theta + beta * (q - theta)
 
 
 @inline
@@ -96,9 +92,9 @@ def _set_theta(choices: Likelihood, values: Floats) -> None:
 @inline
 def _choose(choices: Likelihood, values: Floats) -> None:
     """U and its softmax, from the planner's Q."""
-    behaviour = values[choices.eta], values[choices.present_bias]
+    beta = values[choices.present_bias]
     for pair in range(choices.theta.size):
-        choices.values[pair] = action_value(choices.theta[pair], choices.work.q[pair], behaviour)
+        choices.values[pair] = action_value(choices.theta[pair], choices.work.q[pair], beta)
     softmax(choices.process, choices.values, choices.policy, choices.top, choices.total)
 
 

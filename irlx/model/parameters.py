@@ -56,11 +56,10 @@ class Parameters(Layout):
         parts = (np.broadcast_to(known[name], lead + shape) for name, shape in self.shapes.items())
         return np.concatenate([x.reshape(*lead, -1) for x in parts], axis=-1)
 
-    def records(self, log_likelihood: Floats, *ordered: ArrayLike) -> Floats:
-        """(draw, size + 1) from the values of the first blocks."""
+    def records(self, log_likelihood: Floats, **named: ArrayLike) -> Floats:
+        """(draw, size + 1). The blocks that are not named take their priors' means."""
         records = np.empty((len(log_likelihood), self.size + 1))
-        for view, value in zip(
-            self.named(records).values(), [*self.values(*ordered).values(), log_likelihood], strict=True
-        ):
-            view[...] = value
+        values = self.values(**named) | {LOG_LIKELIHOOD: log_likelihood}
+        for name, view in self.named(records).items():
+            view[...] = values[name]
         return records

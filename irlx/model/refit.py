@@ -48,9 +48,8 @@ def units_at(log_units: Floats | None, values: Values) -> Floats:
     """(p, ...) of the weights in a point, at the gamma of `values`."""
     if log_units is None:
         return np.ones(values["weights"].shape)
-    return np.expand_dims(
-        np.exp(spline_at(log_units, values["gamma"])), tuple(range(1, values["weights"].ndim - 1))
-    )
+    units = np.exp(spline_at(log_units, values["gamma"]))
+    return np.expand_dims(units, tuple(range(1, values["weights"].ndim - 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +63,7 @@ class Refit:
     prior_sd: Floats  # (d,)
     off_centre: Floats  # (d,) the estimate less the prior's mean
     linked: bool = True  # False if the parameters are unbounded whatever their prior
-    log_units: Floats | None = (
-        None  # as in `Model`. In those units, the ridge of gamma and the weights is straight
-    )
+    log_units: Floats | None = None  # as in `Model`. They straighten the ridge of gamma and the weights
 
     @classmethod
     def of_draws(cls, problem: Problem, draws: Values, log_units: Floats | None) -> tuple[Self, Floats]:
@@ -131,18 +128,16 @@ class Refit:
         kept = squares > max(FAINT**2, 1e-12 * squares[-1])
         size, axes, hold = np.sqrt(squares[kept]), axes[:, kept].T, np.eye(len(x))
         for kind in self.problem.other_evidence:
-            scores = self._differences(kind.pointwise(self.problem, self._around(x)).reshape(len(x) + 1, -1))[
-                1
-            ]
+            terms = kind.pointwise(self.problem, self._around(x))
+            _, scores = self._differences(terms.reshape(len(x) + 1, -1))
             hold += scores * kind.counts.ravel() @ scores.T
         pull = axes @ (self.off_centre / self.prior_sd) * size / (size**2 + 0.01)
         return Anchor(x, log_policy, axes @ jacobian / size[:, None], size[:, None] * axes, pull, hold)
 
     def solve(self, anchor: Anchor, draw: int) -> tuple[Floats, Floats]:
         """y (d,) and the gain (d, d) under one draw of the transitions."""
-        problem = replace(
-            self.problem, planner=self.problem.planner.varied(None, self.problem.dynamics.drawn(draw))
-        )
+        planner = self.problem.planner.varied(None, self.problem.dynamics.drawn(draw))
+        problem = replace(self.problem, planner=planner)
         policy, force = np.exp(anchor.log_policy), anchor.derivative.T @ anchor.pull
         weighted = anchor.instruments * self._visits
 
@@ -173,7 +168,6 @@ class Refit:
             move, (cost, step, derivative) = move + share * step, found
             if gained < SETTLED / 2:
                 break
-        gain = np.linalg.solve(
-            derivative.T @ derivative + anchor.hold, derivative.T @ anchor.derivative + anchor.hold
-        )
+        precision = derivative.T @ derivative + anchor.hold
+        gain = np.linalg.solve(precision, derivative.T @ anchor.derivative + anchor.hold)
         return anchor.x + move * self.prior_sd, gain * self.prior_sd[:, None] / self.prior_sd

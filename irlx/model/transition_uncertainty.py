@@ -82,15 +82,11 @@ def shifts_for(
             change = np.exp(new) - np.exp(old)
         found = response(visits * np.nan_to_num(change))
         image = np.hstack([(found[name] / size).reshape(len(which), -1) for name, size in unit.items()])
-        lost = (
-            np.isnan(change).sum(axis=(1, 2))[:, None] > 0
-        )  # where values are infinite, the last round stands
+        lost = np.isnan(change).sum(axis=(1, 2))[:, None] > 0  # with infinite values, the last round stands
         residuals.append(np.where(lost, residuals[-1], image - x) if images else image - x)
         images.append(x := np.where(lost, images[-1], image) if images else image)
         if len(images) > 1:
-            past, by = (
-                np.stack([one - each[-1] for one in each[:-1]], axis=2) for each in (images, residuals)
-            )
+            past, by = (np.stack(each[:-1], axis=2) - each[-1][..., None] for each in (images, residuals))
             x = x - (past @ (np.linalg.pinv(by, 1e-4) @ residuals[-1][..., None]))[..., 0]
         x[0] = 0
     return named(x)
@@ -129,10 +125,8 @@ def kept_finite(problem: Problem, draws: Values, moved: Values) -> Values:
     """`moved`, except that `draws` and the mean transitions serve where values would be infinite."""
     if not problem.planner.loops.any() or problem.population:
         return moved
-    finite = np.all(
-        [problem.finite(problem.variation.of_type(moved, j)) for j in range(problem.variation.classes.count)],
-        axis=0,
-    )
+    each = (problem.variation.of_type(moved, j) for j in range(problem.variation.classes.count))
+    finite = np.all([problem.finite(own) for own in each], axis=0)
     before = draws | {TRANSITIONS: 0 * moved[TRANSITIONS]}
     return {name: np.where(finite, x.T, before[name].T).T for name, x in moved.items()}
 

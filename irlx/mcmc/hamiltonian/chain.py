@@ -24,7 +24,7 @@ class Parts(NamedTuple):
     """Views of points (..., width), as the kernel lays them out."""
 
     x: Floats  # (..., d)
-    log_density: Floats  # (...) the log density
+    log_density: Floats  # (...)
     gradient: Floats  # (..., d)
     record: Floats
 
@@ -37,32 +37,24 @@ class HamiltonianChain(Chain):
     def __init__(self, density: Density, rng: np.random.Generator, start: Floats | None = None) -> None:
         self.density, self.rng, d = density, rng, density.dimension
         self.evaluate, self.own_move = density.evaluator(), density.own_move()
-        self.point = np.zeros(2 * d + 2 + density.layout.size)
-        self.point[:d] = density.start(rng) if start is None else start
-        self.point[d] = self.evaluate(self.point[:d], self.point[d + 1 :])
+        self.point = self.at(density.start(rng) if start is None else start)
         self.history = self.point[None]  # the points of the last call
         self.moves = Moves(1.0, 0, TIME, MAX_LEAPS, 0.0, 0.0)
         self.use(diagonal_metric(1 / np.sqrt(1 + np.abs(parts(self.point, d).gradient))), 0.1)
 
-    def use(self, proposal: MixtureProposal, step: ArrayLike) -> None:
+    def at(self, x: Floats) -> Floats:
+        """The point with those coordinates."""
+        point = np.concatenate([x, np.zeros(len(x) + 2 + self.density.layout.size)])
+        point[len(x)] = self.evaluate(x, point[len(x) + 1 :])
+        return point
+
+    def use(self, proposal: MixtureProposal, step: ArrayLike, moves: Moves | None = None) -> None:
         """Start tuning and tallying afresh, from this step size for each component."""
-        (components, rank), d = proposal.stretch.shape, self.density.dimension
-        self.proposal, self.tried = proposal, 0
+        (k, rank), d = proposal.stretch.shape, self.density.dimension
+        self.proposal, self.moves, self.tried = proposal, moves or self.moves, 0
         own_move = self.own_move.handle if self.own_move else np.empty(0, np.int64)
-        shapes = (
-            components,
-            len(TALLIES),
-            len(self.point),
-            d,
-            d,
-            rank,
-            components * d,
-            (2, components),
-            UNIFORMS,
-        )
-        self.state = HMCState(
-            self.evaluate.handle, own_move, np.full(components, step), *map(np.zeros, shapes)
-        )
+        shapes = k, len(TALLIES), len(self.point), d, d, rank, k * d, (2, k), UNIFORMS
+        self.state = HMCState(self.evaluate.handle, own_move, np.full(k, step), *map(np.zeros, shapes))
 
     @property
     def chunk(self) -> int:  # type: ignore[override]

@@ -37,14 +37,14 @@ def fit_proposal(x: Floats, g: Floats, rng: np.random.Generator) -> MixturePropo
     x, g = (x - middle) / sd, g * sd
     distances = spread_out(x, int(np.clip(n // (d * d + 50), 1, MOST_COMPONENTS)), rng)[1]
     member = 1.0 * (distances.argmin(axis=0) == np.arange(len(distances))[:, None])  # (K, N)
-    terms, slopes = np.column_stack([np.ones(n), x, _products(x)]), _products(np.clip(g, -1e6, 1e6))
+    terms, scores = np.column_stack([np.ones(n), x, _products(x)]), _products(np.clip(g, -1e6, 1e6))
     for left in reversed(range(ROUNDS if len(member) > 1 else 1)):
         member = member[member.sum(axis=1) > 0.5]
         count = member.sum(axis=1)[:, None, None]
         moments = member @ terms / count[:, 0]
         centre = moments[:, 1 : d + 1]
         scatter = (moments[:, d + 1 :] - _products(centre)).reshape(-1, d, d)
-        guess = np.linalg.inv((member @ slopes).reshape(-1, d, d) / count + np.eye(d))
+        guess = np.linalg.inv((member @ scores).reshape(-1, d, d) / count + np.eye(d))
         shape = (count * scatter + (d + 1) * guess) / (count + d + 1)
         scale = np.sqrt(np.maximum(np.einsum("kii->ki", shape), 1e-14))
         stretch, vectors = np.linalg.eigh(shape / scale[:, :, None] / scale[:, None])

@@ -7,6 +7,8 @@ jumps, and is the inverse mass matrix of the trajectories that start in it.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from irlx.arrays import Floats
 from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
@@ -20,9 +22,7 @@ class MixtureProposal(NamedTuple):
     directions: Floats  # (K, rank, d) U, with orthonormal rows
     stretch: Floats  # (K, rank)
     log_peak: Floats  # (K,) log share, less half the log determinant of the shape
-    whiten: (
-        Floats  # (d + 1, K * d) maps (x, 1) to each component's standard coordinates; empty without centres
-    )
+    whiten: Floats  # (d + 1, K * d) maps (x, 1) to each component's standard coordinates; may be empty
     degrees: int  # of freedom
 
 
@@ -74,3 +74,17 @@ def pick(chances: Floats, u: float) -> int:
         if u < 0.0:
             return i
     return chances.size - 1
+
+
+@inline
+def propose(proposal: MixtureProposal, x: Floats, v: Floats, along: Floats, rng: np.random.Generator) -> None:
+    """Write a draw from the mixture at the start of x. `v` (d,) and `along` (rank,) are scratch."""
+    component, squares = pick(proposal.share, rng.random()), 0.0
+    for _ in range(proposal.degrees):
+        squares += rng.standard_normal() ** 2
+    for j in range(v.size):
+        v[j] = rng.standard_normal()
+    correlate(proposal, component, v, along, 0.5)
+    for j in range(v.size):
+        offset = proposal.scale[component, j] * v[j] * math.sqrt(proposal.degrees / squares)
+        x[j] = proposal.centre[component, j] + offset

@@ -94,10 +94,8 @@ def secant_curvature(
 
     Steps as wide as the posterior average over its kinks. In units of them, no eigenvalue is left below `least`.
     """
-    sides = [
-        gradient(centre - axes[..., j]) - gradient(centre + axes[..., j]) for j in range(centre.shape[-1])
-    ]
-    bend = np.nan_to_num(axes.swapaxes(-1, -2) @ np.stack(sides, axis=-1) / 4, posinf=0, neginf=0)
-    size, directions = np.linalg.eigh(bend + bend.swapaxes(-1, -2))
-    root = np.linalg.solve(axes.swapaxes(-1, -2), directions * np.sqrt(np.maximum(size, least))[..., None, :])
-    return root @ root.swapaxes(-1, -2)
+    sides = [gradient(centre - axis) - gradient(centre + axis) for axis in np.moveaxis(axes, -1, 0)]
+    bend = np.nan_to_num(axes.mT @ np.stack(sides, axis=-1) / 4, posinf=0, neginf=0)
+    size, directions = np.linalg.eigh(bend + bend.mT)
+    root = np.linalg.solve(axes.mT, directions * np.sqrt(np.maximum(size, least))[..., None, :])
+    return root @ root.mT

@@ -42,7 +42,7 @@ def _rise(gain: Floats, most: float) -> float:
     return float(low)
 
 
-def _move(driver: Driver, chains: Sequence[HamiltonianChain], points: Floats, moves: Moves) -> None:
+def move_particles(driver: Driver, chains: Sequence[HamiltonianChain], points: Floats, moves: Moves) -> None:
     """Each chain moves its own share of the particles, so threads change nothing."""
 
     def move_share(index: int) -> None:
@@ -55,14 +55,19 @@ def _move(driver: Driver, chains: Sequence[HamiltonianChain], points: Floats, mo
     driver.for_each(move_share)
 
 
+def evaluated(driver: Driver, chains: Sequence[HamiltonianChain], x: Floats) -> Floats:
+    """The points with the coordinates x (n, d)."""
+    points = np.pad(x, [(0, 0), (0, len(chains[0].point) - x.shape[1])])
+    move_particles(driver, chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+    return points
+
+
 def _scatter(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> Floats | None:
     """Points of the standard normal where the density is not 0, or None if those are too rare."""
     n, d = particles_for(chains[0].density), chains[0].density.dimension
     kept = np.empty((0, len(chains[0].point)))
     for done in range(1, REDRAWS + 1):
-        points = np.zeros((n, kept.shape[1]))
-        points[:, :d] = rng.standard_normal((n, d))
-        _move(driver, chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
+        points = evaluated(driver, chains, rng.standard_normal((n, d)))
         kept = np.concatenate([kept, points[np.isfinite(points[:, d])]])
         if len(kept) >= n or len(kept) * REDRAWS < n * done / 2:
             break
@@ -89,7 +94,7 @@ def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Ge
         proposal = fit_proposal(x, heat * gradient - (1 - heat) * x, rng)
         for chain in chains:
             chain.use(proposal, step)
-        _move(driver, chains, points, Moves(heat, JUMPS, TIME / 2, leaps, 0.65, 0.0))
+        move_particles(driver, chains, points, Moves(heat, JUMPS, TIME / 2, leaps, 0.65, 0.0))
         step = float(np.median([chain.state.step for chain in chains]))
         # Where few jumps land, the trajectories must do the mixing.
         leaps = fewest_leaps if np.mean([chain.landing_rate for chain in chains]) > 0.4 else LEAPS

@@ -18,7 +18,7 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, ROUGH, VALUE, call
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, copy, dot
-from irlx.mcmc.hamiltonian.proposal import MixtureProposal, correlate, locate, pick
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal, correlate, locate, pick, propose
 
 DIVERGENT = 1000.0  # nats of energy gained
 FINER = 8  # a fine trajectory has steps this many times shorter
@@ -75,21 +75,12 @@ def _jump(
     state: HMCState, proposal: MixtureProposal, moves: Moves, point: Floats, rng: np.random.Generator
 ) -> bool:
     """Independence Metropolis steps. True if any moved, which leaves the gradient out of date."""
-    trial, v, d, moved = state.trial, state.velocity, state.velocity.size, False
-    weight = _log_density(point, d, moves.heat) - locate(proposal, point, state.chances[1], state.standard)
+    trial, chances, d, moved = state.trial, state.chances[1], state.velocity.size, False
+    weight = _log_density(point, d, moves.heat) - locate(proposal, point, chances, state.standard)
     for _ in range(moves.jumps):
-        component, squares = pick(proposal.share, rng.random()), 0.0
-        for _ in range(proposal.degrees):
-            squares += rng.standard_normal() ** 2
-        _draw_normal(v, rng)
-        correlate(proposal, component, v, state.along, 0.5)
-        for j in range(d):
-            offset = proposal.scale[component, j] * v[j] * math.sqrt(proposal.degrees / squares)
-            trial[j] = proposal.centre[component, j] + offset
+        propose(proposal, trial, state.velocity, state.along, rng)
         _evaluate(state, trial, VALUE)
-        proposed = _log_density(trial, d, moves.heat) - locate(
-            proposal, trial, state.chances[1], state.standard
-        )
+        proposed = _log_density(trial, d, moves.heat) - locate(proposal, trial, chances, state.standard)
         state.tallies[JUMPS] += 1.0
         if math.log(rng.random()) < proposed - weight:
             copy(point, trial)
@@ -183,9 +174,8 @@ def _trajectory(
         state.tallies[CRAMPED] += not moves.fine or _is_cramped(state, proposal, component, point, rng)
     if moves.aim:
         gain = 1.5 / (1.0 + state.tuned[component] / 4)
-        state.step[component] = min(
-            state.step[component] * math.exp(gain * (chance - moves.aim)), 2.0 * moves.time
-        )
+        step = state.step[component] * math.exp(gain * (chance - moves.aim))
+        state.step[component] = min(step, 2.0 * moves.time)
         state.tuned[component] += 1.0
     if chance and here.size > 1:
         locate(proposal, trial, there, state.standard)

@@ -1,6 +1,9 @@
 """Warm Hamiltonian chains up together: find the modes, fit a proposal or a metric, and tune the step sizes."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from irlx.arrays import Floats
 from irlx.mcmc.density import Density
@@ -9,6 +12,7 @@ from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.climb import climb
 from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
 from irlx.mcmc.hamiltonian.metric import estimate_metric
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal
 from irlx.mcmc.hamiltonian.tempering import temper
 from irlx.mcmc.hamiltonian.transitions import Moves
 
@@ -20,78 +24,47 @@ APART = 1.3  # R-hat
 LANDS = 0.05  # the least share of jumps that makes a proposal worth its cost
 
 
-class Tuner:
-    """Without `explore`, it searches for modes only once the chains are found far apart."""
+class LocalTuner:
+    """For chains that stay round the modes where they began."""
 
-    def __init__(self, density: Density, chains: int, explore: bool, rng: np.random.Generator) -> None:
-        self.chains = [HamiltonianChain(density, own) for own in rng.spawn(chains)]
-        self.density, self.explore, self.rng = density, explore, rng
-        self.known: list[Floats] = []  # points of every search so far
+    def __init__(self, chains: Sequence[HamiltonianChain], rng: np.random.Generator) -> None:
+        self.chains, self.rng, self.d = chains, rng, chains[0].density.dimension
         self.tries, self.rough = 0, False  # rough: trajectories have diverged
 
     def warm_up(self, driver: Driver, steps: int) -> Floats | None:
-        """Spend `steps` steps a chain. Returns the particles of the search, if there was one."""
-        d, found, lands = self.density.dimension, None, 0.0
+        """Spend `steps` steps a chain. Returns the records of a search's particles, if there was one."""
         self.rough |= any(chain.divergences for chain in self.chains)
-        self.explore |= driver.rhat > APART
-        searches, expensive = self.explore and d <= EXPLORE_UP_TO and steps > 0, self.density.expensive
-        # Earlier chains may sit in modes that this search misses.
-        earlier = [chain.history for chain in self.chains if self.tries]
-        if searches and not expensive and (found := temper(driver, self.chains, self.rng)) is not None:
-            self.known += [*earlier, found]
-            lands = float(np.mean([chain.landing_rate for chain in self.chains]))
-            if not self.tries:
-                x = found[:, :d]
-                picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
-                for chain, pick in zip(self.chains, picks, strict=True):
-                    chain.point = found[pick]
-        if lands > LANDS:
-            self._tune_proposal(driver, steps, lands)
-        elif searches and expensive and not self.tries:
-            self._tune_at_peaks(driver, steps)
-        else:
-            self._tune_metric(driver, steps, fresh=found is None and not self.tries)
+        particles = self._tune(driver, steps)
         self.rough |= any(chain.divergences for chain in self.chains)
         for chain in self.chains:
-            chain.use(chain.proposal, chain.state.step)
-            chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
+            chain.use(chain.proposal, chain.state.step, chain.moves._replace(aim=0.0, fine=FINE * self.rough))
         self.tries += 1
-        return None if found is None else parts(found, d).record
+        return particles
 
-    def _tune_proposal(self, driver: Driver, steps: int, lands: float) -> None:
-        x, _, gradient, _ = parts(np.concatenate(self.known), self.density.dimension)
-        proposal = fit_proposal(x, gradient, self.rng)
-        step = np.median([chain.state.step for chain in self.chains])
+    def _tune(self, driver: Driver, steps: int) -> Floats | None:
+        self._tune_metric(driver, steps, fresh=not self.tries)
+        return None
+
+    def _start_apart(self, points: Floats) -> None:
+        x = points[:, : self.d]
+        picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
+        for chain, pick in zip(self.chains, picks, strict=True):
+            chain.point = points[pick]
+
+    def _try_jumps(self, proposal: MixtureProposal, step: ArrayLike, lands: float) -> None:
         jumps = min(8, round(1.5 / lands)) * 2**self.tries
         for chain in self.chains:
-            chain.use(proposal, step)
-            chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
-        driver.run(steps)
-        log_steps = np.log([chain.state.step for chain in self.chains])
-        pooled = np.average(log_steps, 0, [chain.state.tuned + 1e-9 for chain in self.chains])
-        for chain in self.chains:
-            chain.state.step[:] = np.exp(pooled)
-
-    def _tune_at_peaks(self, driver: Driver, steps: int) -> None:
-        def settle(index: int) -> None:
-            chain = self.chains[index]
-            chain.use(climb(chain), 1.0)
-            chain.moves = Moves(1.0, 0, TIME * 0.75, MAX_LEAPS, AIM, 0.0)
-
-        driver.context.progress(0, 1, "climbing")
-        driver.for_each(settle)
-        driver.run(steps)
+            chain.use(proposal, step, Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0))
 
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
-        metric, d = None, self.density.dimension
+        metric = None
         for index, length in enumerate(windows(steps, WINDOWS)):
-            max_leaps = 16 if fresh and index < 2 else MAX_LEAPS
+            moves = Moves(1.0, 0, TIME * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0)
             for chain in self.chains:
-                chain.use(metric or chain.proposal, np.median(chain.state.step))
-                chain.moves = Moves(1.0, 0, TIME * 3**self.tries, max_leaps, AIM, 0.0)
+                chain.use(metric or chain.proposal, np.median(chain.state.step), moves)
             if index < len(WINDOWS) - 1 and length >= 8:
-                x, _, gradient, _ = parts(self._window(driver, length), d)
+                x, _, gradient, _ = parts(self._window(driver, length), self.d)
                 metric = estimate_metric(x, gradient, self.chains[0].proposal, index >= 2)
             else:
                 driver.run(length)
@@ -102,7 +75,7 @@ class Tuner:
     def _window(self, driver: Driver, steps: int) -> Floats:
         """Points (chain, draw, 2 d + 1) at even intervals in the last three quarters of `steps`."""
         driver.run(steps // 4)
-        steps, began, d = steps - steps // 4, driver.done[0], self.density.dimension
+        steps, began, d = steps - steps // 4, driver.done[0], self.d
         stride = -(-steps // max(4, min(WINDOW_DRAWS, 2_000_000 // (len(self.chains) * d))))
         kept: list[list[Floats]] = [[] for _ in self.chains]
 
@@ -112,3 +85,43 @@ class Tuner:
 
         driver.run(steps, take)
         return np.stack([np.concatenate(blocks) for blocks in kept])
+
+
+class Tuner(LocalTuner):
+    """Without `explore`, it searches for modes only once the chains are found far apart."""
+
+    def __init__(self, density: Density, chains: int, explore: bool, rng: np.random.Generator) -> None:
+        super().__init__([HamiltonianChain(density, own) for own in rng.spawn(chains)], rng)
+        self.expensive, self.explore = density.expensive, explore
+        self.known: list[Floats] = []  # points of every search so far
+
+    def _tune(self, driver: Driver, steps: int) -> Floats | None:
+        self.explore |= driver.rhat > APART
+        searches, found, lands = self.explore and self.d <= EXPLORE_UP_TO and steps > 0, None, 0.0
+        # Earlier chains may sit in modes that this search misses.
+        earlier = [chain.history for chain in self.chains if self.tries]
+        if searches and not self.expensive and (found := temper(driver, self.chains, self.rng)) is not None:
+            self.known += [*earlier, found]
+            lands = float(np.mean([chain.landing_rate for chain in self.chains]))
+            if not self.tries:
+                self._start_apart(found)
+        if lands > LANDS:
+            self._tune_proposal(driver, steps, lands)
+        elif searches and self.expensive and not self.tries:
+            driver.context.progress(0, 1, "climbing")
+            moves = Moves(1.0, 0, TIME * 0.75, MAX_LEAPS, AIM, 0.0)
+            driver.for_each(lambda index: self.chains[index].use(climb(self.chains[index]), 1.0, moves))
+            driver.run(steps)
+        else:
+            self._tune_metric(driver, steps, fresh=found is None and not self.tries)
+        return None if found is None else parts(found, self.d).record
+
+    def _tune_proposal(self, driver: Driver, steps: int, lands: float) -> None:
+        x, _, gradient, _ = parts(np.concatenate(self.known), self.d)
+        step = np.median([chain.state.step for chain in self.chains])
+        self._try_jumps(fit_proposal(x, gradient, self.rng), step, lands)
+        driver.run(steps)
+        log_steps = np.log([chain.state.step for chain in self.chains])
+        pooled = np.average(log_steps, 0, [chain.state.tuned + 1e-9 for chain in self.chains])
+        for chain in self.chains:
+            chain.state.step[:] = np.exp(pooled)

@@ -81,9 +81,8 @@ def run_episodes(
             pairs[t] = _draw(policy, kind * terminal.size + state, rng.random())
             state = np.int64(_draw(outcomes, pairs[t] - kind * (outcomes.start.size - 1), rng.random()))
             if kinds.switching.column.size:
-                kind = np.int64(
-                    _draw(kinds.switching, kinds.cell[episode] * kinds.count + kind, rng.random())
-                )
+                row = kinds.cell[episode] * kinds.count + kind
+                kind = np.int64(_draw(kinds.switching, row, rng.random()))
             t += 1
         steps[episode] = t - first
     return starts.size

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Floats
 from irlx.compiled.jit import kernel
 from irlx.compiled.lanes import larger, load_doubles, store_doubles, sum_lanes
 from irlx.compiled.vector import Rows, as_rows, fill
@@ -78,9 +78,8 @@ def add_edge_products(edges: Rows, at_tail: Floats, at_head: Floats, out: Floats
         for k in range(edges.start[i], edges.start[i + 1]):
             total, head = load_doubles(at_tail, 0, 0), np.int64(edges.column[k])
             for j in range(0, WIDTH, 8):
-                total = total + load_doubles(at_tail, i * WIDTH + j, 8) * load_doubles(
-                    at_head, head * WIDTH + j, 8
-                )
+                left = load_doubles(at_tail, i * WIDTH + j, 8)
+                total = total + left * load_doubles(at_head, head * WIDTH + j, 8)
             out[k] += edges.value[k] * sum_lanes(total)
 
 
@@ -126,8 +125,7 @@ class Factors(NamedTuple):
         return z
 
     def transposed(self, pattern: Pattern) -> list[Rows]:
-        places: list[tuple[Rows, Ints]] = pattern.turned
-        halves = zip(places, (self.lower, self.upper), strict=True)
+        halves = zip(pattern.turned, (self.lower, self.upper), strict=True)
         return [rows._replace(value=half.value[place]) for (rows, place), half in halves]
 
     def solve_transposed(self, turned: list[Rows], z: Floats) -> Floats:

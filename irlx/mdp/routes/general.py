@@ -1,10 +1,12 @@
 """Any network and any gamma: the usual planner, for one destination after another, with the other pairs barred."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from irlx.arrays import Floats, Ints
+from irlx.mdp.endings import toward
 from irlx.mdp.kernels.layout import FACTOR_READY
 from irlx.mdp.planner import Planner
 from irlx.mdp.routes.layout import Routes, Solved
@@ -12,18 +14,9 @@ from irlx.mdp.routes.layout import Routes, Solved
 BARRED = -1e250
 
 
-def _toward(routes: Routes, goal: int) -> Ints:
-    """(S,) the pairs most likely to come nearer."""
-    network, steps = routes.network, routes.steps[goal]
-    going = network.continuing.tocoo()
-    nearer = going.data * (steps[going.col] < steps[network.state[going.row]])
-    chance = np.where(routes.usable(goal), np.bincount(going.row, nearer, network.n_pairs), -1)
-    best = np.flatnonzero(chance == network.max_by_state(chance)[network.state])
-    return best[np.searchsorted(network.state[best], np.arange(network.n_states))]
-
-
 class General(Solved):
-    greedy: Ints  # (D, S)
+    safe: Ints  # (D, S) pairs
+    greedy: Ints  # likewise
     table: Floats  # (D, S) values
 
     def __init__(
@@ -31,13 +24,12 @@ class General(Solved):
     ) -> None:
         """`planner` is the network's. `values` are NaN if they are infinite."""
         self.routes, self.planner, self.reward, self.soft = routes, planner.varied(), reward, soft
-        known = last if isinstance(last, General) else None
-        self.safe: Ints = (
-            known.safe if known else np.array([_toward(routes, g) for g in range(len(routes.goals))])
-        )
-        self.greedy, self.table = (
-            (known.greedy.copy(), known.table.copy()) if known else (self.safe.copy(), 0.0 * self.safe)
-        )
+        if isinstance(last, General):
+            self.safe, self.greedy, self.table = last.safe, last.greedy.copy(), last.table.copy()
+        else:
+            barred = (-2.0 * ~routes.usable(goal) for goal in range(len(routes.goals)))
+            self.safe = np.array(list(map(partial(toward, routes.network), routes.steps, barred)))
+            self.greedy, self.table = self.safe.copy(), 0.0 * self.safe
         self.planner.work = work = self.planner.work._replace(safe=self.planner.work.safe.copy())
         self.values = np.full(len(routes.wanted_state), np.nan)
         for goal in range(len(routes.goals)):

@@ -42,10 +42,8 @@ class Graph:
         network, self.routes, self.rank = routes.network, routes, factor.rank.astype(np.int64)
         moves = np.flatnonzero(routes.useful)
         self.pair = moves[np.argsort(self.rank[network.state[moves]], kind="stable")]  # of each edge
-        self.tail, self.head = (
-            self.rank[network.state[self.pair]],
-            self.rank[network.continuing[self.pair].indices],
-        )
+        self.tail = self.rank[network.state[self.pair]]
+        self.head = self.rank[network.continuing[self.pair].indices]
         start = np.searchsorted(self.tail, np.arange(network.n_states + 1))
         self.edges = Rows(start.astype(np.uint32), self.head.astype(np.uint32), np.zeros(len(moves)))
         self.pattern = Pattern(self.edges, factor)

@@ -47,9 +47,8 @@ class Routes:
         self.wanted_goal, self.wanted_state = np.divmod(wanted, n_states)
         self.first_wanted = np.searchsorted(self.wanted_goal, np.arange(len(goals) + 1))
         self.own = place[: len(state)]  # the wanted place of each listed state
-        self.onward = sparse.csr_array(
-            (going.data, (going.row, place[len(state) :])), (len(own), len(wanted))
-        )
+        entries = going.row, place[len(state) :]
+        self.onward = sparse.csr_array((going.data, entries), (len(own), len(wanted)))
         shape = len(own), len(state)
         ending = sparse.csr_array((np.ones(len(own)), own, np.arange(len(own) + 1)), shape)
         menus = Dynamics(own, network.action[self.pair], sparse.csr_array(shape), ending)

@@ -109,9 +109,8 @@ class Logit(Solved):
                 gradient.fill(0)
                 sweep(graph.weighted(factors.edges.value * own), ones, z, gradient, False, False)
                 factors.solve(gradient)
-                row[block.wanted] += (
-                    gradient.take(block.flat) / here - (gradient.take(block.ends) / end)[block.lane]
-                )
+                at_end = gradient.take(block.ends) / end
+                row[block.wanted] += gradient.take(block.flat) / here - at_end[block.lane]
         return found
 
     def flows(self, start: Floats) -> Floats:

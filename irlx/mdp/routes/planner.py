@@ -30,9 +30,7 @@ class RoutePlanner(Planner):
         factor, sure = self.whole.work.factor, np.all(routes.network.continuing.data == 1)
         self.graph = Graph(routes, factor) if gamma == 1 and sure and factor.order.size else None
         self.last: tuple[Floats, bool, Solved] | None = None
-        self._generic: list[
-            Floats
-        ] = []  # the last rewards asked of `any_plan`, and the answer. Copies share it
+        self._generic: list[Floats] = []  # `any_plan`'s last rewards and answer. Copies share it
 
     @property
     def network(self) -> Dynamics:
@@ -68,11 +66,8 @@ class RoutePlanner(Planner):
     def optimal_q(self, reward: Floats, soft: bool = False) -> Floats:
         q = self.paid(rows := np.reshape(reward, (-1, self.network.n_pairs)))
         for row, own in zip(q, rows, strict=True):
-            row += (
-                self.gamma * (self.routes.onward @ found.values)
-                if (found := self.solved(own, soft))
-                else np.nan
-            )
+            found = self.solved(own, soft)
+            row += self.gamma * (self.routes.onward @ found.values) if found else np.nan
         return q.reshape(*np.shape(reward)[:-1], -1)
 
     def is_finite(self, reward: Floats, soft: bool) -> bool:

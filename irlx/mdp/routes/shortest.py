@@ -56,9 +56,8 @@ def _carry(after: Ints, x: Floats, forward: bool) -> None:
 
 def hard_factors(graph: Graph, reward: Floats) -> Factors | None:
     moves = reward[graph.pair]
-    return Factors.of(
-        graph.pattern, graph.weighted(moves - TOLL * np.median(np.abs(moves[::16])) - 1e-300), True
-    )
+    tolled = moves - TOLL * np.median(np.abs(moves[::16])) - 1e-300
+    return Factors.of(graph.pattern, graph.weighted(tolled), True)
 
 
 def best_returns(graph: Graph, factors: Factors, block: Lanes) -> Floats:

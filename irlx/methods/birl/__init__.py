@@ -49,7 +49,6 @@ class WalkChain(Chain):
     def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
         self.rng, self.choices, self.parameters = rng, as_likelihood(problem.fresh()), problem.parameters
         self.choices = self.choices._replace(process=without_sketch(self.choices.process))
-        self.eta = method.confidence
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
         log_prior, position = np.log(np.maximum(mass, 1e-300)), rng.choice(len(grid), k, p=mass)
@@ -70,7 +69,7 @@ class WalkChain(Chain):
         changes[np.arange(steps), moves // 2] = moved
         changes[0] += start
         weights = self.walk.grid[np.cumsum(changes, axis=0, dtype=np.int16)]
-        return self.parameters.records(values, weights, self.eta)
+        return self.parameters.records(values, weights=weights)
 
 
 class BIRL(Sampler):

@@ -9,16 +9,20 @@ So the chain carries such pointers, and samples
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from irlx.arrays import Floats
-from irlx.mcmc.driver import Chain, Driver
+from irlx.mcmc.driver import Chain, Driver, windows
 from irlx.methods.forest.crossing import CROSS_ABOVE, Crossing, can_loop
 from irlx.methods.forest.layout import ACCEPTED, ETA, LOG_ETA, PROPOSED, Target
 from irlx.methods.forest.pointers import regrow
-from irlx.methods.forest.setup import new_walker, settle
+from irlx.methods.forest.setup import as_target, count_terms, new_walker, settle
 from irlx.methods.forest.sweep import take_steps
+from irlx.methods.mixture.members import TypeKernel
 from irlx.model.problem import Problem
 
 WORK_A_CALL = 3_000_000  # transitions and pairs, times sweeps
@@ -60,15 +64,18 @@ class ForestChain(Chain):
                 self._cross(self.crossing)
             for _ in range(self.calls):
                 take_steps(self.target, self.walker, self.sweeps, self.tuning, self.move_eta, rows, self.wins)
-        return self.problem.parameters.records(draws[:, 1], draws[:, 2:], draws[:, 0])
+        return self.problem.parameters.records(draws[:, 1], weights=draws[:, 2:], eta=draws[:, 0])
 
     def _cross(self, crossing: Crossing) -> None:
         walker = self.walker
         tries, self.crossings_due = divmod(self.crossings_due + self.crossings_a_step, 1)
         reward = crossing.move(walker.now.reward, walker.scalars[ETA], int(tries)) if tries else None
         if reward is not None:
-            settle(self.problem, self.target, walker, reward)
-            regrow(self.target, walker)
+            self.put(reward)
+
+    def put(self, reward: Floats) -> None:
+        settle(self.problem, self.target, self.walker, reward)
+        regrow(self.target, self.walker)
 
 
 def warm_up(chains: list[ForestChain], driver: Driver, steps: int) -> None:
@@ -76,9 +83,46 @@ def warm_up(chains: list[ForestChain], driver: Driver, steps: int) -> None:
     for chain in chains:  # and it may have, if this warm-up is a second try
         eta = max(chain.walker.scalars[ETA], chain.first_eta)
         chain.walker.scalars[[ETA, LOG_ETA]] = eta, math.log(eta)
-    stages = np.diff(np.round(steps * np.array([0, 0.2, 0.6, 1]))).astype(int)
+    stages = windows(steps, (0.2, 0.4, 0.4))
     for stage, (length, tuning) in enumerate(zip([*stages, 0], [0.3, 0.3, 0.05, 0.0], strict=True)):
         for chain in chains:
             chain.tuning, chain.move_eta = tuning, stage > 0 and chain.target.priors.eta_shape > 0
             chain.wins[:] = chain.walker.scalars[[PROPOSED, ACCEPTED]] = 0
-        driver.run(int(length))
+        driver.run(length)
+
+
+class ForestKernel(TypeKernel):
+    """A chain as one type's part of a chain over hidden types."""
+
+    chain: ForestChain
+
+    def __init__(
+        self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator, sweeps: int
+    ) -> None:
+        self.target = target = as_target(problem)
+        self.chain = chain = ForestChain(problem, target, sweeps, 0, rng)
+        self.real, self.policy = problem.dynamics.real, np.ones(problem.dynamics.n_pairs)
+        self.cost = 100_000 + sweeps * 10.0 * (problem.planner.cost + 4 * len(weights))
+        chain.walker.scalars[[ETA, LOG_ETA]] = eta, np.log(eta)
+        chain.put(weights)
+        self._read()
+
+    def _read(self) -> None:
+        walker, target = self.chain.walker, self.target
+        self.weights, self.eta = walker.now.reward, walker.scalars[ETA]
+        odds = np.exp(self.eta * walker.now.gap)
+        self.policy[self.real] = odds / np.bincount(target.state, odds)[target.state]
+
+    def move(self, counts: Floats) -> None:
+        for name, x in count_terms(self.target.state, counts[self.real]).items():
+            getattr(self.target, name)[:] = x
+        if crossing := self.chain.crossing:
+            crossing.problem = replace(crossing.problem, counts=counts)
+        self.chain.advance(1)
+        self._read()
+
+    @classmethod
+    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
+        for one in members:
+            one.chain.tuning = 0.0 if stage is None else 0.3 if stage < 3 else 0.05
+            one.chain.move_eta = stage != 0 and one.target.priors.eta_shape > 0

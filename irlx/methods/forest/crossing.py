@@ -24,7 +24,7 @@ def can_loop(dynamics: Dynamics) -> Floats:
     return np.bincount(steps.row, steps.data * stays, dynamics.n_pairs).astype(float) ** 20
 
 
-class _Plan(NamedTuple):
+class _Solution(NamedTuple):
     weights: Floats  # (k,)
     log_likelihood: float
     visits: Floats  # (n,) discounted, from every state once
@@ -35,7 +35,7 @@ class Crossing:
     def __init__(self, problem: Problem, loops: Floats, rng: np.random.Generator) -> None:
         self.problem, self.planner, self.loops, self.rng = problem, problem.planner.fresh(), loops, rng
 
-    def _plan(self, weights: Floats, eta: float) -> _Plan:
+    def _plan(self, weights: Floats, eta: float) -> _Solution:
         """Half the chances go to the loops that are taken, and half to those that nearly are."""
         problem, dynamics = self.problem, self.problem.dynamics
         q = self.planner.optimal_q(problem.basis.reward(weights))
@@ -45,7 +45,7 @@ class Crossing:
         taken, close = (self.loops * share + 1e-300 for share in (np.abs(visits), near))
         chances = (taken / taken.sum() + close / close.sum())[dynamics.real]
         log_likelihood = float(problem.counts @ dynamics.log_softmax(eta * gap))
-        return _Plan(weights, log_likelihood, visits, chances / chances.sum())
+        return _Solution(weights, log_likelihood, visits, chances / chances.sum())
 
     def move(self, weights: Floats, eta: float, tries: int) -> Floats | None:
         """The rewards (k,) after `tries` moves, or None if none was taken.

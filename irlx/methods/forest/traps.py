@@ -20,7 +20,7 @@ WINDOW = 6.0  # in prior standard deviations
 @inline
 def _respond(target: Target, walker: Walker, source: int) -> None:
     """Put in `solver.x` and by_pair[0] the derivatives of V and of the gaps by the best reward of `source`."""
-    solver, slope = walker.solver, walker.by_pair[0]
+    solver, rate = walker.solver, walker.by_pair[0]
     fill(solver.policy, 0.0)
     for s in range(walker.v.size):
         solver.policy[solver.pairs[walker.best[s]]] = 1.0
@@ -30,9 +30,9 @@ def _respond(target: Target, walker: Walker, source: int) -> None:
     substitute(solver.factor, solver.x, solver.x, solver.scratch, False)
     for s in range(walker.v.size):
         solver.x[s] = solver.x[solver.states[s]]
-    for pair in range(slope.size):
+    for pair in range(rate.size):
         change = row_dot(target.onward, pair, solver.x) - solver.x[target.state[pair]]
-        slope[pair] = change if walker.now.gap[pair] < 0.0 else 0.0
+        rate[pair] = change if walker.now.gap[pair] < 0.0 else 0.0
 
 
 @inline
@@ -43,20 +43,20 @@ def move_trap(target: Target, walker: Walker, current: float) -> float:
         return current
     source = walker.forest.roots[int(uniform(walker.stream) * count)]
     _respond(target, walker, source)
-    (reward, gap, odds), trial, slope = walker.now, walker.trial, walker.by_pair[0]
+    (reward, gap, odds), trial, rate = walker.now, walker.trial, walker.by_pair[0]
     moved, width = walker.best[source], WINDOW * math.sqrt(target.priors.variance)
     high = width * uniform(walker.stream)
     low = high - width
     for pair in range(gap.size):
-        if slope[pair] > 0.0:
-            high = min(high, -gap[pair] / slope[pair])
-        elif slope[pair] < 0.0:
-            low = max(low, -gap[pair] / slope[pair])
+        if rate[pair] > 0.0:
+            high = min(high, -gap[pair] / rate[pair])
+        elif rate[pair] < 0.0:
+            low = max(low, -gap[pair] / rate[pair])
     level = current + log_prior(target.priors, reward[moved]) - exponential(walker.stream)
     for _ in range(100):
         step, ties = low + (high - low) * uniform(walker.stream), 0
         for pair in range(gap.size):
-            trial.gap[pair] = gap[pair] + step * slope[pair]
+            trial.gap[pair] = gap[pair] + step * rate[pair]
             ties += trial.gap[pair] >= 0.0
         proposed = log_likelihood(target, trial, walker.scalars[ETA], walker.by_state)
         prior = log_prior(target.priors, reward[moved] + step) if ties == walker.v.size else IMPOSSIBLE

@@ -38,10 +38,8 @@ class GibbsChain(MetropolisChain):
             return
         # Half a batch is wasted at each move, and each batch has a fixed cost: the square root balances them.
         stay = (self.tried + ledger.counts[TRIED] + 1) / (self.accepted + ledger.counts[MOVES] + 1)
-        size, current = (
-            self.batch_size(ledger, np.sqrt(2000 * stay / k)),
-            ledger.records[ledger.counts[MOVES], :k],
-        )
+        size = self.batch_size(ledger, np.sqrt(2000 * stay / k))
+        current = ledger.records[ledger.counts[MOVES], self.problem.parameters.columns["weights"]]
         weights = given_hidden_rewards(self.prior, self.rng, current, self.visits, size)  # lines 11, 2
         self.consider(ledger, weights, stop_on_move=True)  # lines 3 to 10
 

@@ -55,8 +55,7 @@ class ScreeningJudge:
 
 
 def judge_for(problem: Problem) -> PlainJudge | ScreeningJudge:
-    can_screen = (
-        type(problem.model.agent) is Softmax and problem.model.is_logit and not problem.other_evidence
-    )
-    can_screen = can_screen and not problem.model.gamma and problem.planner.gamma < 1
+    model = problem.model
+    can_screen = type(model.agent) is Softmax and model.is_logit and not problem.other_evidence
+    can_screen = can_screen and not model.gamma and problem.planner.gamma < 1
     return ScreeningJudge(problem) if can_screen else PlainJudge(problem)

@@ -19,7 +19,7 @@ from irlx.model.likelihood import Likelihood, action_value
 
 EPSILON = 2.0**-23
 MAX_SWEEPS = 400
-SOLVE_SWEEPS = 6  # a lane in doubt is worth this many more sweeps; beyond that, solving it is cheaper
+SOLVE_SWEEPS = 6  # an undecided lane is worth this many more sweeps; beyond that, solving it is cheaper
 
 
 class Screen(NamedTuple):
@@ -33,7 +33,7 @@ class Screen(NamedTuple):
     largest: Floats  # () the largest sum of magnitudes behind a theta
     ceiling: Floats  # ()
     floor: Floats  # () a rough lower bound, which only decides when to stop sweeping
-    proposal: Floats  # (k + 2,) float64, with no lane axis
+    proposal: Floats  # (P,) float64, with no lane axis
     longest_sum: int  # terms in a row of the basis, plus those in a row of P
     decisions: float  # T
 
@@ -86,8 +86,8 @@ def _sweep(choices: Likelihood, screen: Screen) -> tuple[Any, Any]:
 
 
 @inline
-def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tuple[Any, Any]:
-    """A little more than the log-likelihood of the current Q, which it overwrites, and than its slope in Q."""
+def _likelihood_above(choices: Likelihood, screen: Screen, beta: Any) -> tuple[Any, Any]:
+    """A little more than the log-likelihood of the current Q, which it overwrites, and than its gradient in Q."""
     first, slack = choices.process.first_pair, 1e-4 * screen.decisions
     total = gradient = spread(0.0)
     for s in range(choices.visits.size):
@@ -95,7 +95,7 @@ def _likelihood_above(choices: Likelihood, screen: Screen, behaviour: Any) -> tu
             top, mass = spread(-np.inf), spread(0.0)
             for pair in range(first[s], first[s + 1]):
                 theta, q = load(screen.theta, pair * LANES), load(screen.q, pair * LANES)
-                value = action_value(theta, q, behaviour)
+                value = action_value(theta, q, beta)
                 store(screen.q, pair * LANES, value)
                 top = larger(top, value)
             for pair in range(first[s], first[s + 1]):
@@ -135,14 +135,14 @@ def tighten(choices: Likelihood, screen: Screen, betas: Floats, sweeps: int) -> 
     for _ in range(sweeps):
         span, size = _sweep(choices, screen)
     rounding = (load(screen.largest, 0) + size) * (2 * EPSILON * (screen.longest_sum + 8))
-    value, gradient = _likelihood_above(choices, screen, (1.0, load(betas, 0)))
+    value, gradient = _likelihood_above(choices, screen, load(betas, 0))
     unsolved = span * gradient * (gamma / (1.0 - gamma))
     store(screen.ceiling, 0, value + unsolved + rounding * (screen.decisions / (1.0 - gamma)))
     store(screen.floor, 0, value - 0.02 * unsolved)
 
 
 @inline
-def _in_doubt(screen: Screen, lane: int, needed: float) -> bool:
+def _undecided(screen: Screen, lane: int, needed: float) -> bool:
     return not (screen.ceiling[lane] < needed or screen.floor[lane] > needed - 1)
 
 
@@ -151,12 +151,12 @@ def _next_sweeps(screen: Screen, ledger: Ledger, log_prior: Floats, step: int, l
     """How many to add for the proposal of `step`, which is in `lane`. `log_prior` starts at it."""
     if not swept:
         return 3
-    if swept >= MAX_SWEEPS or not _in_doubt(screen, lane, bar(ledger, step, log_prior[0])):
+    if swept >= MAX_SWEEPS or not _undecided(screen, lane, bar(ledger, step, log_prior[0])):
         return 0
-    more, doubts = max(2, swept // 2), 0
+    more, waiting = max(2, swept // 2), 0
     for ahead in range(min(LANES - lane, ledger.log_u.size - step)):
-        doubts += _in_doubt(screen, lane + ahead, bar(ledger, step + ahead, log_prior[ahead]))
-    return more if more <= SOLVE_SWEEPS * doubts else 0
+        waiting += _undecided(screen, lane + ahead, bar(ledger, step + ahead, log_prior[ahead]))
+    return more if more <= SOLVE_SWEEPS * waiting else 0
 
 
 @kernel
@@ -170,7 +170,7 @@ def consider(
 ) -> None:
     """As `PlainJudge.consider`, with `weights` (k, B) flat. Only whole groups of LANES are screened.
 
-    A ceiling holds whatever the bar is, so a group is swept only while the proposal in hand is in doubt.
+    A ceiling holds whatever the bar is, so a group is swept only while the proposal in hand is undecided.
     """
     began, width, k, swept = ledger.counts[TRIED], log_prior.size, choices.n_weights, 0
     for i in range(min(width, ledger.log_u.size - began)):
@@ -178,13 +178,13 @@ def consider(
         needed, ledger.counts[TRIED] = bar(ledger, step, log_prior[i]), step + 1
         if i - lane + LANES <= width:
             if lane == 0:
-                start_lanes(choices, screen, weights, i, ledger.others[0][step:])
+                start_lanes(choices, screen, weights, i, ledger.others[choices.eta - k][step:])
                 swept = 0
             while True:
                 more = _next_sweeps(screen, ledger, log_prior[i:], step, lane, swept)
                 if not more:
                     break
-                tighten(choices, screen, ledger.others[1][step - lane :], more)
+                tighten(choices, screen, ledger.others[choices.present_bias - k][step - lane :], more)
                 swept += more
             if screen.ceiling[lane] < needed:
                 continue

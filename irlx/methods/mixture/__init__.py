@@ -5,7 +5,7 @@ among them. With many, no jump would land, and chains that begin far apart must 
 unknown, `chain` draws them, and each is one agent.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,12 +14,12 @@ import numpy as np
 
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Chain, WarmUp
-from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO
+from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO, LocalTuner
 from irlx.mcmc.posterior import Layout, Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
-from irlx.methods.mixture.members import HamiltonianKernel, TypeKernel
-from irlx.methods.mixture.modes import LocalTuner, ModesTuner
+from irlx.methods.mixture.members import HamiltonianKernel, Member
+from irlx.methods.mixture.modes import ModesTuner
 from irlx.methods.mixture.optima import CLOSE, Landscape, Optima, Optimum, search
 from irlx.methods.mixture.summed import SummedChain
 from irlx.model.problem import Problem
@@ -46,35 +46,29 @@ class Strategy(NamedTuple):
     apart: bool  # whether the chains begin in different optima, with no jumps between them
 
 
+def _cost(density: TypesDensity) -> float:
+    return 50_000 + 30 * density.cost
+
+
 def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> Strategy:
     best = found.rivals[0]
     start = density.locate(best.values)
     chains = [SummedChain(density, best.tally.counts, own, start) for own in rng.spawn(count)]
     labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(density.problem).emptied(best)
     tuner = ModesTuner(chains, labellings, rng)
-    return Strategy(
-        chains, tuner.warm_up, 50_000 + 30 * density.cost, found.confirmed or tuner.tempers, False
-    )
+    return Strategy(chains, tuner.warm_up, _cost(density), found.confirmed or tuner.tempers, False)
 
 
 def _from_optima(
-    density: TypesDensity,
-    member: Callable[..., TypeKernel],
-    found: Optima,
-    count: int,
-    rng: np.random.Generator,
+    density: TypesDensity, member: Member, found: Optima, count: int, rng: np.random.Generator
 ) -> Strategy:
     problem, starts, pattern = density.problem, far_apart(found, count), found.rivals[0].tally.counts
     reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
-    apart, each = (
-        len(found.rivals) > 1 or reach > problem.model.prior.moments()[1],
-        zip(starts, rng.spawn(count), strict=True),
-    )
+    apart = len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
+    each = zip(starts, rng.spawn(count), strict=True)
     if density.dimension > density.types.count * density.width + density.types.chances_prior.size:
         summed = [SummedChain(density, pattern, own, density.locate(start.values)) for start, own in each]
-        return Strategy(
-            summed, LocalTuner(summed, rng).warm_up, 50_000 + 30 * density.cost, found.confirmed, apart
-        )
+        return Strategy(summed, LocalTuner(summed, rng).warm_up, _cost(density), found.confirmed, apart)
     chains = [MixtureChain(problem, member, start, pattern, own) for start, own in each]
     return Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
 
@@ -100,11 +94,7 @@ def _goes_on(trial: Posterior, context: Context) -> bool:
 
 
 def sample_types(
-    method: ConvergingSampler,
-    member: Callable[..., TypeKernel],
-    problem: Problem,
-    rng: np.random.Generator,
-    context: Context,
+    method: ConvergingSampler, member: Member, problem: Problem, rng: np.random.Generator, context: Context
 ) -> Estimate:
     """The estimate's policy is (K, n), and its weights (K, k)."""
     assert problem.types
@@ -140,12 +130,7 @@ def follow(
         posterior = sample(min(method.max_samples, int(WORK / plan.cost)))
     said = [] if plan.confirmed else [UNCONFIRMED.format(starts=found.starts)]
     if rivals := 0 if posterior.diagnostics.converged or not plan.confirmed else len(found.rivals) - 1:
-        said.append(
-            RIVALS.format(rivals=rivals, lie="optima lie" if rivals > 1 else "optimum lies", close=CLOSE)
-        )
-    return posterior.objecting(*said), {
-        "starts": found.starts,
-        "reached": found.reached,
-        "next_behind": found.next_behind,
-        "rivals": rivals,
-    }
+        lie = "optima lie" if rivals > 1 else "optimum lies"
+        said.append(RIVALS.format(rivals=rivals, lie=lie, close=CLOSE))
+    optima = {"starts": found.starts, "reached": found.reached, "next_behind": found.next_behind}
+    return posterior.objecting(*said), optima | {"rivals": rivals}

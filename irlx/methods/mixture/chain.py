@@ -1,11 +1,9 @@
 """A Gibbs chain over hidden types.
 
 A sweep draws every type given the parameters. Given those, the shares and the switching matrix are Dirichlet, and
-each type is one agent with counts of its own, which a `Member` moves. A record has its types in the order that best
+each type is one agent with counts of its own, which a `TypeKernel` moves. A record has its types in the order that best
 explains the counts of the best optimum, so a swap of labels is no change.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -13,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Chain, Driver, windows
 from irlx.mcmc.hamiltonian.tuning import WINDOWS
-from irlx.methods.mixture.members import TypeKernel
+from irlx.methods.mixture.members import Member
 from irlx.methods.mixture.optima import Optimum
 from irlx.model.problem import Problem
 from irlx.model.types import SHARES, SWITCHING
@@ -26,22 +24,14 @@ WORK_A_CALL = 2e8
 
 class MixtureChain(Chain):
     def __init__(
-        self,
-        problem: Problem,
-        member: Callable[..., TypeKernel],
-        start: Optimum,
-        pattern: Floats,
-        rng: np.random.Generator,
+        self, problem: Problem, member: Member, start: Optimum, pattern: Floats, rng: np.random.Generator
     ) -> None:
         """`pattern` (K, n) holds the counts that name the types."""
         assert problem.types and problem.decisions
         self.types, self.pattern, self.rng = problem.types, pattern, rng
-        self.hidden, self.variation = (
-            hidden_of(problem.types, problem.observations(apart=True)),
-            problem.variation,
-        )
+        self.hidden = hidden_of(problem.types, problem.observations(apart=True))
+        self.variation, self.values = problem.variation, dict(start.values)
         self.layout = self.variation.parameters(problem.parameters)
-        self.values = dict(start.values)
         each = zip(start.tally.counts, start.values["weights"], start.values["eta"], strict=True)
         self.members = [member(problem.with_counts(counts), *own, rng) for counts, *own in each]
         self.cost = 100_000 + 15 * len(problem.decisions.pair) + sum(one.cost for one in self.members)
@@ -70,10 +60,9 @@ class MixtureChain(Chain):
             for _ in range(SWEEPS):
                 self.sweep()
             order = linear_sum_assignment(self.pattern @ np.log(self.policies + 1e-300).T, maximize=True)[1]
-            own = {
-                name: np.array([getattr(one, name) for one in self.members]) for name in ("weights", "eta")
-            }
-            values = relabelled(self.variation, self.values | own, order)
+            weights = np.array([one.weights for one in self.members])
+            eta = np.array([one.eta for one in self.members])
+            values = relabelled(self.variation, self.values | {"weights": weights, "eta": eta}, order)
             for name, at in self.layout.columns.items():
                 record[at] = np.ravel(values[name])
             record[-1] = self.tally.log_likelihood

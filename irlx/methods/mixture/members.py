@@ -1,8 +1,7 @@
 """One type's part of a chain: a sampler of one agent, whose counts change from sweep to sweep."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -14,10 +13,6 @@ from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.transitions import Moves
 from irlx.mcmc.hamiltonian.tuning import AIM, FINE
-from irlx.methods.forest.chain import ForestChain
-from irlx.methods.forest.layout import ETA, LOG_ETA
-from irlx.methods.forest.pointers import regrow
-from irlx.methods.forest.setup import as_target, count_terms, settle
 from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem
 from irlx.model.terms import RECOUNT, Terms
@@ -53,14 +48,16 @@ class TypeKernel(ABC):
         """Set one type's members, one from each chain, for a stage of warm-up or, with None, for sampling."""
 
 
+Member = Callable[..., TypeKernel]
+
+
 class HamiltonianKernel(TypeKernel):
     chain: HamiltonianChain
 
     def __init__(self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator) -> None:
         self.density = density = OpenDensity(problem)
-        self.chain = HamiltonianChain(
-            density, rng, density.locate({"weights": weights, "eta": np.array(eta)})
-        )
+        start = density.locate({"weights": weights, "eta": np.array(eta)})
+        self.chain = HamiltonianChain(density, rng, start)
         self.seen: list[Floats] | None = None
         self.cost, self.rough = 100_000 + 30 * 3.0 * density.cost, False
         self._read()
@@ -85,50 +82,13 @@ class HamiltonianKernel(TypeKernel):
     def tune(cls, members: Sequence[Self], stage: int | None) -> None:
         first, metric = members[0], None
         if stage and first.seen and len(first.seen) >= 8:
-            seen = np.array(
-                [one.seen[len(first.seen) // 4 :: 1 + len(first.seen) // 256] for one in members if one.seen]
-            )
+            kept = slice(len(first.seen) // 4, None, 1 + len(first.seen) // 256)
+            seen = np.array([one.seen[kept] for one in members if one.seen])
             x, _, gradient, _ = parts(seen, first.density.dimension)
             metric = estimate_metric(x, gradient, first.chain.proposal, stage > 2)
         rough = stage is None and any(one.chain.divergences for one in members)
+        leaps = 16 if stage in (0, 1) else MAX_LEAPS // 2
+        moves = Moves(1.0, 0, TIME, leaps, 0.0 if stage is None else AIM, FINE * rough)
         for one in members:
-            one.chain.use(metric or one.chain.proposal, one.chain.state.step[0])
-            leaps = 16 if stage in (0, 1) else MAX_LEAPS // 2
-            one.chain.moves = Moves(1.0, 0, TIME, leaps, 0.0 if stage is None else AIM, FINE * rough)
+            one.chain.use(metric or one.chain.proposal, one.chain.state.step[0], moves)
             one.seen = None if stage is None else []
-
-
-class ForestKernel(TypeKernel):
-    chain: ForestChain
-
-    def __init__(
-        self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator, sweeps: int
-    ) -> None:
-        self.target = target = as_target(problem)
-        self.chain = chain = ForestChain(problem, target, sweeps, 0, rng)
-        self.real, self.policy = problem.dynamics.real, np.ones(problem.dynamics.n_pairs)
-        self.cost = 100_000 + sweeps * 10.0 * (problem.planner.cost + 4 * len(weights))
-        chain.walker.scalars[[ETA, LOG_ETA]] = eta, np.log(eta)
-        settle(problem, target, chain.walker, weights)
-        regrow(target, chain.walker)
-        self._read()
-
-    def _read(self) -> None:
-        walker, target = self.chain.walker, self.target
-        self.weights, self.eta = walker.now.reward, walker.scalars[ETA]
-        odds = np.exp(self.eta * walker.now.gap)
-        self.policy[self.real] = odds / np.bincount(target.state, odds)[target.state]
-
-    def move(self, counts: Floats) -> None:
-        for name, x in count_terms(self.target.state, counts[self.real]).items():
-            getattr(self.target, name)[:] = x
-        if crossing := self.chain.crossing:
-            crossing.problem = replace(crossing.problem, counts=counts)
-        self.chain.advance(1)
-        self._read()
-
-    @classmethod
-    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
-        for one in members:
-            one.chain.tuning = 0.0 if stage is None else 0.3 if stage < 3 else 0.05
-            one.chain.move_eta = stage != 0 and one.target.priors.eta_shape > 0

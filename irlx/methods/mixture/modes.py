@@ -12,14 +12,14 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Driver
-from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
+from irlx.mcmc.hamiltonian.chain import TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.climb import climb
-from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
+from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal
 from irlx.mcmc.hamiltonian.metric import diagonal_metric
 from irlx.mcmc.hamiltonian.proposal import MixtureProposal
-from irlx.mcmc.hamiltonian.tempering import _move, particles_for, temper
+from irlx.mcmc.hamiltonian.tempering import evaluated, move_particles, particles_for, temper
 from irlx.mcmc.hamiltonian.transitions import Moves
-from irlx.mcmc.hamiltonian.tuning import AIM, FINE, LANDS, Tuner
+from irlx.mcmc.hamiltonian.tuning import LANDS, LocalTuner
 from irlx.methods.mixture.summed import SummedChain
 from irlx.model.density import PosteriorDensity
 from irlx.model.types.hidden import Tally
@@ -31,9 +31,8 @@ ALIKE = 0.05  # the share of their counts in which two types may differ, and sha
 
 def joined(proposals: list[MixtureProposal], shares: Floats | list[float]) -> MixtureProposal:
     """Their mixture. The peaks are found anew, as each proposal has them up to a constant of its own."""
-    share = np.concatenate([one.share * part for one, part in zip(proposals, shares, strict=True)]) / np.sum(
-        shares
-    )
+    share = np.concatenate([one.share * part for one, part in zip(proposals, shares, strict=True)])
+    share /= np.sum(shares)
     centre, scale, directions, stretch = (
         np.ascontiguousarray(np.concatenate([getattr(one, name) for one in proposals]))
         for name in ("centre", "scale", "directions", "stretch")
@@ -43,32 +42,18 @@ def joined(proposals: list[MixtureProposal], shares: Floats | list[float]) -> Mi
     return MixtureProposal(share, centre, scale, directions, stretch, log_peak, whiten, proposals[0].degrees)
 
 
-class LocalTuner(Tuner):
-    """For chains that stay round the optima where they began."""
-
-    def __init__(self, chains: list[SummedChain], rng: np.random.Generator) -> None:
-        super().__init__(chains[0].density, 0, False, rng)
-        self.chains = list(chains)
-
-    def warm_up(self, driver: Driver, steps: int) -> None:
-        driver.rhat = 1.0  # no jump would land, however far apart the chains are
-        super().warm_up(driver, steps)
-
-
-class ModesTuner(Tuner):
-    chains: list[SummedChain]  # type: ignore[assignment]
+class ModesTuner(LocalTuner):
+    chains: list[SummedChain]
 
     def __init__(self, chains: list[SummedChain], labellings: list[Tally], rng: np.random.Generator) -> None:
-        self.chains, self.labellings, self.rng = chains, labellings, rng
-        self.density = self.whole = chains[0].density
-        self.labels, self.d, k = chains[0].labels, self.whole.dimension, self.whole.types.count
+        super().__init__(chains, rng)
+        self.whole, self.labels, self.labellings = chains[0].density, chains[0].labels, labellings
+        problem, k = self.whole.problem, self.whole.types.count
         self.orders = np.array(list(permutations(range(k))) if k <= MIRROR_UP_TO else [range(k)])
-        self.concave = (
-            self.whole.problem.model.is_logit and not self.whole.problem.planner.gamma
-        )  # in one type's weights, given its counts
+        self.concave = problem.model.is_logit and not problem.planner.gamma  # given the labels
         self.searched: list[tuple[Floats, Floats]] = []  # counts, and points of that agent's posterior
         self.groups: list[Floats] = []
-        self.tries, self.rough, self.step = 0, False, self.d**-0.25
+        self.step = self.d**-0.25
         self.tempers = self.d <= TEMPER_UP_TO and particles_for(self.whole) >= TEMPER_FROM
 
     def _agent(self, driver: Driver, counts: Floats, size: int) -> Floats:
@@ -88,29 +73,26 @@ class ModesTuner(Tuner):
         """Points of the posterior given the labels, with their expected counts in place of drawn ones."""
         seen, width = self.whole.types.chances_prior + tally.seen, self.whole.width
         logits = np.log(self.rng.standard_gamma(seen, (size, *seen.shape)) + 1e-30)
-        logits += self.rng.normal(0, seen.shape[1] ** -0.5, (size, len(seen), 1)) - logits.mean(
-            -1, keepdims=True
-        )
+        level = self.rng.normal(0, seen.shape[1] ** -0.5, (size, len(seen), 1))
+        logits += level - logits.mean(-1, keepdims=True)
         own = [self._agent(driver, counts, size) for counts in tally.counts]
         if own[0].shape[1] > width:  # each has drawn the shared parameters too, so like is paired with like
             own = [x[np.argsort(x[:, width])] for x in own]
         effects = self.rng.normal(0, 0.3, (size, len(own) * len(self.whole.types.steps)))
         columns = *(x[:, :width] for x in own), own[0][:, width:], logits.reshape(size, -1), effects
-        return self._filled(driver, np.hstack(columns))
+        return self._ordered(driver, evaluated(driver, self.chains, np.hstack(columns)))
 
-    def _filled(self, driver: Driver, x: Floats) -> Floats:
-        points = np.zeros((len(x), len(self.chains[0].point)))
-        points[:, : self.d] = x
-        _move(driver, self.chains, points, Moves(0.0, 0, TIME, 0, 0.0, 0.0))
-        return points
-
-    def _proposal(self, points: Floats) -> MixtureProposal:
-        """For the points with their types in order."""
+    def _in_order(self, points: Floats) -> tuple[Floats, Floats]:
+        """Their x and gradients, with the types in order."""
         x, _, gradient, records = parts(points, self.d)
         places = self.whole.places(self.labels.order(self.whole.layout.named(records)))
-        return fit_proposal(
-            np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1), self.rng
-        )
+        return np.take_along_axis(x, places, 1), np.take_along_axis(gradient, places, 1)
+
+    def _ordered(self, driver: Driver, points: Floats) -> Floats:
+        return evaluated(driver, self.chains, self._in_order(points)[0])
+
+    def _proposal(self, points: Floats) -> MixtureProposal:
+        return fit_proposal(*self._in_order(points), self.rng)
 
     def _mirrored(self, proposal: MixtureProposal) -> MixtureProposal:
         """The posterior is the same in every order of the types, and a chain may pass from one to another."""
@@ -125,46 +107,32 @@ class ModesTuner(Tuner):
         ]
         return joined(copies, np.ones(len(copies)))
 
-    def _spread(
-        self, driver: Driver, points: Floats, proposal: MixtureProposal, jumps: int, leaps: int
-    ) -> Floats:
+    def _spread(self, driver: Driver, points: Floats, proposal: MixtureProposal, jumps: bool) -> Floats:
         """The points, each after one transition."""
         points, proposal = points.copy(), self._mirrored(proposal)
         for chain in self.chains:
             chain.use(proposal, self.step)
-        _move(driver, self.chains, points, Moves(1.0, jumps, TIME * 0.75, leaps, 0.65, 0.0))
-        steps, tuned = np.array([(chain.state.step, chain.state.tuned) for chain in self.chains]).swapaxes(
-            0, 1
-        )
+        moves = Moves(1.0, 4 * jumps, TIME * 0.75, 8 if jumps else 16, 0.65, 0.0)
+        move_particles(driver, self.chains, points, moves)
+        steps, tuned = np.stack([(chain.state.step, chain.state.tuned) for chain in self.chains], axis=1)
         self.step = float(np.exp(np.average(np.log(steps), weights=tuned + 1e-9)))
         return points
 
-    def _ordered(self, driver: Driver, points: Floats) -> Floats:
-        x, _, _, records = parts(points, self.d)
-        return self._filled(
-            driver,
-            np.take_along_axis(x, self.whole.places(self.labels.order(self.whole.layout.named(records))), 1),
-        )
-
     def _gather(self, driver: Driver) -> None:
         """Add to the groups. Those given labels are too narrow, so trajectories first spread them."""
-        n = particles_for(self.whole)
         if self.tempers and (found := temper(driver, self.chains, self.rng)) is not None:
             self.groups.append(self._ordered(driver, found))
         if self.tries:  # the chains may have found what no search did
-            self.groups.append(
-                self._ordered(driver, np.concatenate([chain.history for chain in self.chains] * 2))
-            )
+            visited = np.concatenate([chain.history for chain in self.chains] * 2)
+            self.groups.append(self._ordered(driver, visited))
             return
+        size = max(particles_for(self.whole) // (1 + len(self.labellings)), 10 * self.d)
         for done, tally in enumerate(self.labellings):
-            points = self._ordered(
-                driver, self._scatter(driver, tally, max(n // (1 + len(self.labellings)), 10 * self.d))
-            )
+            points = self._scatter(driver, tally, size)
             driver.context.progress(done, len(self.labellings), "weighing the optima")
-            once = self._spread(driver, points, self._proposal(points), 0, 16)
-            self.groups.append(
-                np.concatenate([once, self._spread(driver, once, self._proposal(once), 0, 16)])
-            )
+            once = self._spread(driver, points, self._proposal(points), jumps=False)
+            twice = self._spread(driver, once, self._proposal(once), jumps=False)
+            self.groups.append(np.concatenate([once, twice]))
 
     def _jump_types(self) -> None:
         k, width = self.whole.types.count, self.whole.width
@@ -186,41 +154,30 @@ class ModesTuner(Tuner):
         points = np.concatenate([group[self.rng.choice(len(group), size)] for group in self.groups])
         proposal, moved = every, []
         for _ in range(3):
-            moved.append(points := self._spread(driver, points, proposal, 4, 8))
+            moved.append(points := self._spread(driver, points, proposal, jumps=True))
             lands = float(np.mean([chain.landing_rate for chain in self.chains]))
             proposal = joined([self._proposal(np.concatenate(moved[-2:])), every], [2, 1])
         return points, self._mirrored(proposal), lands
 
-    def warm_up(self, driver: Driver, steps: int) -> Floats | None:
-        self.rough |= any(chain.divergences for chain in self.chains)
+    def _tune(self, driver: Driver, steps: int) -> Floats:
         self._gather(driver)
         if not self.concave or any(tally.counts.sum(axis=1).min() < 1 for tally in self.labellings):
             self._jump_types()
         found, proposal, lands = self._weigh(driver)
         if not self.tries:
-            x = parts(self._ordered(driver, found), self.d).x
-            picks = spread_out(x / (x.std(axis=0) + 1e-12), len(self.chains), self.rng)[0]
-            for chain, point in zip(self.chains, self._filled(driver, x[picks]), strict=True):
-                chain.point = point
+            self._start_apart(self._ordered(driver, found))
         if lands > LANDS:
             self._tune_jumps(driver, steps, proposal, lands)
         else:
+            scale = (1 + np.mean(parts(found, self.d).gradient ** 2, axis=0)) ** -0.5
             for chain in self.chains:
-                chain.use(diagonal_metric(_scale(parts(found, self.d).gradient)), 0.3)
+                chain.use(diagonal_metric(scale), 0.3)
             self._tune_metric(driver, steps, fresh=False)
-        self.rough |= any(chain.divergences for chain in self.chains)
-        for chain in self.chains:
-            chain.use(chain.proposal, chain.state.step)
-            chain.moves = chain.moves._replace(aim=0.0, fine=FINE if self.rough else 0.0)
-        self.tries += 1
         return self.chains[0].in_order(parts(found, self.d).record)
 
     def _tune_jumps(self, driver: Driver, steps: int, proposal: MixtureProposal, lands: float) -> None:
         """A component's step is its mean over chains and copies, drawn to that of all where it was seldom used."""
-        jumps = min(8, round(1.5 / lands)) * 2**self.tries
-        for chain in self.chains:
-            chain.use(proposal, self.step)
-            chain.moves = Moves(1.0, jumps, TIME * 0.75, min(MAX_LEAPS, 4 * jumps), AIM, 0.0)
+        self._try_jumps(proposal, self.step, lands)
         driver.run(steps)
         shape = len(self.chains) * len(self.orders), -1
         logs = np.log([chain.state.step for chain in self.chains]).reshape(shape)
@@ -228,10 +185,6 @@ class ModesTuner(Tuner):
         pooled = (np.sum(tuned * logs, axis=0) + 4 * np.log(self.step)) / (tuned.sum(axis=0) + 4)
         for chain in self.chains:
             chain.state.step[:] = np.tile(np.exp(pooled), len(self.orders))
-
-
-def _scale(gradients: Floats) -> Floats:
-    return (1 + np.mean(gradients**2, axis=0)) ** -0.5
 
 
 def _round_peak(chain: HamiltonianChain, size: int) -> Floats:

@@ -15,7 +15,8 @@ from scipy import optimize
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.context import Context
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.objective import Objective
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
 from irlx.model.agents import SoftBellman
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.pooled import pooled_peak
@@ -46,19 +47,16 @@ class Optimum(NamedTuple):
 
     def relabelled(self, variation: Variation, order: Ints) -> "Optimum":
         total, counts, seen, _ = self.tally
-        tally = Tally(
-            total, counts[order], seen[np.r_[0, 1 + order][: len(seen)]][:, order], self.chances[:, order]
-        )
+        seen = seen[np.r_[0, 1 + order][: len(seen)]][:, order]
+        tally = Tally(total, counts[order], seen, self.chances[:, order])
         return Optimum(self.log_density, relabelled(variation, self.values, order), tally)
 
 
 class Optima(NamedTuple):
-    rivals: list[
-        Optimum
-    ]  # the best, and then those within CLOSE that label otherwise, with their types in its order
-    near: list[
-        Optimum
-    ]  # the ends of all climbs within CLOSE, likewise. They may label alike, with other weights
+    """The optima have their types in the order of the best."""
+
+    rivals: list[Optimum]  # the best, and then those within CLOSE that label otherwise
+    near: list[Optimum]  # the ends of all climbs within CLOSE. They may label alike, with other weights
     starts: int
     reached: int  # the best
     next_behind: float | None  # nats
@@ -71,10 +69,8 @@ class Landscape:
     def __init__(self, problem: Problem) -> None:
         assert problem.types and problem.decisions
         self.problem, self.types, model = problem, problem.types, problem.model
-        self.hidden, (self.mean, self.sd) = (
-            hidden_of(problem.types, problem.observations(apart=True)),
-            model.prior.moments(),
-        )
+        self.hidden = hidden_of(problem.types, problem.observations(apart=True))
+        self.mean, self.sd = model.prior.moments()
         self.eta = model.eta_prior.value if isinstance(model.eta_prior, Fixed) else TYPICAL / self.sd
         plain = not (problem.other_evidence or model.gamma or problem.planner.loops.any())
         self.by_odds = plain and problem.basis.is_tabular_by_pair and not isinstance(model.prior, Beta)
@@ -85,33 +81,27 @@ class Landscape:
             model=replace(model, prior=prior, eta_prior=Fixed.model_construct(value=self.eta)),
         )
         self.density = density = TypesDensity(self.flat)
-        self.evaluate, self.out = density.evaluator(), np.zeros(density.dimension + density.layout.size + 1)
+        self.objective = Objective(density, cliff=10)  # a high one would end the line search
         self.shape, k = (self.types.count, problem.basis.n_weights), self.types.count
         self.prior = self.types.chances_prior
         # Each coordinate's unit is roughly its posterior sd, or else L-BFGS would crawl.
         both = as_choices(self.flat, problem.parameters.values())
-        self.size, visits = (
-            both.counts.sum(),
-            both.dynamics.sum_by_state(both.counts)[both.dynamics.state] / k,
-        )
+        self.size = both.counts.sum()
+        visits = both.dynamics.sum_by_state(both.counts)[both.dynamics.state] / k
         spread = (self.eta * self.sd) ** 2 * (visits @ both.basis.matrix.power(2)) / 8
         self.unit = np.full(density.dimension, (1 + visits.sum() / 200) ** -0.5)
         self.unit[: k * density.width] = np.tile((1 + spread) ** -0.5, k)
-        self.cost, self.spent = 100_000 + 100 * density.dimension + density.cost, 0.0  # about ns
-        self.last, self.last_at = 1e300, np.zeros(density.dimension)  # the last finite depth
+        self.cost = 100_000 + 100 * density.dimension + density.cost  # of a step, about in ns
+
+    @property
+    def spent(self) -> float:
+        return self.cost * self.objective.steps
 
     def _tally(self, x: Floats) -> tuple[Values, Tally]:
-        self.evaluate(x, self.out)
-        values = self.density.layout.named(self.out[len(x) : -1].copy())
+        values = self.objective.values(x)
+        del values[LOG_LIKELIHOOD]
         policies = np.exp(self.flat.log_chances(self.flat.variation.each_type(values)))
         return values, self.hidden.expect(policies, values)
-
-    def _depth(self, y: Floats) -> tuple[float, Floats]:
-        self.spent += self.cost
-        if not np.isfinite(depth := -self.evaluate(y * self.unit, self.out)):
-            return self.last + 10, 0 * y  # a low wall, as a high one would end the line search
-        self.last, self.last_at = depth, y.copy()
-        return depth, -self.unit * self.out[: len(y)]
 
     def climb(self, x: Floats, empty: int | None = None) -> tuple[float, Floats]:
         """The type `empty` is given next to no chance."""
@@ -122,61 +112,36 @@ class Landscape:
             at = self.density.first_chance + np.arange(empty, self.prior.size, self.types.count)
             low[at] = high[at] = -30.0
         bounded = np.isfinite(least) or empty is not None
-        bounds = optimize.Bounds(low / self.unit, high / self.unit) if bounded else None
-        last, quiet = np.inf, 0
-
-        def settle(intermediate_result: optimize.OptimizeResult) -> None:
-            nonlocal last, quiet
-            quiet, last = quiet + 1 if last - intermediate_result.fun < 0.02 else 0, intermediate_result.fun
-            if quiet == 5:
-                raise StopIteration
-
-        options = {"maxiter": MOST_STEPS, "maxfun": 2 * MOST_STEPS}
-        found = optimize.minimize(
-            self._depth,
-            x / self.unit,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=bounds,
-            callback=settle,
-            options=options,
-        )
-        if not np.isfinite(self.evaluate(found.x * self.unit, self.out)):  # it took the wall for a minimum
-            return -self.last, self.last_at * self.unit
-        return -found.fun, found.x * self.unit
+        bounds = optimize.Bounds((low - x) / self.unit, (high - x) / self.unit) if bounded else None
+        keys = {"bounds": bounds, "options": {"maxiter": MOST_STEPS, "maxfun": 2 * MOST_STEPS}}
+        return self.objective.climb(x, self.unit, lambda gains: gains[-5:].max() < 0.02, **keys)
 
     def _noise(self, rng: np.random.Generator) -> Floats:
         """(K, k) of a size that changes a policy somewhat."""
-        unit = self.unit[: self.shape[1]]
-        size = (
-            0.3 / (self.eta * self.sd)
-            if self.problem.basis.family != "features"
-            else np.minimum(unit * self.size**0.5 / 6, 0.5)
-        )
+        size: Floats | float = 0.3 / (self.eta * self.sd)
+        if self.problem.basis.family == "features":
+            size = np.minimum(self.unit[: self.shape[1]] * self.size**0.5 / 6, 0.5)
         return rng.normal(size=self.shape) * size * 3 ** rng.uniform(-1, 1)
 
     def _start(self, weights: Floats, inside: Floats, rng: np.random.Generator) -> Floats:
         """With those `weights`, or as near them from the point `inside` as has finite values, and fresh chances."""
         k, x = self.types.count, inside.copy()
         logits = np.vstack([np.zeros(k), np.log((k - 1) * 10 ** rng.uniform(0.7, 1.7)) * (np.eye(k) - 1 / k)])
-        x[self.density.first_chance :] = np.r_[
-            logits[: len(self.prior)].ravel(), np.zeros(k * len(self.types.steps))
-        ]
+        effects = np.zeros(k * len(self.types.steps))
+        x[self.density.first_chance :] = np.r_[logits[: len(self.prior)].ravel(), effects]
         for share in 0.5 ** np.arange(30):
             x[: weights.size] = share * weights.ravel() + (1 - share) * inside[: weights.size]
-            if np.isfinite(self.evaluate(x, self.out)):
+            if np.isfinite(self.objective(x)):
                 break
         return x
 
     def explore(self, rng: np.random.Generator, allowed: float) -> list[Optimum]:
         """One start's best, and its other ends within CLOSE. It makes no new hop once it has spent so much."""
-        k, failures = self.types.count, 0
+        (k, width), failures = self.shape, 0
         x: Floats = np.zeros(self.density.dimension)
         if self.problem.planner.loops.any():
-            x[: k * self.shape[1]] = np.tile(
-                pooled_peak(self.density.one.problem, 1, rng)[0][: self.shape[1]], k
-            )
-        ends = [self.climb(self._start(x[: k * self.shape[1]] + self._noise(rng).ravel(), x, rng))]
+            x[: k * width] = np.tile(pooled_peak(self.density.one.problem, 1, rng)[0][:width], k)
+        ends = [self.climb(self._start(x[: k * width] + self._noise(rng).ravel(), x, rng))]
         hops = [(a, b, c) for a, b, c in permutations(range(k), 3) if a < b] or [(0, 1, 0)]
         for _ in range(MOST_HOPS):
             if failures == PATIENCE or self.spent > allowed:
@@ -189,11 +154,7 @@ class Landscape:
             found = self.climb(self._start(z, x, rng))
             failures = 0 if found[0] > log_density + 1 else failures + 1
             ends = sorted([*ends, found], key=lambda end: -end[0])
-        return [
-            self._optimum(log_density, x)
-            for log_density, x in ends
-            if log_density >= ends[0][0] - max(CLOSE, 0)
-        ]
+        return [self._optimum(*end) for end in ends if end[0] >= ends[0][0] - max(CLOSE, 0)]
 
     def emptied(self, best: Optimum) -> list[Tally]:
         """What the other types make of the decisions without each one that the posterior may do without.
@@ -203,20 +164,14 @@ class Landscape:
         x = self.density.locate(best.values)
         gain = CLOSE + np.maximum(2 - np.log(self.unit[: self.shape[1]]), 5).sum()
         least = self._tally(x)[1].log_likelihood - gain
-        tallies = (
-            self._tally(self.climb(x, empty)[1])[1]
-            for empty in range(self.types.count == 2, self.types.count)
-        )
+        k = self.types.count
+        tallies = (self._tally(self.climb(x, empty)[1])[1] for empty in range(k == 2, k))
         return [tally for tally in tallies if tally.log_likelihood > least]
 
     def _optimum(self, log_density: float, x: Floats) -> Optimum:
         values, tally = self._tally(x)
-        assert tally.chances is not None
-        return Optimum(
-            log_density,
-            values | self._agents(values),
-            tally._replace(chances=tally.chances.astype(np.float32)),
-        )
+        tally = tally._replace(chances=np.asarray(tally.chances, np.float32))
+        return Optimum(log_density, values | self._agents(values), tally)
 
     def _agents(self, values: Values) -> Values:
         """Log-odds become rewards under which every state is worth 0."""
@@ -264,18 +219,14 @@ def search(problem: Problem, rng: np.random.Generator, context: Context) -> Opti
     pool = ThreadPoolExecutor(context.threads)
     try:
         while True:
-            for ends, landscape in pool.map(
-                start, [next(streams) for _ in range(4 if found else FEWEST_STARTS)]
-            ):
+            batch = [next(streams) for _ in range(4 if found else FEWEST_STARTS)]
+            for ends, landscape in pool.map(start, batch):
                 found.append(ends)
                 spent += landscape.spent
                 context.progress(len(found), max(FEWEST_STARTS, len(found) + 1), "searching for optima")
             verdict = _judge(found, landscape.hidden.sizes, problem.variation)
-            if (
-                (verdict.reached >= ENOUGH and spent > LEAST_WORK)
-                or len(found) == MOST_STARTS
-                or spent > WORK
-            ):
+            enough = verdict.reached >= ENOUGH and spent > LEAST_WORK
+            if enough or len(found) == MOST_STARTS or spent > WORK:
                 return verdict
     finally:
         pool.shutdown(cancel_futures=True)

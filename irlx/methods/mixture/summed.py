@@ -14,12 +14,12 @@ from irlx.compiled.closure import GRADIENT, VALUE, call
 from irlx.compiled.jit import kernel
 from irlx.compiled.vector import copy
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain
-from irlx.mcmc.hamiltonian.proposal import MixtureProposal, correlate, locate, pick
+from irlx.mcmc.hamiltonian.proposal import MixtureProposal, locate, propose
 from irlx.model.types.density import TypesDensity
 from irlx.model.types.labels import Relabeller
 
 
-class _Jumper(NamedTuple):
+class _TypeJumps(NamedTuple):
     density: Ints
     dimension: int
     types: int
@@ -32,25 +32,17 @@ class _Jumper(NamedTuple):
 
 
 @kernel
-def _jump_types(jumper: _Jumper, proposal: MixtureProposal, points: Floats, rng: np.random.Generator) -> None:
+def _jump_types(
+    jumper: _TypeJumps, proposal: MixtureProposal, points: Floats, rng: np.random.Generator
+) -> None:
     """Independence Metropolis steps on each of `points`, each for a type picked at random."""
     d, trial, v = jumper.dimension, jumper.trial, jumper.v
     for row in range(len(points)):
         point, moved = points[row], False
         for _ in range(jumper.tries):
-            low, component, squares = (
-                v.size * int(jumper.types * rng.random()),
-                pick(proposal.share, rng.random()),
-                0.0,
-            )
-            for _ in range(proposal.degrees):
-                squares += rng.standard_normal() ** 2
-            for j in range(v.size):
-                v[j] = rng.standard_normal() * math.sqrt(proposal.degrees / squares)
-            correlate(proposal, component, v, jumper.along, 0.5)
+            low = v.size * int(jumper.types * rng.random())
             copy(trial, point[:d])
-            for j in range(v.size):
-                trial[low + j] = proposal.centre[component, j] + proposal.scale[component, j] * v[j]
+            propose(proposal, trial[low:], v, jumper.along, rng)
             trial[d] = call(jumper.density, trial[:d], trial[d + 1 :], VALUE)
             back = locate(proposal, point[low:], jumper.chances, jumper.standard)
             forth = locate(proposal, trial[low:], jumper.chances, jumper.standard)
@@ -64,18 +56,16 @@ def _jump_types(jumper: _Jumper, proposal: MixtureProposal, points: Floats, rng:
 class SummedChain(HamiltonianChain):
     density: TypesDensity
 
-    def __init__(
-        self, density: TypesDensity, pattern: Floats, rng: np.random.Generator, start: Floats
-    ) -> None:
-        super().__init__(density, rng, start)
+    def __init__(self, density: TypesDensity, pattern: Floats, rng: np.random.Generator, x: Floats) -> None:
+        super().__init__(density, rng, x)
         self.labels = Relabeller(density.problem, pattern)
-        self.jumps: tuple[_Jumper, MixtureProposal] | None = None
+        self.jumps: tuple[_TypeJumps, MixtureProposal] | None = None
 
     def jump_types(self, proposal: MixtureProposal, tries: int) -> None:
         """From now on, before each transition. `proposal` is over one type's coordinates."""
         (components, width), d = proposal.centre.shape, self.density.dimension
         scratch = map(np.zeros, (len(self.point), width, width, components, components * width))
-        self.jumps = _Jumper(self.evaluate.handle, d, self.density.types.count, tries, *scratch), proposal
+        self.jumps = _TypeJumps(self.evaluate.handle, d, self.density.types.count, tries, *scratch), proposal
 
     def move(self, points: Floats, chained: bool = False) -> None:
         if not (self.jumps and self.moves.heat == 1):

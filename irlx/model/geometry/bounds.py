@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize
 
 from irlx.arrays import Floats
-from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values
+from irlx.mcmc.objective import Objective
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.model.density import PosteriorDensity
 from irlx.model.gamma_draws import weights_near
 from irlx.model.geometry.surface import Surface
@@ -25,7 +25,7 @@ FAR = 100  # times the posterior's reach, and typical log-odds
 SETTLED, MOST_STEPS = 0.01, 150  # nats that each of three steps in a row may gain
 
 
-class Bounds:
+class WeightBounds:
     """Of eta times the weights, at the gamma of `estimate`. Any population is pooled in its types.
 
     `draws` (draw, ...) are the posterior's, and `counts` (K, outcomes) name the types.
@@ -35,18 +35,14 @@ class Bounds:
         if problem.model.gamma:
             near = weights_near(np.arange(len(draws["gamma"])), draws["gamma"], float(estimate["gamma"]))
             draws = {name: x[near] for name, x in draws.items()}
-        each, problem = (
-            problem.variation.each_type(draws),
-            replace(problem.fresh().at(estimate), population=None),
-        )
+        each = problem.variation.each_type(draws)
+        problem = replace(problem.fresh().at(estimate), population=None)
         theta = (each["weights"] * each["eta"][..., None]).reshape(len(each["eta"]), -1)
         unit = Surface.around(problem, estimate | {"eta": np.ones(())}).unit
         flat = 1e8 * max(unit.max(), np.abs(theta).max())  # the scale of a prior that does nothing
         model = replace(problem.model, prior=Normal.model_construct(loc=0.0, scale=flat), eta_prior=Fixed())
-        self.density = density = (TypesDensity if problem.types else PosteriorDensity)(
-            replace(problem, model=model)
-        )
-        self.evaluate, self.out = density.evaluator(), np.zeros(density.dimension + density.layout.size + 1)
+        density = (TypesDensity if problem.types else PosteriorDensity)(replace(problem, model=model))
+        self.objective = Objective(density)
         rest = density.locate({name: x for name, x in draws.items() if name != "eta"})[:, theta.shape[1] :]
         self.x, self.unit = np.hstack([theta / flat, rest]), unit / flat
         self.labels = Relabeller(density.problem, counts) if problem.types else None
@@ -55,22 +51,9 @@ class Bounds:
 
     def _climb(self, start: Floats, units: Floats) -> tuple[float, Floats]:
         """Coordinates whose unit is 0 stay."""
-        log_densities: list[float] = []
-
-        def depth(y: Floats) -> tuple[float, Floats]:
-            return float(np.fmin(-self.evaluate(start + units * y, self.out), 1e300)), -units * self.out[
-                : len(y)
-            ]
-
-        def settle(intermediate_result: optimize.OptimizeResult) -> None:
-            log_densities.append(-intermediate_result.fun)
-            if len(log_densities) > 3 and log_densities[-1] - log_densities[-4] < 3 * SETTLED:
-                raise StopIteration
-
-        found = optimize.minimize(
-            depth, 0 * start, jac=True, method="L-BFGS-B", callback=settle, options={"maxfun": MOST_STEPS}
+        return self.objective.climb(
+            start, units, lambda gains: gains[-3:].sum() < 3 * SETTLED, options={"maxfun": MOST_STEPS}
         )
-        return -depth(found.x)[0], start + units * found.x
 
     @cached_property
     def top(self) -> float:
@@ -78,10 +61,10 @@ class Bounds:
 
     def endless(self, which: int, weight: int, sign: int) -> bool:
         """Whether the likelihood stays within DROP of its top, however far that type's weight goes that way."""
-        width, d = len(self.unit), self.density.dimension
+        width, d = len(self.unit), len(self.best)
         at, own, floor = which * width + weight, slice(which * width, (which + 1) * width), self.top - DROP
         x = self.x[np.argmax(sign * self.x[:, at])]
-        log_density, stride = self.evaluate(x, self.out), np.zeros(d)
+        log_density, stride = self.objective(x), np.zeros(d)
         least = 1e-6 * max(abs(x[at]), self.unit[weight])  # chains that stood still have no spread
         stride[at] = sign * max(abs(x[at] - np.median(self.x[:, at])), self.spread[at], least)
         end = x[at] + sign * FAR * max(abs(stride[at]), self.unit[weight])
@@ -92,13 +75,11 @@ class Bounds:
             guesses[1, own] = x[own] + stride[own]
             guesses[2, own] *= 1 + stride[at] / x[at] if sign * x[at] > 0 else 1
             guesses[2, at] = guesses[0, at]
-            guess = max(guesses, key=lambda point: np.fmax(self.evaluate(point, self.out), -np.inf))
+            guess = max(guesses, key=self.objective)
             units = np.where(np.arange(d) == at, 0, self.spread)
             before, (log_density, reached) = log_density, self._climb(guess, units)
-            swapped = (
-                self.labels
-                and self.labels.order(self.density.layout.named(self.out[None, d:]))[0, which] != which
-            )
+            values = one_draw(self.objective.values(reached))
+            swapped = self.labels and self.labels.order(values)[0, which] != which
             if swapped or log_density < min(floor, before):
                 return False
             x, stride = reached, 2 * (reached - x)

@@ -7,8 +7,8 @@ the differences that matter. Replacing a column x by
 
 lowers Q by one number in each state, for any potential f, and for any constant c if no episode ends. With f and c
 from the uniform policy's values, only that policy's advantage is left. Present bias weighs E[f(s')] by less than
-gamma, so there f is confined to the states that nothing leads to. So it is where gamma or the transitions are in
-doubt, and where rounding could make a loop pay.
+gamma, so there f is confined to the states that nothing leads to. So it is where gamma or the transitions are
+uncertain, and where rounding could make a loop pay.
 """
 
 from dataclasses import replace
@@ -33,9 +33,8 @@ def for_planning(problem: Problem) -> Problem:
     planner, model = problem.planner, problem.model
     if planner.network is not planner.dynamics:  # a potential would differ by destination
         return problem
-    confined = model.present_bias != 1 or bool(
-        model.gamma or planner.dynamics.uncertainty or planner.loops.any()
-    )
+    uncertain = model.gamma or planner.dynamics.uncertainty
+    confined = bool(model.present_bias != 1 or uncertain or planner.loops.any())
     return replace(problem, basis=without_offsets(planner.fresh(), problem.basis, confined))
 
 
@@ -66,11 +65,8 @@ def _shaped(planner: Planner, columns: Floats, confined: bool) -> tuple[Floats, 
     """`columns` (m, n) less their offsets, and the size (m,) of the potential that took."""
     dynamics, gamma = planner.dynamics, planner.gamma
     uniform = dynamics.normalise(np.ones(dynamics.n_pairs))
-    potential = (
-        0 * columns[:, : dynamics.n_states]
-        if planner.loops.any()
-        else planner.policy_values(uniform, columns)
-    )
+    loops = planner.loops.any()
+    potential = 0 * columns[:, : dynamics.n_states] if loops else planner.policy_values(uniform, columns)
     if not dynamics.can_end:
         level = np.median(potential, axis=1, keepdims=True)
         columns, potential = columns - (1 - gamma) * level, potential - level

@@ -49,7 +49,7 @@ def climb(surface: Surface, z: Floats, report: Report) -> Peak:
             break
         log_density, z, beyond = _advance(surface, z, log_density, step)
         if kinked and beyond is not None and (surface.inner is None or surface.log_density(beyond) > -np.inf):
-            # The step crossed a ridge where the plan changes. The shortest mean of both slopes runs along it.
+            # The step crossed a ridge where the plan changes. The shortest mean of both gradients runs along it.
             change = surface.local(beyond).gradient - gradient
             share = np.clip(-(change @ step) / (change @ inverse @ change + 1e-300), 0, 1)
             log_density, z, _ = _advance(surface, z, log_density, step + share * inverse @ change)
@@ -72,7 +72,7 @@ def _off_saddle(surface: Surface, z: Floats, curvature: Floats) -> Peak:
 def _advance(
     surface: Surface, z: Floats, log_density: float, step: Floats
 ) -> tuple[float, Floats, Floats | None]:
-    """The new log density and point along `step`, and the nearest point that was too far if it had to be cut."""
+    """The new log density and point along `step`, and the nearest point that was too far if it was shortened."""
     step = step / (np.abs(step) / (10 + 4 * np.abs(z))).max(initial=1)
     rounding, beyond = 1e-13 * (1 + abs(log_density)), None
     horizon = 1 / (1 - gamma) if (gamma := surface.problem.planner.gamma) < 1 else 100

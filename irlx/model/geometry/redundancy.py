@@ -17,8 +17,7 @@ def redundancy(problem: Problem) -> Blind:
     for gamma in GAMMAS if problem.model.gamma else GAMMAS[:1]:
         known = as_choices(problem, {"gamma": np.array(gamma)})
         columns, bias = known.basis.matrix.T.toarray(), float(values["present_bias"])
-        each.append(
-            generic_effects(known.planner, columns, bias, known.basis.rounding).at(visited_pairs(known))
-        )
+        effects = generic_effects(known.planner, columns, bias, known.basis.rounding)
+        each.append(effects.at(visited_pairs(known)))
     contrasts, rounding = zip(*each, strict=True)
     return blind(Effects(np.hstack(contrasts), np.max(rounding, axis=0)))

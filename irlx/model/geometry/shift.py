@@ -43,12 +43,9 @@ def level_is_free(problem: Problem) -> bool:
 
 def shift_of(problem: Problem, state: Ints) -> Shift | None:
     """`state` (k,) numbers the state of each weight. None if the level is anchored, or rewards are not tabular."""
-    if (
-        problem.basis.family == "state_action"
-        and problem.planner.gamma == 0
-        and not _compared(problem, state)
-    ):
+    family = problem.basis.family
+    if family == "state_action" and problem.planner.gamma == 0 and not _compared(problem, state):
         return Shift(state, "the mean in its state")
-    if problem.basis.family == "features" or not level_is_free(problem):
+    if family == "features" or not level_is_free(problem):
         return None
     return Shift(0 * state, "the mean reward")

@@ -7,7 +7,7 @@ With J = dU/dw, centred in each state under the agent's choices pi, and y the ad
 Under the hard backup U is piecewise linear, and within a piece the Hessian is minus the information.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -57,12 +57,13 @@ class Surface:
     unidentified: Bools  # (k,)
     origin: Floats | float = 0.0
     ridge: float = 0.0
-    inner: Floats | None = None  # (m,) a point within the cut, if there is one
+    inner: Floats | None = None  # (m,) a point with finite values, if some have none
+    _locals: dict[bytes, Local] = field(default_factory=dict, init=False)
 
     @classmethod
     def around(cls, problem: Problem, values: Values) -> Self:
         """Of features, with the other parameters at `values`."""
-        noise, bias = (float(values[block.name]) for block in problem.model.behaviour[:2])
+        noise, bias = float(values[problem.model.noise.name]), float(values["present_bias"])
         return cls.of_features(as_choices(problem, values), noise, bias)
 
     @classmethod
@@ -89,9 +90,8 @@ class Surface:
     def penalised(cls, problem: Problem, eta: float) -> Self:
         """Over all weights, penalised by the normal density with the prior's mean and variance."""
         (mean, sd), k = problem.model.prior.moments(), problem.basis.n_weights
-        return cls(
-            problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0
-        )._constrained()
+        surface = cls(problem, eta, 1.0, sd * np.eye(k), np.full(k, sd), np.zeros(k, bool), mean, 1.0)
+        return surface._constrained()
 
     def _constrained(self) -> Self:
         """With an inner point. The origin takes the part of it that no choice responds to, as loops may need it."""
@@ -149,7 +149,7 @@ class Surface:
         return self._at_origin + z @ self.rewards
 
     def respond(self, z: Floats) -> tuple[Floats, Floats]:
-        """Eta times Q, and the log-probabilities of the agent's choices, both (..., n). NaN beyond the cut."""
+        """Eta times Q, and the log-probabilities of the agent's choices, both (..., n). NaN if infinite."""
         planner, reward = self.problem.planner, self.reward(z)
         now = planner.paid(reward)
         q = planner.optimal_q(reward, self.soft) if planner.gamma > 0 else now
@@ -170,14 +170,18 @@ class Surface:
     def _compiled(self) -> Closure:
         return Closure(evaluate, as_likelihood(self.problem))
 
+    def _flat(self, z: Floats) -> Floats:
+        """The flat parameters. `Parameters.flat` would cost as much as a small plan."""
+        layout, noise = self.problem.parameters, self.problem.model.noise.name
+        values = np.zeros(layout.size)
+        for name, x in ("weights", self.weights(z)), (noise, self.eta), ("present_bias", self.present_bias):
+            values[layout.columns[name]] = x
+        return values
+
     def adjoint(self, z: Floats) -> tuple[float, Floats]:
         """The log-likelihood, and its gradient (n,) in eta times the reward."""
-        values = np.r_[self.weights(z), self.eta, self.present_bias]
+        values = self._flat(z)
         return self._compiled(values, np.empty(len(values))), self._compiled.data.by_theta
-
-    @cached_property
-    def _locals(self) -> dict[bytes, Local]:
-        return {}
 
     def local(self, z: Floats) -> Local:
         """The last is kept, as a climb ends where its result is wanted."""
@@ -202,11 +206,11 @@ class Surface:
         """(m, m) the exact curvature of the soft agent: unless `listed`, by differences of the gradient."""
         if self.listed:
             return local.curvature
-        closure, out = Choices(self.problem.counts).closure(self.problem), np.empty(len(self.basis) + 2)
+        closure, layout = Choices(self.problem.counts).closure(self.problem), self.problem.parameters
         sizes, rows = 1e-3 / np.sqrt(np.maximum(local.curvature.diagonal(), 1)), []
         for point in z + np.diag(sizes):
-            closure(np.r_[self.weights(point), self.eta, self.present_bias], out)
-            rows.append(local.gradient + self.ridge * point - out[:-2] @ self.basis)
+            closure(self._flat(point), out := np.empty(layout.size))
+            rows.append(local.gradient + self.ridge * point - out[layout.columns["weights"]] @ self.basis)
         found = np.array(rows).reshape(self.size, self.size) / sizes[:, None]
         return (found + found.T) / 2
 

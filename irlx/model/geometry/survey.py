@@ -39,9 +39,8 @@ class Survey:
     def at(cls, surface: Surface, peaks: list[Peak], report: Report = lambda status: None) -> Self:
         """Round `peaks`, the highest first."""
         ways = [escapes(surface, peak.z) if surface.size else [] for peak in peaks]
-        ends = [
-            (way.log_density, peak.z + way.step) for peak, own in zip(peaks, ways, strict=True) for way in own
-        ]
+        each = zip(peaks, ways, strict=True)
+        ends = [(way.log_density, peak.z + way.step) for peak, own in each for way in own]
         # A plateau at another log density than the top may have a ridge of its own.
         if ends and abs((end := max(ends, key=lambda end: end[0]))[0] - peaks[0].log_density) > DIP:
             peaks = distinct(surface, [*peaks, climb(surface, end[1], report)])
@@ -110,10 +109,8 @@ def _reach(surface: Surface, peak: Peak, steps: Floats) -> Floats:
     for stride in np.minimum(1.09**2.0 ** np.minimum(np.arange(60), 5), 8):
         if not (open_ := (outside > 1.1 * inside) & (inside < limit)).any():
             break
-        holds = np.zeros(len(steps), bool)
-        holds[open_] = (
-            surface.log_densities(peak.z + trial[open_, None] * steps[open_]) > peak.log_density - DROP
-        )
+        holds, points = np.zeros(len(steps), bool), peak.z + trial[open_, None] * steps[open_]
+        holds[open_] = surface.log_densities(points) > peak.log_density - DROP
         inside, outside = np.where(holds, trial, inside), np.where(open_ & ~holds, trial, outside)
         bracketed = np.sqrt(inside * np.where(np.isinf(outside), 0, outside))
         trial = np.select([np.isinf(outside), inside == 0], [inside * stride, outside / stride], bracketed)

@@ -40,11 +40,8 @@ class Distribution(Component):
 
     def locate(self, values: Floats) -> Floats:
         """The coordinates (m,) of `values`. The map rises, so bisection inverts it."""
-        (low, high), out, forward = (
-            np.full((2, len(values)), [[-90.0], [90.0]]),
-            np.empty(3 * len(values)),
-            self.coordinates(),
-        )
+        low, high = np.full((2, len(values)), [[-90.0], [90.0]])
+        out, forward = np.empty(3 * len(values)), self.coordinates()
         for _ in range(50):
             forward(middle := (low + high) / 2, out)
             low, high = np.where(out[: len(values)] < values, (middle, high), (low, middle))

@@ -25,16 +25,16 @@ def log_kernel(log_x: Any, log_rest: Any, a: float, b: float) -> Any:
 def _map(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     """The value is logistic(z), where the cubic z = 1.6 x + 0.07 x^3 makes a uniform value nearly normal in x."""
     (a, b, centre, width), m, total = opened(pointer), x.size, 0.0
-    values, slopes, forces = out[:m], out[m:], out[2 * m :]
+    values, derivatives, gradient = out[:m], out[m:], out[2 * m :]
     for j in range(m):
         z, rise = centre + width * x[j] * (LINEAR + CUBIC * x[j] ** 2), LINEAR + 3.0 * CUBIC * x[j] ** 2
         w = 1.0 / (1.0 + exp(-z))
-        values[j], slopes[j] = w, w * (1.0 - w) * width * rise
-        forces[j] = (a - (a + b) * w) * width * rise + 6.0 * CUBIC * x[j] / rise
+        values[j], derivatives[j] = w, w * (1.0 - w) * width * rise
+        gradient[j] = (a - (a + b) * w) * width * rise + 6.0 * CUBIC * x[j] / rise
     for j in range(m if wanted & VALUE else 0):
         z = centre + width * x[j] * (LINEAR + CUBIC * x[j] ** 2)
         tail, rise = log(1.0 + exp(-abs(z))), LINEAR + 3.0 * CUBIC * x[j] ** 2
-        # The logistic's slope, w (1 - w), adds 1 to each shape.
+        # The logistic's derivative, w (1 - w), adds 1 to each shape.
         total += log_kernel(min(z, 0.0) - tail, -max(z, 0.0) - tail, a + 1, b + 1) + log(rise)
     return total
 
