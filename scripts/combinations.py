@@ -77,7 +77,11 @@ def ranked(control: bool, max_samples: int, seed: int) -> Ranked:
     study = TinyStudy.of(Case.of(names, prior=NORMAL), seed, SUBJECTS, EPISODES)
     study = replace(study, items=study.items * (2 if control else 1))
     with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
-        fit = irlx.fit(**study.arguments(chains=2, max_samples=max_samples), seed=seed)
+        try:
+            fit = irlx.fit(**study.arguments(chains=2, max_samples=max_samples), seed=seed)
+        except Exception as error:
+            error.add_note(f"In the problem of seed {seed}: {', '.join(names)}.")
+            raise
     draws = draws_of(fit, study.oracle)
     truth = study.truth | {"log_likelihood": np.array(study.oracle.log_likelihood(study.truth, study.items))}
     chosen = np.linspace(0, len(draws["weights"]) - 1, DRAWS).astype(int)

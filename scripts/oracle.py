@@ -62,7 +62,7 @@ class Oracle:
         """Of each weight: its column; or the previous action, the state and the action, with "" for none."""
         if "reward" not in self.case.keys:
             return [(column,) for column in COLUMNS]
-        by_pair, offered = self.case.keys["reward"] == "state_action", self.moves.any(axis=(0, 3))
+        by_pair, offered = self.case.keys["reward"] == "state_action", self.moves.sum(axis=(0, 3)) > 0
         reached = self.moves.any(axis=(0, 1, 2)) | (np.arange(len(offered)) < S - 1)
         return [
             (("", *ACTIONS)[node // S], STATES[node % S], action)
@@ -87,7 +87,7 @@ class Oracle:
         """(task, destination, step, node, A). With no horizon there is one step, which stands for all."""
         horizon = self.case.keys.get("horizon")
         if not self.case.destinations:
-            return np.tile(self.moves.any(axis=3)[:, None, None], (1, 1, horizon or 1, 1, 1))
+            return np.tile((self.moves.sum(axis=3) > 0)[:, None, None], (1, 1, horizon or 1, 1, 1))
         there = np.arange(self.moves.shape[1]) % S == np.array(DESTINATIONS)[:, None]
         in_time, steps = np.tile(there, (len(self.p), 1, 1)), []
         for _ in range(horizon or S):
@@ -142,11 +142,12 @@ class Oracle:
         return ahead(value)[:, :, :, None]
 
     def thetas(self, values: Values) -> Floats:
-        """(subjects or 1, types, k) weights times eta. A subject whose type is given has only that one."""
+        """(subjects or 1, types, k) weights times eta."""
         weights, eta = np.atleast_2d(values["weights"]), np.reshape(values.get("eta", 1.0), (1, -1, 1))
         if "subject_weights" not in values:
             return eta * weights
-        offsets = 0 if self.case.types_per == "subject" else weights - weights.mean(axis=0)
+        known = values.get("subject_type")
+        offsets = weights - (weights.mean(axis=0) if known is None else weights[known.astype(int), None])
         eta = values["subject_eta"][:, None, None] if "subject_eta" in values else eta
         return eta * (values["subject_weights"][:, None] + offsets)
 
@@ -165,8 +166,10 @@ class Oracle:
 
     def type_chances(self, values: Values, subject: int) -> tuple[Floats, Floats]:
         """(types,) of the first type, and (types, types) of each next one."""
-        if (size := self.thetas(values).shape[1]) == 1:
+        if (size := self.case.types) == 1:
             return np.ones(1), np.ones((1, 1))
+        if "subject_type" in values:
+            return np.eye(size)[int(values["subject_type"][subject])], np.eye(size)
         tilt = np.exp(self.design[subject] @ values["share_effects"]) if self.case.covariates else 1.0
         rows = np.vstack([values["shares"], values.get("switching", np.eye(size))]) * tilt
         rows /= rows.sum(axis=1, keepdims=True)

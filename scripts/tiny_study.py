@@ -113,8 +113,7 @@ def true_values(oracle: Oracle, rng: np.random.Generator) -> Values:
     weights = np.atleast_2d(values["weights"])
     centres = np.tile(weights.mean(axis=0), (n, 1))
     if case.types_per == "subject":
-        shared = replace(oracle, case=replace(case, keys=case.keys | {"types_per": "episode"}))
-        kinds = [rng.choice(case.types, p=shared.type_chances(values, i)[0]) for i in range(n)]
+        kinds = [rng.choice(case.types, p=oracle.type_chances(values, i)[0]) for i in range(n)]
         values["subject_type"], centres = np.array(kinds, float), weights[kinds]
     centres += oracle.design @ values["effects"] if case.covariates else 0
     correlation = np.eye(k)
