@@ -152,7 +152,7 @@ def report(found: list[Ranked]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, default in {"problems": 90, "seed": 0, "max-samples": 1000, "jobs": None}.items():
+    for name, default in {"problems": 70, "seed": 0, "max-samples": 1000, "jobs": None}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.problems)
