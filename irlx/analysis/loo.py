@@ -84,6 +84,7 @@ def leave_subjects_out(log_p: Floats) -> Scores:
     One weighs the draws and the other scores them, as the noise of a single estimate would bias the score down.
     """
     elpd, shapes = np.empty((2, 2, log_p.shape[2]))
+    log_p = np.maximum(log_p, -1e30)  # in a truncated population, an estimate can be 0
     for half, subject in np.ndindex(elpd.shape):
         log_weights, shapes[half, subject] = _smoothed(-log_p[half, :, subject])
         elpd[half, subject] = logsumexp(log_weights + log_p[1 - half, :, subject])
