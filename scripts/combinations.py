@@ -41,7 +41,7 @@ TYPE_AXES = {"weights": [0], "eta": [0], "shares": [0], "switching": [0, 1], "sh
 class Ranked(NamedTuple):
     seed: int
     names: tuple[str, ...]
-    converged: bool
+    failure: str  # why it did not converge, if so
     seconds: float
     ranks: dict[str, Floats]  # each (1 + DRAWS, elements), from 0 to 1, with the truth's first
 
@@ -91,7 +91,12 @@ def ranked(control: bool, max_samples: int, seed: int) -> Ranked:
     ranks = {}
     for name in truth.keys() - ({"weights"} if study.oracle.case.population == "separate" else set()):
         ranks[name] = ranks_among(np.array([np.ravel(member[name]) for member in members]), rng)
-    return Ranked(seed, names, bool(fit.converged), time.process_time() - began, ranks)
+    said = [
+        f"R-hat {fit.summary['rhat_max'] or np.nan:.2f}, ESS {fit.summary['ess_min'] or 0:.0f}.",
+        *fit.summary["objections"],
+    ]
+    failure = "" if fit.converged else " ".join(said)
+    return Ranked(seed, names, failure, time.process_time() - began, ranks)
 
 
 def ranks_among(members: Floats, rng: np.random.Generator) -> Floats:
@@ -135,7 +140,7 @@ def pools(found: list[Ranked]) -> list[Pool]:
 
 
 def report(found: list[Ranked]) -> bool:
-    tested, failed = pools(found), [one for one in found if not one.converged]
+    tested, failed = pools(found), [one for one in found if one.failure]
     print("| Pool | Problems | Coverage | Corrected p |", "| --- " * 4 + "|", sep="\n")
     for pool in (pool for pool in tested if ":" not in pool.name or pool.p_value <= LEVEL):
         print(f"| {pool.name} | {pool.problems} | {pool.coverage:.1%} | {pool.p_value:.2g} |")
@@ -146,7 +151,7 @@ def report(found: list[Ranked]) -> bool:
     print(f"{len({one.names for one in found})} combinations took {sum(seconds):.0f} CPU seconds.")
     print(f"{len(found) - len(failed)} of {len(found)} fits converged. The ranks of the others count too.")
     for one in failed:
-        print(f"  seed {one.seed}: {', '.join(one.names)}")
+        print(f"  seed {one.seed}: {', '.join(one.names)}. {one.failure}")
     return worst.p_value > LEVEL and len(failed) <= MOST_UNCONVERGED * len(found)
 
 

@@ -105,7 +105,7 @@ def true_values(oracle: Oracle, rng: np.random.Generator) -> Values:
             for name in values.keys() & {"weights", "eta"}:
                 values[name][~kept] = again[name][~kept]
         own = {f"subject_{name}": values.pop(name) for name in ("weights", "eta") if name in values}
-        return values | own | {"weights": own["subject_weights"].mean(axis=0)}
+        return values | own | {"weights": np.zeros((case.types, k))}  # separate subjects have no mean
     while not _finite(oracle, oracle.thetas(values := _from_prior(oracle, rng)), values).all():
         pass
     if not case.population:

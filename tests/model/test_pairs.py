@@ -225,5 +225,5 @@ def test_the_calibration_passes_right_draws_and_catches_narrow_ones(width, caugh
     rng, found = np.random.default_rng(0), []
     for seed in range(60):
         members = rng.normal(size=(1 + DRAWS, 4)) * np.r_[1, [width] * DRAWS][:, None]
-        found.append(Ranked(seed, combination(seed), True, 0.0, {"weights": ranks_among(members, rng)}))
+        found.append(Ranked(seed, combination(seed), "", 0.0, {"weights": ranks_among(members, rng)}))
     assert (min(pool.p_value for pool in pools(found)) <= LEVEL) == caught
