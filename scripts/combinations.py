@@ -47,11 +47,12 @@ class Ranked(NamedTuple):
 
 
 def combination(seed: int, without: tuple[str, ...] = UNCALIBRATED) -> tuple[str, ...]:
+    """Each feature is in turn the one that must be there, or else those that go with few would seldom come up."""
     rng, pool = np.random.default_rng([seed, 1]), [name for name in FEATURES if name not in without]
     size = rng.integers(2, 5)
     while True:
         names = tuple(pool[i] for i in np.sort(rng.choice(len(pool), size, replace=False)))
-        if compatible(names) and not refusal(names):
+        if pool[seed % len(pool)] in names and compatible(names) and not refusal(names):
             return names
 
 
