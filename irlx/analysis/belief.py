@@ -1,4 +1,4 @@
-"""What a fit believes, in the user's units, and the agent that this implies in any MDP."""
+"""What a fit believes, in the user's units, of all its agents or of one."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,44 +8,24 @@ import numpy as np
 from irlx.analysis.draws import draws_around, spread_out
 from irlx.arrays import Floats
 from irlx.data.labels import Labels
-from irlx.data.mdp import MDP
 from irlx.data.study import Study
-from irlx.data.unroll import check_endings
 from irlx.errors import InputError
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.offsets import for_planning
-from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Model, Problem
-from irlx.model.rewards import Family, RewardBasis
+from irlx.model.rewards import Family
 from irlx.model.specification import Specification
 from irlx.model.transition_uncertainty import added_covariance, narrowed
 from irlx.model.types import SHARES, SWITCHING, Types, pick
 from irlx.model.variation import Variation, only
+from irlx.text import short
 
 MIXED_AFTER = 1000  # steps, by which the chances of the types have settled
-
-
-class Setting:
-    """An agent in an MDP, for any values of the parameters. With no `model`, it follows the optimal policy."""
-
-    def __init__(self, mdp: MDP, gamma: float, basis: RewardBasis, model: Model | None) -> None:
-        check_endings(mdp, gamma)
-        self.mdp, self.basis, self.model, self.planner = mdp, basis, model, mdp.planner(gamma)
-        self.problem = for_planning(
-            Problem(self.planner, basis, np.zeros(mdp.dynamics.n_pairs), model or Model())
-        )
-
-    def own(self, values: Values) -> Values:
-        """Without a draw of the transitions, if these are known."""
-        return {name: x for name, x in values.items() if name != TRANSITIONS or self.mdp.dynamics.uncertainty}
-
-    def log_policy(self, known: Problem, values: Values) -> Floats:
-        """(..., n) for our problem, as `at` gives it."""
-        if self.model:
-            return known.log_policy(**values)
-        with np.errstate(divide="ignore"):
-            return np.log(self.planner.greedy_policy(self.problem.basis.reward(values["weights"])))
+ANY_SUBJECT = (
+    "Each mean is the average over subjects. Each interval is for one subject, so it includes their differences. "
+    "For one of the fit's subjects, pass --subject."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +39,9 @@ class Belief:
     seed: int
     shifts: Values | None = None  # that widened the draws, or the covariance, for estimated transitions
     mean: Floats | None = None  # (draw, k) if the sampled agents differ, their mean weights
+    members: str = "subjects"  # who differ from that mean
+    who: str = "the fitted agent"
+    notes: tuple[str, ...] = ()  # on reading what it predicts
 
     @property
     def gamma(self) -> float:
@@ -90,42 +73,52 @@ class Belief:
             raise InputError(f"--subject {name}: this fit has {has}, and no weights for each subject.")
         if not (self.sampled and any(variation)):
             return self
-        study, draws, mean = self.study, self.sampled, None
         if name is None:
-            own, mean = variation.any_subject(draws, self.problem.finite, rng), self._mean_weights()
-        elif (number := subjects.number(name)) < 0:
+            return self._of_anyone(rng)
+        if (number := subjects.number(name)) < 0:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
-        else:
-            who, draws = np.array([number]), self.draws(1000) if variation.types else draws
-            theirs, draws = self.problem.of_subjects(who), only(draws, who)
-            own = theirs.variation.one_subject(draws, np.zeros(len(draws["weights"]), int))
-            if variation.types and variation.types.per == "subject":
-                model = GenerativeModel(theirs)
-                own[SHARES] = np.array([model.attribute(*one, rng).seen[0] for one in model.each_draw(draws)])
-            study = replace(study, decisions=study.decisions.of_subjects(who))
-        alone = self.specification._replace(
-            variation=Variation(types=variation.types and Types(*variation.types[:2]))
-        )
-        return replace(self, study=study, specification=alone, sampled=own, mean=mean)
+        who, types = np.array([number]), variation.types
+        theirs, draws = self.problem.of_subjects(who), only(self.draws(1000) if types else self.sampled, who)
+        own = theirs.variation.one_subject(draws, np.zeros(len(draws["weights"]), int))
+        if types and types.per == "subject":
+            model = GenerativeModel(theirs)
+            own[SHARES] = np.array([model.attribute(*one, rng).seen[0] for one in model.each_draw(draws)])
+        study = replace(self.study, decisions=self.study.decisions.of_subjects(who))
+        return replace(self, study=study, who=f"subject {short(name)!r}")._alone(own)
+
+    def _of_anyone(self, rng: np.random.Generator) -> "Belief":
+        """Its `mean` is at the mean of any covariates."""
+        variation, draws = self.variation, self.sampled
+        assert draws
+        mean, members, differ = draws["weights"], "subjects", variation.kind != "pooled"
+        if variation.types:
+            mean = np.einsum("di,dik->dk", self._shares_of_decisions(draws), mean)
+            members = "types" + " and subjects" * differ
+        found = replace(self, mean=mean, members=members, who="the types together")
+        if differ or self.study.covariates:
+            who = "one of the subjects, at random," if variation.kind == "separate" else "a new subject"
+            found = replace(found, who=who, notes=(ANY_SUBJECT,))
+        return found._alone(variation.any_subject(draws, self.problem.finite, rng))
+
+    def _alone(self, own: Values) -> "Belief":
+        """With one subject's draws. Where types switch between occasions, it is of a random one, not the first."""
+        types = self.variation.types and Types(*self.variation.types[:2])
+        if types and types.per == "step" and self.study.decisions.independent:
+            own[SHARES], types = self._shares_of_decisions(own), Types(types.count, "episode")
+            del own[SWITCHING]
+        alone = self.specification._replace(variation=Variation(types=types))
+        return replace(self, specification=alone, sampled=own)
 
     def _shares_of_decisions(self, draws: Values) -> Floats:
         """(draw, K) for one subject. Where types switch, `shares` are those of first steps alone."""
         chances, shares = draws[SHARES], 0 * draws[SHARES]
-        steps = np.bincount(
-            np.minimum(self.variation.classes.sequences(self.study.decisions).step, MIXED_AFTER)
-        )
+        seen = self.variation.classes.sequences(self.study.decisions)
+        steps = np.bincount(np.minimum(seen.step, MIXED_AFTER))
         if SWITCHING not in draws or not steps.any():
             return chances
         for share in steps / steps.sum():
             shares, chances = shares + share * chances, np.einsum("di,dij->dj", chances, draws[SWITCHING])
         return shares
-
-    def _mean_weights(self) -> Floats:
-        """(draw, k) at the mean of any covariates."""
-        assert self.sampled
-        if not self.variation.types:
-            return self.sampled["weights"]
-        return np.einsum("di,dik->dk", self._shares_of_decisions(self.sampled), self.sampled["weights"])
 
     def of_one_type(self) -> "Belief":
         """Of one subject's: in each draw, the agent of a type that is drawn by its share of the decisions."""
@@ -143,19 +136,16 @@ class Belief:
         """With their estimate taken for the truth, as the likelihood took it."""
         if not self.shifts:
             return self
-        if self.sampled or self.covariance is None:
-            assert self.sampled
+        if self.sampled:
             return replace(self, sampled=narrowed(self.problem, self.sampled, self.shifts), shifts=None)
-        return replace(
-            self, covariance=self.covariance - added_covariance(self.shifts["weights"]), shifts=None
-        )
+        assert self.covariance is not None
+        own = self.covariance - added_covariance(self.shifts["weights"])
+        return replace(self, covariance=own, shifts=None)
 
     @cached_property
     def uncertain(self) -> bool:
         """Whether there are draws."""
-        return bool(self.sampled) or (
-            self.covariance is not None and bool(np.isfinite(self.covariance).all())
-        )
+        return bool(self.sampled or (self.covariance is not None and np.isfinite(self.covariance).all()))
 
     def draws(self, most: int) -> Values:
         """(draw, ...) from the posterior or the normal approximation. With neither, the estimate alone."""

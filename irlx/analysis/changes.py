@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irlx.analysis.belief import Belief, Setting
+from irlx.analysis.belief import Belief
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.data.features import Features, carry_over, in_order, needed_rows, position
@@ -16,7 +16,7 @@ from irlx.data.labels import as_list, as_text
 from irlx.data.mdp import MDP, folded
 from irlx.data.memory import no_use, remember
 from irlx.data.tasks import for_tasks
-from irlx.data.unroll import Spots
+from irlx.data.unroll import Spots, check_endings
 from irlx.errors import InputError, suggestion
 from irlx.files.arrays import features_from_array
 from irlx.files.chunks import Opened
@@ -29,7 +29,10 @@ from irlx.files.start import read_start
 from irlx.files.table import Source
 from irlx.mcmc.posterior import Values
 from irlx.model.gamma_draws import tied_to_gamma
+from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.shift import Shift, shift_of
+from irlx.model.parameters import TRANSITIONS
+from irlx.model.problem import Model, Problem
 from irlx.model.rewards import RewardBasis
 from irlx.model.utility import basis_from, basis_of, tabular_keys, weight_rows
 from irlx.text import listed
@@ -50,14 +53,19 @@ class Changes(NamedTuple):
 
 
 class Situation(NamedTuple):
-    setting: Setting
+    """An agent in an MDP, for any values of the parameters."""
+
+    mdp: MDP
+    basis: RewardBasis  # with the offsets that the problem's lacks
+    problem: Problem
     start: Floats  # (S,)
     fixed: dict[int, float]  # the weights that were set
     shift: Shift | None = None  # if they are differences from a mean
 
     def values(self, values: Values) -> Values:
         """`values` (draw, ...) with the weights that were set. Agents keep their differences from any MEAN."""
-        own = {name: x for name, x in self.setting.own(values).items() if name != MEAN}
+        unused = (MEAN,) if self.mdp.dynamics.uncertainty else (MEAN, TRANSITIONS)
+        own = {name: x for name, x in values.items() if name not in unused}
         weights, which = values["weights"].copy(), list(self.fixed)
         mean = values.get(MEAN, weights)
         mean = mean[:, None] if mean.ndim < weights.ndim else mean  # for each type
@@ -130,8 +138,8 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     naming.check()
     other_world, fixed = bool(changed), _fixed(belief, changes.weights)
     if fixed and belief.sampled and "gamma" in belief.sampled:
-        tied = tied_to_gamma(belief.sampled.get(MEAN, belief.sampled["weights"]), belief.sampled["gamma"])
-        if tied[list(fixed)].any():
+        weights = belief.sampled["weights"] if belief.mean is None else belief.mean
+        if tied_to_gamma(weights, belief.sampled["gamma"])[..., list(fixed)].any():
             raise InputError(
                 "--set: what a value of that weight means depends on gamma, which this fit inferred. "
                 f"{belief.state_gamma()}."
@@ -139,8 +147,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     of = "" if belief.mean is None else "the mean of "
     changed += [f"{of}{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
     if fixed and belief.mean is not None:
-        who = "types" if belief.variation.types else "subjects"
-        notes.append(f"The {who} keep their differences from the mean that you set.")
+        notes.append(f"The {belief.members} keep their differences from the mean that you set.")
     if not np.isin(before.spots.state, study.mdp.openings).all() and memory != "none" and other_world:
         before = observed_start(study)
         notes.append(
@@ -154,14 +161,13 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     shift = None
     if fixed and not study.features:
         states = folded(weight_rows(study, belief.family))["state"]
-        shift = shift_of(baseline.setting.problem, pd.factorize(states)[0])
+        shift = shift_of(baseline.problem, pd.factorize(states)[0])
     if shift:
         notes.append(
             f"A shift is not identified, so each reward that you set is a difference from {shift.what}."
         )
-    return Situations(
-        baseline, new._replace(fixed=fixed, shift=shift) if changed else baseline, changed, notes
-    )
+    new = new._replace(fixed=fixed, shift=shift) if changed else baseline
+    return Situations(baseline, new, changed, notes)
 
 
 def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:
@@ -172,7 +178,11 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
             "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
             f"state that has actions. {belief.state_gamma()}."
         )
-    return Situation(Setting(mdp, belief.gamma, basis, belief.model), mass, {})
+    check_endings(mdp, belief.gamma)
+    problem = Problem(
+        mdp.planner(belief.gamma), basis, np.zeros(mdp.dynamics.n_pairs), belief.model or Model()
+    )
+    return Situation(mdp, basis, for_planning(problem), mass, {})
 
 
 def _features(source: Any, belief: Belief, mdp: MDP) -> Features:
@@ -194,18 +204,12 @@ def _basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
     if root is old and features is None:
         return basis_of(mdp, belief.gamma, family, fitted)
     if fitted is None:
-        rewards = carry_over(
-            tabular_keys(old, family),
-            old,
-            root,
-            "The fit has no reward for {}. Only features reach what is new.",
-        )
+        lacking = "The fit has no reward for {}. Only features reach what is new."
+        rewards = carry_over(tabular_keys(old, family), old, root, lacking)
         return basis_from(mdp, belief.gamma, family, family == "state_action", rewards)
     if features is None:
-        rows = carry_over(
-            fitted.keys, old, root, "The fit has no features for {}. Give them with --features."
-        )
-        features = fitted._replace(values=rows @ fitted.given)
+        lacking = "The fit has no features for {}. Give them with --features."
+        features = fitted._replace(values=carry_over(fitted.keys, old, root, lacking) @ fitted.given)
     return basis_of(mdp, belief.gamma, family, features)
 
 

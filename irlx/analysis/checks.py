@@ -6,7 +6,7 @@ all the figures. The first condition guards against skew, and the second against
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,20 +70,19 @@ def _sample(decisions: Decisions, rng: np.random.Generator) -> Decisions:
 
 
 def _wanted(
+    model: GenerativeModel,
     problem: Problem,
     study: Study,
     data: Seen,
     policy: Floats,
     pilot: Decisions | None,
-    model: GenerativeModel,
 ) -> list[statistics.Statistic]:
     """The test statistics of any kind of fit. Episodes are judged if there is a `pilot`, which is a replicate."""
     seen, dynamics, size, mdp = data.decisions, problem.dynamics, data.decisions.count.sum(), study.mdp
-    own, origin, features = model.agent.dynamics, model.origin[: model.n_pairs], study.features
+    own, origin = model.agent.dynamics, model.origin[: model.n_pairs]
     scores = statistics.scores_of(problem, seen, policy)
     wanted = list(statistics.of_choices(own, origin, data.menus, problem.basis.family, size))
-    if features:
-        wanted += of_levels(problem, mdp, features, seen, policy, scores, own, origin)
+    wanted += of_levels(model, problem, study, seen, policy, scores)
     if pilot:
         wanted += statistics.of_episodes(mdp, seen, pilot)
     if not seen.independent:
@@ -96,20 +95,6 @@ def _wanted(
     return wanted
 
 
-def _draws_of(
-    model: GenerativeModel,
-    function: Callable[[Values], Floats],
-    draws: Values,
-    count: int,
-    rng: np.random.Generator,
-) -> Iterator[tuple[Values, Floats]]:
-    """So many of `draws` in a random order, each with what the `function` gives for it."""
-    if len(draws["weights"]) == 1:
-        return repeat(next(model.each_draw(draws, function)), count)
-    order = np.resize(rng.permutation(len(draws["weights"])), count)
-    return model.each_draw({name: x[order] for name, x in draws.items()}, function)
-
-
 class _Checker:
     """Replicates of the data, each from another draw and with new draws of any types."""
 
@@ -119,14 +104,21 @@ class _Checker:
         # The types are mixed by where replicates take each, as the labels of the observed decisions would flatter them.
         self.mixing = np.ones((k, dynamics.n_states))
         if k > 1:
-            made = [self.replicate(*one) for one in _draws_of(model, model.log_policies, draws, PILOTS, rng)]
-            shares = np.mean(
-                [np.bincount(kind, copy.count, k) / copy.count.sum() for copy, kind in made], axis=0
-            )
+            made = [self.replicate(*one) for one in self.each(model.log_policies, draws, PILOTS)]
+            shares = np.mean([np.bincount(kind, x.count, k) / x.count.sum() for x, kind in made], axis=0)
             self.mixing *= shares[:, None] + 1e-9
             for copy, kind in () if self.seen.independent else made:
                 np.add.at(self.mixing, (kind, dynamics.state[copy.pair]), 1)
         self.mixing = (self.mixing / self.mixing.sum(axis=0))[:, dynamics.state]
+
+    def each(
+        self, function: Callable[[Values], Floats], draws: Values, count: int
+    ) -> Iterator[tuple[Values, Floats]]:
+        """So many of `draws` in a random order, each with what the `function` gives for it."""
+        if len(draws["weights"]) == 1:
+            return repeat(next(self.model.each_draw(draws, function)), count)
+        order = np.resize(self.rng.permutation(len(draws["weights"])), count)
+        return self.model.each_draw({name: x[order] for name, x in draws.items()}, function)
 
     def replicate(self, values: Values, log_policies: Floats) -> tuple[Decisions, Ints]:
         return self.design(np.exp(log_policies), self.model.draw_types(values, self.rng), self.rng)
@@ -139,31 +131,23 @@ class _Checker:
     ) -> list[dict[str, Any]]:
         """With `shifts`, a replicate comes from a draw of the transitions, and is judged under their mean."""
         model, seen, own = self.model, self.seen, self.design.seen
-        fixed = [None if s.uses_policy else s.measure(seen, np.empty(0)) for s in wanted]
         most = int(np.clip(WORK // (len(seen.pair) + model.cost), FEWEST, MOST))
         observed, copied = np.empty((2, most, len(wanted)))
 
         def both(values: Values) -> Floats:
             acting = model.log_policies(values)
-            return np.stack(
-                [acting, model.log_policies(narrowed(model.problem, values, shifts)) if shifts else acting],
-                axis=1,
-            )
+            judged = model.log_policies(narrowed(model.problem, values, shifts)) if shifts else acting
+            return np.stack([acting, judged], axis=1)
 
-        for n, (values, (acting, judged)) in enumerate(_draws_of(model, both, draws, most, self.rng), 1):
+        for n, (values, (acting, judged)) in enumerate(self.each(both, draws, most), 1):
             # Replicates are made in the agents' own pairs, and most statistics are of the MDP's.
             copy, log_policy = self.replicate(values, acting)[0], self.mixed(judged)
             together = model.pooled(copy)
-            for j, (statistic, value) in enumerate(zip(wanted, fixed, strict=True)):
-                again = value is None and (n == 1 or len(draws["weights"]) > 1)
-                observed[n - 1, j] = (
-                    statistic.measure(own, log_policy)
-                    if again
-                    else observed[0, j]
-                    if value is None
-                    else value
-                )
-                copied[n - 1, j] = statistic.measure(copy if value is None else together, log_policy)
+            for j, one in enumerate(wanted):
+                again = n == 1 or (one.uses_policy and len(draws["weights"]) > 1)
+                real = own if one.uses_policy else seen
+                observed[n - 1, j] = one.measure(real, log_policy) if again else observed[0, j]
+            copied[n - 1] = [one.measure(copy if one.uses_policy else together, log_policy) for one in wanted]
             if n % FIRST == 0 and not _in_doubt(wanted, observed[:n] - copied[:n]):
                 break
         return verdicts(wanted, observed[:n], copied[:n])
@@ -181,44 +165,39 @@ def check(
 
     `draws` are (draw, ...). `policies` (2, K, n) are each type's, averaged over them: of its subjects, and of its mean.
     """
-    problem, dynamics, population = model.problem, model.problem.dynamics, model.variation.population
+    problem, dynamics, variation = model.problem, model.problem.dynamics, model.variation
     data, trips = Seen.of(problem, study.decisions, rng), None
-    if (
-        isinstance(problem.planner, RoutePlanner) and not data.decisions.independent
-    ):  # a path would leave the listed states
+    if isinstance(problem.planner, RoutePlanner) and not data.decisions.independent:
+        # A path would leave the listed states.
         trips = Trips(problem, problem.planner, data.decisions)
         data = Seen.of(problem, replace(data.decisions, independent=True), rng)
     checker, seen = _Checker(model, data, draws, rng), data.decisions
     policy, typical = dynamics.normalise(np.sum((model.pool(checker.mixing) + 1e-9) * policies, axis=1))
     known, pilot = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem, None
     if not seen.independent and model.agent.dynamics.can_end and not checker.design.cuts.guessed:
-        pilot = model.pooled(checker.replicate(*next(_draws_of(model, model.log_policies, draws, 1, rng)))[0])
-    found = checker.judge(_wanted(known, study, data, policy, pilot, model), draws, shifts)
-    if population and population.kind != "separate" and len(np.unique(seen.subject)) > 1:
+        pilot = model.pooled(checker.replicate(*next(checker.each(model.log_policies, draws, 1)))[0])
+    found = checker.judge(_wanted(model, known, study, data, policy, pilot), draws, shifts)
+    if variation.draws_subjects and len(np.unique(seen.subject)) > 1:
         # The subjects' own policies were fitted to these data, and would hide how they differ.
         wanted = list(statistics.of_subjects(dynamics, seen, statistics.scores_of(known, seen, typical)))
         given = narrowed(problem, spread_out(draws, MOST), shifts)
-        strangers = model.variation.new_subjects(given, population.design, problem.finite, rng)
+        strangers = variation.new_subjects(given, variation.design, problem.finite, rng)
         found += checker.judge(wanted, strangers, {})
     return found + (_of_trips(trips, draws, rng) if trips else [])
 
 
 def _of_trips(trips: Trips, draws: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
-    seen, none = trips.observed, np.empty(0)
-    network = trips.planner.network
+    seen, none, network = trips.observed, np.empty(0), trips.planner.network
     wanted = [] if trips.cuts.guessed else [statistics.of_length(seen)]
     wanted += [statistics.of_history(network, len(seen.pair)), *of_order(network, seen)]
     picks, times = np.unique(np.resize(rng.permutation(len(draws["weights"])), FEWEST), return_counts=True)
-    each = (
-        trips.replicates({name: x[i] for name, x in draws.items()}, n, rng)
+    copies = (
+        copy
         for i, n in zip(picks, times, strict=True)
+        for copy in trips.replicates({name: x[i] for name, x in draws.items()}, n, rng)
     )
-    copied = np.array(
-        [[statistic.measure(copy, none) for statistic in wanted] for copies in each for copy in copies]
-    )
-    return verdicts(
-        wanted, np.tile([statistic.measure(seen, none) for statistic in wanted], (FEWEST, 1)), copied
-    )
+    observed, *copied = ([one.measure(x, none) for one in wanted] for x in chain([seen], copies))
+    return verdicts(wanted, np.tile(observed, (FEWEST, 1)), np.array(copied))
 
 
 def verdicts(wanted: list[statistics.Statistic], observed: Floats, copied: Floats) -> list[dict[str, Any]]:
@@ -230,13 +209,9 @@ def verdicts(wanted: list[statistics.Statistic], observed: Floats, copied: Float
     varies, worst = np.ptp(np.r_[observed, copied], axis=0) > 1e-12, {}
     for j in np.lexsort((distance, failed)):
         if varies[j]:
-            figures = {
-                "observed": observed[:, j].mean(),
-                "q05": low[j],
-                "q95": high[j],
-                "passed": not failed[j],
-            }
-            worst[wanted[j].name] = {"name": wanted[j].name, **figures, "what": wanted[j].what}
+            name, what = wanted[j].name, wanted[j].what
+            figures = {"observed": observed[:, j].mean(), "q05": low[j], "q95": high[j]}
+            worst[name] = {"name": name, **figures, "passed": not failed[j], "what": what}
     return [worst[name] for name in dict.fromkeys(statistic.name for statistic in wanted) if name in worst]
 
 
@@ -261,6 +236,5 @@ def _judge(wanted: list[statistics.Statistic], excess: Floats) -> tuple[Bools, F
     """From `excess` (replicate, figure): whether the data lie beyond all, and by how many standard deviations."""
     grain = np.array([statistic.grain for statistic in wanted])
     excess = excess * np.where([s.two_sided for s in wanted], np.sign(excess.mean(axis=0)), 1)
-    return np.all(excess > 1e-9 * grain, axis=0), excess.mean(axis=0) / np.hypot(
-        excess.std(axis=0, ddof=1), grain / 2
-    )
+    spread = np.hypot(excess.std(axis=0, ddof=1), grain / 2)
+    return np.all(excess > 1e-9 * grain, axis=0), excess.mean(axis=0) / spread

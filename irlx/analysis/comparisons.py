@@ -28,9 +28,8 @@ def _side(won: Floats) -> Floats:
 def account(model: GenerativeModel, estimate: Values) -> dict[str, Any]:
     """The comparisons' part of a summary, each under the types that it is likely to have. A tie agrees with half."""
     (evidence,), log_chances = model.agent.owned, model.log_chances(estimate)
-    counts, log_won = (
-        x[:, model.n_pairs :] for x in (model.attribute(estimate, log_chances).counts, log_chances)
-    )
+    counts = model.attribute(estimate, log_chances).counts[:, model.n_pairs :]
+    log_won = log_chances[:, model.n_pairs :]
     differs = abs(evidence.gaps).sum(axis=1).reshape(-1, evidence.depth).any(axis=1)
     return {
         "count": int(evidence.counts.sum()),
@@ -46,14 +45,14 @@ def _outcomes(evidence: Comparisons, wins: Floats) -> Floats:
 
 def _levels(study: Study, problem: Problem, won: Floats) -> Levels | None:
     """Of the 2 m outcomes: that each better path wins, and then that it loses."""
-    if not ((features := study.features) and (evidence := problem.comparisons)):
+    (evidence,), features = problem.owned, study.features
+    if not features:
         return None
     columns, owner = indicators(features, max(2 * len(evidence.counts), len(features.given)))
     if owner.max() < 0:
         return None
-    (coded,) = evidence_of(
-        replace(study, features=features._replace(given=columns)), problem.planner.gamma, "features"
-    )
+    study = replace(study, features=features._replace(given=columns))
+    (coded,) = evidence_of(study, problem.planner.gamma, "features")
     residual = np.r_[1 - won, -won][:, None]
     own, fitted = (
         residual * np.tile(x.toarray(), (2, 1)) for x in (coded.gaps, evidence.gaps[:, :MOST_FEATURES])
@@ -68,9 +67,8 @@ def check_comparisons(
     """Whether the path with the higher return wins as often as in replicates, and whether `levels` beat a slope."""
     (evidence,), draws = model.agent.owned, spread_out(draws, REPLICATES)
     counts, size = evidence.counts, len(draws["weights"])
-    levels = _levels(
-        study, model.problem.at(estimate), model.win_chances(estimate, model.draw_types(estimate, rng))[0]
-    )
+    won = model.win_chances(estimate, model.draw_types(estimate, rng))[0]
+    levels = _levels(study, model.problem.at(estimate), won)
     figures, typical = np.empty((2, size, 1 + bool(levels))), np.zeros(2 * len(counts))
     for i in range(size):
         values = {name: x[i] for name, x in draws.items()}

@@ -1,19 +1,21 @@
-"""Draws by name, (draw, ...): thin them, make them round an estimate, and average over them."""
+"""Draws by name, (draw, ...): thin them, make them round an estimate, and summarise them."""
 
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, logsumexp
+import pandas as pd
+from scipy.special import chdtri, stdtrit
 
 from irlx.arrays import Floats
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import added_covariance, widened
+from irlx.model.variation import Variation
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
-VALUES_AT_ONCE = 100_000
+VALUES_AT_ONCE, DRAWS_FOR_QUANTILES = 100_000, 400
 
 
 def spread_out(draws: Values, most: int) -> Values:
@@ -64,9 +66,33 @@ def batches(draws: Values, n_pairs: int, progress: Progress, status: str) -> Ite
         yield {name: x[begin : begin + step] for name, x in draws.items()}
 
 
-def log_mean(
-    log_p: Callable[[Values], Floats], draws: Values, n_pairs: int, progress: Progress, status: str
-) -> Floats:
-    """(m,) the log of the mean probability over `draws`. `log_p` takes a batch of them to (draw, m)."""
-    parts = (logsumexp(log_p(batch), axis=0) for batch in batches(draws, n_pairs, progress, status))
-    return reduce(np.logaddexp, parts) - np.log(len(draws["weights"]))
+def intervals(*columns: Any) -> pd.DataFrame:
+    """From COLUMNS in order."""
+    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+
+
+def from_errors(mean: Floats, sd: Floats | float = np.nan, df: Floats | None = None) -> pd.DataFrame:
+    width = sd * stdtrit(np.inf if df is None else df, 0.95)
+    return intervals(mean, sd, mean - width, mean + width)
+
+
+def from_draws(draws: Floats, mean: Floats | None = None, sd: Floats | None = None) -> pd.DataFrame:
+    """A row for each element of `draws` (draw, ...), with any `mean` and `sd` in place of theirs.
+
+    The credible interval is of their quantiles if there are enough, and else of a normal approximation.
+    """
+    draws = draws.reshape(len(draws), -1)
+    mean = draws.mean(axis=0) if mean is None else np.ravel(mean)
+    sd = draws.std(axis=0) if sd is None else np.ravel(sd)
+    if len(draws) < DRAWS_FOR_QUANTILES:
+        return from_errors(mean, sd)
+    return intervals(mean, sd, *np.quantile(draws, [0.05, 0.95], axis=0))
+
+
+def labelled(variation: Variation, each: list[pd.DataFrame] | pd.DataFrame) -> pd.DataFrame:
+    """A table for each type, or the same for all, as one whose first columns tell them apart."""
+    each = each if isinstance(each, list) else [each] * len(variation.labels)
+    parts = [
+        pd.DataFrame(label, one.index).join(one) for label, one in zip(variation.labels, each, strict=True)
+    ]
+    return pd.concat(parts, ignore_index=True)

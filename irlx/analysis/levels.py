@@ -15,8 +15,8 @@ from irlx.analysis.statistics import MOST_VALUES, Statistic, as_normal, effects,
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.data.features import Features, needed_rows
-from irlx.data.mdp import MDP
-from irlx.mdp.dynamics import Dynamics
+from irlx.data.study import Study
+from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
 from irlx.model.utility import basis_from
 from irlx.text import listed, short
@@ -75,16 +75,17 @@ class Levels:
 
 
 def of_levels(
+    model: GenerativeModel,
     problem: Problem,
-    mdp: MDP,
-    features: Features,
+    study: Study,
     observed: Decisions,
     policy: Floats,
     scores: Floats,
-    dynamics: Dynamics,
-    origin: Ints,
 ) -> Iterator[Statistic]:
-    """`scores` (n, d) are the weights'. `dynamics` may have a copy of the MDP's pair `origin` for each subject."""
+    """`problem` is the model's at a known gamma, and `scores` (n, d) are the weights'."""
+    mdp, dynamics, origin = study.mdp, model.agent.dynamics, model.origin[: model.n_pairs]
+    if not (features := study.features):
+        return
     columns, owner = indicators(features, max(len(policy), len(features.given)))
     if owner.max() < 0:
         return
@@ -92,9 +93,8 @@ def of_levels(
     basis = basis_from(mdp, problem.planner.gamma, "features", features.by_pair, values)
     counts = observed.counts()
     expected = problem.dynamics.sum_by_state(counts)[problem.dynamics.state] * policy
-    levels = Levels(
-        features.names, effects(problem, basis.matrix.T.toarray(), policy), owner, scores, expected
-    )
+    moves = effects(problem, basis.matrix.T.toarray(), policy)
+    levels = Levels(features.names, moves, owner, scores, expected)
 
     def measure(decisions: Decisions, log_policy: Floats) -> float:
         own = decisions.counts()

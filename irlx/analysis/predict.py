@@ -9,7 +9,7 @@ import pandas as pd
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, worlds
-from irlx.analysis.draws import COLUMNS, batches, spread_out
+from irlx.analysis.draws import batches, intervals, labelled, spread_out
 from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
@@ -20,7 +20,6 @@ from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.mdp.visits import HORIZON
 from irlx.model.agents import SoftBellman
-from irlx.model.variation import Variation
 
 MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 25_000_000  # over all draws
@@ -66,13 +65,20 @@ class Prediction:
 
 
 def _acting(
-    world: Situation, variation: Variation, together: Together | None, values: Values
+    belief: Belief, world: Situation, together: Together | None, values: Values
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """For each of `values`: the policies, the visits to the pairs of the planner's network, and the two values."""
-    setting = world.setting
-    for known, own in setting.problem.by_planner(values):
-        planner, each = known.planner, variation.each_type(own)
-        rewards, log_policies = setting.basis.reward(each["weights"]), setting.log_policy(known, each)
+    """For each of `values`: the policies, the visits to the pairs of the planner's network, and the two values.
+
+    With no model of choice, the agent follows the optimal policy.
+    """
+    for known, own in world.problem.by_planner(values):
+        planner, each = known.planner, belief.variation.each_type(own)
+        rewards = world.basis.reward(each["weights"])
+        with np.errstate(divide="ignore"):
+            best = (
+                None if belief.model else np.log(planner.greedy_policy(known.basis.reward(each["weights"])))
+            )
+        log_policies = known.log_policy(**each) if best is None else best
         eta = np.broadcast_to(known.parameters.values(**each).get("eta", 1.0), rewards.shape[:-1])
         if np.isnan(log_policies).any():
             raise InputError(
@@ -91,17 +97,15 @@ def _acting(
 
 
 def _outcomes(
-    world: Situation, variation: Variation, together: Together | None, draws: Values, progress: Progress
+    belief: Belief, world: Situation, together: Together | None, draws: Values, progress: Progress
 ) -> Outcomes:
-    mdp, network = world.setting.mdp, world.setting.planner.network
+    mdp, network, k = world.mdp, world.problem.planner.network, belief.variation.classes.count
     state = network.state if mdp.routes else mdp.origin.state[network.state]
-    sizes = variation.classes.count * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
+    sizes = k * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
     found = Outcomes(*(np.empty((len(draws["weights"]), size)) for size in sizes))
-    parts = (
-        _acting(world, variation, together, world.values(batch))
-        for batch in batches(draws, sizes[0], progress, "predicting")
-    )
-    for row, (policy, taken, values) in enumerate(one for part in parts for one in part):
+    parts = map(world.values, batches(draws, sizes[0], progress, "predicting"))
+    each = (one for part in parts for one in _acting(belief, world, together, part))
+    for row, (policy, taken, values) in enumerate(each):
         found.policy[row], found.values[row] = policy, values
         found.states[row] = np.bincount(state, taken, sizes[1])
         found.actions[row] = np.bincount(network.action + 1, taken, sizes[2] + 1)[1:]
@@ -115,26 +119,21 @@ def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
         if len(draws) > 1:  # these quantiles cover as they should, even from a few draws
             sd, (low, high) = draws.std(axis=0, ddof=1), np.quantile(draws, [0.05, 0.95], 0, method="weibull")
         mean = draws.mean(axis=0) if centre is None else centre[0]
-    return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, low, high), strict=True)))
+    return intervals(mean, sd, low, high)
 
 
 class _Result:
     """A world's tables, and the draws of its few totals."""
 
     def __init__(self, belief: Belief, world: Situation, draws: Values, progress: Progress) -> None:
-        mdp, variation = world.setting.mdp, belief.variation
-        together = None if mdp.routes else Together(world.setting.planner, variation.classes, world.start)
-        found, visits = _outcomes(world, variation, together, draws, progress), together and together.visits
-        best = (
-            None
-            if belief.sampled
-            else _outcomes(world, variation, together, one_draw(belief.estimate), progress)
-        )
+        mdp, variation, best = world.mdp, belief.variation, None
+        together = None if mdp.routes else Together(world.problem.planner, variation.classes, world.start)
+        found, visits = _outcomes(belief, world, together, draws, progress), together and together.visits
+        if not belief.sampled:
+            best = _outcomes(belief, world, together, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
-        real = np.flatnonzero(mdp.dynamics.real)
-        pairs, rows = mdp.pair_table(real), np.tile(mdp.dynamics.real, len(policy) // mdp.dynamics.n_pairs)
-        if variation.types:
-            pairs = pd.DataFrame({"type": np.arange(variation.types.count) + 1}).merge(pairs, "cross")
+        pairs = labelled(variation, mdp.pair_table(np.flatnonzero(mdp.dynamics.real)))
+        rows = np.resize(mdp.dynamics.real, len(policy))
         self.tables = Forecast(
             pairs.join(policy[rows].reset_index(drop=True)),
             pd.DataFrame({"action": mdp.actions.names.to_numpy()}).join(actions),
@@ -154,8 +153,8 @@ class _Result:
 
 def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     fitted, world, changed, notes = worlds(belief, changes)
-    size = np.max([each.setting.mdp.dynamics.size for each in (fitted, world)], axis=0)
-    cost = max(each.setting.planner.cost for each in (fitted, world))
+    size = np.max([each.mdp.dynamics.size for each in (fitted, world)], axis=0)
+    cost = max(each.problem.planner.cost for each in (fitted, world))
     if (k := belief.variation.classes.count) > 1:  # each draw needs an MDP of its own
         size, cost = size * k, cost * k**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
@@ -164,7 +163,7 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
     before = _Result(belief, fitted, draws, progress)
     after = before if world is fitted else _Result(belief, world, draws, progress)
-    old, new = fitted.setting.mdp.actions, world.setting.mdp.actions
+    old, new = fitted.mdp.actions, world.mdp.actions
     # New tables may spell a label in another case.
     spelled = old.find(pd.Series(new.names))
     alike = pd.Index(np.where(spelled >= 0, old.take(spelled), new.names))
@@ -184,11 +183,11 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         )
     names = [*new.names, *gone]
     quantity = [f"action {name}" for name in names] if "value" in names else names
+    soft = belief.model and belief.model.is_logit and isinstance(belief.model.agent, SoftBellman)
+    parts = {"new": after.values, "fitted": before.values, "change": change[-2:]}
     values = {
-        name: {"new": after.values.iloc[j], "fitted": before.values.iloc[j], "change": change.iloc[j - 2]}
-        for j, name in enumerate(["value", "surplus"])
-        if name == "value"
-        or (belief.model and belief.model.is_logit and isinstance(belief.model.agent, SoftBellman))
+        name: {key: part.iloc[j].to_dict() for key, part in parts.items()}
+        for j, name in enumerate(["value", "surplus"][: 1 + bool(soft)])
     }
     usual_start = "demonstrations" if len(belief.study.decisions.pair) else "anywhere"
     usual_start = usual_start if changes.choices is None else "menus"
@@ -198,8 +197,9 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         "fitted_measure": "count" if before.episodic else "share",
         "start": "given" if changes.start is not None else usual_start,
         "draws": len(draws["weights"]) if belief.uncertain else 0,
-        **{name: {key: row.to_dict() for key, row in rows.items()} for name, rows in values.items()},
-        "notes": notes + _limits(belief, [before, after], len(draws["weights"])),
+        **values,
+        "notes": [*belief.notes, *notes, *_limits(belief, [before, after], len(draws["weights"]))],
+        "agent": belief.who,
     }
     table = pd.DataFrame({"quantity": [*quantity, "value"]}).join(change)
     return Prediction(*after.tables, table, summary, before.tables)

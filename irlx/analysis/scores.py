@@ -51,11 +51,6 @@ class Clusters(NamedTuple):
         return float(np.sqrt(squares * n / (n - 1))) if n > 1 else np.nan
 
 
-def total(log_policy: Floats, counts: Floats) -> float:
-    """The log-likelihood of the decisions `counts`, in nats."""
-    return float(log_policy[counts > 0] @ counts[counts > 0])
-
-
 def held_out(
     dynamics: Dynamics, seen: Floats, held: Decisions, scores: Floats, plan: Floats | None, joint: str | None
 ) -> dict[str, Any]:

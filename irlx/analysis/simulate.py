@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from irlx.analysis.belief import Belief
+from irlx.analysis.draws import labelled
 from irlx.analysis.trips import Trips
 from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
@@ -37,6 +38,10 @@ class Sampling(Settings):
     length: int | None = Field(None, ge=1, le=MAX_DECISIONS)
     subjects: int | None = Field(None, ge=1, le=1_000_000)
 
+    @property
+    def resized(self) -> bool:
+        return bool(self.episodes or self.length)
+
 
 def _strangers(seen: Decisions, like: Ints) -> Decisions:
     """The records of the subjects `like`, who may repeat, as those of new subjects."""
@@ -48,15 +53,6 @@ def _strangers(seen: Decisions, like: Ints) -> Decisions:
     episode = np.unique(subject * (int(seen.episode.max()) + 1) + seen.episode[rows], return_inverse=True)[1]
     names = tuple(f"new {i + 1}" for i in range(len(like)))
     return replace(seen.take(rows), episode=episode, subject=subject, subjects=names)
-
-
-def _as_episodes(seen: Decisions) -> Decisions:
-    """Each independent row is an episode of one step."""
-    return (
-        seen.tallied(seen.n_pairs, seen.pair, seen.count, seen.subject, seen.subjects)
-        if seen.independent
-        else seen
-    )
 
 
 def _episodes(seen: Decisions, cuts: Cuts, sampling: Sampling, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -78,15 +74,17 @@ def _decisions(
     """In the MDP as it was given, and the type of each row."""
     seen, planner = model.problem.decisions, model.problem.planner
     assert seen
-    longest, walks = PATIENCE * (int(seen.step.max()) + 1), _walks(seen, sampling)
+    longest, walks = PATIENCE * (int(seen.step.max()) + 1), not seen.independent or sampling.resized
+    if walks and seen.independent:  # each row is an episode of one step
+        seen = seen.tallied(seen.n_pairs, seen.pair, seen.count, seen.subject, seen.subjects)
     if isinstance(planner, RoutePlanner) and walks:
-        trips = Trips(model.problem, planner, _as_episodes(seen), longest)
+        trips = Trips(model.problem, planner, seen, longest)
         like, steps = _episodes(seen, trips.cuts, sampling, rng)
         if len(like) * min(steps.mean(), trips.cuts.length.mean()) > MAX_DECISIONS:
             raise InputError(TOO_MANY)
         made = trips.run(values, like, steps, rng)
         return replace(made, pair=planner.routes.copy.pair[made.pair]), 0 * made.pair
-    design = model.replicates(_as_episodes(seen) if walks else seen, MAX_DECISIONS, longest)
+    design = model.replicates(seen, MAX_DECISIONS, longest)
     policies = np.exp(model.log_policies(values))
     if walks:
         like, steps = _episodes(seen, design.cuts, sampling, rng)
@@ -103,10 +101,6 @@ def _decisions(
     return as_given(mdp, model.pooled(made)), kind
 
 
-def _walks(seen: Decisions, sampling: Sampling) -> bool:
-    return not seen.independent or bool(sampling.episodes or sampling.length)
-
-
 def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
     """Each number of those that `values` has, with any types counted from 1, as in `switching 1 2`."""
     return [
@@ -117,12 +111,8 @@ def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
 
 
 def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
-    demos = (
-        mdp.pair_table(np.arange(mdp.dynamics.n_pairs))
-        .astype("category")
-        .iloc[made.pair]
-        .reset_index(drop=True)
-    )
+    pairs = mdp.pair_table(np.arange(mdp.dynamics.n_pairs)).astype("category")
+    demos = pairs.iloc[made.pair].reset_index(drop=True)
     if made.destination is not None:
         demos["destination"] = pd.Categorical.from_codes(mdp.place[made.destination], mdp.states.names)
     if made.independent:
@@ -137,15 +127,15 @@ def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
 def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     """`demos`, any `comparisons`, and the truth behind them. Unless told otherwise, collected as the data were."""
     belief = belief.given_transitions()  # those that are written
-    study, (population, types), rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
+    study, variation, rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
     mdp, root, seen, draws = study.mdp, study.mdp.root, study.decisions, belief.draws(8000)
-    if study.comparisons and (
-        sampling.subjects or (not len(seen.pair) and (sampling.episodes or sampling.length))
-    ):
+    if study.comparisons and (sampling.subjects or (not len(seen.pair) and sampling.resized)):
         lacks = (
             "new subjects have no paths to compare" if sampling.subjects else "there is no episode to copy"
         )
         raise InputError(f"This fit has comparisons, which are answered again as they were asked: {lacks}.")
+    if sampling.resized and variation.classes.sequences(seen) is not seen:
+        raise InputError("This fit's types switch along each subject's occasions, so their number must stay.")
     if mdp.horizon:  # a row's place is its step, so a record that began late is made from the start
         seen = as_given(mdp, seen)
         seen = locate(mdp, replace(seen, step=seen.step - seen.step[seen.firsts][seen.episode]))
@@ -153,51 +143,45 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     values = {name: x[which] for name, x in draws.items()}
     like: Ints = np.arange(len(seen.subjects))
     if sampling.subjects:
-        if not population or population.kind == "separate":
+        if not variation.draws_subjects:
             raise InputError("New subjects need a fit with population=normal or population=correlated.")
-        like = rng.integers(population.size, size=sampling.subjects)
+        like = rng.integers(len(variation.design), size=sampling.subjects)
         seen = _strangers(seen, like)
-        values = belief.variation.new_subjects(values, population.design[like], belief.problem.finite, rng)
-    variation, tables = belief.variation.of_subjects(like), {}
-    problem = replace(belief.problem, decisions=seen, population=variation.population, types=variation.types)
-    model = GenerativeModel(problem, _walks(seen, sampling))
+        values = variation.new_subjects(values, variation.design[like], belief.problem.finite, rng)
+    variation, tables = variation.of_subjects(like), {}
+    problem = belief.problem.of_others(seen, variation, belief.problem.other_evidence)
+    model = GenerativeModel(problem, not seen.independent or sampling.resized)
     drawn = model.draw_types(values, rng)
     if len(seen.pair):
         made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
         tables["demos"] = _table(made, mdp.given, model.types.per == "episode" or bool(made.step.any()))
-        tables |= {"true_types": tables["demos"].assign(type=kind + 1)} if types else {}
+        tables |= {"true_types": tables["demos"].assign(type=kind + 1)} if variation.types else {}
     if compared := study.comparisons:
         kept = rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
         tables["comparisons"] = compared.answered(kept * 1.0).table(seen.subjects)
         tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
     reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
     paying = np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0))
-    rows = weight_rows(study, belief.family)
-    paid = root.pair_table(paying)
-    if population:
-        own = np.array([variation.of_type(values, j)[SUBJECT_WEIGHTS] for j in range(model.types.count)])
+    rows, who = weight_rows(study, belief.family), pd.DataFrame({"subject": seen.subjects})
+    if variation.population:
+        own = np.array([one[SUBJECT_WEIGHTS] for one in variation.each(values)])
         own = own[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else own.mean(axis=0)
-        tables["true_subjects"] = (
-            pd.DataFrame({"subject": seen.subjects}).merge(rows, "cross").assign(weight=own.ravel())
-        )
-    if types:
-        each = pd.DataFrame({"type": np.arange(types.count) + 1})
-        paid, rows = each.merge(paid, "cross"), each.merge(rows, "cross")
+        tables["true_subjects"] = who.merge(rows, "cross").assign(weight=own.ravel())
+    paid = labelled(variation, root.pair_table(paying))
     tables["true_rewards"] = paid.assign(reward=reward[..., paying].ravel())
     if study.features:
-        tables["true_weights"] = rows.assign(weight=values["weights"].ravel())
+        tables["true_weights"] = labelled(variation, rows).assign(weight=values["weights"].ravel())
     free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
     if others := _named(values, [*free, ETA_RATIO, *CHANCES]):
         tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
     if study.covariates:
         table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)
-        tables["covariates"] = pd.concat([pd.DataFrame({"subject": seen.subjects}), table], axis=1)
+        tables["covariates"] = pd.concat([who, table], axis=1)
     return tables
 
 
 def model_tables(belief: Belief) -> dict[str, pd.DataFrame]:
     """What else it takes to fit those demonstrations."""
     mdp, features = belief.study.mdp.root, belief.study.features
-    return {"transitions": transitions_table(mdp.given)} | (
-        {"features": features_table(features, mdp)} if features else {}
-    )
+    tables = {"transitions": transitions_table(mdp.given)}
+    return tables | ({"features": features_table(features, mdp)} if features else {})

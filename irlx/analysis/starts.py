@@ -30,9 +30,7 @@ def openers(mdp: MDP) -> Ints:
     """The states in which an episode could begin."""
     able = ~mdp.dynamics.terminal
     for name, column in mdp.context.items():
-        able = able & (
-            column.codes < 0 if name in PREVIOUS else column.codes == 0 if name == "step" else True
-        )
+        able = able & (column.codes < 0 if name in PREVIOUS else (column.codes == 0) | (name != "step"))
     return np.flatnonzero(able)
 
 
@@ -80,24 +78,20 @@ def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
     """`root` unrolled as the fit's MDP was, and `start` over its states (S,). With memory, it has those openings."""
     fitted, spots, model = belief.study.mdp, start.spots, belief.model
     if spots.destination is not None:
-        for i in np.flatnonzero(~_under_way(root.given, spots, (fitted.horizon or NEVER - 1) - start.step))[
-            :1
-        ]:
-            here, there = root.given.name(spots.state[i]), root.given.name(spots.destination[i])
+        if not (able := _under_way(root.given, spots, (fitted.horizon or NEVER - 1) - start.step)).all():
+            here, there = (root.given.name(x[able.argmin()]) for x in (spots.state, spots.destination))
             raise InputError(
                 f"No trip can start in {here} for {there}: that is where it is, or it cannot be reached."
             )
         # The policy is given for the fit's states too, where they still lead to their destinations.
-        more, found = _carried(
-            _spots(fitted, np.flatnonzero(~fitted.dynamics.terminal)), fitted.given, root.given
-        )
+        acting = _spots(fitted, np.flatnonzero(~fitted.dynamics.terminal))
+        more, found = _carried(acting, fitted.given, root.given)
         assert more.destination is not None
         state, bound = more.state[found], more.destination[found]
         kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
-    mdp = unroll(
-        root, fitted.horizon, spots, model is not None and can_share_network(model, belief.variation.types)
-    )
+    shares = model is not None and can_share_network(model, belief.variation.types)
+    mdp = unroll(root, fitted.horizon, spots, shares)
     state = np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
     state = mdp.unrolled.find(state, start.spots.destination, start.step) if mdp.unrolled else state
     return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

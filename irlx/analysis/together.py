@@ -26,9 +26,8 @@ class Together:
     def __init__(self, planner: Planner, types: Types, start: Floats) -> None:
         k, self.types, self.start = types.count, types, start
         if k > 1:
-            planner = Planner(
-                _stacked(planner.dynamics, types, {SWITCHING: np.full((k, k), 1 / k)}), planner.gamma
-            )
+            evenly = _stacked(planner.dynamics, types, {SWITCHING: np.full((k, k), 1 / k)})
+            planner = Planner(evenly, planner.gamma)
         self.planner, self.visits = planner, Visits(planner, np.tile(start, k) / k if k > 1 else start)
 
     def __call__(
@@ -39,9 +38,6 @@ class Together:
         if self.types.count > 1:
             planner = self.planner.varied(planner.gamma, _stacked(planner.dynamics, self.types, values))
             start = np.outer(values[SHARES], start).ravel()
-        taken = np.where(
-            policy > 0, self.visits.under(planner.dynamics, start)(policy)[planner.dynamics.state], 0
-        )
-        return (taken * policy).reshape(self.types.count, -1).sum(axis=0), planner.policy_values(
-            policy, paid
-        ) @ start
+        visits = self.visits.under(planner.dynamics, start)(policy)[planner.dynamics.state]
+        taken = (np.where(policy > 0, visits, 0) * policy).reshape(self.types.count, -1)
+        return taken.sum(axis=0), planner.policy_values(policy, paid) @ start

@@ -30,9 +30,8 @@ def _policies(
 ) -> Iterator[tuple[int, Floats, Floats]]:
     values = problem.parameters.values(**values)
     theta = values["eta"] * problem.basis.reward(values["weights"])
-    return planner.policies(
-        theta, isinstance(problem.model.agent, SoftBellman), float(values["present_bias"])
-    )
+    soft = isinstance(problem.model.agent, SoftBellman)
+    return planner.policies(theta, soft, float(values["present_bias"]))
 
 
 class Trips:
@@ -58,16 +57,8 @@ class Trips:
         for goal, _, policy in _policies(self.problem, self.planner, values):
             own = order[edges[goal] : edges[goal + 1]]
             taken, pairs = steps[own], np.empty(steps[own].sum(), np.int32)
-            run_episodes(
-                Rows(*menus, policy),
-                outcomes,
-                routes.ends(goal),
-                self.start[like[own]],
-                taken,
-                ONE_KIND,
-                rng,
-                pairs,
-            )
+            choices, starts = Rows(*menus, policy), self.start[like[own]]
+            run_episodes(choices, outcomes, routes.ends(goal), starts, taken, ONE_KIND, rng, pairs)
             steps[own], first[own] = taken, done + np.cumsum(taken) - taken
             parts.append(pairs[: taken.sum()].copy())
             done += taken.sum()

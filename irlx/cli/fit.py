@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -103,42 +103,19 @@ def fit(
         )
     elif transitions and gym is not None:
         raise InputError("Give --transitions FILE or --gym ID, not both.")
-    single = {
-        "transitions": transitions,
-        "features": features,
-        "subjects": subjects,
-        "holdout": holdout,
-    }
-    given = {name: [path] if path else [] for name, path in single.items()}
-    given |= {
-        "demos": demos or [],
-        "choices": choices or [],
-        "comparisons": comparisons or [],
-        "paths": paths or [],
-    }
+    single: dict[str, Any] = {"features": features, "subjects": subjects, "holdout": holdout}
+    stacks: dict[str, Any] = {"demos": demos, "choices": choices, "comparisons": comparisons, "paths": paths}
+    given = {name: [path] if path else [] for name, path in (single | {"transitions": transitions}).items()}
+    given |= {name: each or [] for name, each in stacks.items()}
     columns = pairs("--column", column)
     coming = files_of_fit(out, config, given, gym is not None, Naming(columns, ignore or ()))
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
+    lists = {"terminal": terminal, "ignore": ignore, "missing": missing, "not_missing": not_missing}
+    config |= single | {name: each or None for name, each in stacks.items()}
+    config |= {name: each or () for name, each in lists.items()}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
-        result = fit(
-            transitions if gym is None else from_gym(gym, **env),
-            demos or None,
-            features=features,
-            choices=choices or None,
-            comparisons=comparisons or None,
-            paths=paths or None,
-            subjects=subjects,
-            holdout=holdout,
-            terminal=terminal or (),
-            independent=independent,
-            columns=columns,
-            ignore=ignore or (),
-            missing=missing or (),
-            not_missing=not_missing or (),
-            threads=jobs,
-            progress=True,
-            **config,
-        )
+        mdp = transitions if gym is None else from_gym(gym, **env)
+        result = fit(mdp, independent=independent, columns=columns, threads=jobs, progress=True, **config)
     try:
         print(result, flush=True)  # before the figures, which take a while
     finally:  # a closed pipe must not prevent this

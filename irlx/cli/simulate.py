@@ -12,7 +12,7 @@ FILES = ("transitions.csv", "true_rewards.csv")
 DATA = ("features", "demos", "comparisons", "paths")  # each has an option of `irlx fit`
 TRUTHS = ("weights", "subjects", "types", "parameters")
 OPTIONAL = tuple(f"{name}.csv" for name in (*DATA, "covariates", *(f"true_{name}" for name in TRUTHS)))
-USUAL = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features", "population": "normal"}
+USUAL = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features"}
 Simulation = tuple[dict[str, Any], dict[str, Any]]  # the tables, and the keys that fit them
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 
@@ -88,11 +88,10 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
     keys |= {"gamma": "infer"} if "gamma" in fit.summary["inferred"] else {}
     keys |= {"horizon": horizon} if (horizon := fit.study.mdp.horizon) else {}
     keys |= {"memory": memory} if (memory := fit.study.mdp.memory) != "none" else {}
-    types = belief.variation.types
-    keys |= {"types": types.count, "types_per": types.per} if types else {}
+    keys |= belief.variation.keys
     if belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
         keys |= {response.name: response.value for response in belief.model.responses}
-    if len(fit.study.decisions.subjects) > 1:
-        keys["population"] = fit.summary["population"]
+    if len(fit.study.decisions.subjects) < 2:
+        del keys["population"]
     return model_tables(belief) | simulate(belief, sampling), keys

@@ -15,35 +15,33 @@ from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
 from irlx.fitting.result import Fit
 from irlx.model.parameters import TRANSITIONS
+from irlx.report.population import Wording
 from irlx.report.rows import caveats, extremes, row_kind, row_names, shown_estimates
 
 MOST_INTERVALS = 36
 MOST_TRACED = 300  # draws of a chain
 MOST_CELLS = 4_000_000
 ARROWS_UP_TO = 110  # cells a side
+OF_TABLES = {  # the figures that a table adds, or draws in its own way
+    "types": {"intervals": draw_rewards, "types": draw_labels},
+    "subjects": {"subjects": draw_subjects},
+}
 
 
 def draw_fit(fit: Fit, folder: Path) -> None:
     """Each picture that the fit has something to show in."""
-    if fit.types is not None:
-        draw_rewards(fit, folder / "intervals.png")
-        draw_labels(fit, folder / "types.png")
-    elif fit.rewards["mean"].notna().any():
-        _intervals(fit, folder / "intervals.png")
-    if fit.summary["decisions"]:
-        draw_choices(fit, folder / "choices.png")
-    if fit.subjects is not None:
-        draw_subjects(fit, folder / "subjects.png")
-    if fit.draws:
-        _traces(fit, folder / "traces.png")
-    if fit.study.mdp.grid is None:
-        draw_along_states(fit, folder / "states.png")
-    else:
-        _map(fit, folder / "map.png")
+    wanted = {"intervals": _intervals} if fit.rewards["mean"].notna().any() else {}
+    wanted |= {"choices": draw_choices} if fit.summary["decisions"] else {}
+    wanted |= {"traces": _traces} if fit.draws else {}
+    wanted |= {"states": draw_along_states} if fit.study.mdp.grid is None else {"map": _map}
+    for table in fit.tables:
+        wanted |= OF_TABLES.get(table, {})
+    for name, draw in wanted.items():
+        draw(fit, folder / f"{name}.png")
 
 
 def _intervals(fit: Fit, path: Path) -> None:
-    table, text = shown_estimates(fit.tables, fit.summary)
+    table, text = shown_estimates(fit.tables, fit.summary, Wording.of(fit.summary).of_mean)
     shown = extremes(table, MOST_INTERVALS)
     flags = caveats(shown, fit.summary)
     names = [f"{name} ({flag})" if flag else name for name, flag in zip(row_names(shown), flags, strict=True)]
@@ -67,13 +65,11 @@ def _intervals(fit: Fit, path: Path) -> None:
 def _traces(fit: Fit, path: Path) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
     shown = extremes(table, 4)
-    series = [
-        (name, values) for name, values in fit.draws.items() if values.ndim == 2 and name != TRANSITIONS
-    ]
+    series = [(name, x) for name, x in fit.draws.items() if x.ndim == 2 and name != TRANSITIONS]
     series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
+    flat = fit.draws[key].reshape(*fit.draws[key].shape[:2], -1)
     series += [
-        (f"{key[:-1]} of {name}", fit.draws[key].reshape(*fit.draws[key].shape[:2], -1)[..., i])
-        for name, i in zip(row_names(shown), shown.index, strict=True)
+        (f"{key[:-1]} of {x}", flat[..., i]) for x, i in zip(row_names(shown), shown.index, strict=True)
     ]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
     with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:

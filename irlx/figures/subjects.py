@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from irlx.arrays import Floats
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, drawing, entitle
 from irlx.fitting.result import Fit
 from irlx.report.population import term_caveats
@@ -41,17 +42,15 @@ def _title(fit: Fit, means: pd.DataFrame, j: int) -> str:
     own = terms[(terms["feature"] == means["feature"][j]) & ~terms["term"].str.startswith("correlation with")]
     flags = [caveats(means, fit.summary)[j], *term_caveats(own, fit.summary)]
     found = pd.Series(["mean", *map(short, own["term"])]).groupby(flags).agg(list)
-    return "\n".join(
-        [
-            name,
-            *(textwrap.fill(f"{listed(which, most=3)}: {flag}", 40) for flag, which in found.items() if flag),
-        ]
-    )
+    lines = (textwrap.fill(f"{listed(which, most=3)}: {flag}", 40) for flag, which in found.items() if flag)
+    return "\n".join([name, *lines])
 
 
 def draw_subjects(fit: Fit, path: Path) -> None:
     means, own = fit.tables.get("weights", fit.rewards), fit.tables["subjects"]
-    k, groups = len(means), _groups(fit)
+    centres = means["mean"].to_numpy().reshape(means["type"].max() if "type" in means else 1, -1)
+    groups = _groups(fit)
+    k, spreads = centres.shape[1], fit.tables["population"]["mean"]
     own = own[: len(groups) * k]  # any ratios come after the weights
     estimates, errors = (own[name].to_numpy().reshape(-1, k) for name in ("mean", "sd"))
     clearest = np.argsort(-estimates.std(axis=0) / (errors.mean(axis=0) + 1e-300), kind="stable")
@@ -62,13 +61,8 @@ def draw_subjects(fit: Fit, path: Path) -> None:
     with drawing(path, max(7, 3.6 * columns), 1.2 + 2.8 * rows) as figure:
         for place, j in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, place)
-            _panel(
-                axes,
-                own.iloc[j::k].assign(group=groups.to_numpy()),
-                means["mean"][j],
-                fit.tables["population"]["mean"][j],
-            )
-            axes.set_title(_title(fit, means, j), loc="left")
+            _panel(axes, own.iloc[j::k].assign(group=groups.to_numpy()), centres[:, j], spreads[j])
+            axes.set_title(_title(fit, means.drop(columns="type", errors="ignore"), j), loc="left")
             legend |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
         figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
         which = f": the {len(shown)} of {k:,} that differ most clearly" if len(shown) < k else ""
@@ -76,36 +70,20 @@ def draw_subjects(fit: Fit, path: Path) -> None:
         entitle(figure, fit.summary, f"Subjects' {what}, with 90% intervals{which}")
 
 
-def _panel(axes: Axes, own: pd.DataFrame, mean: float, spread: float) -> None:
-    own = (
-        own.sort_values("mean").assign(rank=np.arange(1, len(own) + 1)).iloc[:: 1 + len(own) // MOST_SUBJECTS]
-    )
-    many = len(own) > 60
-    axes.axhspan(
-        mean - 1.645 * spread, mean + 1.645 * spread, color=GREY, alpha=0.15, label="mean -/+ 1.645 spreads"
-    )
-    axes.axhline(mean, color=BLACK, linewidth=0.8, label="the population's mean")
+def _panel(axes: Axes, own: pd.DataFrame, centres: Floats, spread: float) -> None:
+    """`centres` has the mean of each type."""
+    own = own.sort_values("mean").assign(rank=np.arange(1, len(own) + 1))[:: 1 + len(own) // MOST_SUBJECTS]
+    width, alpha, dot, cross = (0.5, 0.35, 3, 8) if len(own) > 60 else (1, 1, 14, 30)
+    for mean in centres:
+        low, high = mean - 1.645 * spread, mean + 1.645 * spread
+        axes.axhspan(low, high, color=GREY, alpha=0.15, label="mean -/+ 1.645 spreads")
+        axes.axhline(mean, color=BLACK, linewidth=0.8, label="the population's mean")
     for (name, part), colour in zip(own.groupby("group"), COLOURS, strict=False):
-        axes.vlines(
-            part["rank"],
-            part["q05"],
-            part["q95"],
-            colour,
-            linewidth=0.5 if many else 1,
-            alpha=0.35 if many else 1,
-        )
-        axes.scatter(part["rank"], part["mean"], 3 if many else 14, colour, zorder=3, label=f" {name}")
+        axes.vlines(part["rank"], part["q05"], part["q95"], colour, linewidth=width, alpha=alpha)
+        axes.scatter(part["rank"], part["mean"], dot, colour, zorder=3, label=f" {name}")
     if "identified" in own and len(lost := own[~own["identified"]]):
-        axes.scatter(
-            lost["rank"],
-            lost["mean"],
-            8 if many else 30,
-            BLACK,
-            marker="x",
-            lw=0.7,
-            zorder=4,
-            label="not identified",
-        )
+        style: dict[str, Any] = {"marker": "x", "lw": 0.7, "zorder": 4, "label": "not identified"}
+        axes.scatter(lost["rank"], lost["mean"], cross, BLACK, **style)
     if len(own) <= NAMED_UP_TO:
         axes.set_xticks(own["rank"], [short(name, 18) for name in own["subject"]], rotation=90)
     else:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, drawing, entitle
 from irlx.fitting.result import Fit
+from irlx.report.population import Wording
 from irlx.report.rows import row_kind, row_names, shown_estimates
 from irlx.text import short
 
@@ -15,16 +16,14 @@ MOST_ROWS, MOST_EPISODES, MOST_STEPS, MOST_UNITS = 25, 5, 300, 200
 
 
 def draw_rewards(fit: Fit, path: Path) -> None:
-    table, title = shown_estimates(fit.tables, fit.summary)
+    table, title = shown_estimates(fit.tables, fit.summary, Wording.of(fit.summary).of_mean)
     parts = [part.drop(columns="type").reset_index(drop=True) for _, part in table.groupby("type")]
     means, sds = (np.array([part[name] for part in parts]) for name in ("mean", "sd"))
     clearest = np.argsort(-means.std(axis=0) / (sds.mean(axis=0) + 1e-300), kind="stable")
     shown = np.sort(clearest[:MOST_ROWS])
     names, y, columns = row_names(parts[0].iloc[shown]), np.arange(len(shown)), min(len(parts), 5)
-    rows = -(-len(parts) // columns)
-    with drawing(
-        path, 1.5 + 0.07 * max(map(len, names)) + 2.4 * columns, 1 + rows * (1 + 0.22 * len(shown))
-    ) as figure:
+    rows, width = -(-len(parts) // columns), 1.5 + 0.07 * max(map(len, names)) + 2.4 * columns
+    with drawing(path, width, 1 + rows * (1 + 0.22 * len(shown))) as figure:
         panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
         for j, (axes, part) in enumerate(zip(panels, parts, strict=False)):
             own, colour = part.iloc[shown], COLOURS[j % len(COLOURS)]
@@ -37,12 +36,8 @@ def draw_rewards(fit: Fit, path: Path) -> None:
             axes.set_visible(False)
         panels[0].set(ylabel=row_kind(table), ylim=(len(y) - 0.4, -0.6))
         panels[0].set_yticks(y, names)
-        which = (
-            f"\nthe {len(shown)} of {len(parts[0]):,} that differ most clearly"
-            if len(shown) < len(parts[0])
-            else ""
-        )
-        entitle(figure, fit.summary, f"{title}, with 90% intervals{which}")
+        which = f"\nthe {len(shown)} of {len(parts[0]):,} that differ most clearly"
+        entitle(figure, fit.summary, f"{title}, with 90% intervals{which * (len(shown) < len(parts[0]))}")
 
 
 def draw_labels(fit: Fit, path: Path) -> None:
@@ -69,8 +64,5 @@ def draw_labels(fit: Fit, path: Path) -> None:
             axes.set_title(name, loc="left")
         axes.set_xlabel("step" if per == "step" else f"{per}s, by their likeliest type")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=min(k, 8))
-        entitle(
-            figure,
-            fit.summary,
-            "The types along the longest episodes" if per == "step" else f"The type of each {per}",
-        )
+        title = "The types along the longest episodes" if per == "step" else f"The type of each {per}"
+        entitle(figure, fit.summary, title)

@@ -1,46 +1,44 @@
 """From a method's estimate to the tables and statements of a Fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from irlx.analysis.checks import check
-from irlx.analysis.scores import held_out
+from irlx.analysis.draws import DRAWS_FOR_QUANTILES
 from irlx.arrays import Floats
 from irlx.data.study import Study
 from irlx.files.output import plain
-from irlx.fitting.agents import describe_agents
-from irlx.fitting.assumptions import assumptions, used_settings
+from irlx.fitting.agents import describe_agents, joined
+from irlx.fitting.assumptions import assumptions, of_parameters, used_settings
 from irlx.fitting.choose_variation import pooling_notes
-from irlx.fitting.compared import add_comparisons
-from irlx.fitting.describe import Description
+from irlx.fitting.describe import Findings, Work
 from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
-from irlx.fitting.holdout import held_out_scores
+from irlx.fitting.holdout import add_holdout
+from irlx.fitting.parts import PARTS
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
-from irlx.fitting.uncertainty import DRAWS_FOR_QUANTILES, Averages, scalar_summary
-from irlx.fitting.unseen import estimated_table, unseen_counts
+from irlx.fitting.uncertainty import Averages, scalar_summary
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
 from irlx.model.config import dump
 from irlx.model.gamma_draws import weights_near
 from irlx.model.generative import GenerativeModel
-from irlx.model.parameters import TRANSITIONS
+from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
-from irlx.model.problem import Problem
-from irlx.model.transition_uncertainty import narrowed, widened
+from irlx.model.transition_uncertainty import widened
 from irlx.model.variation import NAMES
-from irlx.report.answer import answer, without_refuted_bounds
+from irlx.report.answer import answer
 from irlx.version import VERSION
 
-CHECKED_ROUTES = (
-    500_000  # destinations times transitions: beyond it, one plan below gamma 1 costs many whole fits
-)
+CHECKED_ROUTES = 500_000  # destinations times transitions: beyond it, a plan below gamma 1 costs many fits
 UNMOVED = 0.9  # a posterior sd above this share of the prior's has learnt next to nothing
 
 
@@ -52,150 +50,121 @@ def assemble(
     reference: Reference | None,
     progress: Progress,
 ) -> Fit:
-    mdp, method, unknowns, rng = study.mdp, recipe.method, setup.unknowns, np.random.default_rng(recipe.seed)
-    problem, given = replace(setup.problem, model=estimate.model or setup.problem.model), estimate
+    problem = replace(setup.problem, model=estimate.model or setup.problem.model)
     model = GenerativeModel(problem, walks=not study.decisions.independent)
-    found, policies = describe_agents(model, study, setup, given, reference, rng, progress)
-    estimate, averages = found.estimate, found.averages
-    tables, posterior = found.tables, found.estimate.posterior
-    point = given.values or {}
-    if given.posterior and any(problem.variation):
-        point = problem.variation.at_mean(given.posterior.pooled, given.posterior.mean)
-    log_likelihood = model.log_likelihood(point) if point else None
-    checks = _checks(model, study, found, policies, rng, progress)
-    held = _holdout(problem, study, found, rng, progress)
-    compared, more = add_comparisons(model, study, found, point, rng)
-    if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
-        more += gamma_check(study, setup, estimate, np.random.default_rng(recipe.seed))
-    if unsure := gamma_doubt(problem, estimate, setup.profile):
-        found.said["warnings"].append(unsure)
-        found.said["not_identified"].append("Gamma: see the warning above.")
-        found.said["not_identified"] += (
-            mark_tied_weights(tables["weights"], posterior) if posterior and unknowns.names else []
-        )
-    prior_scale = None
-    if setup.survey and unknowns.names and unknowns.scale is not None:
-        prior_scale = dict(zip(unknowns.names, 1 / unknowns.scale, strict=True))
-    if study.observed is not None:
-        tables["transitions"] = estimated_table(study)
+    setup = replace(setup, problem=problem)
+    work = Work(
+        study, recipe, setup, model, estimate, reference, np.random.default_rng(recipe.seed), progress
+    )
+    found = describe_agents(work)
+    found.said["assumptions"] = assumptions(work)
+    for part in PARTS:
+        part.add(work, found)
+    found.said["checks"][:0] = _checks(work, found)
+    arrays, estimate = add_holdout(work, found), found.estimate
+    tables, said = joined(found, problem.variation)
     blocks = problem.variation.parameters(problem.parameters).blocks[1 : len(problem.parameters.blocks)]
-    notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *found.said["notes"]]
-    scaled_by = "the data" if recipe.scale is None else "the features alone"
-    summary: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "irlx_version": VERSION,
-        "method": method.name,
-        "model": recipe.specification._replace(model=estimate.model).dump(problem),
-        "gamma": problem.planner.gamma,
-        "gamma_identified": not unsure if problem.model.gamma else None,
-        "horizon": mdp.horizon,
-        "memory": mdp.memory,
-        "types": None,
-        "estimated_transitions": unseen_counts(study),
-        "reward": problem.basis.family,
-        "seed": recipe.seed,
-        "reference": reference and reference.name,
-        "eta": None,
-        **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
-        "inferred": scalar_summary(posterior, blocks),
-        "log_likelihood": log_likelihood,
-        "comparisons": compared,
-        **_criteria(estimate, log_likelihood, problem.counts.sum()),
-        **held[0],
-        "checks": checks + more,
-        "rhat_max": posterior.diagnostics.rhat_max if posterior else None,
-        "ess_min": posterior.diagnostics.ess_min if posterior else None,
-        "divergences": posterior.diagnostics.divergences if posterior else None,
-        "objections": list(posterior.diagnostics.objections) if posterior else [],
-        "converged": estimate.converged,
-        "steps": posterior.steps if posterior else None,
-        "accept_rate": posterior.accept_rate if posterior else None,
-        "decisions": int(problem.counts.sum()),
-        "population": problem.population.kind if problem.population else "pooled",
-        "subjects": len(study.decisions.subjects) or None,
-        "states": len(mdp.states),
-        "actions": len(mdp.actions),
-        "unmoved_by_data": _unmoved(estimate),
-        "settings": {"method": dump(method), **used_settings(problem, estimate)},
-        "prior_scale": prior_scale,
-        "feature_scale": None if unknowns.scale is None else unknowns.scale.tolist(),
-        "assumptions": assumptions(problem, study, estimate, blocks, scaled_by if prior_scale else ""),
-        **found.said,
-        "notes": [*notes, *_precision(estimate, averages)],
-    }
-    if problem.planner.gamma == 0 and not recipe.gamma_stated:
-        summary["gamma_identified"] = False
-        summary["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
-    draws: dict[str, Any] = {}
-    arrays = {} if held[1] is None else {"holdout": held[1]}
-    scale = np.ones(problem.basis.n_weights) if unknowns.scale is None else unknowns.scale
-    if posterior:
-        kept = posterior.draws
-        draws = {"rewards" if unknowns.features is None else "weights": kept["weights"] / scale}
-        draws |= {name: kept[name] for name in ("log_likelihood", *(b.name for b in blocks if b.free))}
-        draws |= {
-            name: kept[name] / scale[: kept[name].shape[-1]] if name in SCALED_NAMES else kept[name]
-            for name in (*NAMES, TRANSITIONS)
-            if name in kept
+    said["assumptions"] |= of_parameters(work, blocks)
+    _add_gamma(work, estimate, tables, said)
+    summary = plain(_summary(work, found, blocks, said))
+    if not all(one["passed"] for one in summary["checks"]):  # regrets assume the model
+        keys, each = ("regret_bound", "uniform_regret"), summary["types"]
+        summary |= dict.fromkeys(keys) | {
+            "types": each and each | {key: [None] * each["count"] for key in keys}
         }
+    draws, scale = dict[str, Floats](), setup.scale
+    if kept := estimate.posterior and estimate.posterior.draws:
+        names = "log_likelihood", *(b.name for b in blocks if b.free), *NAMES, TRANSITIONS
+        draws = {"weights" if setup.names else "rewards": kept["weights"] / scale}
+        draws |= {name: kept[name] for name in names if name in kept}
+        draws |= {name: kept[name] / scale[: kept[name].shape[-1]] for name in SCALED_NAMES if name in kept}
     for name, shift in (estimate.shifts or {}).items():  # a spread's is of its logarithm
-        arrays[f"shift.{name}"] = (
-            shift / scale if name in ("weights", *SCALED_NAMES) and name != "spread" else shift
-        )
-    summary = without_refuted_bounds(plain(summary))
+        arrays[f"shift.{name}"] = shift / scale if name in {"weights", *SCALED_NAMES} - {"spread"} else shift
     if estimate.covariance is not None:
         arrays["covariance"] = estimate.covariance / scale / scale[:, None]
     return Fit(tables, summary, draws, answer(summary, tables), study, arrays)
 
 
-def _holdout(
-    problem: Problem, study: Study, found: Description, rng: np.random.Generator, progress: Progress
-) -> tuple[dict[str, Any], Floats | None]:
-    """Its part of the summary, and the score of one decision of each row."""
-    if (held := study.holdout) is None:
-        return {"holdout_log_likelihood": None, "holdout": None}, None
-    scores, joint, estimate = found.averages.log_policy[held.pair], None, found.estimate
-    if estimate.posterior and any(problem.variation):
-        draws = narrowed(problem, estimate.posterior.pooled, estimate.shifts or {})
-        scores, joint, notes = held_out_scores(problem, study, draws, rng, progress)
-        found.said["notes"] += notes
-    plan = estimate.policy if estimate.policy.ndim == 1 else None  # or else each type has its own
-    said = held_out(problem.dynamics, problem.counts, held, scores, plan, joint)
-    return {"holdout_log_likelihood": held.count @ scores, "holdout": said}, scores
+def _add_gamma(work: Work, estimate: Estimate, tables: dict[str, pd.DataFrame], said: dict[str, Any]) -> None:
+    """Check one that was held fixed, and say whether the data identify one that was inferred."""
+    study, recipe, setup, problem = work.study, work.recipe, work.setup, work.setup.problem
+    if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
+        said["checks"] += gamma_check(study, setup, estimate, np.random.default_rng(recipe.seed))
+    if unsure := gamma_doubt(problem, estimate, setup.profile):
+        said["warnings"].append(unsure)
+        said["not_identified"].append("Gamma: see the warning above.")
+        if estimate.posterior and setup.names:
+            said["not_identified"] += mark_tied_weights(tables["weights"], estimate.posterior)
+    said["gamma_identified"] = not unsure if problem.model.gamma else None
+    if problem.planner.gamma == 0 and not recipe.gamma_stated:
+        said["gamma_identified"] = False
+        said["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
+
+
+def _summary(work: Work, found: Findings, blocks: Sequence[Block], said: dict[str, Any]) -> dict[str, Any]:
+    study, recipe, setup, problem = work.study, work.recipe, work.setup, work.setup.problem
+    estimate, posterior, method = found.estimate, found.estimate.posterior, recipe.method
+    log_likelihood = work.model.log_likelihood(found.point) if found.point else None
+    gamma = float(found.point.get("gamma", problem.planner.gamma))
+    diagnostics = posterior and posterior.diagnostics
+    notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *said["notes"]]
+    return {
+        "format_version": FORMAT_VERSION,
+        "irlx_version": VERSION,
+        "method": method.name,
+        "model": recipe.specification._replace(gamma=gamma, model=estimate.model).dump(problem),
+        "gamma": gamma,
+        "horizon": study.mdp.horizon,
+        "memory": study.mdp.memory,
+        "reward": problem.basis.family,
+        "seed": recipe.seed,
+        "reference": work.reference and work.reference.name,
+        "eta": None,
+        **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
+        "inferred": scalar_summary(posterior, blocks) if posterior else {},
+        "log_likelihood": log_likelihood,
+        **_criteria(estimate, log_likelihood, problem.counts.sum()),
+        **{key: getattr(diagnostics, key, None) for key in ("rhat_max", "ess_min", "divergences")},
+        "objections": list((diagnostics or estimate).objections),
+        "converged": estimate.converged,
+        "steps": posterior and posterior.steps,
+        "accept_rate": posterior and posterior.accept_rate,
+        "decisions": int(problem.counts.sum()),
+        "population": problem.variation.kind,
+        "subjects": len(study.decisions.subjects) or None,
+        "states": len(study.mdp.states),
+        "actions": len(study.mdp.actions),
+        "unmoved_by_data": _unmoved(estimate),
+        "settings": {"method": dump(method), **used_settings(problem, estimate)},
+        "prior_scale": setup.survey and dict(zip(setup.names or (), 1 / setup.scale, strict=True)),
+        "feature_scale": setup.scale.tolist() if setup.scaled else None,
+        **said,
+        "notes": [*notes, *_precision(estimate, found.each[0].averages)],
+    }
 
 
 def _criteria(estimate: Estimate, log_likelihood: float | None, decisions: float) -> dict[str, Any]:
     if estimate.errors is None or log_likelihood is None:
         return {"errors": None, "aic": None, "bic": None}
     deviance, k = -2 * log_likelihood, estimate.errors.dimension
-    return {
-        "errors": estimate.errors._asdict(),
-        "aic": deviance + 2 * k,
-        "bic": deviance + k * np.log(decisions),
-    }
+    penalties = {"aic": 2 * k, "bic": k * np.log(decisions)}
+    return {"errors": estimate.errors._asdict()} | {key: deviance + x for key, x in penalties.items()}
 
 
-def _checks(
-    model: GenerativeModel,
-    study: Study,
-    found: Description,
-    policies: Floats,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> list[dict[str, Any]]:
-    estimate, problem = found.estimate, model.problem
+def _checks(work: Work, found: Findings) -> list[dict[str, Any]]:
+    estimate, problem, study = found.estimate, work.model.problem, work.study
     if estimate.model is None or estimate.values is None or not problem.counts.any():
         return []
-    draws = estimate.posterior.pooled if estimate.posterior else found.averages.draws
+    draws = estimate.posterior.pooled if estimate.posterior else found.each[0].averages.draws
     shifts = estimate.shifts or {}
     if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
         draws = one_draw(estimate.values)
         if shifts:
-            draws = widened(
-                problem, {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}, shifts, rng
-            )
-    progress(0, 1, "checking")
-    return check(model, study, draws, shifts, policies, rng)
+            copies = {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}
+            draws = widened(problem, copies, shifts, work.rng)
+    work.progress(0, 1, "checking")
+    policies = np.swapaxes([(one.predicted, np.exp(one.averages.log_policy)) for one in found.each], 0, 1)
+    return check(work.model, study, draws, shifts, policies, work.rng)
 
 
 def _unmoved(estimate: Estimate) -> int | None:

@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from irlx.data.study import Study
-from irlx.fitting.unseen import unseen_counts
+from irlx.fitting.describe import Work
 from irlx.methods import Estimate
 from irlx.model.config import dump_model
 from irlx.model.default_prior import STANDARD
 from irlx.model.parameters import Block
 from irlx.model.problem import Problem
-
-POPULATIONS = {
-    "normal": "each subject has their own weights, which are independent and normal round the mean",
-    "correlated": "each subject has their own weights, which are jointly normal round the mean, with an LKJ(2) prior",
-    "separate": "each subject is fitted alone. The mean and the spread describe these subjects, and no others",
-}
 
 
 def used_settings(problem: Problem, estimate: Estimate) -> dict[str, Any]:
@@ -34,11 +28,10 @@ def _has_prior(problem: Problem, estimate: Estimate) -> bool:
     return estimate.posterior is not None or problem.basis.family != "features"
 
 
-def assumptions(
-    problem: Problem, study: Study, estimate: Estimate, blocks: Sequence[Block], scaled_by: str
-) -> dict[str, str]:
-    model, family = estimate.model, problem.basis.family
-    said = _task(problem, study, bool(estimate.shifts))
+def assumptions(work: Work) -> dict[str, str]:
+    """Of the task, the reward and one agent."""
+    problem, estimate = work.setup.problem, work.given
+    model, family, said = estimate.model, problem.basis.family, _task(problem, work.study)
     if estimate.weights is not None:
         forms = {"state_action": "one for each state and action", "state": "one for each state"}
         said["reward"] = forms.get(family, "linear in the features")
@@ -50,32 +43,19 @@ def assumptions(
     elif estimate.posterior is None:
         mean, sd = model.prior.moments()
         prior = f"normal(loc={mean:g}, scale={sd:g}), as a penalty"
-    elif scaled_by:
+    elif work.setup.survey:
+        scaled_by = "the data" if work.recipe.scale is None else "the features alone"
         prior = f"student_t(df={STANDARD.df:g}, loc=0) on each weight, with a scale set from {scaled_by}"
     elif family == "features":
         prior += " on each weight"
     said |= {"agent": model.agent.describe(), "prior": prior}
-    if compared := problem.comparisons:
-        noise = "eta_ratio times eta" if compared.blocks else "eta"
-        said["comparisons"] = f"a path wins with log-odds of {noise} times its lead in discounted return"
-    if estimate.errors:
-        said["errors"] = estimate.errors.kind
-    if types := problem.types:
-        said["types"] = (
-            f"{types.count}, each with its own {'mean reward' if problem.population else 'reward and eta'}. "
-        )
-        said["types"] += (
-            "The type follows a Markov chain from step to step, which the agent does not foresee"
-            if types.per == "step"
-            else f"Each {types.per} has one"
-        )
-        said["types"] += ". The covariates shift the log-odds of each type" * bool(len(types.steps))
-    if population := problem.population:
-        said["population"] = POPULATIONS[population.kind]
-        if population.kind != "separate":
-            said["prior"] += ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
-    for block in blocks:
-        if block.name == "gamma" and scaled_by:
+    return said | ({"errors": estimate.errors.kind} if estimate.errors else {})
+
+
+def of_parameters(work: Work, blocks: Sequence[Block]) -> dict[str, str]:
+    model, said = work.given.model, {}
+    for block in blocks if model else ():
+        if block.name == "gamma" and work.setup.survey:
             said["gamma"] = (
                 "inferred, with a uniform prior. The weights' scales follow it, and are shown at its median"
             )
@@ -83,12 +63,10 @@ def assumptions(
             said[block.name] = f"inferred, with prior {block.prior.describe()}"
         elif not block.absent:
             said[block.name] = f"fixed at {block.prior.moments()[0]:g}"
-    for response in model.responses:
-        said[response.name] = f"{response.meaning}; {said[response.name]}"
-    return said
+    return said | {one.name: f"{one.meaning}; {said[one.name]}" for one in (model.responses if model else ())}
 
 
-def _task(problem: Problem, study: Study, widened: bool) -> dict[str, str]:
+def _task(problem: Problem, study: Study) -> dict[str, str]:
     mdp, said = study.mdp, {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
     if problem.planner.loops.any():
         said["gamma"] += ". Rewards that would give an infinite value are impossible"
@@ -101,14 +79,5 @@ def _task(problem: Problem, study: Study, widened: bool) -> dict[str, str]:
     if mdp.unrolled and mdp.unrolled.goals is not None:
         said["destinations"] = (
             f"{len(mdp.unrolled.goals):,}. A step that cannot lead to the episode's own is unavailable"
-        )
-    if counts := unseen_counts(study):
-        said["transitions"] = f"estimated from {counts['steps']:,} steps, and written to transitions.csv. "
-        said["transitions"] += "The intervals include their uncertainty. " if widened else ""
-        by_pair = study.features and study.features.by_pair
-        said["transitions"] += (
-            "The features say which actions exist"
-            if by_pair
-            else "Every action is assumed to be available in every state"
         )
     return said

@@ -9,7 +9,7 @@ from irlx.errors import InputError
 from irlx.methods import Method
 from irlx.methods.cloning import Cloning
 from irlx.model.assumptions import GAMMA_PRIOR
-from irlx.model.population import Population
+from irlx.model.population import Kind
 from irlx.model.problem import Model
 
 TABULAR_GAMMA = 0.95  # tabular rewards can stand in for any other
@@ -21,7 +21,7 @@ def choose_gamma(
     horizon: int | None,
     model: Model,
     method: Method | None,
-    population: Population | None,
+    population: Kind,
 ) -> tuple[float, Model]:
     """The planner's gamma, for which any will do if it is inferred, and the model that says whether it is."""
     if isinstance(given, float):
@@ -36,9 +36,7 @@ def choose_gamma(
             return 0.0, model
     obstacles = {
         f"method={method and method.name}": method and not method.any_gamma,
-        "population=separate, whose subjects share nothing": given is None
-        and population
-        and population.kind == "separate",
+        "population=separate, whose subjects share nothing": given is None and population == "separate",
         "present_bias=infer": given is None and model.present_bias == "infer",
         "features by state, where a `terminated` transition ends in a state that has actions": (
             study.features and not study.features.by_pair and study.mdp.dynamics.ending.nnz

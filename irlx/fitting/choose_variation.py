@@ -5,7 +5,8 @@ import numpy as np
 from irlx.data.labels import numbers_among
 from irlx.data.study import Study
 from irlx.errors import InputError
-from irlx.methods import Method
+from irlx.methods import Method, check_method
+from irlx.model.outline import Outline
 from irlx.model.panel import Panel
 from irlx.model.population import Kind
 from irlx.model.problem import Problem
@@ -31,17 +32,11 @@ def choose_variation(
     pools = count > 1 or (method is not None and not method.any_population)
     kind = "pooled" if len(seen.subjects) < 2 else given or ("pooled" if pools else "normal")
     if study.covariates and count == 1 and kind in ("pooled", "separate"):
-        cause = (
-            f"method={method.name}, unlike hmc, pools all subjects"
-            if method and not given
-            else f"population={kind} has no mean"
-        )
+        cause = f"population={kind} has no mean"
+        if method and not given:
+            cause = f"method={method.name}, unlike hmc, pools all subjects"
         raise InputError(f"--subjects would be ignored: {cause}, so covariates have nothing to shift.")
-    if (
-        held
-        and kind == "separate"
-        and (not held.subjects or numbers_among(held.subjects, seen.subjects).min() < 0)
-    ):
+    if kind == "separate" and held and numbers_among(held.subjects or ("",), seen.subjects).min() < 0:
         raise InputError("population=separate predicts only its own subjects, and the holdout has others.")
     variation = variation_of(study, kind, count, per or ("subject" if seen.subjects else "episode"))
     if variation.types:
@@ -73,10 +68,13 @@ def _check_types(types: Types, study: Study) -> None:
         )
 
 
-def check_panels(study: Study, gamma: float) -> None:
+def check_served(method: Method, outline: Outline, study: Study, gamma: float, given: Kind | None) -> None:
+    """If subjects that nobody asked to tell apart are not the obstacle, name the methods that could pool them."""
     for each, walks in ((study.decisions, not study.decisions.independent), (study.holdout, False)):
-        if each and each.subjects and len(each.pair):
+        if outline.population and method.any_population and each and each.subjects and len(each.pair):
             Panel(study.mdp.dynamics, each, closed=walks or gamma > 0)  # which has a limit
+    reason, alone = method.refusal(outline), outline._replace(population=None)
+    check_method(method, alone if reason and reason == method.refusal(alone) and not given else outline)
 
 
 def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
@@ -89,7 +87,6 @@ def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
     if problem.types:
         return [f"The {subjects:,} subjects share the types and their chances. {risk}"]
     why = "" if method.any_population else f", as {method.name} has no hierarchy"
-    risk = (
-        "The errors are clustered by subject." if getattr(method, "errors", "") in (None, "cluster") else risk
-    )
+    if getattr(method, "errors", "") in (None, "cluster"):
+        risk = "The errors are clustered by subject."
     return [f"The {subjects:,} subjects were pooled as one agent{why}. {risk}"]

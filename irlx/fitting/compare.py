@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,20 +13,17 @@ from irlx.arrays import Floats
 from irlx.errors import ConvergenceWarning, InputError
 from irlx.fitting.folder import load
 from irlx.fitting.holdout import ROUGH
-from irlx.fitting.left_out import BY_HOLDOUT, LeftOut, Unit, Units, how_many
+from irlx.fitting.left_out import BY_HOLDOUT, LeftOut, Units, how_many
 from irlx.fitting.matching import common, own_units, same_rows
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
+from irlx.model.variation import Unit
 from irlx.text import listed
 
 Given = Fit | str | os.PathLike[str]
 UNITS: tuple[Unit, ...] = ("decision", "episode", "subject")  # from fine to coarse
-NEEDS: dict[str, Unit] = {  # a fit that fails these checks
-    "history": "episode",
-    "dependence": "subject",
-    "drift": "subject",
-    "subjects": "subject",
-}
+# What must be left out of a fit that fails these checks.
+NEEDS = {"history": "episode", "dependence": "subject", "drift": "subject", "subjects": "subject"}
 FOLDS = 10
 
 
@@ -55,11 +51,13 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     if unit == "holdout":
         return _by_holdout(named)
-    lead = max(named, key=partial(_rank, named, unit))
-    unit, notes = (unit, []) if unit else _default_unit(named, lead)
-    typed = _check_types(named, unit)
-    decisions, places = common(named, lead, typed, apart=unit == "episode")
-    units = Units.of(decisions, unit, by_subject=bool(named[lead].belief.variation.population), apart=typed)
+    able = {name: fit.belief.variation.units(fit.study.decisions) for name, fit in named.items()}
+    unit, notes = (unit, []) if unit else _default_unit(named, able)
+    _check_unit(able, unit)
+    lead = max(named, key=lambda name: _rank(named[name], unit))
+    joint = any("decision" not in own for own in able.values())
+    decisions, places = common(named, lead, joint, apart=unit == "episode")
+    units = Units.of(decisions, unit, named[lead].belief.variation.tells_subjects_apart, apart=joint)
     times = units.times
     with progress_bar("compare", progress) as show:
         each = {
@@ -77,7 +75,6 @@ def compare(
             if one.unconverged:
                 notes.append(f"{one.unconverged} of the {len(folds)} refits of {name} did not converge.")
                 warnings.warn(notes[-1], ConvergenceWarning, stacklevel=2)
-            named[name].warn_if_unconverged()
     if folds:
         notes.append(
             f"The Pareto check failed for {times[doubtful].sum():,.0f} of the {unit}s, so every fit was refitted "
@@ -91,12 +88,10 @@ def compare(
     table = pd.DataFrame(rows, columns=["fit", "elpd", "se", "difference", "difference_se"])
     table = table.assign(unit=unit, refitted=int(times[doubtful].sum()))
     if any(fit.summary["aic"] is not None for fit in named.values()):
-        table = table.assign(
-            **{key: np.array([named[n].summary[key] for n in order], float) for key in ("aic", "bic")}
-        )
+        for key in ("aic", "bic"):
+            table[key] = np.array([named[name].summary[key] for name in order], float)
     table = table.assign(**_holdouts([named[name] for name in order]))
-    unconverged = [name for name in order if named[name].converged is False]
-    table.attrs = {"units": int(times.sum()), "notes": notes + _misfits(named), "unconverged": unconverged}
+    table.attrs = {"units": int(times.sum()), **_doubts(named, order, notes)}
     return table
 
 
@@ -110,23 +105,15 @@ def _by_holdout(named: Mapping[str, Fit]) -> pd.DataFrame:
     elpd, se, apart = found.values()
     columns = {"fit": order, "elpd": elpd, "se": se, "difference": elpd - elpd[0], "difference_se": apart}
     table = pd.DataFrame(columns).assign(unit="holdout", refitted=0)
-    for fit in fits:
-        fit.warn_if_unconverged()
-    unconverged = [name for name in order if named[name].converged is False]
-    table.attrs = {
-        "units": fits[0].summary["holdout"]["decisions"],
-        "notes": _misfits(named),
-        "unconverged": unconverged,
-    }
+    table.attrs = {"units": fits[0].summary["holdout"]["decisions"], **_doubts(named, order, [])}
     return table
 
 
 def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
     fits = given[0] if len(given) == 1 and not isinstance(given[0], Fit | str | os.PathLike) else given
     named: dict[str, Fit] = {}
-    for i, (name, fit) in enumerate(
-        fits.items() if isinstance(fits, Mapping) else ((None, x) for x in fits), 1
-    ):
+    each = fits.items() if isinstance(fits, Mapping) else ((None, fit) for fit in fits)
+    for i, (name, fit) in enumerate(each, 1):
         if not isinstance(fit, Fit | str | os.PathLike):
             raise InputError(f"compare takes fits or their folders, not {type(fit).__name__}.")
         fit = fit if isinstance(fit, Fit) else load(fit)
@@ -138,63 +125,51 @@ def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
     return named
 
 
-def _finest(fit: Fit) -> Unit:
-    """That a fit with types can leave out: all that one draw by the shares begins."""
-    types, seen = fit.belief.variation.classes, fit.study.decisions
-    return "subject" if types.per == "subject" or types.sequences(seen) is not seen else "episode"
+def _needed(fit: Fit, able: list[Unit]) -> Unit:
+    """One agent's decisions are independent under the model, but not if its checks show that they go together."""
+    failed = [] if any(fit.belief.variation) else [NEEDS.get(name) for name in fit.failed_checks]
+    return [able[0], *(x for x in UNITS if x in failed and how_many(fit.study.decisions, x) >= ENOUGH)][-1]
 
 
-def _needed(fit: Fit) -> Unit:
-    """Decisions are independent under the model, but not if its checks show that they go together."""
-    if fit.belief.variation.population:
-        return "subject"
-    if fit.belief.variation.types:
-        return _finest(fit)
-    failed = [NEEDS.get(check["name"]) for check in fit.summary["checks"] if not check["passed"]]
-    able = [unit for unit in UNITS if unit in failed and how_many(fit.study.decisions, unit) >= ENOUGH]
-    return able[-1] if able else "decision"
-
-
-def _rank(named: Mapping[str, Fit], unit: Unit | None, name: str) -> tuple[bool, int]:
+def _rank(fit: Fit, unit: Unit) -> tuple[bool, bool]:
     """The highest supplies the units."""
-    fit = named[name]
-    able = how_many(fit.belief.problem.observations(), unit) > 1 if unit else UNITS.index(_needed(fit))
-    return bool(fit.belief.variation.population), able
+    return fit.belief.variation.tells_subjects_apart, how_many(fit.belief.problem.observations(), unit) > 1
 
 
-def _default_unit(named: Mapping[str, Fit], lead: str) -> tuple[Unit, list[str]]:
-    """And why."""
-    for name, fit in named.items():
-        if fit.summary["population"] == "separate":
-            return "decision", [f"{name} cannot predict a new subject, so these are decisions of known ones."]
-    if named[lead].belief.variation.population:
-        return "subject", [
-            "This scores new subjects. For further decisions of known ones, pass --unit decision."
+def _default_unit(named: Mapping[str, Fit], able: Mapping[str, list[Unit]]) -> tuple[Unit, list[str]]:
+    """The coarsest that any fit needs, and why. `able` has those that each can leave out."""
+    for name in (name for name in named if "subject" not in able[name]):
+        return "decision", [f"{name} cannot predict a new subject, so these are decisions of known ones."]
+    needs = {name: _needed(fit, able[name]) for name, fit in named.items()}
+    name = max(named, key=lambda x: (UNITS.index(needs[x]), needs[x] == able[x][0], len(able[x])))
+    unit, (usual, *others) = needs[name], able[name]
+    if unit != usual:
+        return unit, [f"The checks of {name} show that decisions go together in each {unit}."]
+    if unit == "subject" and others:
+        return unit, [
+            f"This scores new subjects. For further decisions of known ones, pass --unit {others[0]}."
         ]
-    unit = _needed(named[lead])
-    if named[lead].belief.variation.types:
-        return unit, [f"{lead} has types, so each {unit} is scored whole, with its types summed out."]
-    return unit, [] if unit == "decision" else [
-        f"The checks of {lead} show that decisions go together in each {unit}."
-    ]
+    whole = f"{name} has types, so each {unit} is scored whole, with its types summed out."
+    return unit, [whole] * (unit != "decision")
 
 
-def _check_types(named: Mapping[str, Fit], unit: Unit) -> bool:
-    """Whether any fit has types."""
-    typed = {name: fit for name, fit in named.items() if fit.belief.variation.types}
-    for name, fit in typed.items():
-        if UNITS.index(unit) < UNITS.index(needed := _finest(fit)):
-            apart = any(other.summary["population"] == "separate" for other in named.values())
+def _check_unit(able: Mapping[str, list[Unit]], unit: Unit) -> None:
+    apart = [name for name, own in able.items() if "subject" not in own]
+    for name, own in able.items():
+        if UNITS.index(unit) < UNITS.index(needed := min(own, key=UNITS.index)):
             advice = BY_HOLDOUT if apart and needed == "subject" else f"Use --unit {needed}."
             raise InputError(f"{name} has types, so it cannot leave out less than a whole {needed}. {advice}")
-    return bool(typed)
+    if apart and unit == "subject":
+        raise InputError(
+            f"{apart[0]} has population=separate, so it cannot predict a new subject. Use --unit decision."
+        )
 
 
-def _misfits(named: Mapping[str, Fit]) -> list[str]:
-    failed = {
-        name: [c["name"] for c in fit.summary["checks"] if not c["passed"]] for name, fit in named.items()
-    }
-    return [f"{name} failed the checks of {listed(checks)}." for name, checks in failed.items() if checks]
+def _doubts(named: Mapping[str, Fit], order: list[str], notes: list[str]) -> dict[str, list[str]]:
+    for name, fit in named.items():
+        fit.warn_if_unconverged()
+        notes += [f"{name} failed the checks of {listed(fit.failed_checks)}."] if fit.failed_checks else []
+    return {"notes": notes, "unconverged": [name for name in order if named[name].converged is False]}
 
 
 def _total(scores: Floats, times: Floats) -> tuple[float, float]:

@@ -8,12 +8,13 @@ summary, as `model`.
 import hashlib
 import json
 import os
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -26,58 +27,26 @@ from irlx.errors import InputError
 from irlx.files import archive
 from irlx.files.output import FileSet, write_answer, write_csv
 from irlx.files.staging import recover
+from irlx.fitting.parts import PARTS
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY = "study.npz"
-LABELS = (
-    "state",
-    "action",
-    "feature",
-    "subject",
-    "term",
-    "group",
-    "parameter",
-    "task",
-    "destination",
-    "next_state",
-    "episode",
-    *PREVIOUS,
-)
+PLACES = ("state", "action", "next_state", "task", "destination", *PREVIOUS)
+LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode")
+NUMBERS = (*COLUMNS, "probability", "p_optimal", "predicted")
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
     sometimes=(
-        *(
-            f"figures/{name}.png"
-            for name in ("intervals", "choices", "states", "subjects", "traces", "map", "types")
-        ),
-        *(
-            "weights.csv",
-            "population.csv",
-            "subjects.csv",
-            "groups.csv",
-            "relative.csv",
-            "centred.csv",
-            "covariance.csv",
-            "transitions.csv",
-            "types.csv",
-            "shares.csv",
-            "draws.npz",
-        ),
+        *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "traces", "map")),
+        *("weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
+        *(name for part in PARTS for name in part.FILES),
     ),
 )
 WHOLE = ("visits", "step", "observed", "type")
+OWN_ARRAYS = ("covariance", "holdout", "shift")  # of a Fit, beside its study's
 COVARIANCE_UP_TO = 1000  # rows of the CSV file
-DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    NotImplementedError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, NotImplementedError, BadZipFile, zlib.error
 
 
 def _checksum(path: Path) -> str:
@@ -119,7 +88,7 @@ def _arrays(path: Path) -> dict[str, Any]:
 
 
 def _table(path: Path, header: list[str]) -> pd.DataFrame:
-    kinds = {name: "string" if name in LABELS else "double" for name in (*header, *LABELS)}
+    kinds = dict.fromkeys(LABELS, "string") | dict.fromkeys((*NUMBERS, "rests_on_unseen"), "double")
     convert = csv.ConvertOptions(column_types=kinds | dict.fromkeys(WHOLE, "int64") | {"identified": "bool"})
     table = csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), convert).to_pandas()
     archive.require(set(header) <= set(table) and len(table), "columns")
@@ -139,14 +108,12 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         raise InputError(f"{path} is not the folder of a fit: it has no summary.json.")
     with _reading(path / "summary.json") as file:
         summary = json.loads(file.read_bytes())
-        version, family, sampled, _ = (
-            summary[key] for key in ("format_version", "reward", "steps", "converged")
-        )
+        version, family, sampled, _ = itemgetter("format_version", "reward", "steps", "converged")(summary)
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format {version}, and this irlx reads up to {FORMAT_VERSION}. Upgrade irlx."
         )
-    study, arrays = None, {}
+    study, arrays, checksums = None, {}, {}
     if version > 1:
         with _reading(path / STUDY) as file:
             arrays = _arrays(file)
@@ -161,46 +128,20 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         "policy": ["state", "action", "probability", "p_optimal", "visits", "predicted"],
         "relative" if summary.get("reference") else "centred": COLUMNS if summary.get("relative_to") else [],
     }
-    if summary.get("population", "pooled") != "pooled":
-        headers |= {"population": ["term", *COLUMNS], "subjects": ["subject", *COLUMNS]}
-    if summary.get("groups"):
-        headers["groups"] = ["group", *COLUMNS]
-    if summary.get("estimated_transitions"):
-        headers["policy"].append("rests_on_unseen")
-        headers["transitions"] = ["state", "action", "next_state", "probability"]
-    if summary.get("types"):
-        headers |= {"types": ["type", "probability"], "shares": ["type", "term", *COLUMNS]}
     tables, draws = {}, {}
-    for name, header in headers.items():
-        if header:
+    for name in (name.removesuffix(".csv") for name in FIT_FILES.names if name.endswith(".csv")):
+        if headers.get(name) or f"{name}.csv" in checksums:  # which vouch for its columns
             with _reading(path / f"{name}.csv") as file:
-                tables[name] = _table(file, header)
+                tables[name] = _table(file, headers.get(name, []))
     key = "weights" if family == "features" else "rewards"
     with _reading(path / "policy.csv"):
         archive.require(tables["policy"]["visits"].sum() == summary["decisions"], "visits")
-        if study:
-            copies = summary["types"]["count"] if summary.get("types") else 1
-            archive.require(len(tables["policy"]) == copies * np.sum(study.mdp.dynamics.real), "rows")
     if sampled:
         with _reading(path / "draws.npz") as file:
             draws = _arrays(file)
-            archive.require(
-                (draws[key].shape[:2], draws[key][0, 0].size)
-                == (draws["log_likelihood"].shape, len(tables[key])),
-                "shapes",
-            )
+            shapes = draws[key].shape[:2], draws[key][0, 0].size
+            archive.require(shapes == (draws["log_likelihood"].shape, len(tables[key])), "shapes")
     with _reading(path / "answer.txt") as file:
         text = file.read_text(encoding="utf-8").removesuffix("\n")
-    return Fit(
-        tables,
-        summary,
-        draws,
-        text,
-        study,
-        {
-            name: x
-            for name, x in arrays.items()
-            if name in ("covariance", "holdout") or name.startswith("shift.")
-        },
-        os.fspath(folder),
-    )
+    kept = {name: x for name, x in arrays.items() if name.split(".")[0] in OWN_ARRAYS}
+    return Fit(tables, summary, draws, text, study, kept, os.fspath(folder))

@@ -29,8 +29,7 @@ from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.surface import Surface, visited_pairs
-from irlx.model.parameters import ETA_RATIO, TRANSITIONS
-from irlx.model.population import known_subject
+from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import narrowed
 from irlx.model.utility import basis_of, evidence_of
@@ -62,30 +61,29 @@ def gamma_check(
     if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS or not future_matters(study):
         return []
     # Tabular rewards stand in for any gamma, unless copies of the states or compared paths share them.
-    absorbed = basis.owner is not None and not study.comparisons
+    absorbed = basis.owner is not None and not setup.problem.other_evidence
     if basis.family != "features" and (absorbed or basis.n_weights > MOST_TABULAR):
         return []
     step = STEP if gamma < 0.5 else -STEP
-    here = replace(setup.problem.fresh(), model=model)
+    here = setup.problem.fresh()
     if not here.counts.any():
         here = _with_gamma(study, setup, here, gamma)
     there = _with_gamma(study, setup, here, gamma + step)
     t, gains, nulls = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], [], []
-    whole = GenerativeModel(here)
+    whole, noisy = GenerativeModel(here), any(kind.blocks for kind in here.other_evidence)
     for i, values in enumerate(_draws(here, estimate), 1):
         known, moved = (as_choices(one, values) for one in (here, there))
-        compared = np.arange(len(known.counts)) >= len(here.counts) if ETA_RATIO in values else None
+        apart = (np.arange(len(known.counts)) >= len(here.counts)) & noisy
         drawn = here.at({TRANSITIONS: np.array(i)}) if here.dynamics.uncertainty else None
         gains.append(np.zeros(len(t)))
         nulls.append(np.zeros(len(t)))
         for agent in _agents(whole, values, rng):
-            if found := _derivative(known, moved, agent, step, compared):
+            if found := _derivative(known, moved, agent, step, apart):
                 gains[-1] += _gains(replace(known, counts=agent.counts), *found, t)
                 nulls[-1] += _gains(_expected(drawn, agent), *found, t) if drawn else 0
     # Errors in estimated transitions blur the future, as a lower gamma would. Their draws show by how much.
-    root = _signed_root(np.array(gains), t) / np.sqrt(
-        1 + 2 * np.mean(np.max(nulls, axis=1) - np.array(nulls)[:, 0])
-    )
+    blur = np.mean(np.max(nulls, axis=1) - np.array(nulls)[:, 0])
+    root = _signed_root(np.array(gains), t) / np.sqrt(1 + 2 * blur)
     plain = model.is_logit and not (any(here.variation) or here.dynamics.uncertainty or study.mdp.routes)
     if plain and basis.family == "features" and estimate.values:
         hint, inside = root**2 / 2 > HINT or gamma == 0, np.abs(gamma + t - 0.5) <= 0.5
@@ -112,19 +110,17 @@ def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values
     gammas = np.unique([gamma, *OTHERS])
     problems = (as_choices(_with_gamma(study, setup, problem, one), values) for one in gammas)
     log_densities = Profile.over([Surface.around(one, values) for one in problems]).log_densities
-    gain = log_densities.max() - max(
-        log_densities[gammas == gamma][0], float(problem.log_likelihood(**values))
-    )
+    gain = log_densities.max() - max(log_densities[gammas == gamma][0], problem.log_likelihood(**values))
     return float(np.sign(gammas[log_densities.argmax()] - gamma) * np.sqrt(2 * max(gain, 0)))
 
 
 def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> Problem:
     """Rewards of last states, comparisons, and the offsets taken out of features all depend on it."""
-    family, scale = problem.basis.family, setup.unknowns.scale
+    family = problem.basis.family
     basis, evidence = basis_of(study.mdp, gamma, family, study.features), evidence_of(study, gamma, family)
     planner = study.mdp.planner(gamma if problem.counts.any() else 0.0)  # comparisons alone need no plan
     other = for_planning(replace(problem, planner=planner, basis=basis, other_evidence=evidence))
-    return other if scale is None else other.times(1 / scale)
+    return other.times(1 / setup.scale) if setup.scaled else other
 
 
 def _draws(problem: Problem, estimate: Estimate) -> Iterator[Values]:
@@ -145,44 +141,26 @@ def _agents(model: GenerativeModel, values: Values, rng: np.random.Generator) ->
     def as_pairs(counts: Floats) -> Floats:
         return np.r_[counts[: n * problem.needs_plans], np.kron(counts[n:], [1, 0])]
 
-    each = (
-        model.attribute(values, model.log_chances(values), rng).counts
-        if problem.types
-        else model.observations.counts()[None]
-    )
-    for j, (counts, pooled) in enumerate(zip(each, map(as_pairs, model.pool(each)), strict=True)):
-        own = model.variation.of_type(values, j)
-        if not (panel := model.panel):
-            yield _Agent(own, pooled, pooled)
-            continue
-        affordable = WORK // (DRAWS * (problem.basis.n_weights + 2) * problem.planner.cost * len(each))
-        owner = np.concatenate([panel.subject, *(kind.subject for kind in problem.owned)])
-        for i in rng.permutation(np.unique(owner[counts > 0]))[: int(np.clip(affordable, 2, MOST_SUBJECTS))]:
-            theirs = np.bincount(
-                model.origin[owner == i], counts[owner == i], model.origin.max(initial=n - 1) + 1
-            )
-            # A subject's own states would reveal their choices, which biases the sum over many short records.
-            yield _Agent(
-                {name: x[0] for name, x in known_subject(one_draw(own), i).items()},
-                as_pairs(theirs * 1.0),
-                pooled,
-            )
+    affordable = WORK // (DRAWS * (problem.basis.n_weights + 2) * problem.planner.cost * model.types.count)
+    for own, counts, whole in model.each_agent(values, int(np.clip(affordable, 2, MOST_SUBJECTS)), rng):
+        # A subject's own states would reveal their choices, which biases the sum over many short records.
+        yield _Agent(own, as_pairs(counts), as_pairs(whole))
 
 
 def _derivative(
-    known: Problem, moved: Problem, agent: _Agent, step: float, compared: Bools | None
+    known: Problem, moved: Problem, agent: _Agent, step: float, apart: Bools
 ) -> tuple[Floats, Floats] | None:
     """The agent's log-probabilities, and d. None at the edge of the finite values.
 
-    The pairs that are `compared` have a noise of their own.
+    The pairs that are `apart` have a noise of their own.
     """
     values, weights = agent.values, agent.values["weights"]
     sizes = STEP * (np.abs(weights) + 1e-3 * np.abs(weights).mean() + 1e-12)
     log_p, *others = known.log_policy(**values | {"weights": np.vstack([weights, weights + np.diag(sizes)])})
     for name in (block.name for block in known.model.behaviour[1:] if block.free):
         others.append(known.log_policy(**values | {name: values[name] * (1 - STEP)}))
-    if compared is not None:
-        others.append(np.where(compared, known.dynamics.log_softmax((1 + STEP) * log_p), log_p))
+    if apart.any():
+        others.append(np.where(apart, known.dynamics.log_softmax((1 + STEP) * log_p), log_p))
     changes = np.array([moved.log_policy(**values), *others]) - log_p
     if not np.isfinite(changes).all():
         return None

@@ -1,4 +1,4 @@
-"""Scores of held-out decisions, where agents vary."""
+"""Scores of held-out decisions."""
 
 from dataclasses import replace
 
@@ -6,15 +6,17 @@ import numpy as np
 from scipy.special import logsumexp
 
 from irlx.analysis.draws import spread_out
+from irlx.analysis.scores import held_out
 from irlx.arrays import Floats, Ints
 from irlx.data.labels import numbers_among
-from irlx.data.study import Study
 from irlx.fitting.attribution import affordable
+from irlx.fitting.describe import Findings, Work
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy.marginal import marginal
 from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
+from irlx.model.transition_uncertainty import narrowed
 from irlx.model.types.hidden import Lasting, Switching
 from irlx.model.variation import only, shared_draws
 from irlx.text import short
@@ -51,36 +53,38 @@ def _given_weights(
     return (total / hidden.sizes)[hidden.sequence] if isinstance(hidden, Lasting) else np.asarray(total)
 
 
-def held_out_scores(
-    problem: Problem, study: Study, draws: Values, rng: np.random.Generator, progress: Progress
-) -> tuple[Floats, str | None, list[str]]:
-    """The score of one decision of each held-out row, the unit over which any are joint, and notes."""
+def add_holdout(work: Work, found: Findings) -> Values:
+    """Its part of the summary. It gives the array `holdout`, with the score of one decision of each row."""
+    problem, estimate, held = work.model.problem, found.estimate, work.study.holdout
+    found.said.update(holdout_log_likelihood=None, holdout=None)
+    if held is None:
+        return {}
+    scores, joint = found.each[0].averages.log_policy[held.pair], None
+    if estimate.posterior and any(problem.variation):
+        draws = narrowed(problem, estimate.posterior.pooled, estimate.shifts or {})
+        scores, joint = _where_agents_vary(work, draws, found.said["notes"])
+    plan = estimate.policy if len(found.each) == 1 else None  # or else each type has its own
+    said = held_out(problem.dynamics, problem.counts, held, scores, plan, joint)
+    found.said.update(holdout_log_likelihood=held.count @ scores, holdout=said)
+    return {"holdout": scores}
+
+
+def _where_agents_vary(work: Work, draws: Values, notes: list[str]) -> tuple[Floats, str | None]:
+    """The scores, and the unit over which any are joint. It adds to `notes`."""
+    problem, study, progress = work.model.problem, work.study, work.progress
     held, covariates, (population, types) = study.holdout, study.covariates, problem.variation
     assert held
     number = numbers_among(held.subjects, study.decisions.subjects) if held.subjects else np.array([-1])
     new, named = number < 0, bool(held.subjects)
-    design = (
-        covariates.held_out - covariates.values.mean(axis=0) if covariates else np.empty((len(number), 0))
-    )
+    design = covariates.held_out - covariates.values.mean(axis=0) if covariates else np.empty((len(new), 0))
     held, scores = replace(held, subjects=held.subjects or ("",)), np.empty(len(held.pair))
-    theirs = Problem(
-        problem.planner,
-        problem.basis,
-        held.counts(),
-        problem.model,
-        (),
-        held,
-        *problem.variation.with_design(design),
-    )
-    strangers, notes = new & bool(population), []
+    theirs, strangers = problem.of_others(held, problem.variation.with_design(design)), new & bool(population)
     if len(who := np.flatnonzero(~strangers)):
-        scores[~strangers[held.subject]] = _given_weights(
-            problem, theirs.of_subjects(who), number[who], draws, progress
-        )
+        own = _given_weights(problem, theirs.of_subjects(who), number[who], draws, progress)
+        scores[~strangers[held.subject]] = own
     if len(who := np.flatnonzero(strangers)):
-        found = marginal(
-            theirs.of_subjects(who), shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS)), rng, progress
-        )
+        shared = shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS))
+        found = marginal(theirs.of_subjects(who), shared, work.rng, progress)
         each = np.zeros(len(new))
         each[who] = found.averaged / np.bincount(held.subject, held.count)[who]
         scores = np.where(strangers[held.subject], each[held.subject], scores)
@@ -89,16 +93,9 @@ def held_out_scores(
         notes.append("The holdout names no subject, so it is scored as one new subject.")
     elif problem.variation.tells_subjects_apart:
         example = f", such as {short(held.subjects[new.argmax()])!r}" if new.any() else ""
-        how = (
-            (", scored by their own weights,", ", each scored jointly over the population")
-            if population
-            else ("", "")
-        )
+        how = (", scored by their own weights,", ", each scored jointly over the population")
+        old, fresh = how if population else ("", "")
         notes.append(
-            f"The holdout has {np.sum(~new):,} known subjects{how[0]} and {new.sum():,} new ones{example}{how[1]}."
+            f"The holdout has {np.sum(~new):,} known subjects{old} and {new.sum():,} new ones{example}{fresh}."
         )
-    return (
-        scores,
-        "subject" if strangers.any() else types.per if types and types.per != "step" else None,
-        notes,
-    )
+    return scores, "subject" if strangers.any() else types.per if types and types.per != "step" else None

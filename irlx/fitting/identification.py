@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from irlx.arrays import Bools
-from irlx.fitting.unknowns import Unknowns
 from irlx.mdp.endings import NEVER, steps_to_end
 from irlx.mdp.estimate import as_seen
 from irlx.mdp.planner import Planner
@@ -28,12 +27,12 @@ class Identification(NamedTuple):
     shaping: bool = False  # whether rewards by pair are left to it
 
 
-def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identification:
+def identify(problem: Problem, names: list[str] | None, estimate: Estimate) -> Identification:
     if estimate.weights is None:
         return Identification(None, [])
     model, problem = estimate.model, problem.at(estimate.values or {})
-    if unknowns.names:
-        found = _linear(as_choices(problem), unknowns.names, estimate, bool(problem.comparisons))
+    if names:
+        found = _linear(as_choices(problem), names, estimate, bool(problem.comparisons))
     else:
         found = _with_comparisons(problem) if problem.comparisons else _tabular(problem, estimate)
     if model is None or model.agent.noise_name != "eta":
@@ -42,8 +41,10 @@ def identify(problem: Problem, unknowns: Unknowns, estimate: Estimate) -> Identi
         scale = "Scale: only reward times eta shows in choices, so fixing eta sets the unit of reward."
     else:
         scale = "Scale against eta: only their product shows in choices, and the priors decide the split."
-    if problem.comparisons and problem.comparisons.blocks:
-        scale += " What only the comparisons reveal is in units that rest on eta_ratio."
+    for kind in problem.other_evidence:
+        scale += "".join(
+            f" What only the {kind.name} reveal is in units that rest on {b.name}." for b in kind.blocks
+        )
     return found._replace(statements=[*found.statements, scale])
 
 
@@ -136,8 +137,8 @@ def _across_copies(problem: Problem, found: Identification, level: bool) -> Iden
 def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bool) -> Identification:
     planner, basis, k, model = problem.planner, problem.basis, len(names), estimate.model
     present_bias = float((estimate.values or {}).get("present_bias", 1))
-    effects = generic_effects(planner, basis.matrix.T.toarray(), present_bias, basis.rounding)
-    visited = visited_pairs(problem)
+    columns, visited = basis.matrix.T.toarray(), visited_pairs(problem)
+    effects = generic_effects(planner, columns, present_bias, basis.rounding)
     never = blind(effects).involved
     unseen = never if visited.all() else blind(effects.at(visited)).involved
     redundant = (
@@ -151,9 +152,7 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bo
         )
     guessed = np.zeros(k, bool)
     if (seen := as_seen(problem.dynamics)) and (planner.gamma < 1 or steps_to_end(seen).max() < NEVER):
-        sure = generic_effects(
-            Planner(seen, planner.gamma), basis.matrix.T.toarray(), present_bias, basis.rounding
-        )
+        sure = generic_effects(Planner(seen, planner.gamma), columns, present_bias, basis.rounding)
         guessed = blind(sure).involved & ~unseen
     leak = "only transitions that were never seen, and that the estimate allows for, could tell their values."
     for lost, reason in (never, redundant), (unseen & ~never, unvisited), (guessed, leak):

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from irlx.data.mdp import MDP
 from irlx.data.memory import Memory
-from irlx.data.study import Study
 from irlx.data.unroll import check_endings, unrolled_study
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
@@ -17,15 +16,14 @@ from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.table import Source, Sources
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import choose_gamma
-from irlx.fitting.choose_variation import MOST_TYPES, check_panels, choose_variation
+from irlx.fitting.choose_variation import MOST_TYPES, check_served, choose_variation
 from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
-from irlx.fitting.unknowns import Unknowns
 from irlx.mdp.planner import check_gamma
-from irlx.methods import METHODS, check_method, refusal_of
-from irlx.model.config import Spec, build, build_model, fields_of
+from irlx.methods import METHODS, refusal_of
+from irlx.model.config import PARTS, Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
 from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
@@ -33,7 +31,7 @@ from irlx.model.population import Kind
 from irlx.model.rewards import Family
 from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
 from irlx.model.types import Per
-from irlx.model.utility import evidence_of
+from irlx.model.utility import basis_of, evidence_of
 from irlx.settings import Settings
 
 HMC_UP_TO = 1000  # rewards by pair
@@ -134,19 +132,8 @@ def fit(
         threads: chains run at once; all cores by default. It changes no result.
         progress: show a bar on standard error.
     """
-    checked = _Scalars.parse(
-        {
-            "gamma": gamma,
-            "horizon": horizon,
-            "memory": memory or "none",
-            "types": types,
-            "types_per": types_per,
-            "reward": reward,
-            "population": population,
-            "seed": seed,
-            "threads": threads,
-        }
-    )
+    arguments: dict[str, Any] = dict(locals(), memory=memory or "none")
+    checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
     if choices is not None:
         bias = None if present_bias == 1 else present_bias
         refuse_beside_choices(
@@ -157,80 +144,52 @@ def fit(
         check_gamma(checked.gamma)
     family = family_of(checked.reward, features is not None or choices is not None)
     fields = fields_of(METHODS, method)
-    if "name" in fields:
-        build(METHODS, fields)  # a mistake need not wait for the files to be read
-    keys = {"agent": agent, "prior": prior, "eta_prior": eta_prior, "present_bias": present_bias}
-    model = build_model(keys | {"lapse": lapse}, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
-    explicit = [key for key, value in keys.items() if value and value != 1] + ["lapse"] * bool(lapse)
+    named = build(METHODS, fields) if "name" in fields else None  # a mistake need not wait for the files
+    model = build_model(arguments, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
+    explicit = [key for key in (*PARTS, "present_bias") if arguments[key] and arguments[key] != 1]
+    explicit += [response.name for response in model.responses]
+    arguments |= dict(checked) | {"named": checked.types > 1}
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
-        tables = Tables(transitions, demos, counts, features, holdout, terminal, independent, columns, ignore)
-        tables = tables._replace(
-            choices=choices,
-            subjects=subjects,
-            horizon=checked.horizon,
-            seed=checked.seed,
-            memory=checked.memory,
-            named=checked.types > 1,
-            comparisons=comparisons,
-            paths=paths,
-            missing=missing,
-            not_missing=not_missing,
-        )
-        study = read_study(tables, partial(show, 0, 1))
-        _refuse_without_choices(study, explicit)
-        named = build(METHODS, fields) if "name" in fields else None
-        hierarchy, hidden = variation = choose_variation(
-            checked.population, checked.types, checked.types_per, named, study
-        )
+        study = read_study(Tables(*(arguments[key] for key in Tables._fields)), partial(show, 0, 1))
+        if not len(study.decisions.pair) and (
+            unused := [x for x in explicit if x in ("agent", "present_bias")]
+        ):
+            raise InputError(
+                f"{unused[0]} would be ignored: it describes choices, and there are only comparisons. Leave it out."
+            )
+        variation = choose_variation(checked.population, checked.types, checked.types_per, named, study)
         given = 0.0 if choices is not None else checked.gamma
-        gamma, model = choose_gamma(given, study, checked.horizon, model, named, hierarchy)
-        may_share = not (hierarchy or study.comparisons) and can_share_network(model, hidden)
+        gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
+        may_share = not (any(variation) or study.comparisons) and can_share_network(model, None)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
-        if hierarchy and (not named or named.any_population):
-            check_panels(study, gamma)
-        unknowns = Unknowns.of(study, gamma, family)
+        basis = basis_of(study.mdp, gamma, family, study.features)
         evidence = evidence_of(study, None if model.gamma else gamma, family)
-        task = (study.mdp.dynamics.size, unknowns.basis.n_weights)
-        outline = Outline(model, family, *task, evidence, hierarchy, _demands(study.mdp, gamma), hidden)
-        alone = outline._replace(population=None)
+        task = family, study.mdp.dynamics.size, basis.n_weights
+        outline = Outline(
+            model, *task, evidence, variation.population, _demands(study.mdp, gamma), variation.types
+        )
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
-        # If the subjects are not the obstacle, name the methods that could pool them.
-        reason = chosen.refusal(outline)
-        check_method(
-            chosen, alone if reason and reason == chosen.refusal(alone) and not population else outline
-        )
+        check_served(chosen, outline, study, gamma, checked.population)
         refuse_ignored(chosen, outline, explicit)
-        yardstick = None if reference is None else Reference.find(str(reference), study, unknowns)
-        recipe = Recipe(
-            Specification(family, gamma, model, variation),
-            chosen,
-            "prior" in explicit,
-            checked.seed,
-            None,
-            given is not None,
-        )
+        yardstick = None if reference is None else Reference.find(str(reference), study, family)
+        specification = Specification(family, gamma, model, variation)
+        recipe = Recipe(specification, chosen, "prior" in explicit, checked.seed, None, given is not None)
         found = assemble(
-            study, recipe, *estimate(study, recipe, checked.threads, show, unknowns), yardstick, show
+            study, recipe, *estimate(study, recipe, checked.threads, show, basis), yardstick, show
         )
     found.warn_if_unconverged()
     return found
 
 
-def _refuse_without_choices(study: Study, explicit: list[str]) -> None:
-    if not len(study.decisions.pair) and (
-        key := next((x for x in ("agent", "present_bias") if x in explicit), None)
-    ):
-        raise InputError(
-            f"{key} would be ignored: it describes choices, and there are only comparisons. Leave it out."
-        )
-
-
 def _demands(mdp: MDP, gamma: float) -> tuple[str, ...]:
-    asked = {TASKS: mdp.tasks, DESTINATIONS: "destination" in mdp.context, HORIZON: mdp.horizon}
-    return tuple(
-        demand for demand, holds in (asked | {UNDISCOUNTED: gamma == 1, ROUTES: mdp.routes}).items() if holds
-    )
+    asked: dict[str, object] = {
+        TASKS: mdp.tasks,
+        DESTINATIONS: "destination" in mdp.context,
+        HORIZON: mdp.horizon,
+    }
+    asked |= {UNDISCOUNTED: gamma == 1, ROUTES: mdp.routes}
+    return tuple(demand for demand, holds in asked.items() if holds)
 
 
 def _default_method(outline: Outline) -> str:

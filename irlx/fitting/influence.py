@@ -15,8 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from irlx.analysis import scores
-from irlx.analysis.draws import spread_out
 from irlx.arrays import Bools, Floats
 from irlx.fitting.prepare import Setup
 from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
@@ -25,13 +23,13 @@ from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import Survey
-from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 from irlx.text import listed, short
 
 FALSE_ALARMS = 0.005  # of each test
 MATERIAL = 0.5  # standard errors by which a weight must be moved
 SPARSE_COUNTS = 1.4  # with few decisions a state, the deviance runs up to this many times a chi-squared
+SIDES = np.array(["", "below", "above", "both"])
 
 
 class Influence(NamedTuple):
@@ -47,40 +45,29 @@ def prior_influence(
 
     `endless(weight, sign)` says whether the data leave it unbounded, where the agent's own surface cannot.
     """
-    model, names = estimate.model, setup.unknowns.names
-    if (
-        model is None
-        or type(model.agent) not in LOGIT_AGENTS
-        or not estimate.values
-        or not any(kind.counts.any() for kind in setup.problem.evidence)
-    ):
+    problem, names, values = setup.problem.fresh(), setup.names, estimate.values
+    informed = any(kind.counts.any() for kind in problem.evidence)
+    if not (estimate.model and values and informed and type(problem.model.agent) in LOGIT_AGENTS):
         return Influence({}, [])
-    problem = replace(setup.problem.fresh(), model=model)
-    if problem.types and estimate.posterior and not setup.survey:
-        draws = spread_out(mean_agent(estimate.posterior.pooled), 200)
-        draws[LOG_LIKELIHOOD] = problem.log_likelihood(**draws)
-        estimate = replace(estimate, posterior=replace(estimate.posterior, draws=one_draw(draws)))
     if names is None or identified is None:
         warnings = _tabular_conflict(replace(problem, other_evidence=()), estimate)
         return Influence({}, warnings, bool(warnings))
     sides, warnings = estimate.unbounded, []
     if estimate.posterior:
-        survey = setup.survey or Survey.of(Surface.around(problem, estimate.values or {}))
+        survey = setup.survey or Survey.of(Surface.around(problem, values))
         sides = np.isinf(np.c_[survey.region.low, survey.region.high]) & identified[:, None]
         if endless:
-            sides = np.array(
-                [[known and endless(j, sign) for sign in (-1, 1)] for j, known in enumerate(identified)]
-            )
+            sides = np.array([[ok and endless(j, way) for way in (-1, 1)] for j, ok in enumerate(identified)])
         warnings = [] if setup.survey else _feature_conflict(problem, survey, estimate, names)
     if sides is None:
         return Influence({}, warnings)
-    words = np.array(["", "below", "above", "both"])[sides @ [1, 2]]
-    unbounded = {name: str(word) for name, word in zip(names, words, strict=True) if word}
+    unbounded = open_sides(names, sides)
     return Influence(unbounded, warnings + _unbounded(unbounded, estimate), bool(warnings))
 
 
-def _behaviour(problem: Problem, estimate: Estimate) -> list[float]:
-    return [float((estimate.values or {})[block.name]) for block in problem.model.behaviour]
+def open_sides(names: list[str], sides: Bools) -> dict[str, str]:
+    """From (k, 2) whether each weight lacks a lower bound, and an upper one."""
+    return {name: str(word) for name, word in zip(names, SIDES[sides @ [1, 2]], strict=True) if word}
 
 
 def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
@@ -106,14 +93,14 @@ def _unbounded(unbounded: dict[str, str], estimate: Estimate) -> list[str]:
 
 
 def _pooled(problem: Problem) -> Values:
-    """A population can hide a conflict in its spread, so its prior is tested on all subjects as one agent."""
+    """Where agents vary, a spread can hide a conflict. So the prior is tested on these counts as one agent's."""
     return pooled_peak(problem, 6 if problem.planner.gamma else 1, np.random.default_rng(0))[1]
 
 
 def _compromise(problem: Problem, estimate: Estimate) -> tuple[Values, Floats, float]:
     """Of the draws and their mean, the one that best suits both prior and data; its weights' z^2, and all |z|^2."""
     assert estimate.posterior is not None
-    if problem.population:
+    if any(problem.variation):
         points = one_draw(_pooled(problem))
     else:
         mean = estimate.posterior.mean | {LOG_LIKELIHOOD: problem.log_likelihood(**estimate.posterior.mean)}
@@ -162,14 +149,15 @@ def _tabular_conflict(problem: Problem, estimate: Estimate) -> list[str]:
     free = min(visited.sum() - len(np.unique(dynamics.state[visited])), problem.basis.n_weights)
     if not free:
         return []
-    (eta, *others), allowed = _behaviour(problem, estimate), SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
-    log_policy = problem.log_policy(estimate.weights, eta, *others)
-    fitted = scores.total(log_policy, counts)
-    if problem.population:
+    eta, *others = (float((estimate.values or {})[block.name]) for block in problem.model.behaviour)
+    allowed = SPARSE_COUNTS * chdtri(free, FALSE_ALARMS) / 2
+    seen = counts > 0
+    fitted = float(problem.log_policy(estimate.weights, eta, *others)[seen] @ counts[seen])
+    top = float(counts[seen] @ np.log(dynamics.normalise(counts)[seen]))
+    if any(problem.variation) and top - fitted > allowed:
         fitted = max(fitted, float(_pooled(problem)[LOG_LIKELIHOOD]))
     elif estimate.posterior:  # the mean of a curved posterior can lie outside it
         fitted = max(fitted, float(np.median(estimate.posterior.draws[LOG_LIKELIHOOD])))
-    top = float(counts[counts > 0] @ np.log(dynamics.normalise(counts)[counts > 0]))
     if top - fitted > allowed and problem.basis.family == "state":
         # Rewards by state cannot match every share, so look for better ones: larger, and up the gradient.
         theta, gradient = eta * estimate.weights, np.empty(problem.parameters.size)

@@ -1,12 +1,13 @@
 """The parts of the data that `compare` leaves out, and their scores under one fit."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
-from irlx.analysis.draws import log_mean, spread_out
+from irlx.analysis.draws import batches, spread_out
 from irlx.analysis.loo import Scores, leave_one_out, leave_subjects_out
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
@@ -21,9 +22,8 @@ from irlx.methods.hierarchy.marginal import Marginal, marginal
 from irlx.model.config import build
 from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
-from irlx.model.variation import shared_draws
+from irlx.model.variation import Unit, shared_draws
 
-Unit = Literal["decision", "episode", "subject"]
 BY_HOLDOUT = "Give each fit the same --holdout, and pass --unit holdout."
 SCORED_DRAWS, NEW_SUBJECT_DRAWS = 2000, 800
 
@@ -50,28 +50,16 @@ class Units(NamedTuple):
             raise InputError(f"The data have fewer than two {unit}s, so none can be left out. {BY_HOLDOUT}")
         if unit == "decision":
             rows = decisions.tally() if by_subject else Decisions.from_counts(decisions.counts())
-            return cls(
-                unit,
-                sparse.eye_array(rows.n_pairs, format="csr")[rows.pair],
-                rows.subject,
-                rows.count,
-                rows.episode,
-            )
+            each = sparse.eye_array(rows.n_pairs, format="csr")[rows.pair]
+            return cls(unit, each, rows.subject, rows.count, rows.episode)
         every, rng = decisions.counts(unit), np.random.default_rng(0)
         owner = np.arange(every.shape[0]) if unit == "subject" else decisions.subject[decisions.firsts]
-        signature = every @ rng.random(decisions.n_pairs) + (
-            rng.random(owner.max() + 1)[owner] if by_subject else 0
-        )
+        key = every @ rng.random(decisions.n_pairs) + by_subject * rng.random(owner.max() + 1)[owner]
         _, first, times = np.unique(
-            np.arange(len(owner)) if apart else signature, return_index=True, return_counts=True
+            np.arange(len(key)) if apart else key, return_index=True, return_counts=True
         )
-        return cls(
-            unit,
-            every[np.sort(first)],
-            owner[np.sort(first)],
-            times[np.argsort(first)].astype(float),
-            np.sort(first),
-        )
+        first, times = np.sort(first), times[np.argsort(first)]
+        return cls(unit, every[first], owner[first], times.astype(float), first)
 
     def take(self, which: Ints) -> "Units":
         return Units(self.unit, self.counts[which], self.owner[which], self.times[which], self.number[which])
@@ -91,7 +79,7 @@ class LeftOut:
     def __init__(self, fit: Fit, units: Units, progress: Progress) -> None:
         self.fit, self.belief = fit, fit.belief.given_transitions()
         self.units, self.progress = units, progress
-        self.strangers = bool(self.belief.variation.population) and units.unit == "subject"
+        self.strangers = self.belief.variation.draws_subjects and units.unit == "subject"
         self.unconverged = self.rough = 0  # refits, and subjects
 
     def _as_strangers(self, problem: Problem, draws: Values, units: Units) -> Marginal:
@@ -104,29 +92,28 @@ class LeftOut:
     def by_reweighting(self) -> Scores:
         belief, units = self.belief, self.units
         if self.strangers:
-            return leave_subjects_out(
-                self._as_strangers(belief.problem, belief.draws(NEW_SUBJECT_DRAWS), units).log_p
-            )
+            draws = belief.draws(NEW_SUBJECT_DRAWS)
+            return leave_subjects_out(self._as_strangers(belief.problem, draws, units).log_p)
         model = GenerativeModel(belief.problem)
         return leave_one_out(belief, model, units.terms_in(model), self.progress)
 
     def _without(self, units: Units) -> Study:
         """Every subject keeps their number, and every comparison its row."""
-        study, (population, types) = self.belief.study, self.belief.variation
+        study, variation = self.belief.study, self.belief.variation
         seen, gone, n = study.decisions, units.counts.tocoo(), study.decisions.n_pairs
-        if types:
+        if "decision" not in variation.units(seen):  # so the rest keep their order
             seen = seen.take(np.flatnonzero(~np.isin(getattr(seen, units.unit), units.number)))
-        elif population:  # rows stay, with a count of 0, so that every subject keeps their states
+        elif (
+            variation.tells_subjects_apart
+        ):  # rows stay, with a count of 0, so that every subject keeps their states
             seen, shape = seen.tally(), (len(seen.subjects), gone.shape[1])
             taken = sparse.csr_array((gone.data, (units.owner[gone.row], gone.col)), shape)
-            seen = (
-                replace(seen, count=seen.count - taken[seen.subject, seen.pair]) if len(seen.pair) else seen
-            )
+            if len(seen.pair):
+                seen = replace(seen, count=seen.count - taken[seen.subject, seen.pair])
         else:
             seen = Decisions.from_counts(seen.counts() - gone.sum(axis=0)[:n])
-        compared = study.comparisons and study.comparisons._replace(
-            count=study.comparisons.count - gone.sum(axis=0)[n:]
-        )
+        answers = study.comparisons
+        compared = answers and answers._replace(count=answers.count - gone.sum(axis=0)[n:])
         return replace(study, decisions=seen, comparisons=compared)
 
     def by_refitting(self, which: Ints, threads: int | None) -> Floats:
@@ -136,26 +123,18 @@ class LeftOut:
         if belief.variation.types and not self.fit.converged:  # nor would its refits, after all their steps
             method = method.model_copy(update={"max_samples": 0})
         own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
-        setup, found = estimate(
-            self._without(units),
-            Recipe(belief.specification, method, own_prior, belief.seed),
-            threads,
-            self.progress,
-        )
+        recipe = Recipe(belief.specification, method, own_prior, belief.seed)
+        setup, found = estimate(self._without(units), recipe, threads, self.progress)
         assert found.model and found.values
         self.unconverged += found.converged is False
         whole = setup.problem.with_counts(belief.problem.observations().counts())
         whole = replace(whole, model=found.model, decisions=belief.study.decisions)
-        draws = (
-            spread_out(found.posterior.pooled, SCORED_DRAWS) if found.posterior else one_draw(found.values)
+        draws = spread_out(
+            found.posterior.pooled if found.posterior else one_draw(found.values), SCORED_DRAWS
         )
         if self.strangers:
             return self._as_strangers(whole, draws, units).averaged
         terms = units.terms_in(model := GenerativeModel(whole))
-        return log_mean(
-            lambda batch: (terms @ model.pointwise(batch).T).T,
-            draws,
-            len(model.origin),
-            self.progress,
-            "scoring",
-        )
+        parts = batches(draws, len(model.origin), self.progress, "scoring")
+        totals = [logsumexp(terms @ model.pointwise(batch).T, axis=1) for batch in parts]
+        return logsumexp(totals, axis=0) - np.log(len(draws["weights"]))

@@ -19,10 +19,8 @@ from irlx.text import short
 def _labels(mdp: MDP, pairs: Ints, other: MDP, context: bool) -> pd.MultiIndex:
     """Those of `pairs`, in the numbers of `other`."""
     state = mdp.dynamics.state[pairs]
-    columns = [
-        (mdp.states, other.states, mdp.place[state]),
-        (mdp.actions, other.actions, mdp.dynamics.action[pairs]),
-    ]
+    columns = [(mdp.states, other.states, mdp.place[state])]
+    columns.append((mdp.actions, other.actions, mdp.dynamics.action[pairs]))
     found = []
     for name, (labels, codes) in mdp.context.items() if context else ():
         if labels and (theirs := other.context[name].labels):
@@ -53,13 +51,11 @@ def common(
         if (ours is None) != (theirs is None) or not (ours is None or ours.equals(theirs)):
             raise InputError(f"{lead} and {name} are fits of different comparisons. {BY_HOLDOUT}")
     seen, places = _decisions(named, lead, ordered and named[lead].summary["decisions"] > 0)
-    if (compared := named[lead].study.comparisons) is None:
-        return seen, places
-    answers = np.arange(len(compared.count))
-    places = {
-        name: np.r_[place, named[name].study.decisions.n_pairs + answers] for name, place in places.items()
-    }
-    return seen.then(compared.subject, compared.count, apart), places
+    for kind in named[lead].belief.problem.owned:
+        answers = np.arange(len(kind.counts))
+        places = {name: np.r_[x, named[name].study.decisions.n_pairs + answers] for name, x in places.items()}
+        seen = seen.then(kind.subject, kind.counts, apart)
+    return seen, places
 
 
 def _decisions(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Decisions, dict[str, Ints]]:
@@ -72,9 +68,8 @@ def _decisions(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Deci
         return ours, {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
     for name, fit in named.items():
         theirs = fit.study.decisions
-        grouped = not fit.belief.variation.types or all(
-            np.array_equal(getattr(ours, x), getattr(theirs, x)) for x in ("episode", "subject")
-        )
+        alike = np.array_equal(ours.episode, theirs.episode) and np.array_equal(ours.subject, theirs.subject)
+        grouped = alike or "decision" in fit.belief.variation.units(theirs)
         if not (same_rows(mdp, ours, fit.study.mdp, theirs) and grouped):
             raise InputError(
                 f"{lead} and {name} are fits of different data, so their scores cannot be compared. With types, or "
@@ -110,11 +105,7 @@ def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
 def own_units(units: Units, ours: Decisions, place: Ints, lead: str, name: str, fit: Fit) -> Units:
     """The `units` of the `common` decisions, in the numbers of `fit`."""
     theirs, subjects = fit.belief.problem.observations(), None
-    if population := fit.belief.variation.population:
-        if population.kind == "separate" and units.unit == "subject":
-            raise InputError(
-                f"{name} has population=separate, so it cannot predict a new subject. Use --unit decision."
-            )
+    if fit.belief.variation.tells_subjects_apart:
         subjects = numbers_among(ours.subjects, theirs.subjects)
         same = len(subjects) == len(theirs.subjects) and subjects.min() >= 0
         moved = replace(ours, n_pairs=theirs.n_pairs, pair=place[ours.pair], subject=subjects[ours.subject])

@@ -51,34 +51,30 @@ class Marks(NamedTuple):
         return Marks(self.blind[rows], self.sides[rows])
 
 
-class Bounds(NamedTuple):
+class TermBounds(NamedTuple):
     terms: Marks  # (1 + c, k) the mean, and then the effects
     spread: Marks  # (k,)
     groups: Marks  # (g, k)
     subjects: Marks  # (n, k)
-    pinned_by: (
-        Ints  # (k,) how many subjects keep a feature's terms from all growing together; at most FEW + 1
-    )
+    pinned_by: Ints  # (k,) the subjects, up to FEW + 1, who keep a feature's terms from growing together
 
 
 def population_bounds(
     problem: Problem, values: Values, draws: Values, pooled: Marks, groups: Floats
-) -> Bounds:
+) -> TermBounds:
     """`pooled` is what holds for all subjects as one agent, at `values`. `groups` (g, c) are centred covariates."""
-    assert problem.population
-    known, (n, c) = problem.at(values), problem.population.design.shape
-    if problem.population.kind == "separate":
+    known, (n, c) = problem.at(values), problem.variation.design.shape
+    if not problem.variation.draws_subjects:
         return _separate(known, values)
-    regressors = np.c_[np.ones(n), problem.population.design]
+    regressors = np.c_[np.ones(n), problem.variation.design]
     rows = np.vstack([np.eye(1 + c), np.c_[np.ones(len(groups)), groups], regressors])
     blind, sides = np.tile(pooled.blind, (len(rows), 1)), pooled.sides & (rows[:, :1, None] != 0)
     if c:
         more = _moved(_survey_of_terms(known, values, regressors), rows)
         blind, sides = blind | more.blind, sides | more.sides
     met = _met(known, values) & ~blind[-n:]
-    no_spread = np.array(
-        [not own.any() or own.sum() <= np.linalg.matrix_rank(regressors[own]) for own in met.T]
-    )
+    ranks = [np.linalg.matrix_rank(regressors[own]) if own.any() else 0 for own in met.T]
+    no_spread = met.sum(axis=0) <= ranks
     pinned_by = _pinned_by(problem, draws, met & ~no_spread)
     if (stretched := pinned_by == 0).any():
         few = spread_out(draws, DRAWS)
@@ -88,24 +84,23 @@ def population_bounds(
     marks = Marks(blind, sides & ~blind[..., None])
     spread = Marks(no_spread, np.outer(stretched, [False, True]))
     terms, of_groups, subjects = map(marks.take, (slice(1 + c), slice(1 + c, -n), slice(-n, None)))
-    return Bounds(terms, spread, of_groups, subjects, pinned_by)
+    return TermBounds(terms, spread, of_groups, subjects, pinned_by)
 
 
 def _survey(problem: Problem, values: Values) -> Survey:
     return Survey.of(Surface.around(as_choices(problem, values), values), restarts=1)
 
 
-def _separate(problem: Problem, values: Values) -> Bounds:
+def _separate(problem: Problem, values: Values) -> TermBounds:
     """Each subject has only their own data, and the mean and the spread rest on every subject."""
     subjects, k = Subjects(problem), problem.basis.n_weights
     surveys = (_survey(subjects.own_problem(i), values) for i in range(subjects.panel.n_subjects))
-    blind, sides = map(
-        np.array, zip(*((one.surface.unidentified, one.unbounded) for one in surveys), strict=True)
-    )
+    found = [(one.surface.unidentified, one.unbounded) for one in surveys]
+    blind, sides = map(np.array, zip(*found, strict=True))
     own, lost = Marks(blind, sides & ~blind[..., None]), np.asarray(blind.any(axis=0))
     mean = Marks(lost[None], (own.sides.any(axis=0) & ~lost[:, None])[None])
     spread = Marks(lost, np.outer(mean.sides.any(axis=(0, 2)), [False, True]))
-    return Bounds(mean, spread, own.take(slice(0)), own, np.full(k, FEW + 1))
+    return TermBounds(mean, spread, own.take(slice(0)), own, np.full(k, FEW + 1))
 
 
 def _by_terms(matrix: sparse.csr_array, regressors: Floats) -> sparse.csr_array:
@@ -124,10 +119,8 @@ def _agent_of_terms(problem: Problem, regressors: Floats, cell: Ints) -> Problem
         matrix=_by_terms(basis.matrix[cells.panel.pair], regressors[cells.panel.subject]),
         rounding=np.outer(np.abs(regressors).max(axis=0), basis.rounding * np.ones(basis.n_weights)).ravel(),
     )
-    evidence = []
-    if compared := problem.comparisons:
-        own = cell[compared.subject]
-        evidence = [replace(compared, gaps=_by_terms(compared.gaps, regressors[own] * (own >= 0)[:, None]))]
+    theirs = regressors[cell] * (cell >= 0)[:, None]
+    evidence = [replace(kind, gaps=_by_terms(kind.gaps, theirs[kind.subject])) for kind in problem.owned]
     planner = Planner(cells.panel.dynamics, problem.planner.gamma)
     return Problem(planner, basis, cells.counts, problem.model, tuple(evidence))
 
@@ -164,19 +157,18 @@ def _moved(survey: Survey, rows: Floats) -> Marks:
 
 def _met(problem: Problem, values: Values) -> Bools:
     """(n, k) whether the feature moves any of the subject's choices or comparisons."""
-    assert problem.decisions and problem.population
+    assert problem.decisions
     seen, dynamics, basis = problem.decisions, problem.dynamics, problem.basis
-    met = np.zeros((problem.population.size, basis.n_weights), bool)
+    met = np.zeros((len(seen.subjects), basis.n_weights), bool)
     if len(seen.pair):
-        effects = generic_effects(
-            problem.planner, basis.matrix.T.toarray(), float(values["present_bias"]), basis.rounding
-        )
+        bias = float(values["present_bias"])
+        effects = generic_effects(problem.planner, basis.matrix.T.toarray(), bias, basis.rounding)
         matters = dynamics.sum_by_state(1.0 * (np.abs(effects.contrasts) > effects.rounding[:, None]))
         rows = seen.subject, dynamics.state[seen.pair]
         met |= sparse.csr_array((seen.count, rows), (len(met), dynamics.n_states)) @ matters.T > 0
-    if compared := problem.comparisons:
-        row, feature = compared.gaps.nonzero()
-        met[compared.subject[row], feature] = True
+    for kind in problem.owned:
+        row, feature = kind.gaps.nonzero()
+        met[kind.subject[row], feature] = True
     return met
 
 
@@ -191,10 +183,8 @@ def _pinned_by(problem: Problem, draws: Values, met: Bools) -> Ints:
         """The subjects without whom the stretch would cost nothing, if they are few among many."""
         total, squares, count, who = 0.0, 0.0, 0, order[met[order][:, features].any(axis=1)]
         for i in who:
-            near, far = (
-                likelihood(weights[:, i] * t, others, np.full(len(others), i))[0]
-                for t in (1, STRETCH**features)
-            )
+            whose = np.full(len(others), i)
+            near, far = (likelihood(weights[:, i] * t, others, whose)[0] for t in (1, STRETCH**features))
             change = logsumexp(far - near) - np.log(len(near))
             if change < -ERRS:
                 count += 1

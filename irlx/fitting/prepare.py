@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from irlx.analysis.menus import Menus, in_time_order
 from irlx.arrays import Floats
@@ -15,7 +16,6 @@ from irlx.data.study import Study
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
 from irlx.fitting.discount import representative, rival_gamma
-from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import THOROUGH, Progress
 from irlx.methods import Context, Estimate, Method, check_method, run_method
 from irlx.model.config import dump
@@ -30,7 +30,9 @@ from irlx.model.geometry.survey import Survey
 from irlx.model.outline import Outline
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
+from irlx.model.rewards import RewardBasis
 from irlx.model.specification import Specification
+from irlx.model.utility import reward_rows
 from irlx.text import listed, short
 
 
@@ -45,14 +47,25 @@ class Recipe(NamedTuple):
     gamma_stated: bool = True
 
 
-class Setup(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """The problem that a method is given. Its weights are the user's times `scale`, and may lack features' offsets."""
+
     problem: Problem
-    unknowns: Unknowns
+    rows: pd.DataFrame  # the labels of each reward that is shown
+    features: Floats | None  # (rows, k) divided by `scale`; None if each row has its own weight
+    names: list[str] | None  # of the features
+    scale: Floats  # (k,)
+    scaled: bool = False  # whether that was chosen
     survey: Survey | None = None  # that the default prior of features came from, in the user's units
     profile: Profile | None = None  # of an unknown gamma, with features
-    log_units: Floats | None = (
-        None  # (knots, k) of the prior that followed it, relative to the problem's units
-    )
+    log_units: Floats | None = None  # (knots, k) of the prior that followed it, over the problem's units
+
+    def in_units(self, units: Floats, problem: Problem, survey: Survey | None = None) -> "Setup":
+        """Every weight has the same prior or bounds, so `problem` measures each in one of `units` (k,)."""
+        assert self.features is not None and not self.scaled
+        features = self.features * units
+        return replace(self, problem=problem, features=features, scale=1 / units, scaled=True, survey=survey)
 
 
 def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) -> None:
@@ -64,20 +77,17 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
     model = outline.model
     reasons = {key: f"method={method.name} {clause}" for key, clause in method.ignored(outline).items()}
     if model.noise.prior is not model.eta_prior:
-        reasons.setdefault(
-            "eta_prior", f"agent={model.agent.name} has {model.agent.noise_name} in place of eta"
-        )
+        reason = f"agent={model.agent.name} has {model.agent.noise_name} in place of eta"
+        reasons.setdefault("eta_prior", reason)
     if said := [f"{key} would be ignored: {reasons[key]}." for key in explicit if key in reasons]:
         raise InputError(f"{' '.join(said)} Leave {'it' if len(said) == 1 else 'them'} out.")
 
 
 def estimate(
-    study: Study, recipe: Recipe, threads: int | None, show: Progress, unknowns: Unknowns | None = None
+    study: Study, recipe: Recipe, threads: int | None, show: Progress, basis: RewardBasis | None = None
 ) -> tuple[Setup, Estimate]:
-    """A user's own fit has its `unknowns` already, and is told of redundant features before the wait."""
-    specification, announce = recipe.specification, unknowns is not None
-    unknowns = unknowns or Unknowns.of(study, specification.gamma, specification.family)
-    problem, seen = specification.problem(study, unknowns.basis), study.decisions
+    """A user's own fit has its `basis` already, and is told of redundant features before the wait."""
+    problem, seen = recipe.specification.problem(study, basis), study.decisions
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
     switches = seen.independent and problem.variation.classes.per == "step"
     if switches and not in_time_order(seen, Menus.of(problem), problem.dynamics.action):
@@ -85,9 +95,13 @@ def estimate(
             "types_per=step needs each subject's decisions in the order of time, and these rows are sorted by what "
             "was chosen, or are paths that --independent takes apart."
         )
-    if announce and unknowns.names:
-        _name_redundant(problem, unknowns.names)
-    setup = prepare(problem, unknowns, recipe, partial(show, 0, 1))
+    names, ones = study.features and study.features.names, np.ones(problem.basis.n_weights)
+    setup = Setup(problem, *reward_rows(study, problem.basis.family), names, ones)
+    if names:
+        planned = for_planning(problem)
+        if basis:
+            _name_redundant(planned, names)
+        setup = _with_units(setup, planned, recipe, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     found = run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
     return _at_one_gamma(setup, found) if problem.model.gamma else (setup, found)
@@ -95,7 +109,7 @@ def estimate(
 
 def _name_redundant(problem: Problem, names: list[str]) -> None:
     """Before the wait. The answer says it again."""
-    if lost := [repr(short(names[j])) for j in np.flatnonzero(redundancy(for_planning(problem)).involved)]:
+    if lost := [repr(short(names[j])) for j in np.flatnonzero(redundancy(problem).involved)]:
         logging.getLogger("irlx").warning(
             f"These data cannot identify the weight of {listed(lost)}: alone or combined, "
             "such weights can change without changing any choice. Drop a redundant feature."
@@ -109,12 +123,10 @@ def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
     if (log_units := problem.model.log_units) is not None:
         posterior, scale = in_fixed_units(posterior, log_units)
         plain = replace(problem, model=replace(problem.model, log_units=None))
-        problem = plain.times(scale)
         middle = plain.parameters.values(gamma=np.median(posterior.draws["gamma"]))
         survey = Survey.of(Surface.around(plain, middle))
-        setup = Setup(
-            problem, setup.unknowns.in_units(scale), survey, setup.profile, log_units - np.log(scale)
-        )
+        problem = plain.times(scale)
+        setup = replace(setup.in_units(scale, problem, survey), log_units=log_units - np.log(scale))
         if rival := rival_gamma(problem, setup.profile, posterior, survey.top.log_density):
             posterior = posterior.objecting(rival)
     posterior, notes = representative(posterior)
@@ -123,28 +135,22 @@ def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:
     return setup, replace(found, **changed, posterior=posterior, notes=(*found.notes, *notes))
 
 
-def prepare(problem: Problem, unknowns: Unknowns, recipe: Recipe, report: Report) -> Setup:
-    """Take the offsets out of features, and unless the user set a prior, choose each weight's unit."""
-    if unknowns.features is None:
-        return Setup(problem, unknowns)
-    model, method = problem.model, recipe.method
+def _with_units(setup: Setup, planned: Problem, recipe: Recipe, report: Report) -> Setup:
+    """`planned` lacks the features' offsets. Unless the user set a prior, choose each weight's unit."""
+    model, method = planned.model, recipe.method
     birl = dump(method) if method.name == "birl" else {}
-    if birl.get("likelihood") != "printed":  # which responds to the level of a reward
-        problem = for_planning(problem)
-        unknowns = replace(unknowns, basis=problem.basis)
-    profile = Profile.of(problem, report) if model.gamma else None
+    problem = setup.problem if birl.get("likelihood") == "printed" else planned  # that responds to offsets
+    setup = replace(setup, problem=problem, profile=Profile.of(problem, report) if model.gamma else None)
     if recipe.own_prior:
-        return Setup(problem, unknowns, profile=profile)
-    if profile:
-        return Setup(following_gamma(problem, profile), unknowns, profile=profile)
+        return setup
+    if setup.profile:
+        return replace(setup, problem=following_gamma(problem, setup.profile))
     if "prior" in method.ignored(problem.outline):
-        unknowns = unknowns.in_units(1 / _spread(problem))
-        return Setup(replace(problem, basis=unknowns.basis), unknowns)
+        return setup.in_units(units := 1 / _spread(problem), problem.times(units))
     assumed = replace(model, eta_prior=Fixed(value=birl["confidence"])) if birl else model
     survey = Survey.of(surface_of(replace(problem.fresh(), model=assumed)), report)
     scale = default_scale(problem, survey) if recipe.scale is None else recipe.scale
-    problem = with_default_prior(problem, scale)
-    return Setup(problem, unknowns.in_units(scale), survey)
+    return setup.in_units(scale, with_default_prior(problem, scale), survey)
 
 
 def _spread(problem: Problem) -> Floats:

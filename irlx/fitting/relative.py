@@ -7,23 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from irlx.analysis.draws import COLUMNS
+from irlx.analysis.draws import from_draws, from_errors, intervals
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.features import position
 from irlx.data.mdp import folded
 from irlx.data.study import Study
 from irlx.errors import InputError, suggestion
-from irlx.fitting.uncertainty import (
-    feature_reward_summary,
-    from_draws,
-    from_errors,
-    linear_summary,
-    simulated_weights,
-)
-from irlx.fitting.unknowns import Unknowns
+from irlx.fitting.prepare import Setup
+from irlx.fitting.uncertainty import feature_reward_summary, linear_summary, simulated_weights
 from irlx.methods import Estimate
 from irlx.model.geometry.shift import shift_of
-from irlx.model.problem import Problem
+from irlx.model.rewards import Family
+from irlx.model.utility import reward_rows
 from irlx.text import short
 
 TAIL = 0.05  # on each side of an interval
@@ -35,9 +30,9 @@ class Reference(NamedTuple):
     rows: Ints | None  # of the rewards, for a state
 
     @classmethod
-    def find(cls, name: str, study: Study, unknowns: Unknowns) -> "Reference":
+    def find(cls, name: str, study: Study, family: Family) -> "Reference":
         """A feature comes before a state of the same name."""
-        names, states = unknowns.names or [], study.mdp.states
+        names, states = study.features.names if study.features else [], study.mdp.states
         if (feature := position(name.strip(), names)) >= 0:
             return cls(names[feature], feature, None)
         if (state := states.number(name)) < 0:
@@ -45,7 +40,7 @@ class Reference(NamedTuple):
             raise InputError(
                 f"reference={name}: there is no such {'feature or state' if names else 'state'}. {hint}"
             )
-        if not len(rows := np.flatnonzero(unknowns.rows["state"] == states[state])):
+        if not len(rows := np.flatnonzero(reward_rows(study, family)[0]["state"] == states[state])):
             raise InputError(f"reference={name}: that state is terminal, so its reward is 0 already.")
         return cls(states[state], None, rows)
 
@@ -57,12 +52,7 @@ class Relative(NamedTuple):
 
 
 def relate(
-    reference: Reference | None,
-    problem: Problem,
-    unknowns: Unknowns,
-    estimate: Estimate,
-    weights: pd.DataFrame | None,
-    rng: np.random.Generator,
+    reference: Reference | None, setup: Setup, estimate: Estimate, weights: pd.DataFrame | None
 ) -> Relative | None:
     """With no `reference`, only where a shift of tabular rewards is not identified."""
     if estimate.weights is None:
@@ -70,21 +60,19 @@ def relate(
             raise InputError("reference would be ignored: this method estimates no reward. Leave it out.")
         return None
     if reference is None:
-        shift = shift_of(problem, pd.factorize(folded(unknowns.rows)["state"])[0])
-        return shift and Relative(unknowns.rows.join(_differences(estimate, shift.level)), shift.what)
+        shift = shift_of(setup.problem, pd.factorize(folded(setup.rows)["state"])[0])
+        return shift and Relative(setup.rows.join(_differences(estimate, shift.level)), shift.what)
     name, rows = repr(short(reference.name)), reference.rows
     if reference.feature is not None:
         assert weights is not None
-        return _ratios(estimate, unknowns, weights, reference.feature, f"that of {name}")
+        return _ratios(estimate, setup.scale, weights, reference.feature, f"that of {name}")
     assert rows is not None
-    if unknowns.features is None or weights is None:
+    if setup.features is None or weights is None:
         table = _differences(estimate, lambda x: x[..., rows].mean(axis=-1, keepdims=True))
     else:
-        apart = unknowns.features - unknowns.features[rows].mean(axis=0)
+        apart = setup.features - setup.features[rows].mean(axis=0)
         table = feature_reward_summary(estimate, apart, weights["sd"].notna().to_numpy())
-    return Relative(
-        unknowns.rows.join(table), f"that of {name}" if len(rows) == 1 else f"their mean in {name}"
-    )
+    return Relative(setup.rows.join(table), f"that of {name}" if len(rows) == 1 else f"their mean in {name}")
 
 
 def _differences(estimate: Estimate, level: Callable[[Floats], Floats]) -> pd.DataFrame:
@@ -93,16 +81,15 @@ def _differences(estimate: Estimate, level: Callable[[Floats], Floats]) -> pd.Da
     mean = estimate.weights - level(estimate.weights)
     if estimate.posterior:
         draws = estimate.posterior.pooled["weights"]
-        draws = draws - level(draws)
-        return from_draws(mean, draws.std(axis=0), draws)
+        return from_draws(draws - level(draws), mean)
     if estimate.covariance is None:
-        return from_errors(mean, np.full(len(mean), np.nan), None)
+        return from_errors(mean)
     half = (estimate.covariance - level(estimate.covariance)).T
     each = np.eye(len(mean))
     return linear_summary(estimate, (each - level(each)).T, np.sqrt((half - level(half)).diagonal().clip(0)))
 
 
-def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: int, what: str) -> Relative:
+def _ratios(estimate: Estimate, scale: Floats, weights: pd.DataFrame, j: int, what: str) -> Relative:
     assert estimate.weights is not None
     best, known, name = estimate.weights, weights["sd"].notna().to_numpy(), short(weights["feature"][j])
     if best[j] == 0:
@@ -122,8 +109,7 @@ def _ratios(estimate: Estimate, unknowns: Unknowns, weights: pd.DataFrame, j: in
         said.append("Their 90% intervals have no bounds.")
     if np.isinf(table["q95"]).any() or not weights["identified"][j]:
         said.append("The data do not determine the ratios: choose another reference.")
-    if unknowns.scale is not None:
-        table = table.mul(unknowns.scale[j] / unknowns.scale, axis=0)
+    table = table.mul(scale[j] / scale, axis=0)
     opening = f"The weight of the reference, {name!r}, may be 0 or is not identified."
     return Relative(weights[["feature"]].join(table), what, (" ".join([opening, *said]),) if said else ())
 
@@ -142,7 +128,7 @@ def fieller(mean: Floats, covariance: Floats, j: int, df: Floats | None) -> pd.D
         ends = ratio + (half + np.array([[-1], [1]]) * np.sqrt(half**2 + square * t2 * variance)) / square
     ends = np.where((square <= 0) & ~np.isnan(variance), [[-np.inf], [np.inf]], ends)
     ends[:, j] = 1 + variance[j]
-    return pd.DataFrame(dict(zip(COLUMNS, (ratio, np.sqrt(variance), *ends), strict=True)))
+    return intervals(ratio, np.sqrt(variance), *ends)
 
 
 def ratio_summary(draws: Floats, j: int, scale: Floats | None = None) -> pd.DataFrame:
@@ -158,7 +144,7 @@ def ratio_summary(draws: Floats, j: int, scale: Floats | None = None) -> pd.Data
     ratios = draws.reshape(size, -1) / np.where(below == 0, np.finfo(float).eps, below)
     flipped = (below > 0) != (np.median(below, axis=0) > 0)
     flipped[:, j::k] = False
-    table = from_draws(ratios.mean(axis=0), ratios.std(axis=0), ratios)
+    table = from_draws(ratios)
     for i in np.flatnonzero(flipped.any(axis=0)):
         table.iloc[i] = [np.median(ratios[:, i]), np.nan, *_crossings(ratios[:, i], flipped[:, i])]
     return table

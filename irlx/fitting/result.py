@@ -29,10 +29,11 @@ from irlx.report.prediction import forecast_text
 from irlx.text import listed, short
 
 FORMAT_VERSION = 3  # of the files that a fit is saved as
-ANY_SUBJECT = (
-    "Each mean is the average over subjects. Each interval is for one subject, so it includes their differences. "
-    "For one of the fit's subjects, pass --subject."
-)
+
+
+def _table(name: str, doc: str) -> Any:
+    """A property of a Fit: that table, or None."""
+    return property(lambda fit: fit.tables.get(name), doc=doc)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,60 +48,17 @@ class Fit:
     arrays: dict[str, Floats]  # any of `covariance`, `holdout` with a score for each row, and `shift.NAME`
     folder: str | None = None  # that it was loaded from
 
-    @property
-    def rewards(self) -> pd.DataFrame:
-        """state, action, mean, sd, q05, q95."""
-        return self.tables["rewards"]
-
-    @property
-    def weights(self) -> pd.DataFrame | None:
-        """With features: feature, mean, sd, q05, q95, identified."""
-        return self.tables.get("weights")
-
-    @property
-    def policy(self) -> pd.DataFrame:
-        """state, action, probability, p_optimal, visits, predicted."""
-        return self.tables["policy"]
-
-    @property
-    def population(self) -> pd.DataFrame | None:
-        """With subjects: feature, term, mean, sd, q05, q95. A term is `spread`, or a covariate's effect."""
-        return self.tables.get("population")
-
-    @property
-    def subjects(self) -> pd.DataFrame | None:
-        """With subjects: subject, feature, mean, sd, q05, q95."""
-        return self.tables.get("subjects")
-
-    @property
-    def groups(self) -> pd.DataFrame | None:
-        """With groups of subjects: each group's mean weights, and with `reference` their ratios."""
-        return self.tables.get("groups")
-
-    @property
-    def types(self) -> pd.DataFrame | None:
-        """With types: each subject, episode or step, with type and probability."""
-        return self.tables.get("types")
-
-    @property
-    def shares(self) -> pd.DataFrame | None:
-        """With types: type, term, mean, sd, q05, q95. For steps, the terms include `duration`."""
-        return self.tables.get("shares")
-
-    @property
-    def transitions(self) -> pd.DataFrame | None:
-        """If they were estimated: state, action, next_state, probability, observed."""
-        return self.tables.get("transitions")
-
-    @property
-    def relative(self) -> pd.DataFrame | None:
-        """With `reference`: the weights as ratios to it, or the rewards as differences from it."""
-        return self.tables.get("relative")
-
-    @property
-    def centred(self) -> pd.DataFrame | None:
-        """Where a shift is not identified and there is no `reference`: the rewards less their mean."""
-        return self.tables.get("centred")
+    rewards = _table("rewards", "state, action, mean, sd, q05, q95.")
+    weights = _table("weights", "With features: feature, mean, sd, q05, q95, identified.")
+    policy = _table("policy", "state, action, probability, p_optimal, visits, predicted.")
+    population = _table("population", "With subjects: feature, term (`spread` or an effect), and so on.")
+    subjects = _table("subjects", "With subjects: subject, feature, mean, sd, q05, q95.")
+    groups = _table("groups", "With groups of subjects: their mean weights, and any ratios.")
+    types = _table("types", "With types: each subject, episode or step, with type and probability.")
+    shares = _table("shares", "With types: type, term (such as `share` or `duration`), and so on.")
+    transitions = _table("transitions", "If estimated: state, action, next_state, probability, observed.")
+    relative = _table("relative", "With `reference`: weights as ratios to it, or rewards as differences.")
+    centred = _table("centred", "If a shift is unidentified, with no `reference`: rewards less their mean.")
 
     @property
     def covariance(self) -> pd.DataFrame | None:
@@ -119,6 +77,10 @@ class Fit:
     def converged(self) -> bool | None:
         """None for a method with nothing to converge."""
         return self.summary["converged"]
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [check["name"] for check in self.summary["checks"] if not check["passed"]]
 
     def __repr__(self) -> str:
         return self.text
@@ -140,20 +102,18 @@ class Fit:
                 f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
             )
         specification = Specification.load(summary.get("model") or from_format_2(summary), study)
-        shape = (-1,) if specification.variation.types is None else (specification.variation.types.count, -1)
-        estimate = {"weights": table["mean"].to_numpy().reshape(shape)}
+        variation = specification.variation
+        estimate = {"weights": variation.stacked(table["mean"].to_numpy().reshape(len(variation.labels), -1))}
         for block in specification.model.behaviour if specification.model else ():
             estimate[block.name] = np.asarray(summary[block.name])
+        pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}
         pooled = {
-            name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items() if name != "log_likelihood"
+            "weights" if key == "rewards" else key: x for key, x in pooled.items() if key != "log_likelihood"
         }
-        pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
         errors = summary["errors"] or {}
         df = np.array(errors.get("weight_df") or errors["df"], float) if errors.get("df") else None
         covariance = self.arrays.get("covariance")
-        shifts = {
-            name.removeprefix("shift."): x for name, x in self.arrays.items() if name.startswith("shift.")
-        }
+        shifts = {key.removeprefix("shift."): x for key, x in self.arrays.items() if key.startswith("shift.")}
         return Belief(study, specification, estimate, pooled, covariance, df, summary["seed"], shifts)
 
     def warn_if_unconverged(self) -> None:
@@ -199,29 +159,12 @@ class Fit:
             self._needs_gamma("other transitions")
         naming = Naming(columns, ignore, missing=missing, not_missing=not_missing)
         changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
-        name = None if subject is None else str(subject)
         with progress_bar("predict", progress) as show:
-            found = predict(self.belief.of_subject(name), changes, show)
-        inherited = {
-            "method": self.summary["method"],
-            "converged": self.converged,
-            "warnings": self._doubts(changes),
-        }
-        agent = "the fitted agent" if name is None else f"subject {short(name)!r}"
-        notes = found.summary["notes"]
+            found = predict(self.belief.of_subject(None if subject is None else str(subject)), changes, show)
         if self._without_gamma:
-            notes = [*notes, "No gamma was given, so the value is that of the first step alone."]
-        population, types = self.belief.variation
-        if name is None and (population or self.study.covariates):
-            agent = (
-                "one of the subjects, at random,"
-                if population and population.kind == "separate"
-                else "a new subject"
-            )
-            notes = [ANY_SUBJECT, *notes]
-        elif name is None and types:
-            agent = "the types together"
-        found = replace(found, summary=plain(found.summary | inherited | {"agent": agent, "notes": notes}))
+            found.summary["notes"].append("No gamma was given, so the value is that of the first step alone.")
+        inherited = {"method": self.summary["method"], "converged": self.converged}
+        found = replace(found, summary=plain(found.summary | inherited | {"warnings": self._doubts(changes)}))
         self.warn_if_unconverged()
         return replace(found, text=forecast_text(found))
 
@@ -239,26 +182,20 @@ class Fit:
     def _doubts(self, changes: Changes) -> list[str]:
         """What in this fit bears on a prediction."""
         said = list(self.summary["warnings"])
-        if failed := [check["name"] for check in self.summary["checks"] if not check["passed"]]:
-            said.append(
-                f"The fit failed the checks of {listed(failed)}, so the real agent may act otherwise."
-            )
-        if (
-            all(x is None for x in (changes.transitions, changes.features, changes.choices))
-            and not changes.weights
-        ):
+        if failed := listed(self.failed_checks):
+            said.append(f"The fit failed the checks of {failed}, so the real agent may act otherwise.")
+        same = all(x is None for x in (changes.transitions, changes.features, changes.choices))
+        if same and not changes.weights:
             return said
         rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
+        by_pair = self.summary["reward"] == "state_action" and self.summary["gamma"] > 0
         if self.weights is not None:
-            if unknown := [
-                repr(short(name)) for name in self.weights["feature"][~self.weights["identified"]].unique()
-            ]:
+            unknown = self.weights["feature"][~self.weights["identified"]].unique()
+            if names := listed([repr(short(name)) for name in unknown]):
                 said.append(
-                    f"The data do not identify the weight of {listed(unknown)}. Whatever it decides here {rests}."
+                    f"The data do not identify the weight of {names}. Whatever it decides here {rests}."
                 )
-        elif self.summary.get(
-            "shaping", self.summary["reward"] == "state_action" and self.summary["gamma"] > 0
-        ):
+        elif self.summary.get("shaping", by_pair):
             said.append(
                 "Rewards by pair are identified only up to shaping under the fitted transitions. The part of this "
                 f"prediction that depends on the shaping {rests}. Features, or rewards by state, transfer better."
@@ -306,9 +243,9 @@ class Fit:
             raise InputError(
                 "This fit has no demonstrations to copy. For new comparisons, run irlx simulate --fit."
             )
-        tables = simulate(
-            self.belief,
-            Sampling.parse({"seed": seed, "episodes": episodes, "length": length, "subjects": subjects}),
+        sampling = Sampling.parse(
+            {"seed": seed, "episodes": episodes, "length": length, "subjects": subjects}
         )
+        tables = simulate(self.belief, sampling)
         self.warn_if_unconverged()
         return tables["demos"]

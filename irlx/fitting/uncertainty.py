@@ -1,17 +1,23 @@
 """Intervals and predictions from an estimate, in bounded time and memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, stdtrit
+from scipy.special import logsumexp
 
-from irlx.analysis.draws import COLUMNS, batches, draws_around, normal_draws, spread_out
+from irlx.analysis.draws import (
+    DRAWS_FOR_QUANTILES,
+    batches,
+    draws_around,
+    from_draws,
+    from_errors,
+    normal_draws,
+    spread_out,
+)
 from irlx.arrays import Bools, Floats
-from irlx.fitting.unknowns import Unknowns
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.mdp.planner import Planner
@@ -23,25 +29,10 @@ from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import GAIN, added_covariance, rescaled
 
-DRAWS_FOR_QUANTILES = 400
 MOST_PLANS, FEWEST_PLANS = 2000, 40
 PLANNED_TRANSITIONS = 40_000_000  # over all the draws that are planned for
 VALUES_AT_ONCE = 2_000_000
 SIMULATED = 20_000  # draws behind the intervals of a maximum, under estimated transitions
-
-
-def from_draws(mean: Floats, sd: Floats, draws: Floats) -> pd.DataFrame:
-    """Quantiles come from `draws` (draw, m) if there are enough, and else from a normal approximation."""
-    if len(draws) < DRAWS_FOR_QUANTILES:
-        return from_errors(mean, sd, None)
-    return pd.DataFrame(
-        dict(zip(COLUMNS, (mean, sd, *np.quantile(draws, [0.05, 0.95], axis=0)), strict=True))
-    )
-
-
-def from_errors(mean: Floats, sd: Floats, df: Floats | None) -> pd.DataFrame:
-    width = sd * stdtrit(np.inf if df is None else df, 0.95)
-    return pd.DataFrame(dict(zip(COLUMNS, (mean, sd, mean - width, mean + width), strict=True)))
 
 
 def combined_df(estimate: Estimate, contrasts: Floats) -> Floats | None:
@@ -75,31 +66,23 @@ def linear_summary(estimate: Estimate, contrasts: Floats, sd: Floats) -> pd.Data
     return table
 
 
-def _block_summary(posterior: Posterior, block: Block) -> pd.DataFrame:
-    mean, sd = (np.ravel(x[block.name]) for x in (posterior.mean, posterior.sd))
-    return from_draws(mean, sd, posterior.pooled[block.name].reshape(-1, len(mean))).clip(
-        *block.prior.support
-    )
+def summary_of(posterior: Posterior, name: str) -> pd.DataFrame:
+    """COLUMNS for each element of that parameter."""
+    return from_draws(posterior.pooled[name], posterior.mean[name], posterior.sd[name])
 
 
-def weight_summary(estimate: Estimate, unknowns: Unknowns, identified: Bools | None) -> pd.DataFrame:
+def weight_summary(estimate: Estimate, scale: Floats, identified: Bools | None) -> pd.DataFrame:
     """COLUMNS for each weight, in the user's units. What a method does not give is NaN."""
-    unknown = np.full(unknowns.basis.n_weights, np.nan)
-    if posterior := estimate.posterior:
-        assert estimate.model
-        table = _block_summary(posterior, Block("weights", estimate.model.prior))
+    if estimate.posterior and estimate.model:
+        table = summary_of(estimate.posterior, "weights").clip(*estimate.model.prior.support)
     elif estimate.covariance is None:
-        table = from_errors(unknown if estimate.weights is None else estimate.weights, unknown, None)
+        table = from_errors(np.nan * scale if estimate.weights is None else estimate.weights)
     else:
-        sd = np.where(
-            True if identified is None else identified, np.sqrt(np.diag(estimate.covariance)), np.nan
-        )
+        sd = np.where(identified is None or identified, np.sqrt(estimate.covariance.diagonal()), np.nan)
         table = linear_summary(estimate, np.eye(len(sd)), sd)
-        if estimate.limits is not None:
-            table[["q05", "q95"]] = np.where(
-                np.isnan(estimate.limits), table[["q05", "q95"]], estimate.limits
-            )
-    return table if unknowns.scale is None else table.div(unknowns.scale, axis=0)
+        if (limits := estimate.limits) is not None:
+            table[["q05", "q95"]] = np.where(np.isnan(limits), table[["q05", "q95"]], limits)
+    return table.div(scale, axis=0)
 
 
 def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -> pd.DataFrame:
@@ -107,26 +90,25 @@ def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -
     mean = np.full(len(features), np.nan) if estimate.weights is None else features @ estimate.weights
     if estimate.posterior is None:
         if estimate.covariance is None:
-            return from_errors(mean, np.full(len(features), np.nan), None)
+            return from_errors(mean)
         part, covariance = features[:, known], estimate.covariance[np.ix_(known, known)]
         sd = np.sqrt(np.maximum(np.sum(part @ covariance * part, axis=1), 0))
         return linear_summary(estimate, features, np.where(features[:, ~known].any(axis=1), np.nan, sd))
     weights = estimate.posterior.pooled["weights"]
     weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**8))]
-    step, parts = max(1, VALUES_AT_ONCE // len(weights)), []
-    for i in range(0, len(features), step):
-        draws = weights @ features[i : i + step].T
-        parts.append(from_draws(mean[i : i + step], draws.std(axis=0), draws))
-    return pd.concat(parts, ignore_index=True)
+    step = max(1, VALUES_AT_ONCE // len(weights))
+    parts = (slice(i, i + step) for i in range(0, len(features), step))
+    return pd.concat([from_draws(weights @ features[at].T, mean[at]) for at in parts], ignore_index=True)
 
 
-def scalar_summary(posterior: Posterior | None, blocks: Sequence[Block]) -> dict[str, dict[str, float]]:
+def scalar_summary(posterior: Posterior, blocks: Sequence[Block]) -> dict[str, Any]:
     """COLUMNS for each of the agent's numbers that was inferred."""
-    found = {}
-    for block in (block for block in blocks if block.free) if posterior else ():
-        for j, row in enumerate(_block_summary(posterior, block).to_dict("records"), 1):  # type: ignore[arg-type]
-            found[block.name + f" of type {j}" * ("type" in block.by)] = row
-    return found
+    tables = {b.name: summary_of(posterior, b.name).clip(*b.prior.support) for b in blocks if b.free}
+    return {
+        name + f" of type {j}" * (len(table) > 1): row
+        for name, table in tables.items()
+        for j, row in enumerate(table.to_dict("records"), 1)
+    }
 
 
 class Averages(NamedTuple):
@@ -138,10 +120,6 @@ class Averages(NamedTuple):
     @property
     def n_draws(self) -> int:
         return len(self.draws.get("weights", ()))
-
-
-def _log_sum(rows: Floats) -> Floats:
-    return rows[0] if len(rows) == 1 else logsumexp(rows, axis=0)
 
 
 def _regret(
@@ -190,7 +168,6 @@ def average(
     unknown = np.full(problem.dynamics.n_pairs, np.nan)
     if estimate.model is None or estimate.values is None:
         return Averages(unknown, unknown, {})
-    problem = replace(problem, model=estimate.model)
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
     log_policy = problem.log_policy(**estimate.values)
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
@@ -199,9 +176,8 @@ def average(
     if posterior:
         draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
     elif covariance is not None and np.isfinite(covariance).all():
-        draws = draws_around(
-            problem, estimate.values["weights"], covariance, estimate.df, estimate.shifts, size, rng
-        )
+        mean = estimate.values["weights"]
+        draws = draws_around(problem, mean, covariance, estimate.df, estimate.shifts, size, rng)
     else:
         return Averages(log_policy, unknown, {})
     size, best, regret = len(draws["weights"]), np.zeros(len(unknown)), []
@@ -213,6 +189,8 @@ def average(
             best += (is_best := known.planner.best_pairs(q, reward)).sum(axis=0)
             regret.append(regret_of(known.planner, reward, q, is_best))
             if posterior:
-                log_policy = np.logaddexp(log_policy, _log_sum(known.log_policy(**own)) - np.log(size))
+                rows = known.log_policy(**own)
+                total = rows[0] if len(rows) == 1 else logsumexp(rows, axis=0)
+                log_policy = np.logaddexp(log_policy, total - np.log(size))
     p_optimal = posterior.p_optimal if posterior and posterior.p_optimal is not None else best / size
     return Averages(log_policy, p_optimal, draws, np.concatenate(regret))

@@ -1,14 +1,13 @@
-"""What estimated transitions add to a fit: wider intervals, and marks on what rests on a guess."""
+"""What estimated transitions add to a fit: wider intervals, and objections to what rests on a guess."""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from irlx.analysis.draws import batches, spread_out
 from irlx.arrays import Floats, Ints
-from irlx.data.study import Study
-from irlx.files.transitions import transitions_table
+from irlx.fitting.describe import Work
+from irlx.fitting.discount import representative
 from irlx.fitting.guesses import guess_objection
 from irlx.fitting.uncertainty import simulated_weights
 from irlx.mcmc.context import Progress
@@ -20,7 +19,6 @@ from irlx.model.geometry.peaks import invert
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.geometry.survey import DROP
 from irlx.model.parameters import TRANSITIONS
-from irlx.model.population import SUBJECT_WEIGHTS, normal_of
 from irlx.model.problem import Problem
 from irlx.model.refit import Refit, units_at
 from irlx.model.transition_uncertainty import (
@@ -32,7 +30,7 @@ from irlx.model.transition_uncertainty import (
     shifts_for,
     widened,
 )
-from irlx.model.variation import CHANCES, SUBJECT_TYPE, shared_draws
+from irlx.model.variation import CHANCES, SUBJECT_TYPE
 
 PLANNED_TRANSITIONS, FEWEST_PLANS, MOST_PLANS = 100_000_000, 200, 2000
 KEPT_VALUES = 25_000_000
@@ -46,42 +44,36 @@ LONG_TAILS = (
 )
 
 
-def with_transition_uncertainty(
-    model: GenerativeModel,
-    counts: Floats,
-    estimate: Estimate,
-    rng: np.random.Generator,
-    progress: Progress,
-    log_units: Floats | None,
-) -> Estimate:
+def with_transition_uncertainty(work: Work, counts: Floats) -> Estimate:
     """`model.transition_uncertainty` has the mathematics. At gamma 0 the transitions bear on no choice.
 
     The policy and `values` stay those of the mean transitions, which they are used with. `counts` (K, outcomes) are
     each type's, in the model's own outcomes.
     """
+    model, estimate, rng, progress = work.model, work.given, work.rng, work.progress
     problem, each = model.problem, model.pool(counts)
     if not (problem.dynamics.uncertainty and problem.planner.gamma and estimate.model):
         return estimate
-    problem = problem.with_counts(each if problem.types else each[0])
+    problem = problem.with_counts(problem.variation.stacked(each))
     few = problem.basis.n_weights <= REFITTED_UP_TO and type(problem.model.agent) in LOGIT_AGENTS
     if few and problem.basis.family == "features" and estimate.values and problem.counts.any():
-        for j, own in enumerate(each):
-            estimate = _with_objection(
-                estimate,
-                guess_objection(problem.with_counts(own), model.variation.of_type(estimate.values, j)),
-            )
+        for own, values in zip(each, model.variation.each(estimate.values), strict=True):
+            if objection := guess_objection(problem.with_counts(own), values):
+                estimate = _with_objection(estimate, objection)
     if posterior := estimate.posterior:
         if few:
-            shifts, which = _refit_posterior(problem, posterior, log_units, rng, progress)
+            shifts, which = _refit_posterior(problem, posterior, work)
             moved = shifted(problem, posterior.pooled, shifts, which, -1)
             moved[TRANSITIONS] = np.asarray(which)
             moved = kept_finite(problem, posterior.pooled, moved)
         else:
             shifts = _of_posterior(model, counts, posterior, progress)
             moved = widened(problem, posterior.pooled, shifts, rng)
-        posterior = _with_draws(posterior, moved, shifts)
-        estimate = replace(estimate, weights=posterior.mean["weights"], posterior=posterior)
-        return _with_shifts(problem, estimate, shifts)
+        estimate = replace(estimate, posterior=(posterior := _with_draws(posterior, moved, shifts)))
+        estimate = _with_shifts(problem, estimate, shifts)
+        posterior, notes = representative(posterior) if problem.model.gamma else (posterior, [])
+        said = tuple(dict.fromkeys([*estimate.notes, *notes]))
+        return replace(estimate, weights=posterior.mean["weights"], posterior=posterior, notes=said)
     if estimate.covariance is None:
         return estimate
     shifts = _refit_maximum(problem, estimate, progress) if few else _of_maximum(problem, estimate)
@@ -90,11 +82,9 @@ def with_transition_uncertainty(
     return _with_shifts(problem, replace(estimate, covariance=covariance, limits=limits), shifts)
 
 
-def _with_objection(estimate: Estimate, objection: str | None) -> Estimate:
-    if objection is None:
-        return estimate
+def _with_objection(estimate: Estimate, objection: str) -> Estimate:
     if not (posterior := estimate.posterior):
-        return replace(estimate, converged=False, notes=(objection, *estimate.notes))
+        return replace(estimate, converged=False, objections=(objection,), notes=(objection, *estimate.notes))
     return replace(estimate, converged=False, posterior=posterior.objecting(objection))
 
 
@@ -130,16 +120,11 @@ def _with_shifts(problem: Problem, estimate: Estimate, shifts: Values) -> Estima
     return replace(estimate, notes=(*estimate.notes, LONG_TAILS)) if long.any() else estimate
 
 
-def _refit_posterior(
-    problem: Problem,
-    posterior: Posterior,
-    log_units: Floats | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Values, Ints]:
+def _refit_posterior(problem: Problem, posterior: Posterior, work: Work) -> tuple[Values, Ints]:
     """The shifts, with a row for each draw, and that row. A population's subjects move as its mean agent does."""
     assert problem.dynamics.uncertainty
     draws, count = posterior.pooled, len(problem.dynamics.uncertainty.draws) - 1
+    log_units, rng, progress = work.setup.log_units, work.rng, work.progress
     refit, points = Refit.of_draws(problem, draws, log_units)
     # Draws that share transitions are extrapolated from one of them, so they must be near in gamma.
     order = np.argsort(draws["gamma"]) if problem.model.gamma else rng.permutation(len(points))
@@ -154,41 +139,14 @@ def _refit_posterior(
             gains[draw] = np.mean([gain[at, at] for at in blocks], axis=0)
             which[group] = draw + count * np.arange(len(group))
     new = {name: x for name, x in refit.named(moved).items() if name in refit.free}
-    if problem.population:
-        gain = gains[np.where(which, 1 + (which - 1) % count, 0)]
-        after, before = (units_at(log_units, x).reshape(len(gain), -1, k)[:, :1] for x in (new, draws))
-        gain = after.mT * gain / before
-        new |= _subjects_moved(problem, draws, new["weights"], gain)
+    gain = gains[np.where(which, 1 + (which - 1) % count, 0)]
+    after, before = (units_at(log_units, x).reshape(len(gain), -1, k)[:, :1] for x in (new, draws))
+    new |= problem.variation.following(draws, new["weights"], after.mT * gain / before)
     shifts: Values = {name: np.zeros((1 + count * each, *x.shape[1:])) for name, x in new.items()}
     for name, x in new.items():
         out = links(problem, name)[0]
         shifts[name][which] = out(draws[name]) - out(x)
     return shifts, which
-
-
-def _subjects_moved(problem: Problem, draws: Values, mean: Floats, gains: Floats) -> Values:
-    """A population's own parameters, when its mean goes to `mean` and differences from it are times `gains`."""
-    gain, moved = gains.swapaxes(1, 2), dict[str, Floats]()
-    if SUBJECT_WEIGHTS in draws:
-        after, before = (problem.variation.centres(x) for x in (draws | {"weights": mean}, draws))
-        moved[SUBJECT_WEIGHTS] = after + (draws[SUBJECT_WEIGHTS] - before) @ gain
-    if "effects" in draws:
-        moved["effects"] = draws["effects"] @ gain
-    assert problem.population
-    if problem.population.kind == "separate":
-        return moved | {"spread": moved[SUBJECT_WEIGHTS].std(axis=1, ddof=1)}
-    factor = normal_of(
-        problem.variation.of_type(shared_draws(draws), 0), problem.population.design[:1]
-    ).factor
-    factor = gain * factor if factor.shape[-1] == 1 else factor.swapaxes(1, 2) @ gain
-    covariance = factor.swapaxes(1, 2) @ factor
-    sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
-    if "correlation" in draws:
-        moved["correlation"] = (covariance / sd[:, None] / sd[..., None])[
-            :, *np.tril_indices(sd.shape[1], -1)
-        ]
-    shared = draws["spread"].shape[1] < sd.shape[1]
-    return moved | {"spread": np.sqrt(np.mean(sd**2, axis=1, keepdims=True)) if shared else sd}
 
 
 def _refit_maximum(problem: Problem, estimate: Estimate, progress: Progress) -> Values:
@@ -217,15 +175,14 @@ def _of_maximum(problem: Problem, estimate: Estimate) -> Values:
     surface = replace(surface, origin=estimate.weights)
     local = surface.local(here := np.zeros(surface.size))
     moves = invert(local.curvature, here)[0] @ surface.basis.T
-    response, sd = local.jacobian.T @ moves, np.sqrt(np.sum(surface.basis * moves.T, axis=1))
+    gain, sd = local.jacobian.T @ moves, np.sqrt(np.sum(surface.basis * moves.T, axis=1))
     values = {"weights": np.tile(estimate.weights, (len(problem.dynamics.uncertainty.draws), 1))}
+
+    def log_policy(x: Values) -> Floats:
+        return problem.log_policy(**x)[:, None]
+
     return shifts_for(
-        problem,
-        problem,
-        lambda x: problem.log_policy(**x)[:, None],
-        values,
-        {"weights": sd},
-        lambda dn: {"weights": dn[:, 0] @ response},
+        problem, problem, log_policy, values, {"weights": sd}, lambda dn: {"weights": dn[:, 0] @ gain}
     )
 
 
@@ -261,35 +218,7 @@ def _with_draws(posterior: Posterior, new: Values, shifts: Values) -> Posterior:
         change = new[name] - old[name]
         moved = mean[name] + change.mean(axis=0)
         mean[name] = np.clip(moved, new[name].min(axis=0), new[name].max(axis=0))
-        sd[name] = np.sqrt(
-            np.maximum(sd[name] ** 2 - old[name].var(axis=0), -new[name].var(axis=0) / 2)
-            + new[name].var(axis=0)
-        )
+        before, after = old[name].var(axis=0), new[name].var(axis=0)
+        sd[name] = np.sqrt(np.maximum(sd[name] ** 2 - before, -after / 2) + after)
     draws = {name: x.reshape(*lead, *x.shape[1:]) for name, x in new.items()}
     return replace(posterior, draws=draws, mean=mean, sd=sd, p_optimal=None)
-
-
-def unseen_columns(problem: Problem, study: Study, policy: Floats) -> dict[str, Floats]:
-    """For each pair: its steps seen, and the discounted chance that it, and then `policy`, takes one with none."""
-    assert study.observed is not None
-    planner, dynamics = problem.planner, problem.dynamics
-    observed = study.observed[study.mdp.origin.pair]
-    unseen = (observed == 0) & dynamics.real
-    ahead = planner.solve(policy * ~unseen, dynamics.sum_by_state(policy * unseen))
-    chance = np.where(unseen, 1, planner.gamma * (dynamics.continuing @ ahead)).clip(0, 1)
-    return {"observed": observed.astype(np.int64), "rests_on_unseen": chance}
-
-
-def estimated_table(study: Study) -> pd.DataFrame:
-    assert study.observed is not None
-    root, table = study.mdp.given, transitions_table(study.mdp.given)
-    return table.assign(
-        observed=np.repeat(study.observed, np.diff(root.dynamics.continuing.indptr)).astype(np.int64)
-    )
-
-
-def unseen_counts(study: Study) -> dict[str, int] | None:
-    if study.observed is None:
-        return None
-    observed = study.observed[study.mdp.given.dynamics.real]
-    return {"steps": int(observed.sum()), "pairs": len(observed), "unseen": int(np.sum(observed == 0))}

@@ -44,6 +44,7 @@ class Estimate:
     shifts: Values | None = None  # for estimated transitions, as in `model.transition_uncertainty`
     optima: dict[str, float | None] | None = None  # with types, what the search for them found
     converged: bool | None = None  # None if there is nothing to converge
+    objections: tuple[str, ...] = ()  # why it did not, from a method with no posterior to hold them
     notes: tuple[str, ...] = ()  # sentences that the user must see
     predicted: Floats | None = None  # (n,) the chances of the agent's choices, from a method with no `model`
     seconds: float = 0.0  # CPU time, set by `run_method`
@@ -59,8 +60,8 @@ class Estimate:
         """The posterior mean, and its greedy policy. With types, each has its row of that and of the weights."""
         variation, layout = problem.variation, problem.parameters
         values = layout.values(**{name: x for name, x in posterior.mean.items() if name in layout.shapes})
-        each = [problem.greedy_policy(variation.of_type(values, j)) for j in range(variation.classes.count)]
-        policy, converged = np.array(each if problem.types else each[0]), posterior.diagnostics.converged
+        policy = variation.stacked(np.array([problem.greedy_policy(own) for own in variation.each(values)]))
+        converged = posterior.diagnostics.converged
         return cls(policy, values["weights"], problem.model, values, posterior, converged=converged)
 
 

@@ -99,23 +99,16 @@ class Behaviour(ABC):
         They are NaN where values are infinite.
         """
         values = self.parameters.values(*ordered, **named)
-        reward, names = (
-            self.basis.reward(values["weights"] * self.units(values)),
-            (self.model.noise.name, "present_bias"),
-        )
+        reward = self.basis.reward(values["weights"] * self.units(values))
+        agent, names = self.model.agent, (self.model.noise.name, "present_bias")
         if self.model.gamma or TRANSITIONS in values:
             scalars = (name for name in values if not self.parameters.shapes.get(name))
             flat = {name: np.broadcast_to(values[name], reward.shape[:-1]).ravel() for name in scalars}
             given = reward.reshape(-1, reward.shape[-1]), *(flat[name][:, None] for name in names)
-            parts = [
-                self.model.agent.log_policy(one, *(x[run] for x in given))
-                for one, run in self._planners(flat)
-            ]
+            parts = [agent.log_policy(one, *(x[run] for x in given)) for one, run in self._planners(flat)]
             meant = np.concatenate(parts).reshape(*reward.shape[:-1], -1)
         else:
-            meant = self.model.agent.log_policy(
-                self.planner, reward, *(values[name][..., None] for name in names)
-            )
+            meant = agent.log_policy(self.planner, reward, *(values[name][..., None] for name in names))
         return self.respond(meant, self.uniform, values) if self.model.responses else meant
 
     def respond(self, meant: Floats, uniform: Floats, values: Values) -> Floats:
@@ -138,15 +131,13 @@ class Behaviour(ABC):
         theta = values["weights"] * values["eta"][..., None]
         if TRANSITIONS in values:
             planners = (known.planner for known, own in self.by_planner(draws) for _ in own["weights"])
-            return np.array(
-                [one.is_finite(self.basis.reward(x), soft) for one, x in zip(planners, theta, strict=True)]
-            )
+            rewards = map(self.basis.reward, theta)
+            return np.array([one.is_finite(x, soft) for one, x in zip(planners, rewards, strict=True)])
 
         def within(part: Floats) -> list[bool]:
             """Values rise with each reward, so one plan for the largest can clear many draws."""
-            if (
-                held := self.planner.is_finite(reduce(np.maximum, map(self.basis.reward, part)), soft)
-            ) or len(part) == 1:
+            held = self.planner.is_finite(reduce(np.maximum, map(self.basis.reward, part)), soft)
+            if held or len(part) == 1:
                 return [held] * len(part)
             return [holds for half in np.array_split(part, min(len(part), 8)) for holds in within(half)]
 

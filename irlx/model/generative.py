@@ -16,7 +16,7 @@ from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.planner import Planner
 from irlx.model.panel import Panel
-from irlx.model.population import every_subject
+from irlx.model.population import every_subject, known_subject
 from irlx.model.problem import Problem
 from irlx.model.replicates import Replicates, TypeDraw
 from irlx.model.types.hidden import Hidden, Tally, hidden_of
@@ -34,24 +34,14 @@ class GenerativeModel:
         self.agent, self.panel, pairs = problem.fresh(), None, np.arange(problem.dynamics.n_pairs)
         if problem.population:
             gamma, seen = problem.planner.gamma, problem.decisions
-            self.panel = panel = Panel(
-                problem.dynamics, seen, closed=walks or (gamma > 0 and len(seen.pair) > 0)
-            )
+            closed = walks or (gamma > 0 and len(seen.pair) > 0)
+            self.panel = panel = Panel(problem.dynamics, seen, closed=closed)
             evidence = tuple(kind.by_subject(panel.n_subjects) for kind in problem.owned)
             own, planner, pairs = panel.locate(seen), Planner(panel.dynamics, gamma), panel.pair
-            self.agent = Problem(
-                planner,
-                panel.basis(problem.basis),
-                own.counts(),
-                problem.model,
-                evidence,
-                own,
-                types=problem.types,
-            )
-        self.n_pairs, self.agents = (
-            len(pairs),
-            [self.agent, *(self.agent.fresh() for _ in range(self.types.count - 1))],
-        )
+            parts = planner, panel.basis(problem.basis), own.counts(), problem.model, evidence, own
+            self.agent = Problem(*parts, types=problem.types)
+        self.n_pairs = len(pairs)
+        self.agents = [self.agent, *(self.agent.fresh() for _ in range(self.types.count - 1))]
         answers = sum(len(kind.counts) for kind in problem.owned)
         self.origin = np.r_[pairs, problem.dynamics.n_pairs + np.arange(answers)]
         self.cost = self.types.count * (self.agent.planner.cost + answers)  # of a draw, in transitions
@@ -86,8 +76,7 @@ class GenerativeModel:
 
     def by_type(self, function: Callable[[Problem, Values], Floats], values: Values) -> Floats:
         """(..., K, m) a `function` of an agent and its values."""
-        each = [self.variation.of_type(values, j) for j in range(self.types.count)]
-        each = list(map(every_subject, each)) if self.panel else each
+        each = [every_subject(one) if self.panel else one for one in self.variation.each(values)]
         return np.stack([function(agent, own) for agent, own in zip(self.agents, each, strict=True)], axis=-2)
 
     def log_policies(self, values: Values) -> Floats:
@@ -116,6 +105,23 @@ class GenerativeModel:
         counts = self.observations.counts()
         return Tally(float(log_chances[0, counts > 0] @ counts[counts > 0]), counts[None], np.ones((1, 1)))
 
+    def each_agent(
+        self, values: Values, most: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Values, Floats, Floats]]:
+        """Each type, with one draw of who has it, or at `most` so many of its subjects.
+
+        It gives their values, their counts of the problem's outcomes, and those of their whole type.
+        """
+        each = self.attribute(values, self.log_chances(values), rng).counts
+        for own, counts, whole in zip(self.variation.each(values), each, self.pool(each), strict=True):
+            if not self.panel:
+                yield own, whole, whole
+                continue
+            owner = np.concatenate([self.panel.subject, *(kind.subject for kind in self.problem.owned)])
+            for i in rng.permutation(np.unique(owner[counts > 0]))[:most]:
+                theirs = np.bincount(self.origin[owner == i], counts[owner == i], len(whole)) * 1.0
+                yield {name: x[0] for name, x in known_subject(one_draw(own), i).items()}, theirs, whole
+
     def log_likelihood(self, values: Values) -> float:
         return self.attribute(*next(self.each_draw(one_draw(values)))).log_likelihood
 
@@ -139,12 +145,9 @@ class GenerativeModel:
             unit = self.hidden.owner if by_subject else np.arange(len(self.hidden.owner))
             shape = max(unit.max(), number.max()) + 1, len(unit)
             return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))), shape)[number]
-        rows = Decisions.tallied(
-            counts.shape[1], counts.indices, counts.data, owner.repeat(np.diff(counts.indptr))
-        )
-        return sparse.csr_array(
-            (counts.data, self.located(rows).pair, counts.indptr), (len(owner), len(self.origin))
-        )
+        whose = owner.repeat(np.diff(counts.indptr))
+        own = self.located(Decisions.tallied(counts.shape[1], counts.indices, counts.data, whose)).pair
+        return sparse.csr_array((counts.data, own, counts.indptr), (len(owner), len(self.origin)))
 
     def replicates(self, seen: Decisions, room: int, longest: int | None = None) -> Replicates:
         """Of decisions in the problem's pairs. They come in our own."""
@@ -156,12 +159,8 @@ class GenerativeModel:
     def win_chances(self, values: Values, drawn: TypeDraw) -> tuple[Floats, Floats]:
         """(m,) each: that the better path of each comparison wins, before and after the subjects' types are `drawn`."""
         (kind,) = self.agent.owned
-        each = np.exp(
-            self.by_type(lambda agent, own: kind.pointwise(agent, agent.parameters.values(**own)), values)
-        )
-        before = np.sum(drawn.chances[kind.subject * bool(len(self.types.steps)), 0].T * each, axis=0).clip(
-            0, 1
-        )
-        return before, each[
-            drawn.subjects[kind.subject], np.arange(len(before))
-        ] if self.types.per == "subject" else before
+        logs = self.by_type(lambda agent, own: kind.pointwise(agent, agent.parameters.values(**own)), values)
+        each, shares = np.exp(logs), drawn.chances[kind.subject * bool(len(self.types.steps)), 0]
+        before = np.sum(shares.T * each, axis=0).clip(0, 1)
+        theirs = each[drawn.subjects[kind.subject], np.arange(len(before))]
+        return before, theirs if self.types.per == "subject" else before

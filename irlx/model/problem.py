@@ -43,9 +43,8 @@ class Problem(Behaviour):
     @property
     def outline(self) -> Outline:
         task = self.basis.family, self.dynamics.size, self.basis.n_weights
-        return Outline(
-            self.model, *task, self.other_evidence, self.population, demands_of(self.planner), self.types
-        )
+        demands = demands_of(self.planner)
+        return Outline(self.model, *task, self.other_evidence, self.population, demands, self.types)
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
@@ -68,9 +67,8 @@ class Problem(Behaviour):
     @cached_property
     def parameters(self) -> Parameters:
         others = (block for kind in self.other_evidence for block in kind.blocks)
-        return Parameters(
-            [Block("weights", self.model.prior, (self.basis.n_weights,)), *self.model.behaviour, *others]
-        )
+        weights = Block("weights", self.model.prior, (self.basis.n_weights,))
+        return Parameters([weights, *self.model.behaviour, *others])
 
     def times(self, factors: Floats) -> Self:
         evidence = tuple(kind.times(factors) for kind in self.other_evidence)
@@ -80,9 +78,8 @@ class Problem(Behaviour):
         known = super().at(values, planner)
         if not self.model.gamma:
             return known
-        return replace(
-            known, other_evidence=tuple(kind.at(known.planner.gamma) for kind in known.other_evidence)
-        )
+        evidence = tuple(kind.at(known.planner.gamma) for kind in known.other_evidence)
+        return replace(known, other_evidence=evidence)
 
     def observations(self, apart: bool = False) -> Decisions:
         """The decisions, and then the other evidence, as rows whose `pair` is an outcome.
@@ -91,7 +88,7 @@ class Problem(Behaviour):
         own wherever it has a type of its own.
         """
         assert self.decisions
-        seen = self.types.sequences(self.decisions) if self.types else self.decisions
+        seen = self.variation.classes.sequences(self.decisions)
         for kind in self.owned:
             seen = seen.then(kind.subject, kind.counts, apart and self.variation.classes.per != "subject")
         return seen
@@ -105,19 +102,14 @@ class Problem(Behaviour):
     def of_subjects(self, subjects: Ints) -> Self:
         """With their evidence alone, numbered in that order."""
         assert self.decisions
-        seen, evidence = (
-            self.decisions.of_subjects(subjects),
-            tuple(kind.of_subjects(subjects) for kind in self.owned),
+        evidence = tuple(kind.of_subjects(subjects) for kind in self.owned)
+        return self.of_others(
+            self.decisions.of_subjects(subjects), self.variation.of_subjects(subjects), evidence
         )
-        return type(self)(
-            self.planner,
-            self.basis,
-            seen.counts(),
-            self.model,
-            evidence,
-            seen,
-            *self.variation.of_subjects(subjects),
-        )
+
+    def of_others(self, seen: Decisions, variation: Variation, evidence: tuple[Evidence, ...] = ()) -> Self:
+        """The same task and model, for other subjects and their evidence."""
+        return type(self)(self.planner, self.basis, seen.counts(), self.model, evidence, seen, *variation)
 
     @property
     def _edges(self) -> Ints:
@@ -133,10 +125,9 @@ class Problem(Behaviour):
             else:
                 parts.append(kind.closure(self))
         whole = summed(parts, size) if self.other_evidence else parts[0]
-        log_units = self.model.log_units
-        return (
-            whole if log_units is None else in_units(whole, log_units, self.parameters.place("gamma"), size)
-        )
+        if self.model.log_units is None:
+            return whole
+        return in_units(whole, self.model.log_units, self.parameters.place("gamma"), size)
 
     def log_chances(self, values: Values) -> Floats:
         """(..., outcomes) the log-probability of each."""

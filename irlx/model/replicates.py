@@ -66,9 +66,7 @@ class Cuts:
     """
 
     def __init__(self, decisions: Decisions, chance: Floats, longest: int | None) -> None:
-        self.length = (decisions.step[decisions.lasts] - decisions.step[decisions.firsts] + 1).astype(
-            np.int64
-        )
+        self.length = 1 + decisions.step[decisions.lasts].astype(np.int64) - decisions.step[decisions.firsts]
         ended, self.guessed = _ended(decisions, chance, self.length)
         cuts, times = np.unique(self.length[~ended], return_counts=True)
         longer = len(ended) - np.searchsorted(np.sort(self.length), cuts, side="right")
@@ -80,9 +78,8 @@ class Cuts:
     def draw(self, like: Ints, rng: np.random.Generator) -> Ints:
         """The most steps that would have been recorded of each of the observed episodes `like`."""
         uniforms = self.survived[like] + rng.exponential(size=len(like))
-        return np.where(
-            self.ended[like], self.cuts[np.searchsorted(self.hazard[1:], uniforms)], self.length[like]
-        )
+        later = self.cuts[np.searchsorted(self.hazard[1:], uniforms)]
+        return np.where(self.ended[like], later, self.length[like])
 
 
 class Replicates:
@@ -102,10 +99,9 @@ class Replicates:
     ) -> None:
         self.seen, self.dynamics, self.room, self.longest, self.types = seen, dynamics, room, longest, types
         self.outcomes, n = as_rows(dynamics.outcomes()), dynamics.n_pairs
-        firsts = np.r_[
-            (dynamics.first_pair[:-1] + n * np.arange(types.count)[:, None]).ravel(), n * types.count
-        ]
-        self.menus = firsts.astype(np.uint32), np.arange(n * types.count, dtype=np.uint32)
+        firsts = (dynamics.first_pair[:-1] + n * np.arange(types.count)[:, None]).ravel()
+        pairs = np.arange(n * types.count, dtype=np.uint32)
+        self.menus = np.r_[firsts, len(pairs)].astype(np.uint32), pairs
 
     @cached_property
     def cuts(self) -> Cuts:
@@ -129,11 +125,9 @@ class Replicates:
             kinds = Kinds(np.where(follows, -1, first), cell, switching, types.count)
         pairs, dynamics = np.empty(min(steps.sum(), self.room), np.int32), self.dynamics
         starts, choices = dynamics.state[self.seen.pair[rows]], Rows(*self.menus, policies.ravel())
-        steps = steps[
-            : run_episodes(choices, self.outcomes, dynamics.terminal, starts, steps, kinds, rng, pairs)
-        ]
-        kind, pair = np.divmod(pairs[: steps.sum()], dynamics.n_pairs)
-        return pair, kind, steps
+        fitted = run_episodes(choices, self.outcomes, dynamics.terminal, starts, steps, kinds, rng, pairs)
+        kind, pair = np.divmod(pairs[: steps[:fitted].sum()], dynamics.n_pairs)
+        return pair, kind, steps[:fitted]
 
     def paths(
         self, policies: Floats, drawn: TypeDraw, like: Ints, steps: Ints, rng: np.random.Generator
@@ -142,10 +136,8 @@ class Replicates:
         rows = self.seen.firsts[like]
         pair, kind, steps = self._run(rows, steps, False, policies, drawn, rng)
         episode, count = np.repeat(np.arange(len(steps)), steps), np.broadcast_to(1.0, len(pair))
-        step, subject = (
-            np.arange(len(pair)) - (np.cumsum(steps) - steps)[episode],
-            self.seen.subject[rows][episode],
-        )
+        step = np.arange(len(pair)) - (np.cumsum(steps) - steps)[episode]
+        subject = self.seen.subject[rows][episode]
         return Decisions(self.dynamics.n_pairs, pair, episode, step, subject, count, self.seen.subjects), kind
 
     def __call__(self, policies: Floats, drawn: TypeDraw, rng: np.random.Generator) -> tuple[Decisions, Ints]:
@@ -154,10 +146,8 @@ class Replicates:
             like = np.arange(len(seen.firsts))
             return self.paths(policies, drawn, like, self.cuts.draw(like, rng), rng)
         if seen.count.max() > 1:
-            kind = drawn.subjects[seen.subject]
-            row, pair, count = draw_rows(
-                self.dynamics, self.dynamics.state[seen.pair], seen.count, policies, rng, kind
-            )
+            kind, states = drawn.subjects[seen.subject], self.dynamics.state[seen.pair]
+            row, pair, count = draw_rows(self.dynamics, states, seen.count, policies, rng, kind)
             order = np.lexsort((pair, row))
             return replace(seen.take(row[order]), pair=pair[order], count=count[order]), kind[row[order]]
         rows, follows = self._in_sequence

@@ -9,11 +9,11 @@ import numpy as np
 from irlx.data.study import Study
 from irlx.model.assumptions import Model
 from irlx.model.config import build_model, dump_model
-from irlx.model.population import Kind, Population
+from irlx.model.population import Kind
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Problem
 from irlx.model.rewards import Family, RewardBasis
-from irlx.model.types import Per, Types
+from irlx.model.types import Per
 from irlx.model.utility import basis_of, evidence_of
 from irlx.model.variation import Variation
 
@@ -22,25 +22,16 @@ FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or
 
 
 def variation_of(study: Study, population: Kind, count: int, per: Per | None) -> Variation:
-    """Any covariates bear on both of its parts."""
-    design, steps, kinds = (
-        np.empty((len(study.decisions.subjects), 0)),
-        np.empty(0),
-        Types(count, per or "subject"),
-    )
+    design, steps = np.empty((len(study.decisions.subjects), 0)), np.empty(0)
     if covariates := study.covariates:
         design = covariates.values - covariates.values.mean(axis=0)
         steps = np.where(covariates.is_group, 1, covariates.values.std(axis=0))
-        kinds = kinds._replace(design=design, steps=steps)
-    return Variation(
-        None if population == "pooled" else Population(population, design, steps),
-        kinds if count > 1 else None,
-    )
+    return Variation.of(population, count, per or "subject", design, steps)
 
 
 class Specification(NamedTuple):
     family: Family
-    gamma: float  # any will do if it is inferred
+    gamma: float  # if it is inferred, any will do for a fit, which then stores its estimate
     model: Model | None  # None for a method with a reward but no model of choice
     variation: Variation = Variation()
 
@@ -49,20 +40,19 @@ class Specification(NamedTuple):
         model, seen = self.model or Model(), study.decisions
         basis = basis or basis_of(study.mdp, self.gamma, self.family, study.features)
         evidence = evidence_of(study, None if model.gamma else self.gamma, self.family)
-        return Problem(
-            study.mdp.planner(self.gamma), basis, seen.counts(), model, evidence, seen, *self.variation
-        )
+        planner = study.mdp.planner(self.gamma)
+        return Problem(planner, basis, seen.counts(), model, evidence, seen, *self.variation)
 
     def dump(self, problem: Problem) -> dict[str, Any]:
         """As plain values. `parameters` is for the reader: it follows from the rest."""
-        (population, types), model = self.variation, self.model
+        types, model = self.variation.types, self.model
         blocks = problem.variation.parameters(problem.parameters).blocks if model else ()
         return {
             "utility": self.family,
             "gamma": self.gamma,
             "infers_gamma": bool(model and model.gamma),
             "agent": model and dump_model(model),
-            "population": population.kind if population else "pooled",
+            "population": self.variation.kind,
             "types": types and {"count": types.count, "per": types.per},
             "parameters": {b.name: {"free": b.free, "by": list(b.by)} for b in blocks},
         }

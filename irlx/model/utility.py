@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from irlx.arrays import Floats
 from irlx.data.features import Features, by_pair, labelled_rows, needed_rows, rows_for
 from irlx.data.mdp import MDP, PREVIOUS
 from irlx.data.memory import recalled_paths
@@ -29,9 +30,8 @@ def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) 
         return basis_from(mdp, gamma, family, features.by_pair, features.values)
     if not (mdp.tasks or mdp.unrolled):
         return tabular(mdp.dynamics, gamma, family)
-    return basis_from(
-        mdp, gamma, family, family == "state_action", needed_rows(mdp.root, tabular_keys(mdp, family))[1]
-    )
+    rewards = needed_rows(mdp.root, tabular_keys(mdp, family))[1]
+    return basis_from(mdp, gamma, family, family == "state_action", rewards)
 
 
 def basis_from(mdp: MDP, gamma: float, family: Family, by_pair: bool, values: Any) -> RewardBasis:
@@ -46,13 +46,17 @@ def weight_rows(study: Study, family: Family) -> pd.DataFrame:
     """The labels of each weight."""
     if study.features:
         return pd.DataFrame({"feature": study.features.names})
-    return reward_rows(study.mdp.root, tabular_keys(study.mdp, family))
+    return reward_rows(study, family)[0]
 
 
-def reward_rows(mdp: MDP, keys: tuple[str, ...]) -> pd.DataFrame:
-    """The labels of the rows that `keys` need. The action is empty for a state's."""
-    rows = labelled_rows(mdp, keys)
-    return rows if "action" in rows else rows.assign(action="")
+def reward_rows(study: Study, family: Family) -> tuple[pd.DataFrame, Floats | None]:
+    """The labels of each reward that is shown, and any features (rows, k). The action is empty for a state's."""
+    root, features = study.mdp.root, study.features
+    if features and "next_state" in features.keys:
+        real = np.flatnonzero(root.dynamics.real)
+        return root.pair_table(real), features.values[real]
+    rows = labelled_rows(root, features.keys if features else tabular_keys(root, family))
+    return rows if "action" in rows else rows.assign(action=""), features and features.given
 
 
 def returns_in(study: Study, gamma: float | None, family: Family) -> Returns:
@@ -79,10 +83,8 @@ def evidence_of(study: Study, gamma: float | None, family: Family) -> tuple[Comp
     """Its comparisons, if it has any. A gamma of None is unknown."""
     if (compared := study.comparisons) is None:
         return ()
-    depth, width = (
-        1 if gamma is not None else compared.paths.depth,
-        len(study.features.names) if study.features else 1,
-    )
+    depth = 1 if gamma is not None else compared.paths.depth
+    width = len(study.features.names) if study.features else 1
     if max(len(compared.count), compared.paths.size) * depth * width > MOST_VALUES:
         steps = ", and with gamma=infer the longest path's steps," * (depth > 1)
         raise InputError(
@@ -90,8 +92,5 @@ def evidence_of(study: Study, gamma: float | None, family: Family) -> tuple[Comp
         )
     sides = ((side[:, None] * depth + np.arange(depth)).ravel() for side in (compared.better, compared.worse))
     gaps = gaps_between(returns_in(study, gamma, family)(compared.paths), *sides)
-    return (
-        Comparisons(
-            gaps, compared.count, compared.subject, (OWN_NOISE,) * bool(len(study.decisions.pair)), depth
-        ),
-    )
+    blocks = (OWN_NOISE,) * bool(len(study.decisions.pair))
+    return (Comparisons(gaps, compared.count, compared.subject, blocks, depth),)

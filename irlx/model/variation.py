@@ -5,28 +5,31 @@ Without a population each type has its own eta too. Every other parameter is sha
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values
 from irlx.model.parameters import TRANSITIONS, Parameters
 from irlx.model.population import (
     OWN_NAMES,
     SUBJECT_ETA,
     SUBJECT_WEIGHTS,
+    Kind,
     Population,
     known_subject,
     normal_of,
 )
-from irlx.model.types import ONE_TYPE, SHARE_EFFECTS, SHARES, SWITCHING, Types
+from irlx.model.types import ONE_TYPE, SHARE_EFFECTS, SHARES, SWITCHING, Per, Types
 
 SUBJECT_TYPE = "subject_type"  # (..., subjects) where subjects have both a type and weights of their own
 CHANCES = (SHARES, SWITCHING, SHARE_EFFECTS)
 NAMES = (*OWN_NAMES, *CHANCES, SUBJECT_TYPE)  # of the parameters that only say how agents vary
 BY_SUBJECT = {SUBJECT_WEIGHTS: -2, SUBJECT_ETA: -1, SUBJECT_TYPE: -1}  # and the axis of the subjects
 MOST_REDRAWS = 200
+Unit = Literal["decision", "episode", "subject"]
 Finite = Callable[[Values], Bools]  # as `Problem.finite`
 
 
@@ -35,6 +38,34 @@ class Variation(NamedTuple):
 
     population: Population | None = None
     types: Types | None = None
+
+    @classmethod
+    def of(cls, kind: Kind, count: int, per: Per, design: Floats, steps: Floats) -> "Variation":
+        """Any covariates bear on both of its parts."""
+        types = Types(count, per, design, steps) if len(steps) else Types(count, per)
+        return cls(
+            None if kind == "pooled" else Population(kind, design, steps), types if count > 1 else None
+        )
+
+    @property
+    def kind(self) -> Kind:
+        return self.population.kind if self.population else "pooled"
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """Of `fit`, that ask for it."""
+        types = {"types": self.types.count, "types_per": self.types.per} if self.types else {}
+        return types | {"population": self.kind}
+
+    @property
+    def design(self) -> Floats:
+        """(subjects or 1, c) the covariates less their means."""
+        return (self.population or self.classes).design
+
+    @property
+    def labels(self) -> list[dict[str, int]]:
+        """For each type, the columns that mark its rows in a table."""
+        return [{"type": j + 1} for j in range(self.types.count)] if self.types else [{}]
 
     @property
     def classes(self) -> Types:
@@ -47,9 +78,24 @@ class Variation(NamedTuple):
 
     @property
     def tells_subjects_apart(self) -> bool:
-        return bool(
-            self.population or (self.types and (self.types.per == "subject" or len(self.types.steps)))
-        )
+        return bool(self.population or (self.types and (self.types.per == "subject" or self.design.size)))
+
+    @property
+    def draws_subjects(self) -> bool:
+        """Whether it has a distribution of new subjects' own values."""
+        return self.kind in ("normal", "correlated")
+
+    def units(self, seen: Decisions) -> list[Unit]:
+        """The parts of the data that can be left out and predicted, with the usual one first.
+
+        They hold all that one draw by the shares begins.
+        """
+        units: list[Unit] = ["decision", "episode", "subject"]
+        if types := self.types:
+            units = units[1 + (types.per == "subject" or types.sequences(seen) is not seen) :]
+        if self.population:
+            return units[-1:] * self.draws_subjects + units[:-1]
+        return units
 
     def parameters(self, one: Parameters) -> Parameters:
         """From those of one agent. A population's spreads, effects and subjects are its sampler's."""
@@ -64,15 +110,14 @@ class Variation(NamedTuple):
 
     def of_subjects(self, subjects: Ints) -> "Variation":
         """For those subjects, who may repeat."""
-        part = self.population or self.classes
-        return self.with_design(part.design[subjects] if len(part.steps) else np.empty((len(subjects), 0)))
+        design = self.design
+        return self.with_design(design[subjects] if design.size else np.empty((len(subjects), 0)))
 
     def with_design(self, design: Floats) -> "Variation":
         """For other subjects, with these centred covariates (subjects, c)."""
         population = self.population and Population(self.population.kind, design, self.population.steps)
-        return Variation(
-            population, self.types._replace(design=design) if self.types and design.size else self.types
-        )
+        types = self.types._replace(design=design) if self.types and design.size else self.types
+        return Variation(population, types)
 
     def centres(self, values: Values) -> Floats:
         """(..., subjects or 1, k) the part of each subject's stored weights that comes from the types' means."""
@@ -87,24 +132,26 @@ class Variation(NamedTuple):
             return values
         own = {name: x for name, x in values.items() if name not in (*CHANCES, SUBJECT_TYPE)}
         own |= {
-            name: np.asarray(own[name].take(which, axis))
-            for name, axis in self.by_type.items()
-            if name in own
+            name: np.asarray(own[name].take(which, at)) for name, at in self.by_type.items() if name in own
         }
         if SUBJECT_WEIGHTS in own:
             own[SUBJECT_WEIGHTS] = own[SUBJECT_WEIGHTS] + own["weights"][..., None, :] - self.centres(values)
         return own
+
+    def each(self, values: Values) -> list[Values]:
+        return [self.of_type(values, j) for j in range(self.classes.count)]
+
+    def stacked(self, each: Floats) -> Floats:
+        """(K, ...) with no axis for one agent."""
+        return each if self.types else each[0]
 
     def each_type(self, values: Values) -> Values:
         """One agent's parameters at each type's mean, along a further leading axis if there are types."""
         own = {name: x for name, x in values.items() if name not in NAMES}
         if not self.types:
             return own
-        lead = own["weights"].shape[:-1]
-        return {
-            name: x if name in self.by_type else np.broadcast_to(x[..., None], lead)
-            for name, x in own.items()
-        }
+        lead, shared = own["weights"].shape[:-1], own.keys() - self.by_type
+        return own | {name: np.broadcast_to(own[name][..., None], lead) for name in shared}
 
     def new_subjects(
         self, values: Values, design: Floats, finite: Finite, rng: np.random.Generator
@@ -120,7 +167,7 @@ class Variation(NamedTuple):
         for _ in range(MOST_REDRAWS):
             at, names = np.nonzero(outside), shared.keys() & {"eta", TRANSITIONS}
             rest = {name: np.broadcast_to(shared[name][..., None], outside.shape)[at] for name in names}
-            each = (self.of_type(drawn, j)[SUBJECT_WEIGHTS][at] for j in range(self.classes.count))
+            each = (one[SUBJECT_WEIGHTS][at] for one in self.each(drawn))
             outside[at] = ~np.all([finite(rest | {"weights": own}) for own in each], axis=0)
             if not outside.any():
                 break
@@ -133,29 +180,45 @@ class Variation(NamedTuple):
 
         They have the covariates of `who` (draw,), and any weights of their own in that row, or in the row `own`.
         """
-        each = [self.of_type(draws, j) for j in range(self.classes.count)]
+        each = self.each(draws)
         each = [known_subject(one, who if own is None else own) for one in each] if self.population else each
         if not self.types:
             return each[0]
-        chances = self.types._replace(
-            design=self.types.design[who * bool(len(self.types.steps)), None]
-        ).chances(draws)
+        theirs = self.types.design[who * bool(len(self.types.steps)), None]
+        chances = self.types._replace(design=theirs).chances(draws)
         mixed = {
-            name: np.stack([one[name] for one in each], axis=1)
-            for name in ("weights", "eta")
-            if name in draws
+            name: np.stack([one[name] for one in each], 1) for name in ("weights", "eta") if name in draws
         }
         switching = {SWITCHING: chances[:, 0, 1:]} if SWITCHING in draws else {}
         return each[0] | mixed | {SHARES: chances[:, 0, 0]} | switching
 
     def any_subject(self, draws: Values, finite: Finite, rng: np.random.Generator) -> Values:
         """Likewise for a new one, like a random one of ours. Where subjects are separate, it is that one."""
-        like = rng.integers(len((self.population or self.classes).design), size=len(draws["weights"]))
-        if not self.population or self.population.kind == "separate":
+        like = rng.integers(len(self.design), size=len(draws["weights"]))
+        if not self.draws_subjects:
             return self.one_subject(draws, like)
         return self.one_subject(
-            self.new_subjects(draws, self.population.design[like, None], finite, rng), like, 0 * like
+            self.new_subjects(draws, self.design[like, None], finite, rng), like, 0 * like
         )
+
+    def following(self, draws: Values, mean: Floats, gains: Floats) -> Values:
+        """Any subjects' parameters, when the weights go to `mean` and differences from it are times `gains`."""
+        if not self.population:
+            return {}
+        gain, after, before = gains.mT, self.centres(draws | {"weights": mean}), self.centres(draws)
+        moved = {SUBJECT_WEIGHTS: after + (draws[SUBJECT_WEIGHTS] - before) @ gain}
+        if "effects" in draws:
+            moved["effects"] = draws["effects"] @ gain
+        if not self.draws_subjects:
+            return moved | {"spread": moved[SUBJECT_WEIGHTS].std(axis=1, ddof=1)}
+        factor = normal_of(self.of_type(shared_draws(draws), 0), self.design[:1]).factor
+        factor = gain * factor if factor.shape[-1] == 1 else factor.mT @ gain
+        sd = np.linalg.norm(factor, axis=1)
+        if "correlation" in draws:
+            scaled = factor / sd[:, None]
+            moved["correlation"] = (scaled.mT @ scaled)[:, *np.tril_indices(sd.shape[1], -1)]
+        shared = draws["spread"].shape[1] < sd.shape[1]
+        return moved | {"spread": np.sqrt(np.mean(sd**2, axis=1, keepdims=True)) if shared else sd}
 
     def at_mean(self, draws: Values, mean: Values) -> Values:
         """The `mean` of `draws` as one value of the parameters. A mean of labels is none, so they are taken out."""
@@ -172,10 +235,7 @@ def shared_draws(values: Values) -> Values:
 
 def only(values: Values, subjects: Ints) -> Values:
     """With those subjects alone, in that order."""
-    if SUBJECT_WEIGHTS not in values or np.array_equal(
-        subjects, np.arange(values[SUBJECT_WEIGHTS].shape[-2])
-    ):
+    own = values.keys() & BY_SUBJECT
+    if not own or np.array_equal(subjects, np.arange(values[SUBJECT_WEIGHTS].shape[-2])):
         return values  # a copy may be large
-    return {
-        name: x.take(subjects, BY_SUBJECT[name]) if name in BY_SUBJECT else x for name, x in values.items()
-    }
+    return values | {name: values[name].take(subjects, BY_SUBJECT[name]) for name in own}

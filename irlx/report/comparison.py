@@ -18,10 +18,8 @@ def compare_text(table: pd.DataFrame) -> str:
     opening.append(f"{how}. A higher elpd predicts better.")
     columns = [name for name in table if name not in ("fit", "unit", "refitted")]
     rows = [[row["fit"], *(number(row[name], ".2f") for name in columns)] for row in table.to_dict("records")]
-    rest = table.iloc[1:]
-    close = list(
-        rest["fit"][-rest["difference"] < (2 * rest["difference_se"].fillna(float("inf"))).clip(lower=SMALL)]
-    )
+    margin = (2 * table["difference_se"].fillna(float("inf"))).clip(lower=SMALL)
+    close = list(table["fit"][1:][(-table["difference"] < margin)[1:]])
     verdict = f"{best} predicts best, by more than two standard errors."
     if close:
         verdict = (

@@ -1,18 +1,34 @@
 """A population's sections of the answer. Like the rest, they read only what is saved."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from irlx.report.rows import caveats, row_kind, row_names
+from irlx.report.rows import Summary, Tables, caveats, row_kind, row_names, span
 from irlx.text import grid, number, short
 
 SHOWN = 24  # rows of a table
 
 
-def term_caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
+class Wording(NamedTuple):
+    """The pieces of sentences that depend on whether subjects have weights of their own."""
+
+    of_mean: str = ""  # after "Weights"
+    for_mean: str = ""  # after "policy"
+    size: str = ""
+    estimate: str = "the estimate"
+    by_pair: str = ", or try method=forest, which is built for rewards by pair"
+
+    @classmethod
+    def of(cls, summary: Summary) -> "Wording":
+        if summary["population"] == "pooled":
+            return cls()
+        mean, size = "the population's mean", f", {summary['subjects']:,} subjects"
+        return cls(f" of {mean}", f" for {mean}", size, "each subject's estimate", "")
+
+
+def term_caveats(table: pd.DataFrame, summary: Summary) -> list[str]:
     """A few words, or none, for each row of the table of the population or of its groups."""
     if "identified" not in table:
         return [""] * len(table)
@@ -23,7 +39,7 @@ def term_caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _section(title: str, table: pd.DataFrame, column: str, summary: Mapping[str, Any]) -> list[str]:
+def _section(title: str, table: pd.DataFrame, column: str, summary: Summary) -> list[str]:
     """Of many rows, those that lie furthest from 0."""
     if not len(table):
         return []
@@ -34,12 +50,11 @@ def _section(title: str, table: pd.DataFrame, column: str, summary: Mapping[str,
     rows = [[row_kind(table), column, "mean", "sd", "90% interval", ""]]
     for name, row, flag in zip(names, shown.to_dict("records"), term_caveats(shown, summary), strict=True):
         label = "" if row[column] == "spread" else short(row[column], 48)
-        span = "no bounds" if np.isinf(row["q95"]) else f"{number(row['q05'])} to {number(row['q95'])}"
-        rows.append([name, label, number(row["mean"]), number(row["sd"], ".3g"), span, flag])
+        rows.append([name, label, number(row["mean"]), number(row["sd"], ".3g"), span(row), flag])
     return grid(title, rows, 2)
 
 
-def population_sections(tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]) -> list[list[str]]:
+def population_sections(tables: Tables, summary: Summary) -> list[list[str]]:
     """The spreads, any other terms, and with a reference the groups' ratios."""
     found = []
     if (table := tables.get("population")) is not None:

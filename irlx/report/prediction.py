@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 
 from irlx.analysis.predict import Prediction
+from irlx.report.rows import span
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 SHOWN = 12  # rows of a table
 MEASURES = {"count": "expected count in an episode", "share": "long-run share of steps"}
-
-
-def _span(row: Mapping[Any, Any]) -> str:
-    return f"{number(row['q05'])} to {number(row['q95'])}" if number(row["q05"]) else ""
 
 
 def beside(new: pd.DataFrame, fitted: pd.DataFrame, most: int, by_change: bool) -> pd.DataFrame:
@@ -43,16 +40,11 @@ def _table(title: str, new: pd.DataFrame, fitted: pd.DataFrame, changed: bool) -
     table, keys = beside(new, fitted, SHOWN, changed), [key for key in ("state", "action") if key in new]
     if len(table) < len(new):
         title += f": the {SHOWN} {'most changed' if changed else 'largest'} of {len(new):,}"
-    rows = [
-        [
-            *(short(r[key]) for key in keys),
-            number(r["mean"]),
-            _span(r),
-            number(r["mean_fitted"]) if changed else "",
-        ]
-        for r in table.to_dict("records")
-    ]
-    return grid(title, [[*keys, "mean", "90% interval", "fitted world"], *rows], len(keys))
+    rows = [[*keys, "mean", "90% interval", "fitted world"]]
+    for r in table.to_dict("records"):
+        before = number(r["mean_fitted"]) if changed else ""
+        rows.append([*(short(r[key]) for key in keys), number(r["mean"]), span(r), before])
+    return grid(title, rows, len(keys))
 
 
 def _changes(prediction: Prediction) -> list[str]:
@@ -60,7 +52,7 @@ def _changes(prediction: Prediction) -> list[str]:
     shown = actions.loc[actions["mean"].abs().nlargest(SHOWN).index.sort_values()].dropna(subset="mean")
     rows = [(short(row["quantity"]), row) for row in shown.to_dict("records")]
     rows += [(name, summary[name]["change"]) for name in ("value", "surplus") if name in summary]
-    lines = [[name, number(row["mean"], "+.4g"), _span(row)] for name, row in rows]
+    lines = [[name, number(row["mean"], "+.4g"), span(row)] for name, row in rows]
     return grid("Change from the fitted world", [["", "mean", "90% interval"], *lines])
 
 
@@ -70,7 +62,7 @@ def _values(summary: Mapping[str, Any]) -> list[str]:
     )
     meanings = {"value": "expected reward, with any discount", "surplus": "that, with the choice shocks"}
     rows = [
-        [name, meaning, number(summary[name]["new"]["mean"]), _span(summary[name]["new"])]
+        [name, meaning, number(summary[name]["new"]["mean"]), span(summary[name]["new"])]
         for name, meaning in meanings.items()
         if name in summary
     ]
@@ -82,14 +74,13 @@ def forecast_text(prediction: Prediction) -> str:
     summary, fitted = prediction.summary, prediction.fitted
     changed, measure = bool(summary["changed"]), MEASURES[summary["measure"]]
     comparable = changed and summary["measure"] == summary["fitted_measure"]
-    failed = ["NOT CONVERGED: the fit did not converge, so do not rely on this prediction."]
     world = f"with {listed(summary['changed'])}" if changed else "in the fitted world"
     states = _table(f"States, by {measure}", prediction.states, fitted.states, comparable)
+    opening = [wrap(f"What {summary['agent']} would do {world}.")]
+    if summary["converged"] is False:
+        opening.insert(0, "NOT CONVERGED: the fit did not converge, so do not rely on this prediction.")
     return sections(
-        [
-            *(failed if summary["converged"] is False else []),
-            wrap(f"What {summary['agent']} would do {world}."),
-        ],
+        opening,
         bullets("WARNING", summary["warnings"]),
         bullets("Notes", summary["notes"]),
         _changes(prediction) if changed else [],

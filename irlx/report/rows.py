@@ -8,9 +8,18 @@ import pandas as pd
 
 from irlx.data.labels import positions
 from irlx.data.mdp import folded
-from irlx.text import short
+from irlx.text import number, short
 
+Summary = Mapping[str, Any]
+Tables = Mapping[str, pd.DataFrame]
 MOST_SWITCHES = 5  # of the policy along the states, that are worth listing
+
+
+def span(row: Mapping[Any, Any], form: str = ".4g") -> str:
+    """Its 90% interval, if it has one."""
+    if (row["q05"], row["q95"]) == (-np.inf, np.inf):
+        return "no bounds"
+    return f"{number(row['q05'], form)} to {number(row['q95'], form)}" if number(row["q05"]) else ""
 
 
 def row_kind(table: pd.DataFrame) -> str:
@@ -34,7 +43,7 @@ def extremes(table: pd.DataFrame, count: int) -> pd.DataFrame:
     return ranked if len(ranked) <= count else ranked.iloc[np.r_[: count - count // 3, -(count // 3) : 0]]
 
 
-def caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
+def caveats(table: pd.DataFrame, summary: Summary) -> list[str]:
     """A few words for each row of a table of estimates, or none."""
     if "feature" not in table:
         return [""] * len(table)
@@ -45,11 +54,8 @@ def caveats(table: pd.DataFrame, summary: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def shown_estimates(
-    tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any]
-) -> tuple[pd.DataFrame, str]:
+def shown_estimates(tables: Tables, summary: Summary, whose: str) -> tuple[pd.DataFrame, str]:
     """The table that says most, and its title."""
-    whose = "" if summary["population"] == "pooled" else " of the population's mean"
     if "weights" in tables:
         return tables["weights"], f"Weights{whose}"
     if summary["relative_to"]:

@@ -11,13 +11,13 @@ from scipy.special import expit, log_expit, log_softmax
 import irlx
 from irlx.compiled.spline import spline_at
 from irlx.fitting import prepare
-from irlx.fitting.unknowns import Unknowns
 from irlx.model import following_prior
 from irlx.model.density import PosteriorDensity
 from irlx.model.geometry.profile import KNOTS
 from irlx.model.priors.tilted import Tilted
 from irlx.model.problem import Problem
 from irlx.model.specification import FEATURE_MODEL
+from irlx.model.utility import basis_of
 from scripts.discounts import DESIGNS, Case, prizes
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, random_moves
@@ -42,7 +42,10 @@ def test_the_density_in_units_that_follow_gamma_matches_value_iteration():
     )
     model = replace(FEATURE_MODEL, gamma="infer", gamma_prior=prior, log_units=log_units)
     problem = Problem(
-        study.mdp.planner(0.5), Unknowns.of(study, 0.5, "features").basis, study.decisions.counts(), model
+        study.mdp.planner(0.5),
+        basis_of(study.mdp, 0.5, "features", study.features),
+        study.decisions.counts(),
+        model,
     )
     density, x = PosteriorDensity(problem), np.array([0.1, -0.05, 0.08, 0.4])
     evaluate, out = density.evaluator(), np.zeros(4 + density.layout.size + 1)

@@ -198,7 +198,10 @@ def test_methods_without_a_hierarchy_pool_and_one_subject_is_one_agent():
     [
         ({"method": "maxent", "population": "normal"}, "maxent cannot serve population=normal.*can: hmc"),
         ({"method": "mh", "population": "separate"}, "cannot serve population=separate"),
-        ({"method": "maxent", "subjects": GROUPS}, "--subjects would be ignored: method=maxent pools"),
+        (
+            {"method": "maxent", "subjects": GROUPS},
+            "--subjects would be ignored: method=maxent, unlike hmc, pools",
+        ),
         ({"population": "pooled", "subjects": GROUPS}, "--subjects would be ignored"),
         ({"population": "mixed"}, "population=mixed"),
         ({"population": "normal", "ignore": ["subject"]}, "needs a `subject` column"),

@@ -33,14 +33,13 @@ from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
-from irlx.fitting.unknowns import Unknowns
 from irlx.methods import METHODS
 from irlx.model.config import build_model
 from irlx.model.default_prior import scale_in_advance, with_default_prior
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.problem import Problem
 from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
-from irlx.model.utility import returns_in
+from irlx.model.utility import basis_of, returns_in
 
 MOST_TRANSITIONS, MOST_WEIGHTS = 50_000, 2000
 
@@ -98,14 +97,14 @@ class Topic:
         family, method = family_of(keys.reward, study.features is not None), METHODS.build("hmc")
         model = build_model(config, FEATURE_MODEL if study.features else TABULAR_MODEL)
         check_endings(study.mdp, gamma)
-        unknowns, size = Unknowns.of(study, gamma, family), study.mdp.dynamics.size
-        if size.transitions > MOST_TRANSITIONS or unknowns.basis.n_weights > MOST_WEIGHTS:
+        basis, size = basis_of(study.mdp, gamma, family, study.features), study.mdp.dynamics.size
+        if size.transitions > MOST_TRANSITIONS or basis.n_weights > MOST_WEIGHTS:
             raise InputError(
                 f"elicit is limited to {MOST_TRANSITIONS:,} transitions and {MOST_WEIGHTS:,} weights, and this has "
-                f"{size.transitions:,} and {unknowns.basis.n_weights:,}. Use irlx fit and irlx ask in turn."
+                f"{size.transitions:,} and {basis.n_weights:,}. Use irlx fit and irlx ask in turn."
             )
         planner = FarPlanner(study.mdp.dynamics, gamma).fresh()
-        problem = for_planning(Problem(planner, unknowns.basis, np.zeros(size.pairs), model))
+        problem = for_planning(Problem(planner, basis, np.zeros(size.pairs), model))
         if problem.planner.loops.any():
             raise InputError("elicit cannot take gamma=1 in an MDP with loops. Use a gamma below 1.")
         if reason := method.refusal(problem.outline):
@@ -116,7 +115,7 @@ class Topic:
         scale = scale_in_advance(problem) if study.features and not config["prior"] else None
         recipe = Recipe(Specification(family, gamma, model), method, bool(config["prior"]), keys.seed, scale)
         name = config["reference"]
-        reference = None if name is None else Reference.find(str(name), study, unknowns)
+        reference = None if name is None else Reference.find(str(name), study, family)
         problem = problem if scale is None else with_default_prior(problem, scale)
         return cls(study, recipe, problem, reference, of_options)
 

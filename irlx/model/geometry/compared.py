@@ -8,6 +8,7 @@ from scipy import sparse
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
+from irlx.model.comparisons import Comparisons
 from irlx.model.parameters import ETA_RATIO
 from irlx.model.problem import Problem
 
@@ -18,9 +19,13 @@ def as_choices(problem: Problem, values: Values | None = None) -> Problem:
     Each comparison is a last state, whose two actions pay the gap and nothing. With no choices the MDP is left out.
     """
     problem = problem.at(values) if values else problem
-    if (compared := problem.comparisons) is None:
-        return problem
-    m, ratio = len(compared.counts), float((values or {}).get(ETA_RATIO, 1))
+    for kind in problem.owned:
+        problem = _with_states(problem, kind, float((values or {}).get(ETA_RATIO, 1)))
+    return problem
+
+
+def _with_states(problem: Problem, compared: Comparisons, ratio: float) -> Problem:
+    m = len(compared.counts)
     state, action = np.divmod(np.arange(2 * m), 2)
     dynamics = Dynamics.from_transitions(m, state, action, state, np.ones(2 * m), np.ones(2 * m))
     rewards, counts = sparse.kron(compared.gaps, [[ratio], [0]]), np.kron(compared.counts, [1.0, 0])

@@ -24,10 +24,8 @@ class Shift(NamedTuple):
 
 def _compared(problem: Problem, group: Ints) -> bool:
     """Whether some comparison responds to the level of a `group` (k,), as one of paths of unequal length does."""
-    if (compared := problem.comparisons) is None:
-        return False
     members = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
-    return bool(abs(compared.gaps @ members).max() > 1e-9)
+    return any(abs(kind.gaps @ members).max() > 1e-9 for kind in problem.owned)
 
 
 def level_is_free(problem: Problem) -> bool:

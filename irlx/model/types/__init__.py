@@ -18,11 +18,8 @@ from irlx.model.parameters import Block
 from irlx.model.types.priors import Dirichlet, Normals
 
 Per = Literal["subject", "episode", "step"]
-SHARES, SWITCHING, SHARE_EFFECTS = (
-    "shares",
-    "switching",
-    "share_effects",
-)  # (..., K), (..., K, K) and (..., c, K)
+SHARES, SWITCHING = "shares", "switching"  # (..., K) and (..., K, K)
+SHARE_EFFECTS = "share_effects"  # (..., c, K)
 STAYS, LEAVES = 4.0, 2.0  # the prior's counts in a row of `switching`
 EFFECT_SD = 1.5  # log-odds, for a typical change of a covariate
 
@@ -30,9 +27,7 @@ EFFECT_SD = 1.5  # log-odds, for a typical change of a covariate
 class Types(NamedTuple):
     count: int  # type: ignore[assignment]
     per: Per
-    design: Floats = np.empty(
-        (1, 0)
-    )  # (subjects, c) the covariates less their means; one row if there are none
+    design: Floats = np.empty((1, 0))  # (subjects, c) the covariates less their means; one row if c is 0
     steps: Floats = np.empty(0)  # (c,) a typical change of each
 
     @property
@@ -45,15 +40,14 @@ class Types(NamedTuple):
     def blocks(self) -> list[Block]:
         (shares, *rows), k, c = self.chances_prior, self.count, len(self.steps)
         by = ("covariates",) * bool(c)
-        switching = (
-            [Block(SWITCHING, Dirichlet(counts=np.array(rows).tolist()), (k, k), by=by)] if rows else []
-        )
-        effects = (
-            [Block(SHARE_EFFECTS, Normals(sd=(EFFECT_SD / self.steps).repeat(k).tolist()), (c, k))]
-            if c
-            else []
-        )
-        return [Block(SHARES, Dirichlet(counts=[shares.tolist()]), (k,), by=by), *switching, *effects]
+        blocks = [Block(SHARES, Dirichlet(counts=[shares.tolist()]), (k,), by=by)]
+        if rows:
+            blocks.append(Block(SWITCHING, Dirichlet(counts=np.array(rows).tolist()), (k, k), by=by))
+        if c:
+            blocks.append(
+                Block(SHARE_EFFECTS, Normals(sd=(EFFECT_SD / self.steps).repeat(k).tolist()), (c, k))
+            )
+        return blocks
 
     def chances(self, values: Values) -> Floats:
         """(..., cells, rows, K): the shares, and then any switching matrix, for each row of `design`."""
@@ -68,10 +62,8 @@ class Types(NamedTuple):
         """A type that switches between separate occasions does so along each subject's, which become an episode."""
         if self.per != "step" or not seen.independent or seen.step.any():
             return seen
-        episode, order = (
-            np.unique(seen.subject, return_inverse=True)[1],
-            np.argsort(seen.subject, kind="stable"),
-        )
+        episode = np.unique(seen.subject, return_inverse=True)[1]
+        order = np.argsort(seen.subject, kind="stable")
         step = np.empty(len(order), np.int64)
         step[order] = np.arange(len(order)) - np.searchsorted(episode[order], episode[order])
         return replace(seen, episode=episode, step=step, episodes=())

@@ -32,19 +32,11 @@ class TypesDensity(PosteriorDensity):
     def __init__(self, problem: Problem) -> None:
         assert problem.types
         self.problem, self.types, k = problem, problem.types, problem.types.count
-        self.one, self.layout = (
-            PosteriorDensity(replace(problem, types=None)),
-            problem.variation.parameters(problem.parameters),
-        )
-        own = [
-            (block, math.prod(block.shape[1:]))
-            for block in self.layout.blocks
-            if block.free and "type" in block.by
-        ]
+        self.one = PosteriorDensity(replace(problem, types=None))
+        self.layout = problem.variation.parameters(problem.parameters)
+        own = [(b, math.prod(b.shape[1:])) for b in self.layout.blocks if b.free and "type" in b.by]
         self.width = sum(size for _, size in own)  # of one type in x
-        each = [
-            Segment(b.prior, self.layout.place(b.name) + j * size, size) for j in range(k) for b, size in own
-        ]
+        each = [Segment(b.prior, self.layout.place(b.name) + j * n, n) for j in range(k) for b, n in own]
         self.arrange([*each, *(self.segment(b) for b in self.layout.blocks if b.free and "type" not in b.by)])
         self.first_chance = k * self.width + self.one.dimension - self.width  # in x
         seen = problem.observations()
@@ -53,9 +45,7 @@ class TypesDensity(PosteriorDensity):
 
     def likelihood(self) -> Closure:
         flat, variation = self.layout.named(np.arange(self.layout.size, dtype=float)), self.problem.variation
-        places = np.concatenate(
-            [self.one.layout.flat(variation.of_type(flat, j)) for j in range(self.types.count)]
-        )
+        places = np.concatenate([self.one.layout.flat(own) for own in variation.each(flat)])
         identity = sparse.eye_array(self.layout.place(self.types.blocks[0].name), format="csr")
         return mixture_closure(self.problem, identity[places.astype(int)])
 
@@ -70,17 +60,11 @@ class TypesDensity(PosteriorDensity):
 
     def places(self, order: Ints) -> Ints:
         """(..., d) the indices that put the types of x in `order` (..., K)."""
-        (rows, k), width, lead, first = (
-            self.types.chances_prior.shape,
-            self.width,
-            order.shape[:-1],
-            self.first_chance,
-        )
+        rows, k = self.types.chances_prior.shape
+        width, lead, first = self.width, order.shape[:-1], self.first_chance
         line = np.tile(np.arange(rows + len(self.types.steps)), (*lead, 1))
         line[..., 1:rows] = 1 + order[..., : rows - 1]
-        own, chances = (
-            order[..., None] * width + np.arange(width),
-            first + line[..., None] * k + order[..., None, :],
-        )
+        own = order[..., None] * width + np.arange(width)
+        chances = first + line[..., None] * k + order[..., None, :]
         shared = np.tile(np.arange(k * width, first), (*lead, 1))
         return np.concatenate([own.reshape(*lead, -1), shared, chances.reshape(*lead, -1)], axis=-1)

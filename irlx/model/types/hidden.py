@@ -40,9 +40,8 @@ class Hidden(ABC):
     def __init__(self, types: Types, seen: Decisions) -> None:
         self.types, (self.policies, self.counts) = types, np.zeros((2, types.count, seen.n_pairs))
         self.sequence = seen.subject if types.per == "subject" else seen.episode  # of each row
-        self.owner = (
-            np.arange(max(len(seen.subjects), 1)) if types.per == "subject" else seen.subject[seen.firsts]
-        )
+        subjects = np.arange(max(len(seen.subjects), 1))
+        self.owner = subjects if types.per == "subject" else seen.subject[seen.firsts]
         self.cell = self.owner.astype(np.int64) * bool(len(types.steps))  # each sequence's row of the design
         self.each = np.zeros(len(self.owner))  # the log-likelihood of each sequence, in the last call
 
@@ -163,11 +162,8 @@ def _enter(data: _Chain, chances: Floats, cell: int) -> None:
 @kernel
 def _over_steps(pointer: Any, chances: Floats, seen: Floats, wanted: int) -> float:
     data, total = opened(pointer), 0.0
-    walk, (k, n), members = (
-        data.walk,
-        data.policies.shape,
-        data.members[: len(data.members) * bool(wanted & MEMBERS)],
-    )
+    walk, (k, n) = data.walk, data.policies.shape
+    members = data.members[: len(data.members) * bool(wanted & MEMBERS)]
     fill(seen, 0.0)
     for j in range(k):
         for pair in range(n):

@@ -14,10 +14,8 @@ VALUES_AT_ONCE = 1_000_000
 
 def relabelled(variation: Variation, values: Values, order: Ints) -> Values:
     """`values` (..., *shape) with their types in `order` (..., K)."""
-    values, axes = (
-        dict(values),
-        [*variation.by_type.items(), (SHARES, -1), (SHARE_EFFECTS, -1), (SWITCHING, -1), (SWITCHING, -2)],
-    )
+    values = dict(values)
+    axes = [*variation.by_type.items(), (SHARES, -1), (SHARE_EFFECTS, -1), (SWITCHING, -1), (SWITCHING, -2)]
     for name, axis in axes:
         if (x := values.get(name)) is not None:
             shape = [*order.shape[:-1], *[1] * (x.ndim - order.ndim + 1)]

@@ -96,16 +96,7 @@ def mixture_closure(problem: Problem, spread: sparse.csr_array) -> Closure:
     agents = [
         problem.fresh().closure(Terms(*own)) for own in zip(hidden.counts, hidden.policies, strict=True)
     ]
-    size, (chances, seen) = (
-        problem.parameters.size,
-        np.zeros((2, len(design) * problem.types.chances_prior.size)),
-    )
-    given = (
-        stacked(agents),
-        hidden.closure.handle,
-        as_rows(spread),
-        spread.shape[1],
-        np.array(design, order="C"),
-    )
-    data = _Mixed(*given, np.full((k, size), np.nan), np.zeros(size), chances, seen)
+    size, scratch = problem.parameters.size, np.zeros((2, len(design) * problem.types.chances_prior.size))
+    given = stacked(agents), hidden.closure.handle, as_rows(spread), spread.shape[1]
+    data = _Mixed(*given, np.array(design, order="C"), np.full((k, size), np.nan), np.zeros(size), *scratch)
     return Closure(_evaluate, data, keep=[*agents, hidden])

@@ -1,21 +1,19 @@
-"""What comparisons add to the description of a fit."""
+"""Comparisons of paths: how well a fit accounts for them, and what they leave open."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from irlx.analysis.comparisons import account, check_comparisons
-from irlx.data.study import Study
-from irlx.fitting.describe import Description
-from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
+from irlx.fitting.describe import Findings, Work
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
 from irlx.mdp.planner import Planner
-from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.sensitivity import blind, generic_effects
 from irlx.model.geometry.shift import level_is_free
 from irlx.model.problem import Problem
 
+FILES: tuple[str, ...] = ()
 CLEARLY = 3.0  # nats
 OPEN_LEVEL = (
     "The comparisons leave the rewards' level open, yet it decides whether the policy seeks or shuns the end of an "
@@ -27,24 +25,25 @@ LOOPS_PAY = (
 )
 
 
-def add_comparisons(
-    model: GenerativeModel, study: Study, found: Description, point: Values, rng: np.random.Generator
-) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
-    """Their part of the summary at the estimate `point`, and their checks. Notes and warnings are added to `found`."""
+def add(work: Work, found: Findings) -> None:
+    model, said, rng = work.model, found.said, np.random.default_rng(work.recipe.seed)
+    said["comparisons"] = None
     if not ((evidence := model.problem.comparisons) and (posterior := found.estimate.posterior)):
-        return None, []
-    said, problem = account(model, point), model.problem.at(point)
-    if said["alike"]:
-        found.said["notes"].append(
-            f"In {said['alike']:,} comparisons both paths have the same return for any reward of this kind, so those "
+        return
+    said["comparisons"] = figures = account(model, found.point)
+    noise = "eta_ratio times eta" if evidence.blocks else "eta"
+    said["assumptions"]["comparisons"] = (
+        f"a path wins with log-odds of {noise} times its lead in discounted return"
+    )
+    if alike := figures["alike"]:
+        said["notes"].append(
+            f"In {alike:,} comparisons both paths have the same return for any reward of this kind, so those "
             "say nothing."
         )
     if not evidence.blocks:
-        found.said["notes"].append(
-            "No choice was seen, so predicted choices are as noisy as the comparisons."
-        )
-    found.said["warnings"] += _doubts(problem, said["log_likelihood"], rng)
-    return said, check_comparisons(model, study, posterior.pooled, point, rng)
+        said["notes"].append("No choice was seen, so predicted choices are as noisy as the comparisons.")
+    said["warnings"] += _doubts(model.problem.at(found.point), figures["log_likelihood"], rng)
+    said["checks"] += check_comparisons(model, work.study, posterior.pooled, found.point, rng)
 
 
 def _level_matters(problem: Problem) -> bool:

@@ -1,40 +1,63 @@
-"""The tables of a population, its groups and its subjects, with what the data leave open in them."""
+"""A population: its tables and those of its groups and subjects, with what the data leave open in them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.draws import COLUMNS
+from irlx.analysis.draws import COLUMNS, from_draws
 from irlx.arrays import Bools, Floats
 from irlx.data.study import Study
-from irlx.fitting.describe import Description
+from irlx.fitting.describe import Description, Findings, Work
 from irlx.fitting.groups import Groups, centres, common_factor
-from irlx.fitting.population_bounds import FEW, Bounds, Marks, population_bounds
-from irlx.fitting.prepare import Setup
-from irlx.fitting.relative import Reference, ratio_summary
-from irlx.fitting.uncertainty import from_draws
+from irlx.fitting.influence import SIDES, open_sides
+from irlx.fitting.population_bounds import FEW, Marks, TermBounds, population_bounds
+from irlx.fitting.relative import ratio_summary
+from irlx.fitting.uncertainty import summary_of
 from irlx.model.population import SUBJECT_WEIGHTS, Population, slopes_of
 from irlx.model.utility import weight_rows
 from irlx.text import listed, short
 
-SIDES = np.array(["", "below", "above", "both"])
+FILES: tuple[str, ...] = ("population.csv", "subjects.csv", "groups.csv", "figures/subjects.png")
+POPULATIONS = {
+    "normal": "each subject has their own weights, which are independent and normal round the mean",
+    "correlated": "each subject has their own weights, which are jointly normal round the mean, with an LKJ(2) prior",
+    "separate": "each subject is fitted alone. The mean and the spread describe these subjects, and no others",
+}
 NO_NULL = "An interval that holds 0 is then no evidence that there is no difference."
 
 
-def add_population(found: Description, study: Study, setup: Setup, reference: Reference | None) -> None:
+def add(work: Work, found: Findings) -> None:
+    model, said, dynamics = work.model, found.said, work.model.problem.dynamics
+    if not ((population := model.problem.population) and found.attribution):
+        return
+    said["assumptions"]["population"] = POPULATIONS[population.kind]
+    if model.variation.draws_subjects:
+        said["assumptions"]["prior"] += (
+            ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
+        )
+    for one, counts in zip(found.each, model.pool(found.attribution.predicted), strict=True):
+        visited = dynamics.sum_by_state(counts)[dynamics.state] > 0
+        one.predicted[visited] = dynamics.normalise(counts)[visited]
+        one.tables["policy"]["predicted"] = one.predicted[dynamics.real]
+        one.said["warnings"] += _spread_warnings(population)
+        _add_tables(work, one)
+        for name in ("population", "subjects"):  # any types share these
+            found.tables.setdefault(name, one.tables.pop(name))
+
+
+def _add_tables(work: Work, found: Description) -> None:
     """Give `found`, which describes the population's mean, the other tables and what must be said of them."""
-    population, posterior, unknowns = setup.problem.population, found.estimate.posterior, setup.unknowns
-    assert population and posterior and found.estimate.values
-    rows, draws = weight_rows(study, unknowns.basis.family), posterior.pooled
+    study, setup, reference, posterior = work.study, work.setup, work.reference, found.estimate.posterior
+    assert posterior and found.estimate.values
+    rows, draws, scale = weight_rows(study, setup.problem.basis.family), posterior.pooled, setup.scale
     k, groups = len(rows), Groups.of(study.covariates)
     terms = study.covariates.terms if study.covariates else []
-    scale = np.ones(k) if unknowns.scale is None else unknowns.scale
 
     def summary(name: str, labels: pd.DataFrame, unit: Any) -> pd.DataFrame:
-        mean, sd = (np.ravel(x[name]) for x in (posterior.mean, posterior.sd))
-        table = from_draws(mean, sd, draws[name].reshape(-1, len(mean)))
+        table = summary_of(posterior, name)
         table = table.iloc[np.arange(len(labels)) % len(table)]  # one spread may serve all
         return labels.reset_index(drop=True).join(table.reset_index(drop=True).div(unit, axis=0))
 
@@ -45,34 +68,33 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
     later, earlier = np.tril_indices(k if "correlation" in draws else 0, -1)
     if len(later):
         names = rows.apply(lambda row: ",".join(filter(None, row)), axis=1).to_numpy(object)
-        parts.append(
-            summary("correlation", rows.iloc[earlier].assign(term="correlation with " + names[later]), 1)
-        )
+        labels = rows.iloc[earlier].assign(term="correlation with " + names[later])
+        parts.append(summary("correlation", labels, 1))
     subjects, of_groups = study.decisions.subjects, centres(slopes_of(draws), groups.rows) / scale
     tables = {
         "population": pd.concat(parts, ignore_index=True),
         "subjects": summary(SUBJECT_WEIGHTS, _each(rows, "subject", subjects), np.tile(scale, len(subjects))),
     }
     if groups.names:
-        tables["groups"] = _each(rows, "group", groups.names).join(_summary(of_groups))
-        tables["groups"]["mean"] = np.ravel(centres(slopes_of(posterior.mean), groups.rows) / scale)
+        means = centres(slopes_of(posterior.mean), groups.rows) / scale
+        tables["groups"] = _each(rows, "group", groups.names).join(from_draws(of_groups, means))
     said = found.said
-    said["warnings"] += _spread_warnings(population)
     said["groups"], said["unbounded_terms"] = groups.names, {}
-    if unknowns.names:
-        weights, names = found.tables["weights"], unknowns.names
+    if setup.names:
+        weights, names = found.tables["weights"], setup.names
         words = np.array([said["unbounded"].get(name, "") for name in names])[:, None]
         sides = (words == SIDES[1:3]) | (words == "both")
         pooled = Marks(~weights["identified"].to_numpy(bool) & ~sides.any(axis=1), sides)
-        bounds = population_bounds(setup.problem, found.estimate.values, draws, pooled, groups.rows)
+        bounds = population_bounds(
+            replace(setup.problem, types=None), found.estimate.values, draws, pooled, groups.rows
+        )
         weights["identified"], spread = bounds.terms.identified[0], bounds.spread.identified
         marks = np.r_[spread, bounds.terms.identified[1:].ravel(), spread[later] & spread[earlier]]
-        for name, known in zip(
-            tables, (marks, bounds.subjects.identified, bounds.groups.identified), strict=False
-        ):
+        each = marks, bounds.subjects.identified, bounds.groups.identified
+        for name, known in zip(tables, each, strict=False):
             tables[name].insert(1, "parameter", tables[name]["feature"])
             tables[name]["identified"] = known.ravel()
-        _say_what_is_open(said, bounds, pooled, names, terms, subjects)
+        _say_what_is_open(said, bounds, pooled, names, study)
         said["warnings"] += _one_scale(slopes_of(draws), groups, terms, bounds.terms.identified)
         if reference and (j := reference.feature) is not None and k > 1:
             if pooled.identified[j] and not bounds.terms.identified[0, j]:
@@ -84,7 +106,7 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
             more = {"subjects": ratios.table("subject", subjects, draws[SUBJECT_WEIGHTS], bounds.subjects)}
             if groups.names:
                 more["groups"] = ratios.table("group", groups.names, of_groups * scale, bounds.groups)
-            if terms:
+            if terms and len(work.model.agents) == 1:  # or else they would be each type's own
                 more["population"] = ratios.effects(slopes_of(draws), groups, terms, bounds.terms)
             tables |= {name: pd.concat([tables[name], x], ignore_index=True) for name, x in more.items()}
             said["notes"] += _ratio_notes(more, names[j])
@@ -95,18 +117,13 @@ def add_population(found: Description, study: Study, setup: Setup, reference: Re
     for name, first in {"subjects": "subject", "groups": "group"}.items():
         if name in tables:
             tables[name] = tables[name][[first, *tables[name].columns.drop(first)]]
-    found.tables |= tables
+    found.tables.update(tables)
 
 
 def _each(rows: pd.DataFrame, column: str, labels: Sequence[str]) -> pd.DataFrame:
     """All of `rows` for each label in turn."""
     table = rows.iloc[np.tile(np.arange(len(rows)), len(labels))].reset_index(drop=True)
     return table.assign(**{column: np.repeat(np.array(labels, object), len(rows))})
-
-
-def _summary(draws: Floats) -> pd.DataFrame:
-    draws = draws.reshape(len(draws), -1)
-    return from_draws(draws.mean(axis=0), draws.std(axis=0), draws)
 
 
 class _Ratios:
@@ -134,7 +151,7 @@ class _Ratios:
         ends = [centres(slopes, groups.ends[:, side]) for side in range(2)]
         base, other = (x / self.scale / (x / self.scale)[..., [self.j]] for x in ends)
         gaps = ((other - base) / groups.sizes[:, None]).reshape(len(slopes), -1)
-        table, parts = _summary(gaps), [ratio_summary(x, self.j) for x in ends]
+        table, parts = from_draws(gaps), [ratio_summary(x, self.j) for x in ends]
         flips = parts[0]["sd"].isna() | parts[1]["sd"].isna()
         endless = np.isinf(parts[0]["q95"] + parts[1]["q95"])
         table.loc[flips, "mean"], table.loc[flips, "sd"] = np.median(gaps, axis=0)[flips], np.nan
@@ -167,24 +184,18 @@ def _spread_warnings(population: Population) -> list[str]:
 
 
 def _joined(items: list[str]) -> str:
-    return (
-        " and ".join(filter(None, [", ".join(items[:-1]), items[-1]])) if len(items) <= 6 else listed(items)
-    )
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]])) if len(items) < 7 else listed(items)
 
 
 def _say_what_is_open(
-    said: dict[str, Any],
-    bounds: Bounds,
-    pooled: Marks,
-    names: list[str],
-    terms: list[str],
-    subjects: Sequence[str],
+    said: dict[str, Any], bounds: TermBounds, pooled: Marks, names: list[str], study: Study
 ) -> None:
     """Add to the summary whatever the pooled choices did not show."""
+    terms, subjects = study.covariates.terms if study.covariates else [], study.decisions.subjects
     labels = ["the mean", "the spread", *(f"the effect of {short(term, 48)}" for term in terms)]
     blind, sides = (np.insert(a, 1, b, axis=0) for a, b in zip(bounds.terms, bounds.spread, strict=True))
     words = SIDES[sides @ [1, 2]]
-    said["unbounded"], *others = ({n: str(w) for n, w in zip(names, row, strict=True) if w} for row in words)
+    said["unbounded"], *others = (open_sides(names, row) for row in sides)
     said["unbounded_terms"] = {term: own for term, own in zip(["spread", *terms], others, strict=True) if own}
     words[0, np.all(sides[0] == pooled.sides, axis=1)] = ""
     for j, name in enumerate(repr(short(name)) for name in names):
@@ -200,9 +211,7 @@ def _say_what_is_open(
                 f"For {name}, all but {few} of the subjects keep to one option without fail. So the sizes of its mean "
                 "and spread rest largely on the prior, and a wider one would raise them."
             )
-        if lost := [
-            label for label, gone in zip(labels, blind[:, j], strict=True) if gone and not pooled.blind[j]
-        ]:
+        if lost := [labels[i] for i in np.flatnonzero(blind[:, j] & ~pooled.blind[j])]:
             said["not_identified"].append(
                 f"For {name}, {_joined(lost)}: too few subjects, or those of too few groups, had choices that reveal "
                 f"it.{f' {NO_NULL}' * bool(blind[2:, j].any())}"

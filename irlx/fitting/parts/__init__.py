@@ -1,0 +1,16 @@
+"""What each feature of a model adds to a fit. A new one is a module here, and its place in PARTS."""
+
+from typing import Protocol
+
+from irlx.fitting.describe import Findings, Work
+from irlx.fitting.parts import comparisons, population, transitions, types
+
+
+class Part(Protocol):
+    FILES: tuple[str, ...]  # that it may add to the fit's folder
+
+    def add(self, work: Work, found: Findings) -> None:
+        """Its tables, keys of the summary, assumptions, statements and checks, if the fit has it."""
+
+
+PARTS: tuple[Part, ...] = (transitions, comparisons, population, types)  # types gather what the others found

@@ -1,0 +1,73 @@
+"""The posterior predictive checks in words."""
+
+from irlx.report.rows import Summary, span
+from irlx.text import grid, number
+
+REMEMBERING = {"types", "memory"}  # assumptions under which a model holds some of the past
+MISFITS = {
+    "choices": (
+        "Choices in some states differ from the predictions",
+        "See choices.png. Try more features, rewards by pair, another agent or another gamma.",
+    ),
+    "episode_length": (
+        "Episodes last another time than predicted",
+        "Check the transitions, where episodes end, and whether the log cuts them short. Try a cost for each step.",
+    ),
+    "episode_ending": (
+        "Episodes end otherwise than predicted",
+        "Check the transitions, and whether only some episodes were kept. Try a reward for each ending, or a "
+        "higher gamma.",
+    ),
+    "history": (
+        "Choices depend on history",
+        "Try memory=state or memory=action or, for changing goals, types=2 types_per=step. Unlike subjects, and "
+        "separate decisions read as a path without --independent, look the same.",
+    ),
+    "levels": (
+        "A feature does not act as one slope",
+        "If its numbers are codes, or its effect bends, replace it with a column of 0 and 1 for each value but one.",
+    ),
+    "dependence": (
+        "Choices depend on the same agent's earlier ones",
+        "The agent may be learning, or have habits or changing goals, and then the intervals are too narrow. Unlike "
+        "agents with no `subject` column, and rows that are not in time order, look the same.",
+    ),
+    "drift": (
+        "Choices change over the course of the data",
+        "The agent may be learning or tiring, so that no one reward and noise describe it. Fit the early and the late "
+        "part separately. Rows that were sorted by anything but time may look the same.",
+    ),
+    "comparisons": (
+        "The comparisons differ from the predictions",
+        "Check that `better` and `worse` are not swapped, and that the same people chose. Try more features.",
+    ),
+    "subjects": (
+        "Subjects differ otherwise than predicted",
+        "Fit them with hmc and population=normal. If you did, try population=correlated, or covariates.",
+    ),
+}
+
+
+def misfits(summary: Summary) -> list[str]:
+    """A sentence for each check that failed, with what might mend it."""
+    said = []
+    for check in summary["checks"]:
+        if "sentence" in check and not check["passed"]:
+            said.append(check["sentence"])
+        elif not check["passed"]:
+            symptom, remedy = MISFITS[check["name"]]
+            if check["name"] == "history" and REMEMBERING & summary["assumptions"].keys():
+                remedy = (
+                    "More of the past matters than this model holds. Try more types, or memory with types."
+                )
+            figures = f"{number(check['observed'], '.3g')} in the data, {span(check, '.3g')} in replicates"
+            said.append(f"{symptom} ({check['what']}: {figures}). {remedy}")
+    return said
+
+
+def checks_section(summary: Summary) -> list[str]:
+    rows = [["", "", "data", "90% under the model", ""]]
+    for one in summary["checks"]:
+        verdict = "passed" if one["passed"] else "FAILED"
+        rows.append([one["name"], one["what"], number(one["observed"], ".3g"), span(one, ".3g"), verdict])
+    return grid("Checks: only a clear misfit fails", rows, 2) if summary["checks"] else []
