@@ -13,8 +13,7 @@ from irlx.errors import InputError
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.offsets import for_planning
-from irlx.model.problem import Model, Problem
-from irlx.model.rewards import Family
+from irlx.model.problem import Problem
 from irlx.model.specification import Specification
 from irlx.model.transition_uncertainty import added_covariance, narrowed
 from irlx.model.types import SHARES, SWITCHING, Types, pick
@@ -29,9 +28,8 @@ ANY_SUBJECT = (
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class Belief(Specification):
     study: Study
-    specification: Specification
     estimate: Values
     sampled: Values | None  # (draw, ...) from the posterior
     covariance: Floats | None  # of the weights, from a method that does not sample
@@ -43,26 +41,10 @@ class Belief:
     who: str = "the fitted agent"
     notes: tuple[str, ...] = ()  # on reading what it predicts
 
-    @property
-    def gamma(self) -> float:
-        return self.specification.gamma
-
-    @property
-    def family(self) -> Family:
-        return self.specification.family
-
-    @property
-    def model(self) -> Model | None:
-        return self.specification.model
-
-    @property
-    def variation(self) -> Variation:
-        return self.specification.variation
-
     @cached_property
     def problem(self) -> Problem:
         """With all that was observed."""
-        return for_planning(self.specification.problem(self.study))
+        return for_planning(self.problem_of(self.study))
 
     def of_subject(self, name: str | None) -> "Belief":
         """About one subject, who may have several types: the one of that name, or else a new one like any of ours."""
@@ -106,8 +88,7 @@ class Belief:
         if types and types.per == "step" and self.study.decisions.independent:
             own[SHARES], types = self._shares_of_decisions(own), Types(types.count, "episode")
             del own[SWITCHING]
-        alone = self.specification._replace(variation=Variation(types=types))
-        return replace(self, specification=alone, sampled=own)
+        return replace(self, variation=Variation(types=types), sampled=own)
 
     def _shares_of_decisions(self, draws: Values) -> Floats:
         """(draw, K) for one subject. Where types switch, `shares` are those of first steps alone."""
@@ -126,7 +107,7 @@ class Belief:
             return self
         which = pick(self._shares_of_decisions(draws), np.random.default_rng(self.seed))
         own = {name: x[np.arange(len(which)), which] for name, x in self.variation.each_type(draws).items()}
-        return replace(self, specification=self.specification._replace(variation=Variation()), sampled=own)
+        return replace(self, variation=Variation(), sampled=own)
 
     def state_gamma(self) -> str:
         """The way round what an inferred gamma cannot do."""

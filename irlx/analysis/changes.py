@@ -179,9 +179,8 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
             f"state that has actions. {belief.state_gamma()}."
         )
     check_endings(mdp, belief.gamma)
-    problem = Problem(
-        mdp.planner(belief.gamma), basis, np.zeros(mdp.dynamics.n_pairs), belief.model or Model()
-    )
+    unseen = np.zeros(mdp.dynamics.n_pairs)
+    problem = Problem(mdp.planner(belief.gamma), basis, unseen, belief.model or Model())
     return Situation(mdp, basis, for_planning(problem), mass, {})
 
 

@@ -92,7 +92,5 @@ def from_draws(draws: Floats, mean: Floats | None = None, sd: Floats | None = No
 def labelled(variation: Variation, each: list[pd.DataFrame] | pd.DataFrame) -> pd.DataFrame:
     """A table for each type, or the same for all, as one whose first columns tell them apart."""
     each = each if isinstance(each, list) else [each] * len(variation.labels)
-    parts = [
-        pd.DataFrame(label, one.index).join(one) for label, one in zip(variation.labels, each, strict=True)
-    ]
+    parts = [pd.DataFrame(x, one.index).join(one) for x, one in zip(variation.labels, each, strict=True)]
     return pd.concat(parts, ignore_index=True)

@@ -49,9 +49,8 @@ class Levels:
 
     def __init__(self, names: list[str], own: Floats, owner: Ints, fitted: Floats, expected: Floats) -> None:
         known = whitened(np.c_[fitted, own[:, owner < 0]], expected)
-        parts = {
-            names[j]: whitened(own[:, owner == j], expected, known) for j in np.unique(owner[owner >= 0])
-        }
+        tested = np.unique(owner[owner >= 0])
+        parts = {names[j]: whitened(own[:, owner == j], expected, known) for j in tested}
         parts = {name: part for name, part in parts.items() if part.size}
         self.names, self.df = list(parts), np.array([part.shape[1] for part in parts.values()], int)
         self.scores = np.hstack([np.empty((len(own), 0)), *parts.values()])

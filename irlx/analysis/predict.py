@@ -74,11 +74,11 @@ def _acting(
     for known, own in world.problem.by_planner(values):
         planner, each = known.planner, belief.variation.each_type(own)
         rewards = world.basis.reward(each["weights"])
-        with np.errstate(divide="ignore"):
-            best = (
-                None if belief.model else np.log(planner.greedy_policy(known.basis.reward(each["weights"])))
-            )
-        log_policies = known.log_policy(**each) if best is None else best
+        if belief.model:
+            log_policies = known.log_policy(**each)
+        else:
+            with np.errstate(divide="ignore"):
+                log_policies = np.log(planner.greedy_policy(known.basis.reward(each["weights"])))
         eta = np.broadcast_to(known.parameters.values(**each).get("eta", 1.0), rewards.shape[:-1])
         if np.isnan(log_policies).any():
             raise InputError(

@@ -62,9 +62,8 @@ def _times(subject: Ints) -> tuple[Floats, Ints]:
 def _together(total: Floats, variance: Floats, df: float) -> float:
     """One z-score for many totals, each of which has a mean of 0 by chance."""
     varies = variance > TINY
-    return (
-        as_normal(df * np.mean(total[varies] ** 2 / variance[varies]), df) if df > 0 and varies.any() else 0
-    )
+    squares = total[varies] ** 2 / variance[varies]
+    return as_normal(df * squares.mean(), df) if df > 0 and varies.any() else 0
 
 
 def by_counting(decisions: Decisions, place: Ints, choice: Ints, favour: Floats) -> Order:
@@ -87,12 +86,8 @@ def by_counting(decisions: Decisions, place: Ints, choice: Ints, favour: Floats)
     shared, spread = (np.bincount(choice[option], x) * 1.0 for x in (late, variance))
     free = np.count_nonzero(spread > TINY) - np.count_nonzero(np.bincount(place[option], variance) > TINY)
     lead = favour[option] - np.bincount(owner, share * favour[option])[owner]
-    return Order(
-        repeats,
-        _together(shared, spread, int(free)),
-        _together(late, variance, len(times) - len(n)),
-        late @ lead / np.sqrt(scatter @ lead**2 + TINY),
-    )
+    trends = _together(shared, spread, int(free)), _together(late, variance, len(times) - len(n))
+    return Order(repeats, *trends, late @ lead / np.sqrt(scatter @ lead**2 + TINY))
 
 
 def by_scores(decisions: Decisions, scores: Floats, squares: Floats, lagged: bool) -> Order:
@@ -109,11 +104,9 @@ def by_scores(decisions: Decisions, scores: Floats, squares: Floats, lagged: boo
         all_pairs = np.sum(np.add.reduceat(own, edges[:-1]) ** 2, axis=1)
         all_pairs -= np.add.reduceat(squares[pair], edges[:-1])
         repeats = (products.sum() - all_pairs @ (1 / np.diff(edges))) / np.sqrt(products @ products + TINY)
-    return Order(
-        repeats,
-        _together(late.sum(axis=0), np.full(d, variance.sum()), d),
-        _together(np.linalg.norm(late, axis=1), d * variance, d * np.count_nonzero(variance > TINY)),
-    )
+    trend = _together(late.sum(axis=0), np.full(d, variance.sum()), d)
+    own_trends = _together(np.linalg.norm(late, axis=1), d * variance, d * np.count_nonzero(variance > TINY))
+    return Order(repeats, trend, own_trends)
 
 
 def _figures(order: Callable[[Decisions], Order], **words: str | None) -> Iterator[Statistic]:

@@ -101,15 +101,6 @@ def _decisions(
     return as_given(mdp, model.pooled(made)), kind
 
 
-def _named(values: Values, names: list[str]) -> list[tuple[str, float]]:
-    """Each number of those that `values` has, with any types counted from 1, as in `switching 1 2`."""
-    return [
-        (" ".join([name, *(str(j + 1) for j in at)]), float(x))
-        for name in names
-        for at, x in np.ndenumerate(values.get(name, []))
-    ]
-
-
 def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
     pairs = mdp.pair_table(np.arange(mdp.dynamics.n_pairs)).astype("category")
     demos = pairs.iloc[made.pair].reset_index(drop=True)
@@ -172,7 +163,12 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     if study.features:
         tables["true_weights"] = labelled(variation, rows).assign(weight=values["weights"].ravel())
     free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
-    if others := _named(values, [*free, ETA_RATIO, *CHANCES]):
+    others = [  # with any types counted from 1, as in `switching 1 2`
+        (" ".join([name, *(str(j + 1) for j in at)]), float(x))
+        for name in (*free, ETA_RATIO, *CHANCES)
+        for at, x in np.ndenumerate(values.get(name, []))
+    ]
+    if others:
         tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
     if study.covariates:
         table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)

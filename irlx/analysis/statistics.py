@@ -113,9 +113,8 @@ def of_choices(
     def by_state(decisions: Decisions, log_policy: Floats) -> float:
         counts = decisions.counts()
         visits = dynamics.sum_by_state(counts)
-        seen, expected = (
-            np.bincount(option, x) for x in (counts, visits[dynamics.state] * np.exp(log_policy))
-        )
+        seen = np.bincount(option, counts)
+        expected = np.bincount(option, visits[dynamics.state] * np.exp(log_policy))
         free = np.count_nonzero(seen) - np.count_nonzero(np.bincount(menu, visits))
         return (kl_div(seen, np.maximum(expected, 1e-300)).sum() - free / 2) / size
 

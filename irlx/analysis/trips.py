@@ -67,9 +67,8 @@ class Trips:
         count = np.broadcast_to(1.0, len(rows))
         pair, step = np.concatenate(parts)[rows], rows - first[episode]
         bound = routes.goals[self.goal[like]][episode]
-        return Decisions(
-            network.n_pairs, pair, episode, step, subject, count, self.observed.subjects, False, (), bound
-        )
+        columns = pair, episode, step, subject, count
+        return Decisions(network.n_pairs, *columns, self.observed.subjects, destination=bound)
 
     def replicates(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Decisions]:
         n = len(self.start)

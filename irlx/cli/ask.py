@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, Terminal, pairs
 from irlx.cores import usable_cores
 from irlx.errors import InputError
 
@@ -64,9 +64,7 @@ def elicit(
     transitions: Annotated[Path | None, Option(metavar="FILE", help="As for irlx fit.")] = None,
     gym: Annotated[str | None, Option(metavar="ID", help="Take the transitions from Gymnasium.")] = None,
     features: Annotated[Path | None, Option(metavar="FILE", help="As for irlx fit.")] = None,
-    terminal: Annotated[
-        list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
-    ] = None,
+    terminal: Terminal = None,
     kind: Annotated[Kind | None, Option(help="Default: action; with --options, comparison.")] = None,
     questions: Annotated[
         int | None,

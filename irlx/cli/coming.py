@@ -6,12 +6,13 @@ from pathlib import Path
 from irlx.files.chunks import Opened
 from irlx.files.naming import Naming
 from irlx.files.table import Table
+from irlx.fitting import parts
+from irlx.fitting.choose_variation import usual_kind
 from irlx.fitting.folder import FIT_FILES
 from irlx.methods import METHODS
 from irlx.methods.base import Sampler
 from irlx.model.config import Config
 
-OF_SUBJECTS = ("population.csv", "subjects.csv", "groups.csv", "figures/subjects.png")
 REQUIRED = {"demos": ("state", "action"), "choices": ("state", "action"), "comparisons": ("better", "worse")}
 
 
@@ -22,8 +23,8 @@ def files_of_fit(
     name = (config["method"] or {}).get("name", "hmc")
     method, features = METHODS.load(name), bool(given["features"] or given["choices"])
     samples, types, rewards = issubclass(method, Sampler), config["types"] != 1, name != "cloning"
-    population = config["population"] or ("normal" if method.any_population and not types else "pooled")
-    subjects = population != "pooled" and any((out / file).exists() for file in OF_SUBJECTS)
+    population = config["population"] or usual_kind(config["types"], method.any_population)
+    subjects = population != "pooled" and any((out / file).exists() for file in parts.population.FILES)
     possible = {
         "weights.csv": features,
         "transitions.csv": not (given["transitions"] or gym or given["choices"]),
@@ -33,8 +34,8 @@ def files_of_fit(
         "figures/intervals.png": rewards,
         "figures/map.png": gym,  # the labels of a table may make a map too, which only reading them shows
         **dict.fromkeys(("draws.npz", "figures/traces.png"), samples),
-        **dict.fromkeys(("types.csv", "shares.csv", "figures/types.png"), types),
-        **dict.fromkeys(OF_SUBJECTS, subjects and _has_subjects(given, naming)),
+        **dict.fromkeys(parts.types.FILES, types),
+        **dict.fromkeys(parts.population.FILES, subjects and _has_subjects(given, naming)),
     }
     return [file for file in FIT_FILES.sometimes if possible.get(file, True)]
 

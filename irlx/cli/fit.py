@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, Terminal, pairs
 from irlx.errors import ConvergenceWarning, InputError
 
 
@@ -33,9 +33,7 @@ def fit(
         Path | None,
         Option(metavar="FILE", help="state, perhaps task, action and next_state, then the features."),
     ] = None,
-    terminal: Annotated[
-        list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
-    ] = None,
+    terminal: Terminal = None,
     choices: Annotated[
         list[Path] | None,
         Option(

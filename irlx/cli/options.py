@@ -22,6 +22,9 @@ NotMissing = Annotated[
     list[str] | None,
     Option(metavar="TEXT", help="A real value that looks like such a code, as -99 or none. Repeat for more."),
 ]
+Terminal = Annotated[
+    list[str] | None, Option(metavar="STATE", help="A state where episodes end. Repeat for more.")
+]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Chains at once. Default: all cores.")]
 
 

@@ -68,9 +68,8 @@ def _traces(fit: Fit, path: Path) -> None:
     series = [(name, x) for name, x in fit.draws.items() if x.ndim == 2 and name != TRANSITIONS]
     series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
     flat = fit.draws[key].reshape(*fit.draws[key].shape[:2], -1)
-    series += [
-        (f"{key[:-1]} of {x}", flat[..., i]) for x, i in zip(row_names(shown), shown.index, strict=True)
-    ]
+    names = zip(row_names(shown), shown.index, strict=True)
+    series += [(f"{key[:-1]} of {name}", flat[..., i]) for name, i in names]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
     with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:
         panels = figure.subplots(len(series), sharex=True)

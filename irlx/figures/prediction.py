@@ -45,9 +45,8 @@ def draw_prediction(prediction: Prediction, path: Path) -> None:
                 new, old = (table[table["action"] == action] for table in (prediction.policy, fitted.policy))
                 _curve(axes, new, old if changed else None, f"chance of {short(action)}")
         else:
-            _rows(
-                rest[0], choices_met(prediction), fitted.policy, changed, "chance of being chosen", "Choices"
-            )
+            met = choices_met(prediction)
+            _rows(rest[0], met, fitted.policy, changed, "chance of being chosen", "Choices")
         if changed:
             figure.legend(*rest[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         world = f"With {short(listed(summary['changed']), 70)}" if changed else "In the fitted world"

@@ -63,9 +63,7 @@ def look(method: str) -> Look:
 def entitle(figure: Figure, summary: Mapping[str, Any], text: str) -> None:
     """A title for a picture of a fit, which says so if the fit did not converge."""
     failed, heading = summary["converged"] is False, f"{text} ({summary['method']})"
-    figure.suptitle(
-        f"NOT CONVERGED\n{heading}" if failed else heading, color=RED if failed else BLACK, fontsize=11
-    )
+    figure.suptitle("NOT CONVERGED\n" * failed + heading, color=RED if failed else BLACK, fontsize=11)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 
 from irlx.analysis.draws import labelled
 from irlx.fitting.attribution import Attribution
-from irlx.fitting.describe import STATEMENTS, Findings, Work, describe
+from irlx.fitting.describe import STATEMENTS, Findings, Fitting, describe
 from irlx.fitting.unseen import with_transition_uncertainty
 from irlx.mcmc.posterior import Values
 from irlx.methods import Estimate
@@ -31,12 +31,11 @@ def _of_type(estimate: Estimate, variation: Variation, j: int) -> Estimate:
 
     posterior = replace(posterior, draws=own(posterior.draws), mean=own(posterior.mean), sd=own(posterior.sd))
     estimate = replace(estimate, values=own(estimate.values), shifts=estimate.shifts and own(estimate.shifts))
-    return replace(
-        estimate, policy=estimate.policy[j], weights=posterior.mean["weights"], posterior=posterior
-    )
+    estimate = replace(estimate, policy=estimate.policy[j], weights=posterior.mean["weights"])
+    return replace(estimate, posterior=posterior)
 
 
-def describe_agents(work: Work) -> Findings:
+def describe_agents(work: Fitting) -> Findings:
     model, given, attribution, bounds = work.model, work.given, None, None
     problem, variation, posterior, point = model.problem, model.variation, given.posterior, given.values or {}
     if posterior and any(variation):
@@ -61,10 +60,8 @@ def joined(found: Findings, variation: Variation) -> tuple[dict[str, pd.DataFram
     said |= {key: merged([one[key] for one in each]) + found.said[key] for key in STATEMENTS}
     for key in ("regret_bound", "uniform_regret", "shaping", "prior_conflict"):
         said[key] = max(one[key] for one in each)
-    whose = ("".join(f" of {key} {x}" for key, x in label.items()) for label in variation.labels)
-    said["unbounded"] = {
-        name + words: x
-        for words, one in zip(whose, each, strict=True)
-        for name, x in one["unbounded"].items()
-    }
+    said["unbounded"] = {}
+    for label, one in zip(variation.labels, each, strict=True):
+        whose = "".join(f" of {key} {x}" for key, x in label.items())
+        said["unbounded"] |= {name + whose: x for name, x in one["unbounded"].items()}
     return tables | found.tables, said

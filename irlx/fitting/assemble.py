@@ -15,7 +15,7 @@ from irlx.files.output import plain
 from irlx.fitting.agents import describe_agents, joined
 from irlx.fitting.assumptions import assumptions, of_parameters, used_settings
 from irlx.fitting.choose_variation import pooling_notes
-from irlx.fitting.describe import Findings, Work
+from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.holdout import add_holdout
@@ -23,7 +23,7 @@ from irlx.fitting.parts import PARTS
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
-from irlx.fitting.uncertainty import Averages, scalar_summary
+from irlx.fitting.uncertainty import scalar_summary
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate
@@ -53,9 +53,8 @@ def assemble(
     problem = replace(setup.problem, model=estimate.model or setup.problem.model)
     model = GenerativeModel(problem, walks=not study.decisions.independent)
     setup = replace(setup, problem=problem)
-    work = Work(
-        study, recipe, setup, model, estimate, reference, np.random.default_rng(recipe.seed), progress
-    )
+    rng = np.random.default_rng(recipe.seed)
+    work = Fitting(study, recipe, setup, model, estimate, reference, rng, progress)
     found = describe_agents(work)
     found.said["assumptions"] = assumptions(work)
     for part in PARTS:
@@ -69,9 +68,8 @@ def assemble(
     summary = plain(_summary(work, found, blocks, said))
     if not all(one["passed"] for one in summary["checks"]):  # regrets assume the model
         keys, each = ("regret_bound", "uniform_regret"), summary["types"]
-        summary |= dict.fromkeys(keys) | {
-            "types": each and each | {key: [None] * each["count"] for key in keys}
-        }
+        summary |= dict.fromkeys(keys)
+        summary["types"] = each and each | {key: [None] * each["count"] for key in keys}
     draws, scale = dict[str, Floats](), setup.scale
     if kept := estimate.posterior and estimate.posterior.draws:
         names = "log_likelihood", *(b.name for b in blocks if b.free), *NAMES, TRANSITIONS
@@ -85,7 +83,9 @@ def assemble(
     return Fit(tables, summary, draws, answer(summary, tables), study, arrays)
 
 
-def _add_gamma(work: Work, estimate: Estimate, tables: dict[str, pd.DataFrame], said: dict[str, Any]) -> None:
+def _add_gamma(
+    work: Fitting, estimate: Estimate, tables: dict[str, pd.DataFrame], said: dict[str, Any]
+) -> None:
     """Check one that was held fixed, and say whether the data identify one that was inferred."""
     study, recipe, setup, problem = work.study, work.recipe, work.setup, work.setup.problem
     if recipe.gamma_stated or not study.mdp.routes or problem.planner.cost <= CHECKED_ROUTES:
@@ -101,7 +101,7 @@ def _add_gamma(work: Work, estimate: Estimate, tables: dict[str, pd.DataFrame], 
         said["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
 
 
-def _summary(work: Work, found: Findings, blocks: Sequence[Block], said: dict[str, Any]) -> dict[str, Any]:
+def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict[str, Any]) -> dict[str, Any]:
     study, recipe, setup, problem = work.study, work.recipe, work.setup, work.setup.problem
     estimate, posterior, method = found.estimate, found.estimate.posterior, recipe.method
     log_likelihood = work.model.log_likelihood(found.point) if found.point else None
@@ -112,7 +112,7 @@ def _summary(work: Work, found: Findings, blocks: Sequence[Block], said: dict[st
         "format_version": FORMAT_VERSION,
         "irlx_version": VERSION,
         "method": method.name,
-        "model": recipe.specification._replace(gamma=gamma, model=estimate.model).dump(problem),
+        "model": replace(recipe, gamma=gamma, model=estimate.model).dump(problem),
         "gamma": gamma,
         "horizon": study.mdp.horizon,
         "memory": study.mdp.memory,
@@ -139,7 +139,7 @@ def _summary(work: Work, found: Findings, blocks: Sequence[Block], said: dict[st
         "prior_scale": setup.survey and dict(zip(setup.names or (), 1 / setup.scale, strict=True)),
         "feature_scale": setup.scale.tolist() if setup.scaled else None,
         **said,
-        "notes": [*notes, *_precision(estimate, found.each[0].averages)],
+        "notes": [*notes, *_precision(estimate, len(found.each[0].averages.draws.get("weights", ())))],
     }
 
 
@@ -151,7 +151,7 @@ def _criteria(estimate: Estimate, log_likelihood: float | None, decisions: float
     return {"errors": estimate.errors._asdict()} | {key: deviance + x for key, x in penalties.items()}
 
 
-def _checks(work: Work, found: Findings) -> list[dict[str, Any]]:
+def _checks(work: Fitting, found: Findings) -> list[dict[str, Any]]:
     estimate, problem, study = found.estimate, work.model.problem, work.study
     if estimate.model is None or estimate.values is None or not problem.counts.any():
         return []
@@ -178,14 +178,14 @@ def _unmoved(estimate: Estimate) -> int | None:
     return int(np.sum((spread > UNMOVED * sd) & (np.abs(centre - mean) < sd / 2)))
 
 
-def _precision(estimate: Estimate, averages: Averages) -> list[str]:
+def _precision(estimate: Estimate, n_draws: int) -> list[str]:
     """Say where few draws, or none, stand behind a figure."""
     said, posterior = [], estimate.posterior
     if posterior and (kept := posterior.draws["log_likelihood"].size) < DRAWS_FOR_QUANTILES:
         said.append(f"Only {kept} draws were kept, so q05 and q95 are approximate: the mean -/+ 1.645 sd.")
-    if 0 < averages.n_draws < DRAWS_FOR_QUANTILES:
+    if 0 < n_draws < DRAWS_FOR_QUANTILES:
         what = "Predictions" if posterior and posterior.p_optimal is not None else "p_optimal and predictions"
-        said.append(f"{what} are rough: they rest on {averages.n_draws} draws.")
-    if averages.n_draws and not posterior:
+        said.append(f"{what} are rough: they rest on {n_draws} draws.")
+    if n_draws and not posterior:
         said.append("Intervals and p_optimal come from the normal approximation at the maximum.")
     return said

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from irlx.data.study import Study
-from irlx.fitting.describe import Work
+from irlx.fitting.describe import Fitting
 from irlx.methods import Estimate
 from irlx.model.config import dump_model
 from irlx.model.default_prior import STANDARD
@@ -28,7 +28,7 @@ def _has_prior(problem: Problem, estimate: Estimate) -> bool:
     return estimate.posterior is not None or problem.basis.family != "features"
 
 
-def assumptions(work: Work) -> dict[str, str]:
+def assumptions(work: Fitting) -> dict[str, str]:
     """Of the task, the reward and one agent."""
     problem, estimate = work.setup.problem, work.given
     model, family, said = estimate.model, problem.basis.family, _task(problem, work.study)
@@ -52,7 +52,7 @@ def assumptions(work: Work) -> dict[str, str]:
     return said | ({"errors": estimate.errors.kind} if estimate.errors else {})
 
 
-def of_parameters(work: Work, blocks: Sequence[Block]) -> dict[str, str]:
+def of_parameters(work: Fitting, blocks: Sequence[Block]) -> dict[str, str]:
     model, said = work.given.model, {}
     for block in blocks if model else ():
         if block.name == "gamma" and work.setup.survey:

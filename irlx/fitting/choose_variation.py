@@ -20,6 +20,11 @@ MOST_VALUES = 40_000_000  # types times decisions
 NO_SUBJECTS = "{} needs a `subject` column. Name yours with --column subject=NAME."
 
 
+def usual_kind(count: int, any_population: bool) -> Kind:
+    """For several subjects and so many types, by a method that can fit a population or not."""
+    return "normal" if any_population and count == 1 else "pooled"
+
+
 def choose_variation(
     given: Kind | None, count: int, per: Per | None, method: Method | None, study: Study
 ) -> Variation:
@@ -29,8 +34,11 @@ def choose_variation(
         raise InputError(NO_SUBJECTS.format(f"population={given}"))
     if count == 1 and per:
         raise InputError(f"types_per={per} would be ignored: there is one type. Set types=2 or more.")
-    pools = count > 1 or (method is not None and not method.any_population)
-    kind = "pooled" if len(seen.subjects) < 2 else given or ("pooled" if pools else "normal")
+    kind = (
+        "pooled"
+        if len(seen.subjects) < 2
+        else given or usual_kind(count, not method or method.any_population)
+    )
     if study.covariates and count == 1 and kind in ("pooled", "separate"):
         cause = f"population={kind} has no mean"
         if method and not given:

@@ -60,10 +60,8 @@ def compare(
     units = Units.of(decisions, unit, named[lead].belief.variation.tells_subjects_apart, apart=joint)
     times = units.times
     with progress_bar("compare", progress) as show:
-        each = {
-            name: LeftOut(fit, own_units(units, decisions, places[name], lead, name, fit), show)
-            for name, fit in named.items()
-        }
+        own = {name: own_units(units, decisions, places[name], lead, name, named[name]) for name in named}
+        each = {name: LeftOut(fit, own[name], show) for name, fit in named.items()}
         scores = {name: one.by_reweighting() for name, one in each.items()}
         # Every fit is refitted on the same folds, so that none is scored on more data than another.
         doubtful = np.flatnonzero(~np.all([score.trusted for score in scores.values()], axis=0))
@@ -81,10 +79,8 @@ def compare(
             f"without them, in {len(folds)} {'folds' if len(folds) > 1 else 'fold'}."
         )
     order = sorted(named, key=lambda name: -(times @ scores[name].elpd))
-    rows = [
-        (name, *_total(scores[name].elpd, times), *_total(scores[name].elpd - scores[order[0]].elpd, times))
-        for name in order
-    ]
+    elpd = {name: one.elpd for name, one in scores.items()}
+    rows = [(x, *_total(elpd[x], times), *_total(elpd[x] - elpd[order[0]], times)) for x in order]
     table = pd.DataFrame(rows, columns=["fit", "elpd", "se", "difference", "difference_se"])
     table = table.assign(unit=unit, refitted=int(times[doubtful].sum()))
     if any(fit.summary["aic"] is not None for fit in named.values()):

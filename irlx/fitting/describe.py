@@ -25,7 +25,7 @@ from irlx.model.generative import GenerativeModel
 STATEMENTS = ("not_identified", "warnings", "notes")  # lists of sentences in a summary
 
 
-class Work(NamedTuple):
+class Fitting(NamedTuple):
     """All that a fit is described from."""
 
     study: Study
@@ -61,7 +61,7 @@ class Findings:
 
 
 def describe(
-    work: Work,
+    work: Fitting,
     counts: Floats,
     given: Estimate,
     estimate: Estimate,

@@ -102,7 +102,8 @@ def _signed_root(gains: Floats, t: Floats) -> float:
 def _expected(drawn: Problem, agent: _Agent) -> Problem:
     """With the counts that the agent would leave in the same states, were these transitions the true ones."""
     dynamics, policy = drawn.dynamics, np.nan_to_num(np.exp(drawn.log_policy(**agent.values)))
-    return replace(drawn, counts=dynamics.sum_by_state(agent.counts)[dynamics.state] * policy)
+    visits = dynamics.sum_by_state(agent.counts[: dynamics.n_pairs])
+    return replace(drawn, counts=visits[dynamics.state] * policy)
 
 
 def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values: Values) -> float:
@@ -178,6 +179,5 @@ def _gains(problem: Problem, log_p: Floats, d: Floats, t: Floats) -> Floats:
     counts, first = problem.counts[pairs], np.flatnonzero(np.diff(problem.dynamics.state[pairs], prepend=-1))
     parts = (log_p[pairs] + part[:, None] * d[pairs] for part in np.array_split(t, 1 + len(pairs) // 20_000))
     visits = np.add.reduceat(counts, first)
-    return np.concatenate(
-        [odds @ counts - np.logaddexp.reduceat(odds, first, axis=1) @ visits for odds in parts]
-    )
+    gains = [odds @ counts - np.logaddexp.reduceat(odds, first, axis=1) @ visits for odds in parts]
+    return np.concatenate(gains)

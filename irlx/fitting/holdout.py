@@ -10,7 +10,7 @@ from irlx.analysis.scores import held_out
 from irlx.arrays import Floats, Ints
 from irlx.data.labels import numbers_among
 from irlx.fitting.attribution import affordable
-from irlx.fitting.describe import Findings, Work
+from irlx.fitting.describe import Findings, Fitting
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy.marginal import marginal
@@ -53,7 +53,7 @@ def _given_weights(
     return (total / hidden.sizes)[hidden.sequence] if isinstance(hidden, Lasting) else np.asarray(total)
 
 
-def add_holdout(work: Work, found: Findings) -> Values:
+def add_holdout(work: Fitting, found: Findings) -> Values:
     """Its part of the summary. It gives the array `holdout`, with the score of one decision of each row."""
     problem, estimate, held = work.model.problem, found.estimate, work.study.holdout
     found.said.update(holdout_log_likelihood=None, holdout=None)
@@ -69,7 +69,7 @@ def add_holdout(work: Work, found: Findings) -> Values:
     return {"holdout": scores}
 
 
-def _where_agents_vary(work: Work, draws: Values, notes: list[str]) -> tuple[Floats, str | None]:
+def _where_agents_vary(work: Fitting, draws: Values, notes: list[str]) -> tuple[Floats, str | None]:
     """The scores, and the unit over which any are joint. It adds to `notes`."""
     problem, study, progress = work.model.problem, work.study, work.progress
     held, covariates, (population, types) = study.holdout, study.covariates, problem.variation

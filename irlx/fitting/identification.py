@@ -42,9 +42,8 @@ def identify(problem: Problem, names: list[str] | None, estimate: Estimate) -> I
     else:
         scale = "Scale against eta: only their product shows in choices, and the priors decide the split."
     for kind in problem.other_evidence:
-        scale += "".join(
-            f" What only the {kind.name} reveal is in units that rest on {b.name}." for b in kind.blocks
-        )
+        for block in kind.blocks:
+            scale += f" What only the {kind.name} reveal is in units that rest on {block.name}."
     return found._replace(statements=[*found.statements, scale])
 
 
@@ -112,9 +111,8 @@ def _across_copies(problem: Problem, found: Identification, level: bool) -> Iden
         )
         return found
     effects = generic_effects(problem.planner, problem.basis.matrix.T.toarray(), 1.0)
-    free, unseen = (
-        len(blind(part).directions) - level for part in (effects, effects.at(visited_pairs(problem)))
-    )
+    free = len(blind(effects).directions) - level
+    unseen = len(blind(effects.at(visited_pairs(problem))).directions) - level
     if free:
         besides = ", besides a shift," if level else ""
         said.append(

@@ -29,7 +29,7 @@ from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
 from irlx.model.population import Kind
 from irlx.model.rewards import Family
-from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
+from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL
 from irlx.model.types import Per
 from irlx.model.utility import basis_of, evidence_of
 from irlx.settings import Settings
@@ -166,18 +166,16 @@ def fit(
         basis = basis_of(study.mdp, gamma, family, study.features)
         evidence = evidence_of(study, None if model.gamma else gamma, family)
         task = family, study.mdp.dynamics.size, basis.n_weights
-        outline = Outline(
-            model, *task, evidence, variation.population, _demands(study.mdp, gamma), variation.types
-        )
+        demands = _demands(study.mdp, gamma)
+        outline = Outline(model, *task, evidence, variation.population, demands, variation.types)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         check_served(chosen, outline, study, gamma, checked.population)
         refuse_ignored(chosen, outline, explicit)
         yardstick = None if reference is None else Reference.find(str(reference), study, family)
-        specification = Specification(family, gamma, model, variation)
-        recipe = Recipe(specification, chosen, "prior" in explicit, checked.seed, None, given is not None)
-        found = assemble(
-            study, recipe, *estimate(study, recipe, checked.threads, show, basis), yardstick, show
-        )
+        own_prior, stated = "prior" in explicit, given is not None
+        recipe = Recipe(family, gamma, model, variation, chosen, own_prior, checked.seed, gamma_stated=stated)
+        setup, estimated = estimate(study, recipe, checked.threads, show, basis)
+        found = assemble(study, recipe, setup, estimated, yardstick, show)
     found.warn_if_unconverged()
     return found
 

@@ -55,9 +55,8 @@ class Units(NamedTuple):
         every, rng = decisions.counts(unit), np.random.default_rng(0)
         owner = np.arange(every.shape[0]) if unit == "subject" else decisions.subject[decisions.firsts]
         key = every @ rng.random(decisions.n_pairs) + by_subject * rng.random(owner.max() + 1)[owner]
-        _, first, times = np.unique(
-            np.arange(len(key)) if apart else key, return_index=True, return_counts=True
-        )
+        key = np.arange(len(key)) if apart else key
+        _, first, times = np.unique(key, return_index=True, return_counts=True)
         first, times = np.sort(first), times[np.argsort(first)]
         return cls(unit, every[first], owner[first], times.astype(float), first)
 
@@ -120,18 +119,19 @@ class LeftOut:
         """The score of each of those units under a fit without them all."""
         belief, settings, units = self.belief, self.fit.summary["settings"], self.units.take(which)
         method = build(METHODS, {key: x for key, x in settings["method"].items() if key != "errors"})
-        if belief.variation.types and not self.fit.converged:  # nor would its refits, after all their steps
+        if "max_samples" in settings["method"] and not self.fit.converged:  # nor would its refits
             method = method.model_copy(update={"max_samples": 0})
         own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
-        recipe = Recipe(belief.specification, method, own_prior, belief.seed)
+        recipe = Recipe(
+            belief.family, belief.gamma, belief.model, belief.variation, method, own_prior, belief.seed
+        )
         setup, found = estimate(self._without(units), recipe, threads, self.progress)
         assert found.model and found.values
         self.unconverged += found.converged is False
         whole = setup.problem.with_counts(belief.problem.observations().counts())
         whole = replace(whole, model=found.model, decisions=belief.study.decisions)
-        draws = spread_out(
-            found.posterior.pooled if found.posterior else one_draw(found.values), SCORED_DRAWS
-        )
+        draws = found.posterior.pooled if found.posterior else one_draw(found.values)
+        draws = spread_out(draws, SCORED_DRAWS)
         if self.strangers:
             return self._as_strangers(whole, draws, units).averaged
         terms = units.terms_in(model := GenerativeModel(whole))

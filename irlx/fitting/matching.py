@@ -76,9 +76,8 @@ def _decisions(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Deci
                 "where only some have memory, tasks, destinations or a horizon, all must have the same rows in the "
                 "same order."
             )
-    places, pair = np.unique(
-        [fit.study.decisions.pair for fit in named.values()], axis=1, return_inverse=True
-    )
+    pairs = [fit.study.decisions.pair for fit in named.values()]
+    places, pair = np.unique(pairs, axis=1, return_inverse=True)
     return replace(ours, n_pairs=places.shape[1], pair=pair.ravel()), dict(zip(named, places, strict=True))
 
 

@@ -150,9 +150,8 @@ def _moved(survey: Survey, rows: Floats) -> Marks:
 
     ways = np.reshape([seen @ way.step for own in survey.ways_out for way in own], (-1, unit.size))
     hidden, out = moves(linalg.null_space(seen.T).T if surface.size else np.eye(unit.size)), moves(ways)
-    return Marks(
-        np.any(np.abs(hidden) > MOVED, axis=0), np.any(np.stack([-out, out], axis=-1) > MOVED, axis=0)
-    )
+    sides = np.any(np.stack([-out, out], axis=-1) > MOVED, axis=0)
+    return Marks(np.any(np.abs(hidden) > MOVED, axis=0), sides)
 
 
 def _met(problem: Problem, values: Values) -> Bools:

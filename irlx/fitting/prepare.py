@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,10 +35,10 @@ from irlx.model.utility import reward_rows
 from irlx.text import listed, short
 
 
-class Recipe(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Recipe(Specification):
     """How to fit any decisions."""
 
-    specification: Specification
     method: Method
     own_prior: bool  # whether the user set it
     seed: int
@@ -87,7 +86,7 @@ def estimate(
     study: Study, recipe: Recipe, threads: int | None, show: Progress, basis: RewardBasis | None = None
 ) -> tuple[Setup, Estimate]:
     """A user's own fit has its `basis` already, and is told of redundant features before the wait."""
-    problem, seen = recipe.specification.problem(study, basis), study.decisions
+    problem, seen = recipe.problem_of(study, basis), study.decisions
     check_method(recipe.method, problem.outline)  # only the planner knows of loops
     switches = seen.independent and problem.variation.classes.per == "step"
     if switches and not in_time_order(seen, Menus.of(problem), problem.dynamics.action):

@@ -101,20 +101,19 @@ class Fit:
             raise InputError(
                 f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
             )
-        specification = Specification.load(summary.get("model") or from_format_2(summary), study)
-        variation = specification.variation
-        estimate = {"weights": variation.stacked(table["mean"].to_numpy().reshape(len(variation.labels), -1))}
-        for block in specification.model.behaviour if specification.model else ():
-            estimate[block.name] = np.asarray(summary[block.name])
+        stored = Specification.load(summary.get("model") or from_format_2(summary), study)
+        family, gamma, model, variation = stored.family, stored.gamma, stored.model, stored.variation
+        means = table["mean"].to_numpy().reshape(len(variation.labels), -1)
+        estimate = {b.name: np.asarray(summary[b.name]) for b in (model.behaviour if model else ())}
+        estimate["weights"] = variation.stacked(means)
         pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}
-        pooled = {
-            "weights" if key == "rewards" else key: x for key, x in pooled.items() if key != "log_likelihood"
-        }
+        pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
+        pooled.pop("log_likelihood", None)
         errors = summary["errors"] or {}
         df = np.array(errors.get("weight_df") or errors["df"], float) if errors.get("df") else None
-        covariance = self.arrays.get("covariance")
+        covariance, seed = self.arrays.get("covariance"), summary["seed"]
         shifts = {key.removeprefix("shift."): x for key, x in self.arrays.items() if key.startswith("shift.")}
-        return Belief(study, specification, estimate, pooled, covariance, df, summary["seed"], shifts)
+        return Belief(family, gamma, model, variation, study, estimate, pooled, covariance, df, seed, shifts)
 
     def warn_if_unconverged(self) -> None:
         if self.converged is False:
@@ -243,9 +242,7 @@ class Fit:
             raise InputError(
                 "This fit has no demonstrations to copy. For new comparisons, run irlx simulate --fit."
             )
-        sampling = Sampling.parse(
-            {"seed": seed, "episodes": episodes, "length": length, "subjects": subjects}
-        )
-        tables = simulate(self.belief, sampling)
+        sizes = {"episodes": episodes, "length": length, "subjects": subjects}
+        tables = simulate(self.belief, Sampling.parse({"seed": seed} | sizes))
         self.warn_if_unconverged()
         return tables["demos"]

@@ -31,10 +31,8 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
     mean = subjects[0].reward if len(subjects) == 1 else subjects[0].mean_reward
     tables = {"transitions": transitions_table(mdp), "true_rewards": rewards(mean), "demos": demos}
     if scenario.reward == "features":
-        values = pd.DataFrame(
-            sparse.csr_array(world.features).toarray(), columns=scenario.env.feature_names()
-        )
-        tables["features"] = mdp.state_table(np.arange(len(values))).join(values)
+        values, names = sparse.csr_array(world.features).toarray(), scenario.env.feature_names()
+        tables["features"] = mdp.state_table(np.arange(len(values))).join(pd.DataFrame(values, columns=names))
     if len(subjects) > 1:
         demos.insert(0, "subject", np.repeat(np.arange(len(shown)), [len(own.pairs) for own in shown]))
         each = pd.concat({truth.subject: rewards(truth.reward) for truth in subjects}, names=["subject"])

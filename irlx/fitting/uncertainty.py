@@ -35,14 +35,6 @@ VALUES_AT_ONCE = 2_000_000
 SIMULATED = 20_000  # draws behind the intervals of a maximum, under estimated transitions
 
 
-def combined_df(estimate: Estimate, contrasts: Floats) -> Floats | None:
-    """(rows,) for the sums `contrasts` (rows, k) of the weights: the harmonic mean of theirs, by their variances."""
-    if (df := estimate.df) is None or estimate.covariance is None:
-        return None
-    shares = contrasts**2 * np.nan_to_num(estimate.covariance.diagonal()) + 1e-300
-    return shares.sum(axis=1) / (shares / df).sum(axis=1)
-
-
 def simulated_weights(estimate: Estimate) -> Floats | None:
     """(draw, k) round a maximum, where estimated transitions make it far from normal. Unknown weights do not vary."""
     if estimate.covariance is None or estimate.weights is None or not (shifts := estimate.shifts):
@@ -56,8 +48,11 @@ def simulated_weights(estimate: Estimate) -> Floats | None:
 
 def linear_summary(estimate: Estimate, contrasts: Floats, sd: Floats) -> pd.DataFrame:
     """COLUMNS for `contrasts` (rows, k) times a maximum's weights, whose standard errors are `sd` (rows,)."""
-    assert estimate.weights is not None
-    table = from_errors(contrasts @ estimate.weights, sd, combined_df(estimate, contrasts))
+    assert estimate.weights is not None and estimate.covariance is not None
+    if (df := estimate.df) is not None:  # the harmonic mean of the weights' own, by their variances
+        shares = contrasts**2 * np.nan_to_num(estimate.covariance.diagonal()) + 1e-300
+        df = shares.sum(axis=1) / (shares / df).sum(axis=1)
+    table = from_errors(contrasts @ estimate.weights, sd, df)
     if (draws := simulated_weights(estimate)) is not None:
         draws = draws[:: max(1, len(draws) * len(contrasts) // (10 * VALUES_AT_ONCE)) | 1]
         parts = np.array_split(contrasts, 1 + len(draws) * len(contrasts) // VALUES_AT_ONCE)
@@ -116,10 +111,6 @@ class Averages(NamedTuple):
     p_optimal: Floats  # (n,) NaN if the method has no uncertainty
     draws: Values  # (draw, ...) those behind the averages
     regret: Floats | None = None  # (draw, 2) of the recommended policy and of the uniform one
-
-    @property
-    def n_draws(self) -> int:
-        return len(self.draws.get("weights", ()))
 
 
 def _regret(

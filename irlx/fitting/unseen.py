@@ -6,7 +6,7 @@ import numpy as np
 
 from irlx.analysis.draws import batches, spread_out
 from irlx.arrays import Floats, Ints
-from irlx.fitting.describe import Work
+from irlx.fitting.describe import Fitting
 from irlx.fitting.discount import representative
 from irlx.fitting.guesses import guess_objection
 from irlx.fitting.uncertainty import simulated_weights
@@ -44,7 +44,7 @@ LONG_TAILS = (
 )
 
 
-def with_transition_uncertainty(work: Work, counts: Floats) -> Estimate:
+def with_transition_uncertainty(work: Fitting, counts: Floats) -> Estimate:
     """`model.transition_uncertainty` has the mathematics. At gamma 0 the transitions bear on no choice.
 
     The policy and `values` stay those of the mean transitions, which they are used with. `counts` (K, outcomes) are
@@ -120,7 +120,7 @@ def _with_shifts(problem: Problem, estimate: Estimate, shifts: Values) -> Estima
     return replace(estimate, notes=(*estimate.notes, LONG_TAILS)) if long.any() else estimate
 
 
-def _refit_posterior(problem: Problem, posterior: Posterior, work: Work) -> tuple[Values, Ints]:
+def _refit_posterior(problem: Problem, posterior: Posterior, work: Fitting) -> tuple[Values, Ints]:
     """The shifts, with a row for each draw, and that row. A population's subjects move as its mean agent does."""
     assert problem.dynamics.uncertainty
     draws, count = posterior.pooled, len(problem.dynamics.uncertainty.draws) - 1
@@ -195,10 +195,8 @@ def _of_posterior(model: GenerativeModel, counts: Floats, posterior: Posterior, 
     parts = batches(draws, visited.size, progress, "uncertain transitions")
     scores = np.vstack([np.maximum(log_policy(batch)[:, visited], -700) for batch in parts])
     scores = (scores - scores.mean(axis=0)) / len(scores)
-    fixed = {block.name for block in problem.parameters.blocks if not block.free}
-    linked = {
-        name: links(problem, name)[0](x) for name, x in draws.items() if name not in (*UNSHIFTED, *fixed)
-    }
+    fixed = {*UNSHIFTED, *problem.parameters.fixed}
+    linked = {name: links(problem, name)[0](x) for name, x in draws.items() if name not in fixed}
 
     def response(changes: Floats) -> Values:
         gains = changes[:, visited] @ scores.T

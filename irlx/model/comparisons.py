@@ -92,18 +92,23 @@ class Comparisons(Picks):
     blocks: tuple[Block, ...] = ()  # OWN_NOISE, or none
     depth: int = 1
 
+    @property
+    def size(self) -> int:
+        """m. The counts may have a row for each type."""
+        return self.counts.shape[-1]
+
     def leads(self, problem: Behaviour, values: Values) -> Floats:
         """(..., m) of the better path's return."""
         terms = through(self.gaps, values["weights"] * problem.units(values))
         powers = np.asarray(values.get("gamma", 1.0))[..., None, None] ** np.arange(self.depth)
-        return np.sum(terms.reshape(*terms.shape[:-1], len(self.counts), self.depth) * powers, axis=-1)
+        return np.sum(terms.reshape(*terms.shape[:-1], self.size, self.depth) * powers, axis=-1)
 
     def pointwise(self, problem: Behaviour, values: Values) -> Floats:
         meant = log_expit(sharpness(values)[..., None] * self.leads(problem, values))
         return problem.respond(meant, self.uniform(problem), values)
 
     def uniform(self, problem: Behaviour) -> Floats:
-        return np.full(len(self.counts), 0.5)
+        return np.full(self.size, 0.5)
 
     def simulate(self, problem: Behaviour, values: Values, rng: np.random.Generator) -> Self:
         """Each row is followed by its reverse."""
@@ -120,7 +125,7 @@ class Comparisons(Picks):
     def at(self, gamma: float, by_log_gamma: bool = False) -> Self:
         """Or the derivative of that."""
         t = np.arange(self.depth)
-        powers = sparse.kron(sparse.eye_array(len(self.counts)), [gamma**t * t**by_log_gamma])
+        powers = sparse.kron(sparse.eye_array(self.size), [gamma**t * t**by_log_gamma])
         return replace(self, gaps=sparse.csr_array(powers @ self.gaps), depth=1)
 
     def take(self, rows: Ints) -> Self:

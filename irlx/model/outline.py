@@ -35,9 +35,8 @@ class Outline(NamedTuple):
         if not (self.population and self.population.kind == "separate"):
             return None
         shared = [f"{block.name}=infer" for block in self.model.behaviour[1:] if block.free]
-        shared += [
-            f"the {b.name} of choices beside {kind.name}" for kind in self.other_evidence for b in kind.blocks
-        ]
+        for kind in self.other_evidence:
+            shared += [f"the {block.name} of choices beside {kind.name}" for block in kind.blocks]
         shared += ["types"] * bool(self.types) + ["covariates"] * bool(self.population.design.size)
         if shared:
             return (

@@ -103,9 +103,8 @@ class Problem(Behaviour):
         """With their evidence alone, numbered in that order."""
         assert self.decisions
         evidence = tuple(kind.of_subjects(subjects) for kind in self.owned)
-        return self.of_others(
-            self.decisions.of_subjects(subjects), self.variation.of_subjects(subjects), evidence
-        )
+        seen = self.decisions.of_subjects(subjects)
+        return self.of_others(seen, self.variation.of_subjects(subjects), evidence)
 
     def of_others(self, seen: Decisions, variation: Variation, evidence: tuple[Evidence, ...] = ()) -> Self:
         """The same task and model, for other subjects and their evidence."""

@@ -1,8 +1,8 @@
 """The whole model of a study, as a fit stores it: a utility, an agent with its responses, and how agents vary."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,13 +29,14 @@ def variation_of(study: Study, population: Kind, count: int, per: Per | None) ->
     return Variation.of(population, count, per or "subject", design, steps)
 
 
-class Specification(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Specification:
     family: Family
     gamma: float  # if it is inferred, any will do for a fit, which then stores its estimate
     model: Model | None  # None for a method with a reward but no model of choice
-    variation: Variation = Variation()
+    variation: Variation
 
-    def problem(self, study: Study, basis: RewardBasis | None = None) -> Problem:
+    def problem_of(self, study: Study, basis: RewardBasis | None = None) -> Problem:
         """In the user's units."""
         model, seen = self.model or Model(), study.decisions
         basis = basis or basis_of(study.mdp, self.gamma, self.family, study.features)

@@ -43,9 +43,8 @@ class Variation(NamedTuple):
     def of(cls, kind: Kind, count: int, per: Per, design: Floats, steps: Floats) -> "Variation":
         """Any covariates bear on both of its parts."""
         types = Types(count, per, design, steps) if len(steps) else Types(count, per)
-        return cls(
-            None if kind == "pooled" else Population(kind, design, steps), types if count > 1 else None
-        )
+        population = None if kind == "pooled" else Population(kind, design, steps)
+        return cls(population, types if count > 1 else None)
 
     @property
     def kind(self) -> Kind:
@@ -131,9 +130,8 @@ class Variation(NamedTuple):
         if not self.types:
             return values
         own = {name: x for name, x in values.items() if name not in (*CHANCES, SUBJECT_TYPE)}
-        own |= {
-            name: np.asarray(own[name].take(which, at)) for name, at in self.by_type.items() if name in own
-        }
+        for name in own.keys() & self.by_type:
+            own[name] = np.asarray(own[name].take(which, self.by_type[name]))
         if SUBJECT_WEIGHTS in own:
             own[SUBJECT_WEIGHTS] = own[SUBJECT_WEIGHTS] + own["weights"][..., None, :] - self.centres(values)
         return own
@@ -186,9 +184,7 @@ class Variation(NamedTuple):
             return each[0]
         theirs = self.types.design[who * bool(len(self.types.steps)), None]
         chances = self.types._replace(design=theirs).chances(draws)
-        mixed = {
-            name: np.stack([one[name] for one in each], 1) for name in ("weights", "eta") if name in draws
-        }
+        mixed = {name: np.stack([one[name] for one in each], 1) for name in draws.keys() & {"weights", "eta"}}
         switching = {SWITCHING: chances[:, 0, 1:]} if SWITCHING in draws else {}
         return each[0] | mixed | {SHARES: chances[:, 0, 0]} | switching
 
@@ -197,9 +193,8 @@ class Variation(NamedTuple):
         like = rng.integers(len(self.design), size=len(draws["weights"]))
         if not self.draws_subjects:
             return self.one_subject(draws, like)
-        return self.one_subject(
-            self.new_subjects(draws, self.design[like, None], finite, rng), like, 0 * like
-        )
+        drawn = self.new_subjects(draws, self.design[like, None], finite, rng)
+        return self.one_subject(drawn, like, 0 * like)
 
     def following(self, draws: Values, mean: Floats, gains: Floats) -> Values:
         """Any subjects' parameters, when the weights go to `mean` and differences from it are times `gains`."""

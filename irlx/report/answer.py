@@ -219,11 +219,8 @@ def answer(summary: Summary, tables: Tables) -> str:
     rewards, policies, gaps = [], [], []
     for said, own, whose in each_type(summary, tables):
         estimates, title = shown_estimates(own, said, Wording.of(summary).of_mean + whose)
-        rewards += [
-            _ranked(estimates, title, said),
-            *population_sections(own, said),
-            _relative(own, said, whose),
-        ]
+        rewards += [_ranked(estimates, title, said), *population_sections(own, said)]
+        rewards.append(_relative(own, said, whose))
         policy = folded(own["policy"])
         visits = policy.groupby("state", sort=False)["visits"].sum()
         policies.append(_policy(policy, visits, said, whose))

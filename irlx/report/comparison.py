@@ -27,9 +27,5 @@ def compare_text(table: pd.DataFrame) -> str:
             f"or under {SMALL:g} nats."
         )
     few = [f"With only {units} {unit}s, the standard errors are rough."] if units < FEW else []
-    return sections(
-        [wrap(line) for line in opening],
-        grid("", [["fit", *columns], *rows])[1:],
-        [wrap(verdict)],
-        bullets("Notes", table.attrs["notes"] + few),
-    )
+    figures, notes = grid("", [["fit", *columns], *rows])[1:], bullets("Notes", table.attrs["notes"] + few)
+    return sections([wrap(line) for line in opening], figures, [wrap(verdict)], notes)

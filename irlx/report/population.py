@@ -33,10 +33,8 @@ def term_caveats(table: pd.DataFrame, summary: Summary) -> list[str]:
     if "identified" not in table:
         return [""] * len(table)
     sides = summary.get("unbounded_terms", {})
-    return [
-        caveats(table.iloc[[i]], {"unbounded": sides.get(term, {})})[0]
-        for i, term in enumerate(table.get("term", [""] * len(table)))
-    ]
+    each = enumerate(table.get("term", [""] * len(table)))
+    return [caveats(table.iloc[[i]], {"unbounded": sides.get(term, {})})[0] for i, term in each]
 
 
 def _section(title: str, table: pd.DataFrame, column: str, summary: Summary) -> list[str]:

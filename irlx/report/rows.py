@@ -48,10 +48,8 @@ def caveats(table: pd.DataFrame, summary: Summary) -> list[str]:
     if "feature" not in table:
         return [""] * len(table)
     sides = {"below": "no lower bound", "above": "no upper bound", "both": "no bounds"}
-    return [
-        sides.get(summary["unbounded"].get(name), "" if identified else "not identified")
-        for name, identified in zip(table["feature"], table["identified"], strict=True)
-    ]
+    rows = zip(map(summary["unbounded"].get, table["feature"]), table["identified"], strict=True)
+    return [sides.get(side, "" if identified else "not identified") for side, identified in rows]
 
 
 def shown_estimates(tables: Tables, summary: Summary, whose: str) -> tuple[pd.DataFrame, str]:

@@ -12,9 +12,8 @@ MOST_TERMS = 24
 def merged(each: list[list[str]]) -> list[str]:
     """The statements on each type. What all have in common is said once."""
     common = [line for line in each[0] if all(line in own for own in each)]
-    return common + [
-        f"Type {j}: {line}" for j, own in enumerate(each, 1) for line in own if line not in common
-    ]
+    rest = [f"Type {j}: {line}" for j, own in enumerate(each, 1) for line in own if line not in common]
+    return common + rest
 
 
 def each_type(summary: Summary, tables: Tables) -> Iterator[tuple[Summary, Tables, str]]:
@@ -45,9 +44,7 @@ def types_sections(summary: Summary, tables: Tables) -> list[list[str]]:
     if found["next_behind"] is not None:
         search += f" The next lies {found['next_behind']:,.1f} nats behind."
     terms = shares[shares["term"].str.match("log-odds of |(share|first) in ")][:MOST_TERMS].to_dict("records")
-    more = [
-        [str(row["type"]), short(row["term"], 60), number(row["mean"], ".3g"), span(row)] for row in terms
-    ]
+    more = [[str(x["type"]), short(x["term"], 60), number(x["mean"], ".3g"), span(x)] for x in terms]
     title = "How the covariates predict the type. Log-odds are against type 1, for a unit of each"
     tilts = grid(title, [["type", "term", "mean", "90% interval"], *more], 2) if more else []
     return [[*grid("Types", rows), search], tilts]

@@ -300,7 +300,7 @@ def test_types_of_steps_count_in_the_mean_by_their_share_of_all_steps():
     draws = {"weights": [[[1.0], [5]]], "shares": [[1.0, 0]], "switching": [[[0, 1.0], [0, 1]]]}
     typed = replace(
         belief,
-        specification=belief.specification._replace(variation=Variation(types=Types(2, "step"))),
+        variation=Variation(types=Types(2, "step")),
         sampled={name: np.array(x) for name, x in draws.items()},
     )
     assert typed.of_subject(None).mean.tolist() == [[3]]  # two of the four steps are first ones

@@ -47,7 +47,7 @@ def snapshot():
 def test_a_default_fit_writes_the_documented_files():
     ran = irlx_command(f"fit {FILES} --holdout d.csv --out fit")
     summary, rewards, policy = summary_of("fit"), read("fit/rewards.csv"), read("fit/policy.csv")
-    assert (summary["format_version"], summary["method"], summary["converged"]) == (2, "hmc", True)
+    assert (summary["format_version"], summary["method"], summary["converged"]) == (3, "hmc", True)
     assert summary["settings"]["prior"] == {"name": "normal", "loc": 0, "scale": 1}
     assert summary["settings"]["eta_prior"] == {"name": "gamma", "shape": 1, "scale": 1}
     assert list(rewards) == ["state", "action", "mean", "sd", "q05", "q95"]

@@ -75,3 +75,11 @@ def test_answers_that_are_nearly_all_lapses_are_worth_next_to_nothing():
             with_draws(fit, 100, weights=weights, lapse=x).ask(kind, 1) for x in (0.01, 0.99)
         )
         assert careless["score"][0] < 0.05 * careful["score"][0]
+
+
+def test_types_go_with_comparisons_and_estimated_transitions_together():
+    fit = fitted("types per subject", "comparisons", "logs")
+    assert fit.arrays["shift.weights"][1:].std(axis=0).all() and fit.arrays["shift.weights"].shape[1:] == (
+        2,
+        2,
+    )

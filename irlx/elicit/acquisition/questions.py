@@ -133,7 +133,7 @@ class Asker:
         if (problem := outlook.problem).model.responses:
             meant, values = np.log(chances.T + 1e-300), problem.parameters.values(**outlook.draws)
             seen = problem.respond(meant.reshape(len(meant), -1), np.array(0.5), values)
-            chances = np.exp(seen).reshape(meant.shape).T
+            chances[...] = np.exp(seen).reshape(meant.shape).T
         return sides, Pool(chances.reshape(-1, len(outlook.share)).T, 2 * np.arange(len(sides) + 1))
 
     def _totals(self, paths: Paths, returns: sparse.csr_array, draws: Values) -> Floats:

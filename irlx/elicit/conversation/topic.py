@@ -38,8 +38,9 @@ from irlx.model.config import build_model
 from irlx.model.default_prior import scale_in_advance, with_default_prior
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.problem import Problem
-from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification
+from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL
 from irlx.model.utility import basis_of, returns_in
+from irlx.model.variation import Variation
 
 MOST_TRANSITIONS, MOST_WEIGHTS = 50_000, 2000
 
@@ -113,7 +114,7 @@ class Topic:
             method, problem.outline, [key for key in ("agent", "prior", "eta_prior") if config[key]]
         )
         scale = scale_in_advance(problem) if study.features and not config["prior"] else None
-        recipe = Recipe(Specification(family, gamma, model), method, bool(config["prior"]), keys.seed, scale)
+        recipe = Recipe(family, gamma, model, Variation(), method, bool(config["prior"]), keys.seed, scale)
         name = config["reference"]
         reference = None if name is None else Reference.find(str(name), study, family)
         problem = problem if scale is None else with_default_prior(problem, scale)

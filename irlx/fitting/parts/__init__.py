@@ -2,15 +2,20 @@
 
 from typing import Protocol
 
-from irlx.fitting.describe import Findings, Work
+from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.parts import comparisons, population, transitions, types
 
 
-class Part(Protocol):
+class FitPart(Protocol):
     FILES: tuple[str, ...]  # that it may add to the fit's folder
 
-    def add(self, work: Work, found: Findings) -> None:
+    def add(self, work: Fitting, found: Findings) -> None:
         """Its tables, keys of the summary, assumptions, statements and checks, if the fit has it."""
 
 
-PARTS: tuple[Part, ...] = (transitions, comparisons, population, types)  # types gather what the others found
+PARTS: tuple[FitPart, ...] = (
+    transitions,
+    comparisons,
+    population,
+    types,
+)  # types gather what the others found

@@ -1,19 +1,29 @@
 """Comparisons of paths: how well a fit accounts for them, and what they leave open."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from irlx.analysis.comparisons import account, check_comparisons
-from irlx.fitting.describe import Findings, Work
-from irlx.mcmc.posterior import LOG_LIKELIHOOD, one_draw
+from irlx.analysis.checks import verdicts
+from irlx.analysis.draws import spread_out
+from irlx.analysis.levels import Levels, indicators
+from irlx.analysis.statistics import MOST_FEATURES, Statistic
+from irlx.arrays import Floats
+from irlx.data.study import Study
+from irlx.fitting.describe import Findings, Fitting
+from irlx.mcmc.posterior import LOG_LIKELIHOOD, Values, one_draw
 from irlx.mdp.planner import Planner
+from irlx.model.comparisons import Comparisons
+from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.sensitivity import blind, generic_effects
 from irlx.model.geometry.shift import level_is_free
 from irlx.model.problem import Problem
+from irlx.model.utility import evidence_of
 
 FILES: tuple[str, ...] = ()
+REPLICATES = 200
 CLEARLY = 3.0  # nats
 OPEN_LEVEL = (
     "The comparisons leave the rewards' level open, yet it decides whether the policy seeks or shuns the end of an "
@@ -25,12 +35,12 @@ LOOPS_PAY = (
 )
 
 
-def add(work: Work, found: Findings) -> None:
+def add(work: Fitting, found: Findings) -> None:
     model, said, rng = work.model, found.said, np.random.default_rng(work.recipe.seed)
     said["comparisons"] = None
     if not ((evidence := model.problem.comparisons) and (posterior := found.estimate.posterior)):
         return
-    said["comparisons"] = figures = account(model, found.point)
+    said["comparisons"] = figures = _account(model, found.point)
     noise = "eta_ratio times eta" if evidence.blocks else "eta"
     said["assumptions"]["comparisons"] = (
         f"a path wins with log-odds of {noise} times its lead in discounted return"
@@ -43,7 +53,7 @@ def add(work: Work, found: Findings) -> None:
     if not evidence.blocks:
         said["notes"].append("No choice was seen, so predicted choices are as noisy as the comparisons.")
     said["warnings"] += _doubts(model.problem.at(found.point), figures["log_likelihood"], rng)
-    said["checks"] += check_comparisons(model, work.study, posterior.pooled, found.point, rng)
+    said["checks"] += _checks(work, posterior.pooled, found.point, rng)
 
 
 def _level_matters(problem: Problem) -> bool:
@@ -64,3 +74,66 @@ def _doubts(problem: Problem, log_likelihood: float, rng: np.random.Generator) -
         if gain > CLEARLY and not problem.finite(one_draw(peak))[0]:
             said.append(LOOPS_PAY.format(gain))
     return said
+
+
+def _side(won: Floats) -> Floats:
+    """1 where the better path is the likelier to win, and 0 at a tie."""
+    return np.sign(np.round(won - 0.5, 14))
+
+
+def _account(model: GenerativeModel, estimate: Values) -> dict[str, Any]:
+    """The comparisons' part of a summary, each under the types that it is likely to have. A tie agrees with half."""
+    (evidence,), log_chances = model.agent.owned, model.log_chances(estimate)
+    counts = model.attribute(estimate, log_chances).counts[:, model.n_pairs :]
+    log_won = log_chances[:, model.n_pairs :]
+    differs = abs(evidence.gaps).sum(axis=1).reshape(-1, evidence.depth).any(axis=1)
+    return {
+        "count": int(evidence.counts.sum()),
+        "log_likelihood": np.sum(counts * log_won),
+        "agreement": np.sum(counts * (_side(np.exp(log_won)) + 1) / 2) / counts.sum(),
+        "alike": int(evidence.counts[~differs].sum()),
+    }
+
+
+def _outcomes(evidence: Comparisons, wins: Floats) -> Floats:
+    return np.r_[wins, evidence.counts - wins]
+
+
+def _levels(study: Study, problem: Problem, won: Floats) -> Levels | None:
+    """Of the 2 m outcomes: that each better path wins, and then that it loses."""
+    (evidence,), features = problem.owned, study.features
+    if not features:
+        return None
+    columns, owner = indicators(features, max(2 * len(evidence.counts), len(features.given)))
+    if owner.max() < 0:
+        return None
+    study = replace(study, features=features._replace(given=columns))
+    (coded,) = evidence_of(study, problem.planner.gamma, "features")
+    residual = np.r_[1 - won, -won][:, None]
+    gaps = coded.gaps, evidence.gaps[:, :MOST_FEATURES]
+    own, fitted = (residual * np.tile(x.toarray(), (2, 1)) for x in gaps)
+    levels = Levels(features.names, own, owner, fitted, _outcomes(evidence, evidence.counts * won))
+    return levels if levels.names else None
+
+
+def _checks(work: Fitting, draws: Values, estimate: Values, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """Whether the path with the higher return wins as often as in replicates, and whether `levels` beat a slope."""
+    model, (evidence,), draws = work.model, work.model.agent.owned, spread_out(draws, REPLICATES)
+    counts, size = evidence.counts, len(draws["weights"])
+    won = model.win_chances(estimate, model.draw_types(estimate, rng))[0]
+    levels = _levels(work.study, model.problem.at(estimate), won)
+    figures, typical = np.empty((2, size, 1 + bool(levels))), np.zeros(2 * len(counts))
+    for i in range(size):
+        values = {name: x[i] for name, x in draws.items()}
+        won, acting = model.win_chances(values, model.draw_types(values, rng))
+        wins = np.array([counts, rng.binomial(counts.astype(np.int64), acting)])
+        figures[:, i, 0] = (1 + (2 * wins - counts) @ _side(won) / counts.sum()) / 2
+        if levels:
+            typical += (expected := _outcomes(evidence, counts * won)) / size
+            figures[:, i, 1] = [levels.worst(_outcomes(evidence, x), expected) for x in wins]
+    what = "share won by the path with the higher return"
+    wanted = [Statistic("comparisons", what, lambda *_: 0.0, 1 / counts.sum(), True)]
+    if levels:
+        what = f"{levels.what(_outcomes(evidence, counts), typical)} in comparisons"
+        wanted.append(Statistic.z_score("levels", what, lambda *_: 0.0))
+    return verdicts(wanted, figures[0], figures[1])

@@ -10,7 +10,7 @@ import pandas as pd
 from irlx.analysis.draws import COLUMNS, from_draws
 from irlx.arrays import Bools, Floats
 from irlx.data.study import Study
-from irlx.fitting.describe import Description, Findings, Work
+from irlx.fitting.describe import Description, Findings, Fitting
 from irlx.fitting.groups import Groups, centres, common_factor
 from irlx.fitting.influence import SIDES, open_sides
 from irlx.fitting.population_bounds import FEW, Marks, TermBounds, population_bounds
@@ -29,7 +29,7 @@ POPULATIONS = {
 NO_NULL = "An interval that holds 0 is then no evidence that there is no difference."
 
 
-def add(work: Work, found: Findings) -> None:
+def add(work: Fitting, found: Findings) -> None:
     model, said, dynamics = work.model, found.said, work.model.problem.dynamics
     if not ((population := model.problem.population) and found.attribution):
         return
@@ -48,7 +48,7 @@ def add(work: Work, found: Findings) -> None:
             found.tables.setdefault(name, one.tables.pop(name))
 
 
-def _add_tables(work: Work, found: Description) -> None:
+def _add_tables(work: Fitting, found: Description) -> None:
     """Give `found`, which describes the population's mean, the other tables and what must be said of them."""
     study, setup, reference, posterior = work.study, work.setup, work.reference, found.estimate.posterior
     assert posterior and found.estimate.values
@@ -85,9 +85,8 @@ def _add_tables(work: Work, found: Description) -> None:
         words = np.array([said["unbounded"].get(name, "") for name in names])[:, None]
         sides = (words == SIDES[1:3]) | (words == "both")
         pooled = Marks(~weights["identified"].to_numpy(bool) & ~sides.any(axis=1), sides)
-        bounds = population_bounds(
-            replace(setup.problem, types=None), found.estimate.values, draws, pooled, groups.rows
-        )
+        problem = replace(setup.problem, types=None)
+        bounds = population_bounds(problem, found.estimate.values, draws, pooled, groups.rows)
         weights["identified"], spread = bounds.terms.identified[0], bounds.spread.identified
         marks = np.r_[spread, bounds.terms.identified[1:].ravel(), spread[later] & spread[earlier]]
         each = marks, bounds.subjects.identified, bounds.groups.identified

@@ -3,12 +3,12 @@
 import numpy as np
 
 from irlx.files.transitions import transitions_table
-from irlx.fitting.describe import Findings, Work
+from irlx.fitting.describe import Findings, Fitting
 
 FILES: tuple[str, ...] = ("transitions.csv",)
 
 
-def add(work: Work, found: Findings) -> None:
+def add(work: Fitting, found: Findings) -> None:
     """Each pair gains its steps seen, and the discounted chance that it, or later the policy, takes one with none."""
     study, found.said["estimated_transitions"] = work.study, None
     if study.observed is None:
@@ -23,11 +23,8 @@ def add(work: Work, found: Findings) -> None:
         one.tables["policy"]["rests_on_unseen"] = chance[real]
     outcomes, steps = np.diff(given.dynamics.continuing.indptr), observed[given.dynamics.real]
     found.tables["transitions"] = transitions_table(given).assign(observed=observed.repeat(outcomes))
-    found.said["estimated_transitions"] = {
-        "steps": steps.sum(),
-        "pairs": len(steps),
-        "unseen": np.sum(steps == 0),
-    }
+    counts = {"steps": steps.sum(), "pairs": len(steps), "unseen": np.sum(steps == 0)}
+    found.said["estimated_transitions"] = counts
     said = f"estimated from {steps.sum():,} steps, and written to transitions.csv. "
     said += "The intervals include their uncertainty. " * bool(found.estimate.shifts)
     if study.features and study.features.by_pair:

@@ -10,7 +10,7 @@ from irlx.analysis.draws import DRAWS_FOR_QUANTILES, from_draws, spread_out
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
 from irlx.data.study import Covariates, Study
-from irlx.fitting.describe import Findings, Work
+from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.groups import Groups
 from irlx.mcmc.posterior import Values
 from irlx.model.types import SHARE_EFFECTS, Types
@@ -22,7 +22,7 @@ CONFUSED = 0.6  # the cosine between two types' chances
 MOST_VALUES = 5_000_000  # chances, over all the draws
 
 
-def add(work: Work, found: Findings) -> None:
+def add(work: Fitting, found: Findings) -> None:
     study, problem, said = work.study, work.model.problem, found.said
     types = problem.types
     attribution = found.attribution

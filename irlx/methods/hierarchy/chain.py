@@ -25,7 +25,7 @@ from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
 from irlx.mcmc.posterior import Values
 from irlx.methods.hierarchy import slices
 from irlx.methods.hierarchy.jumps import Jumper
-from irlx.methods.hierarchy.labels import Labels
+from irlx.methods.hierarchy.labels import TypeLabels
 from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
 from irlx.methods.hierarchy.shared import Constrained, Shared
@@ -118,7 +118,7 @@ class PopulationChain(Chain):
         self.mode = 0
         self.tunings: list[Tuning] = []  # with a jumper, one for each mode
         self.rows: Ints = np.arange(subjects.panel.n_subjects)  # of the centres, under each one's label
-        self.labels: Labels | None = None
+        self.labels: TypeLabels | None = None
         self.begin(self.shared.locate(start or pooled_peak(problem, 3 if self.plans else 1, rng)[1]))
 
     def begin(self, x: Floats) -> None:

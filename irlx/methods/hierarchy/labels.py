@@ -3,6 +3,8 @@
 The optimum that a chain starts from cannot name them: with no population, types may split in quite another way.
 """
 
+from typing import Self
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -10,10 +12,10 @@ from irlx.arrays import Floats, Ints
 from irlx.methods.hierarchy.shared import Constrained, Shared
 
 
-class Labels:
+class TypeLabels:
     """By one chain's `centre` and `precision` in x. The largest type is first, unless there are `earlier` labels."""
 
-    def __init__(self, shared: Shared, centre: Floats, precision: Floats, earlier: "Labels | None") -> None:
+    def __init__(self, shared: Shared, centre: Floats, precision: Floats, earlier: Self | None) -> None:
         at = shared(centre)
         size, *switching = shared.types.chances(at.values).mean(axis=0)
         size = size @ np.linalg.matrix_power(np.array(switching), 10) if switching else size

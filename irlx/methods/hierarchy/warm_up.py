@@ -7,7 +7,7 @@ from irlx.mcmc.driver import Driver, windows
 from irlx.mcmc.hamiltonian.split import SplitSteps
 from irlx.mcmc.verdict import DIVERGENT
 from irlx.methods.hierarchy.chain import Archive, PopulationChain
-from irlx.methods.hierarchy.labels import Labels
+from irlx.methods.hierarchy.labels import TypeLabels
 
 # Shares of the warm-up. All is refitted after each but the last.
 WINDOWS = (0.05, 0.05, 0.08, 0.12, 0.2, 0.3, 0.2)
@@ -67,7 +67,7 @@ class WarmUp:
             chain.outside = chain.crowded = 0
         self.tries += 1
         if (first := self.chains[0]).shared.problem.types:
-            labels = Labels(first.shared, first.centre, first.precision, first.labels)
+            labels = TypeLabels(first.shared, first.centre, first.precision, first.labels)
             for chain in self.chains:
                 chain.labels = labels
 

@@ -44,9 +44,8 @@ class Types(NamedTuple):
         if rows:
             blocks.append(Block(SWITCHING, Dirichlet(counts=np.array(rows).tolist()), (k, k), by=by))
         if c:
-            blocks.append(
-                Block(SHARE_EFFECTS, Normals(sd=(EFFECT_SD / self.steps).repeat(k).tolist()), (c, k))
-            )
+            prior = Normals(sd=(EFFECT_SD / self.steps).repeat(k).tolist())
+            blocks.append(Block(SHARE_EFFECTS, prior, (c, k)))
         return blocks
 
     def chances(self, values: Values) -> Floats:

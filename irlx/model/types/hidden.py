@@ -211,9 +211,8 @@ class Switching(Hidden):
         odds, moves, filtered, turned, expected, switches = (aligned((size, DOUBLES)) for size in rows)
         odds[n, : types.count], members = 1, np.empty((len(pair), DOUBLES))  # untouched until they are wanted
         walk = forward.Walk(pair, first, types.count, odds, moves, filtered, np.empty(len(pair)))
-        self.data = _Chain(
-            self.policies, self.counts, walk, self.cell, self.each, turned, expected, switches, members
-        )
+        scratch = turned, expected, switches, members
+        self.data = _Chain(self.policies, self.counts, walk, self.cell, self.each, *scratch)
         self.closure = Closure(_over_steps, self.data)
 
     def _members(self) -> Floats:
@@ -228,9 +227,8 @@ class Switching(Hidden):
         data, k = self.data, self.types.count
         data.walk.odds[:-1, :k], data.expected[...] = np.maximum(policies.T, LEAST), 0
         _draw_steps(data, self.types.chances(values).flatten(), rng)
-        return Tally(
-            float(self.each.sum()), data.expected[:-1, :k].T.copy(), data.switches[np.r_[-1, :k], :k]
-        )
+        seen = data.switches[np.r_[-1, :k], :k]
+        return Tally(float(self.each.sum()), data.expected[:-1, :k].T.copy(), seen)
 
 
 def hidden_of(types: Types, seen: Decisions) -> Hidden:

@@ -22,9 +22,8 @@ def relabelled(variation: Variation, values: Values, order: Ints) -> Values:
             shape[axis] = -1
             values[name] = np.take_along_axis(x, order.reshape(shape), axis)
     if SUBJECT_TYPE in values:
-        values[SUBJECT_TYPE] = np.take_along_axis(
-            np.argsort(order) * 1.0, values[SUBJECT_TYPE].astype(int), -1
-        )
+        old = values[SUBJECT_TYPE].astype(int)
+        values[SUBJECT_TYPE] = np.take_along_axis(np.argsort(order) * 1.0, old, -1)
     return values
 
 

@@ -93,9 +93,7 @@ def mixture_closure(problem: Problem, spread: sparse.csr_array) -> Closure:
     """It takes the parameters that `spread` (K * P, size) maps to each type's, and then those of `Types.blocks`."""
     assert problem.types
     hidden, (k, _, design, _) = hidden_of(problem.types, problem.observations(apart=True)), problem.types
-    agents = [
-        problem.fresh().closure(Terms(*own)) for own in zip(hidden.counts, hidden.policies, strict=True)
-    ]
+    agents = [problem.fresh().closure(terms) for terms in map(Terms, hidden.counts, hidden.policies)]
     size, scratch = problem.parameters.size, np.zeros((2, len(design) * problem.types.chances_prior.size))
     given = stacked(agents), hidden.closure.handle, as_rows(spread), spread.shape[1]
     data = _Mixed(*given, np.array(design, order="C"), np.full((k, size), np.nan), np.zeros(size), *scratch)
