@@ -71,7 +71,7 @@ class Choices(Picks):
 
     def meant(self, problem: Behaviour, terms: Terms) -> Closure:
         if isinstance(problem.planner, RoutePlanner):
-            return trips_closure(problem, problem.planner, terms.counts)
+            return trips_closure(problem, problem.planner, terms)
         choices = as_likelihood(problem, terms)
         if problem.model.gamma:
             return with_any_gamma(choices, problem.parameters.place("gamma"))

@@ -9,15 +9,16 @@ from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.agents import SoftBellman
 from irlx.model.behaviour import Behaviour
+from irlx.model.terms import Terms
 
 NAMES = "weights", "eta", "present_bias"
 
 
-def trips_closure(problem: Behaviour, planner: RoutePlanner, counts: Floats) -> Closure:
+def trips_closure(problem: Behaviour, planner: RoutePlanner, terms: Terms) -> Closure:
     routes, menus, layout = planner.routes, problem.dynamics, problem.parameters
-    soft, visits, size = isinstance(problem.model.agent, SoftBellman), menus.sum_by_state(counts), layout.size
-    process, expected, listed = as_process(menus, 0.0), visits[menus.state], problem.basis.matrix[routes.pair]
-    policy, (top, total) = np.empty(len(counts)), np.empty((2, len(visits)))
+    soft, size, process = isinstance(problem.model.agent, SoftBellman), layout.size, as_process(menus, 0.0)
+    (counts, policy), (top, total) = terms, np.empty((2, menus.n_states))
+    columns, backward = problem.basis.matrix.T, routes.onward.T
     places = layout.places(NAMES)
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
@@ -27,9 +28,10 @@ def trips_closure(problem: Behaviour, planner: RoutePlanner, counts: Floats) -> 
             return -np.inf, np.zeros(size)
         ahead = planner.gamma * (routes.onward @ solved.values)
         softmax(process, scores := planner.paid(theta) + beta * ahead, policy, top, total)
-        surplus = counts - expected * policy
-        flows = solved.flows(beta * planner.gamma * (surplus @ routes.onward))
-        by_weights = surplus @ listed + flows @ problem.basis.matrix
+        visits = menus.sum_by_state(counts)
+        surplus = counts - visits[menus.state] * policy
+        flows = solved.flows(beta * planner.gamma * (backward @ surplus))
+        by_weights = columns @ (flows + np.bincount(routes.pair, surplus, len(flows)))
         log_density = np.sum(counts * scores) - np.sum(visits * (top + np.log(total)))
         gradient = np.zeros(size)
         gradient[places] = np.r_[eta * by_weights, by_weights @ weights, np.sum(surplus * ahead)]

@@ -39,7 +39,7 @@ class Lanes(NamedTuple):
 
 class Graph:
     def __init__(self, routes: Routes, factor: Factor) -> None:
-        network, self.routes, self.rank = routes.network, routes, factor.rank.astype(np.int64)
+        network, self.rank = routes.network, factor.rank.astype(np.int64)
         moves = np.flatnonzero(routes.useful)
         self.pair = moves[np.argsort(self.rank[network.state[moves]], kind="stable")]  # of each edge
         self.tail = self.rank[network.state[self.pair]]
@@ -47,11 +47,15 @@ class Graph:
         start = np.searchsorted(self.tail, np.arange(network.n_states + 1))
         self.edges = Rows(start.astype(np.uint32), self.head.astype(np.uint32), np.zeros(len(moves)))
         self.pattern = Pattern(self.edges, factor)
-        self.stop = routes.stops[routes.goals]  # the pair that ends a trip to each destination
         # Neighbours share a block. A sink is eliminated early, so it stands where the link into it does.
-        near = self.rank.copy()
-        near[factor.order[self.head]] = self.tail
-        self.in_order = np.argsort(near[routes.goals], kind="stable")
+        self.near = self.rank.copy()
+        self.near[factor.order[self.head]] = self.tail
+        self.aim(routes)
+
+    def aim(self, routes: Routes) -> None:
+        """At the destinations of `routes`, on the same network."""
+        self.routes, self.stop = routes, routes.stops[routes.goals]  # the pair that ends a trip to each
+        self.in_order = np.argsort(self.near[routes.goals], kind="stable")
         self.blocks = [self.block(self.in_order[i : i + WIDTH]) for i in range(0, len(self.in_order), WIDTH)]
 
     def block(self, goals: Ints) -> Lanes:

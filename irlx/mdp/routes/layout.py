@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -35,9 +36,26 @@ class Routes:
 
     def __init__(self, dynamics: Dynamics, goals: Ints, steps: Ints, goal: Ints, state: Ints) -> None:
         """`steps` (D, S) are to `goals` (D,). The states to list, `goal` and `state`, are distinct and sorted."""
-        self.copy, self.goals, self.steps, self.goal = _with_stops(dynamics), goals, steps, goal
-        self.network = network = self.copy.dynamics
-        self.stops, n_states = network.first_pair[:-1], network.n_states
+        self.copy = _with_stops(dynamics)
+        self.network, self.stops = self.copy.dynamics, self.copy.dynamics.first_pair[:-1]
+        self._list(goals, steps, goal, state)
+
+    def only(self, listed: Ints) -> "Routes":
+        """With those listed states alone, and their destinations. Any moves that were `useful` stay so."""
+        used, goal = np.unique(self.goal[listed], return_inverse=True)
+        other = copy(self)
+        other.useful = self.useful
+        other._list(self.goals[used], self.steps[used], goal, self.listed.state[listed])
+        return other
+
+    def _list(self, goals: Ints, steps: Ints, goal: Ints, state: Ints) -> None:
+        self.goals, self.steps, self.goal, network, n_states = (
+            goals,
+            steps,
+            goal,
+            self.network,
+            self.network.n_states,
+        )
         pair, own = ranges(self.stops[state] + 1, network.first_pair[state + 1])
         usable = steps_after(network, steps, goals, goal[own], pair) < NEVER
         self.pair, own = pair[usable], own[usable]  # of the network, for each listed one

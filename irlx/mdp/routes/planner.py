@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from irlx.arrays import Floats
+from irlx.arrays import Floats, Ints
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.planning import softmax
 from irlx.mdp.planner import Plan, Planner
@@ -39,6 +39,20 @@ class RoutePlanner(Planner):
     def fresh(self) -> Self:
         other = copy.copy(self)
         other.last = None
+        return other
+
+    def only(self, listed: Ints) -> Self:
+        """For those listed states alone."""
+        other, routes = self.fresh(), self.routes.only(listed)
+        other.routes, other.dynamics, other.graph, other._generic = (
+            routes,
+            routes.listed.dynamics,
+            copy.copy(self.graph),
+            [],
+        )
+        other.cost = len(routes.goals) * self.whole.cost
+        if other.graph:
+            other.graph.aim(routes)
         return other
 
     def paid(self, reward: Floats) -> Floats:
