@@ -169,7 +169,7 @@ def check(
     data, trips = Seen.of(problem, study.decisions, rng), None
     if isinstance(problem.planner, RoutePlanner) and not data.decisions.independent:
         # A path would leave the listed states.
-        trips = Trips(problem, problem.planner, data.decisions)
+        trips = Trips(model, problem.planner, data.decisions)
         data = Seen.of(problem, replace(data.decisions, independent=True), rng)
     checker, seen = _Checker(model, data, draws, rng), data.decisions
     policy, typical = dynamics.normalise(np.sum((model.pool(checker.mixing) + 1e-9) * policies, axis=1))

@@ -20,6 +20,7 @@ from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.mdp.visits import HORIZON
 from irlx.model.agents import SoftBellman
+from irlx.model.types import SHARES
 
 MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 25_000_000  # over all draws
@@ -92,8 +93,10 @@ def _acting(
                 yield policy.ravel(), *together(planner, one, policy.ravel(), paid.reshape(2, -1))
             else:
                 assert isinstance(planner, RoutePlanner)
-                taken, discounted, entropy = expected_flows(known, planner, one, world.start)
-                yield policy, taken, discounted @ reward + np.array([0, entropy / eta[i]])
+                flows = [expected_flows(known, planner, x, world.start) for x in belief.variation.each(one)]
+                taken, discounted, entropy = map(np.array, zip(*flows, strict=True))
+                worth, shares = np.sum(discounted * reward, axis=1), one.get(SHARES, np.ones(1))
+                yield policy.ravel(), shares @ taken, shares @ np.c_[worth, worth + entropy / eta[i]]
 
 
 def _outcomes(

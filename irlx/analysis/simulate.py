@@ -78,12 +78,12 @@ def _decisions(
     if walks and seen.independent:  # each row is an episode of one step
         seen = seen.tallied(seen.n_pairs, seen.pair, seen.count, seen.subject, seen.subjects)
     if isinstance(planner, RoutePlanner) and walks:
-        trips = Trips(model.problem, planner, seen, longest)
+        trips = Trips(model, planner, seen, longest)
         like, steps = _episodes(seen, trips.cuts, sampling, rng)
         if len(like) * min(steps.mean(), trips.cuts.length.mean()) > MAX_DECISIONS:
             raise InputError(TOO_MANY)
-        made = trips.run(values, like, steps, rng)
-        return replace(made, pair=planner.routes.copy.pair[made.pair]), 0 * made.pair
+        made, kind = trips.run(values, drawn, like, steps, rng)
+        return replace(made, pair=planner.routes.copy.pair[made.pair]), kind
     design = model.replicates(seen, MAX_DECISIONS, longest)
     policies = np.exp(model.log_policies(values))
     if walks:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.jit import kernel
@@ -19,8 +20,10 @@ from irlx.mdp.kernels.setup import as_process
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.agents import SoftBellman
+from irlx.model.generative import GenerativeModel
+from irlx.model.population import known_subject
 from irlx.model.problem import Problem
-from irlx.model.replicates import Cuts
+from irlx.model.replicates import Cuts, TypeDraw
 
 MOST_SWEEPS, LEFT = 100_000, 1e-10
 
@@ -38,42 +41,46 @@ class Trips:
     """Paths like the observed ones, in the pairs of the network."""
 
     def __init__(
-        self, problem: Problem, planner: RoutePlanner, decisions: Decisions, longest: int | None = None
+        self, model: GenerativeModel, planner: RoutePlanner, decisions: Decisions, longest: int | None = None
     ) -> None:
-        routes, self.problem, self.planner = planner.routes, problem, planner
+        routes, problem, self.model, self.planner = planner.routes, model.problem, model, planner
         first = problem.dynamics.state[decisions.pair[decisions.firsts]]
         self.start, self.goal = routes.listed.state[first], routes.goal[first]
         self.observed = replace(decisions, n_pairs=routes.network.n_pairs, pair=routes.pair[decisions.pair])
         over = np.isin(routes.steps[routes.wanted_goal, routes.wanted_state], (0, NEVER))
         self.cuts = Cuts(decisions, routes.onward @ over, longest)
 
-    def run(self, values: Values, like: Ints, steps: Ints, rng: np.random.Generator) -> Decisions:
-        """Episodes of at most `steps`, each with the ends and the subject of the observed episode `like`."""
-        routes, network = self.planner.routes, self.planner.network
+    def run(
+        self, values: Values, drawn: TypeDraw, like: Ints, steps: Ints, rng: np.random.Generator
+    ) -> tuple[Decisions, Ints]:
+        """Episodes of at most `steps`, with the ends and subjects of the observed `like`; and each row's type."""
+        model, seen, network = self.model, self.observed, self.planner.network
         menus = network.first_pair.astype(np.uint32), np.arange(network.n_pairs, dtype=np.uint32)
-        outcomes, order = as_rows(network.outcomes()), np.argsort(self.goal[like], kind="stable")
-        edges = np.searchsorted(self.goal[like][order], np.arange(len(routes.goals) + 1))
+        subject, bound = seen.subject[seen.firsts][like], self.planner.routes.goals[self.goal[like]]
+        kind, outcomes = drawn.first(model.types, subject, rng), as_rows(network.outcomes())
+        trips = pd.Series(like).groupby([kind, subject * bool(model.travellers), bound]).indices
         steps, first, parts, done = steps.astype(np.int64), np.zeros(len(like), np.int64), [], 0
-        for goal, _, policy in _policies(self.problem, self.planner, values):
-            own = order[edges[goal] : edges[goal + 1]]
-            taken, pairs = steps[own], np.empty(steps[own].sum(), np.int32)
-            choices, starts = Rows(*menus, policy), self.start[like[own]]
-            run_episodes(choices, outcomes, routes.ends(goal), starts, taken, ONE_KIND, rng, pairs)
-            steps[own], first[own] = taken, done + np.cumsum(taken) - taken
-            parts.append(pairs[: taken.sum()].copy())
-            done += taken.sum()
-        rows, episode = ranges(first, first + steps)
-        subject = self.observed.subject[self.observed.firsts][like][episode]
-        count = np.broadcast_to(1.0, len(rows))
-        pair, step = np.concatenate(parts)[rows], rows - first[episode]
-        bound = routes.goals[self.goal[like]][episode]
-        columns = pair, episode, step, subject, count
-        return Decisions(network.n_pairs, *columns, self.observed.subjects, destination=bound)
+        for j, i in sorted({key[:2] for key in trips}):
+            agent, theirs = model.problem, model.variation.of_type(values, j)
+            if model.travellers:
+                agent, theirs = model.travellers[i], known_subject(theirs, i)
+            planner = agent.planner
+            assert isinstance(planner, RoutePlanner)
+            for goal, _, policy in _policies(agent, planner, theirs):
+                own, ends = trips.get((j, i, planner.routes.goals[goal]), like[:0]), planner.routes.ends(goal)
+                taken, pairs, starts = steps[own], np.empty(steps[own].sum(), np.int32), self.start[like[own]]
+                run_episodes(Rows(*menus, policy), outcomes, ends, starts, taken, ONE_KIND, rng, pairs)
+                steps[own], first[own] = taken, done + np.cumsum(taken) - taken
+                parts.append(pairs[: taken.sum()].copy())
+                done += taken.sum()
+        rows, at = ranges(first, first + steps)
+        columns = np.concatenate(parts)[rows], at, rows - first[at], subject[at], np.ones(len(rows))
+        return Decisions(network.n_pairs, *columns, seen.subjects, destination=bound[at]), kind[at]
 
     def replicates(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Decisions]:
         n = len(self.start)
         like = np.tile(np.arange(n), count)
-        made = self.run(values, like, self.cuts.draw(like, rng), rng)
+        made = self.run(values, self.model.draw_types(values, rng), like, self.cuts.draw(like, rng), rng)[0]
         edges = np.searchsorted(made.episode, n * np.arange(count + 1))
         for i, rows in enumerate(map(slice, edges[:-1], edges[1:])):
             columns = {name: getattr(made, name)[rows] for name in ("pair", "step", "subject", "count")}

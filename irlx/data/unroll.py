@@ -50,7 +50,9 @@ def _check_copies(root: MDP, layers: int, horizon: int | None) -> None:
     limits, cause, advice = LIMITS, f"horizon={horizon:,} needs" if horizon else "The destinations need", ""
     if not horizon:
         limits = LIMITS._replace(pairs=MOST_PAIRS)
-        advice = " They share one network under hmc or maxent, with population=pooled and a known gamma."
+        advice = (
+            " They share one network under hmc or maxent, with a known gamma and no lapse or types_per=step."
+        )
     for what, count, limit in zip(Size._fields, root.dynamics.size, limits, strict=True):
         if count * layers > limit:
             made = f"{layers:,} copies of the MDP, which make {count * layers:,} {what}"

@@ -160,7 +160,7 @@ def fit(
         variation = choose_variation(checked.population, checked.types, checked.types_per, named, study)
         given = 0.0 if choices is not None else checked.gamma
         gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
-        may_share = not (any(variation) or study.comparisons) and can_share_network(model, None)
+        may_share = not study.comparisons and can_share_network(model, variation.classes)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
         basis = basis_of(study.mdp, gamma, family, study.features)

@@ -24,7 +24,7 @@ from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import Planner
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.compared import as_choices
-from irlx.model.geometry.sensitivity import generic_effects
+from irlx.model.geometry.sensitivity import generic_effects, responses
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import DROP, Survey
 from irlx.model.population import SUBJECT_WEIGHTS, slopes_of
@@ -127,6 +127,17 @@ def _agent_of_terms(problem: Problem, regressors: Floats, cell: Ints) -> Problem
 
 def _survey_of_terms(problem: Problem, values: Values, regressors: Floats) -> Survey:
     """Subjects with the same covariates are one cell. What some cells determine, all do, so a few are tried first."""
+    if (
+        planner := problem.planner
+    ).network is not problem.dynamics:  # it takes one reward, so hold the plan still
+        moves = responses(
+            planner, planner.any_plan, problem.basis.matrix.T.toarray(), float(values["present_bias"])
+        )
+        problem = replace(
+            problem,
+            planner=Planner(problem.dynamics, 0),
+            basis=replace(problem.basis, matrix=sparse.csr_array(moves.T)),
+        )
     distinct, cell = np.unique(regressors, axis=0, return_inverse=True)
     order, count = np.random.default_rng(0).permutation(len(distinct)), FIRST_CELLS * regressors.shape[1]
     place = np.argsort(order)[cell.ravel()]

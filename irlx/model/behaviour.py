@@ -38,6 +38,15 @@ class Behaviour(ABC):
         return self.planner.dynamics
 
     @property
+    def paid_basis(self) -> RewardBasis:
+        """With a row for each pair of `dynamics`, even where destinations share a network."""
+        if self.planner.network is self.dynamics:
+            return self.basis
+        return replace(
+            self.basis, matrix=self.basis.matrix[self.planner.paid(np.arange(self.basis.matrix.shape[0]))]
+        )
+
+    @property
     def uniform(self) -> Floats:
         """(n,) the policy that chooses at random."""
         return 1 / np.diff(self.dynamics.first_pair)[self.dynamics.state]

@@ -11,7 +11,6 @@ from irlx.arrays import Floats, Ints
 from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
-from irlx.mdp.planner import Planner
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
 from irlx.model.types.mixture import mixture_closure
@@ -99,7 +98,10 @@ class Subjects:
     @cached_property
     def menus(self) -> OneStep:
         panel, visits = self.panel, self.panel.dynamics.sum_by_state(self.counts)
-        edges, rows = panel.first_pair[panel.first_state], self.problem.basis.matrix[panel.pair].toarray()
+        edges, rows = (
+            panel.first_pair[panel.first_state],
+            self.problem.paid_basis.matrix[panel.pair].toarray(),
+        )
         columns = np.concatenate([own.T.ravel() for own in np.split(rows, edges[1:-1])])
         return OneStep(
             panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())
@@ -117,9 +119,10 @@ class Subjects:
         key, pairs = self.panel.state[self.panel.states_of(subject)].tobytes(), self.panel.pairs_of(subject)
         counts, who = self.counts[pairs], np.array([subject])
         if key not in self._parts:
-            dynamics, basis = self.panel.part(subject, self.problem.basis)
             self._parts[key] = Problem(
-                Planner(dynamics, self.problem.planner.gamma), basis, counts, self.problem.model
+                *self.panel.part(subject, self.problem.planner, self.problem.basis),
+                counts,
+                self.problem.model,
             )
         evidence = tuple(kind.of_subjects(who) for kind in self.problem.owned)
         own = replace(self._parts[key], counts=counts, other_evidence=evidence)
@@ -139,7 +142,8 @@ class Subjects:
             return mixture_closure(
                 own, sparse.hstack([sparse.vstack([sparse.eye_array(size)] * count), contrasts], "csr")
             )
-        if not own.planner.process.dense.size:  # a step changes many actions, so sparse factors win
+        # A step changes many actions, so sparse factors win.
+        if own.planner.network is own.dynamics and not own.planner.process.dense.size:
             own.planner.work = own.planner.work._replace(inverse=np.empty((0, 0)))
         return own.closure()
 

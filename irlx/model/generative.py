@@ -38,13 +38,20 @@ class GenerativeModel:
             self.panel = panel = Panel(problem.dynamics, seen, closed=closed)
             evidence = tuple(kind.by_subject(panel.n_subjects) for kind in problem.owned)
             own, planner, pairs = panel.locate(seen), Planner(panel.dynamics, gamma), panel.pair
-            parts = planner, panel.basis(problem.basis), own.counts(), problem.model, evidence, own
+            parts = planner, panel.basis(problem.paid_basis), own.counts(), problem.model, evidence, own
             self.agent = Problem(*parts, types=problem.types)
         self.n_pairs = len(pairs)
         self.agents = [self.agent, *(self.agent.fresh() for _ in range(self.types.count - 1))]
         answers = sum(len(kind.counts) for kind in problem.owned)
         self.origin = np.r_[pairs, problem.dynamics.n_pairs + np.arange(answers)]
-        self.cost = self.types.count * (self.agent.planner.cost + answers)  # of a draw, in transitions
+        self.travellers = []  # subjects who share a network, which takes one reward at a time
+        if self.panel and problem.planner.network is not problem.dynamics:
+            each = (
+                self.panel.part(i, problem.planner, problem.basis)[0] for i in range(self.panel.n_subjects)
+            )
+            self.travellers = [replace(problem, planner=planner) for planner in each]
+        plans = sum(one.planner.cost for one in self.travellers or [self.agent])
+        self.cost = self.types.count * (plans + answers)  # of a draw, in transitions
 
     def located(self, decisions: Decisions) -> Decisions:
         """From the problem's outcomes to our own."""
@@ -76,6 +83,12 @@ class GenerativeModel:
 
     def by_type(self, function: Callable[[Problem, Values], Floats], values: Values) -> Floats:
         """(..., K, m) a `function` of an agent and its values."""
+        if self.travellers:
+            rows = (
+                [function(one, known_subject(own, i)) for i, one in enumerate(self.travellers)]
+                for own in self.variation.each(values)
+            )
+            return np.stack([np.concatenate(row, axis=-1) for row in rows], axis=-2)
         each = [every_subject(one) if self.panel else one for one in self.variation.each(values)]
         return np.stack([function(agent, own) for agent, own in zip(self.agents, each, strict=True)], axis=-2)
 

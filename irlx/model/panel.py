@@ -15,6 +15,8 @@ from irlx.compiled.vector import Rows, as_rows
 from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
+from irlx.mdp.planner import Planner
+from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.rewards import RewardBasis
 
 MOST_PAIRS = 2_000_000  # over all subjects, where they plan
@@ -110,10 +112,14 @@ class Panel:
     def pairs_of(self, subject: int) -> slice:
         return slice(*self.first_pair[self.first_state[subject : subject + 2]])
 
-    def part(self, subject: int, shared: RewardBasis) -> tuple[Dynamics, RewardBasis]:
+    def part(self, subject: int, planner: Planner, shared: RewardBasis) -> tuple[Planner, RewardBasis]:
         """One subject's MDP, over the shared weights."""
+        if isinstance(planner, RoutePlanner):
+            return planner.only(self.state[self.states_of(subject)]), shared
         states, pairs, ours = self.states_of(subject), self.pairs_of(subject), self.dynamics
         going, ending = (matrix[pairs, states] for matrix in (ours.continuing, ours.ending))
         dynamics = Dynamics(ours.state[pairs] - states.start, ours.action[pairs], going, ending)
         family = "features" if shared.family == "state_action" else shared.family  # it may have many modes
-        return dynamics, replace(shared, family=family, matrix=shared.matrix[self.pair[pairs]], owner=None)
+        return Planner(dynamics, planner.gamma), replace(
+            shared, family=family, matrix=shared.matrix[self.pair[pairs]], owner=None
+        )

@@ -8,7 +8,7 @@ have one unit. `separate` subjects share nothing, not even eta.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,14 +45,10 @@ def mean_agent(values: Values) -> Values:
 
 
 def known_subject(values: Values, subject: int | Ints) -> Values:
-    """Of `values` (draw, ...): those of one subject, or of another in each draw."""
-    draw = np.arange(len(values["weights"]))
-    own = {"weights": values[SUBJECT_WEIGHTS][draw, subject]}
-    return (
-        mean_agent(values)
-        | own
-        | ({"eta": values[SUBJECT_ETA][draw, subject]} if SUBJECT_ETA in values else {})
-    )
+    """Those of one subject or, of `values` (draw, ...), of another in each draw."""
+    at: Any = (..., subject) if np.isscalar(subject) else (np.arange(len(values["weights"])), subject)
+    eta = {"eta": values[SUBJECT_ETA][at]} if SUBJECT_ETA in values else {}
+    return mean_agent(values) | {"weights": values[SUBJECT_WEIGHTS][*at, :]} | eta
 
 
 def every_subject(values: Values) -> Values:

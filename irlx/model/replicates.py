@@ -33,6 +33,14 @@ class TypeDraw(NamedTuple):
         chances = types.chances(values)
         return cls(chances, pick(np.broadcast_to(chances[:, 0], (max(subjects, 1), types.count)), rng))
 
+    def first(self, types: Types, subject: Ints, rng: np.random.Generator) -> Ints:
+        """A type to begin with, for an episode of each `subject`."""
+        return (
+            self.subjects[subject]
+            if types.per == "subject"
+            else pick(self.chances[subject * bool(len(types.steps)), 0], rng)
+        )
+
 
 def _ended(decisions: Decisions, chance: Floats, length: Ints) -> tuple[Bools, bool]:
     """Which episodes ended, and whether some of those had to be guessed. `chance` (n,) is that of ending.
@@ -120,7 +128,7 @@ class Replicates:
         types, subject, kinds = self.types, self.seen.subject[rows], ONE_KIND
         if types.count > 1:
             cell = subject.astype(np.int64) * bool(len(types.steps))
-            first = drawn.subjects[subject] if types.per == "subject" else pick(drawn.chances[cell, 0], rng)
+            first = drawn.first(types, subject, rng)
             switching = as_rows(sparse.csr_array(drawn.chances[:, 1:].reshape(-1, types.count) + 1e-300))
             kinds = Kinds(np.where(follows, -1, first), cell, switching, types.count)
         pairs, dynamics = np.empty(min(steps.sum(), self.room), np.int32), self.dynamics

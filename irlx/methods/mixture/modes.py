@@ -62,7 +62,10 @@ class ModesTuner(LocalTuner):
         if (x := next(alike, None)) is None:
             density = PosteriorDensity(self.whole.problem.with_counts(counts))
             chains = [HamiltonianChain(density, own) for own in self.rng.spawn(len(self.chains))]
-            if not self.concave and (found := temper(driver, chains, self.rng)) is not None:
+            if (
+                not (self.concave or density.expensive)
+                and (found := temper(driver, chains, self.rng)) is not None
+            ):
                 x = parts(found, density.dimension).x
             else:
                 x = _round_peak(chains[0], 4 * size)

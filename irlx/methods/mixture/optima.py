@@ -88,7 +88,7 @@ class Landscape:
         both = as_choices(self.flat, problem.parameters.values())
         self.size = both.counts.sum()
         visits = both.dynamics.sum_by_state(both.counts)[both.dynamics.state] / k
-        spread = (self.eta * self.sd) ** 2 * (visits @ both.basis.matrix.power(2)) / 8
+        spread = (self.eta * self.sd) ** 2 * (visits @ both.paid_basis.matrix.power(2)) / 8
         self.unit = np.full(density.dimension, (1 + visits.sum() / 200) ** -0.5)
         self.unit[: k * density.width] = np.tile((1 + spread) ** -0.5, k)
         self.cost = 100_000 + 100 * density.dimension + density.cost  # of a step, about in ns

@@ -28,9 +28,9 @@ from irlx.model.types import Types
 VALUES_AT_ONCE = 2_000_000
 
 
-def can_share_network(model: Model, types: Types | None) -> bool:
+def can_share_network(model: Model, types: Types) -> bool:
     """Whether destinations can do without a copy of the MDP each."""
-    return not (model.gamma or types) and model.is_logit
+    return model.is_logit and not model.gamma and types.per != "step"
 
 
 class Local(NamedTuple):
