@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
+from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, python_errors, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.model.panel import Panel
@@ -78,9 +78,9 @@ def _plans(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 
 @kernel
-def _each(handle: Ints, values: Floats, log_densities: Floats, slopes: Floats) -> None:
+def _each(handle: Ints, values: Floats, log_densities: Floats, gradients: Floats) -> None:
     for i in range(log_densities.size):
-        log_densities[i] = call(handle, values[i], slopes[i], VALUE | GRADIENT)
+        log_densities[i] = call(handle, values[i], gradients[i], VALUE | GRADIENT)
 
 
 class Subjects:
@@ -169,8 +169,9 @@ class SubjectLikelihood:
         The rows are each subject's in turn, unless `whose` says otherwise.
         """
         (n, k), size = weights.shape, weights.shape[1] + 1 + others.shape[-1]
-        values, log_densities, slopes = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
+        values, log_densities, gradients = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1] = weights, others
         values[:, -1] = np.arange(n) if whose is None else whose
-        _each(self.closure.handle, values, log_densities, slopes)
-        return log_densities, slopes
+        with python_errors():
+            _each(self.closure.handle, values, log_densities, gradients)
+        return log_densities, gradients

@@ -93,12 +93,17 @@ class GenerativeModel:
         return np.stack([function(agent, own) for agent, own in zip(self.agents, each, strict=True)], axis=-2)
 
     def log_policies(self, values: Values) -> Floats:
-        """(..., K, pairs)"""
-        return self.by_type(lambda agent, own: agent.log_policy(**own), values)
+        """(..., K, pairs). A subject who would have infinite values as some type acts as one that they can be."""
+        found = self.by_type(lambda agent, own: agent.log_policy(**own), values)
+        if self.types.count == 1 or not (infinite := np.isnan(found)).any():
+            return found
+        return np.where(
+            infinite, np.take_along_axis(found, infinite.argmin(axis=-2, keepdims=True), -2), found
+        )
 
     def log_chances(self, values: Values) -> Floats:
-        """(..., K, outcomes)"""
-        return self.by_type(Problem.log_chances, values)
+        """(..., K, outcomes). Where values would be infinite, nothing can happen."""
+        return np.fmax(self.by_type(Problem.log_chances, values), -np.inf)
 
     def each_draw(
         self, draws: Values, function: Callable[[Values], Floats] | None = None

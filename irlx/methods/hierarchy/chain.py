@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import softmax
 
 from irlx.arrays import Bools, Floats, Ints
-from irlx.compiled.closure import PythonClosure
+from irlx.compiled.closure import PythonClosure, python_errors
 from irlx.mcmc.driver import Chain
 from irlx.mcmc.hamiltonian.proposal import pick
 from irlx.mcmc.hamiltonian.split import SplitSteps, secant_curvature
@@ -328,7 +328,8 @@ class PopulationChain(Chain):
         layout, n = self.shared.layout, float(len(self.rows))
         records = np.empty((steps, layout.size + 1))
         for record in records:
-            self._step()
+            with python_errors():
+                self._step()
             values, state = self.constrained.values, self.sampler.state
             values[SUBJECT_WEIGHTS], values[SUBJECT_TYPE] = state.v / values["eta"], self.rows // n
             if self.labels:
