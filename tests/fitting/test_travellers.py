@@ -22,8 +22,8 @@ BRIEF = {"name": "hmc", "samples": 30, "burn_in": 15, "max_samples": 0, "chains"
     "keys",
     [
         {"subjects": AGES, "agent": "soft_bellman"},
-        {"types": 2, "types_per": "episode", "agent": "soft_bellman"},
-        slow({"types": 2, "population": "normal"}),
+        slow({"types": 2, "types_per": "episode", "agent": "soft_bellman"}),
+        {"types": 2, "population": "normal"},
         slow({"population": "separate"}),
     ],
 )
@@ -31,6 +31,9 @@ def test_a_shared_network_gives_what_copies_give(monkeypatch, keys):
     tables = {"transitions": TOWN.transitions, "demos": TRIPS, "features": TOWN.features}
     copies = irlx.fit(**tables, method="cloning").study
     monkeypatch.setattr("irlx.data.unroll.COPIED_UP_TO", 0)
+    monkeypatch.setattr(
+        "irlx.methods.mixture.modes.TEMPER_UP_TO", 0
+    )  # as in any network that is large enough
     fit = irlx.fit(**tables, holdout=TRIPS[TRIPS["subject"] < 2], method=BRIEF, **keys)
     assert fit.study.mdp.routes and not copies.mdp.routes
     shared, made = fit.predict(subject=1 if keys.get("types_per") is None else None), fit.simulate()
