@@ -48,10 +48,8 @@ class Verdicts(NamedTuple):
 @kernel
 def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
     gaps, depth, (counts, chances), size, eta, ratio, gamma = opened(pointer)
-    own, discount = (
-        values[ratio] if ratio >= 0 else 1.0,
-        max(values[gamma], LEAST_GAMMA) if gamma >= 0 else 1.0,
-    )
+    own = values[ratio] if ratio >= 0 else 1.0
+    discount = max(values[gamma], LEAST_GAMMA) if gamma >= 0 else 1.0
     scale, total, by_scale, by_log_discount = values[eta] * own, 0.0, 0.0, 0.0
     fill(out[:size], 0.0)
     for row in range(counts.size):

@@ -98,10 +98,8 @@ class Subjects:
     @cached_property
     def menus(self) -> OneStep:
         panel, visits = self.panel, self.panel.dynamics.sum_by_state(self.counts)
-        edges, rows = (
-            panel.first_pair[panel.first_state],
-            self.problem.paid_basis.matrix[panel.pair].toarray(),
-        )
+        edges = panel.first_pair[panel.first_state]
+        rows = self.problem.paid_basis.matrix[panel.pair].toarray()
         columns = np.concatenate([own.T.ravel() for own in np.split(rows, edges[1:-1])])
         return OneStep(
             panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())

@@ -49,13 +49,9 @@ class Routes:
         return other
 
     def _list(self, goals: Ints, steps: Ints, goal: Ints, state: Ints) -> None:
-        self.goals, self.steps, self.goal, network, n_states = (
-            goals,
-            steps,
-            goal,
-            self.network,
-            self.network.n_states,
-        )
+        self.goals, self.steps = goals, steps
+        self.goal, network = goal, self.network
+        n_states = self.network.n_states
         pair, own = ranges(self.stops[state] + 1, network.first_pair[state + 1])
         usable = steps_after(network, steps, goals, goal[own], pair) < NEVER
         self.pair, own = pair[usable], own[usable]  # of the network, for each listed one

@@ -44,12 +44,8 @@ class RoutePlanner(Planner):
     def only(self, listed: Ints) -> Self:
         """For those listed states alone."""
         other, routes = self.fresh(), self.routes.only(listed)
-        other.routes, other.dynamics, other.graph, other._generic = (
-            routes,
-            routes.listed.dynamics,
-            copy.copy(self.graph),
-            [],
-        )
+        other.routes, other.dynamics = routes, routes.listed.dynamics
+        other.graph, other._generic = copy.copy(self.graph), []
         other.cost = len(routes.goals) * self.whole.cost
         if other.graph:
             other.graph.aim(routes)

@@ -31,12 +31,8 @@ class Sliding:
     """
 
     def __init__(self, drawn: Drawn, normal: Gaussian, across: Floats, rng: np.random.Generator) -> None:
-        self.across, self.place, self.owner, axis = (
-            across,
-            drawn.v @ across,
-            drawn.owner,
-            across @ normal.square,
-        )
+        self.across, self.place = across, drawn.v @ across
+        self.owner, axis = drawn.owner, across @ normal.square
         z = np.linalg.solve(normal.square, (drawn.v - normal.centres[drawn.owner]).T).T
         noise = rng.normal(size=len(z)) * np.linalg.norm(axis)  # stands in for the part of z across the wall
         self.z = z + np.outer(noise - z @ axis, axis / (axis @ axis))
