@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import irlx
 from irlx.arrays import Floats, Ints
-from irlx.methods import mixture
+from irlx.methods.forest import types
 from scripts.tasks import quiet_fit
 from scripts.worlds import World, optimal_q, slippery_grid
 
@@ -153,7 +153,7 @@ def step_cost(times: int, folder: Path) -> Floats:
     """The CPU seconds of one step of a chain, and the bytes that the chain takes, with each stretch so many times."""
     rows = pd.read_parquet(folder / "train.parquet")
     rows = pd.concat(rows.assign(episode=rows["episode"].astype(str) + f" {i}") for i in range(times))
-    chain = mixture.MixtureChain
+    chain = types.MixtureChain
 
     def measure(*given: Any) -> None:
         chain(*given).advance(1)  # which compiles
@@ -167,7 +167,7 @@ def step_cost(times: int, folder: Path) -> Floats:
         raise StopIteration(np.diff(clock).min(), peak)
 
     with (
-        patch.object(mixture, "MixtureChain", measure),
+        patch.object(types, "MixtureChain", measure),
         patch.multiple(
             "irlx.methods.mixture.optima", FEWEST_STARTS=1, MOST_STARTS=1, MOST_HOPS=0, MOST_STEPS=20
         ),

@@ -24,6 +24,6 @@ def test_no_modules_import_one_another_in_a_circle_and_no_methods_do():
     assert set(in_order(graph)) == graph.modules
     assert "irlx.methods.forest" in in_order(graph, whole_methods)
 
-    graph.add_import(importer="irlx.methods.mixture.members", imported="irlx.methods.forest.layout")
+    graph.add_import(importer="irlx.methods.mixture.summed", imported="irlx.methods.forest.layout")
     with pytest.raises(CycleError):
         in_order(graph, whole_methods)

@@ -9,8 +9,7 @@ from irlx.mcmc.posterior import Posterior
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
 from irlx.methods.hierarchy import sample_population
 from irlx.methods.hierarchy.separate import separately
-from irlx.methods.mixture import sample_types
-from irlx.methods.mixture.members import HamiltonianKernel
+from irlx.methods.mixture import sample_types, summed_out
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
@@ -40,7 +39,7 @@ class HMC(ConvergingSampler):
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         if problem.types and not problem.population:
-            return sample_types(self, HamiltonianKernel, problem, rng, context)
+            return sample_types(self, summed_out, problem, rng, context)
         if problem.population is None:
             posterior = self._one_agent(problem, rng, context)
         elif problem.population.kind == "separate":

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from irlx.mcmc.context import Context
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, unserved
-from irlx.methods.forest.chain import ForestChain, ForestKernel, warm_up
+from irlx.methods.forest.chain import ForestChain, warm_up
 from irlx.methods.forest.setup import as_target
+from irlx.methods.forest.types import by_gibbs
 from irlx.methods.mixture import sample_types
 from irlx.model.agents import Softmax
 from irlx.model.outline import Outline
@@ -54,7 +55,7 @@ class Forest(ConvergingSampler):
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         if problem.types:
-            return sample_types(self, partial(ForestKernel, sweeps=self.sweeps or 4), problem, rng, context)
+            return sample_types(self, partial(by_gibbs, self.sweeps or 4), problem, rng, context)
         dynamics, target = problem.dynamics, as_target(problem)
         sweeps = self.sweeps or _default_sweeps(dynamics.n_states, problem.planner.gamma)
         chains = [ForestChain(problem, target, sweeps, *own) for own in enumerate(rng.spawn(self.chains))]

@@ -9,9 +9,6 @@ So the chain carries such pointers, and samples
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
@@ -20,9 +17,8 @@ from irlx.mcmc.driver import Chain, Driver, windows
 from irlx.methods.forest.crossing import CROSS_ABOVE, Crossing, can_loop
 from irlx.methods.forest.layout import ACCEPTED, ETA, LOG_ETA, PROPOSED, Target
 from irlx.methods.forest.pointers import regrow
-from irlx.methods.forest.setup import as_target, count_terms, new_walker, settle
+from irlx.methods.forest.setup import new_walker, settle
 from irlx.methods.forest.sweep import take_steps
-from irlx.methods.mixture.members import TypeKernel
 from irlx.model.problem import Problem
 
 WORK_A_CALL = 3_000_000  # transitions and pairs, times sweeps
@@ -89,40 +85,3 @@ def warm_up(chains: list[ForestChain], driver: Driver, steps: int) -> None:
             chain.tuning, chain.move_eta = tuning, stage > 0 and chain.target.priors.eta_shape > 0
             chain.wins[:] = chain.walker.scalars[[PROPOSED, ACCEPTED]] = 0
         driver.run(length)
-
-
-class ForestKernel(TypeKernel):
-    """A chain as one type's part of a chain over hidden types."""
-
-    chain: ForestChain
-
-    def __init__(
-        self, problem: Problem, weights: Floats, eta: float, rng: np.random.Generator, sweeps: int
-    ) -> None:
-        self.target = target = as_target(problem)
-        self.chain = chain = ForestChain(problem, target, sweeps, 0, rng)
-        self.real, self.policy = problem.dynamics.real, np.ones(problem.dynamics.n_pairs)
-        self.cost = 100_000 + sweeps * 10.0 * (problem.planner.cost + 4 * len(weights))
-        chain.walker.scalars[[ETA, LOG_ETA]] = eta, np.log(eta)
-        chain.put(weights)
-        self._read()
-
-    def _read(self) -> None:
-        walker, target = self.chain.walker, self.target
-        self.weights, self.eta = walker.now.reward, walker.scalars[ETA]
-        odds = np.exp(self.eta * walker.now.gap)
-        self.policy[self.real] = odds / np.bincount(target.state, odds)[target.state]
-
-    def move(self, counts: Floats) -> None:
-        for name, x in count_terms(self.target.state, counts[self.real]).items():
-            getattr(self.target, name)[:] = x
-        if crossing := self.chain.crossing:
-            crossing.problem = replace(crossing.problem, counts=counts)
-        self.chain.advance(1)
-        self._read()
-
-    @classmethod
-    def tune(cls, members: Sequence[Self], stage: int | None) -> None:
-        for one in members:
-            one.chain.tuning = 0.0 if stage is None else 0.3 if stage < 3 else 0.05
-            one.chain.move_eta = stage != 0 and one.target.priors.eta_shape > 0

@@ -1,13 +1,11 @@
 """How `hmc` and `forest` sample hidden types.
 
 `optima` finds the optima. With few parameters, `summed` samples with the types summed out, and `modes` lets it jump
-among them. With many, no jump would land, and chains that begin far apart must meet. If the types then share no
-unknown, `chain` draws them, and each is one agent.
+among them. With many, no jump would land, and chains that begin far apart must meet.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +15,6 @@ from irlx.mcmc.driver import Chain, WarmUp
 from irlx.mcmc.hamiltonian.tuning import APART, EXPLORE_UP_TO, LocalTuner
 from irlx.mcmc.posterior import Layout, Posterior
 from irlx.methods.base import ConvergingSampler, Estimate
-from irlx.methods.mixture.chain import SWEEPS, MixtureChain, warm_up
-from irlx.methods.mixture.members import HamiltonianKernel, Member
 from irlx.methods.mixture.modes import ModesTuner
 from irlx.methods.mixture.optima import CLOSE, Landscape, Optima, Optimum, search
 from irlx.methods.mixture.summed import SummedChain
@@ -26,7 +22,7 @@ from irlx.model.problem import Problem
 from irlx.model.types.density import TypesDensity
 
 WORK = 4e10  # of a chain, in nanoseconds roughly
-TABULAR_UP_TO = 24  # dimensions, for summing the types out
+TABULAR_UP_TO = 24  # dimensions, for jumps
 MOST_RIVALS = 12  # that get particles
 UNCONFIRMED = (
     "Only one of {starts} starts reached the best optimum, so a better one may exist. The draws describe that "
@@ -46,31 +42,26 @@ class Strategy(NamedTuple):
     apart: bool  # whether the chains begin in different optima, with no jumps between them
 
 
-def _cost(density: TypesDensity) -> float:
-    return 50_000 + 30 * density.cost
-
-
-def _summed(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> Strategy:
-    best = found.rivals[0]
-    start = density.locate(best.values)
-    chains = [SummedChain(density, best.tally.counts, own, start) for own in rng.spawn(count)]
-    labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(density.problem).emptied(best)
-    tuner = ModesTuner(chains, labellings, rng)
-    return Strategy(chains, tuner.warm_up, _cost(density), found.confirmed or tuner.tempers, False)
-
-
-def _from_optima(
-    density: TypesDensity, member: Member, found: Optima, count: int, rng: np.random.Generator
-) -> Strategy:
-    problem, starts, pattern = density.problem, far_apart(found, count), found.rivals[0].tally.counts
-    reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
-    apart = len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
+def summed_out(density: TypesDensity, found: Optima, count: int, rng: np.random.Generator) -> Strategy:
+    problem, best, cost = density.problem, found.rivals[0], 50_000 + 30 * density.cost
+    jumps = density.dimension <= (EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO)
+    starts = [best] * count if jumps else far_apart(found, count)
     each = zip(starts, rng.spawn(count), strict=True)
-    if density.dimension > density.types.count * density.width + density.types.chances_prior.size:
-        summed = [SummedChain(density, pattern, own, density.locate(start.values)) for start, own in each]
-        return Strategy(summed, LocalTuner(summed, rng).warm_up, _cost(density), found.confirmed, apart)
-    chains = [MixtureChain(problem, member, start, pattern, own) for start, own in each]
-    return Strategy(chains, partial(warm_up, chains), SWEEPS * chains[0].cost, found.confirmed, apart)
+    chains = [
+        SummedChain(density, best.tally.counts, own, density.locate(start.values)) for start, own in each
+    ]
+    if not jumps:
+        return Strategy(
+            chains, LocalTuner(chains, rng).warm_up, cost, found.confirmed, are_apart(problem, found, starts)
+        )
+    labellings = [one.tally for one in found.rivals[:MOST_RIVALS]] + Landscape(problem).emptied(best)
+    tuner = ModesTuner(chains, labellings, rng)
+    return Strategy(chains, tuner.warm_up, cost, found.confirmed or tuner.tempers, False)
+
+
+def are_apart(problem: Problem, found: Optima, starts: list[Optimum]) -> bool:
+    reach = np.ptp([start.values["weights"] for start in starts], axis=0).max()
+    return len(found.rivals) > 1 or reach > problem.model.prior.moments()[1]
 
 
 def far_apart(found: Optima, count: int) -> list[Optimum]:
@@ -94,16 +85,15 @@ def _goes_on(trial: Posterior, context: Context) -> bool:
 
 
 def sample_types(
-    method: ConvergingSampler, member: Member, problem: Problem, rng: np.random.Generator, context: Context
+    method: ConvergingSampler,
+    strategy: Callable[..., Strategy],
+    problem: Problem,
+    rng: np.random.Generator,
+    context: Context,
 ) -> Estimate:
     """The estimate's policy is (K, n), and its weights (K, k)."""
-    assert problem.types
     found, density = search(problem, rng, context), TypesDensity(problem)
-    most = EXPLORE_UP_TO if problem.basis.family == "features" else TABULAR_UP_TO
-    if member is HamiltonianKernel and density.dimension <= most:
-        plan = _summed(density, found, method.chains, rng)
-    else:
-        plan = _from_optima(density, member, found, method.chains, rng)
+    plan = strategy(density, found, method.chains, rng)
     posterior, optima = follow(plan, found, method, density.layout, rng, context)
     return replace(Estimate.from_posterior(problem, posterior), optima=optima)
 
