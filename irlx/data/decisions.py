@@ -25,9 +25,7 @@ class Decisions:
     notes: tuple[str, ...] = ()  # what reading changed or left out
     destination: Ints | None = None  # (m,) states, until the MDP has a copy for each
     episodes: tuple[str, ...] = ()  # their labels, where a table will show them
-    ended: Ints | None = (
-        None  # (m,) 1 if the step ended its episode, 0 if not, and -1 if the table does not say
-    )
+    ended: Ints | None = None  # (m,) 1 if the step ended its episode, 0 if not, and -1 if unsaid
 
     @classmethod
     def tallied(

@@ -74,11 +74,8 @@ class Truth:
             world = replace(self.world, dynamics=self.env.rewired(self.world, rng))
         basis = basis_in(world, gamma, family)
         reward = basis.reward(self.deviation if self.weights is None else self.weights)
-        return (
-            Planner(world.dynamics, gamma),
-            basis,
-            reward if world.reward is None else reward + world.reward,
-        )
+        total = reward if world.reward is None else reward + world.reward
+        return Planner(world.dynamics, gamma), basis, total
 
     def demonstration(self) -> Demonstration:
         """The decisions, the same on every call."""

@@ -34,11 +34,8 @@ def choose_variation(
         raise InputError(NO_SUBJECTS.format(f"population={given}"))
     if count == 1 and per:
         raise InputError(f"types_per={per} would be ignored: there is one type. Set types=2 or more.")
-    kind = (
-        "pooled"
-        if len(seen.subjects) < 2
-        else given or usual_kind(count, not method or method.any_population)
-    )
+    usual = usual_kind(count, not method or method.any_population)
+    kind = "pooled" if len(seen.subjects) < 2 else given or usual
     if study.covariates and count == 1 and kind in ("pooled", "separate"):
         cause = f"population={kind} has no mean"
         if method and not given:

@@ -151,9 +151,8 @@ def fit(
     arguments |= dict(checked) | {"named": checked.types > 1}
     with progress_bar(str(fields.get("name", "fit")), progress) as show:
         study = read_study(Tables(*(arguments[key] for key in Tables._fields)), partial(show, 0, 1))
-        if not len(study.decisions.pair) and (
-            unused := [x for x in explicit if x in ("agent", "present_bias")]
-        ):
+        unused = [key for key in explicit if key in ("agent", "present_bias")]
+        if unused and not len(study.decisions.pair):
             raise InputError(
                 f"{unused[0]} would be ignored: it describes choices, and there are only comparisons. Leave it out."
             )
@@ -181,12 +180,8 @@ def fit(
 
 
 def _demands(mdp: MDP, gamma: float) -> tuple[str, ...]:
-    asked: dict[str, object] = {
-        TASKS: mdp.tasks,
-        DESTINATIONS: "destination" in mdp.context,
-        HORIZON: mdp.horizon,
-    }
-    asked |= {UNDISCOUNTED: gamma == 1, ROUTES: mdp.routes}
+    asked = {TASKS: mdp.tasks, DESTINATIONS: "destination" in mdp.context, HORIZON: mdp.horizon}
+    asked |= {UNDISCOUNTED: gamma == 1, ROUTES: bool(mdp.routes)}
     return tuple(demand for demand, holds in asked.items() if holds)
 
 

@@ -133,11 +133,8 @@ def _survey_of_terms(problem: Problem, values: Values, regressors: Floats) -> Su
         moves = responses(
             planner, planner.any_plan, problem.basis.matrix.T.toarray(), float(values["present_bias"])
         )
-        problem = replace(
-            problem,
-            planner=Planner(problem.dynamics, 0),
-            basis=replace(problem.basis, matrix=sparse.csr_array(moves.T)),
-        )
+        basis = replace(problem.basis, matrix=sparse.csr_array(moves.T))
+        problem = replace(problem, planner=Planner(problem.dynamics, 0), basis=basis)
     distinct, cell = np.unique(regressors, axis=0, return_inverse=True)
     order, count = np.random.default_rng(0).permutation(len(distinct)), FIRST_CELLS * regressors.shape[1]
     place = np.argsort(order)[cell.ravel()]

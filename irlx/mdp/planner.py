@@ -39,6 +39,10 @@ class Planner:
     thread, and for each result that must not depend on what ran before.
     """
 
+    near = (
+        True  # whether one reward is like the last. Only then is an inverse kept, at O(S^2) a changed action
+    )
+
     def __init__(self, dynamics: Dynamics, gamma: float, pattern: Factor | None = None) -> None:
         self.dynamics, self.gamma = dynamics, check_gamma(gamma)
         self.cost = dynamics.size.transitions  # of a plan, roughly
@@ -65,10 +69,11 @@ class Planner:
         hurried.optimal_q(np.full(self.dynamics.n_pairs, -1.0))
         return hurried.work.greedy
 
-    def fresh(self) -> Self:
-        """A planner for the same MDP with no memory."""
+    def fresh(self, far: bool = False) -> Self:
+        """A planner for the same MDP with no memory. `far` says that its rewards, and its copies', are not `near`."""
         other = copy.copy(self)
-        other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe)
+        other.near = self.near and not far
+        other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe, other.near)
         return other
 
     def varied(self, gamma: float | None = None, dynamics: Dynamics | None = None) -> Self:

@@ -42,9 +42,8 @@ class Behaviour(ABC):
         """With a row for each pair of `dynamics`, even where destinations share a network."""
         if self.planner.network is self.dynamics:
             return self.basis
-        return replace(
-            self.basis, matrix=self.basis.matrix[self.planner.paid(np.arange(self.basis.matrix.shape[0]))]
-        )
+        rows = self.planner.paid(np.arange(self.basis.matrix.shape[0]))
+        return replace(self.basis, matrix=self.basis.matrix[rows])
 
     @property
     def uniform(self) -> Floats:

@@ -1,7 +1,6 @@
 """The evidence of an agent's choices, of which only the counts matter."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -58,13 +57,7 @@ class Choices(Picks):
 
     def pointwise(self, problem: Behaviour, values: Values) -> Floats:
         log_policy = problem.log_policy(**values)
-        return (
-            np.where(np.isnan(log_policy), -np.inf, log_policy) if problem.planner.loops.any() else log_policy
-        )
-
-    def simulate(self, problem: Behaviour, values: Values, rng: np.random.Generator) -> Self:
-        dynamics, policy = problem.dynamics, np.exp(self.pointwise(problem, values))
-        return replace(self, counts=draw_choices(dynamics, dynamics.sum_by_state(self.counts), policy, rng))
+        return np.fmax(log_policy, -np.inf) if problem.planner.loops.any() else log_policy
 
     def uniform(self, problem: Behaviour) -> Floats:
         return problem.uniform

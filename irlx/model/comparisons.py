@@ -108,15 +108,6 @@ class Comparisons(Picks):
     def uniform(self, problem: Behaviour) -> Floats:
         return np.full(self.size, 0.5)
 
-    def simulate(self, problem: Behaviour, values: Values, rng: np.random.Generator) -> Self:
-        """Each row is followed by its reverse."""
-        kept = rng.binomial(self.counts.astype(np.int64), np.exp(self.pointwise(problem, values)))
-        both = self.take(np.arange(len(kept)).repeat(2))
-        signs = sparse.diags_array(np.tile([1.0, -1.0], len(kept)).repeat(self.depth))
-        return replace(
-            both, gaps=sparse.csr_array(signs @ both.gaps), counts=np.c_[kept, self.counts - kept].ravel()
-        )
-
     def times(self, factors: Floats) -> Self:
         return replace(self, gaps=sparse.csr_array(self.gaps @ sparse.diags_array(factors)))
 
@@ -143,6 +134,5 @@ class Comparisons(Picks):
 
     def meant(self, problem: Behaviour, terms: Terms) -> Closure:
         places = map(problem.parameters.place, ("eta", ETA_RATIO, "gamma"))
-        return Closure(
-            _evaluate, Verdicts(as_rows(self.gaps), self.depth, terms, problem.parameters.size, *places)
-        )
+        verdicts = Verdicts(as_rows(self.gaps), self.depth, terms, problem.parameters.size, *places)
+        return Closure(_evaluate, verdicts)

@@ -108,20 +108,16 @@ class Subjects:
     @cached_property
     def _rows(self) -> list[Ints]:
         order = np.argsort(self.decisions.subject, kind="stable")
-        return np.split(
-            order, np.cumsum(np.bincount(self.decisions.subject, minlength=self.panel.n_subjects))[:-1]
-        )
+        rows = np.bincount(self.decisions.subject, minlength=self.panel.n_subjects)
+        return np.split(order, np.cumsum(rows)[:-1])
 
     def own_problem(self, subject: int) -> Problem:
         """Subjects who can reach the same states share a planner and a basis."""
         key, pairs = self.panel.state[self.panel.states_of(subject)].tobytes(), self.panel.pairs_of(subject)
         counts, who = self.counts[pairs], np.array([subject])
         if key not in self._parts:
-            self._parts[key] = Problem(
-                *self.panel.part(subject, self.problem.planner, self.problem.basis),
-                counts,
-                self.problem.model,
-            )
+            task = self.panel.part(subject, self.problem.planner, self.problem.basis)
+            self._parts[key] = Problem(*task, counts, self.problem.model)
         evidence = tuple(kind.of_subjects(who) for kind in self.problem.owned)
         own = replace(self._parts[key], counts=counts, other_evidence=evidence)
         if not self.switches:

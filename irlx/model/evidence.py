@@ -25,10 +25,6 @@ class Evidence(ABC):
     def pointwise(self, problem: Behaviour, values: Values) -> Floats:
         """(..., m) the log-probability of one observation of each kind."""
 
-    @abstractmethod
-    def simulate(self, problem: Behaviour, values: Values, rng: np.random.Generator) -> Self:
-        """New answers to the same questions, at one value of the parameters."""
-
     def log_likelihood(self, problem: Behaviour, values: Values) -> Floats:
         """(...)"""
         seen = self.counts > 0

@@ -97,9 +97,8 @@ class GenerativeModel:
         found = self.by_type(lambda agent, own: agent.log_policy(**own), values)
         if self.types.count == 1 or not (infinite := np.isnan(found)).any():
             return found
-        return np.where(
-            infinite, np.take_along_axis(found, infinite.argmin(axis=-2, keepdims=True), -2), found
-        )
+        possible = np.take_along_axis(found, infinite.argmin(axis=-2, keepdims=True), -2)
+        return np.where(infinite, possible, found)
 
     def log_chances(self, values: Values) -> Floats:
         """(..., K, outcomes). Where values would be infinite, nothing can happen."""

@@ -58,8 +58,4 @@ class Parameters(Layout):
 
     def records(self, log_likelihood: Floats, **named: ArrayLike) -> Floats:
         """(draw, size + 1). The blocks that are not named take their priors' means."""
-        records = np.empty((len(log_likelihood), self.size + 1))
-        values = self.values(**named) | {LOG_LIKELIHOOD: log_likelihood}
-        for name, view in self.named(records).items():
-            view[...] = values[name]
-        return records
+        return np.c_[self.flat(self.values(**named), log_likelihood.shape), log_likelihood]

@@ -17,7 +17,6 @@ import pytest
 import irlx
 from irlx.cli.compose import compose
 from irlx.elicit.conversation.conversation import Conversation
-from irlx.elicit.conversation.planner import FarPlanner
 from irlx.elicit.conversation.record import Record
 from irlx.elicit.conversation.replies import Replies
 from irlx.elicit.conversation.topic import Topic
@@ -262,6 +261,6 @@ def test_it_finds_the_best_option_and_stops(capsys, outlier):
 def test_a_conversation_plans_the_same_without_an_inverse(env, soft):
     rng = np.random.default_rng(0)
     usual = Planner(ENVIRONMENTS.build(env, {"n_states": 25}).build(rng).dynamics, 0.95)
-    far, rewards = FarPlanner(usual.dynamics, 0.95).fresh(), rng.normal(size=(20, 100))
+    far, rewards = usual.fresh(far=True).fresh(), rng.normal(size=(20, 100))
     assert usual.work.inverse.size and not far.work.inverse.size
     np.testing.assert_allclose(far.optimal_q(rewards, soft), usual.optimal_q(rewards, soft), atol=1e-8)

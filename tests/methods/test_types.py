@@ -173,7 +173,7 @@ def test_the_density_is_that_sum_with_its_gradient_in_any_order(per):
     assert evaluate(x[density.places(np.array([1, 2, 0]))], scratch) == pytest.approx(log_density)
 
 
-def test_joined_atlases_have_the_density_of_their_mixture():
+def test_joined_proposals_have_the_density_of_their_mixture():
     rng = np.random.default_rng(0)
     proposal = joined(
         [fit_proposal(x := rng.normal(1, sd, (30, 2)), -x / sd**2, rng) for sd in (0.5, 3)], [1, 3]

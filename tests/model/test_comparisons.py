@@ -101,18 +101,6 @@ def test_its_gradient_and_its_form_as_choices(with_choices):
     )
 
 
-def test_simulated_answers_follow_the_odds():
-    problem = compared(False)
-    many, values = (
-        replace(problem.comparisons, counts=1e4 * COUNTS),
-        problem.parameters.values(np.arange(4) / 4),
-    )
-    again = many.simulate(problem, values, np.random.default_rng(0))
-    assert again.counts / many.counts.repeat(2) == pytest.approx(
-        np.exp(again.pointwise(problem, values)), abs=0.02
-    )
-
-
 def test_visits_by_hand():
     """The second path stops after an action that ends the episode with chance 0.8."""
     paths = Paths(np.array([0, 0, 0, 1, 1]), np.array([0, 2, 3, 0, 1]), np.array([1, 6, -1, 0, 4]))

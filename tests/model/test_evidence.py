@@ -8,7 +8,6 @@ from scipy.special import expit, log_expit, softmax
 
 from irlx.errors import InputError
 from irlx.methods import METHODS, Context, run_method
-from irlx.model.choices import Choices
 from irlx.model.evidence import Evidence
 from irlx.model.parameters import Block
 from irlx.model.priors import Gamma, Normal
@@ -35,11 +34,6 @@ class Votes(Evidence):
             "weights": surplus * candour * np.r_[1, -1, np.zeros(len(rest))],
             "candour": surplus * (first - second),
         }
-
-    def simulate(self, problem, values, rng):
-        return replace(
-            self, counts=rng.multinomial(self.counts.sum(), np.exp(self.pointwise(problem, values)))
-        )
 
 
 PLAIN = episodic_problem("state_action", Model(Normal()))
@@ -75,13 +69,6 @@ def test_other_methods_refuse_it_by_name(name):
         InputError, match=f"method={name} cannot serve votes. Methods that can: mh, gmh, hmc."
     ):
         run_method(METHODS.build(name), PROBLEM, np.random.default_rng(0))
-
-
-def test_simulated_choices_keep_the_visits_and_follow_the_policy():
-    seen, values = Choices(1e4 * PLAIN.counts), PLAIN.parameters.values(np.arange(7) / 7, eta=2)
-    again, dynamics = seen.simulate(PLAIN, values, np.random.default_rng(0)), PLAIN.dynamics
-    assert np.array_equal(dynamics.sum_by_state(again.counts), dynamics.sum_by_state(seen.counts))
-    assert dynamics.normalise(again.counts) == pytest.approx(np.exp(seen.pointwise(PLAIN, values)), abs=0.01)
 
 
 def test_a_misspelt_parameter_is_an_error():

@@ -19,7 +19,6 @@ from irlx.data.paths import Paths
 from irlx.data.study import Compared, Study
 from irlx.data.unroll import check_endings
 from irlx.elicit.acquisition.questions import Asker, Question
-from irlx.elicit.conversation.planner import FarPlanner
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files import archive
@@ -33,6 +32,7 @@ from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
+from irlx.mdp.planner import Planner
 from irlx.methods import METHODS
 from irlx.model.config import build_model
 from irlx.model.default_prior import scale_in_advance, with_default_prior
@@ -104,7 +104,7 @@ class Topic:
                 f"elicit is limited to {MOST_TRANSITIONS:,} transitions and {MOST_WEIGHTS:,} weights, and this has "
                 f"{size.transitions:,} and {basis.n_weights:,}. Use irlx fit and irlx ask in turn."
             )
-        planner = FarPlanner(study.mdp.dynamics, gamma).fresh()
+        planner = Planner(study.mdp.dynamics, gamma).fresh(far=True)  # draws are, while the answers are few
         problem = for_planning(Problem(planner, basis, np.zeros(size.pairs), model))
         if problem.planner.loops.any():
             raise InputError("elicit cannot take gamma=1 in an MDP with loops. Use a gamma below 1.")

@@ -13,9 +13,5 @@ class FitPart(Protocol):
         """Its tables, keys of the summary, assumptions, statements and checks, if the fit has it."""
 
 
-PARTS: tuple[FitPart, ...] = (
-    transitions,
-    comparisons,
-    population,
-    types,
-)  # types gather what the others found
+# Types come last, as they gather what the others found.
+PARTS: tuple[FitPart, ...] = (transitions, comparisons, population, types)

@@ -36,7 +36,7 @@ class RoutePlanner(Planner):
     def network(self) -> Dynamics:
         return self.routes.network
 
-    def fresh(self) -> Self:
+    def fresh(self, far: bool = False) -> Self:
         other = copy.copy(self)
         other.last = None
         return other

@@ -29,10 +29,6 @@ def times(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def transposed(matrices: Floats) -> Floats:
-    return matrices.swapaxes(1, 2)
-
-
 class Surrogate:
     def __init__(self, gradient: Floats, curvature: Floats) -> None:
         self.gradient, self.curvature = gradient, curvature  # b (n, k) and H (n, k, k)
@@ -190,9 +186,7 @@ class _Round(Noncentring):
     def __init__(self, surrogate: Surrogate, normal: Gaussian) -> None:
         (self.size, self.directions), self.centres = surrogate.spectrum, normal.centres
         self.spread = s = float(normal.factor[0, 0])
-        self.pull = times(
-            transposed(self.directions), surrogate.gradient - times(surrogate.curvature, self.centres)
-        )
+        self.pull = times(self.directions.mT, surrogate.gradient - times(surrogate.curvature, self.centres))
         self.width = 1 / np.sqrt(1 + s * s * self.size)
         self.offset, self.log_volume = s * self.pull * self.width, np.log(self.width).sum(axis=1)
 
@@ -201,11 +195,11 @@ class _Round(Noncentring):
         return z, self.centres + self.spread * times(self.directions, z)
 
     def find(self, v: Floats, at: Which = ALL) -> tuple[Floats, Floats]:
-        z = times(transposed(self.directions[at]), v - self.centres[at]) / self.spread
+        z = times(self.directions[at].mT, v - self.centres[at]) / self.spread
         return z, z / self.width[at] - self.offset[at]
 
     def back(self, u: Floats, z: Floats, gradient: Floats, weight: Floats) -> Gaussian:
-        s, share, along = self.spread, self.width**2, times(transposed(self.directions), gradient)
+        s, share, along = self.spread, self.width**2, times(self.directions.mT, gradient)
         rest, narrowing = s * along - z, s * self.size * share
         drift = self.pull * share * (2 * share - 1) - u * self.width * narrowing
         by_spread = np.full((1, 1), np.sum(weight @ (along * z + rest * drift - narrowing)))

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from irlx.arrays import Bools, Floats
-from irlx.compiled.closure import VALUE
+from irlx.mcmc.objective import Objective
 from irlx.methods.hierarchy.shared import Shared
 from irlx.model.density import PosteriorDensity
 
@@ -38,30 +37,21 @@ class Starts:
         compared = problem.comparisons
         evidence = (replace(compared, counts=compared.counts * who[compared.subject]),) if compared else ()
         density = PosteriorDensity(replace(problem, counts=who @ self.counts, other_evidence=evidence))
-        evaluate, d = density.evaluator(), density.dimension
-        out, free = np.zeros(d + density.layout.size + 1), d if near is None else self.k
-
-        def climb(x: Floats) -> tuple[float, Floats]:
-            def cost(y: Floats) -> tuple[float, Floats]:
-                x[:free] = y
-                return float(np.fmin(-evaluate(x, out), 1e300)), -out[:free]
-
-            options = {"maxfun": 60 + 10 * free, "ftol": 1e-7}
-            best = optimize.minimize(cost, x[:free].copy(), jac=True, method="L-BFGS-B", options=options).x
-            return -cost(best)[0], x
-
+        objective, d = Objective(density), density.dimension
+        free = np.arange(d) < (d if near is None else self.k)
+        options = {"maxfun": 60 + 10 * free.sum(), "ftol": 1e-7}
         # Opposite pairs, of many lengths. Whatever is not a weight starts as the prior has it.
         guesses = np.array([density.start(rng) for _ in range(climbs)])
         guesses[:, : self.k] *= 10 ** rng.uniform(-2, 0, (climbs, 1))
         guesses[1::2, : self.k] = -guesses[: climbs - 1 : 2, : self.k]
         if near is not None:
             guesses = np.vstack([near, guesses])
-            guesses[:, free:] = near[0, free:]
-        found, kept = sorted(map(climb, guesses), key=lambda peak: -peak[0]), list[Floats]()
+            guesses[:, ~free] = near[0, ~free]
+        found, kept = [objective.climb(x, 1.0 * free, options=options) for x in guesses], list[Floats]()
+        found.sort(key=lambda peak: -peak[0])
         for log_density, x in found:
             if log_density > found[0][0] - WITHIN - WITHIN_EACH * who.sum() and all(
-                min(evaluate(x + t * (other - x), out, VALUE) for t in (0.1, 0.3, 0.5, 0.7))
-                < log_density - DIP
+                min(objective(x + t * (other - x)) for t in (0.1, 0.3, 0.5, 0.7)) < log_density - DIP
                 for other in kept
             ):
                 kept.append(x)
