@@ -65,6 +65,10 @@ class Belief(Specification):
         if types and types.per == "subject":
             model = GenerativeModel(theirs)
             own[SHARES] = np.array([model.attribute(*one, rng).seen[0] for one in model.each_draw(draws)])
+            if variation.population and self.problem.planner.loops.any():
+                # They cannot be a type that would give them infinite values, so the likeliest stands in for it.
+                likeliest = own["weights"][np.arange(len(own[SHARES])), own[SHARES].argmax(axis=1)]
+                own["weights"] = np.where(own[SHARES][..., None] > 1e-100, own["weights"], likeliest[:, None])
         study = replace(self.study, decisions=self.study.decisions.of_subjects(who))
         return replace(self, study=study, who=f"subject {short(name)!r}")._alone(own)
 

@@ -11,7 +11,7 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.vector import Rows, as_rows
 from irlx.data.decisions import Decisions
 from irlx.errors import InputError
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.endings import NEVER
 from irlx.mdp.kernels.layout import Process
 from irlx.mdp.kernels.linear import add_inflow
@@ -50,6 +50,18 @@ class Trips:
         over = np.isin(routes.steps[routes.wanted_goal, routes.wanted_state], (0, NEVER))
         self.cuts = Cuts(decisions, routes.onward @ over, longest)
 
+    def _traveller(self, values: Values, kind: int, subject: int) -> tuple[Problem, Values]:
+        """One who would have infinite values as that type acts as one that they can be."""
+        model = self.model
+        if not model.travellers:
+            return model.problem, model.variation.of_type(values, kind)
+        agent, each = (
+            model.travellers[subject],
+            [known_subject(one, subject) for one in model.variation.each(values)],
+        )
+        possible = (own for own in (each[kind], *each) if len(each) == 1 or agent.finite(one_draw(own))[0])
+        return agent, next(possible)
+
     def run(
         self, values: Values, drawn: TypeDraw, like: Ints, steps: Ints, rng: np.random.Generator
     ) -> tuple[Decisions, Ints]:
@@ -61,9 +73,7 @@ class Trips:
         trips = pd.Series(like).groupby([kind, subject * bool(model.travellers), bound]).indices
         steps, first, parts, done = steps.astype(np.int64), np.zeros(len(like), np.int64), [], 0
         for j, i in sorted({key[:2] for key in trips}):
-            agent, theirs = model.problem, model.variation.of_type(values, j)
-            if model.travellers:
-                agent, theirs = model.travellers[i], known_subject(theirs, i)
+            agent, theirs = self._traveller(values, j, i)
             planner = agent.planner
             assert isinstance(planner, RoutePlanner)
             for goal, _, policy in _policies(agent, planner, theirs):

@@ -39,7 +39,9 @@ def simulate(
     from irlx.fitting.folder import load
 
     fitted = fit and load(fit)
-    with OutputFolder(out, FileSet(".irlx-simulate.sha256", FILES, OPTIONAL), overwrite).writing() as folder:
+    output = OutputFolder(out, FileSet(".irlx-simulate.sha256", FILES, OPTIONAL), overwrite)
+    output.check(also=[] if fitted else ["demos.csv"])
+    with output.writing() as folder:
         tables, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
