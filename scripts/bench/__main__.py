@@ -5,7 +5,19 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("steps", "ess", "bus", "routes", "subjects", "sizes", "checks", "startup", "reproduce")
+PARTS = (
+    "wide",
+    "logit",
+    "steps",
+    "ess",
+    "bus",
+    "routes",
+    "subjects",
+    "sizes",
+    "checks",
+    "startup",
+    "reproduce",
+)
 OUT = Path("results/bench")
 
 

@@ -1,4 +1,4 @@
-"""Whole commands of this irlx, and of the commit IRLX_BENCH_COMMIT (by default 4cc9c03)."""
+"""Whole commands of this irlx, and of the commit IRLX_BENCH_COMMIT (by default bc94b9c)."""
 
 import compileall
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
-COMMIT = os.environ.get("IRLX_BENCH_COMMIT", "4cc9c03")
+COMMIT = os.environ.get("IRLX_BENCH_COMMIT", "bc94b9c")
 
 
 def _clocks() -> np.ndarray:

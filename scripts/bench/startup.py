@@ -1,6 +1,9 @@
-"""The wait for a first answer, in turns with the commit IRLX_BENCH_COMMIT (by default 4cc9c03)."""
+"""The wait for a first answer, in turns with the commit IRLX_BENCH_COMMIT (by default bc94b9c)."""
 
 import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +22,9 @@ TUTORIAL = (
     "--holdout {0}/test/demos.csv --out {0}/out"
 )
 TINY = "fit --transitions {0}/tiny/transitions.csv --demos {0}/tiny/demos.csv --out {0}/out"
+LIBRARIES = (
+    "import numba, pandas, pydantic.main, pyarrow, scipy.sparse, scipy.special, typer; print(flush=True)"
+)
 CASES = {  # the command, whether the cache is kept, and the number of turns
     "The tutorial's fit, empty cache": (TUTORIAL, False, 2),
     "`irlx run experiment=mdp_eta seeds=1`, empty cache": (
@@ -35,6 +41,28 @@ def _seconds(command: str, tree: Path, scratch: Path, warm: bool) -> np.ndarray:
     return seconds(command, tree, scratch, warm)
 
 
+def _to_first_line(*words: str) -> float:
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, *words], cwd=ROOT, stdout=subprocess.PIPE) as child:
+        assert child.stdout
+        child.stdout.readline()
+        seconds = time.perf_counter() - began
+        child.stdout.read()
+    return seconds
+
+
+def _answer(scratch: Path) -> str:
+    """The wait for a tiny fit's answer, beside that for its libraries alone."""
+    fit = "-m", "irlx", *TINY.format(scratch).split(), "--overwrite"
+    ours, theirs = np.transpose(
+        [[_to_first_line(*fit), _to_first_line("-c", LIBRARIES)] for _ in range(8)][1:]
+    )
+    return (
+        f"It answers in {figure(np.median(ours))} s, and its libraries load in {figure(np.median(theirs))} s: "
+        f"a ratio of {spread(ours / theirs)}."
+    )
+
+
 def report() -> str:
     rows = []
     with TemporaryDirectory() as folder:
@@ -48,5 +76,6 @@ def report() -> str:
             for theirs, ours in np.transpose(times[warm:]):  # a warm case's first turn fills the cache
                 cells += [figure(np.median(theirs)), figure(np.median(ours)), spread(ours / theirs)]
             rows.append([name, *cells])
+        answer = _answer(scratch)
     columns = (f"{clock}, {side}" for clock in ("Wall", "CPU") for side in (COMMIT, "now", "ratio"))
-    return table(["Seconds", *columns], rows)
+    return f"{table(['Seconds', *columns], rows)}\n\n{answer}"
