@@ -66,6 +66,7 @@ def quick_fits(request, monkeypatch, quick_predictions):
     """For tests that look at no estimate: chains stop once they have converged, and few refits are made."""
     if not request.config.getoption("thorough"):
         monkeypatch.setitem(THOROUGH, "wanted_ess", Context().wanted_ess)
+        monkeypatch.setitem(THOROUGH, "spare_draws", False)
         monkeypatch.setattr("irlx.fitting.compare.FOLDS", 2)
 
 

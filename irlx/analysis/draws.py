@@ -15,6 +15,7 @@ from irlx.model.transition_uncertainty import added_covariance, widened
 from irlx.model.variation import Variation
 
 COLUMNS = ["mean", "sd", "q05", "q95"]  # of every interval
+LEVELS = np.array([0.05, 0.95])
 VALUES_AT_ONCE, DRAWS_FOR_QUANTILES = 100_000, 400
 
 
@@ -86,7 +87,15 @@ def from_draws(draws: Floats, mean: Floats | None = None, sd: Floats | None = No
     sd = draws.std(axis=0) if sd is None else np.ravel(sd)
     if len(draws) < DRAWS_FOR_QUANTILES:
         return from_errors(mean, sd)
-    return intervals(mean, sd, *np.quantile(draws, [0.05, 0.95], axis=0))
+    return intervals(mean, sd, *ranked(draws, LEVELS * (len(draws) - 1)))
+
+
+def ranked(draws: Floats, places: Floats) -> Floats:
+    """(p, m) from `draws` (draw, m), interpolated. A whole sort is several times as quick as `np.quantile`."""
+    (ordered := np.array(draws.T, order="C")).sort()
+    places = np.clip(places, 0, len(draws) - 1)
+    low, high = (ordered[:, end(places).astype(int)] for end in (np.floor, np.ceil))
+    return np.where(np.isnan(ordered[:, -1:]), np.nan, low + places % 1 * (high - low)).T
 
 
 def labelled(variation: Variation, each: list[pd.DataFrame] | pd.DataFrame) -> pd.DataFrame:

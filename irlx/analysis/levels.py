@@ -92,7 +92,7 @@ def of_levels(
     basis = basis_from(mdp, problem.planner.gamma, "features", features.by_pair, values)
     counts = observed.counts()
     expected = problem.dynamics.sum_by_state(counts)[problem.dynamics.state] * policy
-    moves = effects(problem, basis.matrix.T.toarray(), policy)
+    moves = effects(problem, basis.columns, policy)
     levels = Levels(features.names, moves, owner, scores, expected)
 
     def measure(decisions: Decisions, log_policy: Floats) -> float:

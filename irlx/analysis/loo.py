@@ -20,7 +20,7 @@ from irlx.model.generative import GenerativeModel
 
 MOST_DRAWS, FEWEST_DRAWS = 4000, 100
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 50_000_000  # over all draws
-UNITS_AT_ONCE = 500
+VALUES_AT_ONCE = 100_000
 EVEN = 1.0  # log weights that span less than this need no smoothing
 TAILS = 8  # degrees of freedom of the draws round an estimate, so that they reach the likelihood's tails
 
@@ -70,11 +70,11 @@ def leave_one_out(
     parts = batches(draws, len(model.origin), progress, "scoring")
     terms, units = np.hstack([model.pointwise(part)[:, used].T for part in parts]), units[:, used]
     ratio = np.zeros(size) if ratio is None else ratio + model.observations.counts()[used] @ terms
-    for begin in range(0, units.shape[0], UNITS_AT_ONCE):
+    for begin in range(0, units.shape[0], step := 1 + VALUES_AT_ONCE // size):
         progress(begin, units.shape[0], "leaving out")
-        for unit, score in enumerate(units[begin : begin + UNITS_AT_ONCE] @ terms, begin):
-            log_weights, shape = _smoothed(ratio - score)
-            scores.elpd[unit], scores.trusted[unit] = logsumexp(log_weights + score), shape <= _limit(size)
+        score = units[at := slice(begin, begin + step)] @ terms
+        log_weights, shapes = _smoothed(ratio - score)
+        scores.elpd[at], scores.trusted[at] = _log_sum(log_weights + score), shapes <= _limit(size)
     return scores
 
 
@@ -85,9 +85,9 @@ def leave_subjects_out(log_p: Floats) -> Scores:
     """
     elpd, shapes = np.empty((2, 2, log_p.shape[2]))
     log_p = np.maximum(log_p, -1e30)  # in a truncated population, an estimate can be 0
-    for half, subject in np.ndindex(elpd.shape):
-        log_weights, shapes[half, subject] = _smoothed(-log_p[half, :, subject])
-        elpd[half, subject] = logsumexp(log_weights + log_p[1 - half, :, subject])
+    for half in range(2):
+        log_weights, shapes[half] = _smoothed(-log_p[half].T)
+        elpd[half] = _log_sum(log_weights + log_p[1 - half].T)
     return Scores(logsumexp(elpd, axis=0) - np.log(2), shapes.mean(axis=0) <= _limit(log_p.shape[1]))
 
 
@@ -95,14 +95,23 @@ def _limit(draws: int) -> float:
     return min(0.7, 1 - 1 / np.log10(draws))
 
 
-def _smoothed(log_weights: Floats) -> tuple[Floats, float]:
-    """Normalised, and the shape k of their tail."""
-    top = log_weights.max()
-    if top - np.median(log_weights) < EVEN and np.isfinite(top):
-        return log_weights - top - np.log(np.exp(log_weights - top).sum()), 0.0
-    try:
-        with np.errstate(all="ignore"):
-            smoothed, shape = array_stats.psislw(-log_weights)  # it takes a log-likelihood
-    except ValueError:  # a chain that stood still fills the tail with one value
-        return log_weights, np.inf
-    return smoothed, float(shape)
+def _log_sum(x: Floats) -> Floats:
+    """Of each row's exponentials. SciPy's takes several times as long."""
+    top = np.nan_to_num(x.max(axis=1))
+    with np.errstate(divide="ignore", over="ignore"):
+        return top + np.log(np.exp(x - top[:, None]).sum(axis=1))
+
+
+def _smoothed(log_weights: Floats) -> tuple[Floats, Floats]:
+    """Each row normalised, and the shape k of its tail."""
+    top, shapes = log_weights.max(axis=1, keepdims=True), np.zeros(len(log_weights))
+    with np.errstate(all="ignore"):
+        smoothed = log_weights - _log_sum(log_weights)[:, None]
+        for row in np.flatnonzero(np.mean(top - log_weights < EVEN, axis=1) <= 0.5):
+            try:
+                smoothed[row], shapes[row] = array_stats.psislw(
+                    -log_weights[row]
+                )  # it takes a log-likelihood
+            except ValueError:  # a chain that stood still fills the tail with one value
+                shapes[row] = np.inf
+    return smoothed, shapes

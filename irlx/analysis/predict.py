@@ -9,7 +9,7 @@ import pandas as pd
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, worlds
-from irlx.analysis.draws import batches, intervals, labelled, spread_out
+from irlx.analysis.draws import LEVELS, batches, intervals, labelled, ranked, spread_out
 from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
@@ -120,7 +120,7 @@ def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
     sd, low, high = np.full((3, draws.shape[1]), np.nan)
     with np.errstate(invalid="ignore"):
         if len(draws) > 1:  # these quantiles cover as they should, even from a few draws
-            sd, (low, high) = draws.std(axis=0, ddof=1), np.quantile(draws, [0.05, 0.95], 0, method="weibull")
+            sd, (low, high) = draws.std(axis=0, ddof=1), ranked(draws, LEVELS * (len(draws) + 1) - 1)
         mean = draws.mean(axis=0) if centre is None else centre[0]
     return intervals(mean, sd, low, high)
 

@@ -5,6 +5,7 @@ depend little on where an agent happened to go. They are divided by the number o
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,9 +75,9 @@ def scores_of(problem: Problem, observed: Decisions, policy: Floats) -> Floats:
     dynamics = problem.dynamics
     if problem.basis.family != "features":
         return np.empty((dynamics.n_pairs, 0))
-    columns = problem.basis.matrix[:, : np.clip(MOST_VALUES // dynamics.n_pairs, 1, MOST_FEATURES)]
+    columns = problem.basis.table[:, : np.clip(MOST_VALUES // dynamics.n_pairs, 1, MOST_FEATURES)]
     expected = dynamics.sum_by_state(observed.counts())[dynamics.state] * policy
-    return whitened(effects(problem, columns.T.toarray(), policy), expected)
+    return whitened(effects(problem, replace(problem.basis, table=columns).columns, policy), expected)
 
 
 def _counted(tally: Floats | Ints) -> float:

@@ -37,13 +37,16 @@ def ask(
     from irlx.elicit.ask import default_kind
     from irlx.files.output import OutputFile
     from irlx.fitting.folder import load
+    from irlx.fitting.progress import progress_bar
 
-    fitted = load(fit)
+    with progress_bar("reading"):
+        fitted = load(fit)
     if out:
         beside = out.parent / f"{out.stem}_paths.csv"
         file = OutputFile(out, "table", overwrite, [beside.name])
         file.check(also=[beside.name] if (kind or default_kind(fitted.study)) == "comparison" else [])
-    table = fitted.ask(kind, number, subject=subject, seed=seed)
+    with progress_bar("ask"):
+        table = fitted.ask(kind, number, subject=subject, seed=seed)
     try:
         if out:
             paths = {beside.name: pd.DataFrame(table.attrs["paths"])} if "paths" in table.attrs else {}

@@ -1,7 +1,7 @@
 """Hydra's config groups and override syntax, to plain dicts.
 
 Hydra composes each file once. Overrides are applied here, because it takes a tenth of a second a call and its
-advice for a mistyped key (`+key=value`) would hide the mistake.
+advice for a mistyped key (`+key=value`) would hide the mistake. It is slow to import too, and a plain fit needs none.
 """
 
 import copy
@@ -13,14 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import hydra
 import yaml
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import FloatRange, QuotedString, RangeSweep
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 import irlx.configs
 from irlx.errors import InputError, suggestion
@@ -35,6 +28,10 @@ GROUPS = (*REGISTRIES, "demo")
 
 def parse_values(key: str, text: str) -> list[Any]:
     """The values of `key=text`: one, or those of `a,b,c`, `[a,b,c]` or `range(...)`."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import FloatRange, QuotedString, RangeSweep
+    from hydra.errors import HydraException
+
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
         value = override.value()
@@ -97,6 +94,16 @@ class Composer:
 
     def _compose(self, name: str, folder: Path) -> Config:
         """The file `name` in `folder`, whose defaults list may name built-in files."""
+        if folder == BUILT_IN and "defaults" not in (
+            plain := yaml.safe_load((folder / f"{name}.yaml").read_bytes())
+        ):
+            return plain
+        import hydra
+        from hydra.core.global_hydra import GlobalHydra
+        from hydra.errors import HydraException
+        from omegaconf import OmegaConf
+        from omegaconf.errors import OmegaConfBaseException
+
         search = [] if folder == BUILT_IN else ["hydra.searchpath=[pkg://irlx.configs]"]
         try:
             GlobalHydra.instance().clear()

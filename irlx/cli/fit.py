@@ -90,6 +90,7 @@ def fit(
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
+    from irlx.fitting.progress import progress_bar
 
     config = compose("fit", settings or [])
     gym, env = gym_options(gym, config.pop("env"), "fit")
@@ -117,7 +118,8 @@ def fit(
     try:
         print(result, flush=True)  # before the figures, which take a while
     finally:  # a closed pipe must not prevent this
-        save(result, out, overwrite=overwrite)
+        with progress_bar("writing"):
+            save(result, out, overwrite=overwrite)
     print(f"\nThe full tables and the figures are in {out}")
     if result.converged is False:
         raise Exit(3)

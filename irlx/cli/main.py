@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from collections import Counter
@@ -21,9 +22,8 @@ from irlx.cli.simulate import simulate
 from irlx.cli.use import compare, predict
 from irlx.errors import ConvergenceWarning, InputError
 
-# Importing and compiling make millions of objects, and little garbage. But it must stay below a chunk's rows, as
-# pandas 2 frees a chunk's text only in a collection.
-COLLECT_EVERY = 10_000
+# Importing and compiling make millions of objects, and little garbage.
+COLLECT_EVERY = 400_000
 
 
 class Command(TyperCommand):
@@ -53,6 +53,7 @@ def irlx() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run, and 130 after Ctrl-C (Typer's doing)."""
     gc.set_threshold(COLLECT_EVERY)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin, and the cores are for our chains
     atexit.register(gc.freeze)  # a last collection of the libraries' objects would delay Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's letters

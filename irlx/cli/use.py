@@ -51,8 +51,10 @@ def predict(
     from irlx.api import PREDICTION_FILES, save
     from irlx.files.output import OutputFolder
     from irlx.fitting.folder import load
+    from irlx.fitting.progress import progress_bar
 
-    fitted = load(fit)
+    with progress_bar("reading"):
+        fitted = load(fit)
     inputs = [path for path in (transitions, features, choices, start) if path]
     OutputFolder(out, PREDICTION_FILES, overwrite).check(inputs, PREDICTION_FILES.sometimes)
     changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
@@ -71,7 +73,8 @@ def predict(
         progress=True,
     )
     try:
-        save(prediction, out, overwrite=overwrite)
+        with progress_bar("writing"):
+            save(prediction, out, overwrite=overwrite)
     finally:
         print(prediction)  # after saving, which a closed pipe must not prevent
     print(f"\nThe full tables and the figure are in {out}")

@@ -57,7 +57,6 @@ class KernelCache(caching.NullCache):
         return Path(root, _name(codegen.magic_tuple(), _VERSIONS), f"{function.__name__}-{key}")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)  # Numba would also import all that it needs to compile
         arguments, _ = sigutils.normalize_signature(sig)
         path = self._path(arguments, target_context.codegen())
         try:
@@ -66,6 +65,8 @@ class KernelCache(caching.NullCache):
             return None
         if stored[:32] != hashlib.sha256(stored[32:]).digest():
             return None
+        if b"NRT_" in stored:  # the code calls Numba's runtime, which is slow to start
+            rtsys.initialize(target_context)
         compiled_for, code = pickle.loads(stored[32:])
         return compiler.CompileResult._rebuild(target_context, *code) if compiled_for == arguments else None
 

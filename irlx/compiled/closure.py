@@ -69,6 +69,12 @@ def _run(handle: Ints, x: Floats, out: Floats, wanted: int) -> float:
     return call(handle, x, out, wanted)
 
 
+@kernel
+def _run_each(handle: Ints, x: Floats, out: Floats, wanted: int, found: Floats) -> None:
+    for i in range(found.size):
+        found[i] = call(handle, x[i], out[i], wanted)
+
+
 def _form(data: Any) -> Hashable:
     """All that its Numba type depends on. Numba takes a millisecond to find that of a large tuple."""
     if isinstance(data, tuple):
@@ -97,6 +103,12 @@ class Closure:
     def __call__(self, x: Floats, out: Floats, wanted: int = VALUE | GRADIENT) -> float:
         with python_errors():
             return _run(self.handle, x, out, wanted)
+
+    def each(self, x: Floats, out: Floats, wanted: int = VALUE | GRADIENT) -> Floats:
+        """(m,) for each of the m rows of `x` and of `out`."""
+        with python_errors():
+            _run_each(self.handle, x, out, wanted, found := np.empty(len(x)))
+        return found
 
 
 def stacked(closures: Sequence[Closure]) -> Ints:

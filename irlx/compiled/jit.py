@@ -65,8 +65,8 @@ def inline(function: Any) -> Any:
     """Compile a small helper into each of its callers."""
     source_hash(function.__module__)
     options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    dispatcher: Any = CPUDispatcher(function, {}, options, Compiler)
-    lowered = cache(lambda args: dispatcher._compiler.compile(args, None))
+    dispatcher: Any = cache(lambda: CPUDispatcher(function, {}, options, Compiler))
+    lowered = cache(lambda args: dispatcher()._compiler.compile(args, None))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         helper = lowered(signature.args)

@@ -19,6 +19,9 @@ class Rows(NamedTuple):
     value: Floats
 
 
+NO_ROWS = Rows(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0))
+
+
 def as_rows(matrix: sparse.csr_array) -> Rows:
     return Rows(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.astype(float))
 
@@ -32,6 +35,7 @@ def _bit_cast(source: Any, target: Any) -> Any:
 
 float_from_bits = _bit_cast(types.int64, types.float64)
 _bits_of = _bit_cast(types.float64, types.int64)
+_ONE, _TWO, _THREE, _FOUR = map(np.uint64, range(1, 5))
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, k + 1)) for k in range(13))
 
@@ -97,13 +101,24 @@ def largest_magnitude(x: Floats) -> float:
 
 
 @inline
+def _term(rows: Rows, k: Any, x: Floats) -> float:
+    return rows.value[k] * x[rows.column[k]]
+
+
+@inline
 def row_dot(rows: Rows, row: int, x: Floats) -> float:
     """rows[row] @ x."""
     total = 0.0
-    k, stop = rows.start[row], rows.start[row + 1]
+    k, stop = np.uint64(rows.start[row]), np.uint64(rows.start[row + 1])
+    if stop - k >= 16:  # four sums, so that none waits for the last addition
+        a = b = c = 0.0
+        while k + _FOUR <= stop:
+            a, b = a + _term(rows, k, x), b + _term(rows, k + _ONE, x)
+            c, total = c + _term(rows, k + _TWO, x), total + _term(rows, k + _THREE, x)
+            k += _FOUR
+        total += a + b + c
     while k < stop:
-        total += rows.value[k] * x[rows.column[k]]
-        k += np.uint32(1)
+        total, k = total + _term(rows, k, x), k + _ONE
     return total
 
 

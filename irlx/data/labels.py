@@ -66,7 +66,11 @@ class Labels:
     @classmethod
     def sorted(cls, *columns: pd.Series) -> "Labels":
         """The columns' labels with s2 before s10, so that the order of rows changes no result."""
-        return cls(sorted({label for column in columns for label in column.unique()}, key=_natural))
+        labels = {label for column in columns for label in column.unique().tolist()}
+        whole = all(
+            label.isascii() and label.isdecimal() and label == (label.lstrip("0") or "0") for label in labels
+        )
+        return cls(sorted(sorted(labels), key=len) if whole else sorted(labels, key=_natural))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from scipy.special import rel_entr
 
 from irlx.data.mdp import PREVIOUS, WORDS, folded
-from irlx.figures.style import BLACK, BLUE, GREY, RED, drawing, entitle
+from irlx.figures.style import BLACK, BLUE, GREY, RED, Margins, drawing, entitle, stacked_panels
 from irlx.fitting.result import Fit
 from irlx.report.rows import MOST_SWITCHES, row_names, switches
 from irlx.text import short
 
-MOST_POINTS, MOST_LABELS, MOST_PANELS, MOST_BINS = 20_000, 5, 4, 200
+MOST_POINTS, MOST_LABELS, MOST_PANELS, MOST_BINS = 4000, 5, 4, 200
 SURPRISING = 2.0  # nats: two standard errors
 
 
@@ -52,10 +52,12 @@ def worst_misfits(seen: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw_choices(fit: Fit, path: Path) -> None:
-    seen = _with_totals(folded(fit.policy)).query("total > 0").eval("share = visits / total")
+    seen = _with_totals(folded(fit.policy))
+    seen = seen[seen["total"] > 0].assign(share=lambda rows: rows["visits"] / rows["total"])
     has_agent, shown = seen["predicted"].notna().any(), seen.nlargest(MOST_POINTS, "total")
     worst = worst_misfits(seen) if has_agent else seen[:0]
-    with drawing(path, 5.6, 5.8 + 0.25 * len(worst)) as figure:
+    margins = Margins.of(fit.summary, 0.55 + 0.2 * len(worst) + 0.4 * bool(len(worst)))
+    with drawing(path, 5.6, 5.8 + 0.25 * len(worst), margins) as figure:
         axes = figure.subplots()
         axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         predicted = shown["predicted" if has_agent else "probability"]
@@ -64,7 +66,7 @@ def draw_choices(fit: Fit, path: Path) -> None:
             label = f" {name}: {row.visits:,} of {row.total:,}, where {row.predicted * row.total:,.1f} were predicted"
             axes.scatter(row.predicted, row.share, 70, "none", marker=marker, edgecolors=RED, label=label)
         if len(worst):
-            figure.legend(loc="outside lower center", title="The worst misfits", fontsize=8)
+            figure.legend(loc="lower center", title="The worst misfits", fontsize=8)
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), ylabel="observed share of decisions")
         axes.set_xlabel("predicted probability" if has_agent else "probability under the recommended policy")
         axes.set_title("A dot is one action in one state; larger dots have more decisions", color=GREY)
@@ -72,19 +74,21 @@ def draw_choices(fit: Fit, path: Path) -> None:
 
 
 def draw_along_states(fit: Fit, path: Path) -> None:
-    """If the states are numbers."""
+    """If the states are numbers, and not those of occasions."""
+    if not fit.summary["gamma"] and fit.policy["visits"].max() == 1:
+        return
     policy, which = busiest(fit.policy)
     if (runs := switches(policy)) is None:
         return
     policy = _with_totals(policy).assign(x=pd.to_numeric(policy["state"])).sort_values("x")
     actions = policy.groupby("action")["visits"].sum().nlargest(MOST_PANELS).index
     actions = actions[1:] if len(actions) == 2 else actions  # the rarer says it all
-    with drawing(path, 8, 1.6 + 2.2 * len(actions)) as figure:
-        panels = figure.subplots(len(actions), sharex=True, squeeze=False)[:, 0]
+    with drawing(path, 8, 1.6 + 2.2 * len(actions), Margins.of(fit.summary, 0.9, 0.15)) as figure:
+        panels = stacked_panels(figure, len(actions))
         for axes, action in zip(panels, actions, strict=True):
             _panel(axes, policy[policy["action"] == action], runs, action)
         panels[-1].set_xlabel("state")
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="lower center", ncols=3)
         entitle(figure, fit.summary, f"Choices along the states{which}")
 
 

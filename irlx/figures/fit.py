@@ -10,7 +10,18 @@ from matplotlib.ticker import MaxNLocator
 
 from irlx.data.mdp import MDP, WORDS
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
-from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, drawing, entitle
+from irlx.figures.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    Margins,
+    drawing,
+    entitle,
+    stacked_panels,
+)
 from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
 from irlx.fitting.result import Fit
@@ -19,6 +30,7 @@ from irlx.report.population import Wording
 from irlx.report.rows import caveats, extremes, row_kind, row_names, shown_estimates
 
 MOST_INTERVALS = 36
+SHORT_LABEL = 8  # letters, for which a margin can be guessed
 MOST_TRACED = 300  # draws of a chain
 MOST_CELLS = 4_000_000
 ARROWS_UP_TO = 110  # cells a side
@@ -46,7 +58,11 @@ def _intervals(fit: Fit, path: Path) -> None:
     flags = caveats(shown, fit.summary)
     names = [f"{name} ({flag})" if flag else name for name, flag in zip(row_names(shown), flags, strict=True)]
     y, colours = np.arange(len(shown)), [GREY if flag else BLUE for flag in flags]
-    with drawing(path, 6 + 0.07 * max(map(len, names)), 1.6 + 0.22 * len(shown)) as figure:
+    longest = max(map(len, names))
+    margins = (
+        Margins.of(fit.summary, 0.55)._replace(left=0.5 + 0.14 * longest) if longest <= SHORT_LABEL else None
+    )
+    with drawing(path, 6 + 0.07 * longest, 1.6 + 0.22 * len(shown), margins) as figure:
         axes = figure.subplots()
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(y, shown["q05"], shown["q95"], colours)
@@ -71,8 +87,8 @@ def _traces(fit: Fit, path: Path) -> None:
     names = zip(row_names(shown), shown.index, strict=True)
     series += [(f"{key[:-1]} of {name}", flat[..., i]) for name, i in names]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
-    with drawing(path, 8, 0.9 + 1.2 * len(series)) as figure:
-        panels = figure.subplots(len(series), sharex=True)
+    with drawing(path, 8, 0.9 + 1.2 * len(series), Margins.of(fit.summary, 0.55, 0.35)) as figure:
+        panels = stacked_panels(figure, len(series), 3)
         for axes, (name, values) in zip(panels, series, strict=True):
             axes.set_prop_cycle(color=[BLUE, ORANGE, GREEN, PINK])
             axes.plot(np.arange(values.shape[1])[::stride], values.T[::stride], linewidth=0.5, alpha=0.75)

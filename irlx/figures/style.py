@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -20,6 +21,20 @@ CREATOR = "irlx figure"  # in the metadata of each figure
 class Look(NamedTuple):
     colour: str
     marker: str
+
+
+class Margins(NamedTuple):
+    """In inches, round one column of panels."""
+
+    left: float
+    top: float
+    bottom: float
+    between: float = 0.0  # as a share of a panel's height
+
+    @classmethod
+    def of(cls, summary: Mapping[str, Any], bottom: float, between: float = 0.0) -> "Margins":
+        """With room for `entitle`, for a panel's title, and for any number on the left."""
+        return cls(0.95, 0.85 if summary["converged"] is False else 0.65, bottom, between)
 
 
 METHOD_LOOKS = {
@@ -41,6 +56,7 @@ _SETTINGS: Any = {
     "text.parse_math": False,  # a label such as $a$ is the user's text
     "font.size": 10,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each title would measure all of its axes
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -63,23 +79,50 @@ def look(method: str) -> Look:
 def entitle(figure: Figure, summary: Mapping[str, Any], text: str) -> None:
     """A title for a picture of a fit, which says so if the fit did not converge."""
     failed, heading = summary["converged"] is False, f"{text} ({summary['method']})"
-    figure.suptitle("NOT CONVERGED\n" * failed + heading, color=RED if failed else BLACK, fontsize=11)
+    place: Any = {} if figure.get_layout_engine() else {"y": 1 - 0.08 / figure.get_figheight()}
+    figure.suptitle(
+        "NOT CONVERGED\n" * failed + heading, color=RED if failed else BLACK, fontsize=11, **place
+    )
+
+
+def stacked_panels(figure: Figure, count: int, ticks: int = 4) -> list[Axes]:
+    """Over one x axis, and with few ticks, as those take most of the time."""
+    panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+    for axes in panels:
+        axes.xaxis.set_visible(axes is panels[-1])
+        axes.locator_params("y", nbins=ticks)
+    panels[-1].locator_params("x", nbins=6)
+    return panels
 
 
 @contextmanager
-def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
+def drawing(path: Path, width: float, height: float, margins: Margins | None = None) -> Iterator[Figure]:
     """A figure of that many inches, saved to `path` when the block ends.
 
+    Finding the layout takes as long as drawing, so give `margins` where they are known.
     Math text is off, so a log axis needs a plain tick formatter.
     """
     settings: Any = matplotlib.rcParams
     fonts = {key: settings[key] for key in _THEIRS}
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
+    if all(settings[key] == matplotlib.rcParamsDefault[key] for key in ("font.family", "font.sans-serif")):
+        fonts["font.family"] = ["DejaVu Sans"]  # each further font is looked up for each label
     with matplotlib.style.context(["default", fonts, _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the label
-        figure = Figure(figsize=(width, height), layout=(layout := ConstrainedLayoutEngine()))
+        figure = Figure(figsize=(width, height), layout=None if margins else ConstrainedLayoutEngine())
+        if margins:
+            left, top, bottom, between = margins
+            figure.subplots_adjust(
+                left / width, bottom / height, 1 - 0.25 / width, 1 - top / height, None, between
+            )
         yield figure
-        layout.execute(figure)
-        figure.set_layout_engine(None)  # or saving would draw it twice
+        for axes in figure.axes if margins else ():  # or each label would measure its ticks
+            box = axes.get_position()
+            axes.xaxis.set_label_coords(0.5, -0.3 / (box.height * height))
+            axes.yaxis.set_label_coords(-(box.x0 * width - 0.25) / (box.width * width), 0.5)
+        if layout := figure.get_layout_engine():
+            layout.execute(figure)
+            figure.set_layout_engine(None)  # or saving would draw it twice
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, metadata={"Creator": CREATOR})
+        quickly: Any = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if path.suffix == ".png" else {}
+        figure.savefig(path, metadata={"Creator": CREATOR}, **quickly)

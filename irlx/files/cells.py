@@ -1,5 +1,8 @@
 """Numbers and truth values, as people write them."""
 
+from contextlib import suppress
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -33,6 +36,10 @@ def truths(table: Table, rows: pd.DataFrame, column: str, may_be_empty: bool = T
     return words.isin(TRUE).to_numpy(bool)[codes]
 
 
+def _plain(text: pd.Series) -> Floats:
+    return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+
+
 def _read(text: pd.Series, decimal: str, grouped: bool) -> Floats:
     """Values when `decimal` is the decimal mark, and NaN for text that is then no number."""
     marks = _SPACES + ("," if decimal == "." else ".")
@@ -41,7 +48,7 @@ def _read(text: pd.Series, decimal: str, grouped: bool) -> Floats:
     valid = text.str.fullmatch(number.replace(r"\d", "[0-9]"))
     plain = text.where(valid).str.replace(f"[{marks}+]", "", regex=True).str.replace(",", ".")
     plain = plain.str.replace("%", "e-2")  # exact, where dividing would round
-    return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return _plain(plain)
 
 
 def are_numbers(text: pd.Series) -> Bools:
@@ -72,25 +79,48 @@ def any_numbers(text: pd.Series) -> Floats:
     """With the decimal mark that reads more of the cells, and NaN for the rest."""
     plain = text.str.lower().str.replace("\u2212", "-")
     try:
-        return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+        return _plain(plain)
     except ValueError:
         return min((_read(plain, decimal, True) for decimal in ".,"), key=lambda x: np.isnan(x).sum())
+
+
+def _reading(rows: pd.DataFrame, columns: list[str], decimal: str, grouped: bool) -> tuple[Floats, Bools]:
+    """(rows, columns) the values with that decimal mark, and which cells hold the other mark."""
+    values = np.empty((len(rows), len(columns)), order="F")
+    marked = np.zeros_like(values, bool)
+    for j, name in enumerate(columns):
+        if rows[name].dtype.kind in "biuf":
+            values[:, j] = rows[name].to_numpy(float, na_value=np.nan)
+            continue
+        if decimal == ".":
+            with suppress(ValueError):  # the usual column needs no cleaning
+                values[:, j] = _plain(rows[name].astype("string[pyarrow]"))
+                continue
+        codes, distinct = pd.factorize(as_text(rows[name]))
+        text = pd.Series(distinct).str.lower().str.replace("\u2212", "-").replace({"true": "1", "false": "0"})
+        values[:, j] = _read(text, decimal, grouped)[codes]
+        marked[:, j] = text.str.contains("," if decimal == "." else ".", regex=False).to_numpy(bool)[codes]
+    return values, marked
+
+
+def settling(rows: pd.DataFrame, columns: list[str]) -> tuple[list[str], pd.DataFrame] | None:
+    """Those of `columns` that hold numbers, and a row whose cell in the first of them settles the decimal mark."""
+    point, comma = (np.isfinite(_reading(rows, columns, decimal, True)[0]) for decimal in ".,")
+    numeric = np.atleast_1d((point | comma).all(axis=0))
+    if not len(cells := np.argwhere((point != comma) & numeric)):
+        return None
+    row, name = cells[0, 0], columns[cells[0, 1]]
+    return list(dict.fromkeys([name, *compress(columns, numeric)])), rows.iloc[[row]]
 
 
 def _numbers(
     table: Table, separator: str, rows: pd.DataFrame, columns: list[str], grouped: bool, advice: str
 ) -> Floats:
     custom, other = ",." if separator == ";" else ".,"
-    first, second = np.empty((2, len(rows), len(columns)))
-    guessed = np.zeros(first.shape, bool)
-    for j, name in enumerate(columns):
-        if rows[name].dtype.kind in "biuf":
-            first[:, j] = second[:, j] = rows[name].to_numpy(float, na_value=np.nan)
-            continue
-        codes, distinct = pd.factorize(as_text(rows[name]))
-        text = pd.Series(distinct).str.lower().str.replace("\u2212", "-").replace({"true": "1", "false": "0"})
-        first[:, j], second[:, j] = (_read(text, decimal, grouped)[codes] for decimal in (custom, other))
-        guessed[:, j] = text.str.contains(other, regex=False).to_numpy(bool)[codes]
+    first, guessed = _reading(rows, columns, custom, grouped)
+    if np.isfinite(first).all() and not guessed.any():
+        return first
+    second = _reading(rows, columns, other, grouped)[0]
 
     def refuse(bad: Bools, cause: str, advice: str = "") -> None:
         if (i := first_of(bad.any(axis=1))) is not None:

@@ -1,6 +1,7 @@
 """Read a DataFrame, or a Parquet, Excel or CSV file, in chunks that remember where each row came from."""
 
 import csv
+import gc
 import os
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from irlx.data.labels import Labels, as_text
 from irlx.errors import InputError
@@ -38,6 +38,8 @@ def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
             for _, column in chunk.items():
                 if not filled.all():
                     filled |= np.asarray(as_text(column) != "", dtype=bool)
+            if not empty and pd.__version__.startswith("2."):  # it frees a chunk's text only in a collection
+                gc.collect(1)
             if filled.any():
                 empty = False
                 yield _without_codes(table, chunk[filled])
@@ -127,6 +129,8 @@ def _frame(table: Table, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def _parquet(table: Table) -> Iterator[pd.DataFrame]:
+    from pyarrow import parquet
+
     with parquet.ParquetFile(table.source) as file:
         schema, length, done = file.schema_arrow, file.metadata.num_rows, 0
         _check_length(table, length)

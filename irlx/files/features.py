@@ -105,7 +105,7 @@ def feature_values(
 ) -> Floats:
     """(rows, names) numbers that can be fitted. `advice` is as for `numbers`, and `short` as for `check_codes`."""
     values = numbers(table, rows, names, advice=advice)
-    if (i := first_of((huge := np.abs(values) > LARGEST).any(axis=1))) is not None:
+    if (i := first_of((huge := (values > LARGEST) | (values < -LARGEST)).any(axis=1))) is not None:
         raise table.error(rows.index[i], f"{names[huge[i].argmax()]} is beyond {LARGEST:g}.")
     check_codes(table, rows.index, names, values, short)
     return values

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
@@ -63,6 +64,7 @@ def _labels(table: ChoiceTable) -> list[str]:
 
 
 def _world(tables: Sequence[ChoiceTable]) -> tuple[MDP, Features]:
+    pa.default_memory_pool().release_unused()  # the tables' cells
     names, labels = tables[0].features, _labels(tables[0])
     notes = [note for table in tables for note in table.notes]
     state = tables[0].occasion
@@ -81,7 +83,7 @@ def _world(tables: Sequence[ChoiceTable]) -> tuple[MDP, Features]:
     while end in used:
         end = f"({end})"
     action = pd.concat([table.action for table in tables])
-    values = np.vstack([table.values for table in tables])
+    values = np.vstack([table.values for table in tables]) if tables[1:] else tables[0].values
     return one_step([*labels, end], state, action, names, values, tuple(dict.fromkeys(notes)))
 
 
@@ -98,9 +100,10 @@ def one_step(
     dynamics = Dynamics.from_transitions(
         len(states), state, actions.find(action), ones * len(states) - 1, ones
     )
-    values = np.vstack([values, np.zeros(len(names))])
+    padded = np.zeros((len(values) + 1, len(names)), order="F")
+    padded[:-1] = values
     return MDP(dynamics, Labels(states), actions), Features(
-        names, ("state", "action"), values[:-1], values, notes
+        names, ("state", "action"), padded[:-1], padded, notes
     )
 
 

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.labels import Labels, as_text, key
 from irlx.errors import InputError
-from irlx.files.cells import truths, yes_or_no
+from irlx.files.cells import numbers, settling, truths, yes_or_no
 from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.features import MAX_FEATURES, MAX_VALUES, feature_names, feature_values
 from irlx.files.misnamed import COUNT, FLAGS, says
 from irlx.files.naming import OURS, Naming, quoted
 from irlx.files.order import is_ordered
-from irlx.files.table import Sources, Table, first_of, stacked
+from irlx.files.table import Sources, Stack, Table, first_of, stacked
 from irlx.files.times import sorted_by, times_of
 from irlx.mdp.dynamics import Size, check_size
 
@@ -98,7 +99,12 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
         count = _counts(table, rows, speaks, occasion, name_of)
     if (i := first_of(np.bincount(occasion, offered)[occasion] == 0)) is not None:
         raise table.error(rows.index[i], f"{name_of(i)} has no available option.")
-    values = _values(table, rows.loc[offered, names], occasion[offered], to_fit)
+    values = _values(
+        table, rows[names] if offered.all() else rows.loc[offered, names], occasion[offered], to_fit
+    )
+    place_of = (np.cumsum(offered) - 1)[order]
+    for column in values.T:  # in place, as they may fill much of the memory
+        column[:] = column[place_of]
     used = {*names, *required, "subject", "available", "count", *(["order"] if decided else [])}
     notes += table.notes([name for name in rows if name not in used])
     notes += [
@@ -110,7 +116,7 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
         notes.append(f"Left out {left:,} rows of {table.name} for unavailable options.")
     who = None if subject is None else subject.iloc[first].to_numpy(object)
     sequence = _sequence(table, rows, occasion, first, place[first] // len(states)) if decided else first[:0]
-    options = occasion[order], action.iloc[order], names, values[(np.cumsum(offered) - 1)[order]]
+    options = occasion[order], action.iloc[order], names, values
     return ChoiceTable(
         table.name, state.iloc[first].to_numpy(object), who, taken, count, *options, notes, sequence
     )
@@ -130,14 +136,28 @@ def _sequence(table: Table, rows: pd.DataFrame, occasion: Ints, first: Ints, sub
 
 def _rows(table: Table) -> tuple[pd.DataFrame, Bools]:
     """All rows, and which are available. A table that is too large is refused as soon as that shows."""
-    chunks, offered, options = [], [], 0
+    chunks, offered, options, settled = list[pd.DataFrame](), list[Bools](), 0, None
     for chunk in read_chunks(table):
-        chunks.append(chunk)
         marked = "available" in chunk
         offered.append(truths(table, chunk, "available", False) if marked else np.ones(len(chunk), bool))
         options += int(offered[-1].sum())
-        check_limits(table.name, 0, options, len(feature_names(table, chunk)))
+        check_limits(table.name, 0, options, len(names := feature_names(table, chunk)))
+        if len(chunks) == 1 and not isinstance(table, Stack):  # each file of a stack has its own decimal mark
+            settled = settling(chunks[0][offered[0]].iloc[:100], names)
+            chunks[0] = _as_numbers(table, chunks[0], offered[0], *settled) if settled else chunks[0]
+        chunks.append(_as_numbers(table, chunk, offered[-1], *settled) if settled else chunk)
     return pd.concat(chunks), np.concatenate(offered)
+
+
+def _as_numbers(
+    table: Table, chunk: pd.DataFrame, offered: Bools, names: list[str], settler: pd.DataFrame
+) -> pd.DataFrame:
+    """Text takes three times the room. The first of `names` stays text, to settle the mark of any other column."""
+    values = np.full((len(chunk), len(names)), np.nan, order="F")
+    values[offered] = numbers(table, pd.concat([settler, chunk[offered]]), names, advice=NOT_NUMBERS)[1:]
+    # Arrow joins chunks with no copy, and can give their memory back.
+    columns = (pd.arrays.ArrowExtensionArray(pa.concat_arrays([pa.array(x)])) for x in values.T[1:])
+    return chunk.assign(**dict(zip(names[1:], columns, strict=True)))
 
 
 def _chosen(
@@ -212,7 +232,8 @@ def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) 
             raise InputError(_never_varies(table, name))
 
     for name in names:  # as text first, since a subject's name is no number
-        check_varies(name, pd.factorize(features[name])[0])
+        if features[name].dtype.kind != "f":
+            check_varies(name, pd.factorize(features[name])[0])
     values = feature_values(table, features, names, NOT_NUMBERS)
     for name, column in zip(names, values.T, strict=True):
         check_varies(name, column)

@@ -43,7 +43,8 @@ def compare(
 
     `maxent` adds `aic` and `bic`, and a shared holdout adds its scores. `attrs["notes"]` holds any caveats.
     """
-    named = _named(fits)
+    with progress_bar("reading", progress):
+        named = _named(fits)
     if unit not in (None, *UNITS, "holdout"):
         raise InputError(f"unit={unit}: choose from {', '.join(UNITS)}, holdout.")
     for name, fit in named.items():

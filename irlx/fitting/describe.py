@@ -80,7 +80,7 @@ def describe(
         tables["weights"] = weights = rewards.assign(identified=np.nan if identified is None else identified)
         weights.insert(0, "feature", setup.names)
         known = weights["sd"].notna().to_numpy()
-        rewards = uncertainty.feature_reward_summary(estimate, setup.features, known)
+        rewards = uncertainty.feature_reward_summary(estimate, setup.features, setup.scale, known)
     if relative := relate(work.reference, setup, estimate, weights):
         tables["relative" if work.reference else "centred"] = relative.table
     predicted = np.exp(averages.log_policy)

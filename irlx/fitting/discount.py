@@ -119,7 +119,7 @@ def _absorbed(problem: Problem, values: Values) -> bool:
     reward = basis.reward(values["weights"]) * (values["eta"] if soft else 1.0)
     q = planner.optimal_q(reward, soft)
     plan, future = planner.plan_for(reward, q, soft), (q - reward)[None]
-    rows = [responses(planner, plan, future, 1.0), responses(planner, plan, basis.matrix.T.toarray(), bias)]
+    rows = [responses(planner, plan, future, 1.0), responses(planner, plan, basis.columns, bias)]
     for kind in evidence:  # its pairs come last
         scale = values.get(ETA_RATIO, 1.0) * (values["eta"] if soft else 1.0)
         rows[0], gaps = bias * rows[0], kind.at(gamma, by_log_gamma=True).gaps

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,11 @@ def write_fit(fit: Fit, folder: Path) -> None:
     checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name != "answer.txt"}
     if (covariance := fit.covariance) is not None and len(covariance) <= COVARIANCE_UP_TO:
         write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
-    np.savez_compressed(folder / STUDY, checksums=archive.pack_json(checksums), **arrays)
+    # As `np.savez_compressed` would, but its level takes several times as long.
+    with ZipFile(folder / STUDY, "w", ZIP_DEFLATED, compresslevel=1) as packed:
+        for name, array in ({"checksums": archive.pack_json(checksums)} | arrays).items():
+            with packed.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
 
 
 @contextmanager

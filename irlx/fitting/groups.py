@@ -6,7 +6,7 @@ Choices show the weights times eta. So a group that is noisier by one factor see
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import chdtrc
 
 from irlx.arrays import Floats
@@ -77,7 +77,9 @@ def common_factor(base: Floats, other: Floats) -> CommonFactor | None:
 
     angles = np.linspace(0, np.pi / 2, 31)
     near = angles[np.argmin([misfit(angle)[0] for angle in angles[1:-1]]) + np.array([0, 2])]
-    least, precision = misfit(minimize_scalar(lambda angle: misfit(angle)[0], bounds=tuple(near)).x)
+    least, precision = misfit(
+        scipy.optimize.minimize_scalar(lambda angle: misfit(angle)[0], bounds=tuple(near)).x
+    )
     along = precision @ (base.mean(axis=0) + other.mean(axis=0))
     low, median, high = np.quantile((other @ along) / (base @ along), [0.05, 0.5, 0.95])
     p, gaps = chdtrc(k - 1, least) if k > 1 else np.nan, np.quantile(other - base, [0.05, 0.95], axis=0)

@@ -13,7 +13,6 @@ from irlx.fitting.attribution import affordable
 from irlx.fitting.describe import Findings, Fitting
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
-from irlx.methods.hierarchy.marginal import marginal
 from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import narrowed
@@ -83,6 +82,8 @@ def _where_agents_vary(work: Fitting, draws: Values, notes: list[str]) -> tuple[
         own = _given_weights(problem, theirs.of_subjects(who), number[who], draws, progress)
         scores[~strangers[held.subject]] = own
     if len(who := np.flatnonzero(strangers)):
+        from irlx.methods.hierarchy.marginal import marginal  # other fits need not wait for it to load
+
         shared = shared_draws(spread_out(draws, NEW_SUBJECT_DRAWS))
         found = marginal(theirs.of_subjects(who), shared, work.rng, progress)
         each = np.zeros(len(new))

@@ -11,9 +11,10 @@ from irlx.mdp.planner import Planner
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman, action_values
 from irlx.model.geometry.compared import as_choices
-from irlx.model.geometry.sensitivity import Effects, blind, effects_of, generic_effects
+from irlx.model.geometry.sensitivity import Blind, Effects, blind, effects_of, generic_effects
 from irlx.model.geometry.shift import level_is_free
 from irlx.model.geometry.surface import visited_pairs
+from irlx.model.geometry.thinning import on_a_sample
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
 
@@ -58,7 +59,7 @@ def _with_comparisons(problem: Problem) -> Identification:
     if k > MOST_REWARDS or k * both.dynamics.n_pairs > MOST_VALUES:
         said.append("Other changes, such as potential shaping: the rewards are too many to test.")
         return Identification(None, said, shaping=shaping)
-    effects = generic_effects(both.planner, both.basis.matrix.T.toarray(), 1.0)
+    effects = generic_effects(both.planner, both.basis.columns, 1.0)
     if unseen := len(blind(effects.at(visited_pairs(both))).directions) - level:
         said.append(
             f"{unseen:,} independent changes to the {k:,} rewards{', besides a shift,' if level else ''} alter no "
@@ -110,7 +111,7 @@ def _across_copies(problem: Problem, found: Identification, level: bool) -> Iden
             "Potential shaping: these tasks may rule out some of it, but the rewards are too many to test."
         )
         return found
-    effects = generic_effects(problem.planner, problem.basis.matrix.T.toarray(), 1.0)
+    effects = generic_effects(problem.planner, problem.basis.columns, 1.0)
     free = len(blind(effects).directions) - level
     unseen = len(blind(effects.at(visited_pairs(problem))).directions) - level
     if free:
@@ -135,10 +136,14 @@ def _across_copies(problem: Problem, found: Identification, level: bool) -> Iden
 def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bool) -> Identification:
     planner, basis, k, model = problem.planner, problem.basis, len(names), estimate.model
     present_bias = float((estimate.values or {}).get("present_bias", 1))
-    columns, visited = basis.matrix.T.toarray(), visited_pairs(problem)
-    effects = generic_effects(planner, columns, present_bias, basis.rounding)
-    never = blind(effects).involved
-    unseen = never if visited.all() else blind(effects.at(visited)).involved
+
+    def find(part: Problem) -> tuple[Effects, Blind, Blind]:
+        effects = generic_effects(part.planner, part.basis.columns, present_bias, basis.rounding)
+        anywhere, visited = blind(effects), visited_pairs(part)
+        return effects, anywhere, anywhere if visited.all() else blind(effects.at(visited))
+
+    effects, *blinds = on_a_sample(problem, find, lambda found: found[2].directions, level=True)
+    never, unseen = (one.involved for one in blinds)
     redundant = (
         "alone or combined, they can change without changing any choice, as with equal columns, a constant "
         "shift or potential shaping. Drop a redundant feature."
@@ -150,7 +155,7 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bo
         )
     guessed = np.zeros(k, bool)
     if (seen := as_seen(problem.dynamics)) and (planner.gamma < 1 or steps_to_end(seen).max() < NEVER):
-        sure = generic_effects(Planner(seen, planner.gamma), columns, present_bias, basis.rounding)
+        sure = generic_effects(Planner(seen, planner.gamma), basis.columns, present_bias, basis.rounding)
         guessed = blind(sure).involved & ~unseen
     leak = "only transitions that were never seen, and that the estimate allows for, could tell their values."
     for lost, reason in (never, redundant), (unseen & ~never, unvisited), (guessed, leak):
@@ -162,7 +167,7 @@ def _linear(problem: Problem, names: list[str], estimate: Estimate, compared: bo
         reward = problem.basis.reward(estimate.weights) * (estimate.values["eta"] if soft else 1.0)
         future = action_values(planner, reward, np.ones(1), soft) - planner.paid(reward)
         parts = zip(effects, effects_of(problem.dynamics, future[None]), strict=True)
-        with_bias = blind(Effects(*map(np.concatenate, parts)).at(visited)).involved
+        with_bias = blind(Effects(*map(np.concatenate, parts)).at(visited_pairs(problem))).involved
         if with_bias[k]:
             said.append("Present bias: with these features, a change of weights can stand in for it.")
         unseen = unseen | with_bias[:k]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from irlx.data.mdp import MDP
 from irlx.data.memory import Memory
@@ -130,7 +131,7 @@ def fit(
             With types the default is "pooled", and a population lies inside each type.
         reference: a feature to report the weights as ratios to, or a state to report rewards as differences from.
         threads: chains run at once; all cores by default. It changes no result.
-        progress: show a bar on standard error.
+        progress: show it on standard error.
     """
     arguments: dict[str, Any] = dict(locals(), memory=memory or "none")
     checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
@@ -149,7 +150,7 @@ def fit(
     explicit = [key for key in (*PARTS, "present_bias") if arguments[key] and arguments[key] != 1]
     explicit += [response.name for response in model.responses]
     arguments |= dict(checked) | {"named": checked.types > 1}
-    with progress_bar(str(fields.get("name", "fit")), progress) as show:
+    with progress_bar(str(fields.get("name", "fit")), progress) as show, threadpool_limits(1, "blas"):
         study = read_study(Tables(*(arguments[key] for key in Tables._fields)), partial(show, 0, 1))
         unused = [key for key in explicit if key in ("agent", "present_bias")]
         if unused and not len(study.decisions.pair):
@@ -166,7 +167,7 @@ def fit(
         evidence = evidence_of(study, None if model.gamma else gamma, family)
         task = family, study.mdp.dynamics.size, basis.n_weights
         demands = _demands(study.mdp, gamma)
-        outline = Outline(model, *task, evidence, variation.population, demands, variation.types)
+        outline = Outline(model, *task, evidence, variation.population, demands, variation.types, gamma > 0)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         check_served(chosen, outline, study, gamma, checked.population)
         refuse_ignored(chosen, outline, explicit)

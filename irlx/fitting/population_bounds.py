@@ -116,7 +116,7 @@ def _agent_of_terms(problem: Problem, regressors: Floats, cell: Ints) -> Problem
     cells, basis = Subjects(replace(problem, decisions=seen)), problem.basis
     basis = replace(
         basis,
-        matrix=_by_terms(basis.matrix[cells.panel.pair], regressors[cells.panel.subject]),
+        table=_by_terms(basis.matrix[cells.panel.pair], regressors[cells.panel.subject]),
         rounding=np.outer(np.abs(regressors).max(axis=0), basis.rounding * np.ones(basis.n_weights)).ravel(),
     )
     theirs = regressors[cell] * (cell >= 0)[:, None]
@@ -130,10 +130,8 @@ def _survey_of_terms(problem: Problem, values: Values, regressors: Floats) -> Su
     if (
         planner := problem.planner
     ).network is not problem.dynamics:  # it takes one reward, so hold the plan still
-        moves = responses(
-            planner, planner.any_plan, problem.basis.matrix.T.toarray(), float(values["present_bias"])
-        )
-        basis = replace(problem.basis, matrix=sparse.csr_array(moves.T))
+        moves = responses(planner, planner.any_plan, problem.basis.columns, float(values["present_bias"]))
+        basis = replace(problem.basis, table=sparse.csr_array(moves.T))
         problem = replace(problem, planner=Planner(problem.dynamics, 0), basis=basis)
     distinct, cell = np.unique(regressors, axis=0, return_inverse=True)
     order, count = np.random.default_rng(0).permutation(len(distinct)), FIRST_CELLS * regressors.shape[1]
@@ -169,7 +167,7 @@ def _met(problem: Problem, values: Values) -> Bools:
     met = np.zeros((len(seen.subjects), basis.n_weights), bool)
     if len(seen.pair):
         bias = float(values["present_bias"])
-        effects = generic_effects(problem.planner, basis.matrix.T.toarray(), bias, basis.rounding)
+        effects = generic_effects(problem.planner, basis.columns, bias, basis.rounding)
         matters = dynamics.sum_by_state(1.0 * (np.abs(effects.contrasts) > effects.rounding[:, None]))
         rows = seen.subject, dynamics.state[seen.pair]
         met |= sparse.csr_array((seen.count, rows), (len(met), dynamics.n_states)) @ matters.T > 0

@@ -18,7 +18,7 @@ from irlx.fitting.discount import representative, rival_gamma
 from irlx.mcmc.context import THOROUGH, Progress
 from irlx.methods import Context, Estimate, Method, check_method, run_method
 from irlx.model.config import dump
-from irlx.model.default_prior import default_scale, surface_of, with_default_prior
+from irlx.model.default_prior import default_scale, thinned_survey, with_default_prior
 from irlx.model.following_prior import following_gamma, in_fixed_units
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.peaks import Report
@@ -52,7 +52,7 @@ class Setup:
 
     problem: Problem
     rows: pd.DataFrame  # the labels of each reward that is shown
-    features: Floats | None  # (rows, k) divided by `scale`; None if each row has its own weight
+    features: Floats | None  # (rows, k) in the user's units; None if each row has its own weight
     names: list[str] | None  # of the features
     scale: Floats  # (k,)
     scaled: bool = False  # whether that was chosen
@@ -63,8 +63,7 @@ class Setup:
     def in_units(self, units: Floats, problem: Problem, survey: Survey | None = None) -> "Setup":
         """Every weight has the same prior or bounds, so `problem` measures each in one of `units` (k,)."""
         assert self.features is not None and not self.scaled
-        features = self.features * units
-        return replace(self, problem=problem, features=features, scale=1 / units, scaled=True, survey=survey)
+        return replace(self, problem=problem, scale=1 / units, scaled=True, survey=survey)
 
 
 def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) -> None:
@@ -147,7 +146,7 @@ def _with_units(setup: Setup, planned: Problem, recipe: Recipe, report: Report) 
     if "prior" in method.ignored(problem.outline):
         return setup.in_units(units := 1 / _spread(problem), problem.times(units))
     assumed = replace(model, eta_prior=Fixed(value=birl["confidence"])) if birl else model
-    survey = Survey.of(surface_of(replace(problem.fresh(), model=assumed)), report)
+    survey = thinned_survey(replace(problem.fresh(), model=assumed), report)
     scale = default_scale(problem, survey) if recipe.scale is None else recipe.scale
     return setup.in_units(scale, with_default_prior(problem, scale), survey)
 

@@ -1,8 +1,13 @@
-"""A progress bar on standard error, which short fits never show."""
+"""A line of progress on standard error, which short work never shows.
+
+How much work remains is unknown until the chains have converged. So it gives no share of the whole: only what is being
+done, and how far that has come.
+"""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event, Thread
 from time import monotonic
 from typing import Any
 
@@ -11,25 +16,23 @@ from tqdm import tqdm
 
 from irlx.mcmc.context import Progress
 
-DELAY = 2.0  # seconds
-RUNNING = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<?{postfix}"  # the estimate replaces the "?"
-COMPILING = "{desc}: compiling, which later runs will skip | {elapsed}"
+DELAY, ON_A_TERMINAL, IN_A_LOG = 2.0, 0.25, 3.0  # seconds: before the first line, and between two
 
 
-class _Display(Listener):
+class Display(Listener):
     """It estimates the time left from the present phase alone, on a clock that stops while Numba compiles."""
 
-    def __init__(self, bar: Any) -> None:
-        self.bar, self.left = bar, "?"
+    def __init__(self, name: str) -> None:
+        self.name, self.began, self.doing = name, monotonic(), ""
         self.compiling = 0  # compilations under way, one inside another
         self.paused_at = self.paused_for = 0.0
-        self.phase: tuple[float, int] | None = None  # the clock and the work done when it was first reported
+        self.last = 0, 0
+        self.phase = 0.0, 0  # the clock and the work done when it was first reported
 
     def on_start(self, _: Any) -> None:
         if not self.compiling:
             self.paused_at = monotonic()
         self.compiling += 1
-        self._draw(self.bar.n)
 
     def on_end(self, _: Any) -> None:
         self.compiling -= 1
@@ -37,30 +40,41 @@ class _Display(Listener):
             self.paused_for += monotonic() - self.paused_at
 
     def show(self, done: int, total: int, status: str) -> None:
-        now, total = (self.paused_at if self.compiling else monotonic()) - self.paused_for, max(total, done)
-        if self.phase is None or done < self.bar.n or total != self.bar.total:
+        """A fall in `done`, or a new `total`, begins a new phase. A `total` of 1 stands for an unknown one."""
+        now = (self.paused_at if self.compiling else monotonic()) - self.paused_for
+        if done < self.last[0] or total != self.last[1]:
             self.phase = now, done
-        seconds, gained = now - self.phase[0], done - self.phase[1]
-        self.left = tqdm.format_interval(seconds * (total - done) / gained) if gained > 0 else "?"
-        self.bar.total = total
-        self.bar.set_postfix_str(status, refresh=False)
-        self._draw(done)
+        seconds, gained, self.last = now - self.phase[0], done - self.phase[1], (done, total)
+        if done < total > 1:
+            left = f", {tqdm.format_interval(seconds * (total - done) / gained)} left" if gained > 0 else ""
+            status = f"{status}: {done:,} of {total:,}{left}"
+        self.doing = status
 
-    def _draw(self, done: int) -> None:
-        self.bar.bar_format = COMPILING if self.compiling else RUNNING.replace("?", self.left)
-        self.bar.update(done - self.bar.n)
+    def line(self) -> str:
+        doing = "compiling, which later runs will skip" if self.compiling else self.doing
+        return f"{self.name} {tqdm.format_interval(monotonic() - self.began)}" + f" | {doing}" * bool(doing)
+
+
+def _draw(display: Display, ended: Event) -> None:
+    """On a clock of its own, so that no long step falls silent."""
+    if ended.wait(DELAY):
+        return
+    with tqdm(desc=display.line(), bar_format="{desc}", leave=False) as bar:
+        while not ended.wait(ON_A_TERMINAL if sys.stderr.isatty() else IN_A_LOG):
+            bar.set_description_str(display.line())
 
 
 @contextmanager
-def progress_bar(name: str, shown: bool) -> Iterator[Progress]:
-    """Gives `show(done, total, status)`. A fall in `done`, or a new `total`, begins a new phase."""
+def progress_bar(name: str, shown: bool = True) -> Iterator[Progress]:
+    """Gives `show(done, total, status)`."""
     if not shown:
         yield lambda done, total, status: None
         return
-    interval = 0.2 if sys.stderr.isatty() else 10.0  # a log file keeps every update
-    pace: dict[str, Any] = {"delay": DELAY, "mininterval": interval, "maxinterval": interval, "miniters": 0}
-    with tqdm(desc=name, total=1, leave=False, bar_format=RUNNING, **pace) as bar:
-        display = _Display(bar)
-        # The passes within a long compilation keep the elapsed time moving.
-        with install_listener("numba:compile", display), install_listener("numba:run_pass", display):
+    display, ended = Display(name), Event()
+    (drawer := Thread(target=_draw, args=(display, ended), daemon=True)).start()
+    try:
+        with install_listener("numba:compile", display):
             yield display.show
+    finally:
+        ended.set()
+        drawer.join()

@@ -71,7 +71,7 @@ def relate(
         table = _differences(estimate, lambda x: x[..., rows].mean(axis=-1, keepdims=True))
     else:
         apart = setup.features - setup.features[rows].mean(axis=0)
-        table = feature_reward_summary(estimate, apart, weights["sd"].notna().to_numpy())
+        table = feature_reward_summary(estimate, apart, setup.scale, weights["sd"].notna().to_numpy())
     return Relative(setup.rows.join(table), f"that of {name}" if len(rows) == 1 else f"their mean in {name}")
 
 

@@ -150,7 +150,7 @@ class Fit:
                 demonstrations began.
             terminal: the states of the new table at which episodes end. By default, the fit's.
             columns, ignore, missing, not_missing: as for `irlx.fit`, for these tables.
-            progress: show a bar on standard error.
+            progress: show it on standard error.
         """
         if not isinstance(set, Mapping | None):
             raise InputError('set must be a dict such as {"price": -2}.')

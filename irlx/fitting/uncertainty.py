@@ -1,12 +1,11 @@
 """Intervals and predictions from an estimate, in bounded time and memory."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from irlx.analysis.draws import (
     DRAWS_FOR_QUANTILES,
@@ -24,6 +23,7 @@ from irlx.mdp.planner import Planner
 from irlx.mdp.routes.layout import ranges
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.methods import Estimate
+from irlx.model.one_step import is_one_step, summed_up
 from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
@@ -33,6 +33,7 @@ MOST_PLANS, FEWEST_PLANS = 2000, 40
 PLANNED_TRANSITIONS = 40_000_000  # over all the draws that are planned for
 VALUES_AT_ONCE = 2_000_000
 SIMULATED = 20_000  # draws behind the intervals of a maximum, under estimated transitions
+Regret = Callable[[Planner, Floats, Floats, Bools], Floats]
 
 
 def simulated_weights(estimate: Estimate) -> Floats | None:
@@ -80,20 +81,32 @@ def weight_summary(estimate: Estimate, scale: Floats, identified: Bools | None) 
     return table.div(scale, axis=0)
 
 
-def feature_reward_summary(estimate: Estimate, features: Floats, known: Bools) -> pd.DataFrame:
+def feature_reward_summary(estimate: Estimate, features: Floats, scale: Floats, known: Bools) -> pd.DataFrame:
     """COLUMNS for the reward of each row of `features` (rows, k). `known` (k,) weights have a spread."""
-    mean = np.full(len(features), np.nan) if estimate.weights is None else features @ estimate.weights
+    mean = (
+        np.full(len(features), np.nan) if estimate.weights is None else features @ (estimate.weights / scale)
+    )
     if estimate.posterior is None:
         if estimate.covariance is None:
             return from_errors(mean)
+        features = features / scale
         part, covariance = features[:, known], estimate.covariance[np.ix_(known, known)]
         sd = np.sqrt(np.maximum(np.sum(part @ covariance * part, axis=1), 0))
         return linear_summary(estimate, features, np.where(features[:, ~known].any(axis=1), np.nan, sd))
-    weights = estimate.posterior.pooled["weights"]
-    weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**8))]
-    step = max(1, VALUES_AT_ONCE // len(weights))
+    weights = estimate.posterior.pooled["weights"] / scale
+    weights = weights[:: max(1, min(len(weights) // 1000, len(weights) * len(features) // 10**7))]
+    assert estimate.weights is not None
+    apart, step = weights - estimate.weights / scale, max(1, VALUES_AT_ONCE // 2 // len(weights))
+    root = np.linalg.qr(weights - weights.mean(axis=0)).R
     parts = (slice(i, i + step) for i in range(0, len(features), step))
-    return pd.concat([from_draws(weights @ features[at].T, mean[at]) for at in parts], ignore_index=True)
+    tables = []
+    for at in parts:  # single precision sorts twice as fast, and serves for distances from the mean
+        sd = np.linalg.norm(features[at] @ root.T, axis=1) / len(weights) ** 0.5
+        unit = np.where(sd > 0, sd, 1)
+        z = (features[at] / unit[:, None] @ apart.T).astype(np.float32)
+        table = from_draws(z.T, 0 * sd, sd / unit).mul(unit, axis=0)
+        tables.append(table.add(np.c_[mean[at], 0 * sd, mean[at], mean[at]]))
+    return pd.concat(tables, ignore_index=True)
 
 
 def scalar_summary(posterior: Posterior, blocks: Sequence[Block]) -> dict[str, Any]:
@@ -113,9 +126,15 @@ class Averages(NamedTuple):
     regret: Floats | None = None  # (draw, 2) of the recommended policy and of the uniform one
 
 
+def _occupancy(policy: Floats, start: Floats, planner: Planner) -> Floats:
+    """(n, 2) of that policy, and of the uniform one."""
+    policies = policy, planner.dynamics.normalise(np.ones(len(policy)))
+    return np.column_stack([planner.occupancy(one, start) for one in policies]).clip(0)
+
+
 def _regret(
-    planner: Planner, estimated: Floats, policy: Floats, start: Floats
-) -> Callable[[Planner, Floats, Floats, Bools], Floats]:
+    planner: Planner, estimated: Floats, occupancy: Callable[[Planner], Floats], start: Floats
+) -> Regret:
     """From a planner with its rewards, Q and best pairs (draw, n) to `Averages.regret` from `start` (S,).
 
     A policy's regret is its discounted occupancy times the gaps V* - Q*. On a shared network, where the gaps are
@@ -132,11 +151,6 @@ def _regret(
             return np.c_[np.where(lost > 1e-9 * np.abs(top).max(axis=1), lost, 0), np.full(len(q), np.nan)]
 
         return by_return
-
-    @lru_cache(maxsize=1)
-    def occupancy(known: Planner) -> Floats:
-        policies = policy, dynamics.normalise(np.ones(len(policy)))
-        return np.column_stack([known.occupancy(one, start) for one in policies]).clip(0)
 
     return lambda known, _, q, is_best: (
         np.where(is_best, 0, dynamics.max_by_state(q)[:, dynamics.state] - q) @ occupancy(known)
@@ -162,26 +176,44 @@ def average(
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
     log_policy = problem.log_policy(**estimate.values)
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
+    if one_step := is_one_step(problem):
+        size = int(np.clip(PLANNED_TRANSITIONS // 2 // planner.cost, 2 * DRAWS_FOR_QUANTILES, MOST_PLANS))
     if problem.model.gamma or estimate.shifts:  # each draw needs a planner of its own
         size = min(size, 2 * DRAWS_FOR_QUANTILES)
     if posterior:
-        draws, log_policy = spread_out(mean_agent(posterior.pooled), size), np.full(len(unknown), -np.inf)
+        draws = spread_out(mean_agent(posterior.pooled), size)
     elif covariance is not None and np.isfinite(covariance).all():
         mean = estimate.values["weights"]
         draws = draws_around(problem, mean, covariance, estimate.df, estimate.shifts, size, rng)
     else:
         return Averages(log_policy, unknown, {})
-    size, best, regret = len(draws["weights"]), np.zeros(len(unknown)), []
-    regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), estimate.policy, start)
-    for batch in batches(_by_transitions(problem, draws), len(unknown), progress, "summarising"):
+    occupancy = lru_cache(maxsize=1)(partial(_occupancy, estimate.policy, start))
+    if one_step:
+        progress(0, 1, "summarising")
+        size, eta = len(draws["weights"]), draws.get("eta", estimate.values["eta"])
+        best, mass, regret = summed_up(problem, draws["weights"], eta * np.ones(size), occupancy(planner))
+        found = Averages(np.log(mass / size), best / size, draws, regret.T)
+    else:
+        regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), occupancy, start)
+        found = _planned(problem, draws, regret_of, bool(posterior), progress)
+    if not posterior:
+        return found._replace(log_policy=log_policy)
+    return found if posterior.p_optimal is None else found._replace(p_optimal=posterior.p_optimal)
+
+
+def _planned(problem: Problem, draws: Values, regret_of: Regret, acts: bool, progress: Progress) -> Averages:
+    """Its `log_policy` is wanted only if the agent `acts` in each draw."""
+    size, n, regret = len(draws["weights"]), problem.dynamics.n_pairs, []
+    best, top, mass = np.zeros(n), np.full(n, -1e300), np.zeros(n)  # the policies sum to mass * e^top
+    for batch in batches(_by_transitions(problem, draws), n, progress, "summarising"):
         for known, own in problem.by_planner(batch):
             reward = problem.basis.reward(own["weights"])
             q = known.planner.optimal_q(reward)
             best += (is_best := known.planner.best_pairs(q, reward)).sum(axis=0)
             regret.append(regret_of(known.planner, reward, q, is_best))
-            if posterior:
+            if acts:
                 rows = known.log_policy(**own)
-                total = rows[0] if len(rows) == 1 else logsumexp(rows, axis=0)
-                log_policy = np.logaddexp(log_policy, total - np.log(size))
-    p_optimal = posterior.p_optimal if posterior and posterior.p_optimal is not None else best / size
-    return Averages(log_policy, p_optimal, draws, np.concatenate(regret))
+                before, top = top, np.maximum(top, rows.max(axis=0))
+                mass = mass * np.exp(before - top) + np.exp(rows - top).sum(axis=0)
+    with np.errstate(divide="ignore"):
+        return Averages(top + np.log(mass / size), best / size, draws, np.concatenate(regret))

@@ -18,7 +18,14 @@ class Context:
     wanted_ess: float = ESS_AT_LEAST  # a sampler that has converged goes on towards this
     explore: bool = False  # search for modes with rewards by state too, before any sign of them
     kept_draws: int = 1000  # at most, over all chains
+    spare_draws: bool = False  # whether to fill `kept_draws` where draws cost next to nothing
     progress: Progress = lambda *_: None
 
 
-THOROUGH: dict[str, Any] = {"check_worst": 0, "wanted_ess": 400, "explore": True, "kept_draws": 8000}
+THOROUGH: dict[str, Any] = {
+    "check_worst": 0,
+    "wanted_ess": 400,
+    "explore": True,
+    "kept_draws": 8000,
+    "spare_draws": True,
+}

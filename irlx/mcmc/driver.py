@@ -31,6 +31,7 @@ class Chain(ABC):
     tried = divergences = 0
     accepted: float = 0
     cramped = 0  # its divergences, less those shown to be harmless
+    spare = 0  # steps that would take next to no time
     landing_rate = 0.0  # of its jumps between far parts of the posterior
 
     @property
@@ -63,6 +64,10 @@ class Driver:
             except BaseException:
                 self.stopped = True
                 raise
+
+    def count(self, steps: int) -> None:
+        """For a warm-up that spent them in a way of its own."""
+        self.done = [done + steps for done in self.done]
 
     def run(self, steps: int, take: Callable[[int, Any], None] | None = None) -> None:
         """Advance every chain by `steps`, passing the chain's number and each chunk of draws to `take`."""
@@ -111,9 +116,11 @@ class Driver:
         while True:
             self.status = "warming up"
             particles, done, recorder = warm_up(self, warm), self.done[0], new_recorder()
+            spare = self.chains[0].spare * self.context.spare_draws
+            first = max(keep, min(spare, self.context.kept_draws // len(self.chains), budget - done))
             last_try = done + 4 * keep + 3 * warm + 8 * keep > budget
             recorder.diagnostic_seconds = diagnosing
-            posterior = self.sample(recorder, done + keep, budget if last_try else done + 4 * keep, budget)
+            posterior = self.sample(recorder, done + first, budget if last_try else done + 4 * keep, budget)
             final = recorder.main_records()
             cramped = float(np.mean([chain.cramped for chain in self.chains]))
             said = verdict.divergence(cramped / (self.done[0] - done))

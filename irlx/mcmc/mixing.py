@@ -5,7 +5,6 @@ Inside, draws are (parameter, half chain, draw).
 """
 
 import numpy as np
-from scipy import fft
 from scipy.special import ndtri
 
 from irlx.arrays import Floats
@@ -53,9 +52,9 @@ def _rhat(z: Floats) -> Floats:
 def _ess(z: Floats) -> Floats:
     """The draws over 1 + 2 sum rho_t. Geyer's rule sums pairs of lags while they are positive, and makes them fall."""
     (count, chains, n), means = z.shape, z.mean(axis=2)
-    padded = fft.next_fast_len(2 * n, real=True)
-    spectrum = fft.rfft(z - means[..., None], padded)
-    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), padded)[:, :n] / n
+    padded = min(size << (2 * n // size).bit_length() for size in (4, 5, 6, 7))  # quick to transform
+    spectrum = np.fft.rfft(z - means[..., None], padded)
+    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), padded)[:, :n] / n
     within = covariance[:, :1]
     rho = 1 - (within * n / (n - 1) - covariance) / (within + means.var(axis=1, ddof=1, keepdims=True))
     rho[:, 0] = 1.0

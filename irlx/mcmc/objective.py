@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from irlx.arrays import Floats
 from irlx.mcmc.density import Density
@@ -40,10 +40,10 @@ class Objective:
             last = log_density, x
             return -log_density, -units * self.out[: len(y)]
 
-        def watch(intermediate_result: optimize.OptimizeResult) -> None:
+        def watch(intermediate_result: Any) -> None:
             costs.append(intermediate_result.fun)
             if settled and settled(-np.diff(costs, prepend=np.inf)):
                 raise StopIteration
 
-        cost(optimize.minimize(cost, 0 * start, jac=True, method="L-BFGS-B", callback=watch, **keys).x)
+        cost(scipy.optimize.minimize(cost, 0 * start, jac=True, method="L-BFGS-B", callback=watch, **keys).x)
         return last

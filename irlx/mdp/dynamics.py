@@ -15,6 +15,7 @@ from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
+from irlx.mdp.kernels import by_state
 
 EXIT = -1
 
@@ -27,7 +28,7 @@ class Size(NamedTuple):
     transitions: int
 
 
-LIMITS = Size(states=1_000_000, pairs=10_000_000, transitions=50_000_000)
+LIMITS = Size(states=2_000_000, pairs=10_000_000, transitions=50_000_000)
 
 
 def check_size(size: Size) -> None:
@@ -35,6 +36,10 @@ def check_size(size: Size) -> None:
     for what, count, limit in zip(Size._fields, size, LIMITS, strict=True):
         if count > limit:
             raise InputError(f"The MDP has {count:,} {what}, and the limit is {limit:,}.")
+
+
+def _rows(x: Floats) -> Floats:
+    return np.require(x, float, ["C", "W"]).reshape(-1, x.shape[-1])
 
 
 class TransitionUncertainty(NamedTuple):
@@ -158,7 +163,9 @@ class Dynamics:
 
     def max_by_state(self, x: Floats) -> Floats:
         """(..., n) to (..., S)."""
-        return np.maximum.reduceat(x, self.first_pair[:-1], axis=-1)
+        out = np.empty((*x.shape[:-1], self.n_states))
+        by_state.maxima(self.first_pair, _rows(x), _rows(out))
+        return out
 
     def normalise(self, mass: Any) -> Floats:
         """The policy (..., n) proportional to `mass` in each state, and uniform where that is all zero."""
@@ -171,8 +178,10 @@ class Dynamics:
 
     def log_softmax(self, x: Floats) -> Floats:
         """(..., n) log-probabilities from (..., n) scores."""
-        x = x - self.max_by_state(x)[..., self.state]
-        return x - np.log(self.sum_by_state(np.exp(x)))[..., self.state]
+        by_state.log_softmax(
+            self.first_pair, _rows(x), _rows(out := np.empty(x.shape)), np.empty(self.n_pairs)
+        )
+        return out
 
     def graph(self) -> sparse.csr_array:
         """(S, S) positive where some action leads on from one state to another."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.jit import kernel
@@ -71,7 +70,7 @@ def loop_pairs(dynamics: Dynamics) -> Bools:
     kept, going = dynamics.leaks == 0, dynamics.continuing.tocoo()
     while kept.any():
         graph = dynamics.policy_matrix(kept * 1.0) @ dynamics.continuing
-        group = csgraph.connected_components(graph, connection="strong")[1]
+        group = sparse.csgraph.connected_components(graph, connection="strong")[1]
         leaves = going.row[group[going.col] != group[dynamics.state[going.row]]]
         if not kept[leaves].any():
             break

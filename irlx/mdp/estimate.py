@@ -20,7 +20,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
+from scipy import sparse
 from scipy.special import digamma, gammaln
 
 from irlx.arrays import Bools, Floats, Ints
@@ -180,7 +181,7 @@ class Strengths:
         self.design = sparse.hstack(terms, format="csr")
         most = np.full((self.design.shape[1], len(measures)), 8.0)
         most[1 + action.shape[1] :, np.delete(np.arange(len(measures)), [0, -3] if near else [0])] = 0
-        self.x, self.bounds = np.zeros(most.size), optimize.Bounds(-most.ravel(), most.ravel())
+        self.x, self.bounds = np.zeros(most.size), scipy.optimize.Bounds(-most.ravel(), most.ravel())
 
     def __call__(self, rng: np.random.Generator | None = None, used: Floats | float = 1.0) -> Floats:
         rows, counts = self.rows, self.seen.data
@@ -201,7 +202,7 @@ class Strengths:
             return penalty - weight @ fit, off / WIDE**2 - (by_term @ gradient).ravel()
 
         options = {"bounds": self.bounds, "options": {"ftol": 1e-6}}
-        self.x = optimize.minimize(cost, self.x, jac=True, method="L-BFGS-B", **options).x
+        self.x = scipy.optimize.minimize(cost, self.x, jac=True, method="L-BFGS-B", **options).x
         return np.exp(self.design @ self.x.reshape(design.shape[1], -1)) * self.present * used
 
 

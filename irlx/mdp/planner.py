@@ -20,6 +20,7 @@ from irlx.mdp.kernels.planning import plan_each
 from irlx.mdp.kernels.setup import as_process, factor_pattern, new_workspace
 
 LARGEST_GAMMA = 0.999999  # short of 1
+TIED = 1e-9  # of a difference of Q, relative to the rewards behind it
 Plan = Any  # what an agent expects to do, in the form that its planner gives: here, a policy (n,)
 
 
@@ -101,8 +102,9 @@ class Planner:
         rewards = np.array(reward, dtype=float, order="C").reshape(-1, self.dynamics.n_pairs)
         if not np.isfinite(rewards).all():
             raise InputError("Rewards must be finite.")
-        q = np.empty_like(rewards)
-        plan_each(self.process, self.work, rewards, soft, q)
+        q = np.empty_like(rewards) if self.gamma else rewards
+        if self.gamma:
+            plan_each(self.process, self.work, rewards, soft, q)
         return q.reshape(np.shape(reward))
 
     def is_finite(self, reward: Floats, soft: bool) -> bool:
@@ -117,10 +119,10 @@ class Planner:
         top = dynamics.max_by_state(q)[..., dynamics.state]
         own = dynamics.max_by_state(np.abs(self.paid(reward)) * (q == top))
         if gamma < 1:
-            ahead = gamma * (1e-9 + 1e-11 / (1 - gamma)) * own.max(axis=-1, keepdims=True)
+            ahead = gamma * (TIED + 1e-11 / (1 - gamma)) * own.max(axis=-1, keepdims=True)
         else:
-            ahead = 1e-9 * (own.max(axis=-1, keepdims=True) + np.abs(top).max(axis=-1, keepdims=True))
-        return q >= top - (1e-9 * own + ahead)[..., dynamics.state]
+            ahead = TIED * (own.max(axis=-1, keepdims=True) + np.abs(top).max(axis=-1, keepdims=True))
+        return q >= top - (TIED * own + ahead)[..., dynamics.state]
 
     def greedy_policy(self, reward: Floats) -> Floats:
         """The optimal policy (..., n), with tied actions sharing their probability equally."""

@@ -6,10 +6,8 @@ from pydantic import Field
 from irlx.mcmc.context import Context
 from irlx.mcmc.hamiltonian.tuning import Tuner
 from irlx.mcmc.posterior import Posterior
+from irlx.mdp.dynamics import LIMITS
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
-from irlx.methods.hierarchy import sample_population
-from irlx.methods.hierarchy.separate import separately
-from irlx.methods.mixture import sample_types, summed_out
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
@@ -35,18 +33,21 @@ class HMC(ConvergingSampler):
         if outline.population:
             return unfit or super().refusal(outline) or _population_refusal(outline, outline.population)
         most = 5_000_000 if ROUTES in outline.demands else 200_000
+        most = LIMITS.pairs if outline.family == "features" and not outline.plans else most
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, most)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
-        if problem.types and not problem.population:
-            return sample_types(self, summed_out, problem, rng, context)
-        if problem.population is None:
-            posterior = self._one_agent(problem, rng, context)
-        elif problem.population.kind == "separate":
-            posterior = separately(self._one_agent, problem, rng, context)
-        else:
-            return sample_population(self, problem, _explores(problem, context), rng, context)
-        return Estimate.from_posterior(problem, posterior)
+        if not any(problem.variation):
+            return Estimate.from_posterior(problem, self._one_agent(problem, rng, context))
+        from irlx.methods import hierarchy, mixture  # one agent need not wait for them to load
+
+        if not problem.population:
+            return mixture.sample_types(self, mixture.summed_out, problem, rng, context)
+        if problem.population.kind == "separate":
+            return Estimate.from_posterior(
+                problem, hierarchy.separately(self._one_agent, problem, rng, context)
+            )
+        return hierarchy.sample_population(self, problem, _explores(problem, context), rng, context)
 
     def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
         tuner = Tuner(PosteriorDensity(problem), self.chains, _explores(problem, context), rng)

@@ -11,8 +11,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from pydantic import model_serializer
-from scipy import optimize, sparse
+from scipy import sparse
 
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
@@ -55,7 +56,7 @@ def _rough_maximum(surface: Surface) -> Floats:
         log_density, by_theta = surface.adjoint(z)
         return float(z @ z) / 2 - log_density, z - eta * sd * (by_theta @ problem.basis.matrix)
 
-    return optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
+    return scipy.optimize.minimize(cost, 0 * sd, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).x
 
 
 def _caveats(survey: Survey, errors: Floats) -> tuple[str, ...]:

@@ -42,13 +42,26 @@ class Behaviour(ABC):
         """With a row for each pair of `dynamics`, even where destinations share a network."""
         if self.planner.network is self.dynamics:
             return self.basis
-        rows = self.planner.paid(np.arange(self.basis.matrix.shape[0]))
-        return replace(self.basis, matrix=self.basis.matrix[rows])
+        rows = self.planner.paid(np.arange(self.basis.table.shape[0]))
+        return replace(self.basis, table=self.basis.matrix[rows])
 
     @property
     def uniform(self) -> Floats:
         """(n,) the policy that chooses at random."""
         return 1 / np.diff(self.dynamics.first_pair)[self.dynamics.state]
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood of a logit agent's choices is known to be, in the weights.
+
+        It is at gamma 0. With the soft backup, sure moves and gamma 1, V is a logsumexp over paths. The log-likelihood
+        is then linear, plus each state's V times its arrivals less its decisions, which whole paths keep from being
+        positive.
+        """
+        planner, model = self.planner, self.model
+        if not (isinstance(model.agent, SoftBellman) and model.present_bias == 1 and planner.gamma == 1):
+            return planner.gamma == 0
+        return bool(np.all(planner.network.continuing.data == 1)) and planner.whole_paths(self.counts)
 
     @property
     @abstractmethod

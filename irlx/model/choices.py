@@ -68,4 +68,6 @@ class Choices(Picks):
         choices = as_likelihood(problem, terms)
         if problem.model.gamma:
             return with_any_gamma(choices, problem.parameters.place("gamma"))
-        return constrained(choices) if problem.planner.loops.any() else Closure(evaluate, choices)
+        if problem.planner.loops.any():
+            return constrained(choices._replace(basis=problem.basis.rows))
+        return Closure(evaluate, choices)

@@ -11,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from irlx.arrays import Floats
+from irlx.model.geometry.peaks import Report
 from irlx.model.geometry.sensitivity import ROUNDING, Effects, responses
 from irlx.model.geometry.surface import Surface
 from irlx.model.geometry.survey import Survey
+from irlx.model.geometry.thinning import on_a_sample
 from irlx.model.priors import StudentT
 from irlx.model.problem import Problem
 
@@ -24,6 +26,17 @@ LOG_ODDS, MARGIN = 5, 4
 def surface_of(problem: Problem) -> Surface:
     """The likelihood with all but the weights at the means of their priors."""
     return Surface.around(problem, problem.parameters.values())
+
+
+def thinned_survey(problem: Problem, report: Report) -> Survey:
+    """Of many one-step choices it may take a sample. Its region is then wider, with the same sides open."""
+
+    def left_open(survey: Survey) -> Floats:
+        basis, unit = survey.surface.basis, survey.surface.unit
+        blind = unit * np.linalg.svd(basis / unit[:, None])[0].T[basis.shape[1] :]
+        return np.vstack([blind, -blind, *(basis @ way.step for ways in survey.ways_out for way in ways)])
+
+    return on_a_sample(problem, lambda sample: Survey.of(surface_of(sample), report), left_open)
 
 
 def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
@@ -37,7 +50,7 @@ def default_scale(problem: Problem, survey: Survey | None = None) -> Floats:
 def scale_in_advance(problem: Problem) -> Floats:
     """(k,) from no data: the weights together move a typical difference between two actions by LOG_ODDS."""
     planner, basis, dynamics = problem.planner.fresh(), problem.basis, problem.dynamics
-    values = responses(planner, planner.any_plan, basis.matrix.T.toarray(), 1.0)
+    values = responses(planner, planner.any_plan, basis.columns, 1.0)
     rival = np.argsort(dynamics.state + np.random.default_rng(0).random(dynamics.n_pairs))
     rounding = ROUNDING * np.abs(values).max(axis=1) + basis.rounding
     neighbours = np.diff(values[:, rival])[:, np.diff(dynamics.state) == 0]

@@ -14,11 +14,14 @@ from irlx.mcmc.density import Density
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import SoftBellman
 from irlx.model.finite_values import inside
+from irlx.model.one_step import is_one_step, log_likelihoods
 from irlx.model.parameters import Block, Parameters
 from irlx.model.priors import Distribution, Gamma, Normal, StudentT
 from irlx.model.problem import Problem
+from irlx.model.terms import summed
 
 FARTHEST = 1e8  # beyond it a trajectory has diverged, and planning could overflow
+BATCH = 32
 
 
 class Segment(NamedTuple):
@@ -99,11 +102,16 @@ class PosteriorDensity(Density):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.layout, size = problem, problem.parameters, problem.dynamics.size
-        planning = problem.planner.cost + 20 * size.pairs + problem.basis.matrix.nnz
+        planning = problem.planner.cost + 20 * size.pairs + problem.basis.table.size
         self.cost = planning if problem.needs_plans else 1
         self.cost += sum(kind.gaps.nnz + 20 * len(kind.counts) for kind in problem.owned)
         self.expensive = problem.planner.network is not problem.dynamics
         self.arrange([self.segment(block) for block in self.layout.blocks if block.free])
+        model, alone = problem.model, len(problem.owned) == len(problem.other_evidence)
+        weights_alone = alone and model.is_logit and self.dimension == problem.basis.n_weights
+        self.concave = weights_alone and (problem.is_concave or not problem.needs_plans)
+        if weights_alone and is_one_step(problem) and not problem.other_evidence:
+            self.batch = BATCH
 
     def segment(self, block: Block) -> Segment:
         return Segment(block.prior, self.layout.place(block.name), math.prod(block.shape))
@@ -129,8 +137,18 @@ class PosteriorDensity(Density):
         return np.concatenate([x.reshape(*lead, -1) for x in parts], axis=-1)
 
     def evaluator(self) -> Closure:
-        likelihood = self.likelihood()
+        return self._with(self.likelihood())
+
+    def _with(self, likelihood: Closure) -> Closure:
         return Closure(_log_posterior, self._factors(likelihood.handle), keep=[*self.priors, likelihood])
+
+    def at_each(self, evaluate: Closure, x: Floats) -> tuple[Floats, Floats]:
+        if self.batch == 1:
+            return super().at_each(evaluate, x)
+        log_prior, records = super().at_each(self._with(summed([], self.layout.size)), x)
+        values = self.layout.named(records)
+        records[:, -1] = log_likelihoods(self.problem, values["eta"][:, None] * values["weights"])
+        return log_prior + records[:, -1], records
 
     def own_move(self) -> Closure | None:
         model, prior, k = self.problem.model, self.problem.model.prior, self.problem.basis.n_weights
@@ -151,6 +169,14 @@ class PosteriorDensity(Density):
         if planner.gamma == 1 and basis.family != "features":
             x[: basis.n_weights] = -np.abs(x[: basis.n_weights])
         return x
+
+    def guesses(self, count: int, rng: np.random.Generator) -> Floats:
+        """Opposite pairs, of many lengths. Whatever is not a weight starts as the prior has it."""
+        guesses, k = super().guesses(count, rng), self.problem.basis.n_weights
+        if not self.problem.planner.loops.any():  # there a shrunken start may have infinite values
+            guesses[:, :k] *= 10 ** rng.uniform(-2, 0.3, (count, 1))
+            guesses[1::2, :k] = -guesses[: count - 1 : 2, :k]
+        return guesses
 
     @cached_property
     def _inside(self) -> Floats:

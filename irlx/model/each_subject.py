@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, python_errors, stacked
+from irlx.compiled.closure import Closure, call, opened, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.model.panel import Panel
@@ -77,12 +77,6 @@ def _plans(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
     return call(opened(pointer)[0][int(x[x.size - 1])], x, out, wanted) if _is_tame(x) else -np.inf
 
 
-@kernel
-def _each(handle: Ints, values: Floats, log_densities: Floats, gradients: Floats) -> None:
-    for i in range(log_densities.size):
-        log_densities[i] = call(handle, values[i], gradients[i], VALUE | GRADIENT)
-
-
 class Subjects:
     """What the threads share: the counts of each subject, in the part of the MDP that they can reach."""
 
@@ -99,7 +93,7 @@ class Subjects:
     def menus(self) -> OneStep:
         panel, visits = self.panel, self.panel.dynamics.sum_by_state(self.counts)
         edges = panel.first_pair[panel.first_state]
-        rows = self.problem.paid_basis.matrix[panel.pair].toarray()
+        rows = self.problem.paid_basis.columns.T[panel.pair]
         columns = np.concatenate([own.T.ravel() for own in np.split(rows, edges[1:-1])])
         return OneStep(
             panel.first_state, panel.first_pair, columns, self.counts, visits, np.empty(np.diff(edges).max())
@@ -163,9 +157,7 @@ class SubjectLikelihood:
         The rows are each subject's in turn, unless `whose` says otherwise.
         """
         (n, k), size = weights.shape, weights.shape[1] + 1 + others.shape[-1]
-        values, log_densities, gradients = np.ones((n, size + 1)), np.empty(n), np.zeros((n, size))
+        values, gradients = np.ones((n, size + 1)), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1] = weights, others
         values[:, -1] = np.arange(n) if whose is None else whose
-        with python_errors():
-            _each(self.closure.handle, values, log_densities, gradients)
-        return log_densities, gradients
+        return self.closure.each(values, gradients), gradients

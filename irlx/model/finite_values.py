@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
 
 from irlx.arrays import Floats
@@ -76,12 +77,10 @@ def inside(planner: Planner, basis: RewardBasis, soft: bool) -> Floats:
 
 def _by_program(planner: Planner, rows: sparse.csr_array) -> tuple[Floats, bool]:
     """Weights that make as many loops cost as any do, and whether that is all. `rows` (m, k) are the loops' pairs."""
-    from scipy.optimize import linprog  # slow to import, and most fits never come here
-
     dynamics, (m, k) = planner.network, rows.shape
     shaping = (dynamics.continuing - dynamics.policy_matrix(np.ones(dynamics.n_pairs)).T)[planner.loops]
     free = k + dynamics.n_states
-    found = linprog(
+    found = scipy.optimize.linprog(
         np.r_[np.zeros(free), -np.ones(m)],
         A_ub=sparse.hstack([rows, shaping, sparse.eye_array(m)]),
         b_ub=np.zeros(m),

@@ -13,9 +13,9 @@ import numpy as np
 
 from irlx.arrays import Floats
 from irlx.compiled.closure import GRADIENT, ROUGH, VALUE, opened
-from irlx.compiled.dense import add_transposed_product
+from irlx.compiled.dense import add_product, add_transposed_product
 from irlx.compiled.jit import inline, kernel
-from irlx.compiled.vector import Rows, add_row, copy, dot, fill, row_dot
+from irlx.compiled.vector import NO_ROWS, Rows, add_row, copy, dot, fill, log, row_dot
 from irlx.mdp.kernels.layout import Process, Workspace
 from irlx.mdp.kernels.linear import solve
 from irlx.mdp.kernels.planning import plan, plan_soft, softmax, solve_greedy
@@ -32,7 +32,8 @@ SKETCH_FEATURES_FROM = 128  # states: the data pin a few weights down, so that d
 class Likelihood(NamedTuple):
     process: Process
     work: Workspace
-    basis: Rows  # (n, k)
+    basis: Rows  # (n, k), or empty if
+    columns: Floats  # (k, n) hold it
     n_weights: int  # they come first among the flat parameters
     eta: int  # its place there
     present_bias: int  # likewise
@@ -59,7 +60,8 @@ def as_likelihood(problem: Behaviour, terms: Terms | None = None) -> Likelihood:
     return Likelihood(
         planner.process if sketches else without_sketch(planner.process),
         planner.work,
-        basis.rows,
+        NO_ROWS if basis.is_dense else basis.rows,
+        basis.columns if basis.is_dense else np.empty((0, 0)),
         basis.n_weights,
         problem.parameters.place(problem.model.noise.name),
         problem.parameters.place("present_bias"),
@@ -84,6 +86,11 @@ def _set_theta(choices: Likelihood, values: Floats) -> None:
     if choices.identity:
         for pair in range(theta.size):
             theta[pair] = eta * values[pair]
+    elif choices.columns.size:
+        fill(theta, 0.0)
+        add_transposed_product(theta, choices.columns, values)
+        for pair in range(theta.size):
+            theta[pair] *= eta
     else:
         for pair in range(theta.size):
             theta[pair] = eta * row_dot(choices.basis, pair, values)
@@ -102,7 +109,9 @@ def _choose(choices: Likelihood, values: Floats) -> None:
 def respond(choices: Likelihood, values: Floats) -> None:
     """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
     _set_theta(choices, values)
-    if choices.soft:
+    if not choices.process.gamma:
+        copy(choices.work.q, choices.theta)
+    elif choices.soft:
         plan_soft(choices.process, choices.work, choices.theta)
     else:
         plan(choices.process, choices.work, choices.theta)
@@ -124,7 +133,7 @@ def log_likelihood(choices: Likelihood) -> float:
     total = 0.0
     for s in range(choices.visits.size):
         if choices.visits[s] > 0:
-            log_normaliser = choices.top[s] + math.log(choices.total[s])
+            log_normaliser = choices.top[s] + log(choices.total[s])
             total += state_log_likelihood(choices, s, choices.values, log_normaliser)
     return total
 
@@ -148,6 +157,9 @@ def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Flo
     eta, by_weights = values[choices.eta], out[:k]
     if choices.identity:
         copy(by_weights, g)
+    elif choices.columns.size:
+        fill(by_weights, 0.0)
+        add_product(by_weights, choices.columns, g)
     else:
         fill(by_weights, 0.0)
         for pair in range(g.size):
@@ -162,6 +174,9 @@ def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
     """At the parameters last given to `respond`, by each of them."""
     process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
     beta, by_beta, first = values[choices.present_bias], _by_values(choices), process.first_pair
+    if not process.gamma:
+        _by_parameters(choices, values, by_beta, out)
+        return
     fill(work.rhs, 0.0)
     if process.dense.size:
         add_transposed_product(work.rhs, process.dense, g)

@@ -21,6 +21,7 @@ class Outline(NamedTuple):
     population: Population | None = None
     demands: tuple[str, ...] = ()  # what its task has beyond one discounted MDP, from `model.demands`
     types: Types | None = None
+    plans: bool = True  # False at gamma 0
 
     def conflict(self) -> str | None:
         """Why its parts make no model, whatever the method. None if they do."""

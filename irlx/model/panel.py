@@ -17,7 +17,7 @@ from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
 from irlx.mdp.planner import Planner
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.rewards import RewardBasis
+from irlx.model.rewards import RewardBasis, as_table
 
 MOST_PAIRS = 2_000_000  # over all subjects, where they plan
 
@@ -121,5 +121,5 @@ class Panel:
         dynamics = Dynamics(ours.state[pairs] - states.start, ours.action[pairs], going, ending)
         family = "features" if shared.family == "state_action" else shared.family  # it may have many modes
         return Planner(dynamics, planner.gamma), replace(
-            shared, family=family, matrix=shared.matrix[self.pair[pairs]], owner=None
+            shared, family=family, table=as_table(shared.table[self.pair[pairs]]), owner=None
         )

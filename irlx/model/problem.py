@@ -44,7 +44,8 @@ class Problem(Behaviour):
     def outline(self) -> Outline:
         task = self.basis.family, self.dynamics.size, self.basis.n_weights
         demands = demands_of(self.planner)
-        return Outline(self.model, *task, self.other_evidence, self.population, demands, self.types)
+        plans = self.planner.gamma > 0
+        return Outline(self.model, *task, self.other_evidence, self.population, demands, self.types, plans)
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:

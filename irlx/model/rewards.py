@@ -14,6 +14,7 @@ from irlx.mdp.dynamics import Dynamics
 
 Family = Literal["state_action", "state", "features"]
 INHERITED_ROUNDING = 1e-14  # of a column, relative to the offset that was taken out of it
+DENSE_FROM = 1 / 3  # the share of features' values that are not 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +22,27 @@ class RewardBasis:
     """reward = matrix @ weights."""
 
     family: Family
-    matrix: sparse.csr_array  # (n, k)
+    table: Any  # (n, k) `matrix` as it is kept: in CSR form, or as an array by column
     owner: Ints | None = None  # (n,) in a tabular family, the weight that is the pair's own reward, or -1
     pays_ahead: bool = False  # whether a pair's reward includes that of the state where it ends the episode
     rounding: Floats | float = 0.0  # (k,) the error that taking out an offset may have left in each column
 
     @property
     def n_weights(self) -> int:
-        return self.matrix.shape[1]
+        return self.table.shape[1]
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.table, np.ndarray)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        return sparse.csr_array(self.table)
+
+    @property
+    def columns(self) -> Floats:
+        """(k, n). It may be the table itself, so it is not to be changed."""
+        return np.ascontiguousarray(self.table.T) if self.is_dense else self.table.T.toarray()
 
     @cached_property
     def rows(self) -> Rows:
@@ -41,21 +55,24 @@ class RewardBasis:
 
     @property
     def is_identity(self) -> bool:
-        return self.is_tabular_by_pair and self.matrix.shape[0] == self.n_weights
+        return self.is_tabular_by_pair and self.table.shape[0] == self.n_weights
 
     def reward(self, weights: Floats) -> Floats:
         """(..., k) to (..., n)."""
         flat = np.reshape(weights, (-1, self.n_weights))
-        return (self.matrix @ flat.T).T.reshape(*np.shape(weights)[:-1], -1)
+        rewards = flat @ self.table.T if self.is_dense else (self.table @ flat.T).T
+        return rewards.reshape(*np.shape(weights)[:-1], -1)
 
     def times(self, factors: Floats) -> "RewardBasis":
         """With each column multiplied by one of `factors` (k,), so that its weight is divided by it."""
-        matrix = sparse.csr_array(self.matrix @ sparse.diags_array(factors))
-        return replace(self, matrix=matrix, rounding=self.rounding * factors)
+        table = self.table * factors if self.is_dense else self.table @ sparse.diags_array(factors)
+        return replace(self, table=table, rounding=self.rounding * factors)
 
     def magnitudes(self) -> Floats:
         """(k,) each column's largest size, with any offset that it had; 1 for a column of zeros."""
-        size = np.maximum(abs(self.matrix).max(axis=0).toarray().ravel(), self.rounding / INHERITED_ROUNDING)
+        ends = self.table.max(axis=0), -self.table.min(axis=0)
+        size = np.maximum(*(end if self.is_dense else end.toarray().ravel() for end in ends))
+        size = np.maximum(size, self.rounding / INHERITED_ROUNDING)
         return np.where(size > 0, size, 1.0)
 
     def check_discount(self, present_bias: object, gamma: object = None) -> None:
@@ -87,13 +104,22 @@ def tabular(dynamics: Dynamics, gamma: float, family: Family) -> RewardBasis:
     return RewardBasis(family, sparse.csr_array(matrix), np.where(real, np.cumsum(real) - 1, -1))
 
 
+def as_table(features: Any) -> Any:
+    """In the form whose products are the quicker."""
+    is_sparse = sparse.issparse(features)
+    if (features.nnz if is_sparse else np.count_nonzero(features)) < DENSE_FROM * np.prod(np.shape(features)):
+        return sparse.csr_array(features, dtype=float)
+    return np.asfortranarray(features.toarray() if is_sparse else features, float)
+
+
 def state_features(dynamics: Dynamics, gamma: float, features: Any) -> RewardBasis:
     """Features (S, k). The state where an episode ends pays its reward once."""
-    matrix = _paid_states(dynamics, gamma) @ sparse.csr_array(features, dtype=float)
-    return RewardBasis("features", matrix, pays_ahead=dynamics.ending.nnz > 0)
+    table = as_table(_paid_states(dynamics, gamma) @ as_table(features))
+    return RewardBasis("features", table, pays_ahead=dynamics.ending.nnz > 0)
 
 
 def pair_features(dynamics: Dynamics, features: Any) -> RewardBasis:
     """Features (n, k). Terminal states are worth 0, whatever their rows hold."""
-    real = sparse.diags_array(dynamics.real.astype(float))
-    return RewardBasis("features", sparse.csr_array(real @ sparse.csr_array(features, dtype=float)))
+    if abs((table := as_table(features))[np.flatnonzero(~dynamics.real)]).sum() != 0:
+        table = as_table(sparse.diags_array(dynamics.real.astype(float)) @ table)
+    return RewardBasis("features", table)

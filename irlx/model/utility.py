@@ -37,9 +37,9 @@ def basis_of(mdp: MDP, gamma: float, family: Family, features: Features | None) 
 def basis_from(mdp: MDP, gamma: float, family: Family, by_pair: bool, values: Any) -> RewardBasis:
     """`values` (n or S, k) are for `mdp.root`."""
     copy = mdp.routes.copy if mdp.routes else mdp.copy
-    values = sparse.csr_array(values)[copy.pair if by_pair else copy.state] if mdp.unrolled else values
+    values = values[copy.pair if by_pair else copy.state] if mdp.unrolled else values
     basis = pair_features(copy.dynamics, values) if by_pair else state_features(copy.dynamics, gamma, values)
-    return replace(basis, family=family)
+    return basis if family == "features" else replace(basis, family=family, table=basis.matrix)
 
 
 def weight_rows(study: Study, family: Family) -> pd.DataFrame:

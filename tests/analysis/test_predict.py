@@ -22,6 +22,7 @@ from irlx.mdp.visits import Visits
 from irlx.model.types import Types
 from irlx.model.variation import Variation
 from scripts import uses
+from scripts.bench.studies import World
 from tests.helpers import (
     DEMOS,
     FEATURES,
@@ -304,3 +305,17 @@ def test_types_of_steps_count_in_the_mean_by_their_share_of_all_steps():
         sampled={name: np.array(x) for name, x in draws.items()},
     )
     assert typed.of_subject(None).mean.tolist() == [[3]]  # two of the four steps are first ones
+
+
+@pytest.mark.parametrize("terminal", [0, 5])
+def test_sweeps_give_the_visits_that_factors_give(terminal, monkeypatch):
+    steps = (
+        World.of(rng := np.random.default_rng(0), 60).tables()["transitions"].query(f"state >= {terminal}")
+    )
+    dynamics = Dynamics.from_transitions(60, *steps.to_numpy().T)
+    policy, start = dynamics.normalise(rng.random(dynamics.n_pairs)), np.eye(60)[-1]
+    swept, exact, impatient = (Visits(Planner(dynamics, 0.9), start) for _ in range(3))
+    swept.sweeps[0], exact.sweeps[0], impatient.sweeps[0] = 10_000, 0, 3
+    monkeypatch.setattr("irlx.mdp.visits.FEWEST_SWEEPS", 1)
+    assert swept(policy) == pytest.approx(exact(policy), abs=1e-7) and swept.sweeps[0]
+    assert np.array_equal(impatient(policy), exact(policy)) and not impatient.sweeps[0]

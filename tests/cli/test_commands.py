@@ -193,7 +193,7 @@ def test_the_command_that_simulate_offers_runs(keys, no_figures):
 def test_a_long_fit_shows_progress_on_standard_error(no_figures, monkeypatch):
     monkeypatch.setattr("irlx.fitting.progress.DELAY", 0)
     ran = irlx_command(f"fit {FILES} --out fit")
-    assert "%|" in ran.err and "%|" not in ran.out
+    assert "fit 00:0" in ran.err and "writing 00:0" in ran.err and "00:0" not in ran.out
 
 
 def test_the_command_and_the_api_agree(no_figures):

@@ -1,8 +1,6 @@
 """Memory follows the transitions, and long demonstrations are not held as text."""
 
-import gc
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,6 @@ import pyarrow as pa
 import pytest
 
 import irlx
-from irlx.cli.main import COLLECT_EVERY
 from irlx.files import chunks
 from irlx.files.transitions import read_transitions
 from tests.helpers import TRANSITIONS, frame, read_demos, slow, write
@@ -26,9 +23,7 @@ def peak_bytes(work):
 
 
 @pytest.mark.parametrize("header", [slow("episode,note"), "episode,subject"])
-def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch, request):
-    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(COLLECT_EVERY * 6000 // chunks.CHUNK_CELLS)  # the command's, on this smaller scale
+def test_long_demonstrations_take_few_bytes_a_row(header, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 6000)
     mdp, length = read_transitions(frame(TRANSITIONS)), 60_000
     rows = (f"{i // 3:0200},{i % 50:0200},home,stay\n" for i in range(length))

@@ -57,7 +57,9 @@ def test_scores_and_errors_match_quadrature(fits, unit):
 
 
 def test_where_the_pareto_check_fails_it_refits(fits, monkeypatch):
-    monkeypatch.setattr(loo, "_smoothed", lambda log_weights: (np.zeros_like(log_weights), 1.0))
+    monkeypatch.setattr(
+        loo, "_smoothed", lambda log_weights: (np.zeros_like(log_weights), np.ones(len(log_weights)))
+    )
     table = irlx.compare(fits, unit="subject").set_index("fit")
     assert table["elpd"]["linear"] == pytest.approx(exact(X, DEMOS["subject"].to_numpy(), 2).sum(), abs=0.15)
     assert table["refitted"]["linear"] == 6 and "Pareto check failed for 6" in table.attrs["notes"][0]

@@ -1,47 +1,73 @@
-"""What the progress bar says, on a made-up clock."""
+"""What the line of progress says, on a made-up clock."""
 
-import numba
+import re
+from threading import Event
+
+import numpy as np
 import pytest
 from numba.core import event
 
+import irlx
 from irlx.fitting import progress
+from scripts.bench.studies import survey
 
 
 @pytest.fixture
 def clock(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(progress, "monotonic", lambda: now[0])
-    monkeypatch.setattr(progress.tqdm, "update", lambda bar, n: (setattr(bar, "n", bar.n + n), bar.refresh()))
     return now
 
 
-def last_line(capsys):
-    return capsys.readouterr().err.rpartition("\r")[2]
-
-
-def test_the_bar_says_that_it_is_compiling_and_gives_no_estimate(clock, capsys):
-    with progress.progress_bar("fit", True) as show:
-        show(1, 1000, "warming up")
-        numba.njit(lambda: 1)()
-        line = last_line(capsys)
-        assert line.startswith("fit: compiling") and "<" not in line and "%" not in line
-        show(2, 1000, "warming up")
-        assert "%|" in last_line(capsys)
-
-
-def test_the_estimate_leaves_out_compiling_and_earlier_phases(clock, capsys):
-    with progress.progress_bar("fit", True) as show:
-        show(0, 100, "first")
+def test_the_estimate_leaves_out_compiling_and_earlier_phases(clock):
+    display = progress.Display("fit")
+    display.show(0, 100, "first")
+    with event.install_listener("numba:compile", display), event.trigger_event("numba:compile"):
         with event.trigger_event("numba:compile"):
-            with event.trigger_event("numba:compile"):
-                clock[0] += 30
             clock[0] += 30
-        clock[0] += 1
-        show(10, 100, "first")
-        assert "<00:09, first" in last_line(capsys)
-        clock[0] += 500
-        show(0, 100, "second")
-        assert "<?, second" in last_line(capsys)
-        clock[0] += 4
-        show(50, 100, "second")
-        assert "<00:04, second" in last_line(capsys)
+        clock[0] += 30
+        assert display.line() == "fit 01:00 | compiling, which later runs will skip"
+    clock[0] += 1
+    display.show(10, 100, "first")
+    assert display.line() == "fit 01:01 | first: 10 of 100, 00:09 left"
+    clock[0] += 500
+    display.show(0, 100, "second")
+    assert display.line().endswith("second: 0 of 100")
+    clock[0] += 4
+    display.show(50, 100, "second")
+    assert display.line().endswith("second: 50 of 100, 00:04 left")
+
+
+def test_a_step_that_reports_nothing_is_still_shown(monkeypatch, capsys):
+    assert max(progress.DELAY, progress.IN_A_LOG) < 5
+    lines, thrice = [], Event()
+
+    def line(_):
+        lines.append(f"line {len(lines)}")
+        if len(lines) == 3:
+            thrice.set()
+        return lines[-1]
+
+    monkeypatch.setattr(progress.Display, "line", line)
+    monkeypatch.setattr(progress, "DELAY", 0.0)
+    monkeypatch.setattr(progress, "IN_A_LOG", 0.01)
+    with progress.progress_bar("fit"):
+        assert thrice.wait(60)
+    assert "line 2" in capsys.readouterr().err
+
+
+def test_short_work_shows_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY", 1e3)
+    with progress.progress_bar("fit") as show:
+        show(1, 2, "sampling")
+    assert not capsys.readouterr().err
+
+
+def test_no_line_of_a_fit_claims_that_it_is_done(monkeypatch):
+    said, show = [], progress.Display.show
+    monkeypatch.setattr(
+        progress.Display, "show", lambda self, *what: (show(self, *what), said.append(self.line()))
+    )
+    irlx.fit(**survey(np.random.default_rng(0), 200, 2), progress=True)
+    counts = [re.search(r": (\S+) of ([\d,]*\d)", line) for line in said]
+    assert any(counts) and all(one[1] != one[2] for one in counts if one) and "%" not in "".join(said)

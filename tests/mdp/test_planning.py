@@ -15,6 +15,7 @@ from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import tabular
+from scripts.bench.studies import World
 from tests.oracles import simulated_problem
 
 TWO_LOOPS = np.ones((1, 2, 1))
@@ -197,3 +198,16 @@ def test_present_bias_is_refused_where_a_state_reward_would_escape_it():
 def test_a_ruinous_option_does_not_blur_the_choice_between_the_others(gamma):
     planner = Planner(Dynamics.from_dense(np.ones((1, 3, 1))), gamma)
     assert list(planner.greedy_policy(np.array([-1, -2, -1e12]))) == [1, 0, 0]
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_sweeps_from_the_last_plan_give_the_exact_values_at_any_scale(terminal):
+    world = World.of(rng := np.random.default_rng(0), 300)
+    steps = world.tables()["transitions"].query(f"state >= {5 * terminal}")
+    planner = Planner(Dynamics.from_transitions(300, *steps.to_numpy().T), 0.95)
+    assert planner.work.factor.cost > 100 and not planner.work.inverse.size
+    dynamics, reward = planner.dynamics, rng.normal(size=planner.dynamics.n_pairs)
+    for scale in (1, 1.01, 1e12, 1e-6, -1):
+        q = planner.optimal_q(own := scale * reward)
+        backed_up = own + 0.95 * dynamics.continuing @ np.maximum.reduceat(q, dynamics.first_pair[:-1])
+        assert q == pytest.approx(backed_up, abs=1e-9 * abs(scale))

@@ -134,9 +134,9 @@ def test_the_posterior_matches_importance_sampling(case):
     assert worst_gap(case) < 0.06
 
 
-def test_a_sampler_that_forgets_the_frames_volume_fails(monkeypatch):
+def test_a_sampler_that_forgets_the_jacobian_fails(monkeypatch):
     monkeypatch.setattr(noncentring.Noncentring, "log_density", lambda _, z: -0.5 * np.sum(z**2, axis=1))
-    assert worst_gap("correlated", 500) > 0.1
+    assert worst_gap("at gamma 0", 500) > 0.1
 
 
 def always_slice(monkeypatch, alone):

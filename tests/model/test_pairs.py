@@ -215,7 +215,11 @@ def test_compare_can_refit(names, monkeypatch):
     """The first unit is made to fail the Pareto check."""
     _, fit = fitted(names)
     smoothed, worse = loo._smoothed, iter([np.inf])
-    monkeypatch.setattr(loo, "_smoothed", lambda x: ((found := smoothed(x))[0], found[1] + next(worse, 0)))
+    monkeypatch.setattr(
+        loo,
+        "_smoothed",
+        lambda x: ((found := smoothed(x))[0], found[1] + np.r_[next(worse, 0), 0 * found[1][1:]]),
+    )
     table = irlx.compare({"fit": fit, "again": fit}, threads=1)
     assert (table["refitted"] > 0).all() and np.isfinite(table["elpd"]).all()
 

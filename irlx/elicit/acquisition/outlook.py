@@ -76,7 +76,7 @@ class Outlook:
     def switches(self) -> Switches:
         planner, basis, weights = self.planner, self.problem.basis, self.draws["weights"]
         dynamics, plan, few = planner.dynamics, planner.plan_like(self.policy), basis.n_weights < len(weights)
-        values = responses(planner, plan, basis.matrix.T.toarray() if few else basis.reward(weights), 1.0)
+        values = responses(planner, plan, basis.columns if few else basis.reward(weights), 1.0)
         visits = planner.solve(plan, np.ones(dynamics.n_states), transposed=True)
         gains = contrasts(dynamics, values, plan) * visits[dynamics.state]
         gains = weights @ gains if few else gains

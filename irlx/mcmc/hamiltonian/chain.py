@@ -51,7 +51,8 @@ class HamiltonianChain(Chain):
     def use(self, proposal: MixtureProposal, step: ArrayLike, moves: Moves | None = None) -> None:
         """Start tuning and tallying afresh, from this step size for each component."""
         (k, rank), d = proposal.stretch.shape, self.density.dimension
-        self.proposal, self.moves, self.tried = proposal, moves or self.moves, 0
+        self.proposal, self.moves = proposal, moves or self.moves
+        self.tried = self.accepted = 0
         own_move = self.own_move.handle if self.own_move else np.empty(0, np.int64)
         shapes = k, len(TALLIES), len(self.point), d, d, rank, k * d, (2, k), UNIFORMS
         self.state = HMCState(self.evaluate.handle, own_move, np.full(k, step), *map(np.zeros, shapes))

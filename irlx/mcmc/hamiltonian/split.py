@@ -72,7 +72,7 @@ class SplitSteps:
     def __init__(self, rows: int, d: int, max_leaps: int, walls: bool = False) -> None:
         self.step, self.d, self.max_leaps, self.turn = np.full(rows, 0.5), d, max_leaps, np.pi / 2
         self.tuned: int | None = 0  # trajectories so far
-        self.beyond = AT_A_WALL if walls else -1.0
+        self.aim, self.beyond = AIM, AT_A_WALL if walls else -1.0
         self.chance, self.moved = self._out = np.zeros((2, rows))  # of the last; -1 if it diverged
 
     def move(self, density: Closure, points: Floats, rng: np.random.Generator) -> None:
@@ -83,7 +83,9 @@ class SplitSteps:
             _trajectory_each(density.handle, points, self.step, reach, *scratch, self._out, rng)
         if self.tuned is not None:
             gain = 1.5 / (1 + self.tuned / 4)
-            self.step = np.minimum(self.step * np.exp(gain * (np.maximum(self.chance, 0) - AIM)), LONGEST)
+            self.step = np.minimum(
+                self.step * np.exp(gain * (np.maximum(self.chance, 0) - self.aim)), LONGEST
+            )
             self.tuned += 1
 
 

@@ -9,18 +9,23 @@ from irlx.arrays import Floats
 from irlx.mcmc.density import Density
 from irlx.mcmc.driver import Driver, windows
 from irlx.mcmc.hamiltonian.chain import MAX_LEAPS, TIME, HamiltonianChain, parts
-from irlx.mcmc.hamiltonian.climb import climb
+from irlx.mcmc.hamiltonian.climb import climb, start_near
 from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal, spread_out
-from irlx.mcmc.hamiltonian.metric import estimate_metric
+from irlx.mcmc.hamiltonian.laplace import LaplaceChain, adapted
+from irlx.mcmc.hamiltonian.metric import estimate_metric, full_metric
+from irlx.mcmc.hamiltonian.one_peak import main_peak
 from irlx.mcmc.hamiltonian.proposal import MixtureProposal
-from irlx.mcmc.hamiltonian.tempering import temper
+from irlx.mcmc.hamiltonian.tempering import move_particles, temper
 from irlx.mcmc.hamiltonian.transitions import Moves
 
-EXPLORE_UP_TO = 100  # dimensions
+EXPLORE_UP_TO, CLIMB_UP_TO = 100, 1000  # dimensions
+CHEAP = 1000  # a gradient's cost, up to which tempering takes too little time to be worth sparing
 WINDOWS = (0.1, 0.1, 0.15, 0.45, 0.2)  # shares of the warm-up; the metric changes after each but the last
 WINDOW_DRAWS = 128  # kept of a window, for each chain
 AIM, FINE = 0.75, 0.25
+FROM_PEAK = Moves(1.0, 0, TIME * 0.6, MAX_LEAPS, AIM, 0.0)
 APART = 1.3  # R-hat
+POINTS_EACH = 6  # particles for each dimension
 LANDS = 0.05  # the least share of jumps that makes a proposal worth its cost
 
 
@@ -90,31 +95,72 @@ class LocalTuner:
 class Tuner(LocalTuner):
     """Without `explore`, it searches for modes only once the chains are found far apart."""
 
+    chains: list[LaplaceChain]
+
     def __init__(self, density: Density, chains: int, explore: bool, rng: np.random.Generator) -> None:
-        super().__init__([HamiltonianChain(density, own) for own in rng.spawn(chains)], rng)
-        self.expensive, self.explore = density.expensive, explore
+        super().__init__([LaplaceChain(density, own) for own in rng.spawn(chains)], rng)
+        self.density, self.explore = density, explore
         self.known: list[Floats] = []  # points of every search so far
 
     def _tune(self, driver: Driver, steps: int) -> Floats | None:
+        density, first = self.density, self.explore and steps > 0 and not self.tries
+        for chain in self.chains if self.chains[0].laplace else ():
+            chain.leave_laplace()
+        climbs = (
+            self.d <= CLIMB_UP_TO if density.concave else self.d <= EXPLORE_UP_TO and density.cost > CHEAP
+        )
+        if first and climbs and self._from_peak(driver, steps):
+            return None
         self.explore |= driver.rhat > APART
         searches, found, lands = self.explore and self.d <= EXPLORE_UP_TO and steps > 0, None, 0.0
         # Earlier chains may sit in modes that this search misses.
         earlier = [chain.history for chain in self.chains if self.tries]
-        if searches and not self.expensive and (found := temper(driver, self.chains, self.rng)) is not None:
+        if (
+            searches
+            and not density.expensive
+            and (found := temper(driver, self.chains, self.rng)) is not None
+        ):
             self.known += [*earlier, found]
             lands = float(np.mean([chain.landing_rate for chain in self.chains]))
             if not self.tries:
                 self._start_apart(found)
-        if lands > LANDS:
+        # A proposal that is fitted to few points for their dimension is landed on by them alone.
+        if lands > LANDS and found is not None and len(found) > POINTS_EACH * self.d:
             self._tune_proposal(driver, steps, lands)
-        elif searches and self.expensive and not self.tries:
+        elif searches and density.expensive and not self.tries:
             driver.context.progress(0, 1, "climbing")
-            moves = Moves(1.0, 0, TIME * 0.75, MAX_LEAPS, AIM, 0.0)
-            driver.for_each(lambda index: self.chains[index].use(climb(self.chains[index]), 1.0, moves))
+            driver.for_each(lambda index: self.chains[index].use(climb(self.chains[index]), 1.0, FROM_PEAK))
             driver.run(steps)
         else:
             self._tune_metric(driver, steps, fresh=found is None and not self.tries)
+            if found is not None:  # the search's short trajectories may not have spread them
+                self._spread(driver, found := found.copy())
         return None if found is None else parts(found, self.d).record
+
+    def _spread(self, driver: Driver, points: Floats) -> None:
+        for _ in range(2):
+            move_particles(driver, self.chains, points, self.chains[0].moves._replace(aim=0.0))
+
+    def _from_peak(self, driver: Driver, steps: int) -> bool:
+        """False if a search is needed: there may be several peaks, or one that is far from normal may have arms."""
+        if not (peak := main_peak(driver, self.chains, self.rng)):
+            return False
+        fit = adapted(driver, self.chains, peak.top, steps)
+        if fit and peak.cover(fit):
+            for chain, x in zip(self.chains, fit.draws, strict=True):
+                chain.use(full_metric(peak.top.covariance), self.d**-0.25, FROM_PEAK)
+                chain.point, chain.laplace = chain.at(x), fit.laplace
+            driver.count(steps)
+            return True
+        if not self.density.concave:
+            return False
+        for chain in self.chains:
+            chain.use(start_near(chain, peak.top), self.d**-0.25, FROM_PEAK)
+        if peak.top.is_sharp:
+            driver.run(steps)
+        else:  # the prior's tails may be far wider than the peak
+            self._tune_metric(driver, steps, fresh=False)
+        return True
 
     def _tune_proposal(self, driver: Driver, steps: int, lands: float) -> None:
         x, _, gradient, _ = parts(np.concatenate(self.known), self.d)

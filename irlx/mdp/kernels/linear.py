@@ -43,7 +43,7 @@ def _plays_greedy(work: Workspace) -> bool:
 
 
 @kernel
-def _sweep(process: Process, work: Workspace, greedy: bool, b: Floats, x: Floats, transposed: bool) -> bool:
+def sweep(process: Process, work: Workspace, greedy: bool, b: Floats, x: Floats, transposed: bool) -> bool:
     """One sweep in place; True once x has settled. The dense rows of a `greedy` policy go many at a time."""
     policy, new = work.policy, work.scratch
     copy(new, b)
@@ -75,18 +75,25 @@ def _sweep(process: Process, work: Workspace, greedy: bool, b: Floats, x: Floats
 @kernel
 def solve(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
     """Solve for `work.policy`. Whoever changes that policy clears FACTOR_READY."""
-    can_factorise = work.factor.order.size > 0
     if not work.flags[PREFER_FACTOR]:
         # Without leaks the transposed solution's total is known, and starting there skips the slowest mode.
         total = 0.0
         for s in range(b.size):
             total += b[s]
         fill(x, total / (1.0 - process.gamma) / b.size if transposed and not process.leaks else 0.0)
+    solve_from(process, work, b, x, transposed)
+
+
+@kernel
+def solve_from(process: Process, work: Workspace, b: Floats, x: Floats, transposed: bool) -> None:
+    """Likewise, with any sweeps starting from x."""
+    can_factorise = work.factor.order.size > 0
+    if not work.flags[PREFER_FACTOR]:
         most = int(100 + 60 / max(1.0 - process.gamma, 1e-6))
         greedy = can_sketch(process) and _plays_greedy(work)
         worth = work.factor.cost * (GREEDY_GAIN if greedy else 1)
         for _ in range(worth if can_factorise else most):
-            if _sweep(process, work, greedy, b, x, transposed):
+            if sweep(process, work, greedy, b, x, transposed):
                 return
         if not can_factorise:
             return  # gamma ** sweeps < exp(-60), so only rounding keeps x moving

@@ -3,7 +3,7 @@
 Hard backup: V = max Q. Soft backup: V = logsumexp Q, whose policy iteration is Newton's method. In both,
 Q = r + gamma P V. Each stops when no action improves V by more than rounding error, and raises if it cannot.
 With no cycles, as before a horizon, one backward pass does instead. Where the chain mixes fast, the hard backup
-starts from a sketch, which is nearly always the optimal policy.
+starts from a sketch, which is nearly always the optimal policy. Where solves are costly, sweeps come first.
 
 At gamma 1 the iteration starts from a policy that ends, and leaves those only for a loop that pays, when the values
 are infinite. It then sets ENDLESS, after a second try from `work.safe`, so that the loop depends on the reward alone.
@@ -18,11 +18,12 @@ from irlx.compiled.vector import add_scaled, copy, exp, fill, largest_magnitude,
 from irlx.mdp.kernels import inverse
 from irlx.mdp.kernels.factor import factorise
 from irlx.mdp.kernels.layout import ENDLESS, FACTOR_READY, INVERSE_READY, Process, Workspace
-from irlx.mdp.kernels.linear import expected_next, solve
+from irlx.mdp.kernels.linear import expected_next, solve, solve_from, sweep
 from irlx.mdp.kernels.sketch import can_sketch, sketch_plan
 
 ROUNDING = 1e-12  # relative to the largest value
 RUNAWAY = 1e9  # log-odds
+SWEEPS, ROUNDS = 4, 8  # of modified policy iteration
 SKETCHED = 1e-3  # how far a sketch shrinks V's change, after which few actions are still wrong
 
 
@@ -106,6 +107,25 @@ def _improve(process: Process, work: Workspace, tolerance: float) -> bool:
     return moved
 
 
+@inline
+def _greedy_rewards(work: Workspace, reward: Floats) -> None:
+    for s in range(work.greedy.size):
+        work.rhs[s] = reward[work.greedy[s]]
+
+
+@kernel
+def _approach(process: Process, work: Workspace, reward: Floats) -> None:
+    """Modified policy iteration from the last V, which leaves a policy that is nearly always the optimal one."""
+    for _ in range(ROUNDS):
+        _adopt_greedy(process, work)
+        _greedy_rewards(work, reward)
+        for _ in range(SWEEPS):
+            sweep(process, work, False, work.rhs, work.v, False)
+        back_up(process, reward, work.v, work.q)
+        if not _improve(process, work, 1e3 * ROUNDING * largest_magnitude(work.v)):
+            return
+
+
 @kernel
 def induct(process: Process, work: Workspace, reward: Floats, soft: bool) -> None:
     """Backward induction: each state's successors come later in the order, so their values are known."""
@@ -116,12 +136,14 @@ def induct(process: Process, work: Workspace, reward: Floats, soft: bool) -> Non
         for pair in range(first[s], first[s + 1]):
             q[pair] = reward[pair] + expected_next(process, pair, work.v)
             best = pair if q[pair] > q[best] else best
+        work.greedy[s], work.v[s] = best, q[best]
         for pair in range(first[s], first[s + 1]):
             work.policy[pair] = math.exp(q[pair] - q[best]) if soft else 1.0 * (pair == best)
             mass += work.policy[pair]
-        for pair in range(first[s], first[s + 1]):
-            work.policy[pair] /= mass
-        work.greedy[s], work.v[s] = best, q[best] + math.log(mass)
+        if soft:
+            for pair in range(first[s], first[s + 1]):
+                work.policy[pair] /= mass
+            work.v[s] += math.log(mass)
     work.flags[FACTOR_READY] = 0
 
 
@@ -140,6 +162,10 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
         return
     if can_sketch(process):
         sketch_plan(process, work, reward, 0.0, SKETCHED)
+    costly = work.factor.cost > SWEEPS * ROUNDS or not work.factor.order.size
+    warm = costly and not (work.safe.size or work.inverse.size or can_sketch(process))
+    if warm:
+        _approach(process, work, reward)
     for _ in range(1000 + 10 * n_states):
         if work.flags[ENDLESS]:
             if restarted:
@@ -148,10 +174,12 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
             _start_safely(work)
         if not _keeps_inverse(process, work):
             _adopt_greedy(process, work)
-        for s in range(n_states):
-            work.rhs[s] = reward[work.greedy[s]]
-        updated = work.flags[INVERSE_READY]
-        solve_greedy(process, work, work.rhs, work.v, False)
+        _greedy_rewards(work, reward)
+        updated = warm or work.flags[INVERSE_READY] > 0
+        if warm:
+            solve_from(process, work, work.rhs, work.v, False)
+        else:
+            solve_greedy(process, work, work.rhs, work.v, False)
         if work.flags[ENDLESS]:
             continue
         back_up(process, reward, work.v, work.q)
@@ -160,7 +188,7 @@ def plan(process: Process, work: Workspace, reward: Floats) -> None:
             size = max(size, abs(work.v[s]))
             residual = max(residual, abs(work.q[work.greedy[s]] - work.v[s]))
         if updated and not residual <= ROUNDING * size:
-            work.flags[INVERSE_READY] = 0  # the rank-one updates have drifted
+            work.flags[INVERSE_READY], warm = 0, False  # updates have drifted, or the last V swamped this one
         elif not _improve(process, work, 10 * ROUNDING * size):
             return
     raise RuntimeError("Policy iteration did not converge.")

@@ -1,14 +1,14 @@
 """Lay out dynamics as the kernels read them, choosing sparse or dense forms by size."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.sparse.linalg import spilu
 
 from irlx.arrays import Floats, Ints
 from irlx.compiled.lanes import aligned
 from irlx.compiled.tiles import as_tiles
-from irlx.compiled.vector import Rows, as_rows
+from irlx.compiled.vector import NO_ROWS, as_rows
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.factor import lower_pattern
 from irlx.mdp.kernels.layout import ENDLESS, FLAGS, PREFER_FACTOR, Factor, Process, Workspace
@@ -43,7 +43,7 @@ def as_process(dynamics: Dynamics, gamma: float) -> Process:
 def _triangular(graph: sparse.csr_array) -> Factor | None:
     """If there is no cycle. SciPy numbers the strong components from the last to the first."""
     n, (origin, onto) = graph.shape[0], graph.nonzero()
-    rank = n - 1 - csgraph.connected_components(graph, connection="strong")[1]
+    rank = n - 1 - sparse.csgraph.connected_components(graph, connection="strong")[1]
     if not np.all(rank[origin] < rank[onto]):
         return None
     places = np.r_[rank[origin], :n], np.r_[rank[onto], :n]
@@ -58,7 +58,7 @@ def factor_pattern(dynamics: Dynamics, kin: sparse.csr_array | None = None) -> F
     """
     n = dynamics.n_states
     reach = dynamics.graph()
-    if factor := _triangular(reach):
+    if dynamics.can_end and (factor := _triangular(reach)):
         return factor
     graph = sparse.csr_array(reach + reach.T)
     rank = np.arange(n)
@@ -68,14 +68,15 @@ def factor_pattern(dynamics: Dynamics, kin: sparse.csr_array | None = None) -> F
         dominant = sparse.csc_array(near + sparse.diags_array(1 + 2 * near.sum(axis=1)))
         # MMD fills less, but can take n^2 time where a state has very many neighbours.
         ordering = "MMD_AT_PLUS_A" if n <= 20_000 or kin is not None else "COLAMD"
-        rank = spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec=ordering, diag_pivot_thresh=0).perm_c
+        nothing: Any = {"drop_tol": 1.0, "fill_factor": 1, "diag_pivot_thresh": 0}
+        rank = sparse.linalg.spilu(dominant, permc_spec=ordering, **nothing).perm_c
     order = np.argsort(rank)
     start = np.zeros(n + 1, np.int64)
     column = np.empty(min(n * n // 2, FILL_AT_LEAST + FILL_UP_TO * dynamics.continuing.nnz), np.int32)
     parent, seen = np.empty((2, n), np.int64)
     if not lower_pattern(as_rows(graph[order][:, order]), parent, seen, start, column):
         none = np.empty(0, np.uint32)
-        return Factor(none, none, Rows(none, none, np.empty(0)), none, 0, False)
+        return Factor(none, none, NO_ROWS, none, 0, False)
     column = column[: start[-1]]
     lower = sparse.csr_array((np.ones(len(column), np.int8), column, start), shape=(n, n))
     pattern = sparse.csr_array(lower + lower.T + sparse.eye_array(n, dtype=np.int8))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from irlx.arrays import Floats
 from irlx.mcmc.driver import Chain, Driver, windows
@@ -98,7 +98,9 @@ class MixtureChain(Chain):
         for record in records:
             for _ in range(SWEEPS):
                 self.sweep()
-            order = linear_sum_assignment(self.pattern @ np.log(self.policies + 1e-300).T, maximize=True)[1]
+            order = scipy.optimize.linear_sum_assignment(
+                self.pattern @ np.log(self.policies + 1e-300).T, maximize=True
+            )[1]
             weights = np.array([one.weights for one in self.members])
             eta = np.array([one.eta for one in self.members])
             values = relabelled(self.variation, self.values | {"weights": weights, "eta": eta}, order)

@@ -10,6 +10,7 @@ from irlx.methods.base import ConvergingSampler, Estimate
 from irlx.methods.hierarchy.chain import PopulationChain
 from irlx.methods.hierarchy.modes import ModesWarmUp
 from irlx.methods.hierarchy.search import can_search
+from irlx.methods.hierarchy.separate import separately as separately
 from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.methods.mixture import Strategy, far_apart, follow
 from irlx.methods.mixture.optima import search as search_optima

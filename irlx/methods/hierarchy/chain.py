@@ -29,6 +29,7 @@ from irlx.methods.hierarchy.labels import TypeLabels
 from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
 from irlx.methods.hierarchy.shared import Constrained, Shared
+from irlx.methods.hierarchy.softplus import Softplus
 from irlx.methods.hierarchy.subjects import Jumps, State, SubjectSampler
 from irlx.methods.hierarchy.truncation import Drawn, Sliding
 from irlx.model.each_subject import SubjectLikelihood, Subjects
@@ -39,6 +40,11 @@ from irlx.model.variation import SUBJECT_TYPE
 
 MAX_LEAPS, MAX_LEAPS_TRUNCATED, WORK_A_CALL, WIDEST = 16, 6, 2e6, 1.5
 ROUNDS = 3  # of the cheap moves in a step, where rejected draws hold them back
+BOUND_FROM, NARROW = (
+    30,
+    -1.5,
+)  # subjects, and the log of a spread over its prior's scale: the data then bound it
+SMOOTH_AIM = 0.72  # the acceptance rate, where no kink can make a longer step diverge
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
@@ -134,6 +140,8 @@ class PopulationChain(Chain):
             self.x[at] = np.minimum(np.log(seen / factor.diagonal()) + wider, -0.5)
         self.centre, self.constrained, walls = self.x, self.shared(self.x), bool(self.truncation)
         self.steps = SplitSteps(1, len(x), MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
+        if n >= BOUND_FROM and self.is_plain and not self.plans:
+            self.steps.aim = SMOOTH_AIM
         normal = self.constrained.given(self.rows)
         self.sampler = SubjectSampler(self.likelihood, normal, others, self.rng, self.blind, walls)
         self.path: list[tuple[Floats, Floats]] = []  # x and its gradient, while tuning
@@ -161,11 +169,27 @@ class PopulationChain(Chain):
         self.path = []
         self.sampler.forget()
 
-    def refit(self, memory: float) -> None:
-        """To the draws since `forget`, keeping that share of the old curvatures."""
+    def refit(self, memory: float, lead: "PopulationChain | None" = None) -> None:
+        """To the draws since `forget`, keeping that share of the old curvatures. A `lead` lends its metric."""
         self.sampler.refit(memory)
-        self.centre = np.mean([x for x, _ in self.path] or [self.x], axis=0)
+        if lead:
+            self.centre = lead.centre
+            self.use(lead.precision)
+            return
+        self.centre = np.mean(seen := [x for x, _ in self.path] or [self.x], axis=0)
         self.use(memory * self.precision + (1 - memory) * self.curvature(0.1))
+        if len(seen) > 40:  # the curvature at one place does not see a spread's tail
+            at, widened = self.coordinates.places, np.ones(len(self.x))
+            sd = np.std([self.coordinates.w(x)[at] for x in seen], axis=0)
+            widened[at] = np.clip(sd / np.linalg.norm(self.axes[at], axis=1), 1, 2)
+            self.use(self.precision / widened / widened[:, None])
+
+    @property
+    def softplus(self) -> Softplus:
+        """A spread that only its prior bounds has a long upper tail, which the logarithm suits."""
+        at = self.shared.free.places(["spread"])
+        at = at[(self.centre[at] < NARROW) & (len(self.rows) >= BOUND_FROM and not self.truncation)]
+        return Softplus(at, self.centre[at])
 
     def mixtures(self, surrogates: Sequence[Surrogate], size: int) -> Mixtures:
         varies = any(name in self.shared.maps for name in self.shared.others.shapes)
@@ -195,16 +219,18 @@ class PopulationChain(Chain):
         )
 
     def curvature(self, least: float) -> Floats:
-        def gradient(x: Floats) -> Floats:
-            return trial.gradient if (trial := self._trial(x)) else x * np.nan
+        self.coordinates = self.softplus
+        with np.errstate(all="ignore"):
+            return secant_curvature(lambda w: self._at(w)[1], self.coordinates.w(self.x), self.axes, least)
 
-        with np.errstate(over="ignore", invalid="ignore"):
-            return secant_curvature(gradient, self.x, self.axes, least)
+    def _at(self, w: Floats) -> tuple[float, Floats]:
+        last = self.last = self._trial(self.coordinates.x(w))
+        return self.coordinates.density(w, last.log_density, last.gradient) if last else (-np.inf, w * np.nan)
 
     def _evaluate(self, y: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
-            self.last = self._trial(self.centre + self.axes @ y[:-1])
-            return (self.last.log_density, self.last.gradient @ self.axes) if self.last else (-np.inf, y[:-1])
+            log_density, gradient = self._at(self.centre + self.axes @ y[:-1])
+        return log_density, gradient @ self.axes if self.last else y[:-1]
 
     def _trajectory(self) -> None:
         """Labels are drawn anew where it ends."""
@@ -212,15 +238,16 @@ class PopulationChain(Chain):
         known = self.constrained, sampler.transform, sampler.state, self.sliding
         if not (end := self._trial(self.x) if labels > 1 else Evaluation(*known)):
             return
-        x, gradient = self.x, end.gradient
-        point = np.concatenate([self.whiten @ (x - self.centre), (0, end.log_density), gradient @ self.axes])
+        x, gradient, self.coordinates = self.x, end.gradient, self.softplus
+        log_density, by_w = self.coordinates.density(w := self.coordinates.w(x), end.log_density, gradient)
+        point = np.concatenate([self.whiten @ (w - self.centre), (0, log_density), by_w @ self.axes])
         self.steps.move(self.density, point[None], self.rng)
         self.accepted += int(self.steps.moved[0])
         diverged = int(self.steps.chance[0] < 0)
         self.divergences += diverged
         self.cramped += 0 if self.sweeps else diverged  # slices enter a region however narrow it is
         if self.steps.moved[0] and self.last:
-            x, end = self.centre + self.axes @ point[:d], self.last
+            x, end = self.coordinates.x(self.centre + self.axes @ point[:d]), self.last
         rows = self._pick(end.labelled)
         if self._keeps(x, end, rows):
             self.x, self.rows, self.constrained, gradient = x, rows, end.constrained, end.gradient

@@ -6,7 +6,7 @@ The optimum that a chain starts from cannot name them: with no population, types
 from typing import Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from irlx.arrays import Floats, Ints
 from irlx.methods.hierarchy.shared import Constrained, Shared
@@ -26,4 +26,4 @@ class TypeLabels:
     def order(self, at: Constrained) -> Ints:
         """(K,) which of its types is nearest to each of ours, in the units of that one's posterior."""
         gaps = at.means - self.means[:, None]
-        return linear_sum_assignment(np.sum(gaps @ self.precision * gaps, axis=2))[1]
+        return scipy.optimize.linear_sum_assignment(np.sum(gaps @ self.precision * gaps, axis=2))[1]

@@ -21,7 +21,7 @@ def separately(sample: Sample, problem: Problem, rng: np.random.Generator, conte
     subjects, found = Subjects(problem), []
     n, names = subjects.panel.n_subjects, ("weights", "eta", LOG_LIKELIHOOD)
     most = int(np.clip(KEPT_VALUES // (4 * n * problem.basis.n_weights), 2, MOST_DRAWS))
-    quiet = replace(context, progress=lambda *_: None)
+    quiet = replace(context, progress=lambda *_: None, spare_draws=False)
     for subject, own in enumerate(rng.spawn(n)):
         context.progress(subject, n, "subjects")
         posterior = sample(subjects.own_problem(subject).fresh(), own, quiet)

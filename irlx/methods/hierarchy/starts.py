@@ -40,10 +40,7 @@ class Starts:
         objective, d = Objective(density), density.dimension
         free = np.arange(d) < (d if near is None else self.k)
         options = {"maxfun": 60 + 10 * free.sum(), "ftol": 1e-7}
-        # Opposite pairs, of many lengths. Whatever is not a weight starts as the prior has it.
-        guesses = np.array([density.start(rng) for _ in range(climbs)])
-        guesses[:, : self.k] *= 10 ** rng.uniform(-2, 0, (climbs, 1))
-        guesses[1::2, : self.k] = -guesses[: climbs - 1 : 2, : self.k]
+        guesses = density.guesses(climbs, rng)
         if near is not None:
             guesses = np.vstack([near, guesses])
             guesses[:, ~free] = near[0, ~free]

@@ -16,12 +16,13 @@ SNAPSHOTS, KEPT_SNAPSHOTS = 8, 96  # of a chain in a window, and in the archive
 TURN = 2.1  # past a quarter circle, which makes up for the pull of the subjects
 APART = 1.5  # the variance of the chains' means, over that within them
 SWEPT = 10_000  # the cost of a step's sweeps, in transitions: about twice the rest of a small problem's step
+SHARED_FROM = 24  # parameters of the population
 FEW = 100  # subjects; with more, moves that hold them all still are too short to help
 
 
 class WarmUp:
     def __init__(self, chains: list[PopulationChain]) -> None:
-        self.chains, self.tries = chains, 0
+        self.chains, self.tries, self.refits = chains, 0, 0
         self.snapshots: list[Floats] = []
         self.apart = np.zeros(len(chains[0].sampler.state.v), bool)
 
@@ -81,7 +82,13 @@ class WarmUp:
                 chain.sweeps = sweeps if len(self.apart) <= FEW else 0
 
     def _refit(self, driver: Driver, settled: bool) -> None:
-        driver.for_each(lambda index: self.chains[index].refit(0.5 if settled else 0.0))
+        """With one mode and many parameters, the chains take turns to measure a metric for all."""
+        chains, memory, lead = self.chains, 0.5 if settled else 0.0, None
+        if chains[0].is_plain and not chains[0].plans and len(chains[0].x) > SHARED_FROM:
+            lead, self.refits = chains[self.refits % len(chains)], self.refits + 1
+            lead.path = [draw for chain in chains for draw in chain.path]
+            lead.refit(memory)
+        driver.for_each(lambda index: None if chains[index] is lead else chains[index].refit(memory, lead))
 
     def _look(self, seen: Floats) -> None:
         """Mark the subjects whose chains are apart in `seen` (chain, draw, subject, k), and archive the draws."""

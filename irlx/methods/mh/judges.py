@@ -36,7 +36,7 @@ class ScreeningJudge:
     """Makes PlainJudge's decisions for the softmax agent, but rejects most proposals unsolved."""
 
     def __init__(self, problem: Problem) -> None:
-        self.choices = as_likelihood(problem.fresh())
+        self.choices = as_likelihood(problem.fresh())._replace(basis=problem.basis.rows)
         self.exact = Closure(evaluate, self.choices)
         onward, size = self.choices.process.onward, problem.dynamics.size
         lengths = {"theta": size.pairs, "q": size.pairs, "v": size.states}

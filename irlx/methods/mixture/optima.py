@@ -11,7 +11,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.context import Context
@@ -32,6 +32,7 @@ ALIKE = 0.1  # the share of decisions that two climbs may label otherwise, and b
 FEWEST_STARTS, MOST_STARTS, ENOUGH = 8, 32, 3  # it stops once ENOUGH have reached the best
 LEAST_WORK, WORK = 2e8, 1.5e11  # of all the climbs, in the units of `Landscape.cost`
 PATIENCE, MOST_HOPS, MOST_STEPS = 2, 12, 400
+SETTLED, ROUGH_EACH, STILL_TO_GAIN = 0.02, 1e-5, 60  # nats a step; those for each decision; such steps
 TYPICAL = 2.0  # eta times the prior's sd, if eta is unknown
 
 
@@ -103,7 +104,7 @@ class Landscape:
         policies = np.exp(self.flat.log_chances(self.flat.variation.each_type(values)))
         return values, self.hidden.expect(policies, values)
 
-    def climb(self, x: Floats, empty: int | None = None) -> tuple[float, Floats]:
+    def climb(self, x: Floats, empty: int | None = None, settled: float = SETTLED) -> tuple[float, Floats]:
         """The type `empty` is given next to no chance."""
         low, high = np.full((2, len(x)), [[-40.0], [40.0]])
         size, (least, most) = np.prod(self.shape), self.problem.model.prior.support
@@ -112,9 +113,9 @@ class Landscape:
             at = self.density.first_chance + np.arange(empty, self.prior.size, self.types.count)
             low[at] = high[at] = -30.0
         bounded = np.isfinite(least) or empty is not None
-        bounds = optimize.Bounds((low - x) / self.unit, (high - x) / self.unit) if bounded else None
+        bounds = scipy.optimize.Bounds((low - x) / self.unit, (high - x) / self.unit) if bounded else None
         keys = {"bounds": bounds, "options": {"maxiter": MOST_STEPS, "maxfun": 2 * MOST_STEPS}}
-        return self.objective.climb(x, self.unit, lambda gains: gains[-5:].max() < 0.02, **keys)
+        return self.objective.climb(x, self.unit, lambda gains: gains[-5:].max() < settled, **keys)
 
     def _noise(self, rng: np.random.Generator) -> Floats:
         """(K, k) of a size that changes a policy somewhat."""
@@ -135,13 +136,16 @@ class Landscape:
                 break
         return x
 
-    def explore(self, rng: np.random.Generator, allowed: float) -> list[Optimum]:
-        """One start's best, and its other ends within CLOSE. It makes no new hop once it has spent so much."""
-        (k, width), failures = self.shape, 0
+    def explore(self, rng: np.random.Generator, allowed: float, known: float = -np.inf) -> list[Optimum]:
+        """One start's best, and its other ends within CLOSE. It makes no new hop once it has spent so much.
+
+        With many decisions the climbs are rough, and only those that might come near the best `known` are finished.
+        """
+        (k, width), failures, rough = self.shape, 0, max(SETTLED, ROUGH_EACH * self.size)
         x: Floats = np.zeros(self.density.dimension)
         if self.problem.planner.loops.any():
             x[: k * width] = np.tile(pooled_peak(self.density.one.problem, 1, rng)[0][:width], k)
-        ends = [self.climb(self._start(x[: k * width] + self._noise(rng).ravel(), x, rng))]
+        ends = [self.climb(self._start(x[: k * width] + self._noise(rng).ravel(), x, rng), settled=rough)]
         hops = [(a, b, c) for a, b, c in permutations(range(k), 3) if a < b] or [(0, 1, 0)]
         for _ in range(MOST_HOPS):
             if failures == PATIENCE or self.spent > allowed:
@@ -151,9 +155,13 @@ class Landscape:
             share = self._tally(x)[1].counts.sum(axis=1) + 1e-9
             z[a] = np.average(z[[a, b]], axis=0, weights=share[[a, b]])
             z[[b, c]] = z[c] + self._noise(rng)[:2]
-            found = self.climb(self._start(z, x, rng))
-            failures = 0 if found[0] > log_density + 1 else failures + 1
+            found = self.climb(self._start(z, x, rng), settled=rough)
+            failures = 0 if found[0] > log_density + max(1, 5 * rough) else failures + 1
             ends = sorted([*ends, found], key=lambda end: -end[0])
+        floor = max(known, ends[0][0]) - CLOSE - STILL_TO_GAIN * rough if rough > SETTLED else np.inf
+        ends = sorted(
+            (self.climb(end[1]) if end[0] > floor else end for end in ends), key=lambda end: -end[0]
+        )
         return [self._optimum(*end) for end in ends if end[0] >= ends[0][0] - max(CLOSE, 0)]
 
     def emptied(self, best: Optimum) -> list[Tally]:
@@ -188,7 +196,7 @@ def _judge(found: list[list[Optimum]], sizes: Floats, variation: Variation) -> O
     def matched(one: Optimum, other: Optimum) -> tuple[Optimum, bool]:
         """`one` in the order of `other`, and whether they are alike."""
         apart = np.array([sizes @ np.abs(one.chances - column[:, None]) for column in other.chances.T])
-        places = optimize.linear_sum_assignment(apart)
+        places = scipy.optimize.linear_sum_assignment(apart)
         return one.relabelled(variation, places[1]), apart[places].sum() / 2 < ALIKE * sizes.sum()
 
     first, *rest = sorted(found, key=lambda ends: -ends[0].log_density)
@@ -210,11 +218,11 @@ def _judge(found: list[list[Optimum]], sizes: Floats, variation: Variation) -> O
 def search(problem: Problem, rng: np.random.Generator, context: Context) -> Optima:
     """In rounds of starts, until the best has been reached often enough or the work is spent."""
     found: list[list[Optimum]] = []
-    spent, streams = 0.0, iter(rng.spawn(MOST_STARTS))
+    spent, known, streams = 0.0, -np.inf, iter(rng.spawn(MOST_STARTS))
 
     def start(own: np.random.Generator) -> tuple[list[Optimum], Landscape]:
         landscape = Landscape(problem)
-        return landscape.explore(own, WORK / FEWEST_STARTS), landscape
+        return landscape.explore(own, WORK / FEWEST_STARTS, known), landscape
 
     pool = ThreadPoolExecutor(context.threads)
     try:
@@ -223,8 +231,9 @@ def search(problem: Problem, rng: np.random.Generator, context: Context) -> Opti
             for ends, landscape in pool.map(start, batch):
                 found.append(ends)
                 spent += landscape.spent
-                context.progress(len(found), max(FEWEST_STARTS, len(found) + 1), "searching for optima")
+                context.progress(0, 1, f"searching for optima, start {len(found) + 1}")
             verdict = _judge(found, landscape.hidden.sizes, problem.variation)
+            known = verdict.rivals[0].log_density
             enough = verdict.reached >= ENOUGH and spent > LEAST_WORK
             if enough or len(found) == MOST_STARTS or spent > WORK:
                 return verdict

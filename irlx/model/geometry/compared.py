@@ -39,5 +39,5 @@ def _with_states(problem: Problem, compared: Comparisons, ratio: float) -> Probl
         )
         rewards, counts = sparse.vstack([problem.basis.matrix, rewards]), np.r_[problem.counts, counts]
         gamma = problem.planner.gamma
-    basis = replace(problem.basis, family="features", matrix=sparse.csr_array(rewards), owner=None)
+    basis = replace(problem.basis, family="features", table=sparse.csr_array(rewards), owner=None)
     return Problem(Planner(dynamics, gamma), basis, counts, problem.model)

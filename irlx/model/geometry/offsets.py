@@ -20,7 +20,7 @@ from irlx.arrays import Floats
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS
 from irlx.model.problem import Problem
-from irlx.model.rewards import INHERITED_ROUNDING, RewardBasis
+from irlx.model.rewards import INHERITED_ROUNDING, RewardBasis, as_table
 
 WORTHWHILE = 10  # a column must shrink this many times, since shaping fills in a sparse one
 VALUES_AT_ONCE = 4_000_000
@@ -40,21 +40,28 @@ def for_planning(problem: Problem) -> Problem:
 
 def without_offsets(planner: Planner, basis: RewardBasis, confined: bool) -> RewardBasis:
     """A basis with the same weights and the same likelihood, for an agent that responds to differences of Q."""
-    matrix, step = basis.matrix.T.tocsr(), max(1, VALUES_AT_ONCE // planner.dynamics.n_pairs)
+    table, step = (
+        basis.table if basis.is_dense else basis.matrix.tocsc(),
+        max(1, VALUES_AT_ONCE // basis.table.shape[0]),
+    )
     parts, errors = [], []
     for begin in range(0, basis.n_weights, step):
-        columns = matrix[begin : begin + step].toarray()
+        columns = replace(basis, table=(part := table[:, begin : begin + step])).columns
         once, potential = _shaped(planner, columns, confined)
         shaped = _shaped(planner, once, confined)[0]  # the rounding of the first potential is an offset too
         before, after = _largest(columns), _largest(shaped)
         error, needed = INHERITED_ROUNDING * np.maximum(before, potential), WORTHWHILE * after < before
         shaped[after <= error] = 0
-        parts.append(sparse.csr_array(np.where(needed[:, None], shaped, columns)))
+        parts.append(as_table(np.where(needed[:, None], shaped, columns).T) if needed.any() else part)
         errors.append(np.where(needed, error, 0.0))
     rounding = np.concatenate(errors)
     if not rounding.any():
         return basis
-    return replace(basis, matrix=sparse.csr_array(sparse.vstack(parts).T), rounding=rounding)
+    dense = not any(map(sparse.issparse, parts))
+    joined = (
+        np.vstack([part.T for part in parts]).T if dense else sparse.hstack([*map(sparse.csc_array, parts)])
+    )
+    return replace(basis, table=as_table(joined), rounding=rounding)
 
 
 def _largest(rows: Floats) -> Floats:

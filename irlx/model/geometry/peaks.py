@@ -91,7 +91,7 @@ def _advance(
 def find_peaks(surface: Surface, restarts: int, report: Report) -> list[Peak]:
     """The highest peak that is found, and then its distinct rivals."""
     peaks = [climb(surface, surface.start, report)]
-    if surface.problem.planner.gamma > 0 and surface.size and not surface.concave:
+    if surface.size and not surface.concave:
         peaks += [climb(surface, start, report) for start in _other_starts(surface, peaks[0].z, restarts)]
     return distinct(surface, peaks)
 

@@ -13,9 +13,6 @@ def pooled_peak(problem: Problem, starts: int, rng: np.random.Generator) -> tupl
     """The best of several climbs, in the coordinates of `PosteriorDensity` and by name."""
     density = PosteriorDensity(problem)
     objective, units = Objective(density), np.ones(density.dimension)
-
-    least = 0 if problem.planner.loops.any() else -2  # a shrunken start may have infinite values
-    guesses = (density.start(rng) * 10 ** rng.uniform(least, 0) for _ in range(starts))
-    climbs = (objective.climb(x, units, options={"maxfun": 400}) for x in guesses)
+    climbs = (objective.climb(x, units, options={"maxfun": 400}) for x in density.guesses(starts, rng))
     _, best = max(climbs, key=lambda climb: climb[0])
     return best, objective.values(best)

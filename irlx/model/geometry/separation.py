@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from irlx.arrays import Bools, Floats
 from irlx.model.geometry.sensitivity import ROUNDING, contrasts, responses
@@ -36,7 +37,7 @@ def escapes(surface: Surface, z: Floats) -> list[Escape]:
     problem, (q, log_policy) = surface.problem, surface.respond(z)
     dynamics, counts, visited = problem.dynamics, problem.counts, visited_pairs(problem)
     tied = counts > 0
-    concave = problem.planner.gamma == 0 or surface.concave
+    concave = surface.concave
     if concave or not surface.listed or visited.sum() * surface.size**3 > AFFORDABLE:
         # A concave surface has no plateau but its top, where every option that can vanish has done so.
         tied |= dynamics.sum_by_state(counts)[dynamics.state] * np.exp(log_policy) > VANISHED
@@ -121,6 +122,4 @@ def _nearest(walls: Floats, target: Floats) -> Floats:
         return target
     if len(target) == 1:
         return 0 * target
-    from scipy.optimize import nnls  # slow to import, and most fits never come here
-
-    return target + nnls(walls.T, -target, maxiter=30 * sum(walls.shape))[0] @ walls
+    return target + scipy.optimize.nnls(walls.T, -target, maxiter=30 * sum(walls.shape))[0] @ walls

@@ -69,7 +69,7 @@ class Surface:
     @classmethod
     def of_features(cls, problem: Problem, eta: float, present_bias: float = 1.0) -> Self:
         """Over the directions that move a visited state's choices, in units of a typical log-odds."""
-        planner, dynamics, columns = problem.planner, problem.dynamics, problem.basis.matrix.T.toarray()
+        planner, dynamics, columns = problem.planner, problem.dynamics, problem.basis.columns
         generic = generic_effects(planner, columns, present_bias, problem.basis.rounding)
         visited, shown = visited_pairs(problem), dynamics.normalise(problem.counts)
         # The demonstrated policy keeps the options that nobody takes out of the other states' values.
@@ -121,20 +121,12 @@ class Surface:
 
     @cached_property
     def concave(self) -> bool:
-        """Whether it is known to be, above gamma 0.
-
-        With the soft backup, sure moves and gamma 1, V is a logsumexp over paths. The log-likelihood is linear, plus
-        each state's V times its arrivals less its decisions, which is never positive if the paths are whole.
-        """
-        planner = self.problem.planner
-        if not (self.soft and self.present_bias == 1 and planner.gamma == 1):
-            return False
-        return bool(np.all(planner.network.continuing.data == 1)) and planner.whole_paths(self.problem.counts)
+        return self.problem.is_concave and (self.present_bias == 1 or not self.problem.planner.gamma)
 
     @cached_property
     def rewards(self) -> Floats:
         """(m, n) how each coordinate changes eta times the reward."""
-        return np.ascontiguousarray((self.problem.basis.matrix @ (self.eta * self.basis)).T)
+        return np.ascontiguousarray(self.problem.basis.reward(self.eta * self.basis.T))
 
     @cached_property
     def _at_origin(self) -> Floats:

@@ -1,7 +1,7 @@
 """Undo swaps of the types' labels, which change nothing in the posterior."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.posterior import Values
@@ -41,7 +41,7 @@ class Relabeller:
             for i in range(0, len(each["weights"]), step)
         )
         scores = (score for batch in batches for score in self.pattern @ np.fmax(batch, -700).mT)
-        return np.array([linear_sum_assignment(score, maximize=True)[1] for score in scores])
+        return np.array([scipy.optimize.linear_sum_assignment(score, maximize=True)[1] for score in scores])
 
     def sort(self, values: Values) -> None:
         """In place, so that views of records sort those."""
