@@ -1,5 +1,6 @@
 """`irlx fit`."""
 
+import gc
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,8 @@ from typer import Argument, Exit, Option
 
 from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, Terminal, pairs
 from irlx.errors import ConvergenceWarning, InputError
+
+COLLECT_EVERY = 400_000  # objects. One fit leaves little garbage, and looking for it slows a small one
 
 
 def fit(
@@ -82,6 +85,7 @@ def fit(
 
     A fit that did not converge is still written, and exits with status 3.
     """
+    gc.set_threshold(COLLECT_EVERY)
     from irlx.api import from_gym, save
     from irlx.cli.coming import files_of_fit
     from irlx.cli.compose import compose, gym_options

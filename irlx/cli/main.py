@@ -23,7 +23,7 @@ from irlx.cli.use import compare, predict
 from irlx.errors import ConvergenceWarning, InputError
 
 # Importing and compiling make millions of objects, and little garbage.
-COLLECT_EVERY = 400_000
+COLLECT_EVERY = 10_000
 
 
 class Command(TyperCommand):

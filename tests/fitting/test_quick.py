@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import log_softmax, logsumexp, softmax
 
 import irlx
@@ -41,6 +42,15 @@ def test_choices_need_no_search_and_match_a_grid(no_search):
     mean, sd = on_a_grid(table, lambda w: -2.5 * np.log1p((w / scale) ** 2 / 4), grid)
     assert fit.converged and np.abs((fit.weights["mean"] - mean) / sd).max() < 0.15
     assert fit.weights["sd"].to_numpy() == pytest.approx(sd, rel=0.1)
+
+
+def test_a_weight_that_the_data_do_not_bound_keeps_the_tail_of_its_prior(no_search):
+    table = survey(400, 8)
+    table["x7"] = 1.0 * ((table["state"] < 10) & (table["chosen"] == 1))
+    fit = irlx.fit(choices=table, method={"samples": 1500})
+    # Beyond one scale of the prior, the likelihood is flat.
+    x = fit.draws["weights"][..., 7] / fit.summary["prior_scale"]["x7"]
+    assert np.mean(x > 3) / np.mean(x > 1) == pytest.approx(stats.t.sf(3, 4) / stats.t.sf(1, 4), rel=0.35)
 
 
 def test_a_heavy_tailed_prior_that_holds_a_mode_of_its_own_is_seen_through():

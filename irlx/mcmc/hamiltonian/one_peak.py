@@ -78,7 +78,8 @@ def main_peak(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random
         away = np.flatnonzero(np.vecdot(gradient, top.peak - x) <= 0)
         # The highest of them, and any others.
         away, half = away[np.argsort(-log_density[away])], FURTHER_CLIMBS // 2
-        climbs += _from_each(driver, chains, x[np.r_[away[:half], rng.permutation(away[half:])[:half]]])
+        further = x[np.r_[away[:half], rng.permutation(away[half:])[:half]]]
+        climbs += _from_each(driver, chains, np.vstack([further, _beyond(chains[0], top.peak)]))
     peak = Peak(measured(chains[0], _highest(climbs)), np.concatenate([*seen, *(one.path for one in climbs)]))
     return peak if peak.is_near(ends).mean() >= ARRIVE else None
 
@@ -87,21 +88,24 @@ def _highest(climbs: list[Ascent]) -> Ascent:
     return max(climbs, key=lambda one: one.log_density)
 
 
-def _of_concave(driver: Driver, chain: HamiltonianChain) -> Ascent | None:
-    """A prior with heavy tails can hold one mode while the data hold another, further out along their pull.
+def _beyond(chain: HamiltonianChain, peak: Floats) -> Floats:
+    """(0 or 1, d) where the density last rises again, on the ray from the prior's centre through `peak`.
 
-    Not where the data are so sharp that they outweigh any slope of the prior.
+    A prior with heavy tails can hold one mode while the data hold another, further out along their pull.
     """
+    ray = peak + SIZES[:, None] * peak / (np.linalg.norm(peak) + 1e-300)
+    log_densities = np.fmax(chain.density.at_each(chain.evaluate, ray)[0], -1e300)
+    return ray[1 + np.flatnonzero(np.diff(log_densities) > 0)[-1:]]
+
+
+def _of_concave(driver: Driver, chain: HamiltonianChain) -> Ascent | None:
+    """Where the data are so sharp that they outweigh any slope of the prior, there is no mode beyond."""
     driver.context.progress(0, 1, "climbing")
     d = chain.density.dimension
     centre = chain.at(np.zeros(d))
     top = measured(chain, ascend(chain, centre if np.isfinite(centre[d]) else chain.point))
-    if top.is_sharp:
+    if top.is_sharp or not len(beyond := _beyond(chain, top.peak)):
         return top
-    ray = top.peak + SIZES[:, None] * top.peak / (np.linalg.norm(top.peak) + 1e-300)
-    log_densities = np.fmax(chain.density.at_each(chain.evaluate, ray)[0], -1e300)
-    if not len(rising := np.flatnonzero(np.diff(log_densities) > 0)):
-        return top
-    outer = measured(chain, ascend(chain, chain.at(ray[rising[-1] + 1])))
+    outer = measured(chain, ascend(chain, chain.at(beyond[0])))
     lead = outer.log_mass - top.log_mass
     return None if abs(lead) < NEGLIGIBLE else outer if lead > 0 else top

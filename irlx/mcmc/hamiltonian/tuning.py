@@ -106,10 +106,8 @@ class Tuner(LocalTuner):
         density, first = self.density, self.explore and steps > 0 and not self.tries
         for chain in self.chains if self.chains[0].laplace else ():
             chain.leave_laplace()
-        climbs = (
-            self.d <= CLIMB_UP_TO if density.concave else self.d <= EXPLORE_UP_TO and density.cost > CHEAP
-        )
-        if first and climbs and self._from_peak(driver, steps):
+        most = CLIMB_UP_TO if density.concave else EXPLORE_UP_TO if density.cost > CHEAP else 0
+        if first and self.d <= most and self._from_peak(driver, steps):
             return None
         self.explore |= driver.rhat > APART
         searches, found, lands = self.explore and self.d <= EXPLORE_UP_TO and steps > 0, None, 0.0
@@ -145,7 +143,9 @@ class Tuner(LocalTuner):
         """False if a search is needed: there may be several peaks, or one that is far from normal may have arms."""
         if not (peak := main_peak(driver, self.chains, self.rng)):
             return False
-        fit = adapted(driver, self.chains, peak.top, steps)
+        # Where the data leave a weight to its prior, the tail is too long for any such proposal.
+        has_tails = self.density.concave and not peak.top.is_sharp
+        fit = None if has_tails else adapted(driver, self.chains, peak.top, steps)
         if fit and peak.cover(fit):
             for chain, x in zip(self.chains, fit.draws, strict=True):
                 chain.use(full_metric(peak.top.covariance), self.d**-0.25, FROM_PEAK)
@@ -156,10 +156,10 @@ class Tuner(LocalTuner):
             return False
         for chain in self.chains:
             chain.use(start_near(chain, peak.top), self.d**-0.25, FROM_PEAK)
-        if peak.top.is_sharp:
-            driver.run(steps)
-        else:  # the prior's tails may be far wider than the peak
+        if has_tails:
             self._tune_metric(driver, steps, fresh=False)
+        else:
+            driver.run(steps)
         return True
 
     def _tune_proposal(self, driver: Driver, steps: int, lands: float) -> None:
