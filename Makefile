@@ -56,6 +56,7 @@ combinations: .venv/base
 modes: .venv/base
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG)
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --default-prior
+	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --default-prior --climb
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 6 --problems 30
 	$(BIN)/python -m scripts.modes $(JOBS_FLAG) --features 20 --problems 6
 	$(BIN)/python -m scripts.types_modes $(JOBS_FLAG)

@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import brentq
@@ -22,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import irlx
 from irlx.arrays import Floats
+from irlx.mcmc.hamiltonian import tuning
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
 from irlx.model.problem import Model, Problem
@@ -80,11 +82,14 @@ def tempered(
     return x
 
 
-def check(seed: int, n_features: int = 2, default_prior: bool = False, moves: int = 0) -> Outcome:
+def check(
+    seed: int, n_features: int = 2, default_prior: bool = False, moves: int = 0, climb: bool = False
+) -> Outcome:
     """The default prior's scales are taken from the fit, and held fixed for the reference."""
     small, began = small_problem(seed, n_features, STATES[n_features]), time.process_time()
     mdp = irlx.from_arrays(small.p, axes="state,action,next_state", terminal=small.terminal)
-    with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
+    cheap = patch.object(tuning, "CHEAP", 0 if climb else tuning.CHEAP)
+    with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning), cheap:
         prior = None if default_prior else NORMAL
         fit = irlx.fit(
             mdp,
@@ -129,10 +134,15 @@ def main() -> int:
     parser.add_argument(
         "--moves", type=int, default=0, help="of the reference at each step; 4 a feature by default"
     )
+    parser.add_argument("--climb", action="store_true", help="try climbs first, as in a larger problem")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     one = partial(
-        check, n_features=options.features, default_prior=options.default_prior, moves=options.moves
+        check,
+        n_features=options.features,
+        default_prior=options.default_prior,
+        moves=options.moves,
+        climb=options.climb,
     )
     return report(one, range(options.first_seed, options.first_seed + options.problems), options.jobs)
 

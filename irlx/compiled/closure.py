@@ -107,7 +107,7 @@ class Closure:
     def each(self, x: Floats, out: Floats, wanted: int = VALUE | GRADIENT) -> Floats:
         """(m,) for each of the m rows of `x` and of `out`."""
         with python_errors():
-            _run_each(self.handle, x, out, wanted, found := np.empty(len(x)))
+            _run_each(self.handle, np.ascontiguousarray(x), out, wanted, found := np.empty(len(x)))
         return found
 
 

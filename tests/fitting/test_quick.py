@@ -44,12 +44,13 @@ def test_choices_need_no_search_and_match_a_grid(no_search):
     assert fit.weights["sd"].to_numpy() == pytest.approx(sd, rel=0.1)
 
 
-def test_a_weight_that_the_data_do_not_bound_keeps_the_tail_of_its_prior(no_search):
-    table = survey(400, 8)
-    table["x7"] = 1.0 * ((table["state"] < 10) & (table["chosen"] == 1))
-    fit = irlx.fit(choices=table, method={"samples": 1500})
+@pytest.mark.parametrize("keys", [{}, {"lapse": 0.01}])
+def test_a_weight_that_the_data_do_not_bound_keeps_the_tail_of_its_prior(keys):
+    table = survey(200, 6)
+    table["x5"] = 1.0 * ((table["state"] < 10) & (table["chosen"] == 1))
+    fit = irlx.fit(choices=table, method={"samples": 2000}, **keys)
     # Beyond one scale of the prior, the likelihood is flat.
-    x = fit.draws["weights"][..., 7] / fit.summary["prior_scale"]["x7"]
+    x = fit.draws["weights"][..., 5] / fit.summary["prior_scale"]["x5"]
     assert np.mean(x > 3) / np.mean(x > 1) == pytest.approx(stats.t.sf(3, 4) / stats.t.sf(1, 4), rel=0.35)
 
 

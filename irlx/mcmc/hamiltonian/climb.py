@@ -12,7 +12,6 @@ from irlx.mcmc.hamiltonian.split import secant_curvature
 
 MOST_STEPS, MOST_ROUNDS = 100, 5
 SETTLED = 0.01  # nats that a further step may promise
-SHARP = 0.3  # a standard deviation, in the prior's units
 AGREED = 2.5  # the factor by which a last round may change a variance
 
 
@@ -32,11 +31,6 @@ class Ascent(NamedTuple):
     def log_mass(self) -> float:
         """By the normal approximation, up to a constant."""
         return self.log_density + float(np.linalg.slogdet(self.covariance)[1]) / 2
-
-    @property
-    def is_sharp(self) -> bool:
-        """Whether the peak is far narrower than the prior in every direction."""
-        return bool(np.linalg.eigvalsh(self.covariance)[-1] < SHARP**2)
 
 
 def ascend(chain: HamiltonianChain, point: Floats, covariance: Floats | None = None) -> Ascent:

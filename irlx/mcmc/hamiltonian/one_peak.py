@@ -22,6 +22,7 @@ ARRIVE = 2 / 3  # the least share of the climbs that must reach the peak
 WITHIN = 12.0  # standard deviations, beyond those of a typical draw
 HEAVY, HEAVIEST = 1.5, 3.5  # nats by which the weight of a point on a climb passes the mean weight
 MOST_TAILS = 3
+LOOKED_AT, LEAST_FALL = (6.0, 20.0), 25.0  # standard deviations, and nats at the last of them
 SIZES = 1.5 ** np.arange(40)  # along a ray, in the prior's units
 NEGLIGIBLE = 10.0  # nats
 
@@ -41,7 +42,17 @@ def _from_each(driver: Driver, chains: Sequence[HamiltonianChain], starts: Float
 
 class Peak(NamedTuple):
     top: Ascent
-    passed: Floats  # (m, width) every point of the search
+    passed: Floats  # (m, d + 1) every place of the search, with its log density
+    has_tails: bool  # far longer than a normal's, as where the data leave a weight to its prior
+
+    @classmethod
+    def of(cls, chain: HamiltonianChain, top: Ascent, points: list[Floats]) -> "Peak":
+        """It also looks out along each axis."""
+        axes, d = Laplace(top.peak, top.covariance).root.T, len(top.peak)
+        x = top.peak + np.vstack([sd * side * axes for sd in LOOKED_AT for side in (1, -1)])
+        log_density = np.fmax(chain.density.at_each(chain.evaluate, x)[0], -np.inf)
+        passed = np.vstack([np.c_[x, log_density], *(some[:, : d + 1] for some in points)])
+        return cls(top, passed, bool(log_density[-2 * d :].max() > top.log_density - LEAST_FALL))
 
     def is_near(self, x: Floats) -> Bools:
         standard = Laplace(self.top.peak, self.top.covariance).standard(x)
@@ -52,7 +63,7 @@ class Peak(NamedTuple):
 
         False if one passed a place that is still too high for it, such as a shelf or a lower peak.
         """
-        x, log_density, _, _ = parts(self.passed, len(self.top.peak))
+        x, log_density = self.passed[:, :-1], self.passed[:, -1]
         for left in reversed(range(1 + MOST_TAILS)):
             excess = log_density - fit.laplace.log_density(x) - fit.log_mass
             if not (left and excess.max() > HEAVY and self.is_near(x[excess.argmax()])):
@@ -66,7 +77,7 @@ def main_peak(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random
     density, d = chains[0].density, chains[0].density.dimension
     if density.concave:
         top = _of_concave(driver, chains[0])
-        return top and Peak(top, top.path)
+        return top and Peak.of(chains[0], top, [top.path])
     count = len(chains) if density.expensive else min(CLIMBS + MORE_EACH * d, MOST_CLIMBS)
     if not (climbs := _from_each(driver, chains, density.guesses(count, rng))):
         return None
@@ -80,7 +91,7 @@ def main_peak(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random
         away, half = away[np.argsort(-log_density[away])], FURTHER_CLIMBS // 2
         further = x[np.r_[away[:half], rng.permutation(away[half:])[:half]]]
         climbs += _from_each(driver, chains, np.vstack([further, _beyond(chains[0], top.peak)]))
-    peak = Peak(measured(chains[0], _highest(climbs)), np.concatenate([*seen, *(one.path for one in climbs)]))
+    peak = Peak.of(chains[0], measured(chains[0], _highest(climbs)), [*seen, *(one.path for one in climbs)])
     return peak if peak.is_near(ends).mean() >= ARRIVE else None
 
 
@@ -99,12 +110,11 @@ def _beyond(chain: HamiltonianChain, peak: Floats) -> Floats:
 
 
 def _of_concave(driver: Driver, chain: HamiltonianChain) -> Ascent | None:
-    """Where the data are so sharp that they outweigh any slope of the prior, there is no mode beyond."""
     driver.context.progress(0, 1, "climbing")
     d = chain.density.dimension
     centre = chain.at(np.zeros(d))
     top = measured(chain, ascend(chain, centre if np.isfinite(centre[d]) else chain.point))
-    if top.is_sharp or not len(beyond := _beyond(chain, top.peak)):
+    if not len(beyond := _beyond(chain, top.peak)):
         return top
     outer = measured(chain, ascend(chain, chain.at(beyond[0])))
     lead = outer.log_mass - top.log_mass

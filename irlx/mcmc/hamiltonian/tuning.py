@@ -143,8 +143,9 @@ class Tuner(LocalTuner):
         """False if a search is needed: there may be several peaks, or one that is far from normal may have arms."""
         if not (peak := main_peak(driver, self.chains, self.rng)):
             return False
-        # Where the data leave a weight to its prior, the tail is too long for any such proposal.
-        has_tails = self.density.concave and not peak.top.is_sharp
+        has_tails = (
+            self.density.concave and peak.has_tails
+        )  # otherwise they may be gamma's, which `cover` judges
         fit = None if has_tails else adapted(driver, self.chains, peak.top, steps)
         if fit and peak.cover(fit):
             for chain, x in zip(self.chains, fit.draws, strict=True):
