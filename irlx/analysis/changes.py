@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from irlx.analysis.belief import Belief
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
-from irlx.data.features import Features, carry_over, in_order, needed_rows, position
+from irlx.data.features import Features, carried_rows, carry_over, in_order, needed_rows, position
 from irlx.data.labels import as_list, as_text
 from irlx.data.mdp import MDP, folded
 from irlx.data.memory import no_use, remember
@@ -34,7 +34,10 @@ from irlx.model.geometry.shift import Shift, shift_of
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import RewardBasis
+from irlx.model.specification import problem_class
 from irlx.model.utility import basis_from, basis_of, tabular_keys, weight_rows
+from irlx.model.written.basis import written_basis
+from irlx.model.written.model import Written
 from irlx.text import listed
 
 MEAN = "mean_weights"  # (draw, k) among the draws, from `Belief.mean`
@@ -97,7 +100,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
                 "New menus cannot go with a fit that has memory, tasks, destinations or a horizon."
             )
         mdp, features, count = read_menus(changes.choices, naming)
-        features, changed = in_order(features, study.features.names), ["new menus"]
+        features, changed = _in_order(features, belief), ["new menus"]
     if changes.transitions is not None:
         mdp = read_mdp(changes.transitions, changes.terminal, naming, study.terminal, trips)
         notes, changed = list(mdp.notes), ["new transitions"]
@@ -159,7 +162,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     baseline = _world(belief, fitted, None, before)
     new = _world(belief, root, features, start) if other_world else baseline
     shift = None
-    if fixed and not study.features:
+    if fixed and not (study.features or belief.written):
         states = folded(weight_rows(study, belief.family))["state"]
         shift = shift_of(baseline.problem, pd.factorize(states)[0])
     if shift:
@@ -172,7 +175,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
 
 def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:
     mdp, mass = set_out(belief, root, start)
-    basis = _basis(belief, mdp, features)
+    basis = _written_basis(belief, mdp, features) if belief.written else _basis(belief, mdp, features)
     if basis.pays_ahead and belief.model and belief.model.gamma:
         raise InputError(
             "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
@@ -180,15 +183,21 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
         )
     check_endings(mdp, belief.gamma)
     unseen = np.zeros(mdp.dynamics.n_pairs)
-    problem = Problem(mdp.planner(belief.gamma), basis, unseen, belief.model or Model())
+    problem = problem_class(basis)(mdp.planner(belief.gamma), basis, unseen, belief.model or Model())
     return Situation(mdp, basis, for_planning(problem), mass, {})
+
+
+def _in_order(features: Features, belief: Belief) -> Features:
+    """A written model finds its columns by name."""
+    assert belief.study.features
+    return features if belief.written else in_order(features, belief.study.features.names)
 
 
 def _features(source: Any, belief: Belief, mdp: MDP) -> Features:
     if (fitted := belief.study.features) is None:
         raise InputError("This fit has a table of rewards, and no features. To change a reward, use --set.")
     if isinstance(source, Opened):
-        return in_order(read_features(source, mdp), fitted.names)
+        return _in_order(read_features(source, mdp), belief)
     if mdp.remembered:
         raise InputError(no_use(mdp.memory))
     features = features_from_array(source, mdp)
@@ -212,6 +221,46 @@ def _basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
     return basis_of(mdp, belief.gamma, family, features)
 
 
+def _written_basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
+    old, fitted, written = belief.study.mdp.root, belief.study.features, belief.written
+    assert written
+    if fitted and not features and mdp.root is not old:
+        rows = carried_rows(
+            fitted.keys, old, mdp.root, "The fit has no features for {}. Give them with --features."
+        )
+        features = fitted._replace(given=fitted.given[rows])
+    if features and not set(features.keys) <= {"task", *written.keys}:
+        raise InputError(f"The new features must be by {', '.join(written.keys)}, as the fit's were.")
+    basis = written_basis(written, mdp, belief.gamma, features or fitted, old, belief.estimate["weights"])
+    basis.check_discount(written.fixed("present_bias"), "infer" if written.fixed("gamma") is None else None)
+    return basis
+
+
+def _standardised(written: Written, name: str, value: float, estimate: Floats) -> tuple[int, float]:
+    """The place and the value of the weight that is that parameter's mean."""
+    means = {
+        written.parameters[term.parameter].name: j for j, term in enumerate(written.terms) if not term.columns
+    }
+    if (place := position(name.strip(), list(means))) < 0:
+        fixed = position(name.strip(), list(written.places)) >= 0
+        cause = (
+            "the fit held it fixed. Fit again with --set."
+            if fixed
+            else f"the model has no such parameter. {suggestion(name, means)}"
+        )
+        raise InputError(f"--set {name}: {cause}")
+    one = written.parameters[written.terms[j := list(means.values())[place]].parameter]
+    if written.log_units and (
+        one.name == "gamma" or np.ptp(written.link_units(np.array([0 * estimate, 1 + 0 * estimate]))[..., j])
+    ):
+        raise InputError(
+            f"--set {name}: the weights' scales follow gamma, which this fit inferred. Fit again with a stated gamma."
+        )
+    if not np.isfinite(linked := one.linked(value)):
+        raise InputError(f"--set {name}={value:g}: it must lie inside the range of its prior.")
+    return j, (linked - one.loc) / written.units[j]
+
+
 def _name(name: object) -> str:
     return ",".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
@@ -225,7 +274,11 @@ def _fixed(belief: Belief, weights: Mapping[Any, float]) -> dict[int, float]:
             number = math.nan
         if not abs(number) < 1e100:
             raise InputError(f"--set {_name(name)}={value}: the value must be a finite number, such as 1.5.")
-        if (place := _place(belief, _name(name))) in fixed:
+        if belief.written:
+            place, number = _standardised(belief.written, _name(name), number, belief.estimate["weights"])
+        else:
+            place = _place(belief, _name(name))
+        if place in fixed:
             raise InputError(f"--set names {_name(name)!r} twice.")
         fixed[place] = number
     return fixed

@@ -173,7 +173,8 @@ def check(
         data = Seen.of(problem, replace(data.decisions, independent=True), rng)
     checker, seen = _Checker(model, data, draws, rng), data.decisions
     policy, typical = dynamics.normalise(np.sum((model.pool(checker.mixing) + 1e-9) * policies, axis=1))
-    known, pilot = problem.at({"gamma": draws["gamma"].mean()}) if problem.model.gamma else problem, None
+    known, pilot = problem.tangent(draws)[0], None
+    known = known.at({"gamma": draws["gamma"].mean()}) if known.model.gamma else known
     if not seen.independent and model.agent.dynamics.can_end and not checker.design.cuts.guessed:
         pilot = model.pooled(checker.replicate(*next(checker.each(model.log_policies, draws, 1)))[0])
     found = checker.judge(_wanted(model, known, study, data, policy, pilot), draws, shifts)

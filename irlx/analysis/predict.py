@@ -81,16 +81,28 @@ def _acting(
             with np.errstate(divide="ignore"):
                 log_policies = np.log(planner.greedy_policy(known.basis.reward(each["weights"])))
         eta = np.broadcast_to(known.parameters.values(**each).get("eta", 1.0), rewards.shape[:-1])
+        if not np.isfinite(rewards).all():
+            raise InputError("The model's utility is not finite in this world, for some of the fit's draws.")
         if np.isnan(log_policies).any():
             raise InputError(
                 "At gamma 1, values in this world are infinite for some of the fit's draws: a loop pays, or costs too "
                 "little. Make a smaller change."
             )
+        gammas = world.problem.discounts(each)
         for i, (log_policy, reward) in enumerate(zip(log_policies, rewards, strict=True)):
             policy, one = np.exp(log_policy), {name: x[i] for name, x in own.items()}
             if together:
                 paid = np.stack([reward, reward - np.where(policy > 0, log_policy, 0) / eta[i, ..., None]])
-                yield policy.ravel(), *together(planner, one, policy.ravel(), paid.reshape(2, -1))
+                yield (
+                    policy.ravel(),
+                    *together(
+                        planner,
+                        one,
+                        policy.ravel(),
+                        paid.reshape(2, -1),
+                        None if gammas is None else gammas[i].ravel(),
+                    ),
+                )
             else:
                 assert isinstance(planner, RoutePlanner)
                 flows = [expected_flows(known, planner, x, world.start) for x in belief.variation.each(one)]

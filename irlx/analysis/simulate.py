@@ -1,6 +1,7 @@
 """Demonstrations from one draw of a fit."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from pydantic import Field
 from irlx.analysis.belief import Belief
 from irlx.analysis.draws import labelled
 from irlx.analysis.trips import Trips
-from irlx.arrays import Ints
+from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.data.mdp import MDP
 from irlx.data.unroll import as_given, locate
@@ -26,6 +27,7 @@ from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.replicates import Cuts, TypeDraw
 from irlx.model.utility import basis_of, weight_rows
 from irlx.model.variation import CHANCES
+from irlx.model.written.basis import written_basis
 from irlx.settings import Settings
 
 PATIENCE = 100  # times the longest observed episode, after which one that has not ended is cut off
@@ -119,7 +121,7 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
     """`demos`, any `comparisons`, and the truth behind them. Unless told otherwise, collected as the data were."""
     belief = belief.given_transitions()  # those that are written
     study, variation, rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
-    mdp, root, seen, draws = study.mdp, study.mdp.root, study.decisions, belief.draws(8000)
+    mdp, seen, draws = study.mdp, study.decisions, belief.draws(8000)
     if study.comparisons and (sampling.subjects or (not len(seen.pair) and sampling.resized)):
         lacks = (
             "new subjects have no paths to compare" if sampling.subjects else "there is no episode to copy"
@@ -151,29 +153,55 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         kept = rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
         tables["comparisons"] = compared.answered(kept * 1.0).table(seen.subjects)
         tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
-    reward = basis_of(root, belief.gamma, belief.family, study.features).reward(values["weights"])
-    paying = np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0))
-    rows, who = weight_rows(study, belief.family), pd.DataFrame({"subject": seen.subjects})
+    who, own = pd.DataFrame({"subject": seen.subjects}), None
     if variation.population:
         own = np.array([one[SUBJECT_WEIGHTS] for one in variation.each(values)])
         own = own[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else own.mean(axis=0)
-        tables["true_subjects"] = who.merge(rows, "cross").assign(weight=own.ravel())
-    paid = labelled(variation, root.pair_table(paying))
-    tables["true_rewards"] = paid.assign(reward=reward[..., paying].ravel())
-    if study.features:
-        tables["true_weights"] = labelled(variation, rows).assign(weight=values["weights"].ravel())
-    free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
-    others = [  # with any types counted from 1, as in `switching 1 2`
-        (" ".join([name, *(str(j + 1) for j in at)]), float(x))
-        for name in (*free, ETA_RATIO, *CHANCES)
-        for at, x in np.ndenumerate(values.get(name, []))
-    ]
-    if others:
-        tables["true_parameters"] = pd.DataFrame(others, columns=["parameter", "value"])
+    tables |= _truth(replace(belief, variation=variation), values, who, own)
     if study.covariates:
         table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)
         tables["covariates"] = pd.concat([who, table], axis=1)
     return tables
+
+
+def _truth(belief: Belief, values: Values, who: pd.DataFrame, own: Floats | None) -> dict[str, pd.DataFrame]:
+    """`own` (subjects, k) are any weights of the subjects'."""
+    study, variation, root, written = belief.study, belief.variation, belief.study.mdp.root, belief.written
+    basis = (
+        written_basis(written, root, belief.gamma, study.features, at=values["weights"])
+        if written
+        else basis_of(root, belief.gamma, belief.family, study.features)
+    )
+    reward, tables = basis.reward(values["weights"]), {}
+    paying = np.flatnonzero(root.dynamics.real | np.atleast_2d(reward).any(axis=0))
+    tables["true_rewards"] = labelled(variation, root.pair_table(paying)).assign(
+        reward=reward[..., paying].ravel()
+    )
+    free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
+    named: dict[str, Any] = {name: values.get(name, []) for name in (*free, ETA_RATIO, *CHANCES)}
+    if written:
+        names = [
+            one.name for one in written.parameters if one.role != "reward" and written.terms_of(one.name)
+        ]
+        named = {name: written.value(name, values["weights"]) for name in names} | named
+        rows, column = pd.DataFrame({"parameter": names}), "value"
+        own = None if own is None else written.natural(own)[:, [written.places[name] for name in names]]
+    else:
+        rows, column = weight_rows(study, belief.family), "weight"
+        tables |= (
+            {"true_weights": labelled(variation, rows).assign(weight=values["weights"].ravel())}
+            if study.features
+            else {}
+        )
+    if own is not None:
+        tables["true_subjects"] = who.merge(rows, "cross").assign(**{column: own.ravel()})
+    # Any types are counted from 1, as in `switching 1 2`.
+    each = [
+        (" ".join([name, *(str(j + 1) for j in at)]), float(x))
+        for name in named
+        for at, x in np.ndenumerate(named[name])
+    ]
+    return tables | ({"true_parameters": pd.DataFrame(each, columns=["parameter", "value"])} if each else {})
 
 
 def model_tables(belief: Belief) -> dict[str, pd.DataFrame]:

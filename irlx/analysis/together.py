@@ -31,12 +31,16 @@ class Together:
         self.planner, self.visits = planner, Visits(planner, np.tile(start, k) / k if k > 1 else start)
 
     def __call__(
-        self, planner: Planner, values: Values, policy: Floats, paid: Floats
+        self, planner: Planner, values: Values, policy: Floats, paid: Floats, gammas: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """The visits (n,) of the types' `policy` (K n,), and its worth (m,) under the rewards `paid` (m, K n)."""
+        """The visits (n,) of the types' `policy` (K n,), and its worth (m,) under the rewards `paid` (m, K n).
+
+        Types that have `gammas` (K n,) of their own need those.
+        """
         start = self.start
         if self.types.count > 1:
             planner = self.planner.varied(planner.gamma, _stacked(planner.dynamics, self.types, values))
+            planner = planner if gammas is None else planner.discounting(gammas)
             start = np.outer(values[SHARES], start).ravel()
         visits = self.visits.under(planner.dynamics, start)(policy)[planner.dynamics.state]
         taken = (np.where(policy > 0, visits, 0) * policy).reshape(self.types.count, -1)

@@ -31,6 +31,7 @@ MOST_SWEEPS, LEFT = 100_000, 1e-10
 def _policies(
     problem: Problem, planner: RoutePlanner, values: Values
 ) -> Iterator[tuple[int, Floats, Floats]]:
+    problem, values = problem.by_rows(values)
     values = problem.parameters.values(**values)
     theta = values["eta"] * problem.basis.reward(values["weights"])
     soft = isinstance(problem.model.agent, SoftBellman)
@@ -118,6 +119,7 @@ def expected_flows(
     problem: Problem, planner: RoutePlanner, values: Values, start: Floats
 ) -> tuple[Floats, Floats, float]:
     """(n,) the network's visits from the listed states' `start`, the same discounted, and the discounted entropy."""
+    problem, values = problem.by_rows(values)
     routes, network, values = planner.routes, planner.network, problem.parameters.values(**values)
     theta = values["eta"] * problem.basis.reward(values["weights"])
     if isinstance(problem.model.agent, SoftBellman) and planner.gamma == values["present_bias"] == 1:

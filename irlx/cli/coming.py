@@ -11,16 +11,16 @@ from irlx.fitting.choose_variation import usual_kind
 from irlx.fitting.folder import FIT_FILES
 from irlx.methods import METHODS
 from irlx.methods.base import Sampler
-from irlx.model.config import Config
+from irlx.model.config import Config, fields_of
 
 REQUIRED = {"demos": ("state", "action"), "choices": ("state", "action"), "comparisons": ("better", "worse")}
 
 
 def files_of_fit(
-    out: Path, config: Config, given: Mapping[str, list[Path]], gym: bool, naming: Naming
+    out: Path, config: Config, given: Mapping[str, list[Path]], gym: bool, naming: Naming, written: bool
 ) -> list[str]:
     """Those of `FIT_FILES.sometimes` that the options do not rule out. `given` has the files of each option."""
-    name = (config["method"] or {}).get("name", "hmc")
+    name = fields_of(METHODS, config["method"]).get("name", "hmc")
     method, features = METHODS.load(name), bool(given["features"] or given["choices"])
     samples, types, rewards = issubclass(method, Sampler), config["types"] != 1, name != "cloning"
     population = config["population"] or usual_kind(config["types"], method.any_population)
@@ -36,7 +36,12 @@ def files_of_fit(
         **dict.fromkeys(("draws.npz", "figures/traces.png"), samples),
         **dict.fromkeys(parts.types.FILES, types),
         **dict.fromkeys(parts.population.FILES, subjects and _has_subjects(given, naming)),
+        **dict.fromkeys(parts.written.FILES, False),
     }
+    if written:  # what else it has, only its data show
+        possible |= dict.fromkeys(
+            ("population.csv", "subjects.csv", "groups.csv", *parts.written.FILES), True
+        )
     return [file for file in FIT_FILES.sometimes if possible.get(file, True)]
 
 

@@ -60,6 +60,16 @@ def fit(
         Path | None,
         Option(metavar="FILE", help="subject, then covariates: text for groups, numbers for slopes."),
     ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="FILE|NAME",
+            help="A utility and its parameters: a YAML file, or a ready model such as prospect or hyperbolic.",
+        ),
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, Option("--set", metavar="PARAMETER=VALUE", help="Fix a parameter. Repeat for more.")
+    ] = None,
     holdout: Annotated[
         Path | None, Option(metavar="FILE", help="Further demonstrations or choices to score.")
     ] = None,
@@ -82,6 +92,7 @@ def fit(
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
       irlx fit --choices choices.csv --out fit
+      irlx fit --choices gambles.csv --model prospect --out fit
 
     A fit that did not converge is still written, and exits with status 3.
     """
@@ -95,6 +106,7 @@ def fit(
     from irlx.fitting.folder import FIT_FILES
     from irlx.fitting.infer import fit
     from irlx.fitting.progress import progress_bar
+    from irlx.fitting.written.keys import with_model_file
 
     config = compose("fit", settings or [])
     gym, env = gym_options(gym, config.pop("env"), "fit")
@@ -111,14 +123,22 @@ def fit(
     given = {name: [path] if path else [] for name, path in (single | {"transitions": transitions}).items()}
     given |= {name: each or [] for name, each in stacks.items()}
     columns = pairs("--column", column)
-    coming = files_of_fit(out, config, given, gym is not None, Naming(columns, ignore or ()))
+    config |= {
+        "model": model,
+        "set": pairs("--set", fixed, "PARAMETER=VALUE, as in --set rho=1", last=True),
+        "columns": columns,
+    }
+    whole, file = with_model_file(config)
+    coming = files_of_fit(
+        out, whole, given, gym is not None, Naming(whole["columns"], ignore or ()), bool(file)
+    )
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
     lists = {"terminal": terminal, "ignore": ignore, "missing": missing, "not_missing": not_missing}
     config |= single | {name: each or None for name, each in stacks.items()}
     config |= {name: each or () for name, each in lists.items()}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it
         mdp = transitions if gym is None else from_gym(gym, **env)
-        result = fit(mdp, independent=independent, columns=columns, threads=jobs, progress=True, **config)
+        result = fit(mdp, independent=independent, threads=jobs, progress=True, **config)
     try:
         print(result, flush=True)  # before the figures, which take a while
     finally:  # a closed pipe must not prevent this

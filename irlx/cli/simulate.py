@@ -91,7 +91,14 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
     keys |= {"horizon": horizon} if (horizon := fit.study.mdp.horizon) else {}
     keys |= {"memory": memory} if (memory := fit.study.mdp.memory) != "none" else {}
     keys |= belief.variation.keys
-    if belief.model:
+    if belief.written:  # its file has the rest
+        keys = {
+            key: x
+            for key, x in keys.items()
+            if key != "reward" and (key != "gamma" or belief.written.fixed(key) is not None)
+        }
+        keys |= {"agent": used["agent"]["name"]}
+    elif belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
         keys |= {response.name: response.value for response in belief.model.responses}
     if len(fit.study.decisions.subjects) < 2:

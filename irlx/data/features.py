@@ -74,21 +74,28 @@ def needed_rows(mdp: MDP, keys: Sequence[str]) -> tuple[pd.MultiIndex, sparse.cs
     return needed, sparse.csr_array((p, (row, needed.get_indexer(every))), shape)
 
 
-def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.csr_array:
-    """(S or n, m) takes the m rows that `old` needs, by `keys`, to the states or pairs of `new`.
+def carried_rows(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> Ints:
+    """Each row that `new` needs, by `keys`, among those of `old`.
 
     `lacking` is the error for a row that only `new` needs, with {} for its name.
     """
-    needed, mixture = needed_rows(new, keys)
+    needed = needed_rows(new, keys)[0]
     columns = [
         labels_of(new, name).among(labels_of(old, name))[needed.get_level_values(name)] for name in keys
     ]
-    known = needed_rows(old, keys)[0]
-    place = known.get_indexer(pd.MultiIndex.from_arrays(columns))
+    place = needed_rows(old, keys)[0].get_indexer(pd.MultiIndex.from_arrays(columns))
     if len(missing := np.flatnonzero(place < 0)):
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise InputError(lacking.format(describe_row(needed, missing[0], new) + more))
-    return sparse.csr_array(mixture @ sparse.eye_array(len(known), format="csr")[place])
+    return place
+
+
+def carry_over(keys: Sequence[str], old: MDP, new: MDP, lacking: str) -> sparse.csr_array:
+    """(S or n, m) takes the m rows that `old` needs to the states or pairs of `new`."""
+    rows = sparse.eye_array(len(needed_rows(old, keys)[0]), format="csr")[
+        carried_rows(keys, old, new, lacking)
+    ]
+    return sparse.csr_array(needed_rows(new, keys)[1] @ rows)
 
 
 def position(name: str, names: Sequence[str]) -> int:

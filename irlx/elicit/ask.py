@@ -20,7 +20,9 @@ from irlx.errors import InputError
 from irlx.files.paths import paths_table
 from irlx.model.comparisons import OWN_NOISE
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
+from irlx.model.specification import by_rows
 from irlx.model.utility import returns_in
+from irlx.model.written.model import OF_AGENT
 from irlx.settings import Settings
 from irlx.text import bullets, grid, number, sections, short, wrap
 
@@ -69,6 +71,12 @@ def _refusal(belief: Belief, kind: Kind) -> str | None:
         return f"it has over {MOST_PAIRS:,} pairs, or so many destinations that they share a network"
     if kind == "comparison" and belief.study.observed is not None:
         return "comparisons need known transitions. Use --kind action"
+    if (
+        kind == "comparison"
+        and belief.written
+        and any(term.columns for name in OF_AGENT for term in belief.written.terms_of(name))
+    ):
+        return "its agent differs between conditions, and a comparison has none. Use --kind action"
     return None
 
 
@@ -81,13 +89,20 @@ def ask(belief: Belief, asking: Request) -> pd.DataFrame:
     draws = belief.draws(int(np.clip(KEPT_VALUES // mdp.dynamics.n_pairs, FEWEST_DRAWS, MOST_DRAWS)))
     draws = {name: x for name, x in draws.items() if name != TRANSITIONS}
     problem, size, notes = replace(belief.problem, other_evidence=()), len(draws["weights"]), []
-    if "eta" in belief.estimate and "eta" not in draws:
+    choices = None
+    if written := belief.written:  # the value of an answer is linear in the rows' utilities
+        choices, (problem, draws) = np.exp(problem.log_policy(**draws)), problem.by_rows(draws)
+        belief = replace(belief, study=by_rows(study, written))
+        draws[ETA_RATIO] = written.value(ETA_RATIO, belief.draws(size)["weights"])
+    elif "eta" in belief.estimate and "eta" not in draws:
         draws["eta"] = np.full(size, belief.estimate["eta"].mean())
     if kind == "comparison" and not study.comparisons:
         draws[ETA_RATIO] = OWN_NOISE.prior.sample(rng, (size,))
         notes.append("No comparison has been seen, so how noisy they are comes from the prior.")
     asker = Asker(openers(mdp), returns_of(belief, belief.gamma), WORK, True, partial(returns_of, belief))
-    questions = asker.best(Outlook(problem, draws, np.full(size, 1 / size)), kind, rng, number=asking.number)
+    questions = asker.best(
+        Outlook(problem, draws, np.full(size, 1 / size), choices), kind, rng, number=asking.number
+    )
     if not questions:
         raise InputError(f"No {kind} here could tell one of the fit's rewards from another.")
     if len(questions) < asking.number:

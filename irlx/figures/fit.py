@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from irlx.data.mdp import MDP, WORDS
+from irlx.figures import written
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.style import (
     BLACK,
@@ -26,6 +27,7 @@ from irlx.figures.subjects import draw_subjects
 from irlx.figures.types import draw_labels, draw_rewards
 from irlx.fitting.result import Fit
 from irlx.model.parameters import TRANSITIONS
+from irlx.model.priors.standard import PINNED
 from irlx.report.population import Wording
 from irlx.report.rows import caveats, extremes, row_kind, row_names, shown_estimates
 
@@ -48,6 +50,11 @@ def draw_fit(fit: Fit, folder: Path) -> None:
     wanted |= {"states": draw_along_states} if fit.study.mdp.grid is None else {"map": _map}
     for table in fit.tables:
         wanted |= OF_TABLES.get(table, {})
+    if fit.summary.get("written"):
+        own = {"subjects": written.draw_subjects, "groups": written.draw_groups}
+        wanted |= {name: draw for name, draw in own.items() if name in fit.tables}
+        wanted |= {"intervals": written.draw_parameters} if len(fit.parameters) else {}
+        wanted |= {"curve": written.draw_curve} if fit.summary["decisions"] else {}
     for name, draw in wanted.items():
         draw(fit, folder / f"{name}.png")
 
@@ -80,12 +87,20 @@ def _intervals(fit: Fit, path: Path) -> None:
 
 def _traces(fit: Fit, path: Path) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
-    shown = extremes(table, 4)
+    if fit.summary.get("written") and len(fit.parameters):
+        table, key = fit.parameters.rename(columns={"parameter": "feature"})[:6], "parameters"
+    elif fit.summary.get("written"):
+        table, key = fit.rewards[:1], "weights"
+    shown = table if key == "parameters" else extremes(table, 4)
     series = [(name, x) for name, x in fit.draws.items() if x.ndim == 2 and name != TRANSITIONS]
-    series += [("the first spread", fit.draws["spread"][..., 0])] if "spread" in fit.draws else []
+    if "spread" in fit.draws:  # a written model may leave some out
+        first = np.argmax(
+            fit.draws["spread"].mean(axis=(0, 1)) > 10 * PINNED * bool(fit.summary.get("written"))
+        )
+        series.append(("the first spread", fit.draws["spread"][..., first]))
     flat = fit.draws[key].reshape(*fit.draws[key].shape[:2], -1)
     names = zip(row_names(shown), shown.index, strict=True)
-    series += [(f"{key[:-1]} of {name}", flat[..., i]) for name, i in names]
+    series += [(name if key == "parameters" else f"{key[:-1]} of {name}", flat[..., i]) for name, i in names]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
     with drawing(path, 8, 0.9 + 1.2 * len(series), Margins.of(fit.summary, 0.55, 0.35)) as figure:
         panels = stacked_panels(figure, len(series), 3)

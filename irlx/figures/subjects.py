@@ -20,7 +20,7 @@ MOST_PANELS, MOST_SUBJECTS, NAMED_UP_TO = 9, 1000, 16
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY)
 
 
-def _groups(fit: Fit) -> pd.Series:
+def group_of_each(fit: Fit) -> pd.Series:
     """Each subject's level in the first column of groups, if it has few."""
     names = np.full(len(fit.study.decisions.subjects), "a subject", object)
     if (covariates := fit.study.covariates) and covariates.is_group.any():
@@ -49,7 +49,7 @@ def _title(fit: Fit, means: pd.DataFrame, j: int) -> str:
 def draw_subjects(fit: Fit, path: Path) -> None:
     means, own = fit.tables.get("weights", fit.rewards), fit.tables["subjects"]
     centres = means["mean"].to_numpy().reshape(means["type"].max() if "type" in means else 1, -1)
-    groups = _groups(fit)
+    groups = group_of_each(fit)
     k, spreads = centres.shape[1], fit.tables["population"]["mean"]
     own = own[: len(groups) * k]  # any ratios come after the weights
     estimates, errors = (own[name].to_numpy().reshape(-1, k) for name in ("mean", "sd"))
@@ -72,12 +72,17 @@ def draw_subjects(fit: Fit, path: Path) -> None:
 
 def _panel(axes: Axes, own: pd.DataFrame, centres: Floats, spread: float) -> None:
     """`centres` has the mean of each type."""
-    own = own.sort_values("mean").assign(rank=np.arange(1, len(own) + 1))[:: 1 + len(own) // MOST_SUBJECTS]
-    width, alpha, dot, cross = (0.5, 0.35, 3, 8) if len(own) > 60 else (1, 1, 14, 30)
     for mean in centres:
         low, high = mean - 1.645 * spread, mean + 1.645 * spread
         axes.axhspan(low, high, color=GREY, alpha=0.15, label="mean -/+ 1.645 spreads")
         axes.axhline(mean, color=BLACK, linewidth=0.8, label="the population's mean")
+    draw_ranked(axes, own)
+
+
+def draw_ranked(axes: Axes, own: pd.DataFrame) -> None:
+    """Each subject's interval, in the colour of their `group`."""
+    own = own.sort_values("mean").assign(rank=np.arange(1, len(own) + 1))[:: 1 + len(own) // MOST_SUBJECTS]
+    width, alpha, dot, cross = (0.5, 0.35, 3, 8) if len(own) > 60 else (1, 1, 14, 30)
     for (name, part), colour in zip(own.groupby("group"), COLOURS, strict=False):
         axes.vlines(part["rank"], part["q05"], part["q95"], colour, linewidth=width, alpha=alpha)
         axes.scatter(part["rank"], part["mean"], dot, colour, zorder=3, label=f" {name}")

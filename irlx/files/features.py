@@ -18,6 +18,7 @@ from irlx.files.cells import numbers, yes_or_no
 from irlx.files.chunks import Opened
 from irlx.files.lookup import label_text, look_up, task_numbers
 from irlx.files.missing import check_codes
+from irlx.files.named import with_text
 from irlx.files.naming import OURS, Naming
 from irlx.files.table import Source, Table, first_of
 
@@ -28,9 +29,9 @@ NOT_FEATURES = ("available", "chosen", "episode", "subject")
 ROW_NUMBERS = r"index|level_\d+|Unnamed: [\d.]+|\.\.\.1|row[ _.]?(id|names?|number|nr)"
 
 
-def check_feature_count(count: int, mdp: MDP, name: str) -> None:
+def check_feature_count(count: int, mdp: MDP, name: str, least: int = 1) -> None:
     limit = min(MAX_FEATURES, MAX_VALUES // mdp.dynamics.n_pairs)
-    if not 1 <= count <= limit:
+    if not least <= count <= limit:
         raise InputError(f"{name} has {count:,} feature columns, and this MDP can take from 1 to {limit:,}.")
 
 
@@ -52,7 +53,8 @@ def open_features(source: Source | Opened, naming: Naming | None = None, is_demo
 def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = None) -> Features:
     """One row for each state, available pair or possible transition. With a `task` column, `mdp` has tasks."""
     table = (opened := open_features(source, naming)).table
-    check_feature_count(len(table.others), mdp, table.name)
+    least = 0 if table.naming.named.only else 1
+    check_feature_count(len(table.others) * least, mdp, table.name, least)
     rows = opened.rows
     keys = [name for name in ("task", *PREVIOUS, "state") if name in rows]
     if "action" in rows and (label_text(mdp, rows["action"]) != "").any():
@@ -60,10 +62,12 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
     if "next_state" in rows and (as_text(rows["next_state"]) != "").any():
         keys.append("next_state")
     names = feature_names(table, rows, keys)
-    check_feature_count(len(names), mdp, table.name)
+    check_feature_count(len(names), mdp, table.name, least)
     notes = table.notes([name for name in rows if name not in (*keys, *names)])
     notes += [
-        f"The column {name!r} of {table.name} is fitted as a feature." for name in names if key(name) in OURS
+        f"The column {name!r} of {table.name} is fitted as a feature."
+        for name in names
+        if least and key(name) in OURS
     ]
     needed, mixture = needed_rows(mdp, keys)
     place = _places(table, rows, mdp, needed)
@@ -76,7 +80,8 @@ def read_features(source: Source | Opened, mdp: MDP, naming: Naming | None = Non
         notes.append(f"Left out {left:,} rows of {table.name} for terminal states or {what}.")
     rows, place = rows[place >= 0], place[place >= 0]
     _check_one_row_each(table, rows.index, place, needed, mdp)
-    given = feature_values(table, rows, names)[np.argsort(place)]
+    names, given = with_text(table, rows, names, partial(feature_values, table, rows))
+    given = given[np.argsort(place)]
     return Features(names, tuple(keys), given, mixture @ given, tuple(notes))
 
 
@@ -89,6 +94,9 @@ def features_table(features: Features, mdp: MDP) -> pd.DataFrame:
 def feature_names(table: Table, rows: pd.DataFrame, keys: Sequence[str] = ()) -> list[str]:
     """The table's other columns, but for row numbers and what a copy of the transitions brings along."""
     copied = ("probability", "terminated") if "next_state" in keys else ()
+    if (named := table.naming.named).only and table.role != "subjects":
+        table.naming.unread |= set(table.others)
+        return list(filter(named.holds, table.others))
     return [name for name in table.others if key(name) not in copied and not _numbers_rows(rows, name)]
 
 

@@ -27,7 +27,8 @@ from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.logs import estimated, menus_of
 from irlx.files.lookup import tasks_of
 from irlx.files.menus import read_choices
-from irlx.files.naming import Naming
+from irlx.files.named import conditions_as_tasks
+from irlx.files.naming import Named, Naming
 from irlx.files.paths import read_paths
 from irlx.files.table import Source, Sources
 from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
@@ -56,15 +57,23 @@ class Tables(NamedTuple):
     missing: Iterable[object] = ()
     not_missing: Iterable[object] = ()
 
+    def naming(self, named: Named | None = None) -> Naming:
+        later = [
+            role
+            for role in ("choices", "holdout", "comparisons", "subjects")
+            if getattr(self, role) is not None
+        ]
+        lists = self.demos, self.choices, self.comparisons, self.paths
+        stacks = any(isinstance(x, list | tuple) and len(x) > 1 for x in lists)
+        last = (
+            "" if stacks else later[-1] if later else "demos"
+        )  # a later file of a stack may match an option
+        return Naming(self.columns, self.ignore, last, self.missing, self.not_missing, named)
 
-def read_study(tables: Tables, report: Callable[[str], None]) -> Study:
+
+def read_study(tables: Tables, report: Callable[[str], None], naming: Naming | None = None) -> Study:
     """Its decisions are in the MDP as it was given, until `unrolled_study` moves them to its copies."""
-    roles = "choices", "holdout", "comparisons", "subjects"
-    later = [role for role in roles if getattr(tables, role) is not None]
-    lists = tables.demos, tables.choices, tables.comparisons, tables.paths
-    stacks = any(isinstance(x, list | tuple) and len(x) > 1 for x in lists)
-    last = "" if stacks else later[-1] if later else "demos"  # a later file of a stack may match an option
-    naming = Naming(tables.columns, tables.ignore, last, tables.missing, tables.not_missing)
+    naming = naming or tables.naming()
     if tables.choices is None:
         study = _read_demonstrated(tables, naming, report)
     else:
@@ -119,11 +128,16 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     listed = open_features(tables.features, naming, _is_demos(tables)) if is_table(tables.features) else None
     roles = {role: source for role in ("demos", "holdout") if (source := getattr(tables, role)) is not None}
     shown = {role: open_demos(source, role, naming, logs) for role, source in roles.items()}
+    has_tasks = any(
+        "task" in one.table.written if isinstance(one, Opened) else one and one.tasks
+        for one in (given, listed)
+    )
+    conditions = conditions_as_tasks(list(shown.values()), has_tasks) if shown else None
     if given is None:
         mdp = menus_of(list(shown.values()), listed, terminal)
     else:
         trips = "demos" in shown and "destination" in shown["demos"].table.written
-        mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed))
+        mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed) or conditions)
     openings = [listed_openings(mdp, tables.memory, listed)]
     features = _features(tables, listed, mdp) if tables.memory == "none" else None
     how = mdp, tables.independent, tables.horizon, report, tables.named, tables.memory != "none"

@@ -38,6 +38,16 @@ def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Featu
 
 def _aligned(held: ChoiceTable, seen: ChoiceTable) -> ChoiceTable:
     """`held` with the features of `seen`, in their order."""
+    texts = {key(name.partition("=")[0]) for name in held.features if "=" in name}
+    if absent := [
+        x
+        for x in seen.features
+        if "=" in x and key(x.partition("=")[0]) in texts and key(x) not in map(key, held.features)
+    ]:
+        held = held._replace(
+            features=held.features + absent,
+            values=np.c_[held.values, np.zeros((len(held.values), len(absent)))],
+        )
     exact = {name: j for j, name in enumerate(held.features)}
     loose = {key(name): j for name, j in exact.items() if name not in seen.features}
     places = [exact[name] if name in exact else loose.pop(key(name), -1) for name in seen.features]

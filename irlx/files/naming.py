@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from irlx.data.labels import Labels, as_list, key
 from irlx.errors import InputError, suggestion
+from irlx.model.written.declared import ModelFile
+from irlx.model.written.formula import Formula
+from irlx.model.written.model import Written
 
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
@@ -39,6 +42,32 @@ class Header(NamedTuple):
     displaced: list[int]  # has a name of ours that --column gave to another
 
 
+class Named(NamedTuple):
+    """The keys of the columns that a written model names."""
+
+    all: frozenset[str] = frozenset()
+    text: frozenset[str] = frozenset()  # that may hold text,
+    compared: frozenset[str] = frozenset()  # and that a formula compares with some
+    only: bool = False  # whether no other column is a feature
+    plain: frozenset[str] = frozenset()  # that need not vary between options
+
+    @classmethod
+    def of(cls, model: ModelFile | Written, varied_by: Iterable[str], others: Iterable[str] = ()) -> "Named":
+        """Those of its formulas, those that its parameters vary by, and any `others`."""
+
+        def keys(*each: Iterable[str]) -> frozenset[str]:
+            return frozenset(key(model.aliases.get(name, name)) for names in each for name in names)
+
+        utility, bias = (Formula.parse(text or "0", "model") for text in (model.utility, model.bias))
+        plain, compared = keys(varied_by, bias.names), keys(utility.labelled, bias.labelled)
+        text = keys(varied_by, utility.weighted, bias.weighted) | compared
+        return cls(plain | keys(utility.names, others), text, compared, model.utility is not None, plain)
+
+    def holds(self, name: str) -> bool:
+        """Whether that column is named, or is one level of such a column."""
+        return bool({key(name), key(name.partition("=")[0])} & self.all)
+
+
 class Naming:
     """`--column`, `--ignore`, `--missing` and `--not-missing`, and which the tables read so far have matched."""
 
@@ -49,9 +78,14 @@ class Naming:
         last: str = "",
         missing: Iterable[object] = (),
         not_missing: Iterable[object] = (),
+        named: Named | None = None,
     ) -> None:
         """By the header of the table whose role is `last`, every option must have matched."""
-        self.last = last
+        self.last, self.named = last, named or Named()
+        self.condition, self.unread = (
+            "",
+            set[str](),
+        )  # a column that became the tasks, and those that no model named
         if not isinstance(columns, Mapping | None) or not isinstance(ignore, Iterable):
             raise InputError('columns must be a dict such as {"state": "chid"}, and ignore a list of names.')
         self.ignore = _texts(ignore, "ignore")

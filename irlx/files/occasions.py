@@ -15,6 +15,7 @@ from irlx.files.chunks import read_chunks
 from irlx.files.demos import near_twins, read_counts
 from irlx.files.features import MAX_FEATURES, MAX_VALUES, feature_names, feature_values
 from irlx.files.misnamed import COUNT, FLAGS, says
+from irlx.files.named import with_text
 from irlx.files.naming import OURS, Naming, quoted
 from irlx.files.order import is_ordered
 from irlx.files.table import Sources, Stack, Table, first_of, stacked
@@ -99,7 +100,7 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
         count = _counts(table, rows, speaks, occasion, name_of)
     if (i := first_of(np.bincount(occasion, offered)[occasion] == 0)) is not None:
         raise table.error(rows.index[i], f"{name_of(i)} has no available option.")
-    values = _values(
+    columns, values = _values(
         table, rows[names] if offered.all() else rows.loc[offered, names], occasion[offered], to_fit
     )
     place_of = (np.cumsum(offered) - 1)[order]
@@ -110,13 +111,13 @@ def read_occasions(source: Sources, role: str, naming: Naming, decided: bool, to
     notes += [
         f"The column {name!r} of {table.name} is fitted as a feature."
         for name in names
-        if to_fit and (key(name) in map(key, OURS) or says(COUNT, name))
+        if to_fit and not naming.named.only and (key(name) in map(key, OURS) or says(COUNT, name))
     ]
     if left := np.sum(~offered):
         notes.append(f"Left out {left:,} rows of {table.name} for unavailable options.")
     who = None if subject is None else subject.iloc[first].to_numpy(object)
     sequence = _sequence(table, rows, occasion, first, place[first] // len(states)) if decided else first[:0]
-    options = occasion[order], action.iloc[order], names, values
+    options = occasion[order], action.iloc[order], columns, values
     return ChoiceTable(
         table.name, state.iloc[first].to_numpy(object), who, taken, count, *options, notes, sequence
     )
@@ -143,7 +144,8 @@ def _rows(table: Table) -> tuple[pd.DataFrame, Bools]:
         options += int(offered[-1].sum())
         check_limits(table.name, 0, options, len(names := feature_names(table, chunk)))
         if len(chunks) == 1 and not isinstance(table, Stack):  # each file of a stack has its own decimal mark
-            settled = settling(chunks[0][offered[0]].iloc[:100], names)
+            numeric = [name for name in names if key(name) not in table.naming.named.text]
+            settled = settling(chunks[0][offered[0]].iloc[:100], numeric) if numeric else None
             chunks[0] = _as_numbers(table, chunks[0], offered[0], *settled) if settled else chunks[0]
         chunks.append(_as_numbers(table, chunk, offered[-1], *settled) if settled else chunk)
     return pd.concat(chunks), np.concatenate(offered)
@@ -216,9 +218,9 @@ def _check_flags(table: Table, features: pd.DataFrame, chosen: Bools) -> None:
             )
 
 
-def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) -> Floats:
-    names = list(features)
-    if not names:
+def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) -> tuple[list[str], Floats]:
+    names, named = list(features), table.naming.named
+    if not (names or named.only):
         raise InputError(f"{table.name} has no feature columns. Add a column of numbers for each feature.")
     peer = np.unique(occasion, return_index=True)[1][occasion]  # the first option of the same occasion
     if to_fit and len(peer) == occasion.max() + 1:
@@ -228,16 +230,19 @@ def _values(table: Table, features: pd.DataFrame, occasion: Ints, to_fit: bool) 
         )
 
     def check_varies(name: str, column: np.ndarray) -> None:
-        if to_fit and (column == column[peer]).all():
+        weighted = not (named.only or {key(name), key(name.partition("=")[0])} & named.plain)
+        if to_fit and weighted and (column == column[peer]).all():
             raise InputError(_never_varies(table, name))
 
     for name in names:  # as text first, since a subject's name is no number
         if features[name].dtype.kind != "f":
             check_varies(name, pd.factorize(features[name])[0])
-    values = feature_values(table, features, names, NOT_NUMBERS)
+    names, values = with_text(
+        table, features, names, lambda own: feature_values(table, features, own, NOT_NUMBERS)
+    )
     for name, column in zip(names, values.T, strict=True):
         check_varies(name, column)
-    return values
+    return names, values
 
 
 def _never_varies(table: Table, name: str) -> str:

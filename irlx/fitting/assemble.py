@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.analysis.checks import check
-from irlx.analysis.draws import DRAWS_FOR_QUANTILES
+from irlx.analysis.draws import COLUMNS, DRAWS_FOR_QUANTILES
 from irlx.arrays import Floats
 from irlx.data.study import Study
 from irlx.files.output import plain
@@ -26,7 +26,9 @@ from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import scalar_summary
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
+from irlx.mdp.planner import LARGEST_GAMMA
 from irlx.methods import Estimate
+from irlx.model.behaviour import LEAST_GAMMA
 from irlx.model.config import dump
 from irlx.model.gamma_draws import weights_near
 from irlx.model.generative import GenerativeModel
@@ -35,6 +37,7 @@ from irlx.model.population import SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
 from irlx.model.transition_uncertainty import widened
 from irlx.model.variation import NAMES
+from irlx.model.written.model import OF_AGENT
 from irlx.report.answer import answer
 from irlx.version import VERSION
 
@@ -73,14 +76,36 @@ def assemble(
     draws, scale = dict[str, Floats](), setup.scale
     if kept := estimate.posterior and estimate.posterior.draws:
         names = "log_likelihood", *(b.name for b in blocks if b.free), *NAMES, TRANSITIONS
-        draws = {"weights" if setup.names else "rewards": kept["weights"] / scale}
+        draws = {"weights" if setup.names or problem.model.written else "rewards": kept["weights"] / scale}
         draws |= {name: kept[name] for name in names if name in kept}
         draws |= {name: kept[name] / scale[: kept[name].shape[-1]] for name in SCALED_NAMES if name in kept}
+        draws |= {name: x.reshape(*kept["log_likelihood"].shape, -1) for name, x in found.draws.items()}
+    if not problem.model.written and len(table := _parameters(tables, summary)):
+        tables["parameters"] = table
     for name, shift in (estimate.shifts or {}).items():  # a spread's is of its logarithm
         arrays[f"shift.{name}"] = shift / scale if name in {"weights", *SCALED_NAMES} - {"spread"} else shift
     if estimate.covariance is not None:
         arrays["covariance"] = estimate.covariance / scale / scale[:, None]
     return Fit(tables, summary, draws, answer(summary, tables), study, arrays)
+
+
+def _parameters(tables: dict[str, pd.DataFrame], summary: dict[str, Any]) -> pd.DataFrame:
+    """Of a model that is not written: any weights of features, and the agent's numbers that were inferred."""
+    rows = (
+        tables["weights"].rename(columns={"feature": "parameter"}).to_dict("records")
+        if "weights" in tables
+        else []
+    )
+    for label, figures in summary["inferred"].items():
+        name, _, own = label.partition(" of type ")
+        known = name != "gamma" or summary["gamma_identified"] is not False
+        for j in [int(own)] if own else range(1, 1 + (summary["types"] or {"count": 1})["count"]):
+            rows.append({"type": j, "parameter": name, **figures, "identified": known})
+    table = pd.DataFrame(
+        rows, columns=["type"] * bool(summary["types"]) + ["parameter", *COLUMNS, "identified"]
+    )
+    table = table.astype(dict.fromkeys(COLUMNS, float))
+    return table.sort_values("type", kind="stable", ignore_index=True) if summary["types"] else table
 
 
 def _add_gamma(
@@ -95,7 +120,7 @@ def _add_gamma(
         said["not_identified"].append("Gamma: see the warning above.")
         if estimate.posterior and setup.names:
             said["not_identified"] += mark_tied_weights(tables["weights"], estimate.posterior)
-    said["gamma_identified"] = not unsure if problem.model.gamma else None
+    said.setdefault("gamma_identified", not unsure if problem.model.gamma else None)
     if problem.planner.gamma == 0 and not recipe.gamma_stated:
         said["gamma_identified"] = False
         said["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
@@ -106,6 +131,12 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
     estimate, posterior, method = found.estimate, found.estimate.posterior, recipe.method
     log_likelihood = work.model.log_likelihood(found.point) if found.point else None
     gamma = float(found.point.get("gamma", problem.planner.gamma))
+    typical: dict[str, Any] = {}
+    if (written := problem.model.written) and estimate.weights is not None:
+        typical = {name: float(written.value(name, estimate.weights).mean()) for name in OF_AGENT[:-1]}
+        typical |= {"estimate": estimate.weights.tolist(), "has_conditions": not written.base.all()}
+        if written.fixed("gamma") is None:
+            typical["gamma"] = gamma = float(np.clip(typical["gamma"], LEAST_GAMMA, LARGEST_GAMMA))
     diagnostics = posterior and posterior.diagnostics
     notes = [*estimate.notes, *study.notes, *pooling_notes(study, problem, method), *said["notes"]]
     return {
@@ -116,12 +147,13 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
         "gamma": gamma,
         "horizon": study.mdp.horizon,
         "memory": study.mdp.memory,
-        "reward": problem.basis.family,
+        "reward": "formula" if written and written.utility else recipe.family,
         "seed": recipe.seed,
         "reference": work.reference and work.reference.name,
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
         "inferred": scalar_summary(posterior, blocks) if posterior else {},
+        **typical,
         "log_likelihood": log_likelihood,
         **_criteria(estimate, log_likelihood, problem.counts.sum()),
         **{key: getattr(diagnostics, key, None) for key in ("rhat_max", "ess_min", "divergences")},
@@ -157,7 +189,9 @@ def _checks(work: Fitting, found: Findings) -> list[dict[str, Any]]:
         return []
     draws = estimate.posterior.pooled if estimate.posterior else found.each[0].averages.draws
     shifts = estimate.shifts or {}
-    if not estimate.posterior and (study.features or not draws):  # a rough normal approximation is no misfit
+    if not estimate.posterior and (
+        problem.basis.family == "features" or not draws
+    ):  # a rough normal approximation is no misfit
         draws = one_draw(estimate.values)
         if shifts:
             copies = {name: x.repeat(len(shifts["weights"]), 0) for name, x in draws.items()}
@@ -168,7 +202,7 @@ def _checks(work: Fitting, found: Findings) -> list[dict[str, Any]]:
 
 
 def _unmoved(estimate: Estimate) -> int | None:
-    if not (estimate.posterior and estimate.model):
+    if not (estimate.posterior and estimate.model) or estimate.model.written:
         return None
     (mean, sd), found = estimate.model.prior.moments(), estimate.posterior
     centre, spread = found.mean["weights"], found.sd["weights"]

@@ -5,8 +5,9 @@ from typing import Any
 
 from irlx.data.study import Study
 from irlx.fitting.describe import Fitting
+from irlx.fitting.written.assumptions import of_written
 from irlx.methods import Estimate
-from irlx.model.config import dump_model
+from irlx.model.config import dump, dump_model
 from irlx.model.default_prior import STANDARD
 from irlx.model.parameters import Block
 from irlx.model.problem import Problem
@@ -16,6 +17,8 @@ def used_settings(problem: Problem, estimate: Estimate) -> dict[str, Any]:
     """The model's settings that bear on the estimate."""
     if (model := estimate.model) is None:
         return {}
+    if model.written:
+        return {"agent": dump(model.agent)}
     settings = dump_model(model)
     if not _has_prior(problem, estimate):
         del settings["prior"]
@@ -32,6 +35,11 @@ def assumptions(work: Fitting) -> dict[str, str]:
     """Of the task, the reward and one agent."""
     problem, estimate = work.setup.problem, work.given
     model, family, said = estimate.model, problem.basis.family, _task(problem, work.study)
+    if model and model.written:
+        said |= {"agent": model.agent.describe()} | (
+            {"errors": estimate.errors.kind} if estimate.errors else {}
+        )
+        return said | of_written(model.written, work.study, estimate.posterior is not None)
     if estimate.weights is not None:
         forms = {"state_action": "one for each state and action", "state": "one for each state"}
         said["reward"] = forms.get(family, "linear in the features")
@@ -54,7 +62,7 @@ def assumptions(work: Fitting) -> dict[str, str]:
 
 def of_parameters(work: Fitting, blocks: Sequence[Block]) -> dict[str, str]:
     model, said = work.given.model, {}
-    for block in blocks if model else ():
+    for block in blocks if model and not model.written else ():
         if block.name == "gamma" and work.setup.survey:
             said["gamma"] = (
                 "inferred, with a uniform prior. The weights' scales follow it, and are shown at its median"

@@ -22,16 +22,20 @@ def choose_gamma(
     model: Model,
     method: Method | None,
     population: Kind,
+    formula: bool = False,
 ) -> tuple[float, Model]:
-    """The planner's gamma, for which any will do if it is inferred, and the model that says whether it is."""
+    """The planner's gamma, for which any will do if it is inferred, and the model that says whether it is.
+
+    A `formula` is like features.
+    """
     if isinstance(given, float):
         return given, model
     if given is None:
         if study.decisions.destination is not None:
             return 1.0, model
-        if not study.features or isinstance(method, Cloning):
+        if not (study.features or formula) or isinstance(method, Cloning):
             return TABULAR_GAMMA, model
-        one_step = horizon == 1 and study.features.by_pair and not study.comparisons
+        one_step = horizon == 1 and (not study.features or study.features.by_pair) and not study.comparisons
         if one_step or not future_matters(study):
             return 0.0, model
     obstacles = {

@@ -21,6 +21,7 @@ from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
 from irlx.methods import Estimate
 from irlx.model.generative import GenerativeModel
+from irlx.model.written.problem import WrittenProblem
 
 STATEMENTS = ("not_identified", "warnings", "notes")  # lists of sentences in a summary
 
@@ -57,6 +58,7 @@ class Findings:
     attribution: Attribution | None  # if agents vary
     each: list[Description]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    draws: Values = field(default_factory=dict)  # (draw, ...) of the rows of some of those
     said: dict[str, Any] = field(default_factory=lambda: {key: [] for key in (*STATEMENTS, "checks")})
 
 
@@ -68,32 +70,60 @@ def describe(
     endless: Callable[[int, int], bool] | None,
 ) -> Description:
     """Of the agent who made those `counts`. `endless` is as for `prior_influence`."""
-    problem = work.setup.problem.with_counts(counts)
-    setup, study = replace(work.setup, problem=problem), work.study
-    found = identify(problem, setup.names, given)
+    problem, study = work.setup.problem.with_counts(counts), work.study
+    averages = uncertainty.average(problem, estimate, start_shares(study), work.rng, work.progress)
+    if isinstance(problem, WrittenProblem):  # its parameters are for `parts.written` to describe
+        tables = {
+            "rewards": work.setup.rows.join(
+                uncertainty.written_rewards(problem, study, estimate, averages.draws)
+            )
+        }
+        said: dict[str, Any] = {
+            "relative_to": None,
+            "shaping": False,
+            "unbounded": {},
+            "prior_conflict": False,
+        }
+        said |= {key: [] for key in STATEMENTS}
+    else:
+        tables, said = _of_weights(
+            replace(work.setup, problem=problem), work.reference, given, estimate, endless
+        )
+    predicted, real, regret = (
+        np.exp(averages.log_policy),
+        np.flatnonzero(problem.dynamics.real),
+        averages.regret,
+    )
+    columns = {"probability": estimate.policy, "p_optimal": averages.p_optimal}
+    columns |= {"visits": problem.counts.astype(np.int64), "predicted": predicted}
+    tables["policy"] = study.mdp.pair_table(real).assign(**{name: x[real] for name, x in columns.items()})
+    # This quantile holds even with few draws.
+    said["regret_bound"] = None if regret is None else np.quantile(regret[:, 0], 0.95, method="weibull")
+    said["uniform_regret"] = None if regret is None else regret[:, 1].mean()
+    return Description(estimate, averages, predicted, tables, said)
+
+
+def _of_weights(
+    setup: Setup,
+    reference: Reference | None,
+    given: Estimate,
+    estimate: Estimate,
+    endless: Callable[[int, int], bool] | None,
+) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    found = identify(setup.problem, setup.names, given)
     influence = prior_influence(setup, given, identified := found.weights, endless)
     if identified is not None:
         identified = identified & ~np.isin(setup.names or [], list(influence.unbounded))
-    averages = uncertainty.average(problem, estimate, start_shares(study), work.rng, work.progress)
     rewards, weights, tables = uncertainty.weight_summary(estimate, setup.scale, identified), None, {}
     if setup.features is not None:
         tables["weights"] = weights = rewards.assign(identified=np.nan if identified is None else identified)
         weights.insert(0, "feature", setup.names)
         known = weights["sd"].notna().to_numpy()
         rewards = uncertainty.feature_reward_summary(estimate, setup.features, setup.scale, known)
-    if relative := relate(work.reference, setup, estimate, weights):
-        tables["relative" if work.reference else "centred"] = relative.table
-    predicted = np.exp(averages.log_policy)
-    real = np.flatnonzero(problem.dynamics.real)
-    regret = averages.regret
-    columns = {"probability": estimate.policy, "p_optimal": averages.p_optimal}
-    columns |= {"visits": problem.counts.astype(np.int64), "predicted": predicted}
-    tables["policy"] = study.mdp.pair_table(real).assign(**{name: x[real] for name, x in columns.items()})
+    if relative := relate(reference, setup, estimate, weights):
+        tables["relative" if reference else "centred"] = relative.table
     said = {
         "relative_to": relative and relative.what,
-        # This quantile holds even with few draws.
-        "regret_bound": None if regret is None else np.quantile(regret[:, 0], 0.95, method="weibull"),
-        "uniform_regret": None if regret is None else regret[:, 1].mean(),
         "not_identified": found.statements,
         "shaping": found.shaping,
         "unbounded": influence.unbounded,
@@ -101,4 +131,4 @@ def describe(
         "warnings": [*influence.warnings, *(relative.warnings if relative else ())],
         "notes": list(found.notes),
     }
-    return Description(estimate, averages, predicted, tables | {"rewards": setup.rows.join(rewards)}, said)
+    return tables | {"rewards": setup.rows.join(rewards)}, said

@@ -39,7 +39,7 @@ FIT_FILES = FileSet(
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),
     sometimes=(
         *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "traces", "map")),
-        *("weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
+        *("parameters.csv", "weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
         *(name for part in PARTS for name in part.FILES),
     ),
 )
@@ -95,8 +95,8 @@ def _table(path: Path, header: list[str]) -> pd.DataFrame:
     kinds = dict.fromkeys(LABELS, "string") | dict.fromkeys((*NUMBERS, "rests_on_unseen"), "double")
     convert = csv.ConvertOptions(column_types=kinds | dict.fromkeys(WHOLE, "int64") | {"identified": "bool"})
     table = csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), convert).to_pandas()
-    archive.require(set(header) <= set(table) and len(table), "columns")
-    if "identified" in table and table["identified"].isna().any():
+    archive.require(set(header) <= set(table) and (len(table) or not header), "columns")
+    if "identified" in table and table["identified"].isna().all() and len(table):
         table["identified"] = np.nan
     with path.open("rb") as file:
         file.seek(-1, os.SEEK_END)
@@ -126,9 +126,10 @@ def load(folder: str | os.PathLike[str]) -> Fit:
             with _reading(path / name) as file:
                 if _checksum(file) != checksums[name]:
                     raise ValueError(f"it has changed since the fit wrote it, or {STUDY} is another fit's")
+    written = summary.get("written")
     headers = {
         "rewards": ["state", "action", *COLUMNS],
-        "weights": ["feature", *COLUMNS, "identified"] if family == "features" else [],
+        "weights": ["feature", *COLUMNS, "identified"] if family == "features" and not written else [],
         "policy": ["state", "action", "probability", "p_optimal", "visits", "predicted"],
         "relative" if summary.get("reference") else "centred": COLUMNS if summary.get("relative_to") else [],
     }
@@ -137,7 +138,7 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         if headers.get(name) or f"{name}.csv" in checksums:  # which vouch for its columns
             with _reading(path / f"{name}.csv") as file:
                 tables[name] = _table(file, headers.get(name, []))
-    key = "weights" if family == "features" else "rewards"
+    key = "parameters" if written else "weights" if family == "features" else "rewards"
     with _reading(path / "policy.csv"):
         archive.require(tables["policy"]["visits"].sum() == summary["decisions"], "visits")
     if sampled:

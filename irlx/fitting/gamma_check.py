@@ -31,8 +31,10 @@ from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.surface import Surface, visited_pairs
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
+from irlx.model.specification import as_model
 from irlx.model.transition_uncertainty import narrowed
 from irlx.model.utility import basis_of, evidence_of
+from irlx.model.written.basis import written_basis
 
 STEP = 1e-5  # of a difference quotient
 DRAWS, DRAWS_FROM_LOGS = 3, 12
@@ -60,6 +62,12 @@ def gamma_check(
     model, gamma, basis = estimate.model, setup.problem.planner.gamma, setup.problem.basis
     if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS or not future_matters(study):
         return []
+    if (
+        written := model.written
+    ):  # at gamma 0 its conditions may change within an episode, and then there is no other
+        unfit = written.fixed("gamma") is None or written.parameters[0].role == "reward"
+        if unfit or not setup.problem.counts.any() or not (gamma or written.base.all()):
+            return []
     # Tabular rewards stand in for any gamma, unless copies of the states or compared paths share them.
     absorbed = basis.owner is not None and not setup.problem.other_evidence
     if basis.family != "features" and (absorbed or basis.n_weights > MOST_TABULAR):
@@ -71,6 +79,8 @@ def gamma_check(
     there = _with_gamma(study, setup, here, gamma + step)
     t, gains, nulls = np.r_[0, (1 - gamma) * MULTIPLES, -gamma * MULTIPLES], [], []
     whole, noisy = GenerativeModel(here), any(kind.blocks for kind in here.other_evidence)
+    if model.written:  # it is judged by its choices alone
+        here, there = (replace(one, other_evidence=()) for one in (here, there))
     for i, values in enumerate(_draws(here, estimate), 1):
         known, moved = (as_choices(one, values) for one in (here, there))
         apart = (np.arange(len(known.counts)) >= len(here.counts)) & noisy
@@ -78,6 +88,7 @@ def gamma_check(
         gains.append(np.zeros(len(t)))
         nulls.append(np.zeros(len(t)))
         for agent in _agents(whole, values, rng):
+            agent = _Agent(agent.values, *(x[: len(known.counts)] for x in agent[1:]))
             if found := _derivative(known, moved, agent, step, apart):
                 gains[-1] += _gains(replace(known, counts=agent.counts), *found, t)
                 nulls[-1] += _gains(_expected(drawn, agent), *found, t) if drawn else 0
@@ -117,6 +128,10 @@ def _refitted(study: Study, setup: Setup, problem: Problem, gamma: float, values
 
 def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> Problem:
     """Rewards of last states, comparisons, and the offsets taken out of features all depend on it."""
+    if written := problem.model.written:
+        model = as_model(written.with_gamma(gamma), problem.model.agent)
+        formula = written_basis(model.written or written, study.mdp, gamma, study.features)
+        return replace(problem, planner=study.mdp.planner(gamma), basis=formula, model=model)
     family = problem.basis.family
     basis, evidence = basis_of(study.mdp, gamma, family, study.features), evidence_of(study, gamma, family)
     planner = study.mdp.planner(gamma if problem.counts.any() else 0.0)  # comparisons alone need no plan

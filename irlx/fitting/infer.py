@@ -1,6 +1,7 @@
 """`fit`: from tables or arrays to an answer."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -14,6 +15,8 @@ from irlx.data.unroll import check_endings, unrolled_study
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
+from irlx.files.model_file import ModelSource
+from irlx.files.naming import Named
 from irlx.files.table import Source, Sources
 from irlx.fitting.assemble import assemble
 from irlx.fitting.choose_gamma import choose_gamma
@@ -22,6 +25,9 @@ from irlx.fitting.prepare import Recipe, estimate, refuse_ignored
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
+from irlx.fitting.written.keys import with_model_file
+from irlx.fitting.written.scales import with_default_scales
+from irlx.fitting.written.terms import resolve
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, refusal_of
 from irlx.model.config import PARTS, Spec, build, build_model, fields_of
@@ -30,9 +36,9 @@ from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
 from irlx.model.population import Kind
 from irlx.model.rewards import Family
-from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL
+from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification, as_model
 from irlx.model.types import Per
-from irlx.model.utility import basis_of, evidence_of
+from irlx.model.written.declared import ModelFile
 from irlx.settings import Settings
 
 HMC_UP_TO = 1000  # rewards by pair
@@ -63,6 +69,8 @@ def fit(
     comparisons: Sources | None = None,
     paths: Sources | None = None,
     subjects: Source | None = None,
+    model: ModelSource | None = None,
+    set: Mapping[str, float] | None = None,
     holdout: Source | None = None,
     terminal: Iterable[str | int] = (),
     independent: bool = False,
@@ -77,14 +85,14 @@ def fit(
     agent: Spec = None,
     prior: Spec = None,
     eta_prior: Spec = None,
-    present_bias: float | Literal["infer"] = 1.0,
-    lapse: float | Literal["infer"] = 0.0,
-    memory: Memory = "none",
-    types: int = 1,
+    present_bias: float | Literal["infer"] | None = None,
+    lapse: float | Literal["infer"] | None = None,
+    memory: Memory | None = None,
+    types: int | None = None,
     types_per: Per | None = None,
     population: Kind | None = None,
     reference: str | int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> Fit:
@@ -108,6 +116,9 @@ def fit(
         paths: `episode, state, action` and perhaps `task`: the paths that `comparisons` names by their episodes.
         subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes. They
             shift a population's mean, and predict any types.
+        model: a model file, the name of a ready model, or a dict like such a file: a `utility`, a `bias`,
+            `parameters` with their priors and what they vary by, a `report`, and any of the keys from `gamma` on.
+        set: parameters to fix, as in {"rho": 1}.
         holdout: further demonstrations or choices, to score the fit on.
         terminal: the states of a transitions table at which episodes end.
         independent: the rows of `demos` and `holdout` are separate decisions, not paths.
@@ -122,10 +133,10 @@ def fit(
         method, agent, prior, eta_prior: a name, a dict such as {"name": "hmc", "chains": 8}, or a built one.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
-        present_bias: the agent's extra discount on all of the future, or "infer".
-        lapse: the chance that the agent picks any option at random, or "infer".
-        memory: "state" or "action", if the agent's state includes the previous one.
-        types: how many hidden types there are, each with a reward of its own.
+        present_bias: the agent's extra discount on all of the future, or "infer". By default 1.
+        lapse: the chance that the agent picks any option at random, or "infer". By default 0.
+        memory: "none" by default; "state" or "action", if the agent's state includes the previous one.
+        types: how many hidden types there are, each with a reward of its own. By default 1.
         types_per: "subject" (the default with a `subject` column), "episode" (otherwise) or "step".
         population: with a `subject` column, "normal" (the default), "correlated", "pooled" or "separate".
             With types the default is "pooled", and a population lies inside each type.
@@ -133,50 +144,91 @@ def fit(
         threads: chains run at once; all cores by default. It changes no result.
         progress: show it on standard error.
     """
-    arguments: dict[str, Any] = dict(locals(), memory=memory or "none")
+    return _fit(*with_model_file(locals()))
+
+
+def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
-    if choices is not None:
-        bias = None if present_bias == 1 else present_bias
+    one_step, bias, reference = (
+        arguments["choices"] is not None,
+        arguments["present_bias"],
+        arguments["reference"],
+    )
+    if one_step:
         refuse_beside_choices(
-            {f"gamma={gamma}": checked.gamma or None, "horizon": horizon, "present_bias": bias}
-            | {"memory": None if checked.memory == "none" else memory}
+            {f"gamma={arguments['gamma']}": checked.gamma or None, "horizon": checked.horizon}
+            | {
+                "present_bias": None if bias == 1 else bias,
+                "memory": None if checked.memory == "none" else checked.memory,
+            }
         )
     if isinstance(checked.gamma, float):
         check_gamma(checked.gamma)
-    family = family_of(checked.reward, features is not None or choices is not None)
-    fields = fields_of(METHODS, method)
+    formula = bool(file and file.utility is not None)
+    if formula and checked.reward:
+        raise InputError(f"reward={checked.reward} would be ignored: the model has a utility. Leave it out.")
+    family = family_of(checked.reward, arguments["features"] is not None or one_step or formula)
+    fields = fields_of(METHODS, arguments["method"])
     named = build(METHODS, fields) if "name" in fields else None  # a mistake need not wait for the files
     model = build_model(arguments, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
     explicit = [key for key in (*PARTS, "present_bias") if arguments[key] and arguments[key] != 1]
     explicit += [response.name for response in model.responses]
     arguments |= dict(checked) | {"named": checked.types > 1}
-    with progress_bar(str(fields.get("name", "fit")), progress) as show, threadpool_limits(1, "blas"):
-        study = read_study(Tables(*(arguments[key] for key in Tables._fields)), partial(show, 0, 1))
-        unused = [key for key in explicit if key in ("agent", "present_bias")]
+    tables, own_prior = Tables(*(arguments[key] for key in Tables._fields)), "prior" in explicit
+    with (
+        progress_bar(str(fields.get("name", "fit")), arguments["progress"]) as show,
+        threadpool_limits(1, "blas"),
+    ):
+        study = read_study(
+            tables,
+            report := partial(show, 0, 1),
+            naming := tables.naming(file and Named.of(file, file.varied_by, file.columns)),
+        )
+        unused = [key for key in explicit if key in ("agent", "present_bias")] + ["bias"] * bool(
+            file and file.bias
+        )
         if unused and not len(study.decisions.pair):
             raise InputError(
                 f"{unused[0]} would be ignored: it describes choices, and there are only comparisons. Leave it out."
             )
-        variation = choose_variation(checked.population, checked.types, checked.types_per, named, study)
-        given = 0.0 if choices is not None else checked.gamma
-        gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
+        varying, given = (
+            (checked.population, checked.types, checked.types_per, named),
+            0.0 if one_step else checked.gamma,
+        )
+        if file:
+            gamma, model = choose_gamma(given, study, checked.horizon, model, None, "pooled", formula)
+            written, variation, notes = resolve(file, study, family, model, gamma, own_prior, varying, naming)
+            study, model = replace(study, notes=(*study.notes, *notes)), as_model(written, model.agent)
+        else:
+            variation = choose_variation(*varying, study)
+            gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
         may_share = not study.comparisons and can_share_network(model, variation.classes)
         study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
         check_endings(study.mdp, gamma)
-        basis = basis_of(study.mdp, gamma, family, study.features)
-        evidence = evidence_of(study, None if model.gamma else gamma, family)
-        task = family, study.mdp.dynamics.size, basis.n_weights
+        basis, evidence = Specification(family, gamma, model, variation).parts_of(study)
+        task = basis.family, study.mdp.dynamics.size, basis.n_weights
         demands = _demands(study.mdp, gamma)
         outline = Outline(model, *task, evidence, variation.population, demands, variation.types, gamma > 0)
         chosen = named or build(METHODS, {"name": _default_method(outline)} | fields)
         check_served(chosen, outline, study, gamma, checked.population)
         refuse_ignored(chosen, outline, explicit)
-        yardstick = None if reference is None else Reference.find(str(reference), study, family)
-        own_prior, stated = "prior" in explicit, given is not None
-        recipe = Recipe(family, gamma, model, variation, chosen, own_prior, checked.seed, gamma_stated=stated)
+        yardstick = (
+            None if reference is None else Reference.find(str(reference), study, family, model.written)
+        )
+        if (
+            model.written
+            and (written := with_default_scales(model.written, study, gamma, model, variation, report))
+            != model.written
+        ):
+            basis, _ = Specification(
+                family, gamma, model := as_model(written, model.agent), variation
+            ).parts_of(study)
+        recipe = Recipe(
+            family, gamma, model, variation, chosen, own_prior, checked.seed, gamma_stated=given is not None
+        )
         setup, estimated = estimate(study, recipe, checked.threads, show, basis)
         found = assemble(study, recipe, setup, estimated, yardstick, show)
-    found.warn_if_unconverged()
+    found.warn_if_unconverged(4)
     return found
 
 

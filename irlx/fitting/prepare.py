@@ -11,10 +11,12 @@ import pandas as pd
 from irlx.analysis.menus import Menus, in_time_order
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
+from irlx.data.features import labelled_rows
 from irlx.data.study import Study
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
 from irlx.fitting.discount import representative, rival_gamma
+from irlx.fitting.written.identification import Ridges, unidentified
 from irlx.mcmc.context import THOROUGH, Progress
 from irlx.methods import Context, Estimate, Method, check_method, run_method
 from irlx.model.config import dump
@@ -22,6 +24,7 @@ from irlx.model.default_prior import default_scale, thinned_survey, with_default
 from irlx.model.following_prior import following_gamma, in_fixed_units
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.peaks import Report
+from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.redundancy import redundancy
 from irlx.model.geometry.surface import Surface
@@ -32,6 +35,8 @@ from irlx.model.problem import Problem
 from irlx.model.rewards import RewardBasis
 from irlx.model.specification import Specification
 from irlx.model.utility import reward_rows
+from irlx.model.written.model import Written
+from irlx.model.written.problem import WrittenProblem
 from irlx.text import listed, short
 
 
@@ -94,8 +99,14 @@ def estimate(
             "was chosen, or are paths that --independent takes apart."
         )
     names, ones = study.features and study.features.names, np.ones(problem.basis.n_weights)
-    setup = Setup(problem, *reward_rows(study, problem.basis.family), names, ones)
-    if names:
+    if isinstance(problem, WrittenProblem):
+        setup = Setup(problem, written_rows(study, problem.basis.written), None, None, ones)
+        if basis:
+            show(0, 1, "looking for what is not identified")
+            _name_unidentified(problem)
+    else:
+        setup = Setup(problem, *reward_rows(study, problem.basis.family), names, ones)
+    if names and not problem.model.written:
         planned = for_planning(problem)
         if basis:
             _name_redundant(planned, names)
@@ -112,6 +123,29 @@ def _name_redundant(problem: Problem, names: list[str]) -> None:
             f"These data cannot identify the weight of {listed(lost)}: alone or combined, "
             "such weights can change without changing any choice. Drop a redundant feature."
         )
+
+
+def written_rows(study: Study, written: Written) -> pd.DataFrame:
+    """The labels of each reward that is shown. Over next states, it is their expectation."""
+    root = study.mdp.root
+    rows = (
+        root.pair_table(np.flatnonzero(root.dynamics.real))
+        if "next_state" in written.keys
+        else labelled_rows(root, written.keys)
+    )
+    return rows if "action" in rows else rows.assign(action="")
+
+
+def _name_unidentified(problem: WrittenProblem) -> None:
+    """Likewise, near the peak of the subjects as one agent."""
+    rng, written = np.random.default_rng(0), problem.basis.written
+    peak = pooled_peak(problem, 1, rng)[1]["weights"]
+    lost = Ridges.at(problem, peak * (1 + 0.02 * rng.normal(size=(3, len(peak))))).moved(problem.scales == 1)
+    owners = (
+        written.parameters[term.parameter] for term, holds in zip(written.terms, lost, strict=True) if holds
+    )
+    if names := list(dict.fromkeys(one.name for one in owners if one.role != "reward")):
+        logging.getLogger("irlx").warning(f"{unidentified(names)} Fix one with --set, or drop it.")
 
 
 def _at_one_gamma(setup: Setup, found: Estimate) -> tuple[Setup, Estimate]:

@@ -19,6 +19,7 @@ from irlx.methods import Estimate
 from irlx.model.geometry.shift import shift_of
 from irlx.model.rewards import Family
 from irlx.model.utility import reward_rows
+from irlx.model.written.model import Written
 from irlx.text import short
 
 TAIL = 0.05  # on each side of an interval
@@ -30,8 +31,15 @@ class Reference(NamedTuple):
     rows: Ints | None  # of the rewards, for a state
 
     @classmethod
-    def find(cls, name: str, study: Study, family: Family) -> "Reference":
-        """A feature comes before a state of the same name."""
+    def find(cls, name: str, study: Study, family: Family, written: Written | None = None) -> "Reference":
+        """A feature comes before a state of the same name. A written model has only its parameters."""
+        if written:
+            names = [one.name for one in written.parameters if one.role in ("weight", "formula")]
+            if (place := position(name.strip(), names)) < 0:
+                raise InputError(
+                    f"reference={name}: the model has no such parameter. {suggestion(name, names)}"
+                )
+            return cls(names[place], None, None)
         names, states = study.features.names if study.features else [], study.mdp.states
         if (feature := position(name.strip(), names)) >= 0:
             return cls(names[feature], feature, None)

@@ -20,7 +20,7 @@ from irlx.data.study import Study
 from irlx.elicit.acquisition.questions import Kind
 from irlx.elicit.ask import Request, ask
 from irlx.errors import ConvergenceWarning, InputError
-from irlx.files.naming import Naming
+from irlx.files.naming import Named, Naming
 from irlx.files.output import plain
 from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
@@ -28,6 +28,7 @@ from irlx.model.specification import Specification, from_format_2
 from irlx.report.prediction import forecast_text
 from irlx.text import listed, short
 
+OF_TABLES = {"parameters", "population"}  # draws that are the rows of those tables
 FORMAT_VERSION = 3  # of the files that a fit is saved as
 
 
@@ -50,6 +51,9 @@ class Fit:
 
     rewards = _table("rewards", "state, action, mean, sd, q05, q95.")
     weights = _table("weights", "With features: feature, mean, sd, q05, q95, identified.")
+    parameters = _table(
+        "parameters", "parameter, mean, sd, q05, q95, identified. In a population, the typical subject's."
+    )
     policy = _table("policy", "state, action, probability, p_optimal, visits, predicted.")
     population = _table("population", "With subjects: feature, term (`spread` or an effect), and so on.")
     subjects = _table("subjects", "With subjects: subject, feature, mean, sd, q05, q95.")
@@ -62,9 +66,21 @@ class Fit:
 
     @property
     def covariance(self) -> pd.DataFrame | None:
-        """From `maxent`: of the weights or the rewards, labelled by feature, by state or by `state,action`."""
+        """From `maxent`: of the weights or the rewards, labelled by feature, by state or by `state,action`.
+
+        Of a written model, it is of the means and the effects on their links' scales.
+        """
         if "covariance" not in self.arrays:
             return None
+        if self.summary.get("written") and (written := self.belief.written):
+            owners = (written.parameters[term.parameter].name for term in written.terms)
+            labels = [
+                ": ".join([name, *term.columns]) for name, term in zip(owners, written.terms, strict=True)
+            ]
+            units = written.units * written.link_units(np.array(self.summary["estimate"]))
+            return pd.DataFrame(
+                self.arrays["covariance"] * np.outer(units, units), pd.Index(labels, name="parameter"), labels
+            )
         if self.weights is not None:
             names = self.weights["feature"]
         elif self.summary["reward"] == "state":
@@ -103,23 +119,31 @@ class Fit:
             )
         stored = Specification.load(summary.get("model") or from_format_2(summary), study)
         family, gamma, model, variation = stored.family, stored.gamma, stored.model, stored.variation
-        means = table["mean"].to_numpy().reshape(len(variation.labels), -1)
-        estimate = {b.name: np.asarray(summary[b.name]) for b in (model.behaviour if model else ())}
-        estimate["weights"] = variation.stacked(means)
+        if summary.get("written"):
+            estimate = {"weights": np.array(summary["estimate"], float)}
+        else:
+            estimate = {b.name: np.asarray(summary[b.name]) for b in (model.behaviour if model else ())}
+            estimate["weights"] = variation.stacked(
+                table["mean"].to_numpy().reshape(len(variation.labels), -1)
+            )
         pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in self.draws.items()}
         pooled = {"weights" if name == "rewards" else name: x for name, x in pooled.items()}
-        pooled.pop("log_likelihood", None)
+        pooled = {
+            name: x
+            for name, x in pooled.items()
+            if name not in ("log_likelihood", *self.tables.keys() & OF_TABLES)
+        }
         errors = summary["errors"] or {}
         df = np.array(errors.get("weight_df") or errors["df"], float) if errors.get("df") else None
         covariance, seed = self.arrays.get("covariance"), summary["seed"]
         shifts = {key.removeprefix("shift."): x for key, x in self.arrays.items() if key.startswith("shift.")}
         return Belief(family, gamma, model, variation, study, estimate, pooled, covariance, df, seed, shifts)
 
-    def warn_if_unconverged(self) -> None:
+    def warn_if_unconverged(self, depth: int = 3) -> None:
         if self.converged is False:
             name = self.folder or self.summary["method"]
             message = f"{name} did not converge: do not rely on this fit. Print it for the reason."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=depth)
 
     def predict(
         self,
@@ -156,7 +180,15 @@ class Fit:
             raise InputError('set must be a dict such as {"price": -2}.')
         if transitions is not None:
             self._needs_gamma("other transitions")
-        naming = Naming(columns, ignore, missing=missing, not_missing=not_missing)
+        written = self.belief.written
+        naming = Naming(
+            columns,
+            ignore,
+            "",
+            missing,
+            not_missing,
+            Named.of(written, written.varied_by) if written else None,
+        )
         changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
         with progress_bar("predict", progress) as show:
             found = predict(self.belief.of_subject(None if subject is None else str(subject)), changes, show)
@@ -170,7 +202,7 @@ class Fit:
     @property
     def _without_gamma(self) -> bool:
         """Whether nobody stated gamma, and the choices did not depend on it."""
-        return self.summary.get("gamma_identified") is False and "gamma" not in self.summary["inferred"]
+        return self.summary.get("gamma_identified") is False and not self.summary["gamma"]
 
     def _needs_gamma(self, what: str) -> None:
         if self._without_gamma:
@@ -188,7 +220,13 @@ class Fit:
             return said
         rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
         by_pair = self.summary["reward"] == "state_action" and self.summary["gamma"] > 0
-        if self.weights is not None:
+        if self.summary.get("written"):
+            unknown = self.parameters["parameter"][~self.parameters["identified"]].unique()
+            if names := listed([repr(short(name)) for name in unknown]):
+                said.append(
+                    f"The data do not identify {names}. Whatever they decide here is not from the data."
+                )
+        elif self.weights is not None:
             unknown = self.weights["feature"][~self.weights["identified"]].unique()
             if names := listed([repr(short(name)) for name in unknown]):
                 said.append(

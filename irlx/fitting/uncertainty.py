@@ -17,6 +17,8 @@ from irlx.analysis.draws import (
     spread_out,
 )
 from irlx.arrays import Bools, Floats
+from irlx.data.features import needed_rows
+from irlx.data.study import Study
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
 from irlx.mdp.planner import Planner
@@ -28,6 +30,7 @@ from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import GAIN, added_covariance, rescaled
+from irlx.model.written.problem import WrittenProblem
 
 MOST_PLANS, FEWEST_PLANS = 2000, 40
 PLANNED_TRANSITIONS = 40_000_000  # over all the draws that are planned for
@@ -109,6 +112,23 @@ def feature_reward_summary(estimate: Estimate, features: Floats, scale: Floats, 
     return pd.concat(tables, ignore_index=True)
 
 
+def written_rewards(problem: WrittenProblem, study: Study, estimate: Estimate, draws: Values) -> pd.DataFrame:
+    """COLUMNS for each of `written_rows`, from `Averages.draws`. The mean is that of the rewards."""
+    assert estimate.weights is not None
+    keys, root = problem.basis.written.keys, study.mdp.root
+    mixture = needed_rows(root, keys)[1][np.flatnonzero(root.dynamics.real)] if "next_state" in keys else None
+
+    def rewards(weights: Floats) -> Floats:
+        found = problem.basis.utilities(weights)
+        return found if mixture is None else found @ mixture.T
+
+    best = None if estimate.posterior else rewards(estimate.weights)
+    if not draws:
+        return from_errors(rewards(estimate.weights))
+    size = max(FEWEST_PLANS, min(DRAWS_FOR_QUANTILES, 12 * VALUES_AT_ONCE // len(problem.basis.row_design)))
+    return from_draws(rewards(spread_out(draws, size)["weights"]), best)
+
+
 def scalar_summary(posterior: Posterior, blocks: Sequence[Block]) -> dict[str, Any]:
     """COLUMNS for each of the agent's numbers that was inferred."""
     tables = {b.name: summary_of(posterior, b.name).clip(*b.prior.support) for b in blocks if b.free}
@@ -178,7 +198,9 @@ def average(
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
     if one_step := is_one_step(problem):
         size = int(np.clip(PLANNED_TRANSITIONS // 2 // planner.cost, 2 * DRAWS_FOR_QUANTILES, MOST_PLANS))
-    if problem.model.gamma or estimate.shifts:  # each draw needs a planner of its own
+    if (
+        problem.model.gamma or problem.model.written or estimate.shifts
+    ):  # each draw may need a planner of its own
         size = min(size, 2 * DRAWS_FOR_QUANTILES)
     if posterior:
         draws = spread_out(mean_agent(posterior.pooled), size)

@@ -58,10 +58,12 @@ def with_transition_uncertainty(work: Fitting, counts: Floats) -> Estimate:
     few = problem.basis.n_weights <= REFITTED_UP_TO and type(problem.model.agent) in LOGIT_AGENTS
     if few and problem.basis.family == "features" and estimate.values and problem.counts.any():
         for own, values in zip(each, model.variation.each(estimate.values), strict=True):
-            if objection := guess_objection(problem.with_counts(own), values):
+            if objection := guess_objection(*problem.with_counts(own).tangent(values)):
                 estimate = _with_objection(estimate, objection)
     if posterior := estimate.posterior:
-        if few:
+        if few and not (
+            problem.model.written and any(problem.variation)
+        ):  # a refit would untie what they share
             shifts, which = _refit_posterior(problem, posterior, work)
             moved = shifted(problem, posterior.pooled, shifts, which, -1)
             moved[TRANSITIONS] = np.asarray(which)
@@ -76,7 +78,11 @@ def with_transition_uncertainty(work: Fitting, counts: Floats) -> Estimate:
         return replace(estimate, weights=posterior.mean["weights"], posterior=posterior, notes=said)
     if estimate.covariance is None:
         return estimate
-    shifts = _refit_maximum(problem, estimate, progress) if few else _of_maximum(problem, estimate)
+    shifts = (
+        _refit_maximum(problem, estimate, progress)
+        if few or problem.model.written
+        else _of_maximum(problem, estimate)
+    )
     covariance = estimate.covariance + added_covariance(shifts["weights"])
     limits = _limits(problem, estimate, shifts)
     return _with_shifts(problem, replace(estimate, covariance=covariance, limits=limits), shifts)

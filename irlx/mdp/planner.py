@@ -5,10 +5,12 @@ pays or, under the soft backup, costs too little.
 """
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.errors import InputError
@@ -85,6 +87,17 @@ class Planner:
         other.process = as_process(other.dynamics, other.gamma)
         other.work = new_workspace(self.dynamics, self.work.factor, self.work.safe, invert=False)
         other.work.greedy[:], other.work.v[:] = self.work.greedy, self.work.v
+        return other
+
+    def discounting(self, gammas: Floats) -> Self:
+        """Likewise with a gamma (n,) for each pair. One below the largest is a chance that all ends."""
+        top, dynamics = float(gammas.max()), self.dynamics
+        if gammas.min() == top:
+            return self.varied(top)
+        kept, going = sparse.diags_array(gammas / top), dynamics.continuing
+        ending = sparse.csr_array(dynamics.ending + going - kept @ going)
+        other = self.varied(top, replace(dynamics, continuing=sparse.csr_array(kept @ going), ending=ending))
+        other.dynamics = dynamics
         return other
 
     def after(self, other: Self) -> Self:

@@ -28,6 +28,8 @@ METHODS: Registry[Method] = Registry(
 
 
 def refusal_of(method: Method, outline: Outline) -> str | None:
+    if outline.model.written and not method.any_formula:
+        return "cannot serve --model or --set"
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
     if outline.population and not method.any_population:

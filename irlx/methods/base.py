@@ -72,6 +72,7 @@ class Method(Component):
     any_population: ClassVar[bool] = False  # and `problem.population`
     any_types: ClassVar[bool] = False  # and `problem.types`
     any_gamma: ClassVar[bool] = False  # whether it infers gamma, if `problem.model` says to
+    any_formula: ClassVar[bool] = False  # whether it serves a written model, whose rewards are not linear
     meets: ClassVar[tuple[str, ...]] = ()  # those of `model.demands` that it serves
 
     def refusal(self, outline: Outline) -> str | None:

@@ -14,6 +14,7 @@ from irlx.model.density import PosteriorDensity
 from irlx.model.outline import Outline
 from irlx.model.population import Population
 from irlx.model.priors import Beta, Normal, StudentT
+from irlx.model.priors.standard import Standard
 from irlx.model.problem import Problem
 
 SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that chains seldom cross between
@@ -21,13 +22,15 @@ SMOOTH_UP_TO = 0.96  # gamma: beyond it, tabular rewards too have modes that cha
 
 class HMC(ConvergingSampler):
     name = "hmc"
-    any_evidence = any_population = any_types = any_gamma = True
+    any_evidence = any_population = any_types = any_gamma = any_formula = True
     meets = DEMANDS
     samples: int = Field(400, ge=1, le=MAX_STEPS)
     burn_in: int = Field(150, ge=0)
 
     def refusal(self, outline: Outline) -> str | None:
-        unfit = unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT), specialist=False)
+        unfit = unserved(
+            outline, (Softmax, SoftBellman), (Beta, Normal, StudentT, Standard), specialist=False
+        )
         if LOOPS in outline.demands and isinstance(outline.model.prior, Beta):
             return f"cannot serve prior=beta and {LOOPS}: positive rewards would give infinite values"
         if outline.population:

@@ -8,32 +8,39 @@ at the maximum, and B the sum of the outer products of the scores, the covarianc
 """
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
 from pydantic import model_serializer
 from scipy import sparse
 
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
 from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.methods.clustered import clustered
+from irlx.methods.maxent_written import maximise
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
-from irlx.model.geometry.surface import Surface
+from irlx.model.geometry.surface import Local, Surface
 from irlx.model.geometry.survey import Survey
 from irlx.model.outline import Outline
 from irlx.model.priors import Beta, Fixed, Normal, StudentT
+from irlx.model.priors.standard import Standard
 from irlx.model.problem import Problem
+from irlx.model.written.problem import WrittenProblem
+from irlx.text import listed, short
 
 RESTARTS = 12
 RESTARTED_VALUES = 20_000_000  # of the Jacobian, over all restarts beyond the first four
 CHECKED_UP_TO = 50  # weights whose standard errors are compared with the likelihood's own extent
 STUCK = "Newton's method stopped short of a maximum. Use method=hmc agent=soft_bellman."
+NO_MAXIMUM = (
+    "The likelihood has no finite maximum in {}. Fix that with --set, or use method=hmc agent=soft_bellman."
+)
 MANY = 30  # decisions that bear on each weight
 ENOUGH_CLUSTERS = 20
 RIVAL = (
@@ -90,8 +97,23 @@ def _few_clusters(df: Floats, unit: str) -> tuple[str, ...]:
     return (f"{which} rough: {rest}. Each interval allows for its own number with Student's t.",)
 
 
+class _Top(NamedTuple):
+    """A maximum at z (m,), with the weights `basis` @ z."""
+
+    local: Local
+    basis: Floats  # (k, m)
+    spread: Floats  # (m, m) the inverse of minus the Hessian
+    z: Floats
+    ridge: float
+    unknown: Bools  # (k,)
+
+
+Clusters = tuple[str, sparse.csr_array] | None
+
+
 class MaxEnt(Method):
     name = "maxent"
+    any_formula = True
     meets = DEMANDS
     errors: Literal["hessian", "bhhh", "cluster"] | None = None  # cluster if there are subjects, else hessian
     penalised: bool = False  # whether feature weights are too, as the few data of a sweep may need
@@ -101,7 +123,7 @@ class MaxEnt(Method):
         """A sweep's rows are keyed by their settings, and report no errors."""
         return {key: value for key, value in dump(self).items() if value}
 
-    def _clusters(self, decisions: Decisions | None) -> tuple[str, sparse.csr_array] | None:
+    def _clusters(self, decisions: Decisions | None) -> Clusters:
         """What the errors are clustered by, and the counts (G, n) of each."""
         if decisions and len(decisions.subjects) > 1 and self.errors in (None, "cluster"):
             return "subject", decisions.counts("subject")
@@ -114,8 +136,10 @@ class MaxEnt(Method):
         return "episode", decisions.counts("episode")
 
     def refusal(self, outline: Outline) -> str | None:
+        if (written := outline.model.written) and written.parameters[0].role == "reward":
+            return "cannot serve --model with tabular rewards, which have no one maximum"
         return (
-            unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT), specialist=True)
+            unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT, Standard), specialist=True)
             or too_large("weights", outline.n_weights, 4_000)
             or too_large("pairs times weights", outline.size.pairs * outline.n_weights, 20_000_000)
         )
@@ -138,6 +162,8 @@ class MaxEnt(Method):
         eta, k = problem.model.eta_prior.moments()[0], problem.basis.n_weights
         model = replace(problem.model, agent=SoftBellman(), eta_prior=Fixed(value=eta))
         problem, survey = replace(problem, model=model), None
+        if isinstance(problem, WrittenProblem):
+            return self._of_written(problem, clusters, rng, context)
         if problem.basis.family == "features" and not self.penalised:
             surface = Surface.of_features(problem, eta)
             restarts = min(RESTARTS, 4 + RESTARTED_VALUES // (problem.planner.cost * k * 20))
@@ -152,23 +178,11 @@ class MaxEnt(Method):
         diverges = survey is not None and bool((survey.diverging if definite else unbounded).any())
         reached = peak.settled and (definite or diverges)
         unknown = surface.unidentified | unbounded.any(axis=1) | (not reached)
-
-        def in_weights(inner: Floats) -> Floats:
-            return np.where(unknown | unknown[:, None], np.nan, surface.basis @ inner @ surface.basis.T)
-
-        covariance, penalty = in_weights(spread), surface.ridge * np.eye(len(spread))
-        caveats = _caveats(survey, np.sqrt(covariance.diagonal())) if survey else ()
-        errors = Errors("hessian", dimension)
-        if self.errors == "bhhh":
-            products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
-            errors, covariance = Errors("bhhh", dimension), in_weights(invert(products + penalty, peak.z)[0])
-        elif clusters:
-            (unit, counts), moves = clusters, surface.basis @ spread
-            hessian = moves @ surface.basis.T
-            found, df = clustered(problem.dynamics, counts, local, moves, hessian, surface.ridge)
-            errors = Errors(f"clustered by {unit}", dimension, counts.shape[0] - 1, df.tolist())
-            covariance = np.where(np.isnan(covariance), np.nan, found)
-            caveats += _few_clusters(df[~unknown], unit)
+        hessian = np.where(unknown, np.nan, np.sum(surface.basis @ spread * surface.basis, axis=1))
+        caveats = _caveats(survey, np.sqrt(hessian)) if survey else ()
+        at = _Top(local, surface.basis, spread, peak.z, surface.ridge, unknown)
+        covariance, errors, rough = self._covariance(problem, at, dimension, clusters)
+        caveats += rough
         weights = surface.weights(peak.z)
         return Estimate(
             problem.planner.greedy_policy(problem.basis.reward(weights)),
@@ -181,4 +195,59 @@ class MaxEnt(Method):
             limits=_limits(survey) if survey and reached and unbounded.any() else None,
             converged=reached and not diverges,
             notes=caveats if reached else (STUCK,),
+        )
+
+    def _covariance(
+        self, problem: Problem, top: _Top, dimension: float, clusters: Clusters
+    ) -> tuple[Floats, Errors, tuple[str, ...]]:
+        """And any caveats."""
+        local, basis, spread, z, ridge, unknown = top
+        covariance: Floats
+        errors, covariance, caveats = (
+            Errors("hessian", dimension),
+            basis @ spread @ basis.T,
+            tuple[str, ...](),
+        )
+        if self.errors == "bhhh":
+            products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
+            errors, covariance = (
+                Errors("bhhh", dimension),
+                basis @ invert(products + ridge * np.eye(len(z)), z)[0] @ basis.T,
+            )
+        elif clusters:
+            unit, counts = clusters
+            covariance, df = clustered(problem.dynamics, counts, local, basis @ spread, covariance, ridge)
+            errors = Errors(f"clustered by {unit}", dimension, counts.shape[0] - 1, df.tolist())
+            caveats = _few_clusters(df[~unknown], unit)
+        return np.where(unknown | unknown[:, None], np.nan, covariance), errors, caveats
+
+    def _of_written(
+        self, problem: WrittenProblem, clusters: Clusters, rng: np.random.Generator, context: Context
+    ) -> Estimate:
+        found, written = maximise(problem, rng, context.progress), problem.basis.written
+        z, unknown = np.zeros(found.basis.shape[1]), found.unknown | (not found.settled)
+        top = _Top(found.local, found.basis, invert(found.local.curvature, z)[0], z, 0.0, unknown)
+        covariance, errors, rough = self._covariance(problem, top, len(z), clusters if len(z) else None)
+        endless = [
+            short(written.parameters[written.terms[j].parameter].name) for j in np.flatnonzero(found.endless)
+        ]
+        said = (
+            [NO_MAXIMUM.format(listed(list(dict.fromkeys(endless))))]
+            if endless
+            else [STUCK] * (not found.settled)
+        )
+        values, caveats = (
+            problem.parameters.values(found.weights),
+            [RIVAL] * found.rival or [LOPSIDED] * found.lopsided,
+        )
+        return Estimate(
+            problem.greedy_policy(values),
+            found.weights,
+            problem.model,
+            values,
+            covariance=covariance,
+            errors=errors,
+            converged=not said,
+            objections=tuple(said),
+            notes=() if said else (*caveats, *rough),
         )

@@ -10,6 +10,7 @@ from irlx.model.agents import Agent, SoftBellman, Softmax
 from irlx.model.parameters import Block
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.responses import Response
+from irlx.model.written.model import Written
 
 LOGIT_AGENTS = (Softmax, SoftBellman)
 PresentBias = Annotated[float, Field(ge=1e-12, le=1)]
@@ -30,6 +31,7 @@ class Model:
     # (knots, k) a spline in gamma: the logarithm of each weight's unit, if `prior` is to follow gamma.
     log_units: Floats | None = field(default=None, compare=False, repr=False)
     responses: tuple[Response, ...] = ()
+    written: Written | None = None  # it has every parameter, and `prior` is that of its standardised weights
 
     @property
     def noise(self) -> Block:
@@ -47,4 +49,4 @@ class Model:
     @property
     def is_logit(self) -> bool:
         """Whether choices are seen with the chances softmax(U), as `geometry` and the fast paths take them to be."""
-        return type(self.agent) in LOGIT_AGENTS and not self.responses
+        return type(self.agent) in LOGIT_AGENTS and not (self.responses or self.written)

@@ -37,13 +37,15 @@ class Behaviour(ABC):
     def dynamics(self) -> Dynamics:
         return self.planner.dynamics
 
-    @property
-    def paid_basis(self) -> RewardBasis:
+    def paid(self, basis: RewardBasis) -> RewardBasis:
         """With a row for each pair of `dynamics`, even where destinations share a network."""
         if self.planner.network is self.dynamics:
-            return self.basis
-        rows = self.planner.paid(np.arange(self.basis.table.shape[0]))
-        return replace(self.basis, table=self.basis.matrix[rows])
+            return basis
+        return replace(basis, table=basis.matrix[self.planner.paid(np.arange(basis.table.shape[0]))])
+
+    @property
+    def paid_basis(self) -> RewardBasis:
+        return self.paid(self.basis)
 
     @property
     def uniform(self) -> Floats:
@@ -89,6 +91,10 @@ class Behaviour(ABC):
         planner = planner or self._planner_at(values, self.planner)
         known = replace(self, planner=planner, model=replace(self.model, gamma=None, log_units=None))
         return known if self.model.log_units is None else known.times(self.units(values))
+
+    def discounts(self, values: Values) -> Floats | None:
+        """(..., n) each pair's gamma, unless `at` gives the one for all."""
+        return None
 
     def units(self, values: Values) -> Floats:
         """(..., k) of the weights, if they follow gamma. A panel's basis has the same for each subject."""

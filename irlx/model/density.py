@@ -19,6 +19,7 @@ from irlx.model.parameters import Block, Parameters
 from irlx.model.priors import Distribution, Gamma, Normal, StudentT
 from irlx.model.problem import Problem
 from irlx.model.terms import summed
+from irlx.model.written.problem import WrittenProblem
 
 FARTHEST = 1e8  # beyond it a trajectory has diverged, and planning could overflow
 BATCH = 32
@@ -102,7 +103,7 @@ class PosteriorDensity(Density):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.layout, size = problem, problem.parameters, problem.dynamics.size
-        planning = problem.planner.cost + 20 * size.pairs + problem.basis.table.size
+        planning = problem.planner.cost + 20 * size.pairs + problem.basis.cost
         self.cost = planning if problem.needs_plans else 1
         self.cost += sum(kind.gaps.nnz + 20 * len(kind.counts) for kind in problem.owned)
         self.expensive = problem.planner.network is not problem.dynamics
@@ -163,7 +164,9 @@ class PosteriorDensity(Density):
     def start(self, rng: np.random.Generator) -> Floats:
         x = np.concatenate([prior.start(rng, size) for prior, _, size in self.segments])
         planner, basis = self.problem.planner, self.problem.basis
-        if planner.loops.any():
+        if isinstance(self.problem, WrittenProblem) and not self.problem.is_possible(x * self.problem.scales):
+            return self._within_constraint(x)
+        if planner.loops.any() and not self.problem.model.written:
             return self._within_constraint(x)
         # A round that pays is worth so much as to trap a chain.
         if planner.gamma == 1 and basis.family != "features":
@@ -180,17 +183,18 @@ class PosteriorDensity(Density):
 
     @cached_property
     def _inside(self) -> Floats:
-        problem = self.problem
-        return inside(problem.planner, problem.basis, isinstance(problem.model.agent, SoftBellman))
+        """(k,) in x. Unless the model is a written one, the prior is normal or t."""
+        problem, prior = self.problem, self.problem.model.prior
+        if isinstance(problem, WrittenProblem):
+            return prior.locate(problem.inside())
+        assert isinstance(prior, Normal | StudentT)
+        soft = isinstance(problem.model.agent, SoftBellman)
+        size = max(prior.scale, 1 / problem.model.eta_prior.moments()[0]) if soft else prior.scale
+        return (inside(problem.planner, problem.basis, soft) * size - prior.loc) / prior.scale
 
     def _within_constraint(self, x: Floats) -> Floats:
-        """Halfway from a point inside to the last finite one on the way to `x`. The prior is normal or t."""
-        model, k = self.problem.model, self.problem.basis.n_weights
-        assert isinstance(model.prior, Normal | StudentT)
-        weights = self._inside * model.prior.scale
-        if isinstance(model.agent, SoftBellman):
-            weights = self._inside * max(model.prior.scale, 1 / model.eta_prior.moments()[0])
-        inner = np.r_[(weights - model.prior.loc) / model.prior.scale, 0 * x[k:]]
+        """Halfway from a point inside to the last finite one on the way to `x`."""
+        inner = np.r_[self._inside, 0 * x[len(self._inside) :]]
         evaluate, out = self.evaluator(), np.zeros(self.dimension + self.layout.size + 1)
         way = x - inner
         shares = (t for t in 0.5 ** np.arange(30) if np.isfinite(evaluate(inner + t * way, out, VALUE)))

@@ -13,9 +13,10 @@ from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.model.panel import Panel
 from irlx.model.problem import Problem
+from irlx.model.terms import FARTHEST
 from irlx.model.types.mixture import mixture_closure
+from irlx.model.written.problem import WrittenProblem
 
-FARTHEST = 1e12  # of a weight times eta; beyond it a trajectory has diverged, and planning could overflow
 SAFE = 600.0  # log-odds whose exponential neither overflows nor underflows
 
 
@@ -100,6 +101,10 @@ class Subjects:
         )
 
     @cached_property
+    def side_by_side(self) -> Problem:
+        return self.problem.side_by_side(self.panel)
+
+    @cached_property
     def _rows(self) -> list[Ints]:
         order = np.argsort(self.decisions.subject, kind="stable")
         rows = np.bincount(self.decisions.subject, minlength=self.panel.n_subjects)
@@ -111,7 +116,7 @@ class Subjects:
         counts, who = self.counts[pairs], np.array([subject])
         if key not in self._parts:
             task = self.panel.part(subject, self.problem.planner, self.problem.basis)
-            self._parts[key] = Problem(*task, counts, self.problem.model)
+            self._parts[key] = type(self.problem)(*task, counts, self.problem.model)
         evidence = tuple(kind.of_subjects(who) for kind in self.problem.owned)
         own = replace(self._parts[key], counts=counts, other_evidence=evidence)
         if not self.switches:
@@ -145,7 +150,14 @@ class SubjectLikelihood:
 
     def __init__(self, subjects: Subjects) -> None:
         problem = subjects.problem
-        if problem.planner.gamma or problem.other_evidence or subjects.switches or not problem.model.is_logit:
+        together = (
+            problem.model.written and not subjects.switches and problem.planner.network is problem.dynamics
+        )
+        if together and isinstance(whole := subjects.side_by_side, WrittenProblem):
+            self.closure = whole.closure_by_agent()
+        elif (
+            problem.planner.gamma or problem.other_evidence or subjects.switches or not problem.model.is_logit
+        ):
             closures = [subjects.closure(i) for i in range(subjects.panel.n_subjects)]
             self.closure = Closure(_plans, (stacked(closures),), keep=closures)
         else:

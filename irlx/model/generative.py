@@ -14,7 +14,6 @@ from scipy import sparse
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values, one_draw
-from irlx.mdp.planner import Planner
 from irlx.model.panel import Panel
 from irlx.model.population import every_subject, known_subject
 from irlx.model.problem import Problem
@@ -36,10 +35,7 @@ class GenerativeModel:
             gamma, seen = problem.planner.gamma, problem.decisions
             closed = walks or (gamma > 0 and len(seen.pair) > 0)
             self.panel = panel = Panel(problem.dynamics, seen, closed=closed)
-            evidence = tuple(kind.by_subject(panel.n_subjects) for kind in problem.owned)
-            own, planner, pairs = panel.locate(seen), Planner(panel.dynamics, gamma), panel.pair
-            parts = planner, panel.basis(problem.paid_basis), own.counts(), problem.model, evidence, own
-            self.agent = Problem(*parts, types=problem.types)
+            self.agent, pairs = problem.side_by_side(panel), panel.pair
         self.n_pairs = len(pairs)
         self.agents = [self.agent, *(self.agent.fresh() for _ in range(self.types.count - 1))]
         answers = sum(len(kind.counts) for kind in problem.owned)
@@ -102,7 +98,7 @@ class GenerativeModel:
 
     def log_chances(self, values: Values) -> Floats:
         """(..., K, outcomes). Where values would be infinite, nothing can happen."""
-        return np.fmax(self.by_type(Problem.log_chances, values), -np.inf)
+        return np.fmax(self.by_type(type(self.agent).log_chances, values), -np.inf)
 
     def each_draw(
         self, draws: Values, function: Callable[[Values], Floats] | None = None
@@ -176,7 +172,7 @@ class GenerativeModel:
     def win_chances(self, values: Values, drawn: TypeDraw) -> tuple[Floats, Floats]:
         """(m,) each: that the better path of each comparison wins, before and after the subjects' types are `drawn`."""
         (kind,) = self.agent.owned
-        logs = self.by_type(lambda agent, own: kind.pointwise(agent, agent.parameters.values(**own)), values)
+        logs = self.by_type(lambda agent, own: agent.log_wins(own), values)
         each, shares = np.exp(logs), drawn.chances[kind.subject * bool(len(self.types.steps)), 0]
         before = np.sum(shares.T * each, axis=0).clip(0, 1)
         theirs = each[drawn.subjects[kind.subject], np.arange(len(before))]

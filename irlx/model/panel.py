@@ -17,7 +17,7 @@ from irlx.errors import InputError
 from irlx.mdp.dynamics import EXIT, Dynamics
 from irlx.mdp.planner import Planner
 from irlx.mdp.routes.planner import RoutePlanner
-from irlx.model.rewards import RewardBasis, as_table
+from irlx.model.rewards import RewardBasis
 
 MOST_PAIRS = 2_000_000  # over all subjects, where they plan
 
@@ -119,7 +119,4 @@ class Panel:
         states, pairs, ours = self.states_of(subject), self.pairs_of(subject), self.dynamics
         going, ending = (matrix[pairs, states] for matrix in (ours.continuing, ours.ending))
         dynamics = Dynamics(ours.state[pairs] - states.start, ours.action[pairs], going, ending)
-        family = "features" if shared.family == "state_action" else shared.family  # it may have many modes
-        return Planner(dynamics, planner.gamma), replace(
-            shared, family=family, table=as_table(shared.table[self.pair[pairs]]), owner=None
-        )
+        return Planner(dynamics, planner.gamma), shared.of_pairs(self.pair[pairs])

@@ -19,6 +19,7 @@ from irlx.model.comparisons import Comparisons
 from irlx.model.demands import demands_of
 from irlx.model.evidence import Evidence, Picks
 from irlx.model.outline import Outline
+from irlx.model.panel import Panel
 from irlx.model.parameters import Block, Parameters
 from irlx.model.population import Population
 from irlx.model.terms import Terms, in_units, summed
@@ -82,6 +83,23 @@ class Problem(Behaviour):
         evidence = tuple(kind.at(known.planner.gamma) for kind in known.other_evidence)
         return replace(known, other_evidence=evidence)
 
+    def by_rows(self, values: Values) -> tuple["Problem", Values]:
+        """The same agent with rewards that are linear in its weights, and its `values` (...) as that one's."""
+        return self, values
+
+    def tangent(self, values: Values) -> tuple["Problem", Values]:
+        """Likewise near one value of the parameters, with a weight for each of ours."""
+        return self, values
+
+    def side_by_side(self, panel: Panel) -> "Problem":
+        """Its subjects as one agent in the `panel`, whose weights are all of theirs."""
+        assert self.decisions
+        own, planner = panel.locate(self.decisions), Planner(panel.dynamics, self.planner.gamma)
+        evidence = tuple(kind.by_subject(panel.n_subjects) for kind in self.owned)
+        return Problem(
+            planner, panel.basis(self.paid_basis), own.counts(), self.model, evidence, own, types=self.types
+        )
+
     def observations(self, apart: bool = False) -> Decisions:
         """The decisions, and then the other evidence, as rows whose `pair` is an outcome.
 
@@ -134,6 +152,10 @@ class Problem(Behaviour):
         choices, values = self.log_policy(**values), self.parameters.values(**values)
         others = [kind.pointwise(self, values) for kind in self.owned]
         return np.concatenate([choices, *others], axis=-1) if others else choices
+
+    def log_wins(self, values: Values) -> Floats:
+        """(..., m) those of the comparisons alone."""
+        return self.owned[0].pointwise(self, self.parameters.values(**values))
 
     def log_likelihood(self, *ordered: ArrayLike, **named: ArrayLike) -> Floats:
         """(...) of all the evidence, with the arguments of `log_policy`."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +30,11 @@ class RewardBasis:
     @property
     def n_weights(self) -> int:
         return self.table.shape[1]
+
+    @property
+    def cost(self) -> int:
+        """Of a reward, in multiplications."""
+        return self.table.size
 
     @property
     def is_dense(self) -> bool:
@@ -62,6 +67,10 @@ class RewardBasis:
         flat = np.reshape(weights, (-1, self.n_weights))
         rewards = flat @ self.table.T if self.is_dense else (self.table @ flat.T).T
         return rewards.reshape(*np.shape(weights)[:-1], -1)
+
+    def of_pairs(self, pairs: Ints) -> Self:
+        family = "features" if self.family == "state_action" else self.family  # it may have many modes
+        return replace(self, family=family, table=as_table(self.table[pairs]), owner=None)
 
     def times(self, factors: Floats) -> "RewardBasis":
         """With each column multiplied by one of `factors` (k,), so that its weight is divided by it."""

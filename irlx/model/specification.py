@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from irlx.data.study import Study
+from irlx.model.agents import Agent
 from irlx.model.assumptions import Model
-from irlx.model.config import build_model, dump_model
+from irlx.model.comparisons import Comparisons
+from irlx.model.config import build_model, dump, dump_model
 from irlx.model.population import Kind
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Problem
@@ -16,6 +18,9 @@ from irlx.model.rewards import Family, RewardBasis
 from irlx.model.types import Per
 from irlx.model.utility import basis_of, evidence_of
 from irlx.model.variation import Variation
+from irlx.model.written.basis import WrittenBasis, row_features, written_basis
+from irlx.model.written.model import Written
+from irlx.model.written.problem import WrittenProblem
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
 FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
@@ -29,6 +34,19 @@ def variation_of(study: Study, population: Kind, count: int, per: Per | None) ->
     return Variation.of(population, count, per or "subject", design, steps)
 
 
+def as_model(written: Written, agent: Agent) -> Model:
+    return Model(written.prior, Fixed(), agent, written=written)
+
+
+def problem_class(basis: RewardBasis) -> type[Problem]:
+    return WrittenProblem if isinstance(basis, WrittenBasis) else Problem
+
+
+def by_rows(study: Study, written: Written) -> Study:
+    """With features whose weights are the utilities of the model's rows."""
+    return replace(study, features=row_features(study.mdp, written.keys))
+
+
 @dataclass(frozen=True, eq=False)
 class Specification:
     family: Family
@@ -36,13 +54,28 @@ class Specification:
     model: Model | None  # None for a method with a reward but no model of choice
     variation: Variation
 
+    @property
+    def written(self) -> Written | None:
+        return self.model.written if self.model else None
+
+    def parts_of(
+        self, study: Study, basis: RewardBasis | None = None
+    ) -> tuple[RewardBasis, tuple[Comparisons, ...]]:
+        """Its basis, unless that is given, and any other evidence."""
+        model = self.model or Model()
+        if not (written := model.written):
+            basis = basis or basis_of(study.mdp, self.gamma, self.family, study.features)
+            return basis, evidence_of(study, None if model.gamma else self.gamma, self.family)
+        basis = basis or written_basis(written, study.mdp, self.gamma, study.features)
+        gamma = written.fixed("gamma")
+        basis.check_discount(written.fixed("present_bias"), "infer" if gamma is None else None)
+        return basis, evidence_of(by_rows(study, written), gamma, "features") if study.comparisons else ()
+
     def problem_of(self, study: Study, basis: RewardBasis | None = None) -> Problem:
         """In the user's units."""
-        model, seen = self.model or Model(), study.decisions
-        basis = basis or basis_of(study.mdp, self.gamma, self.family, study.features)
-        evidence = evidence_of(study, None if model.gamma else self.gamma, self.family)
-        planner = study.mdp.planner(self.gamma)
-        return Problem(planner, basis, seen.counts(), model, evidence, seen, *self.variation)
+        (basis, evidence), seen = self.parts_of(study, basis), study.decisions
+        parts = study.mdp.planner(self.gamma), basis, seen.counts(), self.model or Model(), evidence, seen
+        return problem_class(basis)(*parts, *self.variation)
 
     def dump(self, problem: Problem) -> dict[str, Any]:
         """As plain values. `parameters` is for the reader: it follows from the rest."""
@@ -52,7 +85,8 @@ class Specification:
             "utility": self.family,
             "gamma": self.gamma,
             "infers_gamma": bool(model and model.gamma),
-            "agent": model and dump_model(model),
+            "agent": model and ({"agent": dump(model.agent)} if model.written else dump_model(model)),
+            "written": model and model.written and model.written.model_dump(mode="json"),
             "population": self.variation.kind,
             "types": types and {"count": types.count, "per": types.per},
             "parameters": {b.name: {"free": b.free, "by": list(b.by)} for b in blocks},
@@ -64,6 +98,11 @@ class Specification:
         if stored["agent"] is not None:
             model = build_model(stored["agent"], FEATURE_MODEL if study.features else TABULAR_MODEL)
             model = replace(model, gamma="infer" if stored["infers_gamma"] else None)
+            model = (
+                as_model(Written.parse(stored["written"], "model"), model.agent)
+                if stored.get("written")
+                else model
+            )
         variation = variation_of(study, stored["population"], types["count"], types["per"])
         return cls(stored["utility"], stored["gamma"], model, variation)
 

@@ -15,6 +15,7 @@ from irlx.compiled.jit import kernel
 from irlx.compiled.spline import spline
 from irlx.compiled.vector import add_scaled, copy, fill
 
+FARTHEST = 1e12  # of a reward times eta; beyond it a trajectory has diverged, and planning could overflow
 RECOUNT = 8  # a bit of `wanted`: the parameters are those of the last call, and the counts may have changed
 
 

@@ -22,6 +22,7 @@ from irlx.report.rows import (
     switches,
 )
 from irlx.report.types import each_type, merged, several_optima, types_sections
+from irlx.report.written import written_sections
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 SHOWN = 12  # rows of a table
@@ -47,7 +48,7 @@ def _failure(summary: Summary, figures: str) -> list[str]:
         return [f"{heading} {method} found several optima ({figures}).", *objections]
     can_go_on = "max_samples" in summary["settings"]["method"]
     remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
-    if method != "forest" and summary["reward"] == "state_action":
+    if method != "forest" and summary["reward"] == "state_action" and not summary["written"]:
         remedy += Wording.of(summary).by_pair
     return [
         f"{heading} {method} did not settle.",
@@ -180,7 +181,7 @@ def _gaps(summary: Summary, policy: pd.DataFrame, visits: pd.Series) -> list[str
             f"one in {later - guesses:,} more. See `rests_on_unseen` in policy.csv."
         )
     shunned = np.sum((policy["visits"] == 0) & (policy["state"].map(visits) > 0))
-    by_pair = summary["reward"] == "state_action" and "prior" in summary["settings"]
+    by_pair = summary["reward"] == "state_action" and ("prior" in summary["settings"] or summary["written"])
     if shunned and by_pair and not summary["comparisons"]:
         said.append(
             f"In the visited states, {shunned:,} of the actions went unchosen. "
@@ -219,8 +220,18 @@ def answer(summary: Summary, tables: Tables) -> str:
     rewards, policies, gaps = [], [], []
     for said, own, whose in each_type(summary, tables):
         estimates, title = shown_estimates(own, said, Wording.of(summary).of_mean + whose)
-        rewards += [_ranked(estimates, title, said), *population_sections(own, said)]
-        rewards.append(_relative(own, said, whose))
+        if summary["written"]:
+            tabular = summary["reward"] not in ("features", "formula")
+            rewards += [
+                _ranked(estimates, title, said) if tabular else [],
+                *written_sections(own, said, whose),
+            ]
+        else:
+            rewards += [
+                _ranked(estimates, title, said),
+                *population_sections(own, said),
+                _relative(own, said, whose),
+            ]
         policy = folded(own["policy"])
         visits = policy.groupby("state", sort=False)["visits"].sum()
         policies.append(_policy(policy, visits, said, whose))

@@ -46,6 +46,11 @@ MISFITS = {
         "Fit them with hmc and population=normal. If you did, try population=correlated, or covariates.",
     ),
 }
+OF_FORMULAS = {
+    "choices": "See curve.png and choices.png. Try another utility, a bias, or lapse=infer.",
+    "levels": "The utility does not follow that column as the choices do. See curve.png, and try another curve.",
+    "subjects": "Let more parameters vary by subject, or try population=correlated, types or covariates.",
+}
 
 
 def misfits(summary: Summary) -> list[str]:
@@ -59,6 +64,11 @@ def misfits(summary: Summary) -> list[str]:
             if check["name"] == "history" and REMEMBERING & summary["assumptions"].keys():
                 remedy = (
                     "More of the past matters than this model holds. Try more types, or memory with types."
+                )
+            if summary["reward"] == "formula":
+                remedy = OF_FORMULAS.get(check["name"], remedy)
+                symptom = symptom.replace(
+                    "A feature does not act as one slope", "A column does not act as written"
                 )
             figures = f"{number(check['observed'], '.3g')} in the data, {span(check, '.3g')} in replicates"
             said.append(f"{symptom} ({check['what']}: {figures}). {remedy}")

@@ -121,7 +121,7 @@ def _checks(work: Fitting, draws: Values, estimate: Values, rng: np.random.Gener
     model, (evidence,), draws = work.model, work.model.agent.owned, spread_out(draws, REPLICATES)
     counts, size = evidence.counts, len(draws["weights"])
     won = model.win_chances(estimate, model.draw_types(estimate, rng))[0]
-    levels = _levels(work.study, model.problem.at(estimate), won)
+    levels = _levels(work.study, model.problem.tangent(estimate)[0].at(estimate), won)
     figures, typical = np.empty((2, size, 1 + bool(levels))), np.zeros(2 * len(counts))
     for i in range(size):
         values = {name: x[i] for name, x in draws.items()}

@@ -33,8 +33,21 @@ def add(work: Fitting, found: Findings) -> None:
     model, said, dynamics = work.model, found.said, work.model.problem.dynamics
     if not ((population := model.problem.population) and found.attribution):
         return
+    written = model.problem.model.written
     said["assumptions"]["population"] = POPULATIONS[population.kind]
-    if model.variation.draws_subjects:
+    if written and model.variation.draws_subjects:
+        joint = (
+            "jointly normal, with an LKJ(2) prior,"
+            if population.kind == "correlated"
+            else "independent and normal"
+        )
+        own = (
+            f"what is by subject is {joint} on its link's scale"
+            if any(x.by_subject for x in written.terms)
+            else ""
+        )
+        said["assumptions"]["population"] = own or "subjects differ only by their covariates"
+    elif model.variation.draws_subjects:
         said["assumptions"]["prior"] += (
             ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
         )
@@ -43,6 +56,8 @@ def add(work: Fitting, found: Findings) -> None:
         one.predicted[visited] = dynamics.normalise(counts)[visited]
         one.tables["policy"]["predicted"] = one.predicted[dynamics.real]
         one.said["warnings"] += _spread_warnings(population)
+        if written:
+            continue
         _add_tables(work, one)
         for name in ("population", "subjects"):  # any types share these
             found.tables.setdefault(name, one.tables.pop(name))
@@ -94,7 +109,11 @@ def _add_tables(work: Fitting, found: Description) -> None:
             tables[name].insert(1, "parameter", tables[name]["feature"])
             tables[name]["identified"] = known.ravel()
         _say_what_is_open(said, bounds, pooled, names, study)
-        said["warnings"] += _one_scale(slopes_of(draws), groups, terms, bounds.terms.identified)
+        known = bounds.terms.identified[1:] & bounds.terms.identified[0]
+        ends = [
+            centres(slopes_of(draws), rows)[..., own] for rows, own in zip(groups.ends, known, strict=True)
+        ]
+        said["warnings"] += one_scale(ends, groups, terms)
         if reference and (j := reference.feature) is not None and k > 1:
             if pooled.identified[j] and not bounds.terms.identified[0, j]:
                 said["warnings"].append(
@@ -227,10 +246,10 @@ def _say_what_is_open(
         )
 
 
-def _one_scale(slopes: Floats, groups: Groups, terms: list[str], identified: Bools) -> list[str]:
+def one_scale(ends: list[Floats], groups: Groups, terms: list[str]) -> list[str]:
+    """`ends` has for each term the identified weights (draw, 2, k) at its two ends."""
     said = []
-    for term, ends, (base, other), known in zip(terms, groups.ends, groups.said, identified[1:], strict=True):
-        both = centres(slopes, ends)[..., known & identified[0]]
+    for term, both, (base, other) in zip(terms, ends, groups.said, strict=True):
         if both.size and (factor := common_factor(both[:, 0], both[:, 1])):
             rest = (
                 "With one identified weight, there is no ratio to tell the two apart."

@@ -36,6 +36,7 @@ def add(work: Fitting, found: Findings) -> None:
     said["types"] |= {"count": types.count, "per": types.per, **(work.given.optima or {})}
     said["warnings"] += _doubts(attribution.chances, work.model.hidden.sizes)
     own = "reward and eta" if "eta" in problem.variation.by_type else "mean reward"
+    own = "value of what is by type" if problem.model.written else own
     lasts = f"Each {types.per} has one"
     if types.per == "step":
         lasts = "The type follows a Markov chain from step to step, which the agent does not foresee"

@@ -37,7 +37,8 @@ def sample_population(
     Without, if it is to `explore` and the subjects plan, it first searches for modes.
     """
     subjects, rngs = Subjects(problem), rng.spawn(method.chains)
-    blind = redundancy(problem).directions if problem.basis.family == "features" else None
+    linear = problem.basis.family == "features" and not problem.model.written
+    blind = redundancy(problem).directions if linear else None
     found = search_optima(replace(problem, population=None), rng, context) if problem.types else None
     ends = far_apart(found, method.chains) if found else []
     starts = [end.values | {"eta": end.values["eta"][0]} for end in ends]  # the search holds eta

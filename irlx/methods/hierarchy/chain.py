@@ -28,10 +28,11 @@ from irlx.methods.hierarchy.jumps import Jumper
 from irlx.methods.hierarchy.labels import TypeLabels
 from irlx.methods.hierarchy.mixtures import Mixtures
 from irlx.methods.hierarchy.noncentring import Noncentring, Surrogate
-from irlx.methods.hierarchy.shared import Constrained, Shared
+from irlx.methods.hierarchy.shared import Constrained
 from irlx.methods.hierarchy.softplus import Softplus
 from irlx.methods.hierarchy.subjects import Jumps, State, SubjectSampler
 from irlx.methods.hierarchy.truncation import Drawn, Sliding
+from irlx.methods.hierarchy.written import shared_of
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.geometry.pooled import pooled_peak
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
@@ -108,9 +109,12 @@ class PopulationChain(Chain):
         blind: Floats | None = None,
         start: Values | None = None,
     ) -> None:
-        problem, self.rng, self.plans, self.blind = subjects.problem, rng, subjects.plans, blind
-        self.shared, self.likelihood = Shared(problem), SubjectLikelihood(subjects)
-        self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if self.plans else 1), 1, 100))
+        problem, self.rng, self.blind = subjects.problem, rng, blind
+        self.curved = subjects.plans or bool(
+            problem.model.written
+        )  # so that a subject may have several modes
+        self.shared, self.likelihood = shared_of(problem), SubjectLikelihood(subjects)
+        self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if subjects.plans else 1), 1, 100))
         d = self.shared.free.size
         self.density = PythonClosure(self._evaluate, d + 1, d)
         self.last: Evaluation | None = None
@@ -125,7 +129,7 @@ class PopulationChain(Chain):
         self.tunings: list[Tuning] = []  # with a jumper, one for each mode
         self.rows: Ints = np.arange(subjects.panel.n_subjects)  # of the centres, under each one's label
         self.labels: TypeLabels | None = None
-        self.begin(self.shared.locate(start or pooled_peak(problem, 3 if self.plans else 1, rng)[1]))
+        self.begin(self.shared.locate(start or pooled_peak(problem, 3 if self.curved else 1, rng)[1]))
 
     def begin(self, x: Floats) -> None:
         """With everyone at their centre. Spreads of NaN become what the data can just see, or a few times that."""
@@ -140,7 +144,7 @@ class PopulationChain(Chain):
             self.x[at] = np.minimum(np.log(seen / factor.diagonal()) + wider, -0.5)
         self.centre, self.constrained, walls = self.x, self.shared(self.x), bool(self.truncation)
         self.steps = SplitSteps(1, len(x), MAX_LEAPS_TRUNCATED if walls else MAX_LEAPS, walls)
-        if n >= BOUND_FROM and self.is_plain and not self.plans:
+        if n >= BOUND_FROM and self.is_plain and not self.curved:
             self.steps.aim = SMOOTH_AIM
         normal = self.constrained.given(self.rows)
         self.sampler = SubjectSampler(self.likelihood, normal, others, self.rng, self.blind, walls)
@@ -288,7 +292,6 @@ class PopulationChain(Chain):
             self.adopt(self.tunings[mode])
 
     def _jumps(self, holds: Callable[[Floats], Bools] | None) -> Jumps:
-        """Plans can give a subject several modes."""
         (centres, factor), rng = self.sampler.normal, self.rng
         fresh = np.flatnonzero(rng.random(len(centres)) < FRESH_SHARE)
         drawn = Gaussian(centres[fresh], factor).sample(rng)
@@ -331,7 +334,7 @@ class PopulationChain(Chain):
     def _step(self) -> None:
         sampler, truncation = self.sampler, self.truncation
         holds = partial(truncation.holds, offsets=self.constrained.offsets) if truncation else None
-        sampler.move(self._jumps(holds) if self.plans else None, holds)
+        sampler.move(self._jumps(holds) if self.curved else None, holds)
         if self.sweeps:
             # Slices may cross between modes, so their directions must not depend on the present one.
             axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes

@@ -13,8 +13,8 @@ from scipy.special import logsumexp
 from irlx.arrays import Floats
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values
-from irlx.methods.hierarchy.shared import Shared
 from irlx.methods.hierarchy.subjects import SubjectSampler
+from irlx.methods.hierarchy.written import shared_of
 from irlx.model.each_subject import SubjectLikelihood, Subjects
 from irlx.model.population import Gaussian, normal_of
 from irlx.model.problem import Problem
@@ -53,7 +53,7 @@ def _sums(
 ) -> tuple[Floats, Floats]:
     """The log sums of the importance weights (2, draw, subjects) and of their squares, under one label."""
     assert problem.population
-    shared, defaults = Shared(problem), problem.parameters.values()
+    shared, defaults = shared_of(problem), problem.parameters.values()
     design, truncation = problem.population.design, shared.truncation
 
     def population(values: Values) -> tuple[Gaussian, Floats, Floats]:

@@ -60,7 +60,7 @@ class Run:
 
 def can_search(chain: PopulationChain) -> bool:
     n, k = chain.sampler.state.v.shape
-    return chain.plans and chain.is_plain and len(chain.x) <= MOST_DIMENSIONS and n * k**3 <= MOST_WORK
+    return chain.curved and chain.is_plain and len(chain.x) <= MOST_DIMENSIONS and n * k**3 <= MOST_WORK
 
 
 class Search:

@@ -16,11 +16,12 @@ import numpy as np
 
 from irlx.arrays import Floats, Ints
 from irlx.mcmc.posterior import Layout, Values
-from irlx.methods.hierarchy.truncation import Drawn, Truncation
+from irlx.methods.hierarchy.truncation import Drawn, truncation_of
 from irlx.model import priors
 from irlx.model.parameters import Block
 from irlx.model.population import SUBJECT_WEIGHTS, Gaussian
 from irlx.model.priors.half_t import DF, HalfT
+from irlx.model.priors.standard import NORMAL, PINNED
 from irlx.model.problem import Problem
 from irlx.model.types import SHARE_EFFECTS, SHARES
 from irlx.model.variation import SUBJECT_TYPE
@@ -55,34 +56,29 @@ class Constrained(NamedTuple):
 
 
 class MeanPrior(NamedTuple):
-    """A normal or t prior of the mean."""
+    """A normal or t prior of the mean, with those that go with it. Slope (r, j) is scale * sizes[r, j] * x."""
 
     loc: float
     scale: float
-    df: Floats  # of the mean, and of each effect
-
-
-def blocks_of(problem: Problem) -> list[Block]:
-    """The population's own, less any correlation."""
-    population, prior, k = problem.population, problem.model.prior, problem.basis.n_weights
-    assert population
-    scale = getattr(prior, "scale", prior.moments()[1])
-    each = problem.basis.family == "features" or population.kind == "correlated"
-    effects = Block("effects", priors.StudentT(df=DF, loc=0, scale=scale), (len(population.steps), k))
-    spread = Block("spread", HalfT(scale=scale), (k if each else 1,))
-    return [spread, effects] if len(population.steps) else [spread]
+    df: Floats  # (q, k) of the means, and of each effect
+    sizes: Floats  # (q, k)
+    spread_df: Floats  # (k,) or (1,)
+    spread_sizes: Floats  # likewise
 
 
 class Shared:
+    idle: Floats | float = 0.0  # 1 for each of the correlations that the model leaves out
+    n_varying = 0  # weights that are correlated, if not all are
+
     def __init__(self, problem: Problem) -> None:
         assert problem.population
         self.problem, population, k = problem, problem.population, problem.basis.n_weights
         self.design, self.steps = population.design / population.steps, population.steps[:, None]
-        self.truncation = Truncation(problem) if problem.planner.loops.any() else None
-        self.types, n, prior = problem.variation.classes, population.size, problem.model.prior
+        self.truncation = truncation_of(problem) if problem.planner.loops.any() else None
+        self.types, n = problem.variation.classes, population.size
         count, self.switches = self.types.count, self.types.per != "subject"
         self.n_labels = 1 if self.switches else count
-        self.blocks = blocks = [*problem.variation.parameters(problem.parameters).blocks, *blocks_of(problem)]
+        self.blocks = blocks = [*problem.variation.parameters(problem.parameters).blocks, *self.own_blocks()]
         self.fixed = {b.name: np.asarray(b.prior.moments()[0]) for b in blocks if not b.free}
         self.maps = {b.name: b.prior.coordinates() for b in blocks if b.free}
         self.lower = np.tril_indices(k if population.kind == "correlated" else 0, -1)
@@ -97,10 +93,31 @@ class Shared:
         self.scaled = np.r_[self.free.columns["weights"], self.free.columns.get("effects", slice(0))]
         means = np.full((1, count), 1 / count) if self.switches else np.eye(count)
         self.regressors = np.c_[means.repeat(n, axis=0), np.tile(self.design, (self.n_labels, 1))]
-        self.mean_prior = None
-        if isinstance(prior, priors.Normal | priors.StudentT):
-            df = np.array([getattr(prior, "df", 1e30)] * count + [DF] * len(self.steps), float)
-            self.mean_prior = MeanPrior(prior.loc, prior.scale, df)
+        self.mean_prior = self.prior_of_mean()
+
+    def own_blocks(self) -> list[Block]:
+        """The population's, less any correlation."""
+        problem, prior, k = self.problem, self.problem.model.prior, self.problem.basis.n_weights
+        scale = getattr(prior, "scale", prior.moments()[1])
+        each = problem.basis.family == "features" or problem.variation.kind == "correlated"
+        effects = Block("effects", priors.StudentT(df=DF, loc=0, scale=scale), (len(self.steps), k))
+        spread = Block("spread", HalfT(scale=scale), (k if each else 1,))
+        return [spread, effects] if len(self.steps) else [spread]
+
+    def prior_of_mean(self) -> MeanPrior | None:
+        prior, spreads = self.problem.model.prior, np.ones(self.free.shapes["spread"])
+        if not isinstance(prior, priors.Normal | priors.StudentT):
+            return None
+        df = np.array([getattr(prior, "df", NORMAL)] * self.types.count + [DF] * len(self.steps), float)
+        sizes = np.ones((len(df), self.problem.basis.n_weights))
+        return MeanPrior(prior.loc, prior.scale, df[:, None] * sizes, sizes, DF * spreads, spreads)
+
+    def tied(self, means: Floats) -> Floats:
+        """The types' weights, from what x has for them. It is linear, and `untied` is its transpose."""
+        return means
+
+    def untied(self, by_means: Floats) -> Floats:
+        return by_means
 
     def conditions(self, values: Values, factor: Floats) -> tuple[Gaussian, Floats, Floats]:
         """The `normal`, `others` and `offsets` of `Constrained`."""
@@ -133,12 +150,13 @@ class Shared:
     def __call__(self, x: Floats) -> Constrained:
         values, (stretch, force), log_prior = self._mapped(x)
         columns, eta, spread = self.free.columns, float(values["eta"]), values["spread"][:, None]
-        rows, power, count = np.eye(len(spread)), len(spread) + 3, self.types.count
+        rows, power, count = np.eye(len(spread)), (self.n_varying or len(spread)) + 3, self.types.count
+        values["weights"], tilts = self.tied(values["weights"]), np.maximum(1 - self.idle, PINNED)
         if "correlation" in columns:
-            rows[self.lower] = x[columns["correlation"]] / math.sqrt(power)
+            rows[self.lower] = tilts * (tilt := x[columns["correlation"]]) / math.sqrt(power)
             rows /= (length := np.linalg.norm(rows, axis=1, keepdims=True))
             values["correlation"] = (rows @ rows.T)[self.lower]
-            log_prior -= power * float(np.log(length).sum())
+            log_prior -= power * float(np.log(length).sum()) + float(np.sum(self.idle * tilt**2)) / 2
         values |= {"effects": values["effects"] / self.steps} if len(self.steps) else {}
         normal, others, offsets = self.conditions(values, spread * rows)
         chances = self.types.chances(values)[:, 0] if self.n_labels > 1 else np.ones((1, 1))
@@ -156,13 +174,16 @@ class Shared:
                 surplus = labelled - chances
                 found[SHARES] = surplus.sum(axis=0) / values[SHARES]
                 found |= {SHARE_EFFECTS: self.types.design.T @ surplus} if len(self.types.steps) else {}
+            found["weights"] = self.untied(found["weights"])
             for name in self.maps:
                 total[columns[name]] = found[name].ravel()
             total = total * stretch + force
             if "correlation" in columns:
                 by_rows = eta * spread * by.factor
                 by_tilt = (by_rows - rows * (np.sum(rows * by_rows, axis=1, keepdims=True) + power)) / length
-                total[columns["correlation"]] = by_tilt[self.lower] / math.sqrt(power)
+                total[columns["correlation"]] = (
+                    tilts * by_tilt[self.lower] / math.sqrt(power) - self.idle * tilt
+                )
             return total
 
         return Constrained(values, normal, others, offsets, chances, log_prior, gradient)
@@ -176,7 +197,7 @@ class Shared:
         x, places, design = x.copy(), self.scaled, self.regressors[seen.owner]
         y = (seen.v / eta - prior.loc) / prior.scale  # in x's units
         slopes, variance = x[places].reshape(-1, k), np.exp(2 * x[columns["spread"]])
-        df = prior.df[:, None]
+        df = prior.df
         tightness = 2 * rng.standard_gamma((df + 1) / 2, slopes.shape) / (df + slopes**2)
         precision = design.T @ design / variance[:, None, None] + tightness.T[:, None] * np.eye(len(slopes))
         noise = np.linalg.cholesky(precision) @ rng.normal(size=(k, len(slopes), 1))

@@ -15,7 +15,7 @@ from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import copy, dot
 from irlx.methods.hierarchy.shared import Shared
 from irlx.methods.hierarchy.subjects import SubjectSampler
-from irlx.model.priors.half_t import DF
+from irlx.model.priors.standard import log_spread_kernel
 from irlx.model.priors.student_t import log_kernel
 
 SHIFT, STRETCH, SCALE = range(3)
@@ -23,7 +23,7 @@ WIDTH, MOST_TRIES = 4.0, 60
 
 
 class Place(NamedTuple):
-    """In units of the prior's scale. Subject i has the weights `offset + design[i] @ slopes + apart[i]`."""
+    """In units of the prior's scale. Subject i has the weights `offset + design[i] @ (sizes * slopes) + apart[i]`."""
 
     slopes: Floats  # (q, k) the mean, and then the effects
     log_spread: Floats  # (k,) or (1,)
@@ -34,7 +34,10 @@ class Place(NamedTuple):
 class Ground(NamedTuple):
     likelihood: Ints
     design: Floats  # (n, q)
-    df: Floats  # (q,) of the slopes' priors
+    df: Floats  # these four are those of `MeanPrior`
+    sizes: Floats
+    spread_df: Floats
+    spread_sizes: Floats
     offset: float
     unit: float  # the prior's scale times eta
     values: Floats  # scratch for the likelihood, with the behaviour filled in,
@@ -46,7 +49,7 @@ def _log_likelihood(ground: Ground, slopes: Floats, apart: Floats, subject: int)
     for a in range(apart.size):
         weight = ground.offset + apart[a]
         for r in range(len(slopes)):
-            weight += ground.design[subject, r] * slopes[r, a]
+            weight += ground.design[subject, r] * ground.sizes[r, a] * slopes[r, a]
         ground.values[a] = ground.unit * weight
     ground.values[ground.values.size - 1] = subject
     return call(ground.likelihood, ground.values, ground.out, VALUE)
@@ -59,10 +62,10 @@ def _log_density(ground: Ground, place: Place) -> float:
     for i in range(place.log_density.size):
         total += place.log_density[i]
     for r in range(len(place.slopes)):
-        for x in place.slopes[r]:
-            total += log_kernel(x, ground.df[r])
-    for s in place.log_spread:
-        total += s + log_kernel(math.exp(s), DF)
+        for a in range(place.slopes.shape[1]):
+            total += log_kernel(place.slopes[r, a], ground.df[r, a])
+    for a in range(place.log_spread.size):
+        total += log_spread_kernel(place.log_spread[a], ground.spread_df[a])
     return total
 
 
@@ -75,7 +78,9 @@ def _subjects(ground: Ground, place: Place, rows: Floats, work: Floats, rng: np.
             z[a] = rng.standard_normal()
         for a in range(z.size):
             standard = dot(rows[a], z) if len(rows) > 1 else z[a]
-            other[a] = math.exp(place.log_spread[a % len(rows)]) * standard
+            other[a] = (
+                ground.spread_sizes[a % len(rows)] * math.exp(place.log_spread[a % len(rows)]) * standard
+            )
         level, angle = place.log_density[i] + math.log(rng.random()), 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle
         for _ in range(MOST_TRIES):
@@ -144,16 +149,19 @@ def sweep(
 ) -> Floats:
     """A sweep for each row of `ways`, a direction of x. It returns x, and leaves the sampler to be recentred."""
     assert shared.mean_prior
-    constrained, (loc, scale, df), at = shared(x), shared.mean_prior, shared.free.columns["spread"]
+    constrained, prior, at = shared(x), shared.mean_prior, shared.free.columns["spread"]
+    loc, scale = prior[:2]
     (centres, factor), state, k = constrained.normal, sampler.state, sampler.state.v.shape[1]
     unit, values = float(constrained.values["eta"]) * scale, np.r_[np.ones(k + 1), sampler.others, 0]
     likelihood = sampler.likelihood.closure.handle
-    ground = Ground(likelihood, shared.regressors, df, loc / scale, unit, values, np.empty(len(values)))
+    ground = Ground(
+        likelihood, shared.regressors, *prior[2:], loc / scale, unit, values, np.empty(len(values))
+    )
     parts = x[shared.scaled].reshape(-1, k), x[at], (state.v - centres) / unit, state.log_density
     place, trial = (Place(*(part.copy() for part in parts)) for _ in range(2))
     rows, ways = factor / np.linalg.norm(factor, axis=1, keepdims=True), ways[:, shared.scaled]
     _sweep(ground, place, trial, rows, ways.reshape(len(ways), -1, k).copy(), np.empty((3, k)), rng)
-    v, x = unit * (ground.offset + ground.design @ place.slopes + place.apart), x.copy()
+    v, x = unit * (ground.offset + ground.design @ (ground.sizes * place.slopes) + place.apart), x.copy()
     sampler.put(v, sampler.others)
     x[shared.scaled], x[at] = place.slopes.ravel(), place.log_spread
     return x

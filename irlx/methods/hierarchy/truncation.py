@@ -60,27 +60,19 @@ class Truncation:
     """For one thread. It judges by the whole MDP, where a subject's likelihood knows only what they can reach."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, rows = problem.fresh(), problem.basis.matrix[problem.planner.loops]
-        self.low, self.high = (x.toarray().ravel() for x in (rows.min(axis=0), rows.max(axis=0)))
-        self.known = np.full((2, len(self.low), REMEMBERED), np.nan)  # infinite, and finite
-        self.plans, self.soft = [0, 0], isinstance(problem.model.agent, SoftBellman)
-        self.across = np.zeros(len(self.low))  # an estimate of the wall's normal
-
-    def _is_below(self, gaps: Floats) -> Bools:
-        """Whether one of `gaps` (m, k, known) raises the reward of no pair of a loop, and so no value."""
-        return np.any(self.low @ gaps + (self.high - self.low) @ np.maximum(gaps, 0) <= 0, axis=1)
+        self.problem, self.across = (
+            problem.fresh(),
+            np.zeros(problem.basis.n_weights),
+        )  # the wall's normal, roughly
 
     def holds(self, v: Floats, offsets: Floats | None = None) -> Bools:
         """Which of the weights times eta (m, k) are inside, with each of any `offsets` (K, k) added."""
         if offsets is not None:
             return np.logical_and.reduce([self.holds(v + offset) for offset in offsets])
-        inside = self._is_below(v[..., None] - self.known[1])
-        rest = np.flatnonzero(~inside)
-        for i in rest[~self._is_below(self.known[0] - v[rest, :, None])]:
-            inside[i] = side = int(self.problem.planner.is_finite(self.problem.basis.reward(v[i]), self.soft))
-            self.known[side, :, self.plans[side] % REMEMBERED] = v[i]
-            self.plans[side] += 1
-        return inside
+        return self._holds(v) if len(v) else np.zeros(0, bool)
+
+    def _holds(self, v: Floats) -> Bools:
+        return self.problem.finite({"weights": v})
 
     def rejected(self, normal: Gaussian, offsets: Floats, rng: np.random.Generator) -> tuple[Drawn, bool]:
         """The draws before each subject's first inside, and whether they are few enough to have all been made."""
@@ -99,3 +91,31 @@ class Truncation:
             way = np.linalg.solve(normal.square.T, z := np.linalg.solve(normal.square, apart))
             self.across = 0.98 * self.across + way / np.linalg.norm(z)
         return Sliding(drawn, normal, self.across, rng)
+
+
+class LinearTruncation(Truncation):
+    """Values rise with each reward, so earlier answers settle most weights."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        rows = problem.basis.matrix[problem.planner.loops]
+        self.low, self.high = (x.toarray().ravel() for x in (rows.min(axis=0), rows.max(axis=0)))
+        self.known = np.full((2, len(self.low), REMEMBERED), np.nan)  # infinite, and finite
+        self.plans, self.soft = [0, 0], isinstance(problem.model.agent, SoftBellman)
+
+    def _is_below(self, gaps: Floats) -> Bools:
+        """Whether one of `gaps` (m, k, known) raises the reward of no pair of a loop, and so no value."""
+        return np.any(self.low @ gaps + (self.high - self.low) @ np.maximum(gaps, 0) <= 0, axis=1)
+
+    def _holds(self, v: Floats) -> Bools:
+        inside = self._is_below(v[..., None] - self.known[1])
+        rest = np.flatnonzero(~inside)
+        for i in rest[~self._is_below(self.known[0] - v[rest, :, None])]:
+            inside[i] = side = int(self.problem.planner.is_finite(self.problem.basis.reward(v[i]), self.soft))
+            self.known[side, :, self.plans[side] % REMEMBERED] = v[i]
+            self.plans[side] += 1
+        return inside
+
+
+def truncation_of(problem: Problem) -> Truncation:
+    return Truncation(problem) if problem.model.written else LinearTruncation(problem)

@@ -84,7 +84,7 @@ class WarmUp:
     def _refit(self, driver: Driver, settled: bool) -> None:
         """With one mode and many parameters, the chains take turns to measure a metric for all."""
         chains, memory, lead = self.chains, 0.5 if settled else 0.0, None
-        if chains[0].is_plain and not chains[0].plans and len(chains[0].x) > SHARED_FROM:
+        if chains[0].is_plain and not chains[0].curved and len(chains[0].x) > SHARED_FROM:
             lead, self.refits = chains[self.refits % len(chains)], self.refits + 1
             lead.path = [draw for chain in chains for draw in chain.path]
             lead.refit(memory)
@@ -92,7 +92,7 @@ class WarmUp:
 
     def _look(self, seen: Floats) -> None:
         """Mark the subjects whose chains are apart in `seen` (chain, draw, subject, k), and archive the draws."""
-        if not self.chains[0].plans:
+        if not self.chains[0].curved:
             return
         if seen.shape[1] > 5:
             self.apart |= (seen.mean(axis=1).var(axis=0) > APART * seen.var(axis=1).mean(axis=0)).any(axis=1)

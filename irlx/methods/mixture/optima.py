@@ -75,7 +75,7 @@ class Landscape:
         self.eta = model.eta_prior.value if isinstance(model.eta_prior, Fixed) else TYPICAL / self.sd
         plain = not (problem.other_evidence or model.gamma or problem.planner.loops.any())
         self.by_odds = plain and problem.basis.is_tabular_by_pair and not isinstance(model.prior, Beta)
-        prior = Normal.model_construct(loc=self.mean, scale=self.sd)
+        prior = model.prior if model.written else Normal.model_construct(loc=self.mean, scale=self.sd)
         self.flat = replace(
             problem,
             planner=problem.planner.varied(0.0) if self.by_odds else problem.planner.fresh(),
@@ -83,13 +83,13 @@ class Landscape:
         )
         self.density = density = TypesDensity(self.flat)
         self.objective = Objective(density, cliff=10)  # a high one would end the line search
-        self.shape, k = (self.types.count, problem.basis.n_weights), self.types.count
+        self.shape, k = (self.types.count, density.width), self.types.count
         self.prior = self.types.chances_prior
         # Each coordinate's unit is roughly its posterior sd, or else L-BFGS would crawl.
-        both = as_choices(self.flat, problem.parameters.values())
+        both = as_choices(*self.flat.tangent(problem.parameters.values()))
         self.size = both.counts.sum()
         visits = both.dynamics.sum_by_state(both.counts)[both.dynamics.state] / k
-        spread = (self.eta * self.sd) ** 2 * (visits @ both.paid_basis.matrix.power(2)) / 8
+        spread = (self.eta * self.sd) ** 2 * (visits @ both.paid_basis.matrix.power(2))[: density.width] / 8
         self.unit = np.full(density.dimension, (1 + visits.sum() / 200) ** -0.5)
         self.unit[: k * density.width] = np.tile((1 + spread) ** -0.5, k)
         self.cost = 100_000 + 100 * density.dimension + density.cost  # of a step, about in ns
@@ -143,8 +143,10 @@ class Landscape:
         """
         (k, width), failures, rough = self.shape, 0, max(SETTLED, ROUGH_EACH * self.size)
         x: Floats = np.zeros(self.density.dimension)
-        if self.problem.planner.loops.any():
-            x[: k * width] = np.tile(pooled_peak(self.density.one.problem, 1, rng)[0][:width], k)
+        if self.problem.planner.loops.any() or self.problem.model.written:
+            peak = pooled_peak(self.density.one.problem, 1, rng)[0]
+            x[: k * width] = np.tile(peak[:width], k)
+            x[k * width : self.density.first_chance] = peak[width:] * bool(self.problem.model.written)
         ends = [self.climb(self._start(x[: k * width] + self._noise(rng).ravel(), x, rng), settled=rough)]
         hops = [(a, b, c) for a, b, c in permutations(range(k), 3) if a < b] or [(0, 1, 0)]
         for _ in range(MOST_HOPS):

@@ -28,7 +28,11 @@ VALUES_AT_ONCE = 4_000_000
 
 def for_planning(problem: Problem) -> Problem:
     """Without the offsets of its features, unless the agent is a plug-in, which may respond to a reward's level."""
-    if problem.basis.family != "features" or problem.model.agent.name not in AGENTS.built_in:
+    if (
+        problem.basis.family != "features"
+        or problem.model.written
+        or problem.model.agent.name not in AGENTS.built_in
+    ):
         return problem
     planner, model = problem.planner, problem.model
     if planner.network is not planner.dynamics:  # a potential would differ by destination

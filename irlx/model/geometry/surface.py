@@ -30,7 +30,8 @@ VALUES_AT_ONCE = 2_000_000
 
 def can_share_network(model: Model, types: Types) -> bool:
     """Whether destinations can do without a copy of the MDP each."""
-    return model.is_logit and not model.gamma and types.per != "step"
+    plain = model.written.is_plain if model.written else model.is_logit and not model.gamma
+    return plain and types.per != "step"
 
 
 class Local(NamedTuple):

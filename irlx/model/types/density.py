@@ -28,6 +28,15 @@ def _move_one(pointer: Any, x: Floats, uniforms: Floats, wanted: int) -> float:
     return call(move, x[j * width : (j + 1) * width], uniforms, wanted)
 
 
+@kernel
+def _tied(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
+    """It fills in the `values` that copy others, for the record."""
+    inner, source = opened(pointer)
+    for i in range(source.size):
+        values[i] = values[source[i]]
+    return call(inner, values, out, wanted)
+
+
 class TypesDensity(PosteriorDensity):
     def __init__(self, problem: Problem) -> None:
         assert problem.types
@@ -37,17 +46,29 @@ class TypesDensity(PosteriorDensity):
         own = [(b, math.prod(b.shape[1:])) for b in self.layout.blocks if b.free and "type" in b.by]
         self.width = sum(size for _, size in own)  # of one type in x
         each = [Segment(b.prior, self.layout.place(b.name) + j * n, n) for j in range(k) for b, n in own]
-        self.arrange([*each, *(self.segment(b) for b in self.layout.blocks if b.free and "type" not in b.by)])
+        shared = [self.segment(b) for b in self.layout.blocks if b.free and "type" not in b.by]
+        self.source = np.arange(self.layout.size)  # of each parameter's value
+        if written := problem.model.written:  # the first type holds the weights that all share
+            self.width, size = sum(term.by_type for term in written.terms), len(written.terms)
+            each = [Segment(written.prior.part(0, self.width), j * size, self.width) for j in range(k)]
+            shared[:0] = [Segment(written.prior.part(self.width, size), self.width, size - self.width)] * (
+                size > self.width
+            )
+            self.source[: k * size].reshape(k, size)[:, self.width :] = np.arange(self.width, size)
+        self.arrange([*each, *shared])
         self.first_chance = k * self.width + self.one.dimension - self.width  # in x
         seen = problem.observations()
         rows = len(seen.pair if self.types.per == "step" else seen.tally().pair)
         self.cost = k * (self.one.cost + 100) + (40 if self.types.per == "step" else 5 * k) * rows
 
     def likelihood(self) -> Closure:
-        flat, variation = self.layout.named(np.arange(self.layout.size, dtype=float)), self.problem.variation
+        flat, variation = self.layout.named(1.0 * self.source), self.problem.variation
         places = np.concatenate([self.one.layout.flat(own) for own in variation.each(flat)])
         identity = sparse.eye_array(self.layout.place(self.types.blocks[0].name), format="csr")
-        return mixture_closure(self.problem, identity[places.astype(int)])
+        mixed = mixture_closure(self.problem, identity[places.astype(int)])
+        return (
+            Closure(_tied, (mixed.handle, self.source), keep=mixed) if self.problem.model.written else mixed
+        )
 
     def own_move(self) -> Closure | None:
         move = self.one.own_move()

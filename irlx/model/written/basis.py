@@ -1,0 +1,250 @@
+"""The rewards of a written model, which are linear in the utilities of rows, and not in its weights.
+
+The rows are those of the features' table. So a formula over `next_state` is applied first and then averaged.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from irlx.arrays import Floats, Ints
+from irlx.data.features import Features, carried_rows, needed_rows
+from irlx.data.mdp import MDP, PREVIOUS
+from irlx.errors import InputError
+from irlx.model.rewards import RewardBasis
+from irlx.model.utility import basis_of
+from irlx.model.written.columns import Columns
+from irlx.model.written.formula import Formula, Step
+from irlx.model.written.model import Written
+from irlx.model.written.tape import Recording, Slot, Tape, forward_each
+
+TRIALS = 12  # values of the parameters, at one of which a formula must be finite
+
+
+class Rows(NamedTuple):
+    """A formula over m rows, each under one of D designs."""
+
+    tape: Tape  # with its rows in the order of their designs
+    edges: Ints  # (D + 1,) of those
+    place: Ints  # (m,) of each row in it
+
+    @classmethod
+    def of(cls, tape: Tape, design: Ints, count: int) -> "Rows":
+        order = np.argsort(design, kind="stable")
+        return cls(tape.take(order), np.searchsorted(design[order], np.arange(count + 1)), np.argsort(order))
+
+    def values(self, natural: Floats) -> Floats:
+        """(..., m) from the parameters (..., D, P)."""
+        flat = np.ascontiguousarray(natural).reshape(-1, *natural.shape[-2:])
+        forward_each(self.tape.fresh(), flat, self.edges, out := np.empty((len(flat), len(self.place))))
+        return (out if len(self.edges) == 2 else out[:, self.place]).reshape(*natural.shape[:-2], -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WrittenBasis(RewardBasis):
+    """It has no `table`. Its n pairs may be shared out between several agents, who each have k weights."""
+
+    written: Written
+    mixture: RewardBasis  # over the m rows
+    utility: Rows
+    bias: Rows | None
+    designs: Floats  # (D, k) each distinct value of the terms' columns
+    row_design: Ints  # (m,)
+    design: Ints  # (n,) of each pair, or -1 in a terminal state
+    bias_row: Ints  # (n,)
+    agent: Ints  # (n,)
+    n_agents: int = 1
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_agents * len(self.written.terms)
+
+    @property
+    def cost(self) -> int:
+        return self.mixture.cost + 2 * len(self.utility.tape.code) * min(
+            len(self.design), len(self.row_design)
+        )
+
+    def natural(self, weights: Floats) -> Floats:
+        """(..., D, P) of one agent."""
+        return self.written.natural(weights[..., None, :], self.designs)
+
+    def utilities(self, weights: Floats) -> Floats:
+        """(..., m) of one agent."""
+        return self.utility.values(self.natural(weights))
+
+    def reward(self, weights: Floats) -> Floats:
+        return self.mixture.reward(self.utilities(weights))
+
+    def by_pair(self, name: str, weights: Floats) -> Floats:
+        """(..., n) one agent's parameter."""
+        return self.natural(weights)[..., self.design, self.written.places[name]]
+
+    def magnitudes(self) -> Floats:
+        return np.ones(self.n_weights)
+
+    def of_pairs(self, pairs: Ints) -> Self:
+        own = {name: getattr(self, name)[pairs] for name in ("design", "bias_row", "agent")}
+        return replace(self, mixture=replace(self.mixture, table=self.mixture.matrix[pairs]), **own)
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """(m,) equal for the rows that have the same utility under one design."""
+        columns = pd.DataFrame(np.r_[self.utility.tape.data, [0.0 * self.row_design]].T)
+        return pd.factorize(pd.util.hash_pandas_object(columns, index=False))[0][self.utility.place]
+
+
+def row_features(mdp: MDP, keys: tuple[str, ...]) -> Features:
+    """One for each row, so that their weights are the rows' utilities."""
+    needed, mixture = needed_rows(mdp.root, keys)
+    return Features(["utility"], keys, sparse.eye_array(len(needed), format="csr"), mixture)
+
+
+def bias_keys(keys: tuple[str, ...], mdp: MDP) -> tuple[str, ...]:
+    return (
+        *(name for name in ("task", *PREVIOUS) if name in keys or name in mdp.root.context),
+        "state",
+        "action",
+    )
+
+
+def leaf_of(
+    columns: Columns, parameter: Callable[[str], Any], apply: Callable[..., Any], written: Written
+) -> Callable[..., Any]:
+    """For `Formula.evaluate`. `parameter` gives the one of a name, or None."""
+    known: dict[str, Any] = {}
+
+    def named(name: str) -> Any:
+        if name not in known:
+            own = written.parameters[written.places[name]].role if name in written.places else "weight"
+            known[name] = columns.number(name) if own == "weight" else parameter(name)
+        return known[name]
+
+    def leaf(step: Step, *_: Any) -> Any:
+        if step.operation == "linear":
+            each = written.expanded(step.value)
+            return reduce(partial(apply, "add"), (apply("multiply", parameter(x), named(x)) for x in each))
+        if step.operation == "same":
+            same = columns.same(*step.value) if all(name in columns for name in step.value) else None
+            return apply("equal", *map(named, step.value)) if same is None else same
+        if step.operation == "typical":
+            return np.float64(written.typical[step.value])
+        return columns.equals(*step.value) if step.operation == "is" else named(step.value)
+
+    return leaf
+
+
+def _tape(formula: Formula, columns: Columns, written: Written, rewards: Ints | None = None) -> Tape:
+    recording = Recording(len(columns))
+
+    def parameter(name: str) -> Slot | Floats:
+        fixed = written.fixed(name)
+        return recording.parameter(written.places[name]) if fixed is None else np.array(fixed)
+
+    if rewards is not None:
+        return recording.tape(recording.pick(rewards))
+    return recording.tape(
+        formula.evaluate(leaf_of(columns, parameter, recording.apply, written), recording.apply)
+    )
+
+
+def _designs(columns: Columns, written: Written) -> tuple[Floats, Ints]:
+    """The distinct ones (D, k), and that of each row."""
+    names = list(dict.fromkeys(name for term in written.terms for name in term.columns))
+    if not names:
+        return written.base[None], np.zeros(len(columns), np.int64)
+    table = pd.DataFrame({name: columns.number(name) for name in names})
+    design = table.groupby(names, dropna=False).ngroup().to_numpy()
+    distinct = table.iloc[np.unique(design, return_index=True)[1]]
+    return np.column_stack([distinct[list(term.columns)].prod(axis=1) for term in written.terms]), design
+
+
+def _pair_designs(mdp: MDP, rows: Features, row_design: Ints, plans: bool, names: str) -> Ints:
+    """Of the root's pairs. An agent has one value of a parameter for a choice, and for all that it plans."""
+    root, dynamics, mixture = mdp.root, mdp.root.dynamics, sparse.csr_array(rows.values)
+    mixture = mixture if rows.by_pair else mixture[dynamics.state]
+    pair, row = mixture.nonzero()
+    design = np.full(dynamics.n_states, -1)
+    design[dynamics.state[pair]] = row_design[row]
+    wrong = dynamics.state[pair[design[dynamics.state[pair]] != row_design[row]]]
+    if len(wrong):
+        raise InputError(
+            f"by: {names} differs between the options of state {root.name(wrong[0])}, so the agent would have no one "
+            "value of a parameter there. Put what describes an option in the utility."
+        )
+    design[dynamics.terminal] = -1
+    pair, onto = dynamics.continuing.nonzero()
+    if plans and len(wrong := onto[(design[onto] >= 0) & (design[onto] != design[dynamics.state[pair]])]):
+        raise InputError(
+            f"by: {names} changes on the way to state {root.name(wrong[0])}, but an agent plans with one value of each "
+            "parameter. It must stay the same through an episode. Put what describes a state in the utility."
+        )
+    return design[dynamics.state]
+
+
+def _check_finite(name: str, formula: Formula, rows: Rows, natural: Floats, columns: Columns) -> None:
+    bad = np.array([~np.isfinite(rows.values(one)) for one in natural])
+    if bad.any(axis=1).all():
+        where = columns.describe(int(bad.sum(axis=0).argmax()), formula.names)
+        advice = "Look for a division by 0, or a logarithm, root or power of a number below 0."
+        raise InputError(f"{name} is not finite for {where}. {advice}")
+
+
+def written_basis(
+    written: Written,
+    mdp: MDP,
+    gamma: float,
+    features: Features | None,
+    fitted: MDP | None = None,
+    at: Floats | None = None,
+) -> WrittenBasis:
+    """Tabular rewards are those of the `fitted` root. The formulas must be finite `at` those weights, or near 0."""
+    root, keys, rewards = mdp.root, written.keys, None
+    keys = ("task", *keys) if root.tasks and "task" not in keys else keys
+    columns, rows = Columns(root, features, keys, written.aliases), row_features(mdp, keys)
+    for name, levels in written.levels.items():
+        columns.check_levels(name, levels)
+    if written.parameters[0].role == "reward":
+        own = [name for name in keys if name != "task"]
+        lacking = "The fit has no reward for {}. Only features reach what is new."
+        rewards = carried_rows(own, fitted or root, root, lacking)[columns.among(own)]
+    designs, row_design = _designs(columns, written)
+    design = _pair_designs(mdp, rows, row_design, gamma > 0, " or ".join(written.varied_by))
+    near = (
+        np.random.default_rng(0).normal(size=(TRIALS, len(written.terms)))
+        * np.geomspace(0.05, 2, TRIALS)[:, None]
+    )
+    natural = written.natural((near if at is None else at.reshape(-1, len(near.T)))[:, None], designs)
+    utility, bias = Rows.of(_tape(written.formula, columns, written, rewards), row_design, len(designs)), None
+    _check_finite("utility", written.formula, utility, natural, columns)
+    bias_row = np.zeros(len(design), np.int64)
+    if written.bias:
+        formula, own = Formula.parse(written.bias, "bias"), list(bias_keys(keys, mdp))
+        columns, (pair, row) = (
+            Columns(root, features, own, written.aliases),
+            needed_rows(root, own)[1].nonzero(),
+        )
+        bias_row[pair] = row
+        bias = Rows.of(_tape(formula, columns, written), design[pair[np.argsort(row)]], len(designs))
+        _check_finite("bias", formula, bias, natural, columns)
+    mixture, pairs = basis_of(mdp, gamma, "features", rows), mdp.copy.pair
+    design = np.where(mdp.dynamics.real, design[pairs], -1)
+    return WrittenBasis(
+        "features",
+        None,
+        pays_ahead=mixture.pays_ahead,
+        written=written,
+        mixture=mixture,
+        utility=utility,
+        bias=bias,
+        designs=designs,
+        row_design=row_design,
+        design=design,
+        bias_row=bias_row[pairs],
+        agent=0 * design,
+    )
