@@ -22,7 +22,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -70,6 +70,10 @@ population: .venv/base
 	$(BIN)/python -m scripts.population_modes $(JOBS_FLAG)
 	$(BIN)/python -m scripts.population scale
 	$(BIN)/python -m scripts.population large $(JOBS_FLAG)
+
+written: .venv/base
+	$(BIN)/python -m scripts.written calibrate $(JOBS_FLAG)
+	$(BIN)/python -m scripts.written scale
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)

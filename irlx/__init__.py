@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from irlx.fitting.folder import load
     from irlx.fitting.infer import fit
     from irlx.fitting.result import Fit
+    from irlx.recovery.recover import Recovery, recover
 
 __all__ = [
     "MDP",
@@ -23,11 +24,13 @@ __all__ = [
     "Fit",
     "InputError",
     "Prediction",
+    "Recovery",
     "compare",
     "fit",
     "from_arrays",
     "from_gym",
     "load",
+    "recover",
     "save",
 ]
 
@@ -42,6 +45,8 @@ _HOMES = {
     "from_arrays": "files.arrays",
     "from_gym": "api",
     "load": "fitting.folder",
+    "recover": "recovery.recover",
+    "Recovery": "recovery.recover",
     "save": "api",
 }
 

@@ -9,6 +9,11 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple
 
+MODEL = {
+    "utility": "a * time ** logistic(b) + b * prize",
+    "bias": "0.3 * b * (action == 'near')",
+    "parameters": {"a": "normal(0, 1)", "b": "normal(0, 1)"},
+}
 FEATURES: dict[str, dict[str, Any]] = {  # keys of `irlx.fit`, or fields of `Case`
     "rewards by pair": {"reward": "state_action"},
     "rewards by state": {"reward": "state"},
@@ -36,6 +41,7 @@ FEATURES: dict[str, dict[str, Any]] = {  # keys of `irlx.fit`, or fields of `Cas
     "holdout": {"holdout": True},
     "lapse": {"lapse": "infer"},
     "maxent": {"method": "maxent"},
+    "written model": {"model": MODEL},
 }
 
 
@@ -82,12 +88,18 @@ REFUSALS = (
     ),
     Refusal(
         "comparisons alone",
-        ("soft_bellman", "present bias", "destinations"),
+        ("soft_bellman", "present bias", "destinations", "written model"),
         "These describe how actions are chosen, and none are",
         "only comparisons|column 'destination'",
     ),
     Refusal(
         "comparisons alone", ("types per step",), "No step follows another, so no type switches", "2 steps"
+    ),
+    Refusal(
+        "written model",
+        ("rewards by pair", "rewards by state", "own prior"),
+        "Its formula is the reward, and each of its parameters has a prior",
+        "would be ignored",
     ),
     Refusal(
         "maxent",

@@ -99,13 +99,20 @@ class Oracle:
         usual = 0.0 if self.case.decisions == "choices" else 1.0
         return float(values.get("gamma", self.case.keys.get("gamma", usual)))
 
+    def paid(self, theta: Floats) -> Floats:
+        """(m, task, node, A + 1) times eta. For the written model, `theta` (m, 3) is a, b and eta."""
+        if "model" not in self.case.keys or "reward" in self.case.keys:
+            return np.einsum("txak,mk->mtxa", self.basis, theta)
+        (a, b, eta), (time, prize) = theta.T[..., None, None, None], np.moveaxis(self.basis, -1, 0)
+        return eta * (a * time ** (1 / (1 + np.exp(-b))) + b * prize)
+
     def futures(self, theta: Floats, gamma: float) -> Floats:
         """(m, task, destination, step, node, A) the expected value after each action, for rewards `theta` (m, k).
 
         It is NaN where values are infinite.
         """
         soft = self.case.keys.get("agent") == "soft_bellman" or self.case.keys.get("method") == "maxent"
-        paid = np.einsum("txak,mk->mtxa", self.basis, theta)[:, :, None]
+        paid = self.paid(theta)[:, :, None]
         reward, last = paid[..., :A], paid[..., A]
 
         def ahead(value: Floats) -> Floats:
@@ -119,6 +126,7 @@ class Oracle:
             total = odds.sum(axis=-1, keepdims=True)
             return np.where(live, (top + np.log(total))[..., 0], last), odds / total * available
 
+        value: Floats
         value, steps = last + np.zeros(self.available[:, :, 0, :, 0].shape), []
         if "horizon" in self.case.keys:
             for step in reversed(range(self.available.shape[2])):
@@ -145,18 +153,25 @@ class Oracle:
         """(subjects or 1, types, k) weights times eta."""
         weights, eta = np.atleast_2d(values["weights"]), np.reshape(values.get("eta", 1.0), (1, -1, 1))
         if "subject_weights" not in values:
-            return eta * weights
+            return self._with_eta(weights[None], eta)
         known = values.get("subject_type")
         offsets = weights - (weights.mean(axis=0) if known is None else weights[known.astype(int), None])
         eta = values["subject_eta"][:, None, None] if "subject_eta" in values else eta
-        return eta * (values["subject_weights"][:, None] + offsets)
+        return self._with_eta(values["subject_weights"][:, None] + offsets, eta)
+
+    def _with_eta(self, weights: Floats, eta: Floats) -> Floats:
+        if "model" not in self.case.keys or "reward" in self.case.keys:
+            return eta * weights
+        return np.concatenate([weights, eta + 0 * weights[..., :1]], axis=-1)
 
     def policies(self, values: Values) -> Floats:
         """(subjects, types, task, destination, step, node, A)"""
         thetas, gamma, lapse = self.thetas(values), self.gamma(values), values.get("lapse", 0.0)
         theta = thetas.reshape(-1, thetas.shape[-1])
-        now = np.einsum("txak,mk->mtxa", self.basis[:, :, :A], theta)[:, :, None, None]
+        now = self.paid(theta)[:, :, None, None, :, :A]
         felt = now + values.get("present_bias", 1.0) * gamma * self.futures(theta, gamma)
+        if "model" in self.case.keys:
+            felt[..., ACTIONS.index("near")] += 0.3 * theta[:, 1, None, None, None, None]
         felt = np.where(self.available, felt, -1e300)
         odds = np.exp(felt - felt.max(axis=-1, keepdims=True))
         options = np.maximum(self.available.sum(axis=-1, keepdims=True), 1)
@@ -183,11 +198,12 @@ class Oracle:
     def wins(self, values: Values, comparison: Comparison) -> Floats:
         """(types,) the chance of this answer."""
         gamma, thetas, lapse = self.gamma(values), self.thetas(values), values.get("lapse", 0.0)
+        paid = self.paid(thetas[comparison.subject % len(thetas)])
         better, worse = (
-            gamma ** np.arange(len(path.states)) @ self.basis[path.task, self.nodes(path), [*path.actions, A]]
+            paid[:, path.task, self.nodes(path), [*path.actions, A]] @ gamma ** np.arange(len(path.states))
             for path in comparison[1:]
         )
-        odds = values.get("eta_ratio", 1.0) * thetas[comparison.subject % len(thetas)] @ (better - worse)
+        odds = values.get("eta_ratio", 1.0) * (better - worse)
         return (1 - lapse) * np.exp(-np.logaddexp(0, -odds)) + lapse / 2
 
     def chain_of(self, number: int, item: Episode | Comparison) -> tuple[str, int]:

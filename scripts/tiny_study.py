@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from irlx import Fit
 from irlx.arrays import Floats
+from irlx.model.written.model import OF_AGENT
 from scripts.features import Case
 from scripts.oracle import (
     ACTIONS,
@@ -295,6 +296,8 @@ class TinyStudy:
 
 def draws_of(fit: Fit, oracle: Oracle) -> Values:
     """(draw, ...) in the oracle's order of the weights. A fit without draws gives its estimate as one."""
+    if "model" in oracle.case.keys:
+        return _of_written(fit)
     table = fit.rewards if fit.weights is None else fit.weights
     columns = ["previous_action", "state", "action"] if fit.weights is None else ["feature"]
     labels = list(
@@ -317,6 +320,26 @@ def draws_of(fit: Fit, oracle: Oracle) -> Values:
         square[:, *lower] = draws["correlation"]
         draws["correlation"] = (square + square.swapaxes(1, 2))[:, order][:, :, order][:, *lower]
     return draws
+
+
+def _of_written(fit: Fit) -> Values:
+    """Its first two weights are a and b, as their priors are standard. The agent's numbers follow them."""
+    written, estimate = fit.belief.written, np.array(fit.summary["estimate"])[None]
+    assert written
+    draws = {
+        name: x.reshape(-1, *x.shape[2:])
+        for name, x in fit.draws.items()
+        if name not in ("parameters", "population")
+    }
+    draws = _unshifted(
+        fit, draws or {"weights": estimate, "log_likelihood": np.array([fit.summary["log_likelihood"]])}
+    )
+    for name in (name for name in OF_AGENT if written.fixed(name) is None):
+        (term,), each = written.terms_of(name), written.value(name, draws["weights"])
+        draws[name] = each if term.by_type or each.ndim == 1 else each[:, 0]
+        if term.by_subject:
+            draws[f"subject_{name}"] = written.value(name, draws["subject_weights"])
+    return draws | {name: draws[name][..., :2] for name in draws.keys() & {"weights", "subject_weights"}}
 
 
 def _unshifted(fit: Fit, draws: Values) -> Values:

@@ -1,7 +1,7 @@
 """Demonstrations from one draw of a fit."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from irlx.analysis.trips import Trips
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.data.mdp import MDP
+from irlx.data.study import Compared
 from irlx.data.unroll import as_given, locate
 from irlx.errors import InputError
 from irlx.files.features import features_table
@@ -26,7 +27,7 @@ from irlx.model.parameters import ETA_RATIO
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.replicates import Cuts, TypeDraw
 from irlx.model.utility import basis_of, weight_rows
-from irlx.model.variation import CHANCES
+from irlx.model.variation import CHANCES, Variation
 from irlx.model.written.basis import written_basis
 from irlx.settings import Settings
 
@@ -117,8 +118,19 @@ def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
     return demos
 
 
-def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
-    """`demos`, any `comparisons`, and the truth behind them. Unless told otherwise, collected as the data were."""
+class Simulation(NamedTuple):
+    values: Values  # the truth
+    variation: Variation
+    like: Ints  # the subject whose design each has
+    subjects: tuple[str, ...]
+    own: Floats | None  # (subjects, k) any weights of theirs
+    made: Decisions | None  # in the MDP as it was given
+    kind: Ints | None  # the type of each of those
+    compared: Compared | None
+
+
+def simulated(belief: Belief, sampling: Sampling, anew: bool = False) -> Simulation:
+    """Unless told otherwise, collected as the data were. With `anew`, the fit's subjects are drawn afresh."""
     belief = belief.given_transitions()  # those that are written
     study, variation, rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
     mdp, seen, draws = study.mdp, study.decisions, belief.draws(8000)
@@ -141,23 +153,40 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
         like = rng.integers(len(variation.design), size=sampling.subjects)
         seen = _strangers(seen, like)
         values = variation.new_subjects(values, variation.design[like], belief.problem.finite, rng)
-    variation, tables = variation.of_subjects(like), {}
+    elif anew and variation.draws_subjects:
+        values = variation.new_subjects(values, variation.design, belief.problem.finite, rng)
+    variation, made, kind, own = variation.of_subjects(like), None, None, None
     problem = belief.problem.of_others(seen, variation, belief.problem.other_evidence)
     model = GenerativeModel(problem, not seen.independent or sampling.resized)
     drawn = model.draw_types(values, rng)
     if len(seen.pair):
         made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
-        tables["demos"] = _table(made, mdp.given, model.types.per == "episode" or bool(made.step.any()))
-        tables |= {"true_types": tables["demos"].assign(type=kind + 1)} if variation.types else {}
     if compared := study.comparisons:
-        kept = rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
-        tables["comparisons"] = compared.answered(kept * 1.0).table(seen.subjects)
-        tables["paths"] = paths_table(compared.paths, compared.labels, mdp.given)
-    who, own = pd.DataFrame({"subject": seen.subjects}), None
+        compared = compared.answered(
+            1.0 * rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
+        )
     if variation.population:
-        own = np.array([one[SUBJECT_WEIGHTS] for one in variation.each(values)])
-        own = own[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else own.mean(axis=0)
-    tables |= _truth(replace(belief, variation=variation), values, who, own)
+        each = np.array([one[SUBJECT_WEIGHTS] for one in variation.each(values)])
+        own = (
+            each[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else each.mean(axis=0)
+        )
+    return Simulation(values, variation, like, seen.subjects, own, made, kind, compared)
+
+
+def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
+    """`demos`, any `comparisons`, and the truth behind them."""
+    study, tables = belief.study, {}
+    values, variation, like, subjects, own, made, kind, compared = simulated(belief, sampling)
+    if made and kind is not None:
+        episodes = variation.classes.per == "episode" or bool(made.step.any())
+        tables["demos"] = _table(made, study.mdp.given, episodes)
+        tables |= {"true_types": tables["demos"].assign(type=kind + 1)} if variation.types else {}
+    if compared:
+        tables["comparisons"] = compared.table(subjects)
+        tables["paths"] = paths_table(compared.paths, compared.labels, study.mdp.given)
+    tables |= _truth(
+        replace(belief, variation=variation), values, who := pd.DataFrame({"subject": subjects}), own
+    )
     if study.covariates:
         table = pd.DataFrame(study.covariates.values[like], columns=study.covariates.terms)
         tables["covariates"] = pd.concat([who, table], axis=1)

@@ -24,7 +24,9 @@ def predict(
     weights: Annotated[
         list[str] | None,
         Option(
-            "--set", metavar="FEATURE=VALUE", help="Change a weight, or a STATE's or STATE,ACTION's reward."
+            "--set",
+            metavar="FEATURE=VALUE",
+            help="Change a weight, a parameter, or a STATE's or STATE,ACTION's reward.",
         ),
     ] = None,
     start: Annotated[
@@ -115,4 +117,36 @@ def compare(
     finally:
         print(compare_text(table))
     if table.attrs["unconverged"]:
+        raise Exit(3)
+
+
+def recover(
+    fits: Annotated[list[Path], Argument(metavar="FIT...", help="Folders of fits of the same decisions.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables, the figure and each run.")],
+    runs: Annotated[int, Option(metavar="N", help="Data sets to simulate from each fit.")] = 20,
+    seed: Annotated[int, Option(metavar="N", help="Another gives other data sets.")] = 0,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a recovery of other fits in DIR.")
+    ] = False,
+    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Runs at once. Default: all cores.")] = None,
+) -> None:
+    """Simulate from a fit with your own design, fit again, and show how well each parameter comes back.
+
+    With several fits, it also shows how often `compare` picks the one that made the data. After an interruption, or
+    with more --runs, the same command goes on from the runs that DIR holds.
+    """
+    from irlx.cores import usable_cores
+    from irlx.recovery.recover import recover
+
+    found = recover(
+        fits,
+        runs=runs,
+        seed=seed,
+        out=out,
+        overwrite=overwrite,
+        processes=jobs or usable_cores(),
+        progress=True,
+    )
+    print(f"{found}\n\nThe full tables and the figure are in {out}")
+    if found.summary["unconverged"]:
         raise Exit(3)

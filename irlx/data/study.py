@@ -20,7 +20,7 @@ class Covariates(NamedTuple):
     held_out: Floats  # (held-out subjects, c)
     is_group: Bools  # (c,)
     notes: tuple[str, ...] = ()
-    bases: tuple[str, ...] = ()  # (c,) each level's base, as `group=hungry`, or "" for a number. Not saved
+    bases: tuple[str, ...] = ()  # (c,) each level's base, as `group=hungry`, or "" for a number
 
 
 class Compared(NamedTuple):

@@ -4,35 +4,20 @@ The standard library's pools cannot say which task killed a worker, nor stop one
 its own pipe and one batch at a time.
 """
 
-import ctypes
 import gc
 import multiprocessing
-import os
 import signal
-import sys
-import threading
 from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from irlx.cores import die_with_parent
 from irlx.errors import InputError
 from irlx.experiments.batch import Batch, Row, run_batch
 
-_PR_SET_PDEATHSIG = 1
-
-
-def _die_with_parent() -> None:
-    def watch() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-    if sys.platform == "linux":  # works even while a plugin's compiled code holds the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
 
 def _serve(parent: Connection) -> None:
-    _die_with_parent()
+    die_with_parent()
     gc.set_threshold(100_000)  # compiling makes millions of objects, and little garbage
     with suppress(EOFError, ConnectionError):
         while True:

@@ -81,7 +81,7 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
         arrays |= {f"paths.{name}": column for name, column in compared.paths._asdict().items()}
         arrays |= {f"comparisons.{name}": getattr(compared, name) for name in COMPARED}
     if study.covariates:
-        text["covariates"] = study.covariates.terms
+        text |= {"covariates": study.covariates.terms, "bases": study.covariates.bases}
         arrays |= {f"covariates.{name}": getattr(study.covariates, name) for name in COVARIATES}
     return arrays | {"text": pack_json(text | {"terminal": study.terminal})}
 
@@ -99,7 +99,7 @@ def unpack(arrays: Arrays) -> Study:
         features = Features(names, keys, given, mixture @ given)
     held = _decisions(arrays, "holdout", text["holdout"], mdp) if "holdout" in text else None
     seen = _decisions(arrays, "demos", text["demos"], mdp)
-    covariates = _covariates(arrays, text["covariates"], seen, held) if "covariates" in text else None
+    covariates = _covariates(arrays, text, seen, held) if "covariates" in text else None
     study = Study(root, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
     require(study.observed is None or study.observed.shape == (mdp.dynamics.n_pairs,), "counts of steps")
     if "paths" in text:
@@ -120,15 +120,23 @@ def _compared(arrays: Arrays, labels: Labels, seen: Decisions, mdp: MDP) -> Comp
     return Compared.tallied(paths, labels, better, worse, subject, count)
 
 
-def _covariates(arrays: Arrays, terms: list[str], seen: Decisions, held: Decisions | None) -> Covariates:
+def _covariates(
+    arrays: Arrays, text: Mapping[str, Any], seen: Decisions, held: Decisions | None
+) -> Covariates:
     values, held_out, is_group = (arrays[f"covariates.{name}"] for name in COVARIATES)
+    terms = text["covariates"]
     named = isinstance(terms, list) and terms and all(isinstance(term, str) for term in terms)
     require(named and seen.subjects, "covariates")
     require(is_group.dtype == bool and is_group.shape == (len(terms),), "covariates")
     for x, subjects in ((values, seen.subjects), (held_out, held.subjects if held else ())):
         require(x.dtype == float and x.shape == (len(subjects), len(terms)), "covariates")
         require(np.isfinite(x).all() and np.isin(x[:, is_group], (0, 1)).all(), "covariates")
-    return Covariates(terms, values, held_out, is_group)
+    unnamed = (
+        f"{term.partition('=')[0]}=(base)" * holds for term, holds in zip(terms, is_group, strict=True)
+    )
+    bases = tuple(map(str, text.get("bases") or unnamed))  # format 2 lacks them
+    require(len(bases) == len(terms), "covariates")
+    return Covariates(terms, values, held_out, is_group, (), bases)
 
 
 def _mdp(arrays: Arrays, states: Labels, actions: Labels, tasks: list[str] | None) -> MDP:

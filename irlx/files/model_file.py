@@ -16,6 +16,7 @@ from irlx.text import short
 
 READY = Path(irlx.configs.__file__).parent / "model"
 LARGEST, MOST_NAMED = 100_000, 1000  # bytes; parameters, or formulas to report
+DEEPEST = 10
 OWN_KEYS = ("extends", "utility", "bias", "parameters", "report")
 ModelSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -47,6 +48,19 @@ def ready_models() -> list[str]:
     return sorted(path.stem for path in READY.glob("*.yaml"))
 
 
+def _check_shape(text: bytes, name: str) -> None:
+    """References and deep brackets could make a short file take for ever."""
+    depth = 0
+    for event in yaml.parse(text):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent):
+            raise InputError(
+                f"{name} has a value that begins with *, which YAML takes for a reference. Write it out."
+            )
+        if depth > DEEPEST:
+            raise InputError(f"{name} has over {DEEPEST} levels inside one another, which is the limit.")
+
+
 def _contents(source: ModelSource) -> tuple[str, Mapping[str, Any]]:
     if isinstance(source, Mapping):
         return "model", source
@@ -61,15 +75,12 @@ def _contents(source: ModelSource) -> tuple[str, Mapping[str, Any]]:
             text = file.read(LARGEST + 1)
         if len(text) > LARGEST:
             raise InputError(f"{name} has over {LARGEST:,} bytes, which is the limit of a model file.")
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > 0:
-            raise InputError(
-                f"{name} has a value that begins with *, which YAML takes for a reference. Write it out."
-            )
+        _check_shape(text, name)
         found = yaml.load(text, _Loader)
     except OSError as error:
         ready = f"Nor is it a ready model. {suggestion(name, ready_models())}"
         raise InputError(f"--model {name}: {error.strerror}. {ready}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(

@@ -44,7 +44,9 @@ def compare(
     `maxent` adds `aic` and `bic`, and a shared holdout adds its scores. `attrs["notes"]` holds any caveats.
     """
     with progress_bar("reading", progress):
-        named = _named(fits)
+        named = named_fits(fits)
+    if len(named) < 2:
+        raise InputError("compare needs at least two fits.")
     if unit not in (None, *UNITS, "holdout"):
         raise InputError(f"unit={unit}: choose from {', '.join(UNITS)}, holdout.")
     for name, fit in named.items():
@@ -106,19 +108,17 @@ def _by_holdout(named: Mapping[str, Fit]) -> pd.DataFrame:
     return table
 
 
-def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
+def named_fits(given: tuple[Any, ...]) -> dict[str, Fit]:
     fits = given[0] if len(given) == 1 and not isinstance(given[0], Fit | str | os.PathLike) else given
     named: dict[str, Fit] = {}
     each = fits.items() if isinstance(fits, Mapping) else ((None, fit) for fit in fits)
     for i, (name, fit) in enumerate(each, 1):
         if not isinstance(fit, Fit | str | os.PathLike):
-            raise InputError(f"compare takes fits or their folders, not {type(fit).__name__}.")
+            raise InputError(f"Give fits or their folders, not {type(fit).__name__}.")
         fit = fit if isinstance(fit, Fit) else load(fit)
         name = str(name or fit.folder or f"{i}: {fit.summary['method']}")
         if named.setdefault(name, fit) is not fit:
             raise InputError(f"{name} is given twice.")
-    if len(named) < 2:
-        raise InputError("compare needs at least two fits.")
     return named
 
 

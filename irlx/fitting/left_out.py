@@ -72,6 +72,16 @@ class Units(NamedTuple):
         return self._replace(counts=counts, owner=self.owner if subjects is None else subjects[self.owner])
 
 
+def recipe_of(fit: Fit) -> Recipe:
+    """To fit other decisions in the same way."""
+    belief, settings = fit.belief, fit.summary["settings"]
+    method = build(METHODS, settings["method"])
+    if "max_samples" in settings["method"] and not fit.converged:  # nor would its refits
+        method = method.model_copy(update={"max_samples": 0})
+    own_prior = "prior" in settings and not fit.summary["prior_scale"]
+    return Recipe(belief.family, belief.gamma, belief.model, belief.variation, method, own_prior, belief.seed)
+
+
 class LeftOut:
     """The `units` of one fit, in its own numbers."""
 
@@ -117,14 +127,9 @@ class LeftOut:
 
     def by_refitting(self, which: Ints, threads: int | None) -> Floats:
         """The score of each of those units under a fit without them all."""
-        belief, settings, units = self.belief, self.fit.summary["settings"], self.units.take(which)
-        method = build(METHODS, {key: x for key, x in settings["method"].items() if key != "errors"})
-        if "max_samples" in settings["method"] and not self.fit.converged:  # nor would its refits
-            method = method.model_copy(update={"max_samples": 0})
-        own_prior = "prior" in settings and not self.fit.summary["prior_scale"]
-        recipe = Recipe(
-            belief.family, belief.gamma, belief.model, belief.variation, method, own_prior, belief.seed
-        )
+        belief, units, recipe = self.belief, self.units.take(which), recipe_of(self.fit)
+        if getattr(recipe.method, "errors", None):  # what is left may have no clusters
+            recipe = replace(recipe, method=recipe.method.model_copy(update={"errors": None}))
         setup, found = estimate(self._without(units), recipe, threads, self.progress)
         assert found.model and found.values
         self.unconverged += found.converged is False

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+import irlx
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
 from irlx.analysis.predict import Prediction, predict
@@ -284,3 +285,7 @@ class Fit:
         tables = simulate(self.belief, Sampling.parse({"seed": seed} | sizes))
         self.warn_if_unconverged()
         return tables["demos"]
+
+    def recover(self, runs: int = 20, **options: Any) -> "irlx.Recovery":
+        """How well each parameter comes back from data like these. The `options` are those of `irlx.recover`."""
+        return irlx.recover(self, runs=runs, **options)

@@ -13,6 +13,7 @@ PARTS = (
     "bus",
     "routes",
     "subjects",
+    "written",
     "sizes",
     "checks",
     "startup",

@@ -62,10 +62,15 @@ def one(draws, i):
     return {name: x[i] for name, x in draws.items()}
 
 
+def tolerance(case):
+    """In a written model's population, what subjects share has a spread of PINNED."""
+    return 1e-3 if "model" in case.keys and case.population else 1e-6
+
+
 def check_likelihood(oracle, draws, items):
     for i in {0, len(draws["weights"]) // 2, -1}:
         assert oracle.log_likelihood(one(draws, i), items) == pytest.approx(
-            draws["log_likelihood"][i], abs=1e-6
+            draws["log_likelihood"][i], abs=tolerance(oracle.case)
         )
 
 
@@ -84,7 +89,7 @@ def check_prediction(study, fit, loaded, draws):
     )
     rows = [row for row in table.to_dict("records") if not row["state"].startswith("holdout")]
     expected = [policies[row.get("type", 1) - 1, *place_of(study, row)] for row in rows]
-    np.testing.assert_allclose([row["mean"] for row in rows], expected, atol=1e-6)
+    np.testing.assert_allclose([row["mean"] for row in rows], expected, atol=tolerance(case))
 
 
 def place_of(study, row):
@@ -149,7 +154,7 @@ def check_holdout(study, fit, draws):
     assert -np.inf < score < 0
     if case.types == 1 and case.decisions != "logs":
         chances = np.exp(unit_scores(study.oracle, draws, study.held, "decision"))
-        assert score == pytest.approx(np.log(chances.mean(axis=0)).sum())
+        assert score == pytest.approx(np.log(chances.mean(axis=0)).sum(), tolerance(case))
 
 
 @each([pair for pair in PAIRS if refusal(pair)])

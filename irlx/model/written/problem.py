@@ -53,18 +53,14 @@ class WrittenProblem(Problem):
         )
 
     def _cells(self, counts: Floats) -> tuple[layout.Division, layout.Cells, list[Closure]]:
-        """The division of one basis is kept while the transitions and the comparisons are the same."""
-        basis, dynamics = self.basis, self.dynamics
-        given = dynamics, self.planner.gamma, *(kind.gaps for kind in self.owned)
-        old, division = vars(basis).get("divided", ((), None))
-        if (
-            len(old) != len(given)
-            or old[1] != given[1]
-            or any(a is not b for a, b in zip(old[::2], given[::2], strict=True))
-        ):
+        """A basis keeps its last division, which serves copies of the problem that differ in their counts alone."""
+        basis, parts = self.basis, (self.dynamics, *(kind.gaps for kind in self.owned))
+        key = *map(id, parts), self.planner.gamma, self.model.agent
+        old, division, _ = vars(basis).get("divided", (None,) * 3)
+        if old != key:
             quick = layout.is_one_step(self, basis)
-            division = layout.one_step(dynamics, basis) if quick else layout.planned(self, basis)
-            vars(basis)["divided"] = given, division
+            division = layout.one_step(self.dynamics, basis) if quick else layout.planned(self, basis)
+            vars(basis)["divided"] = key, division, parts  # which keep their ids
         return division, *layout.cells_of(division, basis, counts, self.planner)
 
     @property

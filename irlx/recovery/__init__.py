@@ -1,0 +1,1 @@
+"""Parameter and model recovery: simulate from fits, and fit again."""
