@@ -22,6 +22,7 @@ MOST_DRAWS, FEWEST_DRAWS = 4000, 100
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 50_000_000  # over all draws
 VALUES_AT_ONCE = 100_000
 EVEN = 1.0  # log weights that span less than this need no smoothing
+HEAVIEST = 0.05  # the share of the weight that one draw may have
 TAILS = 8  # degrees of freedom of the draws round an estimate, so that they reach the likelihood's tails
 
 
@@ -114,4 +115,6 @@ def _smoothed(log_weights: Floats) -> tuple[Floats, Floats]:
                 )  # it takes a log-likelihood
             except ValueError:  # a chain that stood still fills the tail with one value
                 shapes[row] = np.inf
+    # The estimate of k is noisy, so it can pass weights that rest on a few draws.
+    shapes[smoothed.max(axis=1) > np.log(max(HEAVIEST, 50 / smoothed.shape[1]))] = np.inf
     return smoothed, shapes

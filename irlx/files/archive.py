@@ -132,7 +132,7 @@ def _covariates(
         require(x.dtype == float and x.shape == (len(subjects), len(terms)), "covariates")
         require(np.isfinite(x).all() and np.isin(x[:, is_group], (0, 1)).all(), "covariates")
     unnamed = (
-        f"{term.partition('=')[0]}=(base)" * holds for term, holds in zip(terms, is_group, strict=True)
+        f"{term.partition('=')[0]}=(base)" * bool(holds) for term, holds in zip(terms, is_group, strict=True)
     )
     bases = tuple(map(str, text.get("bases") or unnamed))  # format 2 lacks them
     require(len(bases) == len(terms), "covariates")

@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import irlx
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
 from irlx.analysis.predict import Prediction, predict
@@ -286,6 +286,6 @@ class Fit:
         self.warn_if_unconverged()
         return tables["demos"]
 
-    def recover(self, runs: int = 20, **options: Any) -> "irlx.Recovery":
+    def recover(self, runs: int = 20, **options: Any) -> Any:
         """How well each parameter comes back from data like these. The `options` are those of `irlx.recover`."""
-        return irlx.recover(self, runs=runs, **options)
+        return import_module("irlx").recover(self, runs=runs, **options)  # which builds on this class

@@ -108,7 +108,7 @@ def test_an_earlier_fit_is_replaced_only_when_asked(no_figures):
     assert snapshot() == before
     irlx_command(f"fit method=cloning {FILES} --out . --overwrite")
     assert summary_of(".")["method"] == "cloning"
-    assert set(before) - set(snapshot()) == {"weights.csv"}  # the stale table goes, and the inputs stay
+    assert set(before) - set(snapshot()) == {"weights.csv", "parameters.csv"}  # and the inputs stay
 
 
 def test_an_input_is_never_replaced():

@@ -16,6 +16,7 @@ from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, Context, hierarchy, run_method
 from irlx.methods.hierarchy import chain, jumps, noncentring, search, warm_up
 from irlx.methods.hierarchy.marginal import marginal
+from irlx.methods.hierarchy.shared import Shared
 from irlx.model import panel
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.each_subject import SubjectLikelihood, Subjects
@@ -152,7 +153,7 @@ def always_slice(monkeypatch, alone):
         monkeypatch.setattr(hierarchy, "can_search", lambda _: False)
         monkeypatch.setattr(warm_up.WarmUp, "_refit", lambda *_: None)
         monkeypatch.setattr(chain.SubjectSampler, "move", lambda *_: None)
-        monkeypatch.setattr(chain.Shared, "regress", lambda _, x, *__: x)
+        monkeypatch.setattr(Shared, "regress", lambda _, x, *__: x)
         monkeypatch.setattr(chain.PopulationChain, "_trajectory", lambda _: None)
         monkeypatch.setattr(chain.PopulationChain, "accept_rate", 1)
 
@@ -166,7 +167,9 @@ def test_slices_match_importance_sampling(case, monkeypatch):
 def test_slices_under_the_wrong_prior_fail(monkeypatch):
     always_slice(monkeypatch, alone=True)
     ground = chain.slices.Ground
-    monkeypatch.setattr(chain.slices, "Ground", lambda *parts: ground(*parts)._replace(df=np.full(2, 0.001)))
+    monkeypatch.setattr(
+        chain.slices, "Ground", lambda *x: (right := ground(*x))._replace(df=0.001 + 0 * right.df)
+    )
     assert worst_gap("features") > 0.06
 
 

@@ -45,7 +45,7 @@ def test_the_posterior_matches_importance_sampling(name, with_choices):
         sharp = sharp * exact["eta_ratio"]
         log_density = reference_log_likelihood(PLAIN, exact["weights"], exact["eta"], np.ones(size))
     log_density = log_density + log_expit(sharp[:, None] * (exact["weights"] @ GAPS.T)) @ COUNTS
-    method = METHODS.build(name, {"samples": 150_000 if name == "mh" else 1500})
+    method = METHODS.build(name, {"samples": 150_000 if name == "mh" else 3000})
     right, undiscounted = (
         worst_gap(run_method(method, compared(with_choices, gaps), rng).posterior, log_density, exact)
         for gaps in (GAPS, np.sign(GAPS))

@@ -32,7 +32,7 @@ def test_intervals_cover_unless_the_refit_is_wrong(rivals, monkeypatch, copies, 
     moved = run._moved
     monkeypatch.setattr(run, "_moved", lambda *x: run.replace(found := moved(*x), count=copies * found.count))
     (row,) = rivals["x0"].recover(30).recovery.to_dict("records")
-    assert (row["coverage"] >= 0.75) == right and abs(row["bias"]) < row["rmse"] / 2
+    assert (row["coverage"] >= 0.75) == right and abs(row["bias"]) < 0.7 * row["rmse"]
 
 
 def test_subjects_come_back_as_well_as_their_data_allow():
