@@ -144,3 +144,11 @@ def trips(rng: np.random.Generator, side: int) -> Study:
     """In a city of about 4 side^2 links, with a trip for each and 10 destinations."""
     tables = city(side, 10, 4 * side * side, int(rng.integers(2**31)))._asdict()
     return tables | {"agent": "soft_bellman"}
+
+
+def curved(study: Study, **parameters: str) -> Study:
+    """With a utility that bends in its first feature."""
+    priors = {"a": "normal(0, 2)", "b": "normal(0, 2)", "rho": "lognormal(0, 0.5)"} | parameters
+    return study | {
+        "model": {"utility": "a * x0 * abs(x0) ** (rho - 1) + b * x1 + linear(x2)", "parameters": priors}
+    }

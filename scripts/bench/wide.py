@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import yaml
 
 import irlx
 from scripts.bench import studies
@@ -50,10 +51,14 @@ FITS: dict[str, Maker] = {
     "Planners in 25 states: 20 subjects": lambda rng, n: paths(rng, 25, 40 * n, 20 * n, spread=0.5),
     "3 types: 100 subjects": lambda rng, n: survey(rng, 2000 * n, 4, 100 * n, types=3) | {"types": 3},
     "2 goals: 20 episodes": lambda rng, n: studies.goals(rng, 20 * n),
+    "A written utility: 50 subjects": lambda rng, n: studies.curved(
+        survey(rng, 3000 * n, 3, 50 * n, spread=0.5)
+    ),
+    "The same, planned: 100 states": lambda rng, n: studies.curved(paths(rng, 100 * n, 40 * n)),
 }
-USED = [name for name in FITS if re.match("Choices: 4|Features|A population|3 types", name)]
+USED = [name for name in FITS if re.match("Choices: 4|Features|A population|3 types|A written", name)]
 COMMANDS = {
-    "predict": ["predict", "fit", "--set", "x0=1", "--out", "changed"],
+    "predict": ["predict", "fit", "--set", "x2=1", "--out", "changed"],
     "compare": ["compare", "fit", "rival"],
     "ask": ["ask", "fit"],
 }
@@ -64,9 +69,14 @@ def as_command(study: Study, folder: Path) -> list[str]:
     """It writes the tables to `folder`."""
     words = []
     for key, value in study.items():
-        if is_table := isinstance(value, pd.DataFrame):
+        if isinstance(value, pd.DataFrame):
             value.to_csv(folder / f"{key}.csv", index=False)
-        words += [f"--{key}", f"{key}.csv"] if is_table else [f"{key}={value}"]
+            words += [f"--{key}", f"{key}.csv"]
+        elif key == "model":
+            (folder / "model.yaml").write_text(yaml.safe_dump(value))
+            words += ["--model", "model.yaml"]
+        else:
+            words.append(f"{key}={value}")
     return ["fit", *words]
 
 
@@ -93,7 +103,7 @@ def _call(use: str) -> float:
     fits += [irlx.load("rival")] if use == "compare" else []
     fit, compare, began = irlx.fit, irlx.compare, time.process_time()
     calls = {"fit": lambda: fit(**study), "compare": lambda: compare(fits), "ask": fits[0].ask}
-    calls.get(use, lambda: fits[0].predict(set={"x0": 1}))()
+    calls.get(use, lambda: fits[0].predict(set={"x2": 1}))()
     return time.process_time() - began
 
 
@@ -104,7 +114,9 @@ def _measure(name: str, times: int, folder: Path) -> Iterator[tuple[str, tuple[f
     fit = [*as_command(study, folder), "--overwrite", "--out"]
     for use, words in ({"fit": [*fit, "fit"]} | (COMMANDS if name in USED else {})).items():
         if use == "compare":
-            _run(folder, "irlx", *fit, "rival", "--ignore", "x1")
+            _run(
+                folder, "irlx", *fit, "rival", *(["--set", "b=0"] if "model" in study else ["--ignore", "x1"])
+            )
         command = "irlx", *words, *["--overwrite"] * (use == "predict")
         printed, seconds, memory = _run(folder, *command)
         if "compiling" in printed or (times == 1 and seconds < 5):  # a short one would not say so

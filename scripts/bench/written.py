@@ -1,5 +1,5 @@
 """Written models on real data: the least bulk ESS a second over the population's means, effects and spreads. Warm-up
-is included and compilation is not. NumPyro's model is non-centred, with the same priors."""
+is included and compilation is not. NumPyro's model is non-centred, with the same priors. Ours is the median of three seeds."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -68,7 +68,7 @@ def cases() -> dict[str, Case]:
     }
 
 
-def ours(case: Case, seed: int = 1) -> tuple[Floats, float]:
+def ours(case: Case, seed: int) -> tuple[Floats, float]:
     """Draws (chain, draw, 2 k) of the means and then the spreads, and the CPU seconds."""
     belief = irlx.fit(choices=case.choices, model=case.model, threads=1).belief
     found = run_method(METHODS.build("hmc"), belief.problem, np.random.default_rng(seed), Context(**THOROUGH))
@@ -123,7 +123,10 @@ def report() -> str:
         return "Skipped: set IRLX_TEST_DATA to a folder that holds gambles/ and delays/."
     rows = []
     for name, case in cases().items():
-        (own, our_time), (theirs, their_time) = ours(case), _numpyro(case)
+        runs = sorted(
+            (ours(case, seed) for seed in range(3)), key=lambda run: bulk_ess(run[0]).min() / run[1]
+        )
+        (own, our_time), (theirs, their_time) = runs[1], _numpyro(case)
         check_agreement(own, theirs)
         rates = bulk_ess(own).min() / our_time, bulk_ess(theirs).min() / their_time
         rows.append([name, *map(figure, (our_time, their_time, *rates, rates[0] / rates[1]))])

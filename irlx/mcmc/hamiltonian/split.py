@@ -90,14 +90,14 @@ class SplitSteps:
 
 
 def secant_curvature(
-    gradient: Callable[[Floats], Floats], centre: Floats, axes: Floats, least: float
+    gradient: Callable[[Floats], Floats], centre: Floats, axes: Floats, least: float, most: float = np.inf
 ) -> Floats:
     """(..., d, d) minus the Hessian at `centre` (..., d), from gradients at each column of `axes` to either side.
 
-    Steps as wide as the posterior average over its kinks. In units of them, no eigenvalue is left below `least`.
+    Steps as wide as the posterior average over its kinks. In units of them, eigenvalues are kept from `least` to `most`.
     """
     sides = [gradient(centre - axis) - gradient(centre + axis) for axis in np.moveaxis(axes, -1, 0)]
     bend = np.nan_to_num(axes.mT @ np.stack(sides, axis=-1) / 4, posinf=0, neginf=0)
     size, directions = np.linalg.eigh(bend + bend.mT)
-    root = np.linalg.solve(axes.mT, directions * np.sqrt(np.maximum(size, least))[..., None, :])
+    root = np.linalg.solve(axes.mT, directions * np.sqrt(np.clip(size, least, most))[..., None, :])
     return root @ root.mT

@@ -46,6 +46,7 @@ BOUND_FROM, NARROW = (
     -1.5,
 )  # subjects, and the log of a spread over its prior's scale: the data then bound it
 SMOOTH_AIM = 0.72  # the acceptance rate, where no kink can make a longer step diverge
+STIFFENS = 50.0  # at most, in one refit: a secant up a steep wall would freeze the chain for good
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
@@ -225,7 +226,8 @@ class PopulationChain(Chain):
     def curvature(self, least: float) -> Floats:
         self.coordinates = self.softplus
         with np.errstate(all="ignore"):
-            return secant_curvature(lambda w: self._at(w)[1], self.coordinates.w(self.x), self.axes, least)
+            centre = self.coordinates.w(self.x)
+            return secant_curvature(lambda w: self._at(w)[1], centre, self.axes, least, STIFFENS)
 
     def _at(self, w: Floats) -> tuple[float, Floats]:
         last = self.last = self._trial(self.coordinates.x(w))
