@@ -22,7 +22,10 @@ from threadpoolctl import threadpool_limits
 
 import irlx
 from irlx.arrays import Floats
+from irlx.mcmc.context import Context
+from irlx.mcmc.driver import Driver
 from irlx.methods.hierarchy.chain import PopulationChain
+from irlx.methods.hierarchy.warm_up import WarmUp
 from irlx.model.each_subject import Subjects
 from scripts.combinations import DRAWS, LEVEL, Ranked, pools, ranks_among, report
 
@@ -169,12 +172,10 @@ def scale(_: argparse.Namespace) -> bool:
                 **gamblers(np.random.default_rng(0), subjects, 60).arguments, method=quick
             ).belief.problem
             chain = PopulationChain(Subjects(problem), np.random.default_rng(0))
-            for _ in range(4):
-                chain.advance(8)
-                chain.refit(0.3)
+            WarmUp([chain])(Driver([chain], Context()), 150)
             began = time.process_time()
-            chain.advance(20)
-        seconds.append((time.process_time() - began) / 20)
+            chain.advance(50)
+        seconds.append((time.process_time() - began) / 50)
         print(f"{subjects:,} subjects: {1000 * seconds[-1]:.3g} ms a step", flush=True)
     return seconds[2] < 15 * seconds[1]
 

@@ -1,5 +1,6 @@
 """Written models on real data: the least bulk ESS a second over the population's means, effects and spreads. Warm-up
-is included and compilation is not. NumPyro's model is non-centred, with the same priors. Ours is the median of three seeds."""
+is included and compilation is not. NumPyro's model is non-centred, with the same priors.
+Ours is the median of three seeds."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

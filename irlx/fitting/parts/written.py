@@ -104,6 +104,7 @@ def add(work: Fitting, found: Findings) -> None:
         c: np.array([c in term.covariates for term in written.terms])
         for c in range(variation.design.shape[1])
     }
+    each = [one | {"weights": one["weights"] * free} for one in each]  # a pinned mean is exactly 0
     lost = {kind: ridges.moved(terms) for kind, terms in kinds.items() if terms.any()}
     if not sampled and found.estimate.covariance is not None:
         lost[-1] |= np.isnan(found.estimate.covariance.diagonal())

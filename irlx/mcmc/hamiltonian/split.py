@@ -94,7 +94,7 @@ def secant_curvature(
 ) -> Floats:
     """(..., d, d) minus the Hessian at `centre` (..., d), from gradients at each column of `axes` to either side.
 
-    Steps as wide as the posterior average over its kinks. In units of them, eigenvalues are kept from `least` to `most`.
+    Steps as wide as the posterior average over its kinks. In units of them, eigenvalues lie from `least` to `most`.
     """
     sides = [gradient(centre - axis) - gradient(centre + axis) for axis in np.moveaxis(axes, -1, 0)]
     bend = np.nan_to_num(axes.mT @ np.stack(sides, axis=-1) / 4, posinf=0, neginf=0)
