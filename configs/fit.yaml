@@ -7,6 +7,8 @@ agent: null  # softmax
 prior: null  # normal(0, 1); with features, Student's t with a scale that suits each
 eta_prior: null  # gamma(1, 1); with features, fixed at 1
 present_bias: null  # 1; a number, or infer
+discount: null  # exponential; or hyperbolic
+sophisticated: null  # false; whether the agent foresees its later self
 lapse: null  # 0; the chance of picking at random: a number, or infer
 memory: null  # none; or state, or action: what else the agent remembers
 types: null  # 1; hidden ones, each with a reward of its own

@@ -31,8 +31,18 @@ from scripts.oracle import Values
 from scripts.tiny_study import NORMAL, TinyStudy, draws_of
 
 DRAWS, LEVEL, NULLS = 99, 0.01, 20_000
-# Only approximately; with no posterior; with no bearing on it; and by `scripts.written`, as its priors differ.
-UNCALIBRATED = ("logs", "maxent", "holdout", "written model")
+# Only approximately; with no posterior; with no bearing on it; and by `scripts.written` and
+# `scripts.preferences`, as their priors differ.
+UNCALIBRATED = (
+    "logs",
+    "maxent",
+    "holdout",
+    "written model",
+    "total",
+    "hyperbolic",
+    "sophisticated",
+    "epsilon_greedy",
+)
 SLOW = (*POPULATIONS, *TYPES, "covariates")  # which the control does without
 MOST_UNCONVERGED = 0.25  # of the fits, whose two chains have a twentieth of the usual budget
 SUBJECTS, EPISODES = 4, 3  # the latter for each subject

@@ -14,6 +14,11 @@ MODEL = {
     "bias": "0.3 * b * (action == 'near')",
     "parameters": {"a": "normal(0, 1)", "b": "normal(0, 1)"},
 }
+TOTAL = {
+    "total": "prize > 0",
+    "utility": "a * time + b * log(1 + total)",
+    "parameters": {"a": "normal(0, 1)", "b": "normal(0, 1)"},
+}
 FEATURES: dict[str, dict[str, Any]] = {  # keys of `irlx.fit`, or fields of `Case`
     "rewards by pair": {"reward": "state_action"},
     "rewards by state": {"reward": "state"},
@@ -42,6 +47,10 @@ FEATURES: dict[str, dict[str, Any]] = {  # keys of `irlx.fit`, or fields of `Cas
     "lapse": {"lapse": "infer"},
     "maxent": {"method": "maxent"},
     "written model": {"model": MODEL},
+    "total": {"model": TOTAL, "horizon": 4},
+    "hyperbolic": {"discount": "hyperbolic"},
+    "sophisticated": {"discount": "hyperbolic", "sophisticated": True, "horizon": 4},
+    "epsilon_greedy": {"agent": "epsilon_greedy"},
 }
 
 
@@ -55,10 +64,11 @@ class Refusal(NamedTuple):
 TYPES = ("types per subject", "types per episode", "types per step")
 POPULATIONS = ("normal population", "correlated population", "separate subjects")
 SHARED = ("unknown gamma", "present bias", "lapse")
+DISCOUNTS = ("hyperbolic", "sophisticated")
 REFUSALS = (
     Refusal(
         "choices",
-        ("present bias", "unknown gamma", "gamma 1", "horizon", "memory", "comparisons"),
+        ("present bias", "unknown gamma", "gamma 1", "horizon", "memory", "comparisons", "total", *DISCOUNTS),
         "Nothing comes before or after a one-step choice, so there is no future and no path",
         "nothing follows a choice",
     ),
@@ -88,7 +98,7 @@ REFUSALS = (
     ),
     Refusal(
         "comparisons alone",
-        ("soft_bellman", "present bias", "destinations", "written model"),
+        ("soft_bellman", "present bias", "destinations", "written model", "epsilon_greedy", *DISCOUNTS),
         "These describe how actions are chosen, and none are",
         "only comparisons|column 'destination'",
     ),
@@ -100,6 +110,24 @@ REFUSALS = (
         ("rewards by pair", "rewards by state", "own prior"),
         "Its formula is the reward, and each of its parameters has a prior",
         "would be ignored",
+    ),
+    Refusal(
+        "total",
+        ("rewards by pair", "rewards by state", "own prior"),
+        "Its formula is the reward, and each of its parameters has a prior",
+        "would be ignored",
+    ),
+    Refusal(
+        "hyperbolic",
+        ("gamma 1", "unknown gamma", "destinations"),
+        "With loops and a gamma that may be 1, the sum over the lags has no end",
+        "would still matter",
+    ),
+    Refusal(
+        "epsilon_greedy",
+        ("free eta", "lapse", "maxent"),
+        "Its epsilon takes the place of eta and is a lapse, and its likelihood is flat",
+        "epsilon",
     ),
     Refusal(
         "maxent",
@@ -135,6 +163,20 @@ class Case:
         own = {key: changes.pop(key) for key in cls.__annotations__ if key in changes}
         has_default = own.get("destinations") or own.get("decisions") == "choices"
         return cls(({} if has_default else {"gamma": 0.9}) | changes, **own)
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the fit has a written model, though perhaps with no file."""
+        several = self.population or self.types > 1
+        return bool({"model", "discount"} & self.keys.keys() or (self.is_greedy and several))
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.keys.get("agent") == "epsilon_greedy"
+
+    @property
+    def has_total(self) -> bool:
+        return "total" in self.keys.get("model", ())
 
     @property
     def types(self) -> int:

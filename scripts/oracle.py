@@ -16,6 +16,7 @@ from scripts.features import Case
 Values = dict[str, Floats]
 STATES, ACTIONS, COLUMNS = ("a", "b", "c", "d", "end"), ("near", "far", "quit"), ("time", "prize")
 DESTINATIONS = (0, 3)
+TOTALS = 5  # that four steps can reach
 S, A = len(STATES), len(ACTIONS)
 
 
@@ -35,26 +36,41 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Oracle:
-    """It plans over nodes: a state, and with memory the action that led there."""
+    """It plans over nodes: a state, with memory the action that led there, and any total of the prizes above 0."""
 
     case: Case
     p: Floats  # (task, S, A, S) with zeros for an action that is unavailable
     features: Floats  # (task, 1 + A, S, A, columns) by the previous action, of which the first is none
     design: Floats  # (subjects, c) the covariates less their means
 
-    def node(self, state: int, previous: int = -1) -> int:
-        return state + S * (previous + 1) * ("memory" in self.case.keys)
+    @property
+    def places(self) -> int:
+        """The nodes with one total."""
+        return S * (1 + A * ("memory" in self.case.keys))
+
+    def node(self, state: int, previous: int = -1, total: int = 0) -> int:
+        return state + S * (previous + 1) * ("memory" in self.case.keys) + self.places * total
+
+    def after(self, task: int, node: int, action: int, onto: int) -> int:
+        total, place = divmod(node, self.places)
+        total += self.case.has_total and self.features[task, place // S, place % S, action, 1] > 0
+        return self.node(onto, action, min(total, TOTALS - 1))
 
     def nodes(self, episode: Episode) -> list[int]:
-        return [self.node(*each) for each in zip(episode.states, [-1, *episode.actions], strict=True)]
+        found = episode.states[:1]
+        for action, onto in zip(episode.actions, episode.states[1:], strict=True):
+            found.append(self.after(episode.task, found[-1], action, onto))
+        return found
 
     @cached_property
     def moves(self) -> Floats:
         """(task, node, A, node)"""
-        size = self.node(S, A - 1)
+        size = self.places * (TOTALS if self.case.has_total else 1)
         moves = np.zeros((len(self.p), size, A, size))
-        for node, action, onto in product(range(size), range(A), range(S)):
-            moves[:, node, action, self.node(onto, action)] = self.p[:, node % S, action, onto]
+        for task, node, action, onto in product(range(len(self.p)), range(size), range(A), range(S)):
+            moves[task, node, action, self.after(task, node, action, onto)] = self.p[
+                task, node % S, action, onto
+            ]
         return moves
 
     @cached_property
@@ -66,7 +82,7 @@ class Oracle:
         reached = self.moves.any(axis=(0, 1, 2)) | (np.arange(len(offered)) < S - 1)
         return [
             (("", *ACTIONS)[node // S], STATES[node % S], action)
-            for node in np.flatnonzero(reached)
+            for node in np.flatnonzero(reached[: self.places])
             for action in (np.array(ACTIONS)[offered[node]].tolist() if by_pair else [""])
         ]
 
@@ -75,7 +91,9 @@ class Oracle:
         """(task, node, A + 1, k) the reward of each action, and then that of ending in the node."""
         basis = np.zeros((*self.moves.shape[:2], A + 1, len(self.labels)))
         if "reward" not in self.case.keys:
-            basis[:, :, :A] = self.features.reshape(len(basis), -1, A, len(COLUMNS))[:, : basis.shape[1]]
+            basis[:, :, :A] = self.features.reshape(len(basis), -1, A, len(COLUMNS))[
+                :, np.arange(basis.shape[1]) % self.places
+            ]
             return basis
         for j, (previous, state, action) in enumerate(self.labels):
             node = self.node(STATES.index(state), ("", *ACTIONS).index(previous) - 1)
@@ -104,6 +122,9 @@ class Oracle:
         if "model" not in self.case.keys or "reward" in self.case.keys:
             return np.einsum("txak,mk->mtxa", self.basis, theta)
         (a, b, eta), (time, prize) = theta.T[..., None, None, None], np.moveaxis(self.basis, -1, 0)
+        if self.case.has_total:
+            before = 1 + np.arange(time.shape[1])[:, None] // self.places
+            return eta * (a * time + b * np.log((before + (prize > 0)) / before))
         return eta * (a * time ** (1 / (1 + np.exp(-b))) + b * prize)
 
     def futures(self, theta: Floats, gamma: float) -> Floats:
@@ -149,17 +170,61 @@ class Oracle:
         value[endless | ~np.isclose(better, value, 1e-9, 1e-9).all(axis=(1, 2, 3))] = np.nan
         return ahead(value)[:, :, :, None]
 
-    def thetas(self, values: Values) -> Floats:
-        """(subjects or 1, types, k) weights times eta."""
-        weights, eta = np.atleast_2d(values["weights"]), np.reshape(values.get("eta", 1.0), (1, -1, 1))
+    def lagged(self, theta: Floats, gamma: float, bias: float, k: Floats) -> Floats:
+        """Like `futures` times the bias and gamma, under the hyperbolic rates `k` (m,)."""
+        soft = self.case.keys.get("agent") == "soft_bellman" or self.case.keys.get("method") == "maxent"
+        paid, steps = self.paid(theta)[:, :, None], self.available.shape[2]
+        reward, last = paid[..., :A], paid[..., A] + np.zeros(self.available[:, :, 0, :, 0].shape)
+        lags = steps if "horizon" in self.case.keys else 250
+        weight = gamma ** np.arange(lags + 1)[:, None] / (1 + np.arange(lags + 1)[:, None] * k)
+        weight = (weight * np.r_[1, [bias] * lags][:, None])[..., None, None, None, None]
+
+        def ahead(value: Floats) -> Floats:
+            return np.einsum("txay,...tdy->...tdxa", self.moves, value)
+
+        def choose(q: Floats, step: int) -> tuple[Floats, Floats]:
+            """The policy, and what it earns at once."""
+            available = self.available[:, :, min(step, steps - 1)]
+            q = np.where(available, q, -1e300)
+            odds = np.exp(q - q.max(axis=-1, keepdims=True)) if soft else np.eye(A)[q.argmax(axis=-1)]
+            policy = odds / odds.sum(axis=-1, keepdims=True) * available
+            earned = np.sum(policy * (reward - soft * np.log(policy + 1e-300)), axis=-1)
+            return policy, np.where(available.any(axis=-1), earned, last)
+
+        found, stream = [], last[None]  # the expected reward at each lag
+        for step in reversed(range(steps)):
+            if self.case.keys.get("sophisticated"):
+                found.append(np.sum(weight[1 : 1 + len(stream)] * ahead(stream), axis=0))
+                policy, earned = choose(reward + found[-1], step)
+                stream = np.concatenate([earned[None], np.sum(policy * ahead(stream), axis=-1)])
+                continue
+            value = weight[lags - step, ..., 0] * last  # in the units of lag 0
+            for lag in range(lags - step - 1, 0, -1):
+                policy, earned = choose(reward + ahead(value) / (weight[lag] + 1e-300), step + lag)
+                value = weight[lag, ..., 0] * earned + np.sum(policy * ahead(value), axis=-1)
+            found.append(ahead(value))
+        return np.stack(found[::-1], axis=3)
+
+    def rates(self, values: Values) -> Floats:
+        """(subjects or 1, types) of a hyperbolic discount. Their logarithms vary as the weights do."""
+        own = {"weights": np.log(values["k"]).reshape(-1, 1)}
+        if "subject_k" in values:
+            own |= {"subject_weights": np.log(values["subject_k"])[:, None]}
+            own |= {name: values[name] for name in values.keys() & {"subject_type"}}
+        return np.exp(self._of_each(own)[..., 0])
+
+    def _of_each(self, values: Values) -> Floats:
+        weights = np.atleast_2d(values["weights"])
         if "subject_weights" not in values:
-            return self._with_eta(weights[None], eta)
+            return weights[None]
         known = values.get("subject_type")
         offsets = weights - (weights.mean(axis=0) if known is None else weights[known.astype(int), None])
-        eta = values["subject_eta"][:, None, None] if "subject_eta" in values else eta
-        return self._with_eta(values["subject_weights"][:, None] + offsets, eta)
+        return values["subject_weights"][:, None] + offsets
 
-    def _with_eta(self, weights: Floats, eta: Floats) -> Floats:
+    def thetas(self, values: Values) -> Floats:
+        """(subjects or 1, types, k) weights times eta."""
+        weights, eta = self._of_each(values), np.reshape(values.get("eta", 1.0), (1, -1, 1))
+        eta = values["subject_eta"][:, None, None] if "subject_eta" in values else eta
         if "model" not in self.case.keys or "reward" in self.case.keys:
             return eta * weights
         return np.concatenate([weights, eta + 0 * weights[..., :1]], axis=-1)
@@ -169,12 +234,26 @@ class Oracle:
         thetas, gamma, lapse = self.thetas(values), self.gamma(values), values.get("lapse", 0.0)
         theta = thetas.reshape(-1, thetas.shape[-1])
         now = self.paid(theta)[:, :, None, None, :, :A]
-        felt = now + values.get("present_bias", 1.0) * gamma * self.futures(theta, gamma)
-        if "model" in self.case.keys:
-            felt[..., ACTIONS.index("near")] += 0.3 * theta[:, 1, None, None, None, None]
-        felt = np.where(self.available, felt, -1e300)
+        bias = values.get("present_bias", 1.0)
+        if "discount" in self.case.keys:
+            felt = now + self.lagged(
+                theta, gamma, float(bias), np.broadcast_to(self.rates(values), thetas.shape[:2]).ravel()
+            )
+        else:
+            felt = now + bias * gamma * self.futures(theta, gamma)
+        felt, options = (
+            np.where(self.available, felt, -1e300),
+            np.maximum(self.available.sum(axis=-1, keepdims=True), 1),
+        )
         odds = np.exp(felt - felt.max(axis=-1, keepdims=True))
-        options = np.maximum(self.available.sum(axis=-1, keepdims=True), 1)
+        if self.case.is_greedy:
+            epsilon = np.reshape(values.get("subject_epsilon", values["epsilon"]), (-1, 1, 1, 1, 1, 1))
+            best = (odds > 1 - 1e-9) * self.available
+            odds = (
+                (1 - epsilon) * best / np.maximum(best.sum(axis=-1, keepdims=True), 1) + epsilon / options
+            ) * self.available + 1e-300
+        if "bias" in self.case.keys.get("model", ()):
+            odds[..., ACTIONS.index("near")] *= np.exp(0.3 * theta[:, 1, None, None, None, None])
         policy = ((1 - lapse) * odds / odds.sum(axis=-1, keepdims=True) + lapse / options) * self.available
         policy = policy.reshape(*thetas.shape[:2], *policy.shape[1:])
         return np.broadcast_to(policy, (len(self.design), *policy.shape[1:]))

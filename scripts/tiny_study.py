@@ -10,7 +10,6 @@ from scipy.special import expit, logit
 
 from irlx import Fit
 from irlx.arrays import Floats
-from irlx.model.written.model import OF_AGENT
 from scripts.features import Case
 from scripts.oracle import (
     ACTIONS,
@@ -62,7 +61,10 @@ def _from_prior(oracle: Oracle, rng: np.random.Generator) -> Values:
     each = (n,) if case.population == "separate" else (case.types,) if case.types > 1 else ()
     standard = rng.standard_t(prior["df"], (*each, k)) if "df" in prior else rng.normal(size=(*each, k))
     values: dict[str, Any] = {"weights": prior["loc"] + prior["scale"] * standard}
-    if eta_prior:
+    values |= {"k": rng.lognormal(-1, 1)} if "discount" in keys else {}
+    if case.is_greedy:
+        values["epsilon"] = rng.uniform(0, 0.5)
+    elif eta_prior:
         shared = case.population in ("normal", "correlated")
         values["eta"] = rng.gamma(eta_prior["shape"], eta_prior["scale"], () if shared else each)
     for name, counts in {"gamma": (1, 1), "present_bias": (1, 1), "lapse": (1, 9)}.items():
@@ -296,20 +298,22 @@ class TinyStudy:
 
 def draws_of(fit: Fit, oracle: Oracle) -> Values:
     """(draw, ...) in the oracle's order of the weights. A fit without draws gives its estimate as one."""
-    if "model" in oracle.case.keys:
-        return _of_written(fit)
     table = fit.rewards if fit.weights is None else fit.weights
+    if "model" in oracle.case.keys:
+        return _of_written(fit, [0, 1])
     columns = ["previous_action", "state", "action"] if fit.weights is None else ["feature"]
     labels = list(
         dict.fromkeys(map(tuple, table.reindex(columns=columns).astype(object).fillna("").to_numpy()))
     )
     assert sorted(labels) == sorted(oracle.labels), "the fit has other weights than the oracle"
+    order = [labels.index(label) for label in oracle.labels]
+    if oracle.case.is_written:
+        return _of_written(fit, order)
     draws = {name: x.reshape(-1, *x.shape[2:]) for name, x in fit.draws.items()} or {
         "weights": table["mean"].to_numpy()[None],
         "log_likelihood": np.array([fit.summary["log_likelihood"]]),
     }
     draws = _unshifted(fit, {"weights" if name == "rewards" else name: x for name, x in draws.items()})
-    order = [labels.index(label) for label in oracle.labels]
     for name in draws.keys() & {"weights", "subject_weights", "effects", "spread"}:
         draws[name] = draws[name][..., order] if draws[name].shape[-1] > 1 else draws[name]
     if "correlation" in draws:
@@ -322,8 +326,8 @@ def draws_of(fit: Fit, oracle: Oracle) -> Values:
     return draws
 
 
-def _of_written(fit: Fit) -> Values:
-    """Its first two weights are a and b, as their priors are standard. The agent's numbers follow them."""
+def _of_written(fit: Fit, order: list[int]) -> Values:
+    """Its first parameters are the weights, and the agent's numbers follow them."""
     written, estimate = fit.belief.written, np.array(fit.summary["estimate"])[None]
     assert written
     draws = {
@@ -334,12 +338,15 @@ def _of_written(fit: Fit) -> Values:
     draws = _unshifted(
         fit, draws or {"weights": estimate, "log_likelihood": np.array([fit.summary["log_likelihood"]])}
     )
-    for name in (name for name in OF_AGENT if written.fixed(name) is None):
+    for name in (name for name in written.of_agent if written.fixed(name) is None):
         (term,), each = written.terms_of(name), written.value(name, draws["weights"])
         draws[name] = each if term.by_type or each.ndim == 1 else each[:, 0]
         if term.by_subject:
             draws[f"subject_{name}"] = written.value(name, draws["subject_weights"])
-    return draws | {name: draws[name][..., :2] for name in draws.keys() & {"weights", "subject_weights"}}
+    return draws | {
+        name: written.natural(draws[name])[..., order]
+        for name in draws.keys() & {"weights", "subject_weights"}
+    }
 
 
 def _unshifted(fit: Fit, draws: Values) -> Values:

@@ -98,7 +98,7 @@ def planners(rng: np.random.Generator, subjects: int = 6, each: int = 40) -> Stu
         rng.dirichlet(np.full(STATES, 0.3), (STATES, ACTIONS)),
         *rng.gamma(1, [[[2]], [[1]]], (2, STATES, ACTIONS)),
     )
-    true, linked = {}, []
+    true, linked = dict[str, float](), []
     for name, loc, scale in ("rho", -0.2, 0.3), ("eta", 0, 0.5), ("gamma", 1, 0.7):
         true |= {f"{name}: mean": rng.normal(loc, scale), f"{name}: spread": abs(rng.normal(0, scale))}
         linked.append(rng.normal(true[f"{name}: mean"], true[f"{name}: spread"], subjects))

@@ -174,8 +174,19 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
 
 
 def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:
-    mdp, mass = set_out(belief, root, start)
-    basis = _written_basis(belief, mdp, features) if belief.written else _basis(belief, mdp, features)
+    basis: RewardBasis
+    if written := belief.written:
+        features = _written_features(belief, root, features)
+        mdp, mass = set_out(belief, root, start, written.rule(root, features))
+        basis = written_basis(
+            written, mdp, belief.gamma, features, belief.study.mdp.root, belief.estimate["weights"]
+        )
+        basis.check_discount(
+            written.fixed("present_bias"), "infer" if written.fixed("gamma") is None else None
+        )
+    else:
+        mdp, mass = set_out(belief, root, start, None)
+        basis = _basis(belief, mdp, features)
     if basis.pays_ahead and belief.model and belief.model.gamma:
         raise InputError(
             "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
@@ -221,19 +232,17 @@ def _basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
     return basis_of(mdp, belief.gamma, family, features)
 
 
-def _written_basis(belief: Belief, mdp: MDP, features: Features | None) -> RewardBasis:
+def _written_features(belief: Belief, root: MDP, features: Features | None) -> Features | None:
     old, fitted, written = belief.study.mdp.root, belief.study.features, belief.written
     assert written
-    if fitted and not features and mdp.root is not old:
+    if fitted and not features and root is not old:
         rows = carried_rows(
-            fitted.keys, old, mdp.root, "The fit has no features for {}. Give them with --features."
+            fitted.keys, old, root, "The fit has no features for {}. Give them with --features."
         )
         features = fitted._replace(given=fitted.given[rows])
     if features and not set(features.keys) <= {"task", *written.keys}:
         raise InputError(f"The new features must be by {', '.join(written.keys)}, as the fit's were.")
-    basis = written_basis(written, mdp, belief.gamma, features or fitted, old, belief.estimate["weights"])
-    basis.check_discount(written.fixed("present_bias"), "infer" if written.fixed("gamma") is None else None)
-    return basis
+    return features or fitted
 
 
 def _standardised(written: Written, name: str, value: float, estimate: Floats) -> tuple[int, float]:

@@ -195,7 +195,8 @@ def simulate(belief: Belief, sampling: Sampling) -> dict[str, pd.DataFrame]:
 
 def _truth(belief: Belief, values: Values, who: pd.DataFrame, own: Floats | None) -> dict[str, pd.DataFrame]:
     """`own` (subjects, k) are any weights of the subjects'."""
-    study, variation, root, written = belief.study, belief.variation, belief.study.mdp.root, belief.written
+    study, variation, written = belief.study, belief.variation, belief.written
+    root = study.mdp if study.mdp.totals else study.mdp.root
     basis = (
         written_basis(written, root, belief.gamma, study.features, at=values["weights"])
         if written

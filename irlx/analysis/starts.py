@@ -8,7 +8,9 @@ import pandas as pd
 from irlx.analysis.belief import Belief
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.mdp import MDP, PREVIOUS
+from irlx.data.running import Rule
 from irlx.data.study import Study
+from irlx.data.totals import with_totals
 from irlx.data.unroll import Spots, unroll
 from irlx.errors import InputError
 from irlx.mdp.endings import NEVER, steps_to
@@ -31,6 +33,8 @@ def openers(mdp: MDP) -> Ints:
     able = ~mdp.dynamics.terminal
     for name, column in mdp.context.items():
         able = able & (column.codes < 0 if name in PREVIOUS else (column.codes == 0) | (name != "step"))
+    if totals := mdp.totals:
+        able = able & (totals.values[totals.code] == totals.rule.start)
     return np.flatnonzero(able)
 
 
@@ -74,7 +78,7 @@ def _under_way(root: MDP, spots: Spots, most: Ints | int) -> Bools:
     return (steps > 0) & (steps <= most)
 
 
-def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
+def set_out(belief: Belief, root: MDP, start: Start, rule: Rule | None) -> tuple[MDP, Floats]:
     """`root` unrolled as the fit's MDP was, and `start` over its states (S,). With memory, it has those openings."""
     fitted, spots, model = belief.study.mdp, start.spots, belief.model
     if spots.destination is not None:
@@ -92,6 +96,12 @@ def set_out(belief: Belief, root: MDP, start: Start) -> tuple[MDP, Floats]:
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
     shares = model is not None and can_share_network(model, belief.variation.classes)
     mdp = unroll(root, fitted.horizon, spots, shares)
-    state = np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
+    state = origin = (
+        np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
+    )
     state = mdp.unrolled.find(state, start.spots.destination, start.step) if mdp.unrolled else state
+    if rule:
+        mdp = with_totals(mdp, rule, state)
+        assert mdp.unrolled
+        state = mdp.unrolled.find(origin, start.spots.destination, start.step)
     return mdp, np.bincount(state, start.chances, mdp.dynamics.n_states).astype(float)

@@ -86,8 +86,8 @@ def fit(
     """Infer what an agent wants from your own CSV, Excel or Parquet files.
 
     Keys: gamma (inferred with --features, else 0.95), horizon, method (hmc), reward (state_action or state),
-    agent (softmax), prior, eta_prior, present_bias, lapse, memory, types, types_per, population, reference, seed,
-    and fields such as method.chains or prior.scale. For example:
+    agent (softmax), prior, eta_prior, present_bias, discount, sophisticated, lapse, memory, types, types_per,
+    population, reference, seed, and fields such as method.chains or prior.scale. For example:
 
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
@@ -130,7 +130,12 @@ def fit(
     }
     whole, file = with_model_file(config)
     coming = files_of_fit(
-        out, whole, given, gym is not None, Naming(whole["columns"], ignore or ()), bool(file)
+        out,
+        whole,
+        given,
+        gym is not None,
+        Naming(whole["columns"], ignore or ()),
+        bool(file or whole["discount"] or whole["sophisticated"] or whole["agent"]),
     )
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
     lists = {"terminal": terminal, "ignore": ignore, "missing": missing, "not_missing": not_missing}

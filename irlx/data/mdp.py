@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Ints
+from irlx.arrays import Floats, Ints
 from irlx.data.grid import Grid
 from irlx.data.labels import Labels
+from irlx.data.running import Totals, place_among
 from irlx.mdp.copies import Copy
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
@@ -25,6 +26,7 @@ WORDS = {
     **dict.fromkeys(PREVIOUS, " after "),
     "destination": " to ",
     "step": " at step ",
+    "total": " with ",
     "task": " in ",
     "type": " for type ",
 }
@@ -51,14 +53,15 @@ class Remembered(NamedTuple):
 
 
 class Unrolled(NamedTuple):
-    """How an MDP's states are copies of those that rewards belong to, for each destination and step."""
+    """How an MDP's states are copies of those that rewards belong to, for each destination, step and total."""
 
     root: "MDP"
     copy: Copy
-    keys: Ints  # (S,) ascending, by destination, step and original
+    keys: Ints  # (S,) by destination, step and original
     horizon: int | None
     goals: Ints | None  # the destinations, as states of `root.given`
     routes: Routes | None  # if they share the network
+    totals: Totals | None = None  # then several states have one key
 
     @property
     def destination(self) -> Ints | None:
@@ -66,11 +69,19 @@ class Unrolled(NamedTuple):
         size = self.root.dynamics.n_states * ((self.horizon or 0) + 1)
         return None if self.goals is None else self.goals[self.keys // size]
 
-    def find(self, state: Ints, destination: Ints | None, step: Ints | int) -> Ints:
-        """The copy of each state of `root`, or -1."""
+    def find(
+        self, state: Ints, destination: Ints | None, step: Ints | int, total: Floats | None = None
+    ) -> Ints:
+        """The copy of each state of `root`, or -1. By default it has the total of an episode's start."""
         layer = 0 if self.goals is None else pd.Index(self.goals).get_indexer(destination)
         layer = layer * (self.horizon + 1) + np.int64(1) * step if self.horizon else layer
-        return pd.Index(self.keys).get_indexer(layer * self.root.dynamics.n_states + state.astype(np.int64))
+        key = layer * self.root.dynamics.n_states + state.astype(np.int64)
+        if not (totals := self.totals):
+            return pd.Index(self.keys).get_indexer(key)
+        code = place_among(totals.values, np.full(len(key), totals.rule.start) if total is None else total)
+        acting, size = np.flatnonzero(~self.copy.dynamics.terminal), len(totals.values)
+        found = pd.Index(self.keys[acting] * size + totals.code[acting]).get_indexer(key * size + code)
+        return np.where((found < 0) | (code < 0), -1, acting[found])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,6 +151,10 @@ class MDP:
     @property
     def routes(self) -> Routes | None:
         return self.unrolled.routes if self.unrolled else None
+
+    @property
+    def totals(self) -> Totals | None:
+        return self.unrolled.totals if self.unrolled else None
 
     @property
     def horizon(self) -> int | None:

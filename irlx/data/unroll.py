@@ -8,8 +8,10 @@ import numpy as np
 from irlx.arrays import Bools, Ints
 from irlx.data.decisions import Decisions
 from irlx.data.mdp import MDP, Column, Unrolled
-from irlx.data.memory import recalled
+from irlx.data.memory import recalled, recalled_paths
+from irlx.data.running import Rule
 from irlx.data.study import Study
+from irlx.data.totals import totals_before, with_totals
 from irlx.errors import InputError
 from irlx.mdp.copies import Copy, layered
 from irlx.mdp.dynamics import LIMITS, Size
@@ -37,7 +39,7 @@ def check_destinations(count: int, root: MDP) -> None:
 
 
 def check_endings(mdp: MDP, gamma: float) -> None:
-    if gamma < 1 or mdp.unrolled:
+    if gamma < 1 or mdp.horizon or "destination" in mdp.context:
         return
     if len(stuck := np.flatnonzero(steps_to_end(mdp.dynamics) == NEVER)):
         raise InputError(
@@ -117,9 +119,15 @@ def spots_of(root: MDP, *given: Decisions | None) -> Spots:
 
 def locate(mdp: MDP, decisions: Decisions) -> Decisions:
     """Decisions in the pairs of the given MDP, in those of `mdp`."""
-    root, pair = mdp.root.dynamics, recalled(mdp.root, decisions).pair
+    root, pair = mdp.root.dynamics, (seen := recalled(mdp.root, decisions)).pair
     if mdp.unrolled:
-        state = mdp.unrolled.find(root.state[pair], decisions.destination, decisions.step)
+        total = totals_before(mdp.root, mdp.totals.rule, seen) if mdp.totals else None
+        state = mdp.unrolled.find(root.state[pair], decisions.destination, decisions.step, total)
+        if mdp.totals and state.min(initial=0) < 0:
+            where = mdp.root.name(root.state[pair[state.argmin()]])
+            raise InputError(
+                f"total: a decision in state {where} follows a step that the transitions do not have."
+            )
         pair = np.where((state < 0) | (pair < 0), -1, mdp.pairs(state, root.action[pair]))
     if pair.min(initial=0) < 0:
         raise ValueError("its decisions do not fit the rest")  # a reader would have refused them
@@ -136,8 +144,23 @@ def as_given(mdp: MDP, decisions: Decisions) -> Decisions:
     return replace(decisions, n_pairs=mdp.given.dynamics.n_pairs, pair=pair, destination=bound)
 
 
-def unrolled_study(study: Study, horizon: int | None, may_share: bool) -> Study:
+def _openings(mdp: MDP, study: Study) -> Ints:
+    """The states in which its episodes, and any paths that were compared, begin."""
+    each = (locate(mdp, seen) for seen in (study.decisions, study.holdout) if seen)
+    found = [mdp.dynamics.state[seen.pair[seen.firsts]] for seen in each]
+    if study.comparisons:
+        paths = recalled_paths(mdp.root, study.comparisons.paths)
+        keys = mdp.unrolled.keys if mdp.unrolled else np.arange(mdp.dynamics.n_states)
+        layer, state = np.divmod(keys, mdp.root.dynamics.n_states)
+        is_first = layer % ((mdp.horizon or 0) + 1) == 0
+        found.append(np.flatnonzero(is_first & np.isin(state, paths.state[paths.step == 0])))
+    return np.concatenate(found)
+
+
+def unrolled_study(study: Study, horizon: int | None, may_share: bool, rule: Rule | None = None) -> Study:
     """From one whose MDP is the `root`, and whose decisions are as given."""
     root, held = study.mdp, study.holdout
     mdp = unroll(root, horizon, spots_of(root, study.decisions, held), may_share)
+    if rule:
+        mdp = with_totals(mdp, rule, _openings(mdp, study))
     return replace(study, mdp=mdp, decisions=locate(mdp, study.decisions), holdout=held and locate(mdp, held))

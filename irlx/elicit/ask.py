@@ -22,7 +22,6 @@ from irlx.model.comparisons import OWN_NOISE
 from irlx.model.parameters import ETA_RATIO, TRANSITIONS
 from irlx.model.specification import by_rows
 from irlx.model.utility import returns_in
-from irlx.model.written.model import OF_AGENT
 from irlx.settings import Settings
 from irlx.text import bullets, grid, number, sections, short, wrap
 
@@ -74,7 +73,7 @@ def _refusal(belief: Belief, kind: Kind) -> str | None:
     if (
         kind == "comparison"
         and belief.written
-        and any(term.columns for name in OF_AGENT for term in belief.written.terms_of(name))
+        and any(term.columns for name in belief.written.of_agent for term in belief.written.terms_of(name))
     ):
         return "its agent differs between conditions, and a comparison has none. Use --kind action"
     return None

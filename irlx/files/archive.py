@@ -22,6 +22,7 @@ from irlx.data.paths import Paths
 from irlx.data.study import Compared, Covariates, Study
 from irlx.data.unroll import as_given, unrolled_study
 from irlx.mdp.dynamics import EXIT, Dynamics, TransitionUncertainty
+from irlx.model.written.total import Total
 
 Arrays = Mapping[str, NDArray[Any]]
 MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
@@ -49,7 +50,7 @@ def _within(x: NDArray[Any], low: int, high: int) -> bool:
 
 
 def pack(study: Study) -> dict[str, NDArray[Any]]:
-    """It holds the MDP as it was given, with no copy for a memory, a destination or a step."""
+    """It holds the MDP as it was given, with no copy for a memory, a destination, a step or a total."""
     mdp, dynamics, features = study.mdp.given, study.mdp.given.dynamics, study.features
     text: dict[str, Any] = {"states": list(mdp.states.names), "actions": list(mdp.actions.names)}
     arrays: dict[str, NDArray[Any]] = {"state": dynamics.state, "action": dynamics.action}
@@ -63,6 +64,8 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
         text["memory"], arrays["openings"] = study.mdp.memory, study.mdp.openings
     if study.mdp.unrolled:
         text |= {"horizon": study.mdp.horizon, "shared": bool(study.mdp.routes)}
+    if study.mdp.totals:
+        text["total"] = study.mdp.totals.rule.stored
     if dynamics.uncertainty and study.observed is not None:
         arrays |= {"doubt": dynamics.uncertainty.draws, "observed": study.observed}
     if features:
@@ -106,7 +109,8 @@ def unpack(arrays: Arrays) -> Study:
         study = replace(study, comparisons=_compared(arrays, Labels(text["paths"]), seen, mdp))
     horizon = text.get("horizon")
     require(horizon is None or (isinstance(horizon, int) and horizon > 0), "steps")
-    return unrolled_study(study, horizon, bool(text.get("shared")))
+    rule = Total.parse(text["total"]).rule(root, features) if "total" in text else None
+    return unrolled_study(study, horizon, bool(text.get("shared")), rule)
 
 
 def _compared(arrays: Arrays, labels: Labels, seen: Decisions, mdp: MDP) -> Compared:

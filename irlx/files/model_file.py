@@ -17,7 +17,7 @@ from irlx.text import short
 READY = Path(irlx.configs.__file__).parent / "model"
 LARGEST, MOST_NAMED = 100_000, 1000  # bytes; parameters, or formulas to report
 DEEPEST = 10
-OWN_KEYS = ("extends", "utility", "bias", "parameters", "report")
+OWN_KEYS = ("extends", "utility", "bias", "total", "total_start", "parameters", "report")
 ModelSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -148,12 +148,16 @@ def read_model(
         if (number := as_number(value)) is None:
             raise InputError(f"--set {own}={value}: the value must be a finite number, such as 1.5.")
         parameters[str(own).strip()] = Declared(number)
-    utility, bias = (
+    utility, bias, total = (
         None if (text := contents.pop(own, None)) is None else " ".join(str(text).split())
-        for own in ("utility", "bias")
+        for own in ("utility", "bias", "total")
     )
     report = {own: str(text) for own, text in contents.pop("report").items()}
-    model = ModelFile(name, utility, bias, parameters, report, {})
+    if (start := contents.pop("total_start", None)) is not None and (
+        total is None or as_number(start) is None
+    ):
+        raise InputError(f"{name}, total_start: it must be a number, and goes with `total`.")
+    model = ModelFile(name, utility, bias, parameters, report, {}, total, as_number(start) or 0.0)
     own_names = {key(own): own for own in model.columns if key(own) not in map(key, OURS)}
     model.aliases.update(
         {

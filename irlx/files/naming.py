@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from irlx.data.labels import Labels, as_list, key
 from irlx.errors import InputError, suggestion
+from irlx.model.written.columns import TOTAL
 from irlx.model.written.declared import ModelFile
 from irlx.model.written.formula import Formula
 from irlx.model.written.model import Written
+from irlx.model.written.total import Total
 
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
@@ -59,9 +61,15 @@ class Named(NamedTuple):
             return frozenset(key(model.aliases.get(name, name)) for names in each for name in names)
 
         utility, bias = (Formula.parse(text or "0", "model") for text in (model.utility, model.bias))
-        plain, compared = keys(varied_by, bias.names), keys(utility.labelled, bias.labelled)
+        total = Formula.parse(
+            (model.total.formula if isinstance(model.total, Total) else model.total) or "0", "model"
+        )
+        plain, compared = keys(varied_by, bias.names), keys(utility.labelled, bias.labelled, total.labelled)
         text = keys(varied_by, utility.weighted, bias.weighted) | compared
-        return cls(plain | keys(utility.names, others), text, compared, model.utility is not None, plain)
+        named = plain | keys(utility.names, total.names, others)
+        return cls(
+            named - ({TOTAL} if model.total else set()), text, compared, model.utility is not None, plain
+        )
 
     def holds(self, name: str) -> bool:
         """Whether that column is named, or is one level of such a column."""

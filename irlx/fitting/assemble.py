@@ -37,7 +37,6 @@ from irlx.model.population import SCALED_NAMES
 from irlx.model.priors.tilted import Tilted
 from irlx.model.transition_uncertainty import widened
 from irlx.model.variation import NAMES
-from irlx.model.written.model import OF_AGENT
 from irlx.report.answer import answer
 from irlx.version import VERSION
 
@@ -133,7 +132,9 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
     gamma = float(found.point.get("gamma", problem.planner.gamma))
     typical: dict[str, Any] = {}
     if (written := problem.model.written) and estimate.weights is not None:
-        typical = {name: float(written.value(name, estimate.weights).mean()) for name in OF_AGENT[:-1]}
+        typical = {
+            name: float(written.value(name, estimate.weights).mean()) for name in written.of_agent[:-1]
+        }
         typical |= {"estimate": estimate.weights.tolist(), "has_conditions": not written.base.all()}
         if written.fixed("gamma") is None:
             typical["gamma"] = gamma = float(np.clip(typical["gamma"], LEAST_GAMMA, LARGEST_GAMMA))

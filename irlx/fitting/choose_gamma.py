@@ -11,6 +11,7 @@ from irlx.methods.cloning import Cloning
 from irlx.model.assumptions import GAMMA_PRIOR
 from irlx.model.population import Kind
 from irlx.model.problem import Model
+from irlx.model.written.declared import ModelFile
 
 TABULAR_GAMMA = 0.95  # tabular rewards can stand in for any other
 
@@ -22,16 +23,17 @@ def choose_gamma(
     model: Model,
     method: Method | None,
     population: Kind,
-    formula: bool = False,
+    file: ModelFile | None = None,
 ) -> tuple[float, Model]:
     """The planner's gamma, for which any will do if it is inferred, and the model that says whether it is.
 
-    A `formula` is like features.
+    The utility of a model `file` is like features.
     """
     if isinstance(given, float):
         return given, model
     if given is None:
-        if study.decisions.destination is not None:
+        formula, hyperbolic = file and file.utility, model.discounting and model.discounting.hyperbolic
+        if study.decisions.destination is not None or (file and file.total) or hyperbolic:
             return 1.0, model
         if not (study.features or formula) or isinstance(method, Cloning):
             return TABULAR_GAMMA, model

@@ -30,8 +30,10 @@ from irlx.fitting.written.scales import with_default_scales
 from irlx.fitting.written.terms import resolve
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, refusal_of
+from irlx.model.agents.epsilon_greedy import EpsilonGreedy
 from irlx.model.config import PARTS, Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
+from irlx.model.discounting import Discount
 from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
 from irlx.model.population import Kind
@@ -86,6 +88,8 @@ def fit(
     prior: Spec = None,
     eta_prior: Spec = None,
     present_bias: float | Literal["infer"] | None = None,
+    discount: Discount | None = None,
+    sophisticated: bool | None = None,
     lapse: float | Literal["infer"] | None = None,
     memory: Memory | None = None,
     types: int | None = None,
@@ -127,13 +131,16 @@ def fit(
         missing: codes for a missing value, as in [-99, "None"], or "age=99" for one column.
         not_missing: real values that look like such codes.
         gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default it is
-            inferred with `features`, 0.95 without them, 1 with destinations, and 0 with `choices`.
+            inferred with `features`, 0.95 without them, 0 with `choices`, and 1 with
+            destinations, a `total` or a hyperbolic discount.
         horizon: the most decisions in an episode, which the agent knows.
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, a dict such as {"name": "hmc", "chains": 8}, or a built one.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
             A setting that the method would ignore is refused.
         present_bias: the agent's extra discount on all of the future, or "infer". By default 1.
+        discount: "exponential" by default; or "hyperbolic", with a rate `k` that is inferred.
+        sophisticated: whether an agent with that discount, or with present bias, foresees its later self.
         lapse: the chance that the agent picks any option at random, or "infer". By default 0.
         memory: "none" by default; "state" or "action", if the agent's state includes the previous one.
         types: how many hidden types there are, each with a reward of its own. By default 1.
@@ -160,6 +167,8 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
             | {
                 "present_bias": None if bias == 1 else bias,
                 "memory": None if checked.memory == "none" else checked.memory,
+                "discount=hyperbolic": arguments["discount"] == "hyperbolic" or None,
+                "a `total`": file and file.total,
             }
         )
     if isinstance(checked.gamma, float):
@@ -172,7 +181,13 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     named = build(METHODS, fields) if "name" in fields else None  # a mistake need not wait for the files
     model = build_model(arguments, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
     explicit = [key for key in (*PARTS, "present_bias") if arguments[key] and arguments[key] != 1]
-    explicit += [response.name for response in model.responses]
+    explicit += [response.name for response in model.responses] + ["discount"] * bool(model.discounting)
+    if arguments["sophisticated"] and not model.discounting:
+        raise InputError(
+            "sophisticated would be ignored: it needs discount=hyperbolic or a present_bias. Leave it out."
+        )
+    if model.responses and isinstance(model.agent, EpsilonGreedy):
+        raise InputError("lapse cannot go with agent=epsilon_greedy, whose epsilon is a lapse. Leave it out.")
     arguments |= dict(checked) | {"named": checked.types > 1}
     tables, own_prior = Tables(*(arguments[key] for key in Tables._fields)), "prior" in explicit
     with (
@@ -184,7 +199,7 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
             report := partial(show, 0, 1),
             naming := tables.naming(file and Named.of(file, file.varied_by, file.columns)),
         )
-        unused = [key for key in explicit if key in ("agent", "present_bias")] + ["bias"] * bool(
+        unused = [key for key in explicit if key in ("agent", "present_bias", "discount")] + ["bias"] * bool(
             file and file.bias
         )
         if unused and not len(study.decisions.pair):
@@ -195,16 +210,26 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
             (checked.population, checked.types, checked.types_per, named),
             0.0 if one_step else checked.gamma,
         )
+        greedy = isinstance(model.agent, EpsilonGreedy) and (not named or named.any_formula)
+        if not file and (model.discounting or (greedy and any(choose_variation(*varying, study)))):
+            # Only a written model lets their own parameters vary.
+            file = ModelFile(str(model.discounting or "agent=epsilon_greedy"), None, None, {}, {}, {})
+        rule = None
         if file:
-            gamma, model = choose_gamma(given, study, checked.horizon, model, None, "pooled", formula)
+            gamma, model = choose_gamma(given, study, checked.horizon, model, None, "pooled", file)
             written, variation, notes = resolve(file, study, family, model, gamma, own_prior, varying, naming)
             study, model = replace(study, notes=(*study.notes, *notes)), as_model(written, model.agent)
+            rule = written.rule(study.mdp, study.features)
         else:
             variation = choose_variation(*varying, study)
             gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
         may_share = not study.comparisons and can_share_network(model, variation.classes)
-        study = unrolled_study(study, checked.horizon, may_share and (not named or ROUTES in named.meets))
+        study = unrolled_study(
+            study, checked.horizon, may_share and (not named or ROUTES in named.meets), rule
+        )
         check_endings(study.mdp, gamma)
+        if model.written and (discounting := model.written.discounting):
+            discounting.planner(study.mdp.planner(gamma), model.written.fixed("gamma") is None)
         basis, evidence = Specification(family, gamma, model, variation).parts_of(study)
         task = basis.family, study.mdp.dynamics.size, basis.n_weights
         demands = _demands(study.mdp, gamma)

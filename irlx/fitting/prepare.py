@@ -11,7 +11,6 @@ import pandas as pd
 from irlx.analysis.menus import Menus, in_time_order
 from irlx.arrays import Floats
 from irlx.cores import usable_cores
-from irlx.data.features import labelled_rows
 from irlx.data.study import Study
 from irlx.envs.scenario import Stream
 from irlx.errors import InputError
@@ -35,7 +34,7 @@ from irlx.model.problem import Problem
 from irlx.model.rewards import RewardBasis
 from irlx.model.specification import Specification
 from irlx.model.utility import reward_rows
-from irlx.model.written.model import Written
+from irlx.model.written.basis import shown_rows
 from irlx.model.written.problem import WrittenProblem
 from irlx.text import listed, short
 
@@ -79,7 +78,7 @@ def refuse_ignored(method: Method, outline: Outline, explicit: Iterable[str]) ->
         )
     model = outline.model
     reasons = {key: f"method={method.name} {clause}" for key, clause in method.ignored(outline).items()}
-    if model.noise.prior is not model.eta_prior:
+    if model.agent.noise_prior(model.eta_prior) is not model.eta_prior:
         reason = f"agent={model.agent.name} has {model.agent.noise_name} in place of eta"
         reasons.setdefault("eta_prior", reason)
     if said := [f"{key} would be ignored: {reasons[key]}." for key in explicit if key in reasons]:
@@ -100,7 +99,7 @@ def estimate(
         )
     names, ones = study.features and study.features.names, np.ones(problem.basis.n_weights)
     if isinstance(problem, WrittenProblem):
-        setup = Setup(problem, written_rows(study, problem.basis.written), None, None, ones)
+        setup = Setup(problem, shown_rows(study.mdp, problem.basis.written.keys)[0], None, None, ones)
         if basis:
             show(0, 1, "looking for what is not identified")
             _name_unidentified(problem)
@@ -123,17 +122,6 @@ def _name_redundant(problem: Problem, names: list[str]) -> None:
             f"These data cannot identify the weight of {listed(lost)}: alone or combined, "
             "such weights can change without changing any choice. Drop a redundant feature."
         )
-
-
-def written_rows(study: Study, written: Written) -> pd.DataFrame:
-    """The labels of each reward that is shown. Over next states, it is their expectation."""
-    root = study.mdp.root
-    rows = (
-        root.pair_table(np.flatnonzero(root.dynamics.real))
-        if "next_state" in written.keys
-        else labelled_rows(root, written.keys)
-    )
-    return rows if "action" in rows else rows.assign(action="")
 
 
 def _name_unidentified(problem: WrittenProblem) -> None:

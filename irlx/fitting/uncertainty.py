@@ -17,7 +17,6 @@ from irlx.analysis.draws import (
     spread_out,
 )
 from irlx.arrays import Bools, Floats
-from irlx.data.features import needed_rows
 from irlx.data.study import Study
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Posterior, Values
@@ -30,6 +29,7 @@ from irlx.model.parameters import TRANSITIONS, Block
 from irlx.model.population import mean_agent
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import GAIN, added_covariance, rescaled
+from irlx.model.written.basis import shown_rows
 from irlx.model.written.problem import WrittenProblem
 
 MOST_PLANS, FEWEST_PLANS = 2000, 40
@@ -113,10 +113,9 @@ def feature_reward_summary(estimate: Estimate, features: Floats, scale: Floats, 
 
 
 def written_rewards(problem: WrittenProblem, study: Study, estimate: Estimate, draws: Values) -> pd.DataFrame:
-    """COLUMNS for each of `written_rows`, from `Averages.draws`. The mean is that of the rewards."""
+    """COLUMNS for each of `shown_rows`, from `Averages.draws`. The mean is that of the rewards."""
     assert estimate.weights is not None
-    keys, root = problem.basis.written.keys, study.mdp.root
-    mixture = needed_rows(root, keys)[1][np.flatnonzero(root.dynamics.real)] if "next_state" in keys else None
+    mixture = shown_rows(study.mdp, problem.basis.written.keys)[1]
 
     def rewards(weights: Floats) -> Floats:
         found = problem.basis.utilities(weights)

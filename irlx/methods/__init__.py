@@ -20,6 +20,7 @@ METHODS: Registry[Method] = Registry(
     hmc="irlx.methods.hmc:HMC",
     forest="irlx.methods.forest:Forest",
     maxent="irlx.methods.maxent:MaxEnt",
+    optimality="irlx.methods.optimality:Optimality",
     birl="irlx.methods.birl:BIRL",
     mwal="irlx.methods.mwal:MWAL",
     lp="irlx.methods.lp:LinearProgram",
@@ -29,7 +30,7 @@ METHODS: Registry[Method] = Registry(
 
 def refusal_of(method: Method, outline: Outline) -> str | None:
     if outline.model.written and not method.any_formula:
-        return "cannot serve --model or --set"
+        return f"cannot serve {outline.model.written.discounting or '--model or --set'}"
     if outline.other_evidence and not method.any_evidence:
         return f"cannot serve {outline.other_evidence[0].name}"
     if outline.population and not method.any_population:

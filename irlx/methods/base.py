@@ -167,6 +167,7 @@ def unserved(
     unfit = [f"agent={model.agent.name}"] if type(model.agent) not in agents else []
     unfit += [f"prior={model.prior.name}"] if type(model.prior) not in priors else []
     if specialist:
+        unfit += [str(model.discounting)] if model.discounting else []
         others = (block for block in model.behaviour[1:] if not block.absent)
         unfit += [f"{block.name}={'infer' if block.free else block.prior.moments()[0]}" for block in others]
     return f"cannot serve {unfit[0]}" if unfit else None

@@ -9,6 +9,7 @@ from irlx.mcmc.posterior import Posterior
 from irlx.mdp.dynamics import LIMITS
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
 from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.agents.epsilon_greedy import EpsilonGreedy
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
 from irlx.model.outline import Outline
@@ -29,10 +30,15 @@ class HMC(ConvergingSampler):
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(
-            outline, (Softmax, SoftBellman), (Beta, Normal, StudentT, Standard), specialist=False
+            outline,
+            (Softmax, SoftBellman, EpsilonGreedy),
+            (Beta, Normal, StudentT, Standard),
+            specialist=False,
         )
         if LOOPS in outline.demands and isinstance(outline.model.prior, Beta):
             return f"cannot serve prior=beta and {LOOPS}: positive rewards would give infinite values"
+        if (outline.population or outline.types) and outline.model.noise.name != "eta":
+            return f"serves several agents with agent={outline.model.agent.name} only in irlx fit"
         if outline.population:
             return unfit or super().refusal(outline) or _population_refusal(outline, outline.population)
         most = 5_000_000 if ROUTES in outline.demands else 200_000
@@ -53,6 +59,12 @@ class HMC(ConvergingSampler):
         return hierarchy.sample_population(self, problem, _explores(problem, context), rng, context)
 
     def _one_agent(self, problem: Problem, rng: np.random.Generator, context: Context) -> Posterior:
+        if type(problem.model.agent) is EpsilonGreedy:
+            from irlx.methods import refraction
+
+            if refraction.serves(problem):
+                chains = [refraction.RefractionChain(problem, own) for own in rng.spawn(self.chains)]
+                return self.converge(problem.parameters, chains, refraction.anneal, rng, context)
         tuner = Tuner(PosteriorDensity(problem), self.chains, _explores(problem, context), rng)
         return self.converge(problem.parameters, tuner.chains, tuner.warm_up, rng, context)
 

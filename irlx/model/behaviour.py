@@ -127,16 +127,23 @@ class Behaviour(ABC):
         """
         values = self.parameters.values(*ordered, **named)
         reward = self.basis.reward(values["weights"] * self.units(values))
-        agent, names = self.model.agent, (self.model.noise.name, "present_bias")
+        names = self.model.noise.name, "present_bias", *["k"] * ("k" in values)
         if self.model.gamma or TRANSITIONS in values:
             scalars = (name for name in values if not self.parameters.shapes.get(name))
             flat = {name: np.broadcast_to(values[name], reward.shape[:-1]).ravel() for name in scalars}
             given = reward.reshape(-1, reward.shape[-1]), *(flat[name][:, None] for name in names)
-            parts = [agent.log_policy(one, *(x[run] for x in given)) for one, run in self._planners(flat)]
+            parts = [self._meant(one, *(x[run] for x in given)) for one, run in self._planners(flat)]
             meant = np.concatenate(parts).reshape(*reward.shape[:-1], -1)
         else:
-            meant = agent.log_policy(self.planner, reward, *(values[name][..., None] for name in names))
+            meant = self._meant(self.planner, reward, *(values[name][..., None] for name in names))
         return self.respond(meant, self.uniform, values) if self.model.responses else meant
+
+    def _meant(
+        self, planner: Planner, reward: Floats, noise: Floats, bias: Floats, k: ArrayLike = 0.0
+    ) -> Floats:
+        if discounting := self.model.discounting:
+            planner, bias = discounting.planner(planner).with_numbers(bias, k), np.ones(1)
+        return self.model.agent.log_policy(planner, reward, noise, bias)
 
     def respond(self, meant: Floats, uniform: Floats, values: Values) -> Floats:
         """The log-chances (..., m) that are seen, from those that are meant."""

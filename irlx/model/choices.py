@@ -9,11 +9,14 @@ from irlx.compiled.closure import Closure
 from irlx.mcmc.posterior import Values
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.routes.planner import RoutePlanner
+from irlx.model.agents.epsilon_greedy import EpsilonGreedy
+from irlx.model.any_gamma import with_any_gamma
 from irlx.model.behaviour import Behaviour
-from irlx.model.discount import with_any_gamma
 from irlx.model.evidence import Picks
 from irlx.model.finite_values import constrained
-from irlx.model.likelihood import as_likelihood, evaluate
+from irlx.model.greedy_choices import epsilon_greedy
+from irlx.model.lagged_choices import with_lags
+from irlx.model.likelihood import Likelihood, as_likelihood, evaluate
 from irlx.model.terms import Terms
 from irlx.model.trips import trips_closure
 
@@ -65,9 +68,17 @@ class Choices(Picks):
     def meant(self, problem: Behaviour, terms: Terms) -> Closure:
         if isinstance(problem.planner, RoutePlanner):
             return trips_closure(problem, problem.planner, terms)
-        choices = as_likelihood(problem, terms)
-        if problem.model.gamma:
-            return with_any_gamma(choices, problem.parameters.place("gamma"))
-        if problem.planner.loops.any():
-            return constrained(choices._replace(basis=problem.basis.rows))
-        return Closure(evaluate, choices)
+        if type(problem.model.agent) is not EpsilonGreedy:
+            return _logit(problem, as_likelihood(problem, terms))
+        choices = as_likelihood(problem, Terms.of(self.counts))
+        return epsilon_greedy(problem, _logit(problem, choices), choices, terms)
+
+
+def _logit(problem: Behaviour, choices: Likelihood) -> Closure:
+    if problem.model.discounting:
+        return with_lags(problem, choices)
+    if problem.model.gamma:
+        return with_any_gamma(choices, problem.parameters.place("gamma"))
+    if problem.planner.loops.any():
+        return constrained(choices._replace(basis=problem.basis.rows))
+    return Closure(evaluate, choices)

@@ -40,17 +40,17 @@ class Verdicts(NamedTuple):
     depth: int
     terms: Terms
     size: int  # of the flat parameters
-    eta: int  # its place among them
-    ratio: int  # likewise, or -1
+    eta: int  # its place among them, or -1
+    ratio: int  # likewise
     gamma: int  # likewise
 
 
 @kernel
 def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
     gaps, depth, (counts, chances), size, eta, ratio, gamma = opened(pointer)
-    own = values[ratio] if ratio >= 0 else 1.0
+    sharpness, own = values[eta] if eta >= 0 else 1.0, values[ratio] if ratio >= 0 else 1.0
     discount = max(values[gamma], LEAST_GAMMA) if gamma >= 0 else 1.0
-    scale, total, by_scale, by_log_discount = values[eta] * own, 0.0, 0.0, 0.0
+    scale, total, by_scale, by_log_discount = sharpness * own, 0.0, 0.0, 0.0
     fill(out[:size], 0.0)
     for row in range(counts.size):
         lead, delayed, power = 0.0, 0.0, 1.0
@@ -67,9 +67,10 @@ def _evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
                 add_row(out, surprise * power, gaps, row * depth + t)
                 power *= discount
             by_scale, by_log_discount = by_scale + surprise * lead, by_log_discount + surprise * delayed
-    out[eta] = by_scale * own
+    if eta >= 0:
+        out[eta] = by_scale * own
     if ratio >= 0:
-        out[ratio] = by_scale * values[eta]
+        out[ratio] = by_scale * sharpness
     if gamma >= 0:
         out[gamma] = by_log_discount * scale / discount
     return total

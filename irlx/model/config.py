@@ -9,6 +9,7 @@ from typing import Any
 from irlx.errors import InputError
 from irlx.model.agents import AGENTS
 from irlx.model.assumptions import AssumedBias
+from irlx.model.discounting import Discounting
 from irlx.model.priors import ETA_PRIORS, REWARD_PRIORS
 from irlx.model.problem import Model
 from irlx.model.responses import RESPONSES
@@ -57,16 +58,18 @@ class _Bias(Settings):
 
 
 def build_model(config: Mapping[str, Any], default: Model | None = None) -> Model:
-    """From the keys `prior`, `eta_prior`, `agent`, `present_bias` and the responses'. `default` fills in the rest."""
+    """From the keys `prior`, `eta_prior`, `agent`, `present_bias`, the responses' and those of `Discounting`."""
     default = default or Model()
     parts = {group: build(own, config.get(group), getattr(default, group)) for group, own in PARTS.items()}
     bias = default.present_bias if config.get("present_bias") is None else config["present_bias"]
     given = {name: RESPONSES.load(name) for name in RESPONSES.built_in if config.get(name) is not None}
     responses = tuple(kind.of(config[name]) for name, kind in given.items() if config[name] != kind.neutral)
-    return Model(**parts, present_bias=_Bias.parse({"present_bias": bias}).present_bias, responses=responses)
+    bias = _Bias.parse({"present_bias": bias}).present_bias
+    return Model(**parts, present_bias=bias, responses=responses, discounting=Discounting.of(config, bias))
 
 
 def dump_model(model: Model) -> Config:
     """The inverse of `build_model`."""
-    parts = {group: dump(getattr(model, group)) for group in PARTS}
+    parts: Config = {group: dump(getattr(model, group)) for group in PARTS}
+    parts |= model.discounting.model_dump() if model.discounting else {}
     return parts | {"present_bias": model.present_bias} | {one.name: one.value for one in model.responses}

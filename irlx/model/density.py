@@ -154,7 +154,7 @@ class PosteriorDensity(Density):
     def own_move(self) -> Closure | None:
         model, prior, k = self.problem.model, self.problem.model.prior, self.problem.basis.n_weights
         scale_free = all(kind.scale_free for kind in self.problem.other_evidence)
-        if not (scale_free and isinstance(model.eta_prior, Gamma) and isinstance(prior, Normal | StudentT)):
+        if not (scale_free and isinstance(model.noise.prior, Gamma) and isinstance(prior, Normal | StudentT)):
             return None
         factors, trial = self._factors(np.zeros(0, np.int64)), np.empty(self.dimension)
         in_x = dict(zip(factors.places.tolist(), self.starts.tolist(), strict=False))

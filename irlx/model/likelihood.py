@@ -81,7 +81,7 @@ def action_value(theta: Any, q: Any, beta: Any) -> Any:
 
 
 @inline
-def _set_theta(choices: Likelihood, values: Floats) -> None:
+def set_theta(choices: Likelihood, values: Floats) -> None:
     eta, theta = values[choices.eta], choices.theta
     if choices.identity:
         for pair in range(theta.size):
@@ -108,7 +108,7 @@ def _choose(choices: Likelihood, values: Floats) -> None:
 @inline
 def respond(choices: Likelihood, values: Floats) -> None:
     """Plan for the flat parameters `values`, and leave the agent's values and policy in `choices`."""
-    _set_theta(choices, values)
+    set_theta(choices, values)
     if not choices.process.gamma:
         copy(choices.work.q, choices.theta)
     elif choices.soft:
@@ -139,7 +139,7 @@ def log_likelihood(choices: Likelihood) -> float:
 
 
 @inline
-def _by_values(choices: Likelihood) -> float:
+def residuals(choices: Likelihood) -> float:
     """Leave G in `by_theta`, and return dL/dbeta."""
     g, first, by_beta = choices.by_theta, choices.process.first_pair, 0.0
     for s in range(choices.visits.size):
@@ -151,7 +151,7 @@ def _by_values(choices: Likelihood) -> float:
 
 
 @inline
-def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Floats) -> None:
+def by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Floats) -> None:
     """The chain rule from `by_theta`."""
     k, g = choices.n_weights, choices.by_theta
     eta, by_weights = values[choices.eta], out[:k]
@@ -173,9 +173,9 @@ def _by_parameters(choices: Likelihood, values: Floats, by_beta: float, out: Flo
 def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
     """At the parameters last given to `respond`, by each of them."""
     process, work, g, y = choices.process, choices.work, choices.by_theta, choices.adjoint
-    beta, by_beta, first = values[choices.present_bias], _by_values(choices), process.first_pair
+    beta, by_beta, first = values[choices.present_bias], residuals(choices), process.first_pair
     if not process.gamma:
-        _by_parameters(choices, values, by_beta, out)
+        by_parameters(choices, values, by_beta, out)
         return
     fill(work.rhs, 0.0)
     if process.dense.size:
@@ -193,7 +193,7 @@ def _gradient(choices: Likelihood, values: Floats, out: Floats) -> None:
         solve_greedy(process, work, work.rhs, y, True)
         for s in range(y.size):
             g[work.greedy[s]] += beta * y[s]
-    _by_parameters(choices, values, by_beta, out)
+    by_parameters(choices, values, by_beta, out)
 
 
 @kernel
@@ -204,17 +204,25 @@ def _rough_gradient(choices: Likelihood, values: Floats, out: Floats) -> bool:
     for s in range(y.size):
         decisions += choices.visits[s]
     tolerance = ROUGHNESS / math.sqrt(decisions)
-    _set_theta(choices, values)
+    set_theta(choices, values)
     if not sketch_plan(process, work, choices.theta, tolerance, 0.0):
         return False
     _choose(choices, values)
-    by_beta = _by_values(choices)
+    by_beta = residuals(choices)
     if not sketch_adjoint(process, work, g, y, tolerance):
         return False
     for s in range(y.size):
         g[work.greedy[s]] += values[choices.present_bias] * y[s]
-    _by_parameters(choices, values, by_beta, out)
+    by_parameters(choices, values, by_beta, out)
     return True
+
+
+@inline
+def recount(choices: Likelihood) -> None:
+    for s in range(choices.visits.size):
+        choices.visits[s] = 0.0
+        for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
+            choices.visits[s] += choices.counts[pair]
 
 
 @kernel
@@ -225,10 +233,7 @@ def evaluate(pointer: Any, values: Floats, out: Floats, wanted: int) -> float:
     if rough and _rough_gradient(choices, values, out):
         return 0.0
     if wanted & RECOUNT:
-        for s in range(choices.visits.size):
-            choices.visits[s] = 0.0
-            for pair in range(choices.process.first_pair[s], choices.process.first_pair[s + 1]):
-                choices.visits[s] += choices.counts[pair]
+        recount(choices)
     else:
         respond(choices, values)
     if wanted & GRADIENT:

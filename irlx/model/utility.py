@@ -13,6 +13,7 @@ from irlx.data.mdp import MDP, PREVIOUS
 from irlx.data.memory import recalled_paths
 from irlx.data.paths import Paths, Returns, gaps_between, pair_visits, state_visits
 from irlx.data.study import Study
+from irlx.data.totals import step_visits
 from irlx.errors import InputError
 from irlx.model.comparisons import OWN_NOISE, Comparisons
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
@@ -60,13 +61,15 @@ def reward_rows(study: Study, family: Family) -> tuple[pd.DataFrame, Floats | No
 
 
 def returns_in(study: Study, gamma: float | None, family: Family) -> Returns:
-    """Of paths in the MDP as it was given, in the user's units."""
+    """Of paths in the MDP as it was given, in the user's units. With a total, its steps are the weights."""
     root, features = study.mdp.root, study.features
     keys, dynamics = features.keys if features else tabular_keys(root, family), root.dynamics
     needed, mixture = needed_rows(root, keys)
 
     def returns(paths: Paths) -> sparse.csr_array:
         paths = recalled_paths(root, paths)
+        if study.mdp.totals:
+            return step_visits(study.mdp, paths, gamma)
         if "next_state" in keys:  # a step whose arrival is shown pays for that one
             shown = ~paths.last
             steps = rows_for(root, keys, paths.state[shown], paths.pair[shown], paths.state[1:][shown[:-1]])

@@ -76,7 +76,8 @@ def _refitted(fit: Fit, origin: Study, data: Simulation, seed: int, threads: int
     if mdp.remembered and not np.isin(openings_of(mdp.given, mdp.memory, seen), mdp.openings).all():
         raise InputError("A simulated episode begins where a fit with memory has no rewards.")
     study = replace(study, mdp=mdp.root, decisions=seen, holdout=None, comparisons=data.compared, notes=())
-    study, recipe = unrolled_study(study, mdp.horizon, bool(mdp.routes)), replace(recipe_of(fit), seed=seed)
+    study = unrolled_study(study, mdp.horizon, bool(mdp.routes), mdp.totals and mdp.totals.rule)
+    recipe = replace(recipe_of(fit), seed=seed)
     return assemble(study, recipe, *estimate(study, recipe, threads, lambda *_: None), None, lambda *_: None)
 
 

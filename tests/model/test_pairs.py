@@ -64,7 +64,7 @@ def one(draws, i):
 
 def tolerance(case):
     """In a written model's population, what subjects share has a spread of PINNED."""
-    return 1e-3 if "model" in case.keys and case.population else 1e-6
+    return 1e-3 if case.is_written and case.population else 1e-6
 
 
 def check_likelihood(oracle, draws, items):
@@ -101,7 +101,7 @@ def place_of(study, row):
         int(row.get("task", "t0")[1:]),
         DESTINATIONS.index(STATES.index(row.get("destination", "a"))),
         row.get("step", 0),
-        study.oracle.node(STATES.index(row["state"]), previous),
+        study.oracle.node(STATES.index(row["state"]), previous, int(row.get("total", 0))),
         ACTIONS.index(row["action"]),
     )
 

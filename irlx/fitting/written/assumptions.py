@@ -9,7 +9,7 @@ from irlx.model.written.model import Parameter, Written
 NEUTRAL = {"present_bias": 1, "lapse": 0, "eta_ratio": 1}
 # The other keys of a fit's assumptions.
 TAKEN = {"utility", "bias", "typical", "columns", "agent", "reward", "prior", "population", "types", "memory"}
-TAKEN |= {"horizon", "tasks", "destinations", "transitions", "comparisons", "errors"}
+TAKEN |= {"horizon", "tasks", "destinations", "transitions", "comparisons", "errors", "total", "discount"}
 
 
 def _prior(one: Parameter) -> str:
@@ -54,12 +54,20 @@ def of_written(written: Written, study: Study, sampled: bool) -> dict[str, str]:
         each = " and ".join(name for name in written.keys if name != "task")
         said = {"reward": f"one for each {each}: {_described(written, first, study, sampled)}"}
     said |= {"bias": written.bias} if written.bias else {}
+    if total := written.total:
+        said["total"] = (
+            f"the episode's sum of {total.formula}, from {total.start:g}. Each step pays the utility's rise"
+        )
+    if written.discounting:
+        said["discount"] = written.discounting.describe()
     if written.typical:
         said["typical"] = "; ".join(f"typical({text}) is {x:.6g}" for text, x in written.typical.items())
     if named := [f"{ours} is {yours}" for ours, yours in written.aliases.items() if yours != "task"]:
         said["columns"] = ", ".join(named)
     for one in written.parameters:
         value = written.fixed(one.name)
+        if one.name == "eta" and value == 1 and "epsilon" in written.of_agent:
+            continue
         if one.role != "reward" and not (
             value is not None and (one.name == "gamma" or value == NEUTRAL.get(one.name))
         ):

@@ -39,7 +39,9 @@ class Ridges(NamedTuple):
         else:
             bucket, signs = np.arange(len(seen)), np.ones(len(seen))
         found = [
-            np.array([np.bincount(bucket, row[seen] * signs) for row in problem.derivatives(x, STEP)], float)
+            np.array(
+                [np.bincount(bucket, row[seen] * signs) for row in problem.smooth.derivatives(x, STEP)], float
+            )
             for x in points
         ]
         usable = [i for i, one in enumerate(found) if np.isfinite(one).all()]

@@ -9,7 +9,7 @@ from irlx.files.model_file import merged, read_model
 from irlx.model.written.declared import Declared, ModelFile
 
 KEYS = ["gamma", "horizon", "reward", "method", "agent", "prior", "eta_prior", "present_bias", "lapse"]
-KEYS += ["memory", "types", "types_per", "population", "reference", "seed"]
+KEYS += ["memory", "types", "types_per", "population", "reference", "seed", "discount", "sophisticated"]
 DEFAULTS = {"present_bias": 1.0, "lapse": 0.0, "memory": "none", "types": 1, "seed": 0}
 BOTH = ("gamma", "present_bias", "lapse")  # keys that are parameters too
 
@@ -35,7 +35,7 @@ def with_model_file(given: Mapping[str, Any]) -> tuple[dict[str, Any], ModelFile
                 name in fixed,
                 given.get("eta_prior" if name == "eta" else name),
             )
-        if not (file.utility or file.bias or file.parameters or file.report):
+        if not (file.utility or file.bias or file.parameters or file.report or file.total):
             file = None
     return arguments | {name: x for name, x in DEFAULTS.items() if arguments[name] is None}, file
 

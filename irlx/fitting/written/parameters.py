@@ -12,13 +12,13 @@ from irlx.data.mdp import PREVIOUS, folded
 from irlx.data.study import Study
 from irlx.errors import InputError, suggestion
 from irlx.model.assumptions import Model
-from irlx.model.priors import Gamma, Normal, StudentT
+from irlx.model.priors import Beta, Gamma, Normal, StudentT
 from irlx.model.priors.half_t import DF
 from irlx.model.priors.standard import NORMAL
 from irlx.model.rewards import Family
 from irlx.model.utility import tabular_keys, weight_rows
 from irlx.model.written.basis import bias_keys
-from irlx.model.written.columns import KEYS, Columns
+from irlx.model.written.columns import KEYS, TOTAL, Columns
 from irlx.model.written.declared import LINKS, Declared, ModelFile, Prior
 from irlx.model.written.formula import Formula, Step
 from irlx.model.written.model import OF_AGENT, Parameter, Role
@@ -35,14 +35,20 @@ USUAL: dict[str, dict[str, Any]] = {
 USUAL |= {
     "lapse": {"link": "logit", "loc": -2.7, "scale": 1.3},
     "eta_ratio": {"link": "log", "loc": -0.4, "scale": 1.2},
+    "k": {"link": "log", "loc": -1.0, "scale": 2.0},
+    "epsilon": UNIFORM,
 }
 BOUNDS = {"eta": "above 0", "eta_ratio": "above 0", "gamma": "from 0 to 1", "lapse": "from 0 to below 1"}
+BOUNDS |= {"k": "from 0 up"}
 
 
 def row_keys(file: ModelFile, study: Study, family: Family) -> tuple[str, ...]:
     """Of the rows that have a utility."""
     root, utility = study.mdp.root, file.formulas.get("utility")
-    named = {key(file.aliases.get(name, name)) for name in (utility.names if utility else ())}
+    names = (
+        name for place in ("utility", TOTAL) if place in file.formulas for name in file.formulas[place].names
+    )
+    named = {key(file.aliases.get(name, name)) for name in names}
     wanted = {"task"} if root.tasks else set()
     if study.features:
         wanted |= set(study.features.keys)
@@ -59,22 +65,28 @@ def row_keys(file: ModelFile, study: Study, family: Family) -> tuple[str, ...]:
 class Resolver:
     """`unread` are the columns that the tables have, and that no name matched."""
 
-    def __init__(self, file: ModelFile, study: Study, family: Family, unread: Collection[str]) -> None:
+    def __init__(
+        self, file: ModelFile, study: Study, family: Family, unread: Collection[str], model: Model
+    ) -> None:
         self.file, self.study, self.family, self.formulas = file, study, family, file.formulas
         self.keys, self.unread = row_keys(file, study, family), unread
         root, self.typical, self.levels = study.mdp.root, dict[str, float](), dict[str, tuple[str, ...]]()
         self.columns = Columns(root, study.features, self.keys, file.aliases)
         self.of_bias = Columns(root, study.features, bias_keys(self.keys, study.mdp), file.aliases)
         self.weights = self._weights()
+        self.extra = [block.name for block in model.behaviour if block.name not in OF_AGENT]
+        self.of_agent = [*self.extra, *OF_AGENT]
         self.declared = {self._spelled(name): one for name, one in file.parameters.items()}
         for place, formula in self.formulas.items():
             self._check(formula, place)
+        if file.total:
+            self._check_total()
         used = {
             name for place, one in self.formulas.items() if place in ("utility", "bias") for name in one.names
         }
-        self.own = [name for name in self.declared if name not in (*self.weights, *OF_AGENT)]
+        self.own = [name for name in self.declared if name not in (*self.weights, *self.of_agent)]
         for name in (name for name in self.own if name not in used):
-            hint = suggestion(name, [*self.weights, *used, *OF_AGENT[:-1]])
+            hint = suggestion(name, [*self.weights, *used, *self.of_agent[:-1]])
             raise self.error(
                 f"parameters.{short(name)}",
                 f"it is never used: no formula names it, and it is no weight. {hint}",
@@ -132,15 +144,15 @@ class Resolver:
         self.number(formula, place, columns)
         measured = _measured(formula)
         for name in formula.names:
+            if self.file.total and name == TOTAL and place in ("utility", TOTAL):
+                continue
             is_parameter = name in self.declared and name not in self.weights
             if reports and not (
-                is_parameter or name in measured or name in OF_AGENT or position(name, self.weights) >= 0
+                is_parameter or name in measured or name in self.of_agent or position(name, self.weights) >= 0
             ):
-                raise self.error(
-                    place,
-                    f"{short(name)!r} is no parameter. {suggestion(name, [*self.declared, *self.weights, *OF_AGENT])}",
-                )
-            if not reports and name in OF_AGENT:
+                hint = suggestion(name, [*self.declared, *self.weights, *self.of_agent])
+                raise self.error(place, f"{short(name)!r} is no parameter. {hint}")
+            if not reports and name in self.of_agent:
                 acts = "multiplies the utility already" if name == "eta" else "is the agent's own parameter"
                 raise self.error(
                     place, f"{name} {acts}. Leave it out of the formula, or give yours another name."
@@ -164,6 +176,17 @@ class Resolver:
                     place,
                     f"{name} is never {short(label)!r}." + (f" It has {listed(known)}." if known else ""),
                 )
+
+    def _check_total(self) -> None:
+        total, utility = self.formulas[TOTAL], self.formulas.get("utility")
+        if not (utility and TOTAL in utility.names):
+            raise self.error(TOTAL, "it is never used: the utility does not name `total`.")
+        if TOTAL in (*self.declared, *_measured(utility)):
+            raise self.error(TOTAL, "it is the running total, so it is no parameter, and has no `typical`.")
+        if total.weighted or _measured(total) or self.declared.keys() & set(total.names):
+            raise self.error(
+                TOTAL, "it must be a formula of columns alone. Parameters belong in the utility."
+            )
 
     def number(self, formula: Formula, place: str, columns: Columns) -> Any:
         """Its value, with NaN for any parameter. It keeps each `typical`: the median size of what is not 0."""
@@ -235,6 +258,13 @@ class Resolver:
                 "scale": float(polygamma(1, prior.shape)) ** 0.5,
             }
         varies = one.by is not None and any(one.by)
+        if name == "epsilon" and isinstance(noise := model.noise.prior, Beta) and noise != Beta():
+            shapes = noise.a, noise.b  # the moments of its logit
+            usual |= {
+                "loc": float(np.subtract(*digamma(shapes))),
+                "scale": float(polygamma(1, shapes).sum()) ** 0.5,
+            }
+            usual |= {"df": NORMAL}
         # Eta may vary round its fixed value. The others have no link's value at 0 or 1.
         if value is not None and not one.inferred and (name == "eta" or not varies):
             usual = {"link": "log", "loc": np.log(value)} if varies else {"loc": value}
@@ -242,8 +272,8 @@ class Resolver:
         ends = found.natural(
             np.array([-np.inf, np.inf]) if found.scale or varies else np.array([found.loc] * 2)
         )
-        open_ends, most = bool(found.scale or varies), np.inf if name.startswith("eta") else 1
-        wrong = not open_ends and ends[0] == {"lapse": 1, "gamma": -1}.get(name, 0)
+        open_ends, most = bool(found.scale or varies), np.inf if USUAL[name]["link"] == "log" else 1
+        wrong = not open_ends and ends[0] == {"lapse": 1, "gamma": -1, "k": -1}.get(name, 0)
         if ends[0] < 0 or ends[1] > most or wrong:
             family = "lognormal" if most > 1 else "logitnormal"
             raise self.error(
@@ -260,7 +290,8 @@ class Resolver:
         if own_prior or tabular:
             if not isinstance(prior, Normal | StudentT):
                 raise InputError(
-                    f"prior={prior.name} cannot go with --model. Give a weight its own prior there."
+                    f"prior={prior.name} cannot go with {self.file.name}. Use normal or student_t, or give a weight "
+                    "its own prior in a model file."
                 )
             usual = {"loc": prior.loc, "scale": prior.scale, "df": getattr(prior, "df", NORMAL), "tails": DF}
         if (
@@ -276,8 +307,8 @@ class Resolver:
             rows = folded(weight_rows(self.study, self.family))
             if len(rows) > MOST_REWARDS:
                 raise InputError(
-                    f"--model can go with at most {MOST_REWARDS:,} tabular rewards, and there are {len(rows):,}. "
-                    "Write a utility."
+                    f"{self.file.name} can go with at most {MOST_REWARDS:,} tabular rewards, and there are "
+                    f"{len(rows):,}. Give features, or write a utility."
                 )
             names = (
                 f"reward of {state} {action}".strip()
@@ -293,14 +324,20 @@ class Resolver:
             self.study.comparisons and len(self.study.decisions.pair),
         )
         eta = "infer" if isinstance(model.eta_prior, Gamma) else model.eta_prior.moments()[0]
-        given = eta, model.present_bias, model.gamma or gamma, lapse, "infer" if both else 1.0
+        if model.noise.name != "eta":
+            if "eta" in self.declared and self.declared["eta"].value is None and not self.study.comparisons:
+                raise self.error(
+                    "parameters.eta", f"agent={model.agent.name} has no eta. Fix it, with --set eta=1."
+                )
+            eta = 1.0
+        given = *["infer"] * len(self.extra), eta, model.present_bias, model.gamma or gamma, lapse
         if "eta_ratio" in self.declared and not both:
             raise self.error(
                 "parameters.eta_ratio", "it is never used: it needs both choices and comparisons."
             )
         return found + [
             self._of_agent(name, None if x == "infer" else float(x), model)
-            for name, x in zip(OF_AGENT, given, strict=True)
+            for name, x in zip(self.of_agent, (*given, "infer" if both else 1.0), strict=True)
         ]
 
 

@@ -19,7 +19,8 @@ from irlx.model.specification import variation_of
 from irlx.model.types import Per
 from irlx.model.variation import Variation
 from irlx.model.written.declared import By, ModelFile, Names
-from irlx.model.written.model import Parameter, Term, Written
+from irlx.model.written.model import OF_AGENT, Parameter, Term, Written
+from irlx.model.written.total import Total
 from irlx.text import listed, short
 
 MOST_TERMS = 2000
@@ -79,11 +80,11 @@ class _Terms:
 
 
 def _usual_by(parameter: Parameter, named: bool, variation: Variation, study: Study) -> By:
-    """It follows the population, the covariates and the types. The agent's numbers do only if the file names them."""
+    """It follows the population, the covariates and the types. OF_AGENT do only if the file names them."""
     if not parameter.scale:
         return By((), ())
     types: list[Names] = [("type",)] * bool(variation.types)
-    if parameter.role == "agent" and not named and variation.kind != "separate":
+    if parameter.name in (*OF_AGENT, "epsilon") and not named and variation.kind != "separate":
         return By(tuple(types) if parameter.name == "eta" and not variation.population else (), ())
     shifted = study.covariates and (variation.population or not variation.types)
     names = (
@@ -130,7 +131,7 @@ def resolve(
     file.aliases.update(
         {x: "task" for x in file.columns if key(file.aliases.get(x, x)) == key(naming.condition)}
     )
-    (given, count, _, method), resolver = varying, Resolver(file, study, family, naming.unread)
+    (given, count, _, method), resolver = varying, Resolver(file, study, family, naming.unread, model)
     pools = method is not None and not method.any_population
     usual = choose_variation(*varying, study if pools else replace(study, covariates=None))
     parameters, terms = resolver.parameters(model, gamma, own_prior), list[Term]()
@@ -173,5 +174,9 @@ def resolve(
         aliases=file.aliases,
         typical=resolver.typical,
         levels=resolver.levels,
+        total=Total(formula=file.total, start=file.total_start, keys=resolver.keys, aliases=file.aliases)
+        if file.total
+        else None,
+        discounting=model.discounting,
     )
     return written, variation_of(study, kind, count, usual.classes.per), notes

@@ -13,15 +13,16 @@ import pandas as pd
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.data.features import Features, carried_rows, needed_rows
+from irlx.data.features import Features, by_pair, carried_rows, labelled_rows, needed_rows
 from irlx.data.mdp import MDP, PREVIOUS
 from irlx.errors import InputError
 from irlx.model.rewards import RewardBasis
 from irlx.model.utility import basis_of
-from irlx.model.written.columns import Columns
+from irlx.model.written.columns import Columns, StepColumns
 from irlx.model.written.formula import Formula, Step
 from irlx.model.written.model import Written
 from irlx.model.written.tape import Recording, Slot, Tape, forward_each
+from irlx.model.written.total import rise
 
 TRIALS = 12  # values of the parameters, at one of which a formula must be finite
 
@@ -105,6 +106,23 @@ def row_features(mdp: MDP, keys: tuple[str, ...]) -> Features:
     return Features(["utility"], keys, sparse.eye_array(len(needed), format="csr"), mixture)
 
 
+def shown_rows(mdp: MDP, keys: tuple[str, ...]) -> tuple[pd.DataFrame, sparse.csr_array | None]:
+    """The labels of each reward that is shown and, unless they are the rows, how it averages those."""
+    root, dynamics = mdp.root, mdp.dynamics
+    if totals := mdp.totals:
+        real = np.flatnonzero(np.diff(totals.mixture.indptr))
+        origin = mdp.copy.pair[real] if by_pair(keys) else mdp.copy.state[dynamics.state[real]]
+        pairs = real[
+            np.unique(origin * len(totals.values) + totals.code[dynamics.state[real]], return_index=True)[1]
+        ]
+        table = mdp.pair_table(pairs).drop(columns=["step", "destination"], errors="ignore")
+        return table if by_pair(keys) else table.assign(action=""), totals.mixture[pairs]
+    if "next_state" in keys:
+        return root.pair_table(real := np.flatnonzero(root.dynamics.real)), needed_rows(root, keys)[1][real]
+    table = labelled_rows(root, keys)
+    return table if "action" in table else table.assign(action=""), None
+
+
 def bias_keys(keys: tuple[str, ...], mdp: MDP) -> tuple[str, ...]:
     return (
         *(name for name in ("task", *PREVIOUS) if name in keys or name in mdp.root.context),
@@ -130,8 +148,8 @@ def leaf_of(
             each = written.expanded(step.value)
             return reduce(partial(apply, "add"), (apply("multiply", parameter(x), named(x)) for x in each))
         if step.operation == "same":
-            same = columns.same(*step.value) if all(name in columns for name in step.value) else None
-            return apply("equal", *map(named, step.value)) if same is None else same
+            has_both = all(name in columns for name in step.value)
+            return columns.leaf(step) if has_both else apply("equal", *map(named, step.value))
         if step.operation == "typical":
             return np.float64(written.typical[step.value])
         return columns.equals(*step.value) if step.operation == "is" else named(step.value)
@@ -206,7 +224,8 @@ def written_basis(
     """Tabular rewards are those of the `fitted` root. The formulas must be finite `at` those weights, or near 0."""
     root, keys, rewards = mdp.root, written.keys, None
     keys = ("task", *keys) if root.tasks and "task" not in keys else keys
-    columns, rows = Columns(root, features, keys, written.aliases), row_features(mdp, keys)
+    columns = Columns(root, features, keys, written.aliases)
+    rows, mixture = row_features(mdp, keys), None
     for name, levels in written.levels.items():
         columns.check_levels(name, levels)
     if written.parameters[0].role == "reward":
@@ -215,13 +234,17 @@ def written_basis(
         rewards = carried_rows(own, fitted or root, root, lacking)[columns.among(own)]
     designs, row_design = _designs(columns, written)
     design = _pair_designs(mdp, rows, row_design, gamma > 0, " or ".join(written.varied_by))
+    formula = written.formula
+    if totals := mdp.totals:
+        columns, row_design, formula = StepColumns(columns, totals), row_design[totals.row], rise(formula)
+        mixture = RewardBasis("features", totals.mixture)
     near = (
         np.random.default_rng(0).normal(size=(TRIALS, len(written.terms)))
         * np.geomspace(0.05, 2, TRIALS)[:, None]
     )
     natural = written.natural((near if at is None else at.reshape(-1, len(near.T)))[:, None], designs)
-    utility, bias = Rows.of(_tape(written.formula, columns, written, rewards), row_design, len(designs)), None
-    _check_finite("utility", written.formula, utility, natural, columns)
+    utility, bias = Rows.of(_tape(formula, columns, written, rewards), row_design, len(designs)), None
+    _check_finite("utility", formula, utility, natural, columns)
     bias_row = np.zeros(len(design), np.int64)
     if written.bias:
         formula, own = Formula.parse(written.bias, "bias"), list(bias_keys(keys, mdp))
@@ -232,7 +255,7 @@ def written_basis(
         bias_row[pair] = row
         bias = Rows.of(_tape(formula, columns, written), design[pair[np.argsort(row)]], len(designs))
         _check_finite("bias", formula, bias, natural, columns)
-    mixture, pairs = basis_of(mdp, gamma, "features", rows), mdp.copy.pair
+    mixture, pairs = mixture or basis_of(mdp, gamma, "features", rows), mdp.copy.pair
     design = np.where(mdp.dynamics.real, design[pairs], -1)
     return WrittenBasis(
         "features",

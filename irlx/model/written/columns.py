@@ -13,10 +13,13 @@ from irlx.arrays import Floats, Ints
 from irlx.data.features import Features, describe_row, labels_of, needed_rows, position
 from irlx.data.labels import Labels, as_text, key
 from irlx.data.mdp import MDP, PREVIOUS
+from irlx.data.running import Totals
 from irlx.errors import InputError, suggestion
+from irlx.model.written.formula import Step
 from irlx.text import listed, short
 
 KEYS = ("task", *PREVIOUS, "state", "action", "next_state")  # in the order of a table's
+TOTAL, BEFORE = "total", "total before"
 
 
 class Columns:
@@ -119,6 +122,13 @@ class Columns:
         place = theirs[0].find(as_text(pd.Series(ours[0].names)))
         return 1.0 * ((place[ours[1]] == theirs[1]) & (np.minimum(ours[1], theirs[1]) >= 0))
 
+    def leaf(self, step: Step) -> Floats:
+        """(m,) of a formula's name, or of its comparison of labels."""
+        if step.operation == "same":
+            same = self.same(*step.value)
+            return 1.0 * np.equal(*map(self.number, step.value)) if same is None else same
+        return self.equals(*step.value) if step.operation == "is" else self.number(step.value)
+
     def check_levels(self, name: str, known: Sequence[str]) -> None:
         if new := [level for level in self.levels(name) or () if Labels(known).number(level) < 0]:
             raise InputError(
@@ -131,3 +141,32 @@ class Columns:
             f"{name} is {self._held(self._place(name))[row]:g}" for name in names if self._place(name) >= 0
         ]
         return describe_row(self.needed, row, self.mdp) + f", where {listed(values)}" * bool(values)
+
+
+class StepColumns(Columns):
+    """Of the steps of a running total. They also have that before and after each."""
+
+    def __init__(self, rows: Columns, totals: Totals) -> None:
+        super().__init__(rows.mdp, rows.features, rows.keys, rows.aliases)
+        self.rows, self.row, before = rows, totals.row, totals.values[totals.before]
+        self.own = {BEFORE: before, TOTAL: totals.rule.after(totals.row, before)}
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.own or name in self.rows
+
+    def _held(self, place: int) -> Floats:
+        return self.rows._held(place)[self.row]
+
+    def _coded(self, name: str) -> tuple[Labels, Ints] | None:
+        coded = None if name in self.own else self.rows._coded(name)
+        return coded and (coded[0], coded[1][self.row])
+
+    def number(self, name: str) -> Floats:
+        return self.own[name] if name in self.own else super().number(name)
+
+    def describe(self, row: int, names: Sequence[str]) -> str:
+        before, after = (x[row] for x in self.own.values())
+        return f"{self.rows.describe(self.row[row], names)}, as the total goes from {before:g} to {after:g}"

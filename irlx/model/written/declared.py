@@ -152,11 +152,13 @@ class ModelFile(NamedTuple):
     parameters: dict[str, Declared]
     report: dict[str, str]
     aliases: dict[str, str]  # the user's column for a name of the model
+    total: str | None = None
+    total_start: float = 0.0
 
     @property
     def formulas(self) -> dict[str, Formula]:
         """By their keys in the file."""
-        texts = {"utility": self.utility, "bias": self.bias} | {
+        texts = {"utility": self.utility, "bias": self.bias, "total": self.total} | {
             f"report.{name}": x for name, x in self.report.items()
         }
         return {
@@ -171,4 +173,5 @@ class ModelFile(NamedTuple):
     def columns(self) -> list[str]:
         """Every name that may be a column's."""
         formulas = *self.formulas.values(), *(x for one in self.parameters.values() for x in one.formulas)
-        return list(dict.fromkeys([*(name for one in formulas for name in one.names), *self.varied_by]))
+        names = (name for one in formulas for name in one.names)
+        return list(dict.fromkeys([*names, *self.varied_by]))

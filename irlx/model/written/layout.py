@@ -1,7 +1,7 @@
 """Divide a problem with a written model into its cells."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from irlx.compiled.closure import Closure, stacked
 from irlx.errors import InputError
 from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.planner import Planner
-from irlx.model.assumptions import Model
+from irlx.model.assumptions import LOGIT_AGENTS, Model
 from irlx.model.comparisons import Comparisons
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
@@ -47,7 +47,8 @@ def row_model(model: Model, written: Written) -> Model:
     lapse = () if written.fixed("lapse") == 0 else (Lapse(value="infer"),)
     gamma = "infer" if written.fixed("gamma") is None else None
     bias = 1.0 if written.fixed("present_bias") == 1 else "infer"
-    return Model(eta_prior=Fixed(), agent=model.agent, present_bias=bias, gamma=gamma, responses=lapse)  # type: ignore[arg-type]
+    parts: dict[str, Any] = {"present_bias": bias, "gamma": gamma, "discounting": written.discounting}
+    return Model(eta_prior=Fixed(), agent=model.agent, responses=lapse, **parts)
 
 
 def _edges(*sizes: Ints | list[int]) -> Ints:
@@ -57,6 +58,8 @@ def _edges(*sizes: Ints | list[int]) -> Ints:
 def is_one_step(problem: Problem, basis: WrittenBasis) -> bool:
     """Whether nobody plans, and each option has one row."""
     if problem.planner.gamma or problem.other_evidence or problem.planner.network is not problem.dynamics:
+        return False
+    if type(problem.model.agent) not in LOGIT_AGENTS:
         return False
     return bool(np.all(np.diff(basis.mixture.matrix.indptr)[basis.design >= 0] == 1))
 
@@ -75,11 +78,18 @@ def one_step(dynamics: Dynamics, basis: WrittenBasis) -> Division:
     return Division(keys, own[first], edges, pairs, pairs, row - edges[cell, 0], np.r_[opens, len(pairs)])
 
 
-def _columns(matrix: sparse.csr_array, kept: Ints) -> sparse.csr_array:
-    """Those ascending ones, which are all that have entries. Indexing would take time for each of the others."""
-    return sparse.csr_array(
-        (matrix.data, np.searchsorted(kept, matrix.indices), matrix.indptr), (matrix.shape[0], len(kept))
+def _columns(matrix: sparse.csr_array, kept: Ints, joined: Ints | None = None) -> sparse.csr_array:
+    """Those ascending ones, which are all that have entries. Indexing would take time for each of the others.
+
+    With `joined`, each is added to the new column of that number.
+    """
+    joined = np.arange(len(kept)) if joined is None else joined
+    column = joined[np.searchsorted(kept, matrix.indices)]
+    found = sparse.csr_array(
+        (matrix.data, column, matrix.indptr), (matrix.shape[0], joined.max(initial=-1) + 1), copy=True
     )
+    found.sum_duplicates()
+    return found
 
 
 def _part(planner: Planner, states: Ints) -> tuple[Planner, Ints]:
@@ -126,6 +136,8 @@ def planned(problem: Problem, basis: WrittenBasis) -> Division:
             f"by: subjects and conditions make {len(keys):,} plans, and the limit is {MOST_PLANNED:,}. Round the "
             "columns that it names, or bin them."
         )
+    if discounting := basis.written.discounting:  # whose limits are those of all the cells together
+        discounting.planner(problem.planner, basis.written.fixed("gamma") is None)
     model, parts, rows, order, own = row_model(problem.model, basis.written), [], [], [], []
     for states, *answers in zip(_grouped(key, keys), *(_grouped(x, keys) for x in theirs), strict=True):
         pairs: Ints
@@ -137,9 +149,11 @@ def planned(problem: Problem, basis: WrittenBasis) -> Division:
                 pairs if len(states) else 0 * pairs - 1,
             )  # -1: a cell with comparisons alone
         evidence = [kind.take(at) for kind, at in zip(problem.owned, answers, strict=True)]
-        rows.append(np.unique(np.concatenate([paid.indices, *(kind.gaps.indices for kind in evidence)])))
-        compared = tuple(replace(kind, gaps=_columns(kind.gaps, rows[-1])) for kind in evidence)
-        mixture = replace(basis.mixture, table=_columns(paid, rows[-1]))
+        used = np.unique(np.concatenate([paid.indices, *(kind.gaps.indices for kind in evidence)]))
+        _, kept, kind_of = np.unique(basis.kinds[used], return_index=True, return_inverse=True)
+        rows.append(used[kept])
+        compared = tuple(replace(kind, gaps=_columns(kind.gaps, used, kind_of)) for kind in evidence)
+        mixture = replace(basis.mixture, table=_columns(paid, used, kind_of))
         parts.append(Problem(planner, mixture, np.zeros(len(pairs)), model, compared))
         order += [pairs, *(dynamics.n_pairs + at for at in answers)]
         own.append(pairs)

@@ -18,8 +18,13 @@ from scipy.special import expit, logit
 
 from irlx.arrays import Floats
 from irlx.compiled.spline import spline_at
+from irlx.data.features import Features
+from irlx.data.mdp import MDP
+from irlx.data.running import Rule
+from irlx.model.discounting import Discounting
 from irlx.model.priors.standard import NORMAL, PINNED, Standard
 from irlx.model.written.formula import Formula, Step
+from irlx.model.written.total import Total
 from irlx.settings import Settings
 
 Link = Literal["identity", "log", "logit"]
@@ -85,6 +90,8 @@ class Written(Settings):
         tuple[float, ...], ...
     ] = ()  # (weights, knots) for those that follow gamma, as in `Model`
     tilt: tuple[float, ...] = ()  # that gamma's prior then has, as in `Tilted`
+    total: Total | None = None
+    discounting: Discounting | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -128,6 +135,14 @@ class Written(Settings):
     @cached_property
     def places(self) -> dict[str, int]:
         return {one.name: place for place, one in enumerate(self.parameters)}
+
+    @property
+    def of_agent(self) -> list[str]:
+        """The names of the agent's own parameters: any that its kind brings, and then OF_AGENT."""
+        return [one.name for one in self.parameters if one.role == "agent"]
+
+    def rule(self, root: MDP, features: Features | None) -> Rule | None:
+        return self.total.rule(root, features) if self.total else None
 
     def terms_of(self, name: str) -> list[Term]:
         return self._terms.get(self.places[name], [])
@@ -221,4 +236,6 @@ class Written(Settings):
     def is_plain(self) -> bool:
         """Whether an agent has one softmax plan, at a known gamma."""
         conditions = any(term.columns for term in self.terms)
+        if self.total or self.discounting or "epsilon" in self.of_agent:
+            return False
         return not (self.bias or conditions or self.fixed("lapse") != 0 or self.fixed("gamma") is None)

@@ -15,6 +15,8 @@ from irlx.compiled.closure import Closure
 from irlx.errors import InputError
 from irlx.mcmc.posterior import Values
 from irlx.mdp.planner import LARGEST_GAMMA, Planner
+from irlx.model.agents import Softmax
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.behaviour import LEAST_GAMMA
 from irlx.model.panel import Panel
 from irlx.model.parameters import TRANSITIONS, Block, Parameters
@@ -199,9 +201,29 @@ class WrittenProblem(Problem):
         )
         evidence = tuple(replace(kind, gaps=sparse.csr_array(kind.gaps @ columns)) for kind in known)
         bias = float(self.basis.written.value("present_bias", weights))
-        model = replace(self.model, prior=Normal(loc=0), present_bias=bias, written=None)
+        agent = self.model.agent if type(self.model.agent) in LOGIT_AGENTS else Softmax()
+        model = replace(self.model, prior=Normal(loc=0), agent=agent, present_bias=bias, written=None)
         plain = Problem(planner, basis, self.counts, model, evidence, self.decisions)
         return plain, plain.parameters.values(np.eye(k + 1)[-1])
+
+    @cached_property
+    def smooth(self) -> Self:
+        """For derivatives that show what the choices respond to, a softmax and a lapse stand in for epsilon-greedy."""
+        written = self.basis.written
+        if "epsilon" not in written.of_agent:
+            return self
+        a, b, each = written.places["epsilon"], written.places["lapse"], list(written.parameters)
+        each[a], each[b] = (
+            each[b].model_copy(update={"name": "epsilon"}),
+            each[a].model_copy(update={"name": "lapse"}),
+        )
+        terms = [
+            term.model_copy(update={"parameter": b}) if term.parameter == a else term
+            for term in written.terms
+        ]
+        written = written.changed(parameters=each, terms=terms)
+        model = replace(self.model, agent=Softmax(), written=written)
+        return replace(self, basis=replace(self.basis, written=written), model=model)
 
     def derivatives(self, weights: Floats, step: float = STEP) -> Iterator[Floats]:
         """(outcomes,) of the log-chances, by each weight in turn."""
