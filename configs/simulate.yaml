@@ -5,6 +5,6 @@ defaults:
   - demo: default
   - _self_
 
-reward: state_action
+reward: null  # state_action; features for env=coins
 gamma: 0.95
 seed: 0

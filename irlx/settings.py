@@ -44,6 +44,7 @@ class Component(Settings):
     """Settings with behaviour, chosen by `name`: a method, an environment, an agent or a prior."""
 
     name: ClassVar[str]
+    optional: ClassVar[tuple[str, ...]] = ()  # fields that a config omits at their defaults
 
     def describe(self) -> str:
         """For example `beta(a=1, b=1)`."""

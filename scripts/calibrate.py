@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from irlx.arrays import Floats, Ints
 from irlx.envs import ENVIRONMENTS
 from irlx.envs.scenario import Scenario, Stream, TabularFamily
-from irlx.figures.style import GREY, drawing, look
+from irlx.figures.style import GREY, METHOD_LOOKS, drawing
 from irlx.methods import METHODS, Context, Method, run_method
 from irlx.model.default_prior import default_scale, with_default_prior
 from irlx.model.demonstrator import Demonstrator
@@ -112,7 +112,7 @@ def draw(results: dict[tuple[str, str], Calibration], path: Path) -> None:
                     axes.set_axis_off()
                     continue
                 share = np.bincount(part.ravel() // 5, minlength=20) / part.size
-                axes.bar(np.arange(0, 100, 5), 20 * share, 5, align="edge", color=look(name).colour)
+                axes.bar(np.arange(0, 100, 5), 20 * share, 5, align="edge", color=METHOD_LOOKS[name].colour)
                 axes.axhline(1, color=GREY, linestyle="--")
                 axes.set_title(f"{name}, {family}: {title}", fontsize=9)
         figure.supxlabel("Rank of the truth among 99 draws", fontsize=10)

@@ -28,7 +28,14 @@ DESIGNS: list[dict[str, Any]] = [
 ]
 POINT = ("env", "reward", "true_reward", "true_reward.density", "demo.eta")
 TUNED: tuple[str, ...] = ("eta_prior", "eta_prior.value", "method.samples", "method.burn_in")
-TUNED += ("method.confidence", "method.step", "method.penalty", "method.rounds")
+TUNED += (
+    "method.confidence",
+    "method.step",
+    "method.penalty",
+    "method.rounds",
+    "method.start",
+    "method.policy",
+)
 HEADER = f"""# Each method with its defaults, and with the settings that were best on seeds from {FIRST_SEED} on.
 # `make tune` writes this file.
 """
@@ -68,12 +75,14 @@ def candidates(eta: float, seconds: dict[str, float]) -> Iterator[Block]:
     yield filling("birl") | {
         "method.confidence": [eta * 2.0**k for k in range(-3, 3)],
         "method.step": [0.1, 0.25],
+        "method.start": ["random", "lp"],
     }
     yield {"method": "birl"}
     yield {"method": "maxent"}
     yield {"method": "lp", "method.penalty": [0, 0.01, 0.03, 0.1, 0.3, 1, 3]}
     yield {
         "method": "mwal",
+        "method.policy": ["mixed", "greedy"],
         "method.rounds": [1, 5, 50, 500, int(round(500 * max(seconds.values()) / seconds["mwal"], -2))],
     }
     yield {
@@ -98,7 +107,11 @@ def main(
     for point, own in run("grid", grid, seeds, jobs).items():
         for method, rivals in group(own, lambda entry: entry.method).items():
             best = min(rivals, key=lambda entry: entry.mean).settings
-            settings = {key: best[key] for key in TUNED if key in best and best[key] != "gamma"}
+            settings = {
+                key: best[key]
+                for key in TUNED
+                if key in best and best[key] not in ("gamma", "random", "mixed")
+            }
             tuned.append(json.loads(point) | {"method": method, "label": "tuned"} | settings)
     lines = (
         yaml.safe_dump(block, default_flow_style=True, sort_keys=False, width=999) for block in plain + tuned

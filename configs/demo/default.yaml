@@ -2,6 +2,10 @@ agent: softmax  # or soft_bellman, epsilon_greedy
 eta: 4.0  # inf is the optimal agent
 epsilon: 0.2  # takes the place of eta for epsilon_greedy
 present_bias: 1.0
+utility: linear  # or log, of the total of env=coins
+discount: exponential  # or hyperbolic
+k: 0.5  # its rate
+sophisticated: false
 length: 500
 episodes: 1  # each of that length
 per_state: null  # if set, that many decisions in every state replace the trajectory

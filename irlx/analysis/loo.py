@@ -73,10 +73,15 @@ def leave_one_out(
     ratio = np.zeros(size) if ratio is None else ratio + model.observations.counts()[used] @ terms
     for begin in range(0, units.shape[0], step := 1 + VALUES_AT_ONCE // size):
         progress(begin, units.shape[0], "leaving out")
-        score = units[at := slice(begin, begin + step)] @ terms
-        log_weights, shapes = _smoothed(ratio - score)
-        scores.elpd[at], scores.trusted[at] = _log_sum(log_weights + score), shapes <= _limit(size)
+        at = slice(begin, begin + step)
+        scores.elpd[at], scores.trusted[at] = scores_of(units[at] @ terms, ratio)
     return scores
+
+
+def scores_of(log_likelihood: Floats, ratio: Floats | float = 0.0) -> Scores:
+    """From each unit's (units, draw), and the log of the posterior over q."""
+    log_weights, shapes = _smoothed(ratio - log_likelihood)
+    return Scores(_log_sum(log_weights + log_likelihood), shapes <= _limit(log_likelihood.shape[1]))
 
 
 def leave_subjects_out(log_p: Floats) -> Scores:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from irlx.cli.compose import GROUPS, Composer, parse_overrides, parse_values
-from irlx.envs.scenario import Scenario
+from irlx.envs.scenario import Scenario, check_utility
 from irlx.errors import InputError, suggestion
 from irlx.experiments.asking import ASKING, Asking, with_answers
 from irlx.experiments.case import (
@@ -31,7 +31,7 @@ from irlx.experiments.subjects import check_fit
 from irlx.experiments.sweep import Sweep
 from irlx.methods import METHODS, Method
 from irlx.model.config import build, build_model
-from irlx.model.demonstrator import Demonstrator
+from irlx.model.demonstrator import Demonstrator, Utility
 from irlx.model.population import Kind
 from irlx.settings import Settings
 
@@ -44,6 +44,10 @@ SweepBlock = dict[str, list[Any]]  # each dotted key's values; it stands for the
 class _Seeds(Settings):
     seeds: int = Field(ge=1)
     first_seed: int = Field(ge=0, le=10**15)
+
+
+class _Assumed(Settings):
+    utility: Utility
 
 
 class _Fitting(Settings):
@@ -153,17 +157,33 @@ def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
     scenarios = [Scenario.from_config(config) for config in configs(SCENARIO_KEYS)]
     if all(s.demo.per_state for s in scenarios) and len({s.demo.length for s in scenarios}) > 1:
         raise InputError("demo.length is swept, but demo.per_state replaces it. Set only one of them.")
-    models = [build_model(config) for config in configs(MODEL_KEYS)]
+    models = [
+        (build_model(x), _Assumed.parse({"utility": x["utility"]}).utility) for x in configs(MODEL_KEYS)
+    ]
     methods = list(_methods(axes["method"]))
     kinds = [_Fitting.parse(config) for config in configs([POPULATION, LABEL])]
     askings = [build(ASKING, config[ASK]) for config in configs([ASK])]
-    for scenario, model, fitting, asked in itertools.product(scenarios, models, kinds, askings):
+    for scenario, (model, utility), fitting, asked in itertools.product(scenarios, models, kinds, askings):
+        check_utility("utility", utility, scenario.env)
+        scenario.check_discounting(model)
         outline, asking = scenario.outline(model), asked if isinstance(asked, Asking) else None
+        if asking and (utility != scenario.demo.utility or model.discounting):
+            raise InputError(
+                f"ask={asking.name} needs the true utility, and an exponential and naive discount."
+            )
         outline = with_answers(asking, scenario, outline) if asking else outline
         for method in methods:
             if method:
                 check_fit(method, outline, scenario.demo, fitting.population)
-            yield Case(scenario, model, method, fitting.population, asking if method else None, fitting.label)
+            yield Case(
+                scenario,
+                model,
+                method,
+                fitting.population,
+                asking if method else None,
+                fitting.label,
+                utility,
+            )
 
 
 def _metrics(blocks: list[SweepBlock]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from irlx.cli.options import pairs
 from irlx.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,12 +42,23 @@ def plot(
         Option("--log-y/--linear-y", help="The scale of y.  [default: log if the means are far apart]"),
     ] = None,
     file_format: Annotated[Literal["png", "pdf", "svg"], Option("--format")] = "png",
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="In inches. The caption is then printed, and not drawn.")
+    ] = None,
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help='In place of the fixed settings. "" is none.')
+    ] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Another name for a line, a value or an axis.")
+    ] = None,
 ) -> None:
     """Draw the loss, or another metric, against the swept setting, into DIR/figures."""
+    from irlx.figures.finish import Finish
     from irlx.figures.sweep import draw_sweep
 
     chosen = None if methods is None else [name.strip() for name in methods.split(",")]
-    for path in draw_sweep(_read(folder), x, y, chosen, log_y, file_format):
+    finish = Finish.parse(size, title, pairs("--rename", rename, "OLD=NEW", last=True))
+    for path in draw_sweep(_read(folder), x, y, chosen, log_y, file_format, finish):
         print(path)
 
 
@@ -59,8 +71,11 @@ def report(
     y: Metric = "loss",
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The Markdown file.  [default: report.md in DIR, or beside several]"),
+        Option(
+            metavar="FILE", help="The file.  [default: report.md or report.tex in DIR, or beside several]"
+        ),
     ] = None,
+    form: Annotated[Literal["markdown", "latex"], Option("--format")] = "markdown",
 ) -> None:
     """Tabulate the losses, and judge the paper's claims by them."""
     from irlx.experiments.report import Report
@@ -72,7 +87,7 @@ def report(
     stem = re.sub(r"\W+", "_", "_".join(words))[:200]  # each choice of options has its own file
     if out is None:
         beside = Path(os.path.relpath(min(parents))) if len(parents) == 1 else Path()
-        out = (beside if len(found) > 1 else folders[0]) / f"{stem}.md"
+        out = (beside if len(found) > 1 else folders[0]) / f"{stem}.{'tex' if form == 'latex' else 'md'}"
     file = ReportFile(out)
     if len(found) > 1:  # `irlx report results/*` also names earlier reports
         found = {k: v for k, v in found.items() if not (k.is_file() and is_report(k))}
@@ -81,7 +96,7 @@ def report(
     written = Report(named, y, against)
     print(written.text())
     try:
-        kept = file.write(written.markdown())
+        kept = file.write(written.written(form))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
     aside = f". The earlier one may hold changes of yours, and is now {kept}" if kept else ""

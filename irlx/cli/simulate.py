@@ -12,7 +12,14 @@ FILES = ("transitions.csv", "true_rewards.csv")
 DATA = ("features", "demos", "comparisons", "paths")  # each has an option of `irlx fit`
 TRUTHS = ("weights", "subjects", "types", "parameters")
 OPTIONAL = tuple(f"{name}.csv" for name in (*DATA, "covariates", *(f"true_{name}" for name in TRUTHS)))
+OPTIONAL += ("model.yaml",)
+COINS = """total: coins
+utility: worth * {} + linear(mud)
+parameters:
+  worth: normal(0, 10)
+"""
 USUAL = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features"}
+USUAL |= {"discount": "exponential", "sophisticated": False}
 Simulation = tuple[dict[str, Any], dict[str, Any]]  # the tables, and the keys that fit them
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 
@@ -27,10 +34,10 @@ def simulate(
 ) -> None:
     """Write files for `irlx fit`: transitions, demonstrations and the true rewards.
 
-    Keys: env (random_mdp, random_maze, gridworld, objectworld or gym), env.n_states, env.id, reward,
-    true_reward, gamma, demo.eta, demo.length, demo.episodes, demo.per_state, demo.agent, demo.subjects,
-    demo.spread, seed. With --fit: seed, demo.episodes, demo.length and, for new subjects, demo.subjects.
-    For example:
+    Keys: env (random_mdp, random_maze, gridworld, objectworld, coins, gym or file), env.n_states, env.id,
+    reward, true_reward, gamma, demo.eta, demo.length, demo.episodes, demo.per_state, demo.agent, demo.utility,
+    demo.discount, demo.subjects, demo.spread, seed. With --fit: seed, demo.episodes, demo.length and, for new
+    subjects, demo.subjects. For example:
 
     \b
       irlx simulate env=random_maze reward=state demo.length=2000 --out maze
@@ -45,10 +52,21 @@ def simulate(
         tables, keys = _of_fit(fitted, settings or []) if fitted else _of_scenario(settings or [])
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
+        if model := keys.pop("model", None):
+            (folder / "model.yaml").write_text(model)
     if failed := fitted and fitted.converged is False:
         print("NOT CONVERGED: the fit did not converge, so these are not from its posterior.")
-    command = ["irlx", "fit", *(f"{key}={value}" for key, value in keys.items() if value != USUAL.get(key))]
+    command = [
+        "irlx",
+        "fit",
+        *(
+            f"{key}={value}".replace("=True", "=true")
+            for key, value in keys.items()
+            if value != USUAL.get(key)
+        ),
+    ]
     command += [f"--{name}={out / name}.csv" for name in ("transitions", *DATA) if name in tables]
+    command += [f"--model={out / 'model.yaml'}"] if model else []
     command += [f"--subjects={out / 'covariates.csv'}"] if "covariates" in tables else []
     sizes = (
         f"{tables[name]['count'].sum() if 'count' in tables[name] else len(tables[name]):,} {what}"
@@ -71,8 +89,11 @@ def _of_scenario(settings: list[str]) -> Simulation:
     config = compose("simulate", settings)
     scenario, seed = Scenario.from_config(config), Seeded.parse({"seed": config["seed"]}).seed
     demo = scenario.demo
-    keys = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
-    keys |= {"present_bias": demo.present_bias, "method": "mh" if demo.agent == "epsilon_greedy" else "hmc"}
+    keys: dict[str, Any] = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
+    keys |= {"present_bias": demo.present_bias} | (demo.discounting.model_dump() if demo.discounting else {})
+    if scenario.env.has_total:
+        keys["horizon"] = dict(scenario.env)["horizon"]
+        keys["model"] = COINS.format("log(1 + total)" if demo.utility == "log" else "total")
     return simulate(scenario, seed), keys
 
 
@@ -97,7 +118,7 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
             for key, x in keys.items()
             if key != "reward" and (key != "gamma" or belief.written.fixed(key) is not None)
         }
-        keys |= {"agent": used["agent"]["name"]}
+        keys |= {"agent": used["agent"]["name"]} | dict(belief.written.discounting or {})
     elif belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
         keys |= {response.name: response.value for response in belief.model.responses}

@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats
+from irlx.data.features import Features
 from irlx.data.grid import Grid
+from irlx.data.mdp import MDP
 from irlx.mdp.dynamics import Dynamics, Size
 from irlx.settings import Component, Registry
 
@@ -20,6 +22,8 @@ class World:
     reward: Floats | None = None  # (n,) the environment's own; if None, one is drawn from `true_reward`
     grid: Grid | None = None
     features: Any = None  # (S, k), dense or sparse, for reward=features
+    mdp: MDP | None = None  # with labels of its own, and any copies of the states
+    table: Features | None = None  # of its root, in place of `features`. With a total, that sums the first
 
 
 class Environment(Component):
@@ -27,6 +31,7 @@ class Environment(Component):
 
     pays: ClassVar[bool] = False  # whether its worlds draw their own rewards
     rearranges: ClassVar[bool] = False  # whether each world has other features, paid by the same rule
+    has_total: ClassVar[bool] = False  # whether they have a horizon, and a total that a utility applies to
 
     @abstractmethod
     def size(self) -> Size:
@@ -56,5 +61,7 @@ ENVIRONMENTS: Registry[Environment] = Registry(
     random_maze="irlx.envs.random_maze:RandomMaze",
     gridworld="irlx.envs.gridworld:GridWorld",
     objectworld="irlx.envs.objectworld:ObjectWorld",
+    coins="irlx.envs.coins:Coins",
+    file="irlx.files.environment:FileEnvironment",
     gym="irlx.envs.gym:Gym",
 )

@@ -10,7 +10,13 @@ from irlx.envs.scenario import Scenario, Truth
 from irlx.model.agents import AGENTS
 from irlx.model.priors import REWARD_PRIORS
 
-GENERATED = ("random_mdp", "random_maze", "gridworld", "objectworld")  # from their settings and a seed alone
+GENERATED = (
+    "random_mdp",
+    "random_maze",
+    "gridworld",
+    "objectworld",
+    "coins",
+)  # from their settings and a seed alone
 
 
 def decided_by(scenario: Scenario) -> tuple[Any, ...] | None:

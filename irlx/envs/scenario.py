@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,17 +20,25 @@ from irlx.errors import InputError
 from irlx.mdp.dynamics import Size, check_size
 from irlx.mdp.planner import Planner, check_gamma
 from irlx.model.config import Config, build, dump
-from irlx.model.demonstrator import MAX_DECISIONS, Demonstration, Demonstrator
+from irlx.model.demands import UNDISCOUNTED
+from irlx.model.demonstrator import MAX_DECISIONS, Demonstration, Demonstrator, Utility
 from irlx.model.outline import Outline
 from irlx.model.panel import MOST_PAIRS
 from irlx.model.priors import REWARD_PRIORS, Beta, Distribution
 from irlx.model.problem import Model
-from irlx.model.rewards import Family, RewardBasis, state_features, tabular
+from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
+from irlx.model.utility import basis_of
 from irlx.settings import Settings
 
 TabularFamily = Literal["state_action", "state"]
 # Left out of a config at these values, so that rows from before these keys keep theirs.
 ONE_AGENT, ONE_EPISODE = {"subjects": 1, "spread": 0.0}, {"episodes": 1}
+USUAL = (
+    ONE_AGENT,
+    ONE_EPISODE,
+    {"utility": "linear"},
+    {"discount": "exponential", "sophisticated": False, "k": 0.5},
+)
 
 
 class Stream(IntEnum):
@@ -41,7 +49,13 @@ class Stream(IntEnum):
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def basis_in(world: World, gamma: float, family: Family) -> RewardBasis:
+def basis_in(world: World, gamma: float, family: Family, utility: Utility = "linear") -> RewardBasis:
+    if world.mdp and world.table and (totals := world.mdp.totals):
+        felt, before = np.log1p if utility == "log" else np.asarray, totals.values[totals.before]
+        rise = felt(totals.rule.after(totals.row, before)) - felt(before)
+        return pair_features(world.dynamics, totals.mixture @ np.c_[rise, world.table.given[totals.row, 1:]])
+    if family == "features" and world.mdp:
+        return basis_of(world.mdp, gamma, family, world.table)
     if family == "features":
         return state_features(world.dynamics, gamma, world.features)
     return tabular(world.dynamics, gamma, family)
@@ -63,6 +77,15 @@ class Truth:
     weights: Floats | None  # (k,) None if the world has a reward of its own
     deviation: Floats  # (k,) of the subject from the population
     env: Environment
+    assumed: Utility | None = None  # by `basis`, if that is not the demonstrator's own
+
+    def assuming(self, utility: Utility) -> "Truth":
+        """With the basis that a method is given, and that its weights are for."""
+        if utility == self.demo.utility:
+            return self
+        return replace(
+            self, basis=basis_in(self.world, self.planner.gamma, self.basis.family, utility), assumed=utility
+        )
 
     @cached_property
     def elsewhere(self) -> tuple[Planner, RewardBasis, Floats]:
@@ -72,8 +95,9 @@ class Truth:
             world = self.env.build(rng)
         else:
             world = replace(self.world, dynamics=self.env.rewired(self.world, rng))
-        basis = basis_in(world, gamma, family)
+        basis = basis_in(world, gamma, family, self.demo.utility)
         reward = basis.reward(self.deviation if self.weights is None else self.weights)
+        basis = basis_in(world, gamma, family, self.assumed) if self.assumed else basis
         total = reward if world.reward is None else reward + world.reward
         return Planner(world.dynamics, gamma), basis, total
 
@@ -93,7 +117,7 @@ class Truth:
 
 
 class _ScenarioKeys(Settings):
-    reward: Family
+    reward: Family | None
     gamma: float
 
 
@@ -103,6 +127,16 @@ def _check_subjects(demo: Demonstrator, size: Size) -> None:
         if demo.subjects > 1 and demo.subjects * each > limit:
             total = f"{demo.subjects * each:,} {what} between them"
             raise InputError(f"demo.subjects={demo.subjects}: they have {total}, and the limit is {limit:,}.")
+
+
+def check_utility(key: str, utility: Utility, env: Environment) -> None:
+    if utility != "linear" and not env.has_total:
+        raise InputError(f"{key}={utility}: env={env.name} has no total for it to apply to. Try env=coins.")
+
+
+@lru_cache(maxsize=1)
+def _first_planner(env: Environment, gamma: float) -> Planner:
+    return Planner(env.build(Stream.WORLD.of(0)).dynamics, gamma)
 
 
 @dataclass(frozen=True)
@@ -119,7 +153,12 @@ class Scenario:
         scalars = _ScenarioKeys.parse({key: config[key] for key in _ScenarioKeys.model_fields})
         env = build(ENVIRONMENTS, config["env"])
         check_size(size := env.size())
-        if scalars.reward == "features" and not env.feature_names():
+        reward = scalars.reward or ("features" if env.has_total else "state_action")
+        if env.has_total and reward != "features":
+            raise InputError(
+                f"reward={reward}: what env={env.name} pays depends on its total. Leave reward out."
+            )
+        if reward == "features" and not env.feature_names():
             raise InputError(
                 f"reward=features: env={env.name} has none. Try env=gridworld or env=objectworld."
             )
@@ -130,14 +169,15 @@ class Scenario:
             )
         demo = Demonstrator.parse(config.get("demo") or {}, "demo")
         _check_subjects(demo, size)
-        if not 0 <= scalars.gamma < 1:  # at 1, a drawn reward may have no finite value
+        check_utility("demo.utility", demo.utility, env)
+        if not (0 <= scalars.gamma < 1 or env.has_total):  # at 1, a drawn reward may have no finite value
             raise InputError(f"gamma={scalars.gamma:g}: a simulation needs a gamma below 1, in [0, 1).")
-        return cls(env, scalars.reward, check_gamma(scalars.gamma), true_reward, demo)
+        return cls(env, reward, check_gamma(scalars.gamma), true_reward, demo)
 
     def config(self) -> Config:
         """The inverse of `from_config`."""
         demo = dict(self.demo) | ({"eta": "inf"} if self.demo.eta == math.inf else {})  # which JSON lacks
-        for usual in (usual for usual in (ONE_AGENT, ONE_EPISODE) if usual.items() <= demo.items()):
+        for usual in (usual for usual in USUAL if usual.items() <= demo.items()):
             demo = {key: value for key, value in demo.items() if key not in usual}
         groups = {"env": dump(self.env), "true_reward": dump(self.true_reward), "demo": demo}
         return groups | {"reward": self.reward, "gamma": self.gamma}
@@ -145,7 +185,14 @@ class Scenario:
     def outline(self, model: Model) -> Outline:
         size = self.env.size()
         counts = {"state": size.states, "state_action": size.pairs, "features": len(self.env.feature_names())}
-        return Outline(model, self.reward, size, counts[self.reward])
+        return Outline(
+            model, self.reward, size, counts[self.reward], demands=(UNDISCOUNTED,) * (self.gamma == 1)
+        )
+
+    def check_discounting(self, model: Model) -> None:
+        """On the first seed's world, so that a sweep is refused before any work."""
+        for discounting in filter(None, (self.demo.discounting, model.discounting)):
+            discounting.planner(_first_planner(self.env, self.gamma))
 
     def realise(self, seed: int) -> Truth:
         """The first subject."""
@@ -154,7 +201,7 @@ class Scenario:
     def drawn(self, seed: int) -> tuple[World, RewardBasis, Floats, Floats | None]:
         """What the subjects share, which needs no plan: the world, the basis, the mean reward and any weights."""
         world = self.env.build(Stream.WORLD.of(seed))
-        basis = basis_in(world, self.gamma, self.reward)
+        basis = basis_in(world, self.gamma, self.reward, self.demo.utility)
         if world.reward is not None:
             return world, basis, world.reward, None
         weights = self.true_reward.sample(Stream.REWARD.of(seed), (basis.n_weights,))

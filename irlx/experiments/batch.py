@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 from threadpoolctl import threadpool_limits
 
+from irlx.envs import Environment
+from irlx.envs.coins import Coins
 from irlx.envs.gridworld import GridWorld
 from irlx.envs.random_mdp import RandomMDP
 from irlx.errors import InputError
@@ -72,7 +74,8 @@ def _rehearse(case: Case) -> None:
     _rehearsed.add(_kind(case.config))
     demo = Demonstrator.parse({"length": 20, "subjects": min(case.scenario.demo.subjects, 2)})
     features = case.scenario.reward == "features"
-    env = GridWorld(side=4, block=2, noise=0.3) if features else RandomMDP(n_states=8)
+    env: Environment = GridWorld(side=4, block=2, noise=0.3) if features else RandomMDP(n_states=8)
+    env = Coins.parse({"n_states": 4, "horizon": 3}) if case.scenario.env.has_total else env
     tiny = replace(case.scenario, env=env, demo=demo)
     asking = case.asking and case.asking.model_copy(update={"questions": 10})
     with suppress(Exception):  # if the fault is real, the row will report it
@@ -113,7 +116,7 @@ def run_batch(batch: Batch) -> list[Row]:
                 if trial is None or (trial.seed, trial.scenario) != (job.seed, case.scenario):
                     trial = Trial(case.scenario, job.seed)
                 measured = trial.measure(
-                    case.model, case.method, case.population, case.asking, _built(job.metrics)
+                    case.model, case.method, case.population, case.asking, _built(job.metrics), case.utility
                 )
                 measured |= {"metrics": stamps(job.metrics), "problem": trial.checksum}
             except (Exception, SystemExit):

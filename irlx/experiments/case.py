@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from irlx.envs import ENVIRONMENTS
-from irlx.envs.scenario import ONE_AGENT, ONE_EPISODE, Scenario
+from irlx.envs.scenario import USUAL, Scenario
 from irlx.errors import InputError
 from irlx.experiments.asking import ASKING, Asking
 from irlx.methods import METHODS, Method
 from irlx.model.config import PARTS, dump, dump_model
+from irlx.model.demonstrator import Utility
 from irlx.model.population import Kind
 from irlx.model.priors import REWARD_PRIORS
 from irlx.model.problem import Model
@@ -25,7 +26,7 @@ REGISTRIES: dict[str, Registry[Any]] = dict(
     PARTS, env=ENVIRONMENTS, method=METHODS, true_reward=REWARD_PRIORS, ask=ASKING
 )
 SCENARIO_KEYS = ("env", "reward", "gamma", "true_reward", "demo")
-MODEL_KEYS = (*PARTS, "present_bias")
+MODEL_KEYS = (*PARTS, "present_bias", "discount", "sophisticated", "utility")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Case:
     population: Kind = "normal"  # how the method fits several subjects
     asking: Asking | None = None
     label: str | None = None  # a name for the settings of the method and the model
+    utility: Utility = "linear"  # that it assumes
 
     @property
     def method_name(self) -> str:
@@ -46,6 +48,7 @@ class Case:
         """Every resolved setting as canonical JSON. With the seed, it is a row's key."""
         method = dump(self.method) if self.method else {"name": DEMONSTRATOR}
         settings = self.scenario.config() | dump_model(self.model) | {"method": method}
+        settings |= {"utility": self.utility} if self.utility != "linear" else {}
         if self.method and self.scenario.demo.subjects > 1:
             settings[POPULATION] = self.population
         if self.method and self.asking:
@@ -85,8 +88,20 @@ def check_labels(configs: Iterable[str]) -> None:
 
 def left_out(configs: Collection[str]) -> dict[str, Any]:
     """The dotted keys that a config omits at their defaults, with those values, if any of `configs` has them."""
-    present = {key for config in configs for key in json.loads(config)["demo"]}
-    return {f"demo.{key}": value for key, value in (ONE_AGENT | ONE_EPISODE).items() if key in present}
+    usual = {f"demo.{key}": value for part in USUAL for key, value in part.items()}
+    usual |= {"utility": "linear", "discount": "exponential", "sophisticated": False}
+    present = {key for config in configs for key in flatten(json.loads(config))}
+    return {key: value for key, value in usual.items() if key in present}
+
+
+def optional_of(method: str, present: Collection[str]) -> dict[str, Any]:
+    """Likewise for a built-in method, of those keys that are `present`."""
+    if method not in METHODS.built_in or not any(key.startswith("method.") for key in present):
+        return {}
+    kind = METHODS.load(method)
+    return {
+        f"method.{key}": kind.model_fields[key].default for key in kind.optional if f"method.{key}" in present
+    }
 
 
 def _literal(value: Any) -> str:

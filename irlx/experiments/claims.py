@@ -178,3 +178,15 @@ def rankings(entries: list[Entry]) -> Iterator[tuple[KeyValues, str]]:
             better = "<" if rivals[0].measure.sense > 0 else ">"
             rest = (f" {better if a.minus(b).sign else '~'} {b.series}" for a, b in pairwise(rivals))
             yield point, rivals[0].series + "".join(rest)
+
+
+def picked(entries: list[Entry]) -> Iterator[tuple[Entry, float]]:
+    """Among the fits to the same data, the share of seeds in which each has the highest of its scores."""
+    same_data = group(
+        entries, lambda entry: tuple(x for x in entry.point if x[0].partition(".")[0] in SCENARIO_KEYS)
+    )
+    for rivals in same_data.values():
+        if len(rivals) > 1 and len(seeds := reduce(np.intersect1d, (entry.seeds for entry in rivals))):
+            scores = [dict(zip(entry.seeds, entry.losses, strict=True)) for entry in rivals]
+            winners = np.argmax([[own[seed] for seed in seeds] for own in scores], axis=0)
+            yield from ((entry, float(np.mean(winners == i))) for i, entry in enumerate(rivals))

@@ -1,8 +1,21 @@
-"""Text and tables that read well both in a terminal and as Markdown."""
+"""Text and tables that read well in a terminal, as Markdown and as LaTeX."""
 
 import math
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Form = Literal["markdown", "latex"]
+TITLES = {"markdown": "# irlx report", "latex": "% irlx report"}
+_TEX_NAMES = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+_TEX = {sign: rf"\text{name}{{}}" for sign, name in _TEX_NAMES.items()}
+_TEX |= {sign: f"\\{sign}" for sign in "#$%&_{}"} | {sign: f"{{{sign}}}" for sign in "[]*`"}
 
 
 def number(value: float) -> str:
@@ -18,6 +31,10 @@ def _escape(text: str) -> str:
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
+def _tex(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_TEX))
+
+
 class Text(NamedTuple):
     words: str
     level: int = 0  # of a heading
@@ -28,6 +45,11 @@ class Text(NamedTuple):
     def markdown(self) -> str:
         return f"{'#' * self.level} {_escape(self.words)}".lstrip()
 
+    def latex(self) -> str:
+        return (
+            rf"\{'sub' * (self.level - 2)}section*{{{_tex(self.words)}}}" if self.level else _tex(self.words)
+        )
+
 
 class Code(NamedTuple):
     lines: str
@@ -37,6 +59,9 @@ class Code(NamedTuple):
 
     def markdown(self) -> str:
         return "\n".join(f"    {line}" for line in self.lines.splitlines())
+
+    def latex(self) -> str:
+        return "\n\n".join(rf"\texttt{{{_tex(line)}}}" for line in self.lines.splitlines())
 
 
 class Listing(NamedTuple):
@@ -62,6 +87,11 @@ class Listing(NamedTuple):
     def markdown(self) -> str:
         headers, *lines = ([_escape(cell) for cell in line] for line in self._grid())
         return "\n".join(f"| {' | '.join(line)} |" for line in [headers, ["---"] * len(headers), *lines])
+
+    def latex(self) -> str:
+        headers, *lines = (" & ".join(map(_tex, line)) + r" \\" for line in self._grid())
+        opening = rf"\begin{{tabular}}{{{'l' * len(self._grid()[0])}}}"
+        return "\n".join([opening, r"\hline", headers, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
 
 Part = Text | Code | Listing

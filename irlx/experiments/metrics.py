@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import logsumexp
 
+from irlx.analysis.draws import batches, spread_out
 from irlx.arrays import Floats
 from irlx.envs.scenario import Truth
 from irlx.mcmc.posterior import Values, one_draw
@@ -104,6 +105,22 @@ class LogScore(Metric):
         return float(mass[taken] @ inferred.log_predicted[taken] / mass[taken].sum())
 
 
+class Elpd(Metric):
+    """The score of `irlx compare`: of each decision when it is left out, summed. It never refits."""
+
+    name, title, higher_is_better = "elpd", "Log score of decisions left out, in nats", True
+
+    def score(self, truth: Truth, inferred: Inferred) -> float | None:
+        from irlx.analysis.loo import FEWEST_DRAWS, scores_of  # ArviZ is slow to import
+
+        if not (inferred.agent and inferred.draws) or len(inferred.draws["weights"]) < FEWEST_DRAWS:
+            return None
+        seen = np.flatnonzero(counts := truth.counts())
+        parts = batches(spread_out(inferred.draws, 2 * MOST_DRAWS), len(counts), lambda *_: None, "")
+        terms = np.hstack([inferred.agent.fresh().log_policy(**part)[:, seen].T for part in parts])
+        return float(counts[seen] @ scores_of(terms).elpd)
+
+
 def standardised(planner: Planner, reward: Floats) -> Floats:
     """(n,) its advantage Q - V under the uniform policy, at unit length; or 0 if no policy is better than another."""
     dynamics = planner.dynamics
@@ -131,5 +148,6 @@ METRICS: Registry[Metric] = Registry(
     evd="irlx.experiments.metrics:ValueDifference",
     transfer="irlx.experiments.metrics:Transfer",
     log_score="irlx.experiments.metrics:LogScore",
+    elpd="irlx.experiments.metrics:Elpd",
     starc="irlx.experiments.metrics:Starc",
 )

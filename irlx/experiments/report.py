@@ -11,7 +11,7 @@ from irlx.errors import InputError, suggestion
 from irlx.experiments import claims
 from irlx.experiments.case import LABEL, QUESTIONS, is_labelled
 from irlx.experiments.claims import LENGTH, Finding
-from irlx.experiments.markup import Code, Listing, Part, Text, number
+from irlx.experiments.markup import TITLES, Code, Form, Listing, Part, Text, number
 from irlx.experiments.results import FAILURES, Results
 from irlx.experiments.summary import (
     Entry,
@@ -25,7 +25,6 @@ from irlx.experiments.summary import (
     summarise,
 )
 
-TITLE = "# irlx report"
 CLOSING_LINES = 40
 FAILURES_SHOWN = 10
 UNCONVERGED = (
@@ -219,6 +218,9 @@ class Report:
         others = [other for other in ("loss", *results.metrics) if other != self.metric]
         yield _losses(entries, {other: summarise(results, metric=other) for other in others})
         yield from map(Text, _notes(entries))
+        if "elpd" in results.metrics and (shares := list(claims.picked(summarise(results, metric="elpd")))):
+            yield Text("How often each fit to the same data has the highest elpd", 3)
+            yield Listing([_line(entry, {"picked": f"{share:.0%}"}) for entry, share in shares])
         findings: list[tuple[str, Finding]] = []
         yield from _versus(entries, self.against, findings) if self.against else _claims(entries, findings)
         if any(f.entry.unconverged or (self.against and f.other.unconverged) for _, f in findings):
@@ -230,5 +232,8 @@ class Report:
         """The verdicts come last, where a terminal leaves them in view."""
         return "\n\n".join(part.text() for part in [*self._details, *self._verdicts])
 
-    def markdown(self) -> str:
-        return "\n\n".join([TITLE, *(part.markdown() for part in [*self._verdicts, *self._details])]) + "\n"
+    def written(self, form: Form) -> str:
+        return (
+            "\n\n".join([TITLES[form], *(getattr(x, form)() for x in [*self._verdicts, *self._details])])
+            + "\n"
+        )

@@ -1,4 +1,4 @@
-"""The Markdown file of `irlx report`. Its last line is a checksum, which shows whether someone has edited it."""
+"""The file of `irlx report`. Its last line is a checksum, which shows whether someone has edited it."""
 
 import hashlib
 import os
@@ -7,18 +7,19 @@ from itertools import count
 from pathlib import Path
 
 from irlx.errors import InputError
-from irlx.experiments.report import TITLE
+from irlx.experiments.markup import TITLES
 from irlx.files.output import check_writable
 from irlx.files.staging import replacing
 
 
 def _sealed(text: bytes) -> bytes:
-    return text + f"\n<!-- sha256 {hashlib.sha256(text).hexdigest()} -->\n".encode()
+    seal = f"sha256 {hashlib.sha256(text).hexdigest()}"
+    return text + (f"\n% {seal}\n" if text.startswith(b"%") else f"\n<!-- {seal} -->\n").encode()
 
 
 def is_report(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.readline(1000).removeprefix(BOM_UTF8).rstrip() == TITLE.encode()
+        return file.readline(1000).removeprefix(BOM_UTF8).rstrip() in map(str.encode, TITLES.values())
 
 
 class ReportFile:
@@ -31,9 +32,9 @@ class ReportFile:
         if not self.is_stream:
             check_writable(path.resolve(), str(path))
 
-    def write(self, markdown: str) -> Path | None:
+    def write(self, report: str) -> Path | None:
         """An earlier report that may have been edited is kept under another name, which is returned."""
-        text, kept = markdown.encode(), None
+        text, kept = report.encode(), None
         if self.is_stream:
             self.path.write_bytes(text)
             return None
@@ -42,7 +43,7 @@ class ReportFile:
         with replacing(target) as new:
             new.write_bytes(_sealed(text))
             earlier = target.read_bytes().replace(b"\r\n", b"\n") if target.exists() else b""
-            if earlier not in (b"", _sealed(earlier.rpartition(b"\n<!-- sha256 ")[0])):
+            if earlier not in (b"", _sealed(earlier[:-1].rpartition(b"\n")[0])):
                 names = (self.path.with_stem(f"{self.path.stem}_earlier_{i}") for i in count(1))
                 target.replace(kept := next(name for name in names if not os.path.lexists(name)))
         return kept

@@ -12,13 +12,25 @@ from scipy.special import stdtrit
 
 from irlx.arrays import Floats, Ints
 from irlx.errors import InputError
-from irlx.experiments.case import ASK, LABEL, POPULATION, flatten, is_labelled, left_out
+from irlx.experiments.case import ASK, LABEL, POPULATION, flatten, is_labelled, left_out, optional_of
 from irlx.experiments.markup import number
 from irlx.experiments.results import Results, metrics_in
 
 ROUNDING = 1e-9  # a smaller difference in loss is no difference
-_ORDER = ["state_action", "state", "softmax", "soft_bellman", "epsilon_greedy"]
-_ORDER += ["demonstrator", "mh", "gmh", "lp", "birl", "mwal", "cloning", "hmc", "forest", "maxent"]
+_ORDER = ["state_action", "state", "softmax", "soft_bellman", "epsilon_greedy", "linear", "log"]
+_ORDER += [
+    "demonstrator",
+    "mh",
+    "gmh",
+    "lp",
+    "birl",
+    "mwal",
+    "cloning",
+    "hmc",
+    "forest",
+    "maxent",
+    "optimality",
+]
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -201,8 +213,16 @@ def summarise(results: Results, configs: Collection[str] | None = None, metric: 
     places = rows.groupby("config", observed=True).indices
     configs = configs or {*places, *results.plan.config}
     settings, omitted = {}, left_out(configs)
+    present = {key for config in configs for key in flatten(json.loads(config))} & {
+        "method.start",
+        "method.policy",
+    }
     for config in configs:
         flat = omitted | flatten(json.loads(config))
+        flat = optional_of(flat["method"], present) | flat
+        for whose in ("demo.", ""):  # one key then tells the discounts apart
+            if flat.pop(f"{whose}sophisticated", False):
+                flat[f"{whose}discount"] += " (sophisticated)"
         settings[config] = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in flat.items()}
     varying, missing = _varying(settings.values()), results.missing.to_dict()
     seeds, losses, seconds = (rows[name].to_numpy() for name in ("seed", metric, "seconds"))

@@ -13,6 +13,7 @@ from irlx.experiments.asking import Asking, Interview, keeps_draws
 from irlx.experiments.metrics import Inferred, Metric
 from irlx.experiments.subjects import fit_subjects
 from irlx.methods import Estimate, Method, run_method
+from irlx.model.demonstrator import Utility
 from irlx.model.population import Kind
 from irlx.model.problem import Model, Problem
 
@@ -37,13 +38,15 @@ class Trial:
         population: Kind = "normal",
         asking: Asking | None = None,
         metrics: Sequence[Metric] = (),
+        utility: Utility = "linear",
     ) -> dict[str, Any]:
         """The measured columns of a row. Without a method, those of the demonstrators."""
+        subjects = [one.assuming(utility) for one in self.subjects] if method else self.subjects
         if method is None:
             found = [Inferred(one.policy, predicted=one.policy) for one in self.subjects]
             estimates: list[Estimate] = []
         else:
-            pooled = Problem(self.truth.planner, self.truth.basis, self.counts.sum(axis=0), model)
+            pooled = Problem(self.truth.planner, subjects[0].basis, self.counts.sum(axis=0), model)
             rng = Stream.METHOD.of(self.seed)
             if asking:
                 found, estimates = self._after_asking(pooled, method, asking, rng)
@@ -51,7 +54,7 @@ class Trial:
                 found, estimates = fit_subjects(method, pooled, self.counts, population, rng)
             for inferred in found:
                 self._check(inferred.policy)
-        each = list(zip(self.subjects, found, strict=True))
+        each = list(zip(subjects, found, strict=True))
         scores: dict[str, list[Any]] = {"loss": [truth.loss(inferred.policy) for truth, inferred in each]}
         scores |= {metric.name: [metric.score(*both) for both in each] for metric in metrics}
         means = {name: None if None in own else float(np.mean(own)) for name, own in scores.items()}

@@ -10,7 +10,13 @@ from irlx.experiments.summary import Entry, group, is_number, shared_settings, s
 
 SECONDS = "seconds"
 COLUMNS = {"eta": "demo.eta", "length": "demo.length", "n_states": "env.n_states"}
-MATRICES = (("demo.agent", "agent"), ("true_reward", "prior"))  # what is true, and what is assumed
+# What is true, and what is assumed.
+MATRICES = (
+    ("demo.agent", "agent"),
+    ("true_reward", "prior"),
+    ("demo.utility", "utility"),
+    ("demo.discount", "discount"),
+)
 PANEL_ROWS = 3  # on one page
 MAX_PAGES = 30
 AXIS_NAMES = {
@@ -25,6 +31,10 @@ AXIS_NAMES = {
     "method.samples": "Steps a chain",
     "demo.agent": "True behaviour",
     "agent": "Assumed behaviour",
+    "demo.utility": "True utility",
+    "utility": "Assumed utility",
+    "demo.discount": "True discount",
+    "discount": "Assumed discount",
     SECONDS: "Mean CPU seconds a trial",
 }
 _FAMILIES = {
@@ -74,7 +84,12 @@ def choose_axes(entries: list[Entry], asked: str | None) -> tuple[str, ...]:
 
 
 def arms(entries: list[Entry], asked: str | None) -> list[tuple[str | None, list[Entry]]]:
-    """Each figure's x and entries. A sweep of the subjects and their spread may be a cross, with one for each arm."""
+    """Each figure's x and entries. A cross has one for each arm: subjects and spread, or utility and discount."""
+    if asked is None and {"utility", "discount"} <= set(swept(entries)):
+        held = ("discount", "exponential"), ("utility", "linear")
+        each = [[x for x in entries if x.settings[k] == x.settings.get(f"demo.{k}", v) == v] for k, v in held]
+        if {*each[0], *each[1]} == set(entries):
+            return [(None, own) for own in each]
     keys = (SUBJECTS, SPREAD)
     if not set(keys) <= set(swept(entries)) or asked not in (None, *keys):
         return [(asked, entries)]

@@ -17,7 +17,7 @@ from irlx.errors import InputError
 from irlx.experiments.case import ASK, LABEL, POPULATION
 from irlx.experiments.summary import ROUNDING, Entry, group, is_number, rank, seed_count, series_name, show
 from irlx.figures.layout import AXIS_NAMES, SECONDS, Page, effort_key
-from irlx.figures.style import look
+from irlx.figures.style import looks
 
 MAX_LINES = 40
 MOST_BANDS = 3  # in one panel. More lines get a figure of small panels
@@ -60,7 +60,7 @@ class LossPanels:
     """Draws every panel of a figure alike: a line has one name and one look in all of them."""
 
     def __init__(self, entries: list[Entry], x: str, log_y: bool) -> None:
-        self.x, self.log_y = x, log_y
+        self.x, self.log_y, self.looks = x, log_y, looks(entry.method for entry in entries)
         self.along = effort_key(entries) if x == SECONDS else x
         self.names: dict[Entry, str] = {}
         self.styles: dict[str, dict[str, Any]] = {}  # each line's colour and dashes
@@ -72,7 +72,7 @@ class LossPanels:
                 self.names |= dict.fromkeys(members, name)
                 # Where populations or rules are compared for one method alone, colour is free to tell them apart.
                 kind = _design(members[0]) if compared == [method] else ""
-                colour = DESIGN_COLOURS.get(kind, look(method).colour)
+                colour = DESIGN_COLOURS.get(kind, self.looks[method].colour)
                 self.styles[name] = {"color": colour, "linestyle": dashes}
         if (lines := len(self.styles)) > MAX_LINES:
             raise InputError(f"That is {lines} lines, and the limit is {MAX_LINES}. Try --methods or --x.")
@@ -196,7 +196,7 @@ class LossPanels:
         self._mark(axes, x[::stride], line[::stride], shifted)
 
     def _mark(self, axes: Axes, x: Any, line: list[Entry], transform: Any) -> None:
-        colour, marker = self.styles[self.names[line[0]]]["color"], look(line[0].method).marker
+        colour, marker = self.styles[self.names[line[0]]]["color"], self.looks[line[0].method].marker
         means, errors = np.array([(entry.mean, entry.se) for entry in line]).T
         axes.vlines(x, means - errors, means + errors, color=colour, lw=1.2, transform=transform, zorder=3)
         faces = ["white" if entry.unconverged else colour for entry in line]
@@ -226,6 +226,6 @@ class LossPanels:
 
     def legend(self, figure: Figure) -> None:
         joined: Any = {"linestyle": ""} if self.categorical else {}
-        markers = {name: look(entry.method).marker for entry, name in self.names.items()}
+        markers = {name: self.looks[entry.method].marker for entry, name in self.names.items()}
         lines = [Line2D([], [], marker=markers[name], **own | joined) for name, own in self.styles.items()]
         figure.legend(lines, list(self.styles), loc="outside right center", handlelength=3)

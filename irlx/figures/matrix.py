@@ -12,6 +12,10 @@ from irlx.experiments.summary import Entry, group, rank, seed_count, show
 from irlx.figures.layout import AXIS_NAMES, Page
 
 
+def _broken(value: str) -> str:
+    return show(value).replace("_", "\n").replace(" (", "\n(")
+
+
 class MatrixPanels:
     """Every panel has the same rows, columns and colour scale."""
 
@@ -58,11 +62,11 @@ class MatrixPanels:
                 axes.text(column, row, words, ha="center", va="center", color=colour, size=9, weight=weight)
         axes.imshow(means, cmap="Blues", norm=self.norm, aspect="auto")
         labels = [
-            series if series in self.references else f"{series}\n{show(assumed).replace('_', chr(10))}"
+            series if series in self.references else f"{series}\n{_broken(assumed)}"
             for series, assumed in self.columns
         ]
         axes.set_xticks(range(len(labels)), labels, size=8.5)
-        axes.set_yticks(range(len(self.rows)), [show(value) for value in self.rows])
+        axes.set_yticks(range(len(self.rows)), [show(value).replace(" (", "\n(") for value in self.rows])
         for column in range(1, len(self.columns)):
             if self.columns[column][0] != self.columns[column - 1][0]:
                 axes.axvline(column - 0.5, color="white", linewidth=4)

@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,9 +48,10 @@ METHOD_LOOKS = {
     "hmc": Look(BLUE, "P"),
     "forest": Look(WINE, "p"),
     "maxent": Look(OLIVE, "h"),
+    "optimality": Look(INDIGO, "d"),
 }
-_OTHER_COLOURS = (INDIGO, "#44AA99", "#AA4499", "#117733", "#CC6677", "#663333", "#225555")
-_OTHER_MARKERS = "<>dH8"
+_OTHER_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677", "#663333", "#225555", "#B8860B", "#6699CC")
+_OTHER_MARKERS = "<>H8"
 
 _SETTINGS: Any = {
     "text.parse_math": False,  # a label such as $a$ is the user's text
@@ -69,11 +70,16 @@ _SETTINGS: Any = {
 _THEIRS = ("font.serif", "font.sans-serif", "font.monospace", "pdf.fonttype", "svg.fonttype")
 
 
-def look(method: str) -> Look:
-    """A method's colour and marker, which depend on its name alone."""
-    code = zlib.crc32(method.encode())
-    other = Look(_OTHER_COLOURS[code % len(_OTHER_COLOURS)], _OTHER_MARKERS[code % len(_OTHER_MARKERS)])
-    return METHOD_LOOKS.get(method, other)
+def looks(methods: Iterable[str]) -> dict[str, Look]:
+    """Each method's colour and marker. A plugin's follow from its name, unless another has taken those."""
+    found, free = dict(METHOD_LOOKS), list[int]()
+    for method in sorted(set(methods) - found.keys()):
+        free = free or list(range(len(_OTHER_COLOURS)))
+        wanted = zlib.crc32(method.encode()) % len(_OTHER_COLOURS)
+        free.remove(slot := next((slot for slot in free if slot >= wanted), free[0]))
+        lap = (len(found) - len(METHOD_LOOKS)) // len(_OTHER_COLOURS)
+        found[method] = Look(_OTHER_COLOURS[slot], _OTHER_MARKERS[(slot + lap) % len(_OTHER_MARKERS)])
+    return found
 
 
 def entitle(figure: Figure, summary: Mapping[str, Any], text: str) -> None:

@@ -19,6 +19,7 @@ from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.holdout import add_holdout
+from irlx.fitting.lapse_check import lapse_check
 from irlx.fitting.parts import PARTS
 from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
@@ -62,6 +63,7 @@ def assemble(
     for part in PARTS:
         part.add(work, found)
     found.said["checks"][:0] = _checks(work, found)
+    found.said["checks"] += lapse_check(model, estimate, np.random.default_rng(recipe.seed))
     arrays, estimate = add_holdout(work, found), found.estimate
     tables, said = joined(found, problem.variation)
     blocks = problem.variation.parameters(problem.parameters).blocks[1 : len(problem.parameters.blocks)]
@@ -153,7 +155,7 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
         "reference": work.reference and work.reference.name,
         "eta": None,
         **{b.name: estimate.values and estimate.values[b.name].tolist() for b in blocks},
-        "inferred": scalar_summary(posterior, blocks) if posterior else {},
+        "inferred": scalar_summary(posterior, blocks) if posterior and estimate.model else {},
         **typical,
         "log_likelihood": log_likelihood,
         **_criteria(estimate, log_likelihood, problem.counts.sum()),

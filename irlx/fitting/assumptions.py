@@ -16,7 +16,7 @@ from irlx.model.problem import Problem
 def used_settings(problem: Problem, estimate: Estimate) -> dict[str, Any]:
     """The model's settings that bear on the estimate."""
     if (model := estimate.model) is None:
-        return {}
+        return {"prior": dump(problem.model.prior)} if estimate.posterior else {}
     if model.written:
         return {"agent": dump(model.agent)}
     settings = dump_model(model)
@@ -43,6 +43,11 @@ def assumptions(work: Fitting) -> dict[str, str]:
     if estimate.weights is not None:
         forms = {"state_action": "one for each state and action", "state": "one for each state"}
         said["reward"] = forms.get(family, "linear in the features")
+    if model is None and estimate.posterior:
+        said |= {"agent": "its policy is nearly optimal. This weighs rewards, and is no model of choice"}
+        return said | {
+            "prior": problem.model.prior.describe() + ", scaled by the data" * bool(work.setup.survey)
+        }
     if model is None:
         return said | {"agent": "this method uses no model of choice noise or bias, and no prior"}
     prior = model.prior.describe()

@@ -8,6 +8,7 @@ from irlx.arrays import Floats
 from irlx.data.mdp import MDP
 from irlx.envs.gym import Gym
 from irlx.envs.scenario import Scenario
+from irlx.files.features import features_table
 from irlx.files.transitions import transitions_table
 
 
@@ -19,9 +20,9 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
     subjects = list(scenario.subjects(seed))
     world, shown = subjects[0].world, [truth.demonstration() for truth in subjects]
     # Gymnasium's own numbers, so that the demonstrations also go with --gym.
-    mdp = MDP.by_square(world.dynamics, None if isinstance(scenario.env, Gym) else world.grid)
+    mdp = world.mdp or MDP.by_square(world.dynamics, None if isinstance(scenario.env, Gym) else world.grid)
     pairs, episodes = shown[0] if len(shown) == 1 else map(np.concatenate, zip(*shown, strict=True))
-    demos = mdp.pair_table(np.arange(world.dynamics.n_pairs)).astype("category").iloc[pairs]
+    demos = mdp.given.pair_table(mdp.origin.pair).astype("category").iloc[pairs]
     demos.insert(0, "episode", episodes)
 
     def rewards(reward: Floats) -> pd.DataFrame:
@@ -29,8 +30,14 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
         return mdp.pair_table(paying).assign(reward=reward[paying])
 
     mean = subjects[0].reward if len(subjects) == 1 else subjects[0].mean_reward
-    tables = {"transitions": transitions_table(mdp), "true_rewards": rewards(mean), "demos": demos}
-    if scenario.reward == "features":
+    tables = {"transitions": transitions_table(mdp.given), "true_rewards": rewards(mean), "demos": demos}
+    if mdp.totals and subjects[0].weights is not None:
+        tables["true_weights"] = pd.DataFrame(
+            {"feature": scenario.env.feature_names(), "weight": subjects[0].weights}
+        )
+    if scenario.reward == "features" and world.table:
+        tables["features"] = features_table(world.table, mdp.root)
+    elif scenario.reward == "features":
         values, names = sparse.csr_array(world.features).toarray(), scenario.env.feature_names()
         tables["features"] = mdp.state_table(np.arange(len(values))).join(pd.DataFrame(values, columns=names))
     if len(subjects) > 1:

@@ -72,8 +72,10 @@ def summary_of(posterior: Posterior, name: str) -> pd.DataFrame:
 
 def weight_summary(estimate: Estimate, scale: Floats, identified: Bools | None) -> pd.DataFrame:
     """COLUMNS for each weight, in the user's units. What a method does not give is NaN."""
-    if estimate.posterior and estimate.model:
-        table = summary_of(estimate.posterior, "weights").clip(*estimate.model.prior.support)
+    if estimate.posterior:
+        table = summary_of(estimate.posterior, "weights").clip(
+            *estimate.model.prior.support if estimate.model else ()
+        )
     elif estimate.covariance is None:
         table = from_errors(np.nan * scale if estimate.weights is None else estimate.weights)
     else:
@@ -190,11 +192,17 @@ def average(
 ) -> Averages:
     """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation."""
     unknown = np.full(problem.dynamics.n_pairs, np.nan)
-    if estimate.model is None or estimate.values is None:
-        return Averages(unknown, unknown, {})
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
-    log_policy = problem.log_policy(**estimate.values)
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
+    occupancy = lru_cache(maxsize=1)(partial(_occupancy, estimate.policy, start))
+    if estimate.model is None or estimate.values is None:
+        if not posterior:
+            return Averages(unknown, unknown, {})
+        regret_of = _regret(planner, problem.basis.reward(posterior.mean["weights"]), occupancy, start)
+        return _planned(problem, spread_out(posterior.pooled, size), regret_of, False, progress)._replace(
+            log_policy=unknown
+        )
+    log_policy = problem.log_policy(**estimate.values)
     if one_step := is_one_step(problem):
         size = int(np.clip(PLANNED_TRANSITIONS // 2 // planner.cost, 2 * DRAWS_FOR_QUANTILES, MOST_PLANS))
     if (
@@ -208,7 +216,6 @@ def average(
         draws = draws_around(problem, mean, covariance, estimate.df, estimate.shifts, size, rng)
     else:
         return Averages(log_policy, unknown, {})
-    occupancy = lru_cache(maxsize=1)(partial(_occupancy, estimate.policy, start))
     if one_step:
         progress(0, 1, "summarising")
         size, eta = len(draws["weights"]), draws.get("eta", estimate.values["eta"])

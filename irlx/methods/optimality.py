@@ -155,7 +155,7 @@ class Optimality(ConvergingSampler):
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(outline, (type(outline.model.agent),), (Beta, Normal, StudentT), specialist=False)
-        return unfit or too_large("pairs", outline.size.pairs, 20_000)
+        return unfit or too_large("pairs", outline.size.pairs, 50_000)
 
     def ignored(self, outline: Outline) -> dict[str, str]:
         return dict.fromkeys(("agent", "eta_prior", "present_bias", "lapse"), "has no model of choice")

@@ -81,7 +81,7 @@ def _next_wall(flight: Flight) -> tuple[float, int, int]:
             gap, closing = max(work.q[work.greedy[s]] - work.q[pair], 0.0), rate[pair] - rate[work.greedy[s]]
             if closing > least and gap < closing * soonest * (1.0 + 1e-6):
                 ties = ties + 1 if gap > closing * soonest * (1.0 - 1e-6) else 1
-                soonest, found = gap / closing, np.int64(pair)
+                soonest, found = gap / closing, np.int64(pair)  # type: ignore[assignment]
     return soonest, found, ties
 
 

@@ -49,8 +49,10 @@ def build(registry: Registry[C], spec: Spec, default: C | None = None, group: st
 
 
 def dump(component: Component) -> Config:
-    """The inverse of `build`, with every default filled in."""
-    return {"name": component.name, **component.model_dump(mode="json")}
+    """The inverse of `build`, with every default filled in but the optional ones."""
+    fields = type(component).model_fields
+    omitted = {name for name in component.optional if getattr(component, name) == fields[name].default}
+    return {"name": component.name, **component.model_dump(mode="json", exclude=omitted)}
 
 
 class _Bias(Settings):

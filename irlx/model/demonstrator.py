@@ -1,6 +1,6 @@
 """The simulated agent whose decisions are observed."""
 
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -13,8 +13,10 @@ from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS, action_values
 from irlx.model.assumptions import PresentBias
 from irlx.model.choices import draw_choices
+from irlx.model.discounting import Discount, Discounting
 from irlx.settings import Settings
 
+Utility = Literal["linear", "log"]  # of a total
 MAX_DECISIONS = 50_000_000
 MAX_SUBJECTS, MOST_EPISODES, LARGEST_ETA = 10_000, 1_000_000, 1e9
 
@@ -33,6 +35,10 @@ class Demonstrator(Settings):
     eta: float = Field(4.0, ge=0, allow_inf_nan=True)  # at inf it is optimal
     epsilon: float = Field(0.2, ge=0, le=1)
     present_bias: PresentBias = 1.0
+    utility: Utility = "linear"
+    discount: Discount = "exponential"
+    k: float = Field(0.5, ge=0, le=1e6)
+    sophisticated: bool = False
     length: int = Field(500, ge=0, le=MAX_DECISIONS)
     episodes: int = Field(1, ge=1, le=MOST_EPISODES)  # each of that length
     per_state: int | None = Field(None, ge=1, le=MAX_DECISIONS)
@@ -64,14 +70,23 @@ class Demonstrator(Settings):
             raise ValueError(f"demo.episodes times demo.length may be at most {MAX_DECISIONS:,}")
         return self
 
+    @property
+    def discounting(self) -> Discounting | None:
+        return Discounting.of(dict(self), self.present_bias)
+
     def policy(self, planner: Planner, reward: Floats) -> Floats:
         """Its probabilities (n,) under the true reward (n,)."""
+        bias = np.array([self.present_bias])
+        if discounting := self.discounting:
+            planner, bias = (
+                discounting.planner(planner).with_numbers(bias, self.k * discounting.hyperbolic),
+                np.ones(1),
+            )
         if self.eta == np.inf:
-            values = action_values(planner, reward, np.array([self.present_bias]))
+            values = action_values(planner, reward, bias)
             return planner.dynamics.normalise(planner.best_pairs(values, reward))
         agent = AGENTS.build(self.agent)
-        noise, present_bias = np.array([getattr(self, agent.noise_name)]), np.array([self.present_bias])
-        return np.exp(agent.log_policy(planner, reward, noise, present_bias))
+        return np.exp(agent.log_policy(planner, reward, np.array([getattr(self, agent.noise_name)]), bias))
 
     def counts(self, dynamics: Dynamics, start: Floats, policy: Floats, rng: np.random.Generator) -> Floats:
         """How often each pair (n,) is chosen in one demonstration."""

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter
 
 from irlx.compiled.lanes import aligned
-from irlx.figures.style import GREY, drawing, look
+from irlx.figures.style import GREY, METHOD_LOOKS, drawing
 from irlx.mcmc.context import Context
 from irlx.mcmc.driver import Driver
 from irlx.mcmc.hamiltonian.transitions import GRADIENTS
@@ -71,7 +71,7 @@ def _mazes() -> str:
             ("hmc", "gradient, state rewards", gradients),
             ("forest", "sweep", sweeps),
         ):
-            colour, marker = look(name)
+            colour, marker = METHOD_LOOKS[name]
             axes.loglog(sizes[: len(times)], times, color=colour, marker=marker, label=f"{name} {label}")
         axes.loglog(sizes, np.array(sizes) * sweeps[0] / sizes[0] / 3, "--", color=GREY, label="slope 1")
         for axis in (axes.xaxis, axes.yaxis):

@@ -82,7 +82,9 @@ def test_the_trend_in_length_and_the_printed_variants(tmp_path):
         for length, shift in zip((30, 100, 1000), shifts, strict=True)
     ]
     results = folder_of(tmp_path / "a", *groups)
-    assert "| lp | 30 to 1000 | fails: 1.00 [1.00, 1.00] | 100 to 1000 |" in Report({"a": results}).markdown()
+    assert "| lp | 30 to 1000 | fails: 1.00 [1.00, 1.00] | 100 to 1000 |" in Report({"a": results}).written(
+        "markdown"
+    )
     found = claims.falls_with_length(summarise(results))
     assert {finding.entry.method: (finding.verdict, rises) for finding, rises in found} == {
         "mh": ("holds", ["100 to 1000"]),
@@ -105,7 +107,7 @@ def test_rankings_mark_ties(tmp_path):
     }
     groups = [made_up(method, WORLDS + shift, {"env.n_states": n}) for (method, n), shift in shifts.items()]
     results = folder_of(tmp_path, *groups)
-    assert "| 8 | mh < lp ~ hmc |" in Report({"a": results}).markdown()
+    assert "| 8 | mh < lp ~ hmc |" in Report({"a": results}).written("markdown")
     entries = summarise(results)
     assert [ranking for _, ranking in claims.rankings(entries)] == ["mh < lp ~ hmc", "hmc < lp < mh"]
     assert [(f.other.method, f.verdict) for f in claims.hmc_wins(entries)] == [

@@ -19,6 +19,7 @@ from irlx.mcmc.driver import Chain
 from irlx.mdp.kernels.sketch import without_sketch
 from irlx.methods.base import Estimate, Sampler, too_large, unserved
 from irlx.methods.birl.policy_walk import PolicyWalk, walk_on
+from irlx.methods.lp import LinearProgram
 from irlx.model.agents import Softmax
 from irlx.model.likelihood import as_likelihood
 from irlx.model.outline import Outline
@@ -46,12 +47,20 @@ def prior_grid(prior: Distribution, step: float) -> tuple[Floats, Floats]:
 
 
 class WalkChain(Chain):
-    def __init__(self, problem: Problem, method: "BIRL", rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: Problem, method: "BIRL", rng: np.random.Generator, start: Floats | None = None
+    ) -> None:
+        """`start` (k,) is from -1 to 1, which stand for the ends of the grid or one sd from its middle."""
         self.rng, self.choices, self.parameters = rng, as_likelihood(problem.fresh()), problem.parameters
         self.choices = self.choices._replace(process=without_sketch(self.choices.process))
         grid, mass = prior_grid(problem.model.prior, method.step)
         size, k = problem.dynamics.size, problem.basis.n_weights
         log_prior, position = np.log(np.maximum(mass, 1e-300)), rng.choice(len(grid), k, p=mass)
+        if start is not None:
+            reach = len(grid) // 2 if isinstance(problem.model.prior, Beta) else 1 / method.step
+            position = (
+                np.rint((len(grid) - 1) / 2 + start * reach).clip(0, len(grid) - 1).astype(position.dtype)
+            )
         columns = as_rows(sparse.csr_array(method.confidence * problem.basis.matrix.T))
         printed = method.likelihood == "printed"
         plan = np.zeros(size.pairs), np.zeros(size.states), np.zeros(size.states)
@@ -74,12 +83,15 @@ class WalkChain(Chain):
 
 class BIRL(Sampler):
     name = "birl"
+    optional = ("start",)
+    start: Literal["random", "lp"] = "random"
     step: float = Field(0.1, ge=0.001, le=1)
     confidence: Positive = 1.0
     likelihood: Literal["normalised", "printed"] = "normalised"
 
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(outline, (Softmax,), (Beta, Normal, StudentT), specialist=True)
+        unfit = unfit or (LinearProgram(penalty=0).refusal(outline) if self.start == "lp" else None)
         return unfit or too_large("pairs", outline.size.pairs, 50_000)
 
     def ignored(self, outline: Outline) -> dict[str, str]:
@@ -89,7 +101,10 @@ class BIRL(Sampler):
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
         problem = replace(problem, model=replace(problem.model, eta_prior=Fixed(value=self.confidence)))
-        chains = [WalkChain(problem, self, own) for own in rng.spawn(self.chains)]
+        start = (
+            LinearProgram(penalty=0).estimate(problem, rng, context).weights if self.start == "lp" else None
+        )
+        chains = [WalkChain(problem, self, own, start) for own in rng.spawn(self.chains)]
         estimate = self.run_chains(problem, chains, rng, context)
         posterior, spacing = estimate.posterior, np.diff(chains[0].walk.grid[:2])
         assert posterior is not None

@@ -5,12 +5,15 @@ Each round plans for the weights W, finds that policy's feature expectations mu,
     G = ((1 - gamma) (mu - mu_E) + 2) / 4,     W *= beta ** G,     beta = 1 / (1 + sqrt(2 ln k / rounds)).
 
 The result mixes the rounds' policies. Averaging their occupancy measures makes it stationary with the same value;
-averaging their action probabilities would not.
+averaging their action probabilities would not. With `policy=greedy` it is the best policy for the last weights.
 """
+
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 from scipy import sparse
+from scipy.special import softmax
 
 from irlx.compiled.vector import as_rows
 from irlx.mcmc.context import Context
@@ -32,6 +35,8 @@ def _features(problem: Problem) -> sparse.csr_array:
 
 class MWAL(ModelFree):
     name = "mwal"
+    optional = ("policy",)
+    policy: Literal["mixed", "greedy"] = "mixed"
     rounds: int = Field(500, ge=1, le=MAX_STEPS)
 
     def estimate(self, problem: Problem, rng: np.random.Generator, context: Context) -> Estimate:
@@ -47,4 +52,6 @@ class MWAL(ModelFree):
             context.progress(done, self.rounds, "rounds")
             rounds = min(chunk, self.rounds - done)
             play_rounds(process, work, rows, expert, rate, rounds, log_weights, occupancy, scratch)
+        if self.policy == "greedy":
+            return Estimate(planner.greedy_policy(features @ softmax(log_weights)))
         return Estimate(dynamics.normalise(np.maximum(occupancy, 0)))
