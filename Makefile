@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
   sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
-OURS := maze_states misspecification cpu_time printed elicitation tuned objectworld
+OURS := maze_states misspecification cpu_time printed elicitation tuned objectworld preferences
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
 # After an edit to numerical code: make reproduce RECOMPUTE=1
 RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
@@ -22,7 +22,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -74,6 +74,9 @@ population: .venv/base
 written: .venv/base
 	$(BIN)/python -m scripts.written calibrate $(JOBS_FLAG)
 	$(BIN)/python -m scripts.written scale
+
+preferences: .venv/base
+	for part in calibrate compare greedy scale; do $(BIN)/python -m scripts.preferences $$part $(JOBS_FLAG) || exit; done
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)

@@ -81,10 +81,10 @@ def without_labels(values: Values) -> Values:
     return found | ({"switching": found["switching"].diagonal()} if "switching" in found else {})
 
 
-def ranked(control: bool, max_samples: int, seed: int) -> Ranked:
+def ranked(control: bool, max_samples: int, seed: int, names: tuple[str, ...] = ()) -> Ranked:
     """A fit counts whether or not it converged."""
     logging.disable(logging.WARNING)
-    names = combination(seed, UNCALIBRATED + SLOW * control)
+    names = names or combination(seed, UNCALIBRATED + SLOW * control)
     began, rng = time.process_time(), np.random.default_rng([seed, 2])
     study = TinyStudy.of(Case.of(names, prior=NORMAL), seed, SUBJECTS, EPISODES)
     study = replace(study, items=study.items * (2 if control else 1))

@@ -63,7 +63,7 @@ def _from_prior(oracle: Oracle, rng: np.random.Generator) -> Values:
     values: dict[str, Any] = {"weights": prior["loc"] + prior["scale"] * standard}
     values |= {"k": rng.lognormal(-1, 1)} if "discount" in keys else {}
     if case.is_greedy:
-        values["epsilon"] = rng.uniform(0, 0.5)
+        values["epsilon"] = rng.uniform()
     elif eta_prior:
         shared = case.population in ("normal", "correlated")
         values["eta"] = rng.gamma(eta_prior["shape"], eta_prior["scale"], () if shared else each)

@@ -3,7 +3,8 @@ env: coins
 env.n_states: 12
 env.horizon: 6
 gamma: 1
-demo.eta: 8
+demo.eta: 16
+demo.k: 2
 demo.length: 600
 eta_prior.scale: 8
 metrics: [evd, log_score, elpd]

@@ -26,7 +26,7 @@ WORDS = {
     **dict.fromkeys(PREVIOUS, " after "),
     "destination": " to ",
     "step": " at step ",
-    "total": " with ",
+    "total": " with total ",
     "task": " in ",
     "type": " for type ",
 }

@@ -18,7 +18,7 @@ from irlx.model.generative import GenerativeModel
 DRAWS, MOST_STATES = 3, 20_000
 STRETCHES, LAPSES = 1.15 ** np.arange(-3, 22), np.r_[0, np.geomspace(0.002, 0.6, 14)]
 SENTENCE = (
-    "About {:.0%} of the choices seem to be made at random, however clear they are, and that flattens the weights. "
+    "About {:.2g}% of the choices seem to be made at random, however clear they are, and that flattens the weights. "
     "Fit again with lapse=infer or, if the others are always the best, with agent=epsilon_greedy."
 )
 
@@ -40,7 +40,7 @@ def lapse_check(model: GenerativeModel, estimate: Estimate, rng: np.random.Gener
         gains.append(_gains(np.maximum(log_chances[:, pairs], -1e4).ravel(), counts.ravel(), state.ravel()))
     gain = np.mean(gains, axis=0)
     found = ratio_check(
-        "lapse", "nats that a lapse gains", gain.max(), SENTENCE.format(LAPSES[gain.argmax()])
+        "lapse", "nats that a lapse gains", gain.max(), SENTENCE.format(100 * LAPSES[gain.argmax()])
     )
     return [] if found["passed"] else [found]
 

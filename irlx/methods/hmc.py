@@ -41,7 +41,8 @@ class HMC(ConvergingSampler):
             return f"serves several agents with agent={outline.model.agent.name} only in irlx fit"
         if outline.population:
             return unfit or super().refusal(outline) or _population_refusal(outline, outline.population)
-        most = 5_000_000 if ROUTES in outline.demands else 200_000
+        written = outline.model.written
+        most = 5_000_000 if ROUTES in outline.demands or (written and written.total) else 200_000
         most = LIMITS.pairs if outline.family == "features" and not outline.plans else most
         return unfit or super().refusal(outline) or too_large("pairs", outline.size.pairs, most)
 

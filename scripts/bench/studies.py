@@ -152,3 +152,17 @@ def curved(study: Study, **parameters: str) -> Study:
     return study | {
         "model": {"utility": "a * x0 * abs(x0) ** (rho - 1) + b * x1 + linear(x2)", "parameters": priors}
     }
+
+
+def brief(study: Study, **keys: Any) -> Study:
+    """With episodes that end after 10 steps."""
+    return study | {"demos": study["demos"].groupby("episode").head(10), "horizon": 10} | keys
+
+
+def collecting(study: Study) -> Study:
+    model = {
+        "total": "x0 > 0",
+        "utility": "a * log(1 + total) + linear(x1, x2)",
+        "parameters": {"a": "normal(0, 20)"},
+    }
+    return brief(study, model=model)

@@ -55,6 +55,19 @@ FITS: dict[str, Maker] = {
         survey(rng, 3000 * n, 3, 50 * n, spread=0.5)
     ),
     "The same, planned: 100 states": lambda rng, n: studies.curved(paths(rng, 100 * n, 40 * n)),
+    "A total: 30 states": lambda rng, n: studies.collecting(paths(rng, 30 * n, 40 * n)),
+    "Hyperbolic, naive: 30 states": lambda rng, n: (
+        paths(rng, 30 * n, 12 * n) | {"discount": "hyperbolic", "gamma": 0.9}
+    ),
+    "Sophisticated: 30 states": lambda rng, n: studies.brief(
+        paths(rng, 30 * n, 40 * n), discount="hyperbolic", sophisticated=True
+    ),
+    "Epsilon-greedy, by pair: 30 states": lambda rng, n: (
+        without(paths(rng, 30 * n, 12 * n), "features") | {"agent": "epsilon_greedy"}
+    ),
+    "`optimality`: 30 states": lambda rng, n: (
+        without(paths(rng, 30 * n, 12 * n), "features") | {"method": "optimality"}
+    ),
 }
 USED = [name for name in FITS if re.match("Choices: 4|Features|A population|3 types|A written", name)]
 COMMANDS = {

@@ -15,6 +15,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import softmax
 
 from irlx.arrays import Bools, Floats, Ints
@@ -41,10 +42,9 @@ from irlx.model.variation import SUBJECT_TYPE
 
 MAX_LEAPS, MAX_LEAPS_TRUNCATED, WORK_A_CALL, WIDEST = 16, 6, 2e6, 1.5
 ROUNDS = 3  # of the cheap moves in a step, where rejected draws hold them back
-BOUND_FROM, NARROW = (
-    30,
-    -1.5,
-)  # subjects, and the log of a spread over its prior's scale: the data then bound it
+# Subjects, and the log of a spread over its prior's scale, at which the data bound it.
+BOUND_FROM, NARROW = 30, -1.5
+CLIMBS_FROM = 100  # subjects
 SMOOTH_AIM = 0.72  # the acceptance rate, where no kink can make a longer step diverge
 STIFFENS = 50.0  # at most, in one refit: a secant up a steep wall would freeze the chain for good
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
@@ -111,9 +111,8 @@ class PopulationChain(Chain):
         start: Values | None = None,
     ) -> None:
         problem, self.rng, self.blind = subjects.problem, rng, blind
-        self.curved = subjects.plans or bool(
-            problem.model.written
-        )  # so that a subject may have several modes
+        self.curved = subjects.plans or bool(problem.model.written)  # a subject may then have several modes
+        self.plans = subjects.plans
         self.shared, self.likelihood = shared_of(problem), SubjectLikelihood(subjects)
         self.chunk = int(np.clip(WORK_A_CALL / len(subjects.counts) / (10 if subjects.plans else 1), 1, 100))
         d = self.shared.free.size
@@ -153,6 +152,24 @@ class PopulationChain(Chain):
         self.use(np.eye(len(self.x)) * 1e4)
         for _ in range(2):
             self.use(self.curvature(0.01))
+        for _ in range(2 if n >= CLIMBS_FROM and self.is_plain and not self.plans else 0):
+            self._climb()
+
+    def _climb(self) -> None:
+        """With typical u. From far below, a trajectory would fling spreads to where nothing draws them back."""
+        sampler, self.centre, self.coordinates = self.sampler, self.x, Softplus(self.rows[:0], self.x[:0])
+        sampler.move()
+
+        def falling(y: Floats) -> tuple[float, Floats]:
+            log_density, gradient = self._evaluate(np.append(y, 0))
+            return (-log_density, -gradient) if np.isfinite(log_density) else (1e300, 0 * y)
+
+        y = scipy.optimize.minimize(
+            falling, 0 * self.x, jac=True, method="L-BFGS-B", options={"maxfun": 30}
+        ).x
+        if end := self._trial(x := self.centre + self.axes @ y):
+            self.resume(x, end.state.v, self.tuning())
+            self.refit(0.0)
 
     def tuning(self) -> Tuning:
         own = self.steps, self.centre, self.precision, self.axes, self.whiten
