@@ -101,8 +101,8 @@ def chores(
         for chore, own in enumerate(costs):
             acts = eta * chore_leads(own, weights, sophisticated) > rng.logistic(size=(each, last))
             for i, done in enumerate(np.c_[acts, np.ones(each)].argmax(axis=1)):
-                steps = ((f"{chore}.{day}", "do" if day == done else "wait") for day in range(done + 1))
-                rows += [(subject, f"{chore}.{i}", *step) for step in steps]
+                days = ((f"{chore}.{day}", "do" if day == done else "wait") for day in range(done + 1))
+                rows += [(subject, f"{chore}.{i}", *day) for day in days]
     steps = [(f"{c}.{d}", "do", "done", costs[c, d]) for c, d in np.ndindex(costs.shape)]
     steps += [(f"{c}.{d}", "wait", f"{c}.{d + 1}", 0) for c, d in np.ndindex(len(costs), last)]
     table = pd.DataFrame(steps, columns=["state", "action", "next_state", "cost"])
@@ -147,7 +147,7 @@ def ranked(kind: str, copies: int, seed: int) -> Ranked:
             | DISCOUNTS[kind.split()[0]]
             | {"model": PROCRASTINATOR}
         )
-    demos = study.pop("demos")
+    demos: Any = study.pop("demos")
     demos = pd.concat(demos.assign(episode=demos["episode"].astype(str) + f" {i}") for i in range(copies))
     fit = _quietly(**study, demos=demos, method={"chains": 2, "max_samples": 3000}, seed=seed)
     draws = fit.draws["population"] if n > 1 else np.log(fit.draws["parameters"])

@@ -356,7 +356,7 @@ def _unshifted(fit: Fit, draws: Values) -> Values:
     row = draws.pop("transitions").astype(int)
     for name in (name for name in draws if f"shift.{name}" in fit.arrays):
         shift = fit.arrays[f"shift.{name}"][row]
-        if name in ("gamma", "present_bias", "lapse"):
+        if name in ("gamma", "present_bias", "lapse", "epsilon"):
             draws[name] = expit(logit(draws[name]) + shift)
         elif name in ("eta", "subject_eta", "eta_ratio", "spread"):
             draws[name] = draws[name] * np.exp(shift)

@@ -70,6 +70,8 @@ def with_answers(asking: Asking, scenario: Scenario, outline: Outline) -> Outlin
         raise InputError(f"ask={asking.name} is limited to {limits}.")
     if asking.kind == "comparison" and AGENTS.load(scenario.demo.agent).noise_name != "eta":
         raise InputError(f"ask.kind=comparison needs an eta, which demo.agent={scenario.demo.agent} lacks.")
+    if outline.model.noise.name != "eta":
+        raise InputError(f"ask={asking.name} needs a gradient, which agent={outline.model.agent.name} lacks.")
     if reason := refusal_of(METHODS.build("hmc"), outline):
         raise InputError(f"ask={asking.name} chooses by the posterior of hmc, which {reason}.")
     return outline._replace(other_evidence=(no_comparisons(1, True),) if asking.kind == "comparison" else ())

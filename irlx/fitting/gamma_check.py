@@ -44,7 +44,7 @@ MULTIPLES = 2.0 ** (np.arange(-30, 11) / 2)  # of the way to 0 or 1, at which t 
 HINT = 1.0  # nats
 OTHERS = (0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995)
 SENTENCE = (
-    "A {} gamma than {:.15g} fits clearly better, so the weights are distorted. Leave gamma out, with features, to "
+    "A {} gamma than {:.15g} fits clearly better, so the weights are distorted. Set gamma=infer, with features, to "
     "infer it; or state another, and use irlx compare."
 )
 

@@ -125,7 +125,7 @@ def test_a_sample_of_long_data_gives_the_same_verdicts(cuts, monkeypatch):
 def test_real_mice_remember():
     folder = real_data("labyrinth")
     fit = irlx.fit(folder / "transitions.csv", folder / "train.parquet", reward="state", method="maxent")
-    assert failed(fit) == {"choices", "history", "dependence", "drift"}
+    assert failed(fit) == {"choices", "history", "dependence", "drift", "lapse"}
     assert "Choices depend on history" in "\n".join(str(fit).splitlines()[:8])
 
 

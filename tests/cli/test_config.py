@@ -47,7 +47,7 @@ def values(arguments, *keys, config_dir=None):
         ("demo.eta=range(1,1000) demo.length=range(1,1000)", "limit is 20,000"),
         ("demo.eta=range(1,1e18)", "limit"),
         ("demo.eta=range(1,nan)", "Cannot read"),
-        ("method=hmc agent=epsilon_greedy", "Methods that can: "),
+        ("method=forest agent=epsilon_greedy", "Methods that can: "),
         ("experiment=mdp_length demo.per_state=3", "replaces it"),
         ("present_bias=2", "present_bias=2"),
         ("population=polled", "population=polled"),
@@ -107,8 +107,9 @@ def test_each_experiment_has_100_seeds_both_families_and_the_demonstrator(name):
     own = {
         "multitask": {"state"},
         "elicitation": set(),
-        "objectworld": set(),
-    }  # its demonstrator loses nothing
+        "objectworld": set(),  # its demonstrator loses nothing
+        "preferences": set(),
+    }
     families = own.get(name, {"state", "state_action"})
     assert {case.scenario.reward for case in sweep.cases if case.method is None} == families
 

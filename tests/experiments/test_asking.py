@@ -44,7 +44,8 @@ def test_one_interview_is_one_batch():
     [
         (["method=lp"], "method=lp cannot serve comparisons"),
         (["demo.subjects=2"], "one agent"),
-        (["agent=epsilon_greedy", "method=mh"], "posterior of hmc"),
+        (["agent=epsilon_greedy", "method=mh"], "needs a gradient"),
+        (["prior=sparse", "method=mh"], "posterior of hmc"),
         (["ask=none", "ask.questions=3"], "no chosen ask has it"),
     ],
 )

@@ -55,7 +55,7 @@ def test_the_field_that_python_3_15_adds_to_imports_does_not_count(monkeypatch):
         ),
         ("methods/gmh/beta_proposals.py", ("REJECTED = ", "REJECTED = 2 * "), {"gmh"}),
         ("envs/random_maze.py", ("WALL_CHANCE = ", "WALL_CHANCE = 2 * "), set()),
-        ("experiments/report.py", ("TITLE = ", "TITLE = 2 * "), set()),
+        ("experiments/report.py", ("UNCONVERGED = ", "UNCONVERGED = 2 * "), set()),
     ],
 )
 def test_an_edit_changes_only_the_rows_that_it_can_affect(monkeypatch, module, edit, changed):

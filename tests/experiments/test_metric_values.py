@@ -100,9 +100,9 @@ def test_what_each_method_has_to_score():
     }
     lacking = {name: [m.name for m in metrics if row[m.name] is None] for name, row in rows.items()}
     assert lacking == {
-        "lp": ["log_score"],
-        "mwal": ["transfer", "log_score", "starc"],
-        "cloning": ["transfer", "starc"],
+        "lp": ["log_score", "elpd"],
+        "mwal": ["transfer", "log_score", "elpd", "starc"],
+        "cloning": ["transfer", "elpd", "starc"],
     }
     seen = trial.counts[0, 1:3]
     assert rows["cloning"]["log_score"] == pytest.approx(np.log((seen + 1) / (seen + 2)) @ [3 / 8, 5 / 8])

@@ -206,7 +206,6 @@ def test_methods_without_a_hierarchy_pool_and_one_subject_is_one_agent():
         ({"population": "mixed"}, "population=mixed"),
         ({"population": "normal", "ignore": ["subject"]}, "needs a `subject` column"),
         ({"population": "separate", "holdout": HELD}, "the holdout has others"),
-        ({"agent": "epsilon_greedy"}, "cannot serve agent=epsilon_greedy. Methods that can: mh"),
     ],
 )
 def test_what_cannot_be_served_is_named(keys, message):

@@ -57,7 +57,7 @@ def test_a_method_beats_a_uniform_policy(name):
 @pytest.mark.parametrize(
     ("name", "model", "states", "message"),
     [
-        ("hmc", Model(agent=AGENTS.build("epsilon_greedy")), 16, "agent=epsilon_greedy.*can: mh, gmh"),
+        ("forest", Model(agent=AGENTS.build("epsilon_greedy")), 16, "agent=epsilon_greedy.*can: .*mh, gmh"),
         ("birl", Model(present_bias=0.5), 16, "present_bias=0.5.*hmc"),
         ("hmc", Model(eta_prior=Gamma(shape=0.001)), 16, "shape of at least.*mh"),
         ("mh", Model(), 100_000, "limited to.*forest"),

@@ -40,13 +40,7 @@ MODELS = {
     "heavy tails": Model(StudentT(loc=0.2, scale=0.8)),
     "sparse": Model(REWARD_PRIORS.build("sparse", {"density": 0.3})),
 }
-REFUSED = {
-    ("gmh", "sparse"),
-    ("gmh", "heavy tails"),
-    ("hmc", "sparse"),
-    ("hmc", "greedy"),
-    ("hmc", "greedy, bias inferred"),
-}
+REFUSED = {("gmh", "sparse"), ("gmh", "heavy tails"), ("hmc", "sparse")}
 CASES = [
     (name, model, family)
     for model, family in [

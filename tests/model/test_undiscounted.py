@@ -18,7 +18,7 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import NEVER, loop_pairs, steps_to_end
 from irlx.mdp.planner import Planner
 from irlx.methods import METHODS, run_method
-from irlx.model import discount
+from irlx.model import any_gamma
 from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.choices import Choices
 from irlx.model.finite_values import inside
@@ -195,7 +195,7 @@ def test_that_check_fails_without_the_cut():
 
 def test_that_check_fails_if_gamma_bears_on_nothing(monkeypatch):
     monkeypatch.setattr(
-        "irlx.model.choices.with_any_gamma", lambda x, _: discount.Closure(discount.evaluate, x)
+        "irlx.model.choices.with_any_gamma", lambda x, _: any_gamma.Closure(any_gamma.evaluate, x)
     )
     assert gaps_to_importance_sampling(Softmax(), "infer").max() > 0.1
 
