@@ -3,7 +3,7 @@ gamma: null  # infer with --features, else 0.95; 1 with destinations; 0 with --c
 horizon: null  # the most decisions in an episode
 method: null  # hmc; forest for over 1,000 rewards by pair
 reward: null  # state_action; linear in the features, with --features
-agent: null  # softmax
+agent: null  # softmax; or soft_bellman, epsilon_greedy, learner
 prior: null  # normal(0, 1); with features, Student's t with a scale that suits each
 eta_prior: null  # gamma(1, 1); with features, fixed at 1
 present_bias: null  # 1; a number, or infer

@@ -103,7 +103,7 @@ def chores(
             for i, done in enumerate(np.c_[acts, np.ones(each)].argmax(axis=1)):
                 days = ((f"{chore}.{day}", "do" if day == done else "wait") for day in range(done + 1))
                 rows += [(subject, f"{chore}.{i}", *day) for day in days]
-    steps = [(f"{c}.{d}", "do", "done", costs[c, d]) for c, d in np.ndindex(costs.shape)]
+    steps: list[Any] = [(f"{c}.{d}", "do", "done", costs[c, d]) for c, d in np.ndindex(costs.shape)]
     steps += [(f"{c}.{d}", "wait", f"{c}.{d + 1}", 0) for c, d in np.ndindex(len(costs), last)]
     table = pd.DataFrame(steps, columns=["state", "action", "next_state", "cost"])
     demos = pd.DataFrame(rows, columns=["subject", "episode", "state", "action"])

@@ -1,6 +1,8 @@
-agent: softmax  # or soft_bellman, epsilon_greedy
+agent: softmax  # or soft_bellman, epsilon_greedy, learner
 eta: 4.0  # inf is the optimal agent
 epsilon: 0.2  # takes the place of eta for epsilon_greedy
+rate: 0.3  # of a learner
+update: q_learning  # or sarsa
 present_bias: 1.0
 utility: linear  # or log, of the total of env=coins
 discount: exponential  # or hyperbolic

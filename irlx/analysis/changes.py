@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,16 +29,20 @@ from irlx.files.naming import Naming
 from irlx.files.start import read_start
 from irlx.files.table import Source
 from irlx.mcmc.posterior import Values
+from irlx.model.agents import Softmax
 from irlx.model.gamma_draws import tied_to_gamma
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.shift import Shift, shift_of
+from irlx.model.learning.basis import LearnerBasis, task_planner
+from irlx.model.learning.simulator import Simulator, check_outcomes
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Model, Problem
 from irlx.model.rewards import RewardBasis
 from irlx.model.specification import problem_class
 from irlx.model.utility import basis_from, basis_of, tabular_keys, weight_rows
-from irlx.model.written.basis import written_basis
+from irlx.model.written.basis import WrittenBasis, written_basis
 from irlx.model.written.model import Written
+from irlx.model.written.problem import WrittenProblem
 from irlx.text import listed
 
 MEAN = "mean_weights"  # (draw, k) among the draws, from `Belief.mean`
@@ -64,6 +69,7 @@ class Situation(NamedTuple):
     start: Floats  # (S,)
     fixed: dict[int, float]  # the weights that were set
     shift: Shift | None = None  # if they are differences from a mean
+    learner: Simulator | None = None  # in place of the problem's agent
 
     def values(self, values: Values) -> Values:
         """`values` (draw, ...) with the weights that were set. Agents keep their differences from any MEAN."""
@@ -88,6 +94,8 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     study, old, naming = belief.study, belief.study.mdp.given, changes.naming
     mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
     features = None
+    if isinstance(basis := study.learns and belief.problem.basis, LearnerBasis):
+        check_outcomes(basis)
     if changes.choices is not None:
         if changes.transitions is not None or changes.features is not None:
             raise InputError(
@@ -192,8 +200,13 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
             "The fit inferred gamma, which cannot go with features by state where a `terminated` transition ends in a "
             f"state that has actions. {belief.state_gamma()}."
         )
-    check_endings(mdp, belief.gamma)
     unseen = np.zeros(mdp.dynamics.n_pairs)
+    if belief.model and belief.model.learns and isinstance(basis, WrittenBasis):
+        task = WrittenProblem(
+            task_planner(mdp, belief.gamma), basis, unseen, replace(belief.model, agent=Softmax())
+        )
+        return Situation(mdp, basis, task, mass, {}, None, Simulator(belief.model, mdp, features, basis))
+    check_endings(mdp, belief.gamma)
     problem = problem_class(basis)(mdp.planner(belief.gamma), basis, unseen, belief.model or Model())
     return Situation(mdp, basis, for_planning(problem), mass, {})
 

@@ -28,8 +28,7 @@ class Menus(NamedTuple):
         A table of counts has an occasion for each option that was chosen, and only together are they a sample.
         """
         dynamics, rng = problem.dynamics, np.random.default_rng(0)
-        ends = bool(dynamics.terminal[dynamics.continuing.indices].all())
-        one_step = ends and not isinstance(problem.planner, RoutePlanner)
+        one_step = dynamics.is_one_step and not isinstance(problem.planner, RoutePlanner)
         chosen = dynamics.sum_by_state((problem.counts > 0) * 1)
         if not (one_step and problem.basis.family == "features" and chosen.max() == 1):
             return cls(dynamics.state, np.arange(dynamics.n_pairs), one_step, False)

@@ -10,6 +10,7 @@ import pandas as pd
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, worlds
 from irlx.analysis.draws import LEVELS, batches, intervals, labelled, ranked, spread_out
+from irlx.analysis.learners import last_policies, usual_length
 from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
@@ -20,6 +21,7 @@ from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.mdp.visits import HORIZON
 from irlx.model.agents import SoftBellman
+from irlx.model.parameters import TRANSITIONS
 from irlx.model.types import SHARES
 
 MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
@@ -66,7 +68,7 @@ class Prediction:
 
 
 def _acting(
-    belief: Belief, world: Situation, together: Together | None, values: Values
+    belief: Belief, world: Situation, together: Together | None, values: Values, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
     """For each of `values`: the policies, the visits to the pairs of the planner's network, and the two values.
 
@@ -75,7 +77,10 @@ def _acting(
     for known, own in world.problem.by_planner(values):
         planner, each = known.planner, belief.variation.each_type(own)
         rewards = world.basis.reward(each["weights"])
-        if belief.model:
+        if world.learner:
+            run = known.dynamics, world.start, usual_length(belief.study), each["weights"], rng
+            log_policies = np.log(last_policies(world.learner, *run) + 1e-300)
+        elif belief.model:
             log_policies = known.log_policy(**each)
         else:
             with np.errstate(divide="ignore"):
@@ -119,7 +124,8 @@ def _outcomes(
     sizes = k * mdp.dynamics.n_pairs, mdp.given.dynamics.n_states, len(mdp.actions), 2
     found = Outcomes(*(np.empty((len(draws["weights"]), size)) for size in sizes))
     parts = map(world.values, batches(draws, sizes[0], progress, "predicting"))
-    each = (one for part in parts for one in _acting(belief, world, together, part))
+    rng = np.random.default_rng(belief.seed)  # a learner has the same luck in each world
+    each = (one for part in parts for one in _acting(belief, world, together, part, rng))
     for row, (policy, taken, values) in enumerate(each):
         found.policy[row], found.values[row] = policy, values
         found.states[row] = np.bincount(state, taken, sizes[1])
@@ -144,7 +150,7 @@ class _Result:
         mdp, variation, best = world.mdp, belief.variation, None
         together = None if mdp.routes else Together(world.problem.planner, variation.classes, world.start)
         found, visits = _outcomes(belief, world, together, draws, progress), together and together.visits
-        if not belief.sampled:
+        if not (belief.sampled or world.learner):
             best = _outcomes(belief, world, together, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
         pairs = labelled(variation, mdp.pair_table(np.flatnonzero(mdp.dynamics.real)))
@@ -172,8 +178,11 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     cost = max(each.problem.planner.cost for each in (fitted, world))
     if (k := belief.variation.classes.count) > 1:  # each draw needs an MDP of its own
         size, cost = size * k, cost * k**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2
+    cost += 100 * k * usual_length(belief.study) if world.learner else 0
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
+    if world.learner and fitted.mdp.dynamics.uncertainty:
+        draws[TRANSITIONS] = 1 + np.arange(len(draws["weights"]))
     if belief.mean is not None:
         draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
     before = _Result(belief, fitted, draws, progress)
@@ -224,9 +233,14 @@ def _limits(belief: Belief, results: list[_Result], n_draws: int) -> list[str]:
     said = []
     if belief.model is None:
         said.append("This method has no model of choice, so the agent follows its estimate's optimal policy.")
+    if belief.study.learns:
+        said.append(
+            f"This is a new learner, after {usual_length(belief.study):,} decisions in each world. The intervals include "
+            "its luck on the way, and are of the policy that it ends with."
+        )
     if not belief.uncertain:
         said.append("There are no intervals, as the fit has no uncertainty for some or all of its weights.")
-    elif not belief.sampled:
+    elif not (belief.sampled or belief.study.learns):
         said.append(
             "Each mean is the figure at the estimate. Intervals are from draws round it, by its covariance."
         )

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.draws import labelled
+from irlx.analysis.learners import records
 from irlx.analysis.trips import Trips
 from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
@@ -20,9 +21,12 @@ from irlx.files.features import features_table
 from irlx.files.paths import paths_table
 from irlx.files.transitions import transitions_table
 from irlx.mcmc.posterior import Values
+from irlx.mdp.endings import endings
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.model.demonstrator import MAX_DECISIONS
 from irlx.model.generative import GenerativeModel
+from irlx.model.learning.basis import LearnerBasis
+from irlx.model.learning.simulator import check_outcomes
 from irlx.model.parameters import ETA_RATIO
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.replicates import Cuts, TypeDraw
@@ -109,6 +113,14 @@ def _table(made: Decisions, mdp: MDP, episodes: bool) -> pd.DataFrame:
     demos = pairs.iloc[made.pair].reset_index(drop=True)
     if made.destination is not None:
         demos["destination"] = pd.Categorical.from_codes(mdp.place[made.destination], mdp.states.names)
+    if more := made.experience:
+        demos["next_state"] = pd.Categorical.from_codes(mdp.place[more.arrival], mdp.states.names)
+        demos = demos.assign(terminated=made.ended == 1) if mdp.dynamics.ending.nnz else demos
+        demos = demos.assign(block=np.array(more.blocks, object)[more.block]) if more.blocks else demos
+        own = pd.DataFrame(more.columns, columns=list(more.names))
+        text = own.filter(like="=").astype(int)
+        levels = pd.from_dummies(text, "=") if text.size else None
+        demos = demos.assign(**pd.concat([own.drop(columns=list(text)), levels], axis=1))
     if made.independent:
         demos["count"] = made.count.astype(np.int64)
     if not made.independent or episodes:
@@ -133,6 +145,8 @@ def simulated(belief: Belief, sampling: Sampling, anew: bool = False) -> Simulat
     """Unless told otherwise, collected as the data were. With `anew`, the fit's subjects are drawn afresh."""
     belief = belief.given_transitions()  # those that are written
     study, variation, rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
+    if isinstance(basis := belief.problem.basis, LearnerBasis):
+        check_outcomes(basis)
     mdp, seen, draws = study.mdp, study.decisions, belief.draws(8000)
     if study.comparisons and (sampling.subjects or (not len(seen.pair) and sampling.resized)):
         lacks = (
@@ -156,19 +170,27 @@ def simulated(belief: Belief, sampling: Sampling, anew: bool = False) -> Simulat
     elif anew and variation.draws_subjects:
         values = variation.new_subjects(values, variation.design, belief.problem.finite, rng)
     variation, made, kind, own = variation.of_subjects(like), None, None, None
-    problem = belief.problem.of_others(seen, variation, belief.problem.other_evidence)
+    problem = belief.problem.task.of_others(seen, variation, belief.problem.other_evidence)
     model = GenerativeModel(problem, not seen.independent or sampling.resized)
     drawn = model.draw_types(values, rng)
-    if len(seen.pair):
-        made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
-    if compared := study.comparisons:
-        compared = compared.answered(
-            1.0 * rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
-        )
     if variation.population:
         each = np.array([one[SUBJECT_WEIGHTS] for one in variation.each(values)])
         own = (
             each[drawn.subjects, np.arange(len(like))] if model.types.per == "subject" else each.mean(axis=0)
+        )
+    if study.learns:
+        cuts = Cuts(seen, endings(mdp.dynamics).sum(axis=1), PATIENCE * (int(seen.step.max()) + 1))
+        episodes, steps = _episodes(seen, cuts, sampling, rng)
+        if len(steps) * (cuts.length.mean() if mdp.dynamics.can_end else steps.mean()) > MAX_DECISIONS / 10:
+            raise InputError(TOO_MANY.replace(f"{MAX_DECISIONS:,}", f"{MAX_DECISIONS // 10:,}"))
+        weights = np.atleast_2d(values["weights"])[drawn.subjects] if own is None else own
+        made = records(belief, seen, episodes, steps, weights, rng)
+        kind = drawn.subjects[made.subject]
+    elif len(seen.pair):
+        made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
+    if compared := study.comparisons:
+        compared = compared.answered(
+            1.0 * rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
         )
     return Simulation(values, variation, like, seen.subjects, own, made, kind, compared)
 

@@ -94,7 +94,7 @@ def set_out(belief: Belief, root: MDP, start: Start, rule: Rule | None) -> tuple
         state, bound = more.state[found], more.destination[found]
         kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
-    shares = model is not None and can_share_network(model, belief.variation.classes)
+    shares = model is not None and not model.learns and can_share_network(model, belief.variation.classes)
     mdp = unroll(root, fitted.horizon, spots, shares)
     state = origin = (
         np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state

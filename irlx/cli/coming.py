@@ -11,9 +11,10 @@ from irlx.fitting.choose_variation import usual_kind
 from irlx.fitting.folder import FIT_FILES
 from irlx.methods import METHODS
 from irlx.methods.base import Sampler
+from irlx.model.agents import AGENTS
 from irlx.model.config import Config, fields_of
 
-REQUIRED = {"demos": ("state", "action"), "choices": ("state", "action"), "comparisons": ("better", "worse")}
+REQUIRED = {"demos": ("action",), "choices": ("state", "action"), "comparisons": ("better", "worse")}
 
 
 def files_of_fit(
@@ -37,6 +38,7 @@ def files_of_fit(
         **dict.fromkeys(parts.types.FILES, types),
         **dict.fromkeys(parts.population.FILES, subjects and _has_subjects(given, naming)),
         **dict.fromkeys(parts.written.FILES, False),
+        **dict.fromkeys(parts.learner.FILES, fields_of(AGENTS, config["agent"]).get("name") == "learner"),
     }
     if written:  # what else it has, only its data show
         possible |= dict.fromkeys(

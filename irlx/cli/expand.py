@@ -171,6 +171,16 @@ def _cases(axes: dict[str, _Axis]) -> Iterator[Case]:
             raise InputError(
                 f"ask={asking.name} needs the true utility, and an exponential and naive discount."
             )
+        if model.learns and (
+            asking or scenario.env.has_total or model.discounting or model.present_bias != 1
+        ):
+            raise InputError(
+                "agent=learner cannot go with ask, a total, a hyperbolic discount or present bias in a sweep."
+            )
+        if model.learns and (scenario.demo.per_state or not scenario.demo.length):
+            raise InputError(
+                "agent=learner needs steps in order: set demo.length above 0, and no demo.per_state."
+            )
         outline = with_answers(asking, scenario, outline) if asking else outline
         for method in methods:
             if method:

@@ -19,7 +19,7 @@ parameters:
   worth: normal(0, 10)
 """
 USUAL = {"agent": "softmax", "present_bias": 1, "method": "hmc", "reward": "features"}
-USUAL |= {"discount": "exponential", "sophisticated": False}
+USUAL |= {"discount": "exponential", "sophisticated": False, "agent.update": "q_learning"}
 Simulation = tuple[dict[str, Any], dict[str, Any]]  # the tables, and the keys that fit them
 FIT_KEYS = {"seed": "seed", "demo.episodes": "episodes", "demo.length": "length", "demo.subjects": "subjects"}
 
@@ -91,6 +91,7 @@ def _of_scenario(settings: list[str]) -> Simulation:
     demo = scenario.demo
     keys: dict[str, Any] = {"gamma": scenario.gamma, "reward": scenario.reward, "agent": demo.agent}
     keys |= {"present_bias": demo.present_bias} | (demo.discounting.model_dump() if demo.discounting else {})
+    keys |= {"agent.update": demo.update}
     if scenario.env.has_total:
         keys["horizon"] = dict(scenario.env)["horizon"]
         keys["model"] = COINS.format("log(1 + total)" if demo.utility == "log" else "total")
@@ -119,6 +120,7 @@ def _of_fit(fit: Any, settings: list[str]) -> Simulation:
             if key != "reward" and (key != "gamma" or belief.written.fixed(key) is not None)
         }
         keys |= {"agent": used["agent"]["name"]} | dict(belief.written.discounting or {})
+        keys |= {"agent.update": used["agent"]["update"]} if belief.written.learns else {}
     elif belief.model:
         keys |= {"agent": used["agent"]["name"], "present_bias": used["present_bias"]}
         keys |= {response.name: response.value for response in belief.model.responses}

@@ -2,12 +2,28 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
+
+
+class Experience(NamedTuple):
+    """What a learner's m decisions also say."""
+
+    block: Ints  # (m,) positions in `blocks`, or 0. It starts afresh with each of a subject's
+    trial: Ints  # (m,) the place in its block, from 0. A missed decision leaves a gap
+    arrival: Ints  # (m,) the state that it led to, in the MDP as it was given; or -1
+    columns: Floats  # (m, c) those that the model names, held as features are
+    names: tuple[str, ...] = ()  # (c,)
+    blocks: tuple[str, ...] = ()
+
+    def take(self, rows: Ints) -> "Experience":
+        return Experience(
+            self.block[rows], self.trial[rows], self.arrival[rows], self.columns[rows], *self[4:]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +42,7 @@ class Decisions:
     destination: Ints | None = None  # (m,) states, until the MDP has a copy for each
     episodes: tuple[str, ...] = ()  # their labels, where a table will show them
     ended: Ints | None = None  # (m,) 1 if the step ended its episode, 0 if not, and -1 if unsaid
+    experience: Experience | None = None  # of a learner
 
     @classmethod
     def tallied(
@@ -57,7 +74,8 @@ class Decisions:
         episode = np.unique(self.episode[rows], return_inverse=True)[1]
         kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
         ended = None if self.ended is None else self.ended[rows]
-        return replace(self, episode=episode, episodes=(), ended=ended, **kept)
+        experience = self.experience and self.experience.take(rows)
+        return replace(self, episode=episode, episodes=(), ended=ended, experience=experience, **kept)
 
     def of_subjects(self, subjects: Ints) -> Self:
         """Theirs alone, numbered in that order."""

@@ -1,6 +1,7 @@
 """All the data of one fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from irlx.data.features import Features
 from irlx.data.labels import Labels
 from irlx.data.mdp import MDP
 from irlx.data.paths import Paths
+from irlx.data.timeline import Timeline
 
 
 class Covariates(NamedTuple):
@@ -67,3 +69,27 @@ class Study:
     covariates: Covariates | None = None  # for the subjects of `decisions` and of `holdout`, in their order
     observed: Floats | None = None  # of estimated transitions: (n,) steps seen of each pair of `mdp.given`
     comparisons: Compared | None = None
+    original: "Study | None" = None  # if this is its `by_decision`
+
+    @property
+    def learns(self) -> bool:
+        return self.decisions.experience is not None
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Of a learner."""
+        return Timeline.of(self.mdp, self.decisions, self.holdout, self.observed is not None)
+
+    @cached_property
+    def by_decision(self) -> "Study":
+        """With the pairs that a likelihood is of. A learner's chances differ at each decision, so each is a state."""
+        if not self.learns:
+            return self
+        timeline = self.timeline
+        rows = np.split(timeline.chosen[timeline.place], [len(self.decisions.pair)])
+        seen, held = (
+            one and replace(one, n_pairs=len(timeline.option), pair=pair, independent=True, experience=None)
+            for one, pair in zip((self.decisions, self.holdout), rows, strict=True)
+        )
+        assert seen
+        return Study(timeline.apart, None, seen, held, covariates=self.covariates, original=self)

@@ -22,6 +22,7 @@ from irlx.mdp.planner import Planner, check_gamma
 from irlx.model.config import Config, build, dump
 from irlx.model.demands import UNDISCOUNTED
 from irlx.model.demonstrator import MAX_DECISIONS, Demonstration, Demonstrator, Utility
+from irlx.model.learning.run import Run
 from irlx.model.outline import Outline
 from irlx.model.panel import MOST_PAIRS
 from irlx.model.priors import REWARD_PRIORS, Beta, Distribution
@@ -38,6 +39,7 @@ USUAL = (
     ONE_EPISODE,
     {"utility": "linear"},
     {"discount": "exponential", "sophisticated": False, "k": 0.5},
+    {"rate": 0.3, "update": "q_learning"},
 )
 
 
@@ -78,6 +80,7 @@ class Truth:
     deviation: Floats  # (k,) of the subject from the population
     env: Environment
     assumed: Utility | None = None  # by `basis`, if that is not the demonstrator's own
+    run: Run | None = None  # of a learner, whose `policy` is its last
 
     def assuming(self, utility: Utility) -> "Truth":
         """With the basis that a method is given, and that its weights are for."""
@@ -103,11 +106,15 @@ class Truth:
 
     def demonstration(self) -> Demonstration:
         """The decisions, the same on every call."""
+        if self.run:
+            return Demonstration(self.run.pair, self.run.episode)
         rng = Stream.DEMONSTRATION.of(self.seed, self.subject)
         return self.demo.demonstrate(self.world.dynamics, self.world.start, self.policy, rng)
 
     def counts(self) -> Floats:
         """(n,) how often `demonstration` chooses each pair."""
+        if self.run:
+            return np.bincount(self.run.pair, minlength=len(self.reward)).astype(float)
         rng = Stream.DEMONSTRATION.of(self.seed, self.subject)
         return self.demo.counts(self.world.dynamics, self.world.start, self.policy, rng)
 
@@ -219,7 +226,9 @@ class Scenario:
                 else np.zeros(basis.n_weights)
             )
             reward, weights = mean + spread * basis.reward(z), None if shared is None else shared + spread * z
-            policy = self.demo.policy(planner.fresh(), reward)
+            rng = Stream.DEMONSTRATION.of(seed, subject)
+            run = self.demo.learn(planner, world.start, reward, rng) if self.demo.learns else None
+            policy = run.policy if run else self.demo.policy(planner.fresh(), reward)
             yield Truth(
                 seed,
                 self.demo,
@@ -233,4 +242,5 @@ class Scenario:
                 weights,
                 spread * z,
                 self.env,
+                run=run,
             )

@@ -114,7 +114,7 @@ def _code(names: tuple[str, ...]) -> str | None:
             continue
         if not (path := registry.built_in.get(name) or registry.targets().get(name)):
             return None
-        modules.append(path.partition(":")[0])
+        modules += [path.partition(":")[0], *["irlx.experiments.learning"] * (name == "learner")]
     return f"{shared_code()}-{_closure(modules)}"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from irlx.model.demonstrator import Utility
 from irlx.model.population import Kind
 from irlx.model.problem import Model, Problem
 
+LEARNING = "irlx.experiments.learning"
 NOT_CONVERGED = "The estimate did not converge."
 
 
@@ -50,6 +52,10 @@ class Trial:
             rng = Stream.METHOD.of(self.seed)
             if asking:
                 found, estimates = self._after_asking(pooled, method, asking, rng)
+            elif model.learns:  # by name, so that other rows' fingerprints do not cover it
+                found, estimates = import_module(LEARNING).fit_learners(
+                    method, model, subjects, population, rng
+                )
             else:
                 found, estimates = fit_subjects(method, pooled, self.counts, population, rng)
             for inferred in found:

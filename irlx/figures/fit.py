@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from irlx.data.mdp import MDP, WORDS
 from irlx.figures import written
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
+from irlx.figures.learning import draw_learning
 from irlx.figures.style import (
     BLACK,
     BLUE,
@@ -39,6 +40,7 @@ ARROWS_UP_TO = 110  # cells a side
 OF_TABLES = {  # the figures that a table adds, or draws in its own way
     "types": {"intervals": draw_rewards, "types": draw_labels},
     "subjects": {"subjects": draw_subjects},
+    "learning": {"learning": draw_learning},
 }
 
 
@@ -47,14 +49,15 @@ def draw_fit(fit: Fit, folder: Path) -> None:
     wanted = {"intervals": _intervals} if fit.rewards["mean"].notna().any() else {}
     wanted |= {"choices": draw_choices} if fit.summary["decisions"] else {}
     wanted |= {"traces": _traces} if fit.draws else {}
-    wanted |= {"states": draw_along_states} if fit.study.mdp.grid is None else {"map": _map}
+    if not fit.summary.get("logged_outcomes"):
+        wanted |= {"states": draw_along_states} if fit.study.mdp.grid is None else {"map": _map}
     for table in fit.tables:
         wanted |= OF_TABLES.get(table, {})
     if fit.summary.get("written"):
         own = {"subjects": written.draw_subjects, "groups": written.draw_groups}
         wanted |= {name: draw for name, draw in own.items() if name in fit.tables}
         wanted |= {"intervals": written.draw_parameters} if len(fit.parameters) else {}
-        wanted |= {"curve": written.draw_curve} if fit.summary["decisions"] else {}
+        wanted |= {"curve": written.draw_curve} if fit.summary["decisions"] and not fit.study.learns else {}
     for name, draw in wanted.items():
         draw(fit, folder / f"{name}.png")
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from irlx.data.decisions import Decisions
+from irlx.data.decisions import Decisions, Experience
 from irlx.data.features import Features, needed_rows
 from irlx.data.grid import Grid
 from irlx.data.labels import Labels
@@ -28,6 +28,7 @@ Arrays = Mapping[str, NDArray[Any]]
 MATRICES, CSR = ("continuing", "ending"), ("data", "indices", "indptr")
 COLUMNS = ("pair", "episode", "step", "subject", "count")
 COMPARED = ("better", "worse", "subject", "count")
+EXPERIENCE = ("block", "trial", "arrival", "columns")
 COVARIATES = ("values", "held_out", "is_group")
 
 
@@ -79,6 +80,9 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
                 if (column := getattr(decisions, name)) is not None:
                     constant = name in COLUMNS[1:] and len(column) and not np.ptp(column)
                     arrays[f"{role}.{name}"] = column[:1] if constant else column
+            if experience := decisions.experience:
+                text[role] |= {"names": experience.names, "blocks": experience.blocks}
+                arrays |= {f"{role}.{name}": getattr(experience, name) for name in EXPERIENCE}
     if compared := study.comparisons:
         text["paths"] = list(compared.labels.names)
         arrays |= {f"paths.{name}": column for name, column in compared.paths._asdict().items()}
@@ -175,5 +179,17 @@ def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> 
     bound, ended = arrays.get(f"{role}.destination"), arrays.get(f"{role}.ended")
     for column, low, high in ((bound, 0, mdp.dynamics.n_states), (ended, -1, 2)):
         require(column is None or (_within(column, low, high) and len(column) == len(pair)), "decisions")
-    columns = pair, episode, step, subject, count
-    return Decisions(n_pairs, *columns, subjects, bool(text["independent"]), (), bound, ended=ended)
+    columns, more = (pair, episode, step, subject, count), None
+    if "blocks" in text:
+        labels = (tuple(map(str, text[name])) for name in ("names", "blocks"))
+        more = Experience._make([*(arrays[f"{role}.{name}"] for name in EXPERIENCE), *labels])
+        limits = (0, len(more.blocks) or 1), (0, 2**31), (-1, mdp.dynamics.n_states)
+        require(
+            all(_within(x, *ends) and len(x) == len(pair) for x, ends in zip(more[:3], limits, strict=True)),
+            "trials",
+        )
+        require(
+            more.columns.shape == (len(pair), len(more.names)) and np.isfinite(more.columns).all(), "outcomes"
+        )
+    independent = bool(text["independent"])
+    return Decisions(n_pairs, *columns, subjects, independent, (), bound, ended=ended, experience=more)

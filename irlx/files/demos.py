@@ -45,14 +45,17 @@ def read_decisions(
     named: bool = False,
     remembers: bool = False,
     is_features: bool = False,
+    learner: Callable[[MDP, Decisions, Decoded, Ints], Decisions] | None = None,
 ) -> tuple[Decisions, sparse.csr_array | None]:
     """Unless rows are `independent` or have a `count`, each step must be possible.
 
     Of logs, whose `mdp` has only menus, it also gives the counts (n, S) of their steps. Episodes keep their
     labels if `named`. With that, a horizon or an agent that `remembers`, the order of rows bears on the estimate.
-    If the table `is_features` too, its other columns are those.
+    If the table `is_features` too, its other columns are those. A `learner` adds to the decisions, from all the rows
+    and their episodes.
     """
-    table, logs, steps = opened.table, "next_state" in opened.table.known, None
+    table, steps = opened.table, None
+    logs = mdp.source != MDP.source and not mdp.dynamics.ending.nnz
     whole = opened.rows if logs or horizon or named else pd.DataFrame()
     others, independent = [] if is_features else table.others, independent or "count" in table.written
     subjects: dict[str, int] = {}
@@ -112,7 +115,7 @@ def read_decisions(
             f"Only {table.name} has a `task` column, so all tasks share their transitions and features."
         )
     idle = ~acted & ~mdp.dynamics.terminal[rows.state] & (independent | ~last)
-    if missed := np.isin(rows.line[idle], gaps, invert=True).sum():
+    if (missed := np.isin(rows.line[idle], gaps, invert=True).sum()) and not learner:
         notes.append(f"Skipped {missed:,} rows of {table.name} with no action.")
     every = rows.pair, episode, step, rows.subject, rows.count
     pair, episode, step, subject, count = every if acted.all() else (select(x, acted) for x in every)
@@ -134,7 +137,7 @@ def read_decisions(
         found = replace(found, episodes=tuple(table.told_apart(labels, *owners)))
     if horizon or bound is not None:
         check_trips(table, rows.line[acted], found, mdp, horizon)
-    return found, steps
+    return learner(mdp, found, rows, every[1]) if learner else found, steps
 
 
 def _apart_by_file(table: Stack, rows: Decoded, independent: bool, notes: list[str]) -> Decoded:
@@ -191,6 +194,9 @@ def _decode(
     if "episode" in chunk:
         labels = as_text(chunk["episode"]) if independent else table.labels(chunk, "episode")
         episode = episode + pd.util.hash_pandas_object(labels, index=False).to_numpy()
+    if "block" in table.known and "block" in chunk:
+        labels = table.labels(chunk, "block")
+        episode = episode * np.uint64(37) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
     if "task" in chunk:
         labels = pd.Series(task) if mdp.tasks else as_text(chunk["task"])
         episode = episode * np.uint64(31) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
@@ -206,7 +212,7 @@ def _arrivals(table: Table, chunk: pd.DataFrame, mdp: MDP, task: Ints) -> Ints:
     arrival = _constant(-1, np.int32, len(chunk))
     if "next_state" in table.known and "next_state" in chunk:
         arrival = mdp.in_task(mdp.states.find(as_text(chunk["next_state"])), task)
-    if "terminated" in table.known and "terminated" in chunk:
+    if "terminated" in table.known and "terminated" in chunk and mdp.source != MDP.source:
         end = mdp.in_task(np.full(len(chunk), mdp.states.names.get_indexer([END])[0], np.int32), task)
         elsewhere = (arrival < 0) | ~mdp.dynamics.terminal[arrival]
         arrival = np.where(truths(table, chunk, "terminated") & elsewhere, end, arrival)

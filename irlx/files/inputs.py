@@ -23,6 +23,7 @@ from irlx.files.chunks import Opened
 from irlx.files.comparisons import read_comparisons
 from irlx.files.covariates import read_covariates
 from irlx.files.demos import open_demos, read_decisions
+from irlx.files.experience import NO_ORDER, Record, one_step
 from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.logs import estimated, menus_of
 from irlx.files.lookup import tasks_of
@@ -56,6 +57,8 @@ class Tables(NamedTuple):
     paths: Sources | None = None
     missing: Iterable[object] = ()
     not_missing: Iterable[object] = ()
+    learns: bool = False
+    myopic: bool = False  # whether gamma was stated to be 0
 
     def naming(self, named: Named | None = None) -> Naming:
         later = [
@@ -110,6 +113,8 @@ def _check_given(tables: Tables) -> None:
         raise InputError("--comparisons needs --transitions, --gym or logs, to check the paths by.")
     if shown > 1 or not (shown or compared):
         raise InputError("Give either demos or counts or, for one-step choices, a table of choices.")
+    if tables.learns and (tables.independent or tables.counts is not None):
+        raise InputError(NO_ORDER.format("--independent" if tables.independent else "counts"))
     if tables.counts is not None and tables.horizon:
         raise InputError("A horizon needs each decision's step, which counts lack. Give demos.")
     if tables.counts is not None and tables.transitions is None:
@@ -127,22 +132,41 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
         given = read_mdp(transitions, terminal, naming)
     listed = open_features(tables.features, naming, _is_demos(tables)) if is_table(tables.features) else None
     roles = {role: source for role in ("demos", "holdout") if (source := getattr(tables, role)) is not None}
-    shown = {role: open_demos(source, role, naming, logs) for role, source in roles.items()}
+    records: dict[str, Record] = {}
+    for role, source in roles.items() if tables.learns else ():
+        records[role] = Record(source, role, naming, records.get("demos"))
+    shown = {
+        role: records.get(role) or open_demos(source, role, naming, logs) for role, source in roles.items()
+    }
     has_tasks = any(
         "task" in one.table.written if isinstance(one, Opened) else one and one.tasks
         for one in (given, listed)
     )
     conditions = conditions_as_tasks(list(shown.values()), has_tasks) if shown else None
+    trials = given is None and bool(records) and (tables.myopic or not records["demos"].has_steps)
     if given is None:
+        for record in records.values():
+            record.give_state(None)
         mdp = menus_of(list(shown.values()), listed, terminal)
+        mdp = one_step(mdp) if trials else mdp
     else:
         trips = "demos" in shown and "destination" in shown["demos"].table.written
         mdp = for_tasks(read_mdp(given, terminal, naming, dead_ends=trips), tasks_of(listed) or conditions)
+    for record in records.values():
+        record.give_state(mdp)
+        if trials or (mdp.dynamics.is_one_step and "episode" not in record.rows):
+            record.as_trials()
     openings = [listed_openings(mdp, tables.memory, listed)]
     features = _features(tables, listed, mdp) if tables.memory == "none" else None
     how = mdp, tables.independent, tables.horizon, report, tables.named, tables.memory != "none"
     read = {
-        role: read_decisions(one, *how, role == "demos" and _is_demos(tables)) for role, one in shown.items()
+        role: read_decisions(
+            one,
+            *how,
+            role == "demos" and _is_demos(tables),
+            one.experience if isinstance(one, Record) else None,
+        )
+        for role, one in shown.items()
     }
     if tables.demos is None:
         read["demos"] = Decisions.from_counts(np.zeros(mdp.dynamics.n_pairs)), None

@@ -158,7 +158,7 @@ def read_model(
     ):
         raise InputError(f"{name}, total_start: it must be a number, and goes with `total`.")
     model = ModelFile(name, utility, bias, parameters, report, {}, total, as_number(start) or 0.0)
-    own_names = {key(own): own for own in model.columns if key(own) not in map(key, OURS)}
+    own_names = {key(own): own for own in model.columns if key(own) not in {*map(key, OURS)} - {"block"}}
     model.aliases.update(
         {
             own_names[key(ours)]: str(yours).strip()

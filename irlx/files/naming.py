@@ -15,7 +15,7 @@ from irlx.model.written.total import Total
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
     *("episode", "subject", "count", "chosen", "task", "destination", "previous_state", "previous_action"),
-    *("better", "worse", "option", "order"),
+    *("better", "worse", "option", "order", "block"),
 )
 
 

@@ -54,7 +54,7 @@ def assemble(
     progress: Progress,
 ) -> Fit:
     problem = replace(setup.problem, model=estimate.model or setup.problem.model)
-    model = GenerativeModel(problem, walks=not study.decisions.independent)
+    model = GenerativeModel(problem, walks=not study.by_decision.decisions.independent)
     setup = replace(setup, problem=problem)
     rng = np.random.default_rng(recipe.seed)
     work = Fitting(study, recipe, setup, model, estimate, reference, rng, progress)
@@ -122,7 +122,7 @@ def _add_gamma(
         if estimate.posterior and setup.names:
             said["not_identified"] += mark_tied_weights(tables["weights"], estimate.posterior)
     said.setdefault("gamma_identified", not unsure if problem.model.gamma else None)
-    if problem.planner.gamma == 0 and not recipe.gamma_stated:
+    if recipe.gamma == 0 and not recipe.gamma_stated:
         said["gamma_identified"] = False
         said["assumptions"]["gamma"] = "not needed, as no two actions of a state lead to different futures"
 
@@ -131,7 +131,7 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
     study, recipe, setup, problem = work.study, work.recipe, work.setup, work.setup.problem
     estimate, posterior, method = found.estimate, found.estimate.posterior, recipe.method
     log_likelihood = work.model.log_likelihood(found.point) if found.point else None
-    gamma = float(found.point.get("gamma", problem.planner.gamma))
+    gamma = float(found.point.get("gamma", recipe.gamma))
     typical: dict[str, Any] = {}
     if (written := problem.model.written) and estimate.weights is not None:
         typical = {
@@ -188,7 +188,7 @@ def _criteria(estimate: Estimate, log_likelihood: float | None, decisions: float
 
 def _checks(work: Fitting, found: Findings) -> list[dict[str, Any]]:
     estimate, problem, study = found.estimate, work.model.problem, work.study
-    if estimate.model is None or estimate.values is None or not problem.counts.any():
+    if estimate.model is None or estimate.values is None or not problem.counts.any() or problem.model.learns:
         return []
     draws = estimate.posterior.pooled if estimate.posterior else found.each[0].averages.draws
     shifts = estimate.shifts or {}

@@ -34,7 +34,7 @@ def _has_prior(problem: Problem, estimate: Estimate) -> bool:
 def assumptions(work: Fitting) -> dict[str, str]:
     """Of the task, the reward and one agent."""
     problem, estimate = work.setup.problem, work.given
-    model, family, said = estimate.model, problem.basis.family, _task(problem, work.study)
+    model, family, said = estimate.model, problem.basis.family, _task(problem, work.study, work.recipe.gamma)
     if model and model.written:
         said |= {"agent": model.agent.describe()} | (
             {"errors": estimate.errors.kind} if estimate.errors else {}
@@ -79,8 +79,8 @@ def of_parameters(work: Fitting, blocks: Sequence[Block]) -> dict[str, str]:
     return said | {one.name: f"{one.meaning}; {said[one.name]}" for one in (model.responses if model else ())}
 
 
-def _task(problem: Problem, study: Study) -> dict[str, str]:
-    mdp, said = study.mdp, {"gamma": f"{problem.planner.gamma:.15g} (assumed, not estimated)"}
+def _task(problem: Problem, study: Study, gamma: float) -> dict[str, str]:
+    mdp, said = study.mdp, {"gamma": f"{gamma:.15g} (assumed, not estimated)"}
     if problem.planner.loops.any():
         said["gamma"] += ". Rewards that would give an infinite value are impossible"
     if mdp.horizon:

@@ -35,10 +35,12 @@ def choose_gamma(
         formula, hyperbolic = file and file.utility, model.discounting and model.discounting.hyperbolic
         if study.decisions.destination is not None or (file and file.total) or hyperbolic:
             return 1.0, model
+        if model.learns and study.mdp.dynamics.is_one_step and not _ends_pay(study, formula):
+            return 0.0, model
         if not (study.features or formula) or isinstance(method, Cloning):
             return TABULAR_GAMMA, model
         one_step = horizon == 1 and (not study.features or study.features.by_pair) and not study.comparisons
-        if one_step or not future_matters(study):
+        if one_step or not (model.learns or future_matters(study)):
             return 0.0, model
     obstacles = {
         f"method={method and method.name}": method and not method.any_gamma,
@@ -52,6 +54,12 @@ def choose_gamma(
         said = f"gamma=infer cannot go with {found[-1]}." if given else ask_for_gamma(f"with {found[-1]}")
         raise InputError(said + " Or use method=hmc, which infers it." * found[-1].startswith("method="))
     return GAMMA_PRIOR.moments()[0], replace(model, gamma="infer")
+
+
+def _ends_pay(study: Study, formula: object) -> bool:
+    """Whether the terminal states may have rewards, which come a step later."""
+    by_state = not study.features.by_pair if study.features else not formula
+    return by_state and bool(study.mdp.dynamics.continuing.nnz)
 
 
 def ask_for_gamma(where: str) -> str:

@@ -72,7 +72,9 @@ def describe(
     """Of the agent who made those `counts`. `endless` is as for `prior_influence`."""
     problem, study = work.setup.problem.with_counts(counts), work.study
     averages = uncertainty.average(problem, estimate, start_shares(study), work.rng, work.progress)
-    if isinstance(problem, WrittenProblem):  # its parameters are for `parts.written` to describe
+    if isinstance(
+        problem := problem.task, WrittenProblem
+    ):  # its parameters are for `parts.written` to describe
         tables = {
             "rewards": work.setup.rows.join(
                 uncertainty.written_rewards(problem, study, estimate, averages.draws)
@@ -89,11 +91,9 @@ def describe(
         tables, said = _of_weights(
             replace(work.setup, problem=problem), work.reference, given, estimate, endless
         )
-    predicted, real, regret = (
-        np.exp(averages.log_policy),
-        np.flatnonzero(problem.dynamics.real),
-        averages.regret,
-    )
+    predicted = np.exp(averages.log_policy)
+    real = np.flatnonzero(problem.dynamics.real)
+    regret = averages.regret
     columns = {"probability": estimate.policy, "p_optimal": averages.p_optimal}
     columns |= {"visits": problem.counts.astype(np.int64), "predicted": predicted}
     tables["policy"] = study.mdp.pair_table(real).assign(**{name: x[real] for name, x in columns.items()})

@@ -32,8 +32,8 @@ from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY = "study.npz"
 PLACES = ("state", "action", "next_state", "task", "destination", *PREVIOUS)
-LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode")
-NUMBERS = (*COLUMNS, "probability", "p_optimal", "predicted")
+LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode", "block", "figure")
+NUMBERS = (*COLUMNS, "probability", "p_optimal", "predicted", "utility", "value", "prediction_error", "share")
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),

@@ -29,6 +29,7 @@ from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.profile import Profile
 from irlx.model.geometry.surface import Surface, visited_pairs
+from irlx.model.learning.basis import LearnerBasis
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.problem import Problem
 from irlx.model.specification import as_model
@@ -60,11 +61,16 @@ def gamma_check(
 ) -> list[dict[str, Any]]:
     """The check, or none if these data could not tell."""
     model, gamma, basis = estimate.model, setup.problem.planner.gamma, setup.problem.basis
-    if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS or not future_matters(study):
+    if not model or model.gamma or type(model.agent) not in LOGIT_AGENTS:
         return []
-    if (
-        written := model.written
-    ):  # at gamma 0 its conditions may change within an episode, and then there is no other
+    if model.written and model.learns:  # what it learns depends on gamma, whatever its rewards
+        gamma = model.written.fixed("gamma") or 0.0
+        if not (gamma and study.timeline.follows.any()) or basis.n_weights > MOST_TABULAR:
+            return []
+    elif not future_matters(study):
+        return []
+    # At gamma 0 its conditions may change within an episode, and then there is no other.
+    if (written := model.written) and not model.learns:
         unfit = written.fixed("gamma") is None or written.parameters[0].role == "reward"
         if unfit or not setup.problem.counts.any() or not (gamma or written.base.all()):
             return []
@@ -130,6 +136,8 @@ def _with_gamma(study: Study, setup: Setup, problem: Problem, gamma: float) -> P
     """Rewards of last states, comparisons, and the offsets taken out of features all depend on it."""
     if written := problem.model.written:
         model = as_model(written.with_gamma(gamma), problem.model.agent)
+        if isinstance(problem.basis, LearnerBasis) and model.written:
+            return replace(problem, basis=replace(problem.basis, written=model.written), model=model)
         formula = written_basis(model.written or written, study.mdp, gamma, study.features)
         return replace(problem, planner=study.mdp.planner(gamma), basis=formula, model=model)
     family = problem.basis.family

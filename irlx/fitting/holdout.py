@@ -12,7 +12,7 @@ from irlx.data.labels import numbers_among
 from irlx.fitting.attribution import affordable
 from irlx.fitting.describe import Findings, Fitting
 from irlx.mcmc.context import Progress
-from irlx.mcmc.posterior import Values
+from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.generative import GenerativeModel
 from irlx.model.problem import Problem
 from irlx.model.transition_uncertainty import narrowed
@@ -58,12 +58,18 @@ def add_holdout(work: Fitting, found: Findings) -> Values:
     found.said.update(holdout_log_likelihood=None, holdout=None)
     if held is None:
         return {}
-    scores, joint = found.each[0].averages.log_policy[held.pair], None
+    joint, draws = None, estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values or {})
     if estimate.posterior and any(problem.variation):
-        draws = narrowed(problem, estimate.posterior.pooled, estimate.shifts or {})
+        draws = narrowed(problem, draws, estimate.shifts or {})
         scores, joint = _where_agents_vary(work, draws, found.said["notes"])
-    plan = estimate.policy if len(found.each) == 1 else None  # or else each type has its own
-    said = held_out(problem.dynamics, problem.counts, held, scores, plan, joint)
+    elif own := work.study.learns and work.study.by_decision.holdout:
+        theirs = problem.of_others(own, problem.variation)
+        scores = _given_weights(problem, theirs, np.array([-1]), draws, work.progress)
+    else:
+        scores = found.each[0].averages.log_policy[held.pair]
+    # With types each has its own, and logged outcomes recommend none.
+    plan = estimate.policy if len(found.each) == 1 and not found.said["logged_outcomes"] else None
+    said = held_out(problem.task.dynamics, problem.task.counts, held, scores, plan, joint)
     found.said.update(holdout_log_likelihood=held.count @ scores, holdout=said)
     return {"holdout": scores}
 
@@ -71,7 +77,7 @@ def add_holdout(work: Fitting, found: Findings) -> Values:
 def _where_agents_vary(work: Fitting, draws: Values, notes: list[str]) -> tuple[Floats, str | None]:
     """The scores, and the unit over which any are joint. It adds to `notes`."""
     problem, study, progress = work.model.problem, work.study, work.progress
-    held, covariates, (population, types) = study.holdout, study.covariates, problem.variation
+    held, covariates, (population, types) = study.by_decision.holdout, study.covariates, problem.variation
     assert held
     number = numbers_among(held.subjects, study.decisions.subjects) if held.subjects else np.array([-1])
     new, named = number < 0, bool(held.subjects)

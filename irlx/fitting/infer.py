@@ -26,6 +26,7 @@ from irlx.fitting.progress import progress_bar
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import Fit
 from irlx.fitting.written.keys import with_model_file
+from irlx.fitting.written.learner import check_learner, refuse_beside_learner
 from irlx.fitting.written.scales import with_default_scales
 from irlx.fitting.written.terms import resolve
 from irlx.mdp.planner import check_gamma
@@ -137,7 +138,8 @@ def fit(
         reward: without features, "state_action" (the default) or "state".
         method, agent, prior, eta_prior: a name, a dict such as {"name": "hmc", "chains": 8}, or a built one.
             The method is "hmc" by default, and "forest" for over 1,000 rewards by pair where that can serve.
-            A setting that the method would ignore is refused.
+            A setting that the method would ignore is refused. With agent="learner", `demos` may have a `block`, and
+            the outcomes that the model's utility names.
         present_bias: the agent's extra discount on all of the future, or "infer". By default 1.
         discount: "exponential" by default; or "hyperbolic", with a rate `k` that is inferred.
         sophisticated: whether an agent with that discount, or with present bias, foresees its later self.
@@ -156,11 +158,9 @@ def fit(
 
 def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
-    one_step, bias, reference = (
-        arguments["choices"] is not None,
-        arguments["present_bias"],
-        arguments["reference"],
-    )
+    one_step = arguments["choices"] is not None
+    bias = arguments["present_bias"]
+    reference = arguments["reference"]
     if one_step:
         refuse_beside_choices(
             {f"gamma={arguments['gamma']}": checked.gamma or None, "horizon": checked.horizon}
@@ -188,7 +188,10 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
         )
     if model.responses and isinstance(model.agent, EpsilonGreedy):
         raise InputError("lapse cannot go with agent=epsilon_greedy, whose epsilon is a lapse. Leave it out.")
-    arguments |= dict(checked) | {"named": checked.types > 1}
+    if model.learns:
+        refuse_beside_learner(arguments, model)
+    arguments |= dict(checked) | {"named": checked.types > 1 or model.learns}
+    arguments |= {"learns": model.learns, "myopic": checked.gamma == 0}
     tables, own_prior = Tables(*(arguments[key] for key in Tables._fields)), "prior" in explicit
     with (
         progress_bar(str(fields.get("name", "fit")), arguments["progress"]) as show,
@@ -206,28 +209,30 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
             raise InputError(
                 f"{unused[0]} would be ignored: it describes choices, and there are only comparisons. Leave it out."
             )
-        varying, given = (
-            (checked.population, checked.types, checked.types_per, named),
-            0.0 if one_step else checked.gamma,
-        )
+        varying = (checked.population, checked.types, checked.types_per, named)
+        given = 0.0 if one_step else checked.gamma
         greedy = isinstance(model.agent, EpsilonGreedy) and (not named or named.any_formula)
-        if not file and (model.discounting or (greedy and any(choose_variation(*varying, study)))):
+        if not file and (
+            model.discounting or model.learns or (greedy and any(choose_variation(*varying, study)))
+        ):
             # Only a written model lets their own parameters vary.
-            file = ModelFile(str(model.discounting or "agent=epsilon_greedy"), None, None, {}, {}, {})
+            file = ModelFile(str(model.discounting or f"agent={model.agent.name}"), None, None, {}, {}, {})
         rule = None
         if file:
             gamma, model = choose_gamma(given, study, checked.horizon, model, None, "pooled", file)
             written, variation, notes = resolve(file, study, family, model, gamma, own_prior, varying, naming)
             study, model = replace(study, notes=(*study.notes, *notes)), as_model(written, model.agent)
+            if model.learns:
+                check_learner(file, written, study)
             rule = written.rule(study.mdp, study.features)
         else:
             variation = choose_variation(*varying, study)
             gamma, model = choose_gamma(given, study, checked.horizon, model, named, variation.kind)
-        may_share = not study.comparisons and can_share_network(model, variation.classes)
+        may_share = not (study.comparisons or model.learns) and can_share_network(model, variation.classes)
         study = unrolled_study(
             study, checked.horizon, may_share and (not named or ROUTES in named.meets), rule
         )
-        check_endings(study.mdp, gamma)
+        check_endings(study.mdp, 0.0 if model.learns else gamma)
         if model.written and (discounting := model.written.discounting):
             discounting.planner(study.mdp.planner(gamma), model.written.fixed("gamma") is None)
         basis, evidence = Specification(family, gamma, model, variation).parts_of(study)

@@ -108,7 +108,7 @@ class LeftOut:
 
     def _without(self, units: Units) -> Study:
         """Every subject keeps their number, and every comparison its row."""
-        study, variation = self.belief.study, self.belief.variation
+        study, variation = self.belief.study.by_decision, self.belief.variation
         seen, gone, n = study.decisions, units.counts.tocoo(), study.decisions.n_pairs
         if "decision" not in variation.units(seen):  # so the rest keep their order
             seen = seen.take(np.flatnonzero(~np.isin(getattr(seen, units.unit), units.number)))
@@ -134,7 +134,7 @@ class LeftOut:
         assert found.model and found.values
         self.unconverged += found.converged is False
         whole = setup.problem.with_counts(belief.problem.observations().counts())
-        whole = replace(whole, model=found.model, decisions=belief.study.decisions)
+        whole = replace(whole, model=found.model, decisions=belief.problem.decisions)
         draws = found.posterior.pooled if found.posterior else one_draw(found.values)
         draws = spread_out(draws, SCORED_DRAWS)
         if self.strangers:

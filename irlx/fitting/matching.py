@@ -39,7 +39,7 @@ def same_rows(mdp: MDP, ours: Decisions, other: MDP, theirs: Decisions | None) -
 
 def _comparisons(fit: Fit) -> pd.DataFrame | None:
     compared = fit.study.comparisons
-    return compared and compared.table(fit.study.decisions.subjects)
+    return compared and compared.table(fit.study.by_decision.decisions.subjects)
 
 
 def common(
@@ -53,7 +53,10 @@ def common(
     seen, places = _decisions(named, lead, ordered and named[lead].summary["decisions"] > 0)
     for kind in named[lead].belief.problem.owned:
         answers = np.arange(len(kind.counts))
-        places = {name: np.r_[x, named[name].study.decisions.n_pairs + answers] for name, x in places.items()}
+        places = {
+            name: np.r_[x, named[name].study.by_decision.decisions.n_pairs + answers]
+            for name, x in places.items()
+        }
         seen = seen.then(kind.subject, kind.counts, apart)
     return seen, places
 
@@ -63,30 +66,33 @@ def _decisions(named: Mapping[str, Fit], lead: str, ordered: bool) -> tuple[Deci
 
     If they are `ordered`, as for types, every fit must have the same rows in the same episodes.
     """
-    mdp, ours = named[lead].study.mdp, named[lead].study.decisions
-    if not ordered and all(fit.study.mdp.context.keys() == mdp.context.keys() for fit in named.values()):
+    mdp, ours = named[lead].study.by_decision.mdp, named[lead].study.by_decision.decisions
+    if not ordered and all(
+        fit.study.by_decision.mdp.context.keys() == mdp.context.keys() for fit in named.values()
+    ):
         return ours, {name: _places(lead, named[lead], name, fit) for name, fit in named.items()}
     for name, fit in named.items():
-        theirs = fit.study.decisions
+        theirs = fit.study.by_decision.decisions
         alike = np.array_equal(ours.episode, theirs.episode) and np.array_equal(ours.subject, theirs.subject)
         grouped = alike or "decision" in fit.belief.variation.units(theirs)
-        if not (same_rows(mdp, ours, fit.study.mdp, theirs) and grouped):
+        if not (same_rows(mdp, ours, fit.study.by_decision.mdp, theirs) and grouped):
             raise InputError(
                 f"{lead} and {name} are fits of different data, so their scores cannot be compared. With types, or "
                 "where only some have memory, tasks, destinations or a horizon, all must have the same rows in the "
                 "same order."
             )
-    pairs = [fit.study.decisions.pair for fit in named.values()]
+    pairs = [fit.study.by_decision.decisions.pair for fit in named.values()]
     places, pair = np.unique(pairs, axis=1, return_inverse=True)
     return replace(ours, n_pairs=places.shape[1], pair=pair.ravel()), dict(zip(named, places, strict=True))
 
 
 def _places(lead_name: str, lead: Fit, name: str, fit: Fit) -> Ints:
     """(n,) each pair of `lead` as one of `fit`, by their labels, or -1."""
-    mdp, other = lead.study.mdp, fit.study.mdp
+    mdp, other = lead.study.by_decision.mdp, fit.study.by_decision.mdp
     every, theirs = (_labels(one, np.arange(one.dynamics.n_pairs), other, True) for one in (mdp, other))
     place = theirs.get_indexer(every)
-    counts, matched = lead.study.decisions.counts(), np.append(fit.study.decisions.counts(), 0)[place]
+    counts = lead.study.by_decision.decisions.counts()
+    matched = np.append(fit.study.by_decision.decisions.counts(), 0)[place]
     where, times = "decisions", [each.summary["decisions"] for each in (lead, fit)]
     wrong = np.flatnonzero((counts != matched) & mdp.dynamics.real)
     if times[0] == times[1] and not len(wrong):

@@ -99,7 +99,13 @@ def estimate(
         )
     names, ones = study.features and study.features.names, np.ones(problem.basis.n_weights)
     if isinstance(problem, WrittenProblem):
-        setup = Setup(problem, shown_rows(study.mdp, problem.basis.written.keys)[0], None, None, ones)
+        setup = Setup(
+            problem,
+            shown_rows((study.original or study).mdp, problem.basis.written.keys)[0],
+            None,
+            None,
+            ones,
+        )
         if basis:
             show(0, 1, "looking for what is not identified")
             _name_unidentified(problem)
@@ -132,7 +138,10 @@ def _name_unidentified(problem: WrittenProblem) -> None:
     owners = (
         written.parameters[term.parameter] for term, holds in zip(written.terms, lost, strict=True) if holds
     )
-    if names := list(dict.fromkeys(one.name for one in owners if one.role != "reward")):
+    tabular = written.parameters[0].role == "reward"  # then eta's prior sets their unit, as it always does
+    if names := list(
+        dict.fromkeys(x.name for x in owners if x.role != "reward" and (x.name, tabular) != ("eta", True))
+    ):
         logging.getLogger("irlx").warning(f"{unidentified(names)} Fix one with --set, or drop it.")
 
 

@@ -61,6 +61,9 @@ class Fit:
     groups = _table("groups", "With groups of subjects: their mean weights, and any ratios.")
     types = _table("types", "With types: each subject, episode or step, with type and probability.")
     shares = _table("shares", "With types: type, term (such as `share` or `duration`), and so on.")
+    trials = _table(
+        "trials", "Of a learner: each decision's utility, value, prediction_error and probability."
+    )
     transitions = _table("transitions", "If estimated: state, action, next_state, probability, observed.")
     relative = _table("relative", "With `reference`: weights as ratios to it, or rewards as differences.")
     centred = _table("centred", "If a shift is unidentified, with no `reference`: rewards less their mean.")
@@ -114,7 +117,7 @@ class Fit:
     @cached_property
     def belief(self) -> Belief:
         study, summary, table = self.study, self.summary, self.tables.get("weights", self.rewards)
-        if table["mean"].isna().any():
+        if table["mean"].isna().any() and not summary.get("written"):
             raise InputError(
                 f"method={summary['method']} estimates no reward, so it predicts nothing. Use method=hmc."
             )
@@ -254,6 +257,10 @@ class Fit:
             subject: one of the fit's. By default a new one, drawn from the population.
             seed: another makes up other paths.
         """
+        if self.study.learns:
+            raise InputError(
+                "ask needs an agent with one policy. A learner's answer would depend on what it had learnt by then."
+            )
         asking = Request.parse({"kind": kind, "number": number, "seed": seed})
         if asking.kind == "comparison" and not self.study.comparisons:
             self._needs_gamma("comparisons of paths")

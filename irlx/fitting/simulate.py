@@ -24,6 +24,10 @@ def simulate(scenario: Scenario, seed: int) -> dict[str, pd.DataFrame]:
     pairs, episodes = shown[0] if len(shown) == 1 else map(np.concatenate, zip(*shown, strict=True))
     demos = mdp.given.pair_table(mdp.origin.pair).astype("category").iloc[pairs]
     demos.insert(0, "episode", episodes)
+    if steps := [truth.run.arrivals(world.dynamics) for truth in subjects if truth.run]:
+        onto, ended = map(np.concatenate, zip(*steps, strict=True))
+        demos["next_state"] = mdp.states.take(mdp.place[onto])
+        demos = demos.assign(terminated=ended) if mdp.given.dynamics.ending.nnz else demos
 
     def rewards(reward: Floats) -> pd.DataFrame:
         paying = np.flatnonzero(world.dynamics.real | (reward != 0))

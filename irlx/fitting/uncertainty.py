@@ -190,7 +190,11 @@ def _by_transitions(problem: Problem, draws: Values) -> Values:
 def average(
     problem: Problem, estimate: Estimate, start: Floats, rng: np.random.Generator, progress: Progress
 ) -> Averages:
-    """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation."""
+    """Plan for a bounded number of draws: evenly spaced ones, or those of the normal approximation.
+
+    A learner has no one policy, and its likelihood does not show how uncertain any estimated transitions are.
+    """
+    learns, problem = problem.model.learns, problem.task
     unknown = np.full(problem.dynamics.n_pairs, np.nan)
     planner, posterior, covariance = problem.planner, estimate.posterior, estimate.covariance
     size = int(np.clip(PLANNED_TRANSITIONS // planner.cost, FEWEST_PLANS, MOST_PLANS))
@@ -202,7 +206,7 @@ def average(
         return _planned(problem, spread_out(posterior.pooled, size), regret_of, False, progress)._replace(
             log_policy=unknown
         )
-    log_policy = problem.log_policy(**estimate.values)
+    log_policy = unknown if learns else problem.log_policy(**estimate.values)
     if one_step := is_one_step(problem):
         size = int(np.clip(PLANNED_TRANSITIONS // 2 // planner.cost, 2 * DRAWS_FOR_QUANTILES, MOST_PLANS))
     if (
@@ -216,6 +220,8 @@ def average(
         draws = draws_around(problem, mean, covariance, estimate.df, estimate.shifts, size, rng)
     else:
         return Averages(log_policy, unknown, {})
+    if learns and problem.dynamics.uncertainty:
+        draws[TRANSITIONS] = 1 + np.arange(len(draws["weights"]))
     if one_step:
         progress(0, 1, "summarising")
         size, eta = len(draws["weights"]), draws.get("eta", estimate.values["eta"])
@@ -223,8 +229,8 @@ def average(
         found = Averages(np.log(mass / size), best / size, draws, regret.T)
     else:
         regret_of = _regret(planner, problem.basis.reward(estimate.values["weights"]), occupancy, start)
-        found = _planned(problem, draws, regret_of, bool(posterior), progress)
-    if not posterior:
+        found = _planned(problem, draws, regret_of, bool(posterior) and not learns, progress)
+    if learns or not posterior:
         return found._replace(log_policy=log_policy)
     return found if posterior.p_optimal is None else found._replace(p_optimal=posterior.p_optimal)
 

@@ -130,6 +130,11 @@ class Dynamics:
         return bool(self.ending.nnz or self.terminal.any())
 
     @cached_property
+    def is_one_step(self) -> bool:
+        """Whether every action ends its episode."""
+        return bool(self.terminal[self.continuing.indices].all())
+
+    @cached_property
     def leaks(self) -> Floats:
         """(n,) the chance that nothing follows the pair."""
         return self.ending.sum(axis=1) + ~self.real

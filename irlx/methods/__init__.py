@@ -8,6 +8,7 @@ from irlx.compiled.link import running_time
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
 from irlx.methods.base import Estimate, Method
+from irlx.model.agents.learner import NEEDS_RECORDS
 from irlx.model.outline import Outline
 from irlx.model.problem import Problem
 from irlx.settings import Registry
@@ -29,6 +30,8 @@ METHODS: Registry[Method] = Registry(
 
 
 def refusal_of(method: Method, outline: Outline) -> str | None:
+    if outline.model.learns and not method.any_formula:
+        return "cannot serve agent=learner"
     if outline.model.written and not method.any_formula:
         return f"cannot serve {outline.model.written.discounting or '--model or --set'}"
     if outline.other_evidence and not method.any_evidence:
@@ -56,6 +59,8 @@ def check_method(method: Method, outline: Outline) -> None:
 
 def _check_decisions(problem: Problem) -> None:
     """Populations and types are fitted to the decisions, and would ignore any counts beyond them."""
+    if problem.model.learns and not problem.model.written:
+        raise InputError(NEEDS_RECORDS)
     if not (problem.population or problem.types):
         return
     if problem.decisions is None or not np.allclose(problem.decisions.counts(), problem.counts, rtol=1e-9):

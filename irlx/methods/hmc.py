@@ -8,8 +8,8 @@ from irlx.mcmc.hamiltonian.tuning import Tuner
 from irlx.mcmc.posterior import Posterior
 from irlx.mdp.dynamics import LIMITS
 from irlx.methods.base import MAX_STEPS, ConvergingSampler, Estimate, too_large, unserved
-from irlx.model.agents import SoftBellman, Softmax
 from irlx.model.agents.epsilon_greedy import EpsilonGreedy
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.demands import DEMANDS, LOOPS, ROUTES
 from irlx.model.density import PosteriorDensity
 from irlx.model.outline import Outline
@@ -31,7 +31,7 @@ class HMC(ConvergingSampler):
     def refusal(self, outline: Outline) -> str | None:
         unfit = unserved(
             outline,
-            (Softmax, SoftBellman, EpsilonGreedy),
+            (*LOGIT_AGENTS, EpsilonGreedy),
             (Beta, Normal, StudentT, Standard),
             specialist=False,
         )

@@ -22,7 +22,8 @@ from irlx.mcmc.context import Context
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.methods.clustered import clustered
 from irlx.methods.maxent_written import maximise
-from irlx.model.agents import SoftBellman, Softmax
+from irlx.model.agents import SoftBellman
+from irlx.model.assumptions import LOGIT_AGENTS
 from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
 from irlx.model.geometry.surface import Local, Surface
@@ -137,16 +138,16 @@ class MaxEnt(Method):
 
     def refusal(self, outline: Outline) -> str | None:
         if (written := outline.model.written) and written.parameters[0].role == "reward":
-            return "cannot serve --model with tabular rewards, which have no one maximum"
+            return f"cannot serve {'agent=learner' if written.learns else '--model'} with tabular rewards, which have no one maximum"
         return (
-            unserved(outline, (Softmax, SoftBellman), (Beta, Normal, StudentT, Standard), specialist=True)
+            unserved(outline, LOGIT_AGENTS, (Beta, Normal, StudentT, Standard), specialist=True)
             or too_large("weights", outline.n_weights, 4_000)
             or too_large("pairs times weights", outline.size.pairs * outline.n_weights, 20_000_000)
         )
 
     def ignored(self, outline: Outline) -> dict[str, str]:
         instead = {}
-        if not isinstance(outline.model.agent, SoftBellman):
+        if not (isinstance(outline.model.agent, SoftBellman) or outline.model.learns):
             instead["agent"] = "assumes agent=soft_bellman"
         if outline.family == "features":
             instead["prior"] = "maximises the likelihood of feature weights, with no prior"
@@ -160,7 +161,8 @@ class MaxEnt(Method):
 
         clusters = self._clusters(problem.decisions)
         eta, k = problem.model.eta_prior.moments()[0], problem.basis.n_weights
-        model = replace(problem.model, agent=SoftBellman(), eta_prior=Fixed(value=eta))
+        agent = problem.model.agent if problem.model.learns else SoftBellman()
+        model = replace(problem.model, agent=agent, eta_prior=Fixed(value=eta))
         problem, survey = replace(problem, model=model), None
         if isinstance(problem, WrittenProblem):
             return self._of_written(problem, clusters, rng, context)
@@ -203,17 +205,13 @@ class MaxEnt(Method):
         """And any caveats."""
         local, basis, spread, z, ridge, unknown = top
         covariance: Floats
-        errors, covariance, caveats = (
-            Errors("hessian", dimension),
-            basis @ spread @ basis.T,
-            tuple[str, ...](),
-        )
+        errors = Errors("hessian", dimension)
+        covariance = basis @ spread @ basis.T
+        caveats = tuple[str, ...]()
         if self.errors == "bhhh":
             products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
-            errors, covariance = (
-                Errors("bhhh", dimension),
-                basis @ invert(products + ridge * np.eye(len(z)), z)[0] @ basis.T,
-            )
+            errors = Errors("bhhh", dimension)
+            covariance = basis @ invert(products + ridge * np.eye(len(z)), z)[0] @ basis.T
         elif clusters:
             unit, counts = clusters
             covariance, df = clustered(problem.dynamics, counts, local, basis @ spread, covariance, ridge)
@@ -236,10 +234,8 @@ class MaxEnt(Method):
             if endless
             else [STUCK] * (not found.settled)
         )
-        values, caveats = (
-            problem.parameters.values(found.weights),
-            [RIVAL] * found.rival or [LOPSIDED] * found.lopsided,
-        )
+        values = problem.parameters.values(found.weights)
+        caveats = [RIVAL] * found.rival or [LOPSIDED] * found.lopsided
         return Estimate(
             problem.greedy_policy(values),
             found.weights,

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from irlx.arrays import Floats
 from irlx.model.agents import Agent, SoftBellman, Softmax
+from irlx.model.agents.learner import Learner
 from irlx.model.discounting import Discounting
 from irlx.model.parameters import Block
 from irlx.model.priors import Beta, Distribution, Fixed, Gamma
 from irlx.model.responses import Response
 from irlx.model.written.model import Written
 
-LOGIT_AGENTS = (Softmax, SoftBellman)
+LOGIT_AGENTS = (Softmax, SoftBellman, Learner)
 PresentBias = Annotated[float, Field(ge=1e-12, le=1)]
 AssumedBias = PresentBias | Literal["infer"]  # the type of the `present_bias` key
 GAMMA_PRIOR = Beta()  # of gamma=infer
@@ -50,6 +51,10 @@ class Model:
         rate = self.discounting.blocks if self.discounting else ()
         later = (response.block for response in self.responses)
         return self.noise, Block("present_bias", prior, neutral=1.0), *gamma, *rate, *later
+
+    @property
+    def learns(self) -> bool:
+        return isinstance(self.agent, Learner)
 
     @property
     def is_logit(self) -> bool:

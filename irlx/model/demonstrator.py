@@ -11,9 +11,12 @@ from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.kernels.rollout import roll_out
 from irlx.mdp.planner import Planner
 from irlx.model.agents import AGENTS, action_values
+from irlx.model.agents.learner import Learner, Update
 from irlx.model.assumptions import PresentBias
 from irlx.model.choices import draw_choices
 from irlx.model.discounting import Discount, Discounting
+from irlx.model.learning.rule import NAMES, Rule
+from irlx.model.learning.run import Run, Schedule, run_learner
 from irlx.settings import Settings
 
 Utility = Literal["linear", "log"]  # of a total
@@ -34,6 +37,8 @@ class Demonstrator(Settings):
     agent: str = "softmax"
     eta: float = Field(4.0, ge=0, allow_inf_nan=True)  # at inf it is optimal
     epsilon: float = Field(0.2, ge=0, le=1)
+    rate: float = Field(0.3, ge=0, le=1)
+    update: Update = "q_learning"
     present_bias: PresentBias = 1.0
     utility: Utility = "linear"
     discount: Discount = "exponential"
@@ -64,11 +69,33 @@ class Demonstrator(Settings):
             raise ValueError(
                 f"demo.eta=inf is the optimal agent, so it cannot go with demo.agent={self.agent}"
             )
+        if self.learns and (self.per_state or self.discounting or self.present_bias != 1):
+            raise ValueError(
+                "a learner walks in episodes, with one discount: leave out per_state, discount and present_bias"
+            )
         if self.episodes > 1 and self.per_state:
             raise ValueError("demo.per_state replaces the episodes. Set only one of it and demo.episodes")
         if self.episodes * self.length > MAX_DECISIONS:
             raise ValueError(f"demo.episodes times demo.length may be at most {MAX_DECISIONS:,}")
         return self
+
+    @property
+    def learns(self) -> bool:
+        return self.agent == Learner.name
+
+    def learn(self, planner: Planner, start: Floats, reward: Floats, rng: np.random.Generator) -> Run:
+        """As a learner whose values begin at 0, and which is paid each pair's true reward (n,)."""
+        dynamics, outcomes = planner.dynamics, planner.dynamics.outcomes()
+        onto = outcomes.indices % dynamics.n_states
+        paid = reward.repeat(np.diff(outcomes.indptr))
+        paid += planner.gamma * dynamics.terminal[onto] * reward[dynamics.first_pair[onto]]
+        own = {"rate": self.rate, "rate_down": self.rate, "gamma": planner.gamma, "eta": self.eta}
+        parameters, each = np.array([[own.get(name, 0.0) for name in NAMES]]), np.arange(self.episodes)
+        schedule = Schedule(0 * each - 1, 0 * each + self.length, each == 0, 0 * each)
+        rule = Rule.of(dynamics, False, False, False)
+        return run_learner(
+            dynamics, rule, self.update == "sarsa", parameters, paid[None], schedule, rng, start
+        )
 
     @property
     def discounting(self) -> Discounting | None:
@@ -78,10 +105,8 @@ class Demonstrator(Settings):
         """Its probabilities (n,) under the true reward (n,)."""
         bias = np.array([self.present_bias])
         if discounting := self.discounting:
-            planner, bias = (
-                discounting.planner(planner).with_numbers(bias, self.k * discounting.hyperbolic),
-                np.ones(1),
-            )
+            planner = discounting.planner(planner).with_numbers(bias, self.k * discounting.hyperbolic)
+            bias = np.ones(1)
         if self.eta == np.inf:
             values = action_values(planner, reward, bias)
             return planner.dynamics.normalise(planner.best_pairs(values, reward))

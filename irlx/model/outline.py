@@ -26,6 +26,11 @@ class Outline(NamedTuple):
     def conflict(self) -> str | None:
         """Why its parts make no model, whatever the method. None if they do."""
         names = [kind.name for kind in self.other_evidence]
+        if self.model.learns and self.types and self.types.per != "subject":
+            return (
+                f"agent=learner cannot go with types_per={self.types.per}: what it had learnt would depend on every "
+                "type that it had before. Give each subject one type, with a `subject` column."
+            )
         if self.population or self.types:
             differ = "With types" if self.types else "With a population"
             for kind in self.other_evidence:

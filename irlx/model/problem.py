@@ -83,6 +83,11 @@ class Problem(Behaviour):
         evidence = tuple(kind.at(known.planner.gamma) for kind in known.other_evidence)
         return replace(known, other_evidence=evidence)
 
+    @property
+    def task(self) -> "Problem":
+        """The one whose plans are recommended. A learner's own states are its decisions."""
+        return self
+
     def by_rows(self, values: Values) -> tuple["Problem", Values]:
         """The same agent with rewards that are linear in its weights, and its `values` (...) as that one's."""
         return self, values

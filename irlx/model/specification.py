@@ -11,6 +11,8 @@ from irlx.model.agents import Agent
 from irlx.model.assumptions import Model
 from irlx.model.comparisons import Comparisons
 from irlx.model.config import build_model, dump, dump_model
+from irlx.model.learning.basis import LearnerBasis, learner_basis
+from irlx.model.learning.problem import LearnerProblem
 from irlx.model.population import Kind
 from irlx.model.priors import Fixed, Gamma, Normal
 from irlx.model.problem import Problem
@@ -39,6 +41,8 @@ def as_model(written: Written, agent: Agent) -> Model:
 
 
 def problem_class(basis: RewardBasis) -> type[Problem]:
+    if isinstance(basis, LearnerBasis):
+        return LearnerProblem
     return WrittenProblem if isinstance(basis, WrittenBasis) else Problem
 
 
@@ -66,6 +70,8 @@ class Specification:
         if not (written := model.written):
             basis = basis or basis_of(study.mdp, self.gamma, self.family, study.features)
             return basis, evidence_of(study, None if model.gamma else self.gamma, self.family)
+        if written.learns:
+            return basis or learner_basis(written, study.original or study, self.gamma), ()
         basis = basis or written_basis(written, study.mdp, self.gamma, study.features)
         gamma = written.fixed("gamma")
         basis.check_discount(written.fixed("present_bias"), "infer" if gamma is None else None)
@@ -73,8 +79,9 @@ class Specification:
 
     def problem_of(self, study: Study, basis: RewardBasis | None = None) -> Problem:
         """In the user's units."""
-        (basis, evidence), seen = self.parts_of(study, basis), study.decisions
-        parts = study.mdp.planner(self.gamma), basis, seen.counts(), self.model or Model(), evidence, seen
+        (basis, evidence), own = self.parts_of(study, basis), study.by_decision
+        seen, planner = own.decisions, own.mdp.planner(0.0 if own.original else self.gamma)
+        parts = planner, basis, seen.counts(), self.model or Model(), evidence, seen
         return problem_class(basis)(*parts, *self.variation)
 
     def dump(self, problem: Problem) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from irlx.fitting.compare import Given, named_fits
 from irlx.fitting.matching import common
 from irlx.fitting.progress import progress_bar
 from irlx.fitting.result import Fit
+from irlx.model.learning.basis import LearnerBasis
+from irlx.model.learning.simulator import check_outcomes
 from irlx.recovery.run import Record, run
 from irlx.report.recovery import recovery_text
 from irlx.settings import Settings
@@ -64,6 +66,8 @@ def _check(named: Mapping[str, Fit]) -> None:
             raise InputError(
                 f"{name} cannot simulate: method={fit.summary['method']} has no model of choice."
             )
+        if fit.study.learns and isinstance(basis := fit.belief.problem.basis, LearnerBasis):
+            check_outcomes(basis)
     if len(named) > 1:
         common(named, next(iter(named)), False, False)
 
@@ -118,15 +122,11 @@ def _summed_up(named: dict[str, Fit], records: dict[Task, Record], key: str, opt
         dict.fromkeys(figures, float)
     )
     for label, own in estimates.groupby(labels, sort=False):
-        error, covered = (
-            own["mean"] - own["truth"],
-            own["truth"].between(own["q05"], own["q95"])[own["q05"].notna()],
-        )
+        error = own["mean"] - own["truth"]
+        covered = own["truth"].between(own["q05"], own["q95"])[own["q05"].notna()]
         rows.append((*label, _correlation(own), error.mean(), np.sqrt(np.mean(error**2)), covered.mean()))
-    recovery, confusion = (
-        pd.DataFrame(rows, columns=[*labels, "correlation", "bias", "rmse", "coverage"]),
-        None,
-    )
+    recovery = pd.DataFrame(rows, columns=[*labels, "correlation", "bias", "rmse", "coverage"])
+    confusion = None
     if len(names) > 1:
         wins = [
             sum(records[i, r]["winner"] == j for r in range(options.runs))
@@ -183,11 +183,9 @@ def recover(
         key = hashlib.sha256(
             json.dumps([VERSION, seed, *(fit.summary for fit in named.values())]).encode()
         ).hexdigest()[:16]
-        tasks, records, folder = (
-            [(i, r) for r in range(runs) for i in range(len(named))],
-            dict[Task, Record](),
-            None,
-        )
+        tasks = [(i, r) for r in range(runs) for i in range(len(named))]
+        records = dict[Task, Record]()
+        folder = None
         if out is not None:
             same = (_read(Path(out, "summary.json")) or {}).get("key") == key if Path(out).is_dir() else False
             (folder := OutputFolder(out, FILES, overwrite or same)).check(

@@ -10,10 +10,12 @@ import pandas as pd
 import scipy
 from threadpoolctl import threadpool_limits
 
+from irlx.analysis.learners import relived
 from irlx.analysis.simulate import Sampling, Simulation, simulated
 from irlx.arrays import Ints
 from irlx.data.decisions import Decisions
 from irlx.data.labels import numbers_among
+from irlx.data.mdp import MDP
 from irlx.data.memory import openings_of
 from irlx.data.study import Study
 from irlx.data.unroll import as_given, unrolled_study
@@ -24,6 +26,7 @@ from irlx.fitting.left_out import recipe_of
 from irlx.fitting.prepare import estimate
 from irlx.fitting.result import Fit
 from irlx.mcmc.posterior import Values, one_draw
+from irlx.mdp.endings import endings
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.types.labels import relabelled
 from irlx.recovery.judged import judged
@@ -32,7 +35,7 @@ DRAWS = 2000
 Record = dict[str, Any]  # plain values
 
 
-def _moved(made: Decisions, origin: Study, onto: Study) -> Decisions:
+def _moved(made: Decisions, origin: Study, onto: Study, rng: np.random.Generator) -> Decisions:
     """From one study's given MDP to another's, by the labels. If only that has tasks, each episode keeps its own."""
     ours, theirs, seen = origin.mdp.given, onto.mdp.given, as_given(onto.mdp, onto.decisions)
     task: Ints
@@ -60,19 +63,43 @@ def _moved(made: Decisions, origin: Study, onto: Study) -> Decisions:
         if made.subjects and seen.subjects
         else 0 * made.subject
     )
-    return replace(
-        made,
-        n_pairs=theirs.dynamics.n_pairs,
-        pair=pair,
-        subject=subject,
-        subjects=seen.subjects,
-        destination=bound,
-    )
+    own = {
+        "pair": pair,
+        "subject": subject,
+        "subjects": seen.subjects,
+        "destination": bound,
+        "experience": None,
+    }
+    moved = replace(made, n_pairs=theirs.dynamics.n_pairs, **own)  # type: ignore[arg-type]
+    if not onto.learns:
+        return moved
+    if made.independent or len(made.firsts) != len(seen.firsts):
+        raise InputError(
+            "A learner cannot be fitted to another fit's decisions, unless both have the same episodes."
+        )
+    arrival = made.experience.arrival if made.experience else _arrivals(made, ours, rng)
+    return relived(seen, moved, np.arange(len(seen.firsts)), theirs.in_task(label[arrival], task))
+
+
+def _arrivals(made: Decisions, mdp: MDP, rng: np.random.Generator) -> Ints:
+    """Of a planner's episodes, one after another. The last step of each leads to an ending, if it can."""
+    dynamics, last = mdp.dynamics, made.pair[made.lasts]
+    ends = endings(dynamics)[last]
+    steps = (ends + dynamics.continuing[last].multiply(ends.sum(axis=1)[:, None] == 0)).tocsr()
+    steps.eliminate_zeros()
+    total, arrival = np.r_[0, np.cumsum(steps.data)], np.roll(dynamics.state[made.pair], -1)
+    entry = np.searchsorted(total, rng.uniform(total[steps.indptr[:-1]], total[steps.indptr[1:]])) - 1
+    arrival[made.lasts] = steps.indices[entry.clip(steps.indptr[:-1], steps.indptr[1:] - 1)]
+    return arrival
 
 
 def _refitted(fit: Fit, origin: Study, data: Simulation, seed: int, threads: int | None) -> Fit:
     study, mdp = fit.study, fit.study.mdp
-    seen = _moved(data.made, origin, study) if data.made else as_given(mdp, study.decisions)
+    seen = (
+        _moved(data.made, origin, study, np.random.default_rng(seed))
+        if data.made
+        else as_given(mdp, study.decisions)
+    )
     if mdp.remembered and not np.isin(openings_of(mdp.given, mdp.memory, seen), mdp.openings).all():
         raise InputError("A simulated episode begins where a fit with memory has no rewards.")
     study = replace(study, mdp=mdp.root, decisions=seen, holdout=None, comparisons=data.compared, notes=())
@@ -97,11 +124,9 @@ def run(fits: Mapping[str, Fit], source: str, seed: int, threads: int | None) ->
         data = simulated(belief, Sampling(seed=seed, episodes=None, length=None, subjects=None), anew=True)
         again = {name: _refitted(fit, belief.study, data, seed, threads) for name, fit in fits.items()}
         winner = compare(again, threads=threads)["fit"][0] if len(fits) > 1 else source
-    truth, own, rows = (
-        data.values | ({} if data.own is None else {SUBJECT_WEIGHTS: data.own}),
-        again[source].belief,
-        [],
-    )
+    truth = data.values | ({} if data.own is None else {SUBJECT_WEIGHTS: data.own})
+    own = again[source].belief
+    rows = []
     draws = _in_order_of(truth, again[source], own.draws(DRAWS))
     best = draws if own.sampled else one_draw(own.estimate)
     for true, drawn, centre in zip(*(judged(belief, x) for x in (one_draw(truth), draws, best)), strict=True):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from irlx.data.mdp import folded
 from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
-from irlx.report.checks import checks_section, misfits
+from irlx.report.checks import checks_section, misfits, staying_section
 from irlx.report.population import Wording, population_sections
 from irlx.report.rows import (
     MOST_SWITCHES,
@@ -146,7 +146,11 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Summary, whose: st
             f"against the best policy, from {start}."
         )
         said[-1] += "" if random is None else f" Acting at random loses about {random:.3g}."
-    if summary["log_likelihood"] is not None and whose in ("", " of type 1"):
+    if summary.get("learns") and whose in ("", " of type 1"):
+        said.append(
+            "This is the best policy for the estimated reward, which the learner may not have found yet."
+        )
+    elif summary["log_likelihood"] is not None and whose in ("", " of type 1"):
         said.append(
             "This is the best policy for the estimated reward, not the predicted behaviour, which includes the "
             "agent's noise. For that, read `predicted`, or run irlx predict."
@@ -234,8 +238,8 @@ def answer(summary: Summary, tables: Tables) -> str:
             ]
         policy = folded(own["policy"])
         visits = policy.groupby("state", sort=False)["visits"].sum()
-        policies.append(_policy(policy, visits, said, whose))
-        gaps.append(_gaps(said, policy, visits))
+        policies.append([] if summary.get("logged_outcomes") else _policy(policy, visits, said, whose))
+        gaps.append([] if summary.get("logged_outcomes") else _gaps(said, policy, visits))
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     return sections(
         _status(summary)
@@ -247,6 +251,7 @@ def answer(summary: Summary, tables: Tables) -> str:
         *rewards,
         _estimates("Behaviour", list(inferred.index), inferred, summary) if len(inferred) else [],
         *policies,
+        staying_section(tables),
         _holdout(summary),
         checks_section(summary),
         _silence(summary, gaps, len(estimates) * len(policies)),

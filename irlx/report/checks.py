@@ -1,6 +1,6 @@
 """The posterior predictive checks in words."""
 
-from irlx.report.rows import Summary, span
+from irlx.report.rows import Summary, Tables, span
 from irlx.text import grid, number
 
 REMEMBERING = {"types", "memory"}  # assumptions under which a model holds some of the past
@@ -29,13 +29,25 @@ MISFITS = {
     ),
     "dependence": (
         "Choices depend on the same agent's earlier ones",
-        "The agent may be learning, or have habits or changing goals, and then the intervals are too narrow. Unlike "
+        "The agent may be learning (try agent=learner), or have habits or changing goals, and then the intervals are too narrow. Unlike "
         "agents with no `subject` column, and rows that are not in time order, look the same.",
     ),
     "drift": (
         "Choices change over the course of the data",
         "The agent may be learning or tiring, so that no one reward and noise describe it. Fit the early and the late "
         "part separately. Rows that were sorted by anything but time may look the same.",
+    ),
+    "learning": (
+        "Choices sharpen over the trials otherwise than predicted",
+        "See learning.png. Try `initial`, `forgetting`, or an eta that varies by the trial. Check where blocks begin.",
+    ),
+    "staying": (
+        "Choices follow wins and losses otherwise than predicted",
+        "See learning.png. Try a bias on `repeated`, `rate_down`, `trace` or `planning`.",
+    ),
+    "habits": (
+        "Choices repeat earlier ones otherwise than predicted",
+        "Try a bias on `repeated` or `tries`, or `forgetting`.",
     ),
     "comparisons": (
         "The comparisons differ from the predictions",
@@ -51,6 +63,10 @@ OF_FORMULAS = {
     "levels": "The utility does not follow that column as the choices do. See curve.png, and try another curve.",
     "subjects": "Let more parameters vary by subject, or try population=correlated, types or covariates.",
 }
+OF_LEARNERS = {
+    "choices": "See choices.png. Try a bias for an action, lapse=infer, or another utility.",
+    "subjects": "Let more parameters vary by subject, such as eta or a bias on `repeated`, or try types.",
+}
 
 
 def misfits(summary: Summary) -> list[str]:
@@ -65,7 +81,9 @@ def misfits(summary: Summary) -> list[str]:
                 remedy = (
                     "More of the past matters than this model holds. Try more types, or memory with types."
                 )
-            if summary["reward"] == "formula":
+            if summary.get("learns"):
+                remedy = OF_LEARNERS.get(check["name"], remedy)
+            elif summary["reward"] == "formula":
                 remedy = OF_FORMULAS.get(check["name"], remedy)
                 symptom = symptom.replace(
                     "A feature does not act as one slope", "A column does not act as written"
@@ -81,3 +99,16 @@ def checks_section(summary: Summary) -> list[str]:
         verdict = "passed" if one["passed"] else "FAILED"
         rows.append([one["name"], one["what"], number(one["observed"], ".3g"), span(one, ".3g"), verdict])
     return grid("Checks: only a clear misfit fails", rows, 2) if summary["checks"] else []
+
+
+def staying_section(tables: Tables) -> list[str]:
+    """Of a learner."""
+    if (table := tables.get("learning")) is None or not len(table := table[table["figure"] == "staying"]):
+        return []
+    rows = [
+        [row["group"], f"{row['decisions']:,}", f"{row['share']:.3f}", span(row, ".3f")]
+        for row in table.to_dict("records")
+    ]
+    return grid(
+        "Staying with a state's last action", [["", "decisions", "data", "90% under the model"], *rows]
+    )

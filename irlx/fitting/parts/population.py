@@ -52,9 +52,10 @@ def add(work: Fitting, found: Findings) -> None:
             ", for the mean. Spreads are half-t(4), and effects t(4), on its scale"
         )
     for one, counts in zip(found.each, model.pool(found.attribution.predicted), strict=True):
-        visited = dynamics.sum_by_state(counts)[dynamics.state] > 0
-        one.predicted[visited] = dynamics.normalise(counts)[visited]
-        one.tables["policy"]["predicted"] = one.predicted[dynamics.real]
+        if not work.study.learns:
+            visited = dynamics.sum_by_state(counts)[dynamics.state] > 0
+            one.predicted[visited] = dynamics.normalise(counts)[visited]
+            one.tables["policy"]["predicted"] = one.predicted[dynamics.real]
         one.said["warnings"] += _spread_warnings(population)
         if written:
             continue

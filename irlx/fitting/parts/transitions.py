@@ -16,7 +16,7 @@ def add(work: Fitting, found: Findings) -> None:
     given, real, observed = study.mdp.given, study.mdp.dynamics.real, study.observed.astype(np.int64)
     unseen = (observed[study.mdp.origin.pair] == 0) & real
     for one in found.each:
-        planner, policy = work.setup.problem.at(one.estimate.values or {}).planner, one.estimate.policy
+        planner, policy = work.setup.problem.task.at(one.estimate.values or {}).planner, one.estimate.policy
         ahead = planner.solve(policy * ~unseen, planner.dynamics.sum_by_state(policy * unseen))
         chance = np.where(unseen, 1, planner.gamma * (planner.dynamics.continuing @ ahead)).clip(0, 1)
         one.tables["policy"]["observed"] = observed[study.mdp.origin.pair][real]

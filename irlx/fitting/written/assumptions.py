@@ -6,7 +6,7 @@ from irlx.data.study import Study
 from irlx.model.priors.standard import NORMAL
 from irlx.model.written.model import Parameter, Written
 
-NEUTRAL = {"present_bias": 1, "lapse": 0, "eta_ratio": 1}
+NEUTRAL = {"present_bias": 1, "lapse": 0, "eta_ratio": 1, "trace": 0, "planning": 0, "forgetting": 0}
 # The other keys of a fit's assumptions.
 TAKEN = {"utility", "bias", "typical", "columns", "agent", "reward", "prior", "population", "types", "memory"}
 TAKEN |= {"horizon", "tasks", "destinations", "transitions", "comparisons", "errors", "total", "discount"}

@@ -6,6 +6,8 @@ from typing import Any
 from irlx.data.labels import key
 from irlx.errors import InputError
 from irlx.files.model_file import merged, read_model
+from irlx.model.agents import AGENTS
+from irlx.model.config import fields_of
 from irlx.model.written.declared import Declared, ModelFile
 
 KEYS = ["gamma", "horizon", "reward", "method", "agent", "prior", "eta_prior", "present_bias", "lapse"]
@@ -22,11 +24,11 @@ def with_model_file(given: Mapping[str, Any]) -> tuple[dict[str, Any], ModelFile
     if given["model"] is not None or fixed:
         columns = given["columns"] if isinstance(given["columns"], Mapping) else {}
         file, keys = read_model(given["model"], fixed, columns, KEYS)
-        if file.aliases:
-            arguments["columns"] = {
-                ours: x for ours, x in columns.items() if key(ours) not in map(key, file.aliases)
-            }
         arguments |= {name: merged(value, given[name]) for name, value in keys.items()}
+        if file.aliases:
+            learns = fields_of(AGENTS, arguments["agent"]).get("name") == "learner"
+            own = {*map(key, file.aliases)} - ({"block"} if learns else set())
+            arguments["columns"] = {ours: x for ours, x in columns.items() if key(ours) not in own}
         for name in (*BOTH, "eta"):
             _settle(
                 name,

@@ -11,6 +11,7 @@ from irlx.data.labels import key
 from irlx.data.mdp import PREVIOUS, folded
 from irlx.data.study import Study
 from irlx.errors import InputError, suggestion
+from irlx.fitting.written import learner
 from irlx.model.assumptions import Model
 from irlx.model.priors import Beta, Gamma, Normal, StudentT
 from irlx.model.priors.half_t import DF
@@ -36,10 +37,17 @@ USUAL |= {
     "lapse": {"link": "logit", "loc": -2.7, "scale": 1.3},
     "eta_ratio": {"link": "log", "loc": -0.4, "scale": 1.2},
     "k": {"link": "log", "loc": -1.0, "scale": 2.0},
-    "epsilon": UNIFORM,
+    "initial": {"link": "identity", "loc": 0.0, "scale": 1.0},
 }
+USUAL |= dict.fromkeys(("epsilon", "rate", "rate_down", "trace", "planning", "forgetting"), UNIFORM)
 BOUNDS = {"eta": "above 0", "eta_ratio": "above 0", "gamma": "from 0 to 1", "lapse": "from 0 to below 1"}
-BOUNDS |= {"k": "from 0 up"}
+BOUNDS |= {"k": "from 0 up"} | dict.fromkeys(learner.DEFAULTS, "from 0 to 1")
+
+
+def _like_beta(prior: Beta) -> dict[str, Any]:
+    """With the moments of its logit."""
+    loc, scale = np.subtract(*digamma([prior.a, prior.b])), polygamma(1, [prior.a, prior.b]).sum() ** 0.5
+    return UNIFORM if prior == Beta() else UNIFORM | {"loc": float(loc), "scale": float(scale), "df": NORMAL}
 
 
 def row_keys(file: ModelFile, study: Study, family: Family) -> tuple[str, ...]:
@@ -73,8 +81,14 @@ class Resolver:
         root, self.typical, self.levels = study.mdp.root, dict[str, float](), dict[str, tuple[str, ...]]()
         self.columns = Columns(root, study.features, self.keys, file.aliases)
         self.of_bias = Columns(root, study.features, bias_keys(self.keys, study.mdp), file.aliases)
+        self.extra: dict[str, Any] = {x.name: "infer" for x in model.behaviour if x.name not in OF_AGENT}
+        if model.learns:
+            self.columns = learner.with_experience(self.columns, study)
+            self.of_bias = learner.with_experience(self.of_bias, study, habits=True)
+            self.extra = {
+                x: usual for x, usual in learner.DEFAULTS.items() if x != "rate_down" or x in file.parameters
+            }
         self.weights = self._weights()
-        self.extra = [block.name for block in model.behaviour if block.name not in OF_AGENT]
         self.of_agent = [*self.extra, *OF_AGENT]
         self.declared = {self._spelled(name): one for name, one in file.parameters.items()}
         for place, formula in self.formulas.items():
@@ -258,13 +272,8 @@ class Resolver:
                 "scale": float(polygamma(1, prior.shape)) ** 0.5,
             }
         varies = one.by is not None and any(one.by)
-        if name == "epsilon" and isinstance(noise := model.noise.prior, Beta) and noise != Beta():
-            shapes = noise.a, noise.b  # the moments of its logit
-            usual |= {
-                "loc": float(np.subtract(*digamma(shapes))),
-                "scale": float(polygamma(1, shapes).sum()) ** 0.5,
-            }
-            usual |= {"df": NORMAL}
+        if name == "epsilon" and isinstance(noise := model.noise.prior, Beta):
+            usual |= _like_beta(noise)
         # Eta may vary round its fixed value. The others have no link's value at 0 or 1.
         if value is not None and not one.inferred and (name == "eta" or not varies):
             usual = {"link": "log", "loc": np.log(value)} if varies else {"loc": value}
@@ -273,8 +282,8 @@ class Resolver:
             np.array([-np.inf, np.inf]) if found.scale or varies else np.array([found.loc] * 2)
         )
         open_ends, most = bool(found.scale or varies), np.inf if USUAL[name]["link"] == "log" else 1
-        wrong = not open_ends and ends[0] == {"lapse": 1, "gamma": -1, "k": -1}.get(name, 0)
-        if ends[0] < 0 or ends[1] > most or wrong:
+        wrong = not open_ends and not BOUNDS.get(name, "").startswith("from 0") and ends[0] == 0
+        if name != "initial" and (ends[0] < 0 or ends[1] > most or wrong or (name, ends[0]) == ("lapse", 1)):
             family = "lognormal" if most > 1 else "logitnormal"
             raise self.error(
                 f"parameters.{name}",
@@ -287,7 +296,9 @@ class Resolver:
         prior = model.prior
         usual: dict[str, Any] = {"loc": 0.0, "scale": 1.0, "df": DF, "tails": DF, "default": True}
         tabular = self.file.utility is None and not self.study.features
-        if own_prior or tabular:
+        if tabular and isinstance(prior, Beta):
+            usual = _like_beta(prior) | {"tails": DF}
+        elif own_prior or tabular:
             if not isinstance(prior, Normal | StudentT):
                 raise InputError(
                     f"prior={prior.name} cannot go with {self.file.name}. Use normal or student_t, or give a weight "
@@ -315,14 +326,18 @@ class Resolver:
                 for state, action in zip(rows["state"], rows["action"], strict=True)
             )
             found = [
-                Parameter(name=name, role="reward", spread=prior.moments()[1], **usual) for name in names
+                Parameter(
+                    name=name,
+                    role="reward",
+                    spread=usual["scale"] if "link" in usual else prior.moments()[1],
+                    **usual,
+                )
+                for name in names
             ]
         found += [self.parameter(name, "weight", usual) for name in self.weights]
         found += [self.parameter(name, "formula", {}) for name in self.own]
-        lapse, both = (
-            next((one.value for one in model.responses), 0.0),
-            self.study.comparisons and len(self.study.decisions.pair),
-        )
+        lapse = next((one.value for one in model.responses), 0.0)
+        both = self.study.comparisons and len(self.study.decisions.pair)
         eta = "infer" if isinstance(model.eta_prior, Gamma) else model.eta_prior.moments()[0]
         if model.noise.name != "eta":
             if "eta" in self.declared and self.declared["eta"].value is None and not self.study.comparisons:
@@ -330,7 +345,7 @@ class Resolver:
                     "parameters.eta", f"agent={model.agent.name} has no eta. Fix it, with --set eta=1."
                 )
             eta = 1.0
-        given = *["infer"] * len(self.extra), eta, model.present_bias, model.gamma or gamma, lapse
+        given = *self.extra.values(), eta, model.present_bias, model.gamma or gamma, lapse
         if "eta_ratio" in self.declared and not both:
             raise self.error(
                 "parameters.eta_ratio", "it is never used: it needs both choices and comparisons."

@@ -8,6 +8,7 @@ from irlx.arrays import Floats
 from irlx.data.features import Features, needed_rows
 from irlx.data.study import Study
 from irlx.errors import InputError
+from irlx.fitting.written.learner import scales_of
 from irlx.model.assumptions import Model
 from irlx.model.default_prior import LOG_ODDS, default_scale, scale_in_advance, thinned_survey
 from irlx.model.following_prior import following_gamma
@@ -28,11 +29,11 @@ def with_default_scales(
     """A weight that is in the bias alone is in log-odds already."""
     weights, in_utility = [one for one in written.parameters if one.role == "weight"], written.weighted
     scales, more = dict.fromkeys((one.name for one in weights if one.default), float(LOG_ODDS)), {}
-    if scales.keys() & set(in_utility):
-        columns, free = (
-            Columns(study.mdp.root, study.features, written.keys, written.aliases),
-            written.fixed("gamma") is None,
-        )
+    if written.learns:
+        scales |= scales_of(written, study, [name for name in in_utility if name in scales])
+    elif scales.keys() & set(in_utility):
+        columns = Columns(study.mdp.root, study.features, written.keys, written.aliases)
+        free = written.fixed("gamma") is None
         given = np.column_stack([columns.number(name) for name in in_utility])
         features = Features(
             in_utility, written.keys, given, needed_rows(study.mdp.root, written.keys)[1] @ given
@@ -49,10 +50,8 @@ def with_default_scales(
             units = dict(zip(in_utility, following.log_units.T, strict=True))
             own = [units.get(one.name, 0 * following.log_units[:, 0]) * one.default for one in weights]
             more, found = {"log_units": np.array(own).tolist()}, np.ones(len(in_utility))
-            (term, *others), usual = (
-                written.terms_of("gamma"),
-                written.parameters[written.places["gamma"]].default,
-            )
+            term, *others = written.terms_of("gamma")
+            usual = written.parameters[written.places["gamma"]].default
             shared = not (others or term.by_subject or term.by_type or term.covariates)
             if (
                 usual

@@ -53,4 +53,5 @@ AGENTS: Registry[Agent] = Registry(
     softmax="irlx.model.agents:Softmax",
     soft_bellman="irlx.model.agents:SoftBellman",
     epsilon_greedy="irlx.model.agents.epsilon_greedy:EpsilonGreedy",
+    learner="irlx.model.agents.learner:Learner",
 )

@@ -3,7 +3,7 @@
 The rows are those of the features' table. So a formula over `next_state` is applied first and then averaged.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Self
@@ -44,6 +44,11 @@ class Rows(NamedTuple):
         flat = np.ascontiguousarray(natural).reshape(-1, *natural.shape[-2:])
         forward_each(self.tape.fresh(), flat, self.edges, out := np.empty((len(flat), len(self.place))))
         return (out if len(self.edges) == 2 else out[:, self.place]).reshape(*natural.shape[:-2], -1)
+
+    def kinds(self) -> Ints:
+        """(m,) equal for the rows that have the same value under one design."""
+        columns = pd.DataFrame(np.r_[self.tape.data, [0.0 * self.place]].T)
+        return pd.factorize(pd.util.hash_pandas_object(columns, index=False))[0][self.place]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,9 +100,7 @@ class WrittenBasis(RewardBasis):
 
     @cached_property
     def kinds(self) -> Ints:
-        """(m,) equal for the rows that have the same utility under one design."""
-        columns = pd.DataFrame(np.r_[self.utility.tape.data, [0.0 * self.row_design]].T)
-        return pd.factorize(pd.util.hash_pandas_object(columns, index=False))[0][self.utility.place]
+        return self.utility.kinds()
 
 
 def row_features(mdp: MDP, keys: tuple[str, ...]) -> Features:
@@ -131,11 +134,14 @@ def bias_keys(keys: tuple[str, ...], mdp: MDP) -> tuple[str, ...]:
     )
 
 
-def leaf_of(
-    columns: Columns, parameter: Callable[[str], Any], apply: Callable[..., Any], written: Written
+def _leaf(
+    columns: Columns,
+    parameter: Callable[[str], Any],
+    apply: Callable[..., Any],
+    written: Written,
+    known: dict[str, Any],
 ) -> Callable[..., Any]:
-    """For `Formula.evaluate`. `parameter` gives the one of a name, or None."""
-    known: dict[str, Any] = {}
+    """For `Formula.evaluate`. `parameter` gives the one of a name, and `known` has any other names."""
 
     def named(name: str) -> Any:
         if name not in known:
@@ -157,7 +163,14 @@ def leaf_of(
     return leaf
 
 
-def _tape(formula: Formula, columns: Columns, written: Written, rewards: Ints | None = None) -> Tape:
+def tape_of(
+    formula: Formula,
+    columns: Columns,
+    written: Written,
+    rewards: Ints | None = None,
+    inputs: Sequence[str] = (),
+) -> Tape:
+    """Tabular `rewards` (m,) take the place of the formula. Any `inputs` are read as if they were further parameters."""
     recording = Recording(len(columns))
 
     def parameter(name: str) -> Slot | Floats:
@@ -166,17 +179,19 @@ def _tape(formula: Formula, columns: Columns, written: Written, rewards: Ints | 
 
     if rewards is not None:
         return recording.tape(recording.pick(rewards))
-    return recording.tape(
-        formula.evaluate(leaf_of(columns, parameter, recording.apply, written), recording.apply)
-    )
+    known = {name: recording.parameter(len(written.parameters) + j) for j, name in enumerate(inputs)}
+    leaf = _leaf(columns, parameter, recording.apply, written, known)
+    return recording.tape(formula.evaluate(leaf, recording.apply))
 
 
-def _designs(columns: Columns, written: Written) -> tuple[Floats, Ints]:
-    """The distinct ones (D, k), and that of each row."""
+def designs_of(columns: Columns, written: Written) -> tuple[Floats, Ints]:
+    """The distinct ones (D, k), and that of each row. A column that only a learner's decisions have is at its base."""
     names = list(dict.fromkeys(name for term in written.terms for name in term.columns))
     if not names:
         return written.base[None], np.zeros(len(columns), np.int64)
-    table = pd.DataFrame({name: columns.number(name) for name in names})
+    present = [name for name in names if name in columns or name.partition("=")[0] in columns]
+    table = pd.DataFrame({name: columns.number(name) for name in present}, range(len(columns)))
+    table = table.reindex(columns=names, fill_value=0.0)
     design = table.groupby(names, dropna=False).ngroup().to_numpy()
     distinct = table.iloc[np.unique(design, return_index=True)[1]]
     return np.column_stack([distinct[list(term.columns)].prod(axis=1) for term in written.terms]), design
@@ -205,12 +220,51 @@ def _pair_designs(mdp: MDP, rows: Features, row_design: Ints, plans: bool, names
     return design[dynamics.state]
 
 
-def _check_finite(name: str, formula: Formula, rows: Rows, natural: Floats, columns: Columns) -> None:
+def finite_rows(
+    name: str, formula: Formula, tape: Tape, columns: Columns, design: Ints, natural: Floats
+) -> Rows:
+    """It must be finite at one of the parameters' values `natural` (trials, D, P)."""
+    rows = Rows.of(tape, design, natural.shape[1])
     bad = np.array([~np.isfinite(rows.values(one)) for one in natural])
     if bad.any(axis=1).all():
         where = columns.describe(int(bad.sum(axis=0).argmax()), formula.names)
         advice = "Look for a division by 0, or a logarithm, root or power of a number below 0."
         raise InputError(f"{name} is not finite for {where}. {advice}")
+    return rows
+
+
+def trial_values(written: Written, designs: Floats, at: Floats | None = None) -> Floats:
+    """(trials, D, P) of the parameters: `at` those weights, or near 0."""
+    near = np.random.default_rng(0).normal(size=(TRIALS, len(written.terms)))
+    near *= np.geomspace(0.05, 2, TRIALS)[:, None]
+    return written.natural((near if at is None else at.reshape(-1, len(near.T)))[:, None], designs)
+
+
+class Paid(NamedTuple):
+    """What the utility is a formula of, in one MDP."""
+
+    keys: tuple[str, ...]
+    plain: Columns  # of its rows
+    columns: Columns  # likewise or, with a total, of its steps
+    formula: Formula
+    rewards: Ints | None  # the tabular one of each row
+
+    @classmethod
+    def of(cls, written: Written, mdp: MDP, features: Features | None, fitted: MDP | None = None) -> "Paid":
+        """Tabular rewards are those of the `fitted` root."""
+        root, keys, rewards = mdp.root, written.keys, None
+        keys = ("task", *keys) if root.tasks and "task" not in keys else keys
+        columns = Columns(root, features, keys, written.aliases)
+        for name, levels in written.levels.items():
+            if name in columns or not written.learns:
+                columns.check_levels(name, levels)
+        if written.parameters[0].role == "reward":
+            own = [name for name in keys if name != "task"]
+            lacking = "The fit has no reward for {}. Only features reach what is new."
+            rewards = carried_rows(own, fitted or root, root, lacking)[columns.among(own)]
+        if mdp.totals:
+            return cls(keys, columns, StepColumns(columns, mdp.totals), rise(written.formula), rewards)
+        return cls(keys, columns, columns, written.formula, rewards)
 
 
 def written_basis(
@@ -221,40 +275,23 @@ def written_basis(
     fitted: MDP | None = None,
     at: Floats | None = None,
 ) -> WrittenBasis:
-    """Tabular rewards are those of the `fitted` root. The formulas must be finite `at` those weights, or near 0."""
-    root, keys, rewards = mdp.root, written.keys, None
-    keys = ("task", *keys) if root.tasks and "task" not in keys else keys
-    columns = Columns(root, features, keys, written.aliases)
-    rows, mixture = row_features(mdp, keys), None
-    for name, levels in written.levels.items():
-        columns.check_levels(name, levels)
-    if written.parameters[0].role == "reward":
-        own = [name for name in keys if name != "task"]
-        lacking = "The fit has no reward for {}. Only features reach what is new."
-        rewards = carried_rows(own, fitted or root, root, lacking)[columns.among(own)]
-    designs, row_design = _designs(columns, written)
+    """The formulas must be finite `at` those weights, or near 0. A learner's bias is left to `model.learning`."""
+    keys, plain, columns, formula, rewards = Paid.of(written, mdp, features, fitted)
+    root, rows, mixture, bias = mdp.root, row_features(mdp, keys), None, None
+    designs, row_design = designs_of(plain, written)
     design = _pair_designs(mdp, rows, row_design, gamma > 0, " or ".join(written.varied_by))
-    formula = written.formula
     if totals := mdp.totals:
-        columns, row_design, formula = StepColumns(columns, totals), row_design[totals.row], rise(formula)
-        mixture = RewardBasis("features", totals.mixture)
-    near = (
-        np.random.default_rng(0).normal(size=(TRIALS, len(written.terms)))
-        * np.geomspace(0.05, 2, TRIALS)[:, None]
-    )
-    natural = written.natural((near if at is None else at.reshape(-1, len(near.T)))[:, None], designs)
-    utility, bias = Rows.of(_tape(formula, columns, written, rewards), row_design, len(designs)), None
-    _check_finite("utility", formula, utility, natural, columns)
+        row_design, mixture = row_design[totals.row], RewardBasis("features", totals.mixture)
+    natural, tape = trial_values(written, designs, at), tape_of(formula, columns, written, rewards)
+    utility = finite_rows("utility", formula, tape, columns, row_design, natural)
     bias_row = np.zeros(len(design), np.int64)
-    if written.bias:
+    if written.bias and not written.learns:
         formula, own = Formula.parse(written.bias, "bias"), list(bias_keys(keys, mdp))
-        columns, (pair, row) = (
-            Columns(root, features, own, written.aliases),
-            needed_rows(root, own)[1].nonzero(),
-        )
+        columns = Columns(root, features, own, written.aliases)
+        pair, row = needed_rows(root, own)[1].nonzero()
         bias_row[pair] = row
-        bias = Rows.of(_tape(formula, columns, written), design[pair[np.argsort(row)]], len(designs))
-        _check_finite("bias", formula, bias, natural, columns)
+        tape = tape_of(formula, columns, written)
+        bias = finite_rows("bias", formula, tape, columns, design[pair[np.argsort(row)]], natural)
     mixture, pairs = mixture or basis_of(mdp, gamma, "features", rows), mdp.copy.pair
     design = np.where(mdp.dynamics.real, design[pairs], -1)
     return WrittenBasis(

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import GRADIENT, VALUE, call, opened
+from irlx.compiled.closure import GRADIENT, call, opened
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.spline import spline
-from irlx.compiled.vector import dot, exp, fill, log
+from irlx.compiled.vector import copy, dot, fill
 from irlx.model.terms import FARTHEST, RECOUNT, Terms
+from irlx.model.written.logit import logit
 from irlx.model.written.model import OF_AGENT, Written
 from irlx.model.written.tape import Tape, backward, forward
 
@@ -40,10 +41,8 @@ class Links(NamedTuple):
     def of(cls, written: Written, designs: Floats) -> "Links":
         each, owner = written.parameters, np.array([term.parameter for term in written.terms])
         kind = np.array([("identity", "log", "logit").index(one.link) for one in each])
-        shape, units = (
-            np.array([(one.loc, *one.range) for one in each]),
-            np.array(written.log_units or np.empty((0, 0))),
-        )
+        shape = np.array([(one.loc, *one.range) for one in each])
+        units = np.array(written.log_units or np.empty((0, 0)))
         return cls(
             owner,
             np.ascontiguousarray(designs * written.units),
@@ -75,7 +74,7 @@ class Cells(NamedTuple):
 
 
 @kernel
-def _link(links: Links, design: int, weights: Floats) -> None:
+def link(links: Links, design: int, weights: Floats) -> None:
     natural, stretch = links.natural, links.stretch
     for p in range(natural.size):
         natural[p] = links.shape[p, 0]
@@ -96,89 +95,31 @@ def _link(links: Links, design: int, weights: Floats) -> None:
 
 
 @inline
-def _link_back(links: Links, design: int, out: Floats) -> None:
+def link_back(links: Links, design: int, out: Floats) -> None:
     gradient = links.gradient
     gradient[gradient.size + GAMMA] += dot(links.drift[: len(links.log_units)], gradient)
     for j in range(links.owner.size):
         out[j] += gradient[links.owner[j]] * links.stretch[links.owner[j]] * links.designs[design, j]
 
 
-@inline
-def _normalise(first: Ints, odds: Floats, counts: Floats, chances: Floats, masses: Floats) -> None:
-    """`odds` lose each state's largest. `masses` get each state's sum of their exponentials, and its decisions.
-
-    While loops, as vectorising such short ones would slow them.
-    """
-    base, pair, one = first[0], np.uint64(0), np.uint64(1)
-    for s in range(first.size - 1):
-        begin, end, top = pair, np.uint64(first[s + 1] - base), -math.inf
-        while pair < end:
-            top, pair = odds[pair] if odds[pair] > top else top, pair + one
-        while begin < end:
-            odds[begin], begin = odds[begin] - top, begin + one
-    for i in range(odds.size):
-        chances[i] = exp(odds[i])
-    pair = np.uint64(0)
-    for s in range(first.size - 1):
-        begin, end, mass, visits = pair, np.uint64(first[s + 1] - base), 0.0, 0.0
-        while pair < end:
-            mass, visits, pair = mass + chances[pair], visits + counts[pair], pair + one
-        masses[0, s], masses[1, s], share = mass, visits, 1.0 / mass
-        while begin < end:
-            chances[begin], begin = chances[begin] * share, begin + one
-
-
-@kernel
-def _with_lapse(first: Ints, lapse: float, terms: Terms, by_odds: Floats) -> tuple[float, float]:
-    """As `responses.lapse`. It gives the log-likelihood, and its derivative by the lapse."""
-    (counts, chances), total, by_lapse = terms, 0.0, 0.0
-    for s in range(first.size - 1):
-        begin, end, meant = first[s] - first[0], first[s + 1] - first[0], 0.0
-        uniform = 1.0 / (end - begin)
-        for pair in range(begin, end):
-            by_odds[pair] = 0.0
-            if counts[pair]:
-                seen = (1.0 - lapse) * chances[pair] + lapse * uniform
-                by_odds[pair] = counts[pair] / seen * (1.0 - lapse) * chances[pair]
-                by_lapse += counts[pair] / seen * (uniform - chances[pair])
-                total, meant = total + counts[pair] * log(seen), meant + by_odds[pair]
-        for pair in range(begin, end):
-            by_odds[pair] -= meant * chances[pair]
-            chances[pair] = (1.0 - lapse) * chances[pair] + lapse * uniform
-    return total, by_lapse
-
-
 @kernel
 def _one_step(cells: Cells, cell: int, wanted: int) -> float:
     """Where nobody plans, the log-odds are eta * utility + bias."""
-    (here, after), natural, gradient = (
-        (cells.spans[cell], cells.spans[cell + 1]),
-        cells.links.natural,
-        cells.links.gradient,
-    )
+    here, after = (cells.spans[cell], cells.spans[cell + 1])
+    natural = cells.links.natural
+    gradient = cells.links.gradient
     low, high, first = here[PAIRS], after[PAIRS], cells.first_pair[here[STATES] : after[STATES] + 1]
     row, counts, chances = cells.row[low:high], cells.terms.counts[low:high], cells.terms.chances[low:high]
-    odds, by_odds, utilities = (
-        cells.odds[: high - low],
-        cells.by_odds,
-        cells.values[: after[ROWS] - here[ROWS]],
-    )
-    eta, lapse, total = natural[natural.size + ETA], natural[natural.size + LAPSE], 0.0
+    odds = cells.odds[: high - low]
+    by_odds = cells.by_odds
+    utilities = cells.values[: after[ROWS] - here[ROWS]]
+    eta, lapse = natural[natural.size + ETA], natural[natural.size + LAPSE]
     if not len(cells.bias.code):
         fill(odds, 0.0)
     for i in range(odds.size):
         odds[i] += eta * utilities[row[i]]
-    _normalise(first, odds, counts, chances, cells.masses)
-    masses, visits = cells.masses[0], cells.masses[1]
-    if lapse > 0.0:
-        total, gradient[gradient.size + LAPSE] = _with_lapse(first, lapse, Terms(counts, chances), by_odds)
-    else:
-        for s in range(first.size - 1 if wanted & VALUE else 0):
-            total -= visits[s] * log(masses[s])
-        total, pair = total + dot(odds, counts), np.uint64(0)
-        for s in range(first.size - 1 if wanted & GRADIENT else 0):
-            while pair < np.uint64(first[s + 1] - low):
-                by_odds[pair], pair = counts[pair] - visits[s] * chances[pair], pair + np.uint64(1)
+    terms = Terms(counts, chances)
+    total, gradient[gradient.size + LAPSE] = logit(first, odds, terms, lapse, by_odds, cells.masses, wanted)
     if wanted & GRADIENT:
         by_rows = cells.by_values[: utilities.size]
         fill(by_rows, 0.0)
@@ -211,7 +152,7 @@ def _agent(cells: Cells, agent: int, weights: Floats, out: Floats, wanted: int) 
         here, after = cells.spans[cell], cells.spans[cell + 1]
         utilities = cells.values[: after[ROWS] - here[ROWS]]
         biases = cells.odds[: after[PAIRS] - here[PAIRS] if len(cells.bias.code) else 0]
-        _link(links, here[DESIGN], weights)
+        link(links, here[DESIGN], weights)
         forward(cells.utility, natural, here[ROWS], utilities)
         forward(cells.bias, natural, here[PAIRS], biases)
         eta, most = natural[natural.size + ETA], FARTHEST**2 if len(cells.planned) else 1e200
@@ -228,7 +169,7 @@ def _agent(cells: Cells, agent: int, weights: Floats, out: Floats, wanted: int) 
             backward(cells.utility, natural, here[ROWS], cells.by_values[: utilities.size], links.gradient)
             if found == found and biases.size:
                 backward(cells.bias, natural, here[PAIRS], cells.by_odds[: biases.size], links.gradient)
-            _link_back(links, here[DESIGN], out)
+            link_back(links, here[DESIGN], out)
         total += found
         if not total > -math.inf:
             break
@@ -245,22 +186,24 @@ def one_agent(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 @kernel
 def all_agents(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
-    """x begins with each one's weights. Any `order` has, for each of the cells' terms, that of `outer` or -1.
+    """x begins with each one's weights, for a closure like `one_agent` that has the terms `inner`.
 
-    `failed` marks the agents who have no likelihood. If it is empty, the first of them ends the work.
+    Any `order` has, for each of those terms, that of `outer` or -1. `failed` marks the agents who have no likelihood.
+    Unless it `goes_on`, the first of them ends the work.
     """
-    cells, outer, order, failed = opened(pointer)
-    k, total = cells.links.owner.size, 0.0
+    one, own, by_own, inner, outer, order, failed, goes_on = opened(pointer)
+    k, total = own.size - 3, 0.0
     for i in range(order.size if wanted & RECOUNT else 0):
-        cells.terms.counts[i] = outer.counts[order[i]] if order[i] >= 0 else 0.0
-    for agent in range(cells.first_cell.size - 1):
-        found = _agent(cells, agent, x[agent * k :], out[agent * k :], wanted)
-        total += found
-        if failed.size:
-            failed[agent] = not found > -math.inf
-        elif not found > -math.inf:
+        inner.counts[i] = outer.counts[order[i]] if order[i] >= 0 else 0.0
+    for agent in range(failed.size):
+        copy(own, x[agent * k : (agent + 1) * k])
+        own[k + 2] = agent
+        found = call(one, own, by_own, wanted)
+        copy(out[agent * k :], by_own[:k])
+        total, failed[agent] = total + found, not found > -math.inf
+        if failed[agent] and not goes_on:
             return found
     for i in range(0 if wanted & RECOUNT else order.size):
         if order[i] >= 0:
-            outer.chances[order[i]] = cells.terms.chances[i]
+            outer.chances[order[i]] = inner.chances[i]
     return total

@@ -143,30 +143,48 @@ class Columns:
         return describe_row(self.needed, row, self.mdp) + f", where {listed(values)}" * bool(values)
 
 
-class StepColumns(Columns):
-    """Of the steps of a running total. They also have that before and after each."""
+class RowColumns(Columns):
+    """Some of the `rows` of other columns, with further ones, `values` (m, c), that hide any of the same `names`."""
 
-    def __init__(self, rows: Columns, totals: Totals) -> None:
+    def __init__(self, rows: Columns, row: Ints, names: Sequence[str], values: Floats) -> None:
         super().__init__(rows.mdp, rows.features, rows.keys, rows.aliases)
-        self.rows, self.row, before = rows, totals.row, totals.values[totals.before]
-        self.own = {BEFORE: before, TOTAL: totals.rule.after(totals.row, before)}
+        self.rows, self.row, self.own, self.values = rows, row, list(names), values
+        self.held = [*names, *(name for name in rows.held if name not in names)]
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.own or name in self.rows
-
     def _held(self, place: int) -> Floats:
-        return self.rows._held(place)[self.row]
+        if place < len(self.own):
+            return self.values[:, place]
+        return self.rows._held(self.rows.held.index(self.held[place]))[self.row]
 
     def _coded(self, name: str) -> tuple[Labels, Ints] | None:
-        coded = None if name in self.own else self.rows._coded(name)
+        if not self._key(name):
+            return super()._coded(name)
+        coded = self.rows._coded(name)
         return coded and (coded[0], coded[1][self.row])
 
-    def number(self, name: str) -> Floats:
-        return self.own[name] if name in self.own else super().number(name)
+    def owns(self, name: str) -> bool:
+        """Whether it is one of the further ones."""
+        return not self._key(name) and 0 <= max([self._place(name), *self._dummies(name).values()]) < len(
+            self.own
+        )
 
     def describe(self, row: int, names: Sequence[str]) -> str:
-        before, after = (x[row] for x in self.own.values())
+        own = [f"{x} is {self.number(x)[row]:g}" for x in names if self.owns(x) and self._place(x) >= 0]
+        return self.rows.describe(self.row[row], names) + f", as {listed(own)}" * bool(own)
+
+
+class StepColumns(RowColumns):
+    """Of the steps of a running total. They also have that before and after each."""
+
+    def __init__(self, rows: Columns, totals: Totals) -> None:
+        before = totals.values[totals.before]
+        super().__init__(
+            rows, totals.row, [BEFORE, TOTAL], np.c_[before, totals.rule.after(totals.row, before)]
+        )
+
+    def describe(self, row: int, names: Sequence[str]) -> str:
+        before, after = self.values[row]
         return f"{self.rows.describe(self.row[row], names)}, as the total goes from {before:g} to {after:g}"

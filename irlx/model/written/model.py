@@ -141,6 +141,10 @@ class Written(Settings):
         """The names of the agent's own parameters: any that its kind brings, and then OF_AGENT."""
         return [one.name for one in self.parameters if one.role == "agent"]
 
+    @property
+    def learns(self) -> bool:
+        return "rate" in self.of_agent
+
     def rule(self, root: MDP, features: Features | None) -> Rule | None:
         return self.total.rule(root, features) if self.total else None
 
@@ -236,6 +240,6 @@ class Written(Settings):
     def is_plain(self) -> bool:
         """Whether an agent has one softmax plan, at a known gamma."""
         conditions = any(term.columns for term in self.terms)
-        if self.total or self.discounting or "epsilon" in self.of_agent:
+        if self.total or self.discounting or self.learns or "epsilon" in self.of_agent:
             return False
         return not (self.bias or conditions or self.fixed("lapse") != 0 or self.fixed("gamma") is None)

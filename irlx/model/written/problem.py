@@ -10,7 +10,7 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Bools, Floats, Ints
 from irlx.compiled.closure import Closure
 from irlx.errors import InputError
 from irlx.mcmc.posterior import Values
@@ -54,8 +54,11 @@ class WrittenProblem(Problem):
             self, planner=planner, basis=basis, counts=own.counts(), decisions=own, population=None
         )
 
-    def _cells(self, counts: Floats) -> tuple[layout.Division, layout.Cells, list[Closure]]:
-        """A basis keeps its last division, which serves copies of the problem that differ in their counts alone."""
+    def _by_agent(self, counts: Floats) -> tuple[Closure, Terms, Ints]:
+        """A closure like `one_agent`, its terms, and our outcome for each of those or -1.
+
+        A basis keeps its last division, which serves copies of the problem that differ in their counts alone.
+        """
         basis, parts = self.basis, (self.dynamics, *(kind.gaps for kind in self.owned))
         key = *map(id, parts), self.planner.gamma, self.model.agent
         old, division, _ = vars(basis).get("divided", (None,) * 3)
@@ -63,25 +66,25 @@ class WrittenProblem(Problem):
             quick = layout.is_one_step(self, basis)
             division = layout.one_step(self.dynamics, basis) if quick else layout.planned(self, basis)
             vars(basis)["divided"] = key, division, parts  # which keep their ids
-        return division, *layout.cells_of(division, basis, counts, self.planner)
+        cells, keep = layout.cells_of(division, basis, counts, self.planner)
+        return Closure(one_agent, cells, keep=keep), cells.terms, division.order
 
     @property
     def _all_counts(self) -> Floats:
         return np.concatenate([self.counts, *(kind.counts for kind in self.owned)])
 
-    def _closure(self, counts: Floats, terms: Terms | None, failed: Bools) -> Closure:
-        division, cells, keep = self._cells(counts)
-        if not terms:
-            return Closure(all_agents, (cells, cells.terms, layout.NONE, failed), keep=keep)
-        terms.chances[:] = 1.0  # in terminal states
-        return Closure(all_agents, (cells, terms, division.order, failed), keep=keep)
+    def _closure(self, counts: Floats, terms: Terms | None, goes_on: bool) -> Closure:
+        (one, inner, order), own = self._by_agent(counts), np.zeros((2, len(self.basis.written.terms) + 3))
+        if terms:
+            terms.chances[:] = 1.0  # in terminal states
+        outer, failed = (terms, order) if terms else (inner, layout.NONE), np.zeros(self.basis.n_agents, bool)
+        return Closure(all_agents, (one.handle, *own, inner, *outer, failed, goes_on), keep=one)
 
     def closure(self, terms: Terms | None = None) -> Closure:
-        return self._closure(self._all_counts, terms, np.zeros(0, bool))
+        return self._closure(self._all_counts, terms, False)
 
     def closure_by_agent(self) -> Closure:
-        _, cells, keep = self._cells(self._all_counts)
-        return Closure(one_agent, cells, keep=keep)
+        return self._by_agent(self._all_counts)[0]
 
     @cached_property
     def _evaluators(self) -> dict[int, Closure]:
@@ -93,8 +96,8 @@ class WrittenProblem(Problem):
             for old in self._evaluators.keys() - {0}:
                 del self._evaluators[old]
             planner = self.planner.varied(None, self.dynamics.drawn(draw)) if draw else self.planner.fresh()
-            terms, failed = Terms.of(np.ones(len(self._all_counts))), np.zeros(self.basis.n_agents, bool)
-            self._evaluators[draw] = replace(self, planner=planner)._closure(terms.counts, terms, failed)
+            terms = Terms.of(np.ones(len(self._all_counts)))
+            self._evaluators[draw] = replace(self, planner=planner)._closure(terms.counts, terms, True)
         return self._evaluators[draw]
 
     def log_chances(self, values: Values) -> Floats:
@@ -105,7 +108,7 @@ class WrittenProblem(Problem):
         found = np.empty((len(flat), len(basis.agent) + sum(kind.size for kind in self.owned)))
         for i in np.argsort(draws, kind="stable"):
             (evaluate := self._evaluator(int(draws[i])))(flat[i], out, 0)
-            _, (_, found[i]), _, failed = evaluate.data
+            *_, (_, found[i]), _, failed, _ = evaluate.data
             if failed.any():
                 owner = np.concatenate(
                     [basis.agent, *(kind.subject * (basis.n_agents > 1) for kind in self.owned)]
@@ -238,7 +241,7 @@ class WrittenProblem(Problem):
 
     def is_possible(self, weights: Floats) -> bool:
         (evaluate := self._evaluator(0))(np.ascontiguousarray(weights), np.empty(len(weights)), 0)
-        return not evaluate.data[3].any()
+        return not evaluate.data[-2].any()
 
     def inside(self) -> Floats:
         """(k,) weights for which the formulas are finite, and any loops cost enough."""

@@ -1,0 +1,2 @@
+name: learner
+update: q_learning  # or sarsa
