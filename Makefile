@@ -22,7 +22,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences learners tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -77,6 +77,10 @@ written: .venv/base
 
 preferences: .venv/base
 	for part in calibrate compare greedy scale; do $(BIN)/python -m scripts.preferences $$part $(JOBS_FLAG) || exit; done
+
+learners: .venv/base
+	$(BIN)/python -m scripts.learners calibrate $(JOBS_FLAG)
+	$(BIN)/python -m scripts.learners large
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)

@@ -235,8 +235,8 @@ def _limits(belief: Belief, results: list[_Result], n_draws: int) -> list[str]:
         said.append("This method has no model of choice, so the agent follows its estimate's optimal policy.")
     if belief.study.learns:
         said.append(
-            f"This is a new learner, after {usual_length(belief.study):,} decisions in each world. The intervals include "
-            "its luck on the way, and are of the policy that it ends with."
+            f"This is a new learner, after {usual_length(belief.study):,} decisions in each world. The intervals "
+            "include its luck on the way, and are of the policy that it ends with."
         )
     if not belief.uncertain:
         said.append("There are no intervals, as the fit has no uncertainty for some or all of its weights.")

@@ -19,8 +19,9 @@ DRAWS, MOST_STATES = 3, 20_000
 STRETCHES, LAPSES = 1.15 ** np.arange(-3, 22), np.r_[0, np.geomspace(0.002, 0.6, 14)]
 SENTENCE = (
     "About {:.2g}% of the choices seem to be made at random, however clear they are, and that flattens the weights. "
-    "Fit again with lapse=infer or, if the others are always the best, with agent=epsilon_greedy."
+    "Fit again with lapse=infer{}."
 )
+OR_GREEDY = " or, if the others are always the best, with agent=epsilon_greedy"
 
 
 def lapse_check(model: GenerativeModel, estimate: Estimate, rng: np.random.Generator) -> list[dict[str, Any]]:
@@ -40,7 +41,10 @@ def lapse_check(model: GenerativeModel, estimate: Estimate, rng: np.random.Gener
         gains.append(_gains(np.maximum(log_chances[:, pairs], -1e4).ravel(), counts.ravel(), state.ravel()))
     gain = np.mean(gains, axis=0)
     found = ratio_check(
-        "lapse", "nats that a lapse gains", gain.max(), SENTENCE.format(100 * LAPSES[gain.argmax()])
+        "lapse",
+        "nats that a lapse gains",
+        gain.max(),
+        SENTENCE.format(100 * LAPSES[gain.argmax()], OR_GREEDY * (not assumed.learns)),
     )
     return [] if found["passed"] else [found]
 

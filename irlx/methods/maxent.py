@@ -138,7 +138,7 @@ class MaxEnt(Method):
 
     def refusal(self, outline: Outline) -> str | None:
         if (written := outline.model.written) and written.parameters[0].role == "reward":
-            return f"cannot serve {'agent=learner' if written.learns else '--model'} with tabular rewards, which have no one maximum"
+            return "cannot serve tabular rewards with --model or a learner, as they have no one maximum"
         return (
             unserved(outline, LOGIT_AGENTS, (Beta, Normal, StudentT, Standard), specialist=True)
             or too_large("weights", outline.n_weights, 4_000)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from irlx.arrays import Floats, Ints
-from irlx.compiled.closure import Closure, call, opened, stacked
+from irlx.compiled.closure import GRADIENT, VALUE, Closure, call, opened, stacked
 from irlx.compiled.jit import inline, kernel
 from irlx.compiled.vector import add_scaled, dot, exp, fill, log
 from irlx.model.panel import Panel
@@ -163,7 +163,9 @@ class SubjectLikelihood:
         else:
             self.closure = Closure(_logits, subjects.menus._replace(odds=subjects.menus.odds.copy()))
 
-    def __call__(self, weights: Floats, others: Floats, whose: Ints | None = None) -> tuple[Floats, Floats]:
+    def __call__(
+        self, weights: Floats, others: Floats, whose: Ints | None = None, wanted: int = VALUE | GRADIENT
+    ) -> tuple[Floats, Floats]:
         """`weights` (n, k) are times eta, and `others` is the parameters after eta. Gives (n,) and the gradients.
 
         The rows are each subject's in turn, unless `whose` says otherwise.
@@ -172,4 +174,4 @@ class SubjectLikelihood:
         values, gradients = np.ones((n, size + 1)), np.zeros((n, size))
         values[:, :k], values[:, k + 1 : -1] = weights, others
         values[:, -1] = np.arange(n) if whose is None else whose
-        return self.closure.each(values, gradients), gradients
+        return self.closure.each(values, gradients, wanted), gradients

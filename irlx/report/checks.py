@@ -29,8 +29,9 @@ MISFITS = {
     ),
     "dependence": (
         "Choices depend on the same agent's earlier ones",
-        "The agent may be learning (try agent=learner), or have habits or changing goals, and then the intervals are too narrow. Unlike "
-        "agents with no `subject` column, and rows that are not in time order, look the same.",
+        "The agent may be learning (try agent=learner), or have habits or changing goals, and then the intervals are "
+        "too narrow. Unlike agents with no `subject` column, and rows that are not in time order, look the "
+        "same.",
     ),
     "drift": (
         "Choices change over the course of the data",

@@ -14,6 +14,7 @@ PARTS = (
     "routes",
     "subjects",
     "written",
+    "learner",
     "sizes",
     "checks",
     "startup",

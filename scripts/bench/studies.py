@@ -10,6 +10,8 @@ import pandas as pd
 
 from irlx.arrays import Floats, Ints
 from scripts.city import city
+from scripts.learners import bandits, tables
+from scripts.plain_learner import PlainLearner
 
 Study = dict[str, Any]  # the arguments of `irlx.fit`
 GAMMA, OPTIONS, ACTIONS, WAYS = 0.95, 4, 3, 3
@@ -34,10 +36,8 @@ def survey(
     types: int = 1,
     spread: float = 0,
 ) -> Study:
-    x, who = (
-        rng.normal(size=(occasions, OPTIONS, features)).round(4),
-        np.arange(occasions) * subjects // occasions,
-    )
+    x = rng.normal(size=(occasions, OPTIONS, features)).round(4)
+    who = np.arange(occasions) * subjects // occasions
     taken = _pick(np.einsum("oak,ok->oa", x, _tastes(rng, features, subjects, types, spread)[who]), rng)
     state, action = np.divmod(np.arange(occasions * OPTIONS), OPTIONS)
     table = pd.DataFrame(x.reshape(-1, features)).add_prefix("x")
@@ -166,3 +166,20 @@ def collecting(study: Study) -> Study:
         "parameters": {"a": "normal(0, 20)"},
     }
     return brief(study, model=model)
+
+
+def learning(rng: np.random.Generator, subjects: int) -> Study:
+    """Each has 100 trials of a bandit."""
+    rate, eta = rng.beta(2, 4, subjects), rng.lognormal(1.2, 0.5, subjects)
+    return {"demos": bandits(rng, rate, eta, 100), "model": {"extends": "delta"}}
+
+
+def exploring(rng: np.random.Generator, steps: int) -> Study:
+    """A Q-learner in 30 states, whose rewards are hidden."""
+    world = World.of(rng, 30)
+    reward, sides = world.x @ _tastes(rng, 3, 1, 1, 0)[0] / 2, range(ACTIONS)
+    moves = {
+        s: {a: dict(zip(world.onto[s, a], world.chance[s, a], strict=True)) for a in sides} for s in range(30)
+    }
+    log = PlainLearner(moves, rate=0.3, gamma=0.8).play(0, steps, lambda s, a, _: reward[s, a], rng)
+    return world.tables() | {"demos": tables(moves, [log])["demos"], "agent": "learner", "gamma": 0.8}

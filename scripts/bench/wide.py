@@ -65,6 +65,8 @@ FITS: dict[str, Maker] = {
     "Epsilon-greedy, by pair: 30 states": lambda rng, n: (
         without(paths(rng, 30 * n, 12 * n), "features") | {"agent": "epsilon_greedy"}
     ),
+    "Bandit learners: 30 subjects": lambda rng, n: studies.learning(rng, 30 * n),
+    "A learner's hidden rewards: 1,000 steps": lambda rng, n: studies.exploring(rng, 1000 * n),
     "`optimality`: 30 states": lambda rng, n: (
         without(paths(rng, 30 * n, 12 * n), "features") | {"method": "optimality"}
     ),

@@ -2,6 +2,7 @@
 is included and compilation is not. NumPyro's model is non-centred, with the same priors.
 Ours is the median of three seeds."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,33 +70,36 @@ def cases() -> dict[str, Case]:
     }
 
 
-def ours(case: Case, seed: int) -> tuple[Floats, float]:
+Priors = list[tuple[float, float]]
+
+
+def ours(study: dict[str, Any], priors: Priors, seed: int) -> tuple[Floats, float]:
     """Draws (chain, draw, 2 k) of the means and then the spreads, and the CPU seconds."""
-    belief = irlx.fit(choices=case.choices, model=case.model, threads=1).belief
-    found = run_method(METHODS.build("hmc"), belief.problem, np.random.default_rng(seed), Context(**THOROUGH))
+    quick = {"chains": 1, "samples": 16, "burn_in": 4, "max_samples": 0}  # for its problem, and to compile
+    with warnings.catch_warnings(action="ignore", category=irlx.ConvergenceWarning):
+        problem = irlx.fit(**study, method=quick, threads=1).belief.problem
+    found = run_method(METHODS.build("hmc"), problem, np.random.default_rng(seed), Context(**THOROUGH))
     assert found.posterior and found.converged
-    loc, scale = np.transpose(case.priors)
-    return np.dstack(
-        [loc + scale * found.posterior.draws["weights"], scale * found.posterior.draws["spread"]]
-    ), found.seconds
+    (loc, scale), draws = np.transpose(priors), found.posterior.draws
+    return np.dstack([loc + scale * draws["weights"], scale * draws["spread"]]), found.seconds
 
 
-def _numpyro(case: Case) -> tuple[Floats, float]:
+def _of_choices(case: Case) -> Callable[[Any], Any]:
     rows = case.choices.assign(within=1.0 * (case.choices.get("condition") == "reappraisal"))
     first, second = ({name: x.to_numpy() for name, x in own.items()} for _, own in rows.groupby("action"))
-    who, side, (loc, scale) = (
-        pd.factorize(first["subject"])[0],
-        2.0 * first["chosen"] - 1,
-        np.array(case.priors, float).T,
-    )
+    who, side = pd.factorize(first["subject"])[0], 2.0 * first["chosen"] - 1
+    return lambda own: jax.nn.log_sigmoid(side * case.lead(first, second, *own[who].T)).sum()
+
+
+def _numpyro(log_likelihood: Callable[[Any], Any], priors: Priors, subjects: int) -> tuple[Floats, float]:
+    """`log_likelihood` takes each subject's terms (subjects, k)."""
+    loc, scale = np.array(priors, float).T
 
     def model() -> None:
-        mean, spread = (
-            numpyro.sample("mean", dist.Normal(loc, scale)),
-            numpyro.sample("spread", dist.HalfNormal(scale)),
-        )
-        own = mean + spread * numpyro.sample("z", dist.Normal().expand([who.max() + 1, len(loc)]))
-        numpyro.factor("choices", jax.nn.log_sigmoid(side * case.lead(first, second, *own[who].T)).sum())
+        mean = numpyro.sample("mean", dist.Normal(loc, scale))
+        spread = numpyro.sample("spread", dist.HalfNormal(scale))
+        z = numpyro.sample("z", dist.Normal().expand([subjects, len(loc)]))
+        numpyro.factor("choices", log_likelihood(mean + spread * z))
 
     start_chain, step = hmc(initialize_model(jax.random.key(0), model).potential_fn, algo="NUTS")
 
@@ -106,7 +110,7 @@ def _numpyro(case: Case) -> tuple[Floats, float]:
     def chain(key: Any) -> Any:
         """It starts near the priors' centres, as NumPyro's own starts overflow here and strand a chain."""
         last, *keys = jax.random.split(key, 4)
-        centres = {"mean": loc, "spread": np.full(len(loc), -1.0), "z": np.zeros((who.max() + 1, len(loc)))}
+        centres = {"mean": loc, "spread": np.full(len(loc), -1.0), "z": np.zeros((subjects, len(loc)))}
         start = {
             name: x + jax.random.uniform(own, x.shape, minval=-0.3, maxval=0.3)
             for (name, x), own in zip(centres.items(), keys, strict=True)
@@ -119,16 +123,24 @@ def _numpyro(case: Case) -> tuple[Floats, float]:
     )
 
 
+HEADER = ["", "Our CPU seconds", "NumPyro's", "Our ESS a second", "NumPyro's", "Ratio"]
+
+
+def race(
+    study: dict[str, Any], priors: Priors, log_likelihood: Callable[[Any], Any], subjects: int
+) -> list[str]:
+    runs = sorted((ours(study, priors, seed) for seed in range(3)), key=lambda x: bulk_ess(x[0]).min() / x[1])
+    (own, our_time), (theirs, their_time) = runs[1], _numpyro(log_likelihood, priors, subjects)
+    check_agreement(own, theirs)
+    rates = bulk_ess(own).min() / our_time, bulk_ess(theirs).min() / their_time
+    return list(map(figure, (our_time, their_time, *rates, rates[0] / rates[1])))
+
+
 def report() -> str:
     if not (DATA / "gambles").is_dir() or not (DATA / "delays").is_dir():
         return "Skipped: set IRLX_TEST_DATA to a folder that holds gambles/ and delays/."
     rows = []
     for name, case in cases().items():
-        runs = sorted(
-            (ours(case, seed) for seed in range(3)), key=lambda run: bulk_ess(run[0]).min() / run[1]
-        )
-        (own, our_time), (theirs, their_time) = runs[1], _numpyro(case)
-        check_agreement(own, theirs)
-        rates = bulk_ess(own).min() / our_time, bulk_ess(theirs).min() / their_time
-        rows.append([name, *map(figure, (our_time, their_time, *rates, rates[0] / rates[1]))])
-    return table(["", "Our CPU seconds", "NumPyro's", "Our ESS a second", "NumPyro's", "Ratio"], rows)
+        study, subjects = {"choices": case.choices, "model": case.model}, case.choices["subject"].nunique()
+        rows.append([name, *race(study, case.priors, _of_choices(case), subjects)])
+    return table(HEADER, rows)

@@ -47,6 +47,7 @@ BOUND_FROM, NARROW = 30, -1.5
 CLIMBS_FROM = 100  # subjects
 SMOOTH_AIM = 0.72  # the acceptance rate, where no kink can make a longer step diverge
 STIFFENS = 50.0  # at most, in one refit: a secant up a steep wall would freeze the chain for good
+REDRAWS = 2  # of each bounded parameter, in a step
 FRESH_SHARE = 0.15  # of the subjects, who are offered a draw from the population in a step
 
 
@@ -354,6 +355,8 @@ class PopulationChain(Chain):
         sampler, truncation = self.sampler, self.truncation
         holds = partial(truncation.holds, offsets=self.constrained.offsets) if truncation else None
         sampler.move(self._jumps(holds) if self.curved else None, holds)
+        if len(self.shared.bounded) and not truncation:
+            sampler.redraw(np.tile(self.shared.bounded, REDRAWS))
         if self.sweeps:
             # Slices may cross between modes, so their directions must not depend on the present one.
             axes = self.tunings[self.rng.integers(len(self.tunings))].axes if self.jumper else self.axes

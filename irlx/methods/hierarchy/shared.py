@@ -68,6 +68,7 @@ class MeanPrior(NamedTuple):
 
 class Shared:
     idle: Floats | float = 0.0  # 1 for each of the correlations that the model leaves out
+    bounded: Ints = np.empty(0, np.int64)  # the weights by subject whose links have two bounds
     n_varying = 0  # weights that are correlated, if not all are
 
     def __init__(self, problem: Problem) -> None:

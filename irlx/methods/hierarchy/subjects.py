@@ -154,6 +154,22 @@ class SubjectSampler:
         if self.steps.tuned is not None:
             self.sums, self.summed = np.add(self.sums, (state.v, state.by_weights)), self.summed + 1
 
+    def redraw(self, places: Ints) -> None:
+        """Offer each subject a draw from the population for each of those weights in turn. Then `recentre`.
+
+        Near a bound of its link the likelihood is a plateau, which trajectories tuned to a peak seldom enter or leave.
+        """
+        (centres, factor), v, log_density = self.normal, self.state.v, self.state.log_density
+        z = np.linalg.solve(factor, (v - centres).T)
+        for j in places:
+            fresh = self.rng.normal(size=len(v))
+            offered = v + np.outer(fresh - z[j], factor[:, j])
+            found = self.likelihood(offered, self.others, wanted=VALUE)[0]
+            taken = found - log_density > -self.rng.exponential(size=len(v))
+            v, log_density = np.where(taken[:, None], offered, v), np.where(taken, found, log_density)
+            z[j, taken] = fresh[taken]
+        self.put(v, self.others)
+
     def forget(self) -> None:
         self.sums, self.summed = 0 * self.sums, 0
 

@@ -21,14 +21,16 @@ class WrittenShared(Shared):
         self.written, terms, count = written, written.terms, problem.variation.classes.count
         self.varies, self.typed = np.array([(term.by_subject, term.by_type) for term in terms]).T
         self.tails = np.array([written.parameters[term.parameter].tails for term in terms])
+        owners = [written.parameters[term.parameter] for term in terms]
+        self.bounded = np.flatnonzero(
+            self.varies & [one.link == "logit" and one.role != "reward" for one in owners]
+        )
         shifts = [[c in term.covariates for term in terms] for c in range(problem.variation.design.shape[1])]
         effects = np.where(np.reshape(shifts, (-1, len(terms))), written.widths, PINNED)
         self.sizes = np.r_[np.tile(written.prior.scale, (count, 1)), effects]
         super().__init__(problem)
-        self.idle, self.n_varying = (
-            1.0 - self.varies[self.lower[0]] * self.varies[self.lower[1]],
-            self.varies.sum(),
-        )
+        self.idle = 1.0 - self.varies[self.lower[0]] * self.varies[self.lower[1]]
+        self.n_varying = self.varies.sum()
         # For each weight that varies: from its part of x to its slopes.
         self.slopes = self.sizes.T[:, None] * np.eye(len(self.sizes))
         self.slopes[~self.typed, :count, :count] = self.slopes[~self.typed, :1, :count]
@@ -63,11 +65,9 @@ class WrittenShared(Shared):
         if self.switches or "correlation" in self.free.columns or not varies.any():
             return x
         trial, at = x.copy(), self.free.places(["spread"])[varies]
-        places, df, widths = (
-            self.scaled.reshape(-1, k).T[varies],
-            prior.df.T[varies],
-            prior.spread_sizes[varies],
-        )
+        places = self.scaled.reshape(-1, k).T[varies]
+        df = prior.df.T[varies]
+        widths = prior.spread_sizes[varies]
         design, y = self.regressors[seen.owner] @ self.slopes, seen.v.T[varies, :, None]
         variance = ((widths * np.exp(x[at])) ** 2)[:, None, None]
         tightness = 2 * rng.standard_gamma((df + 1) / 2) / (df + x[places] ** 2)

@@ -170,7 +170,7 @@ def tape_of(
     rewards: Ints | None = None,
     inputs: Sequence[str] = (),
 ) -> Tape:
-    """Tabular `rewards` (m,) take the place of the formula. Any `inputs` are read as if they were further parameters."""
+    """Tabular `rewards` (m,) take the place of the formula. Any `inputs` are read as further parameters."""
     recording = Recording(len(columns))
 
     def parameter(name: str) -> Slot | Floats:
