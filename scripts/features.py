@@ -2,6 +2,7 @@
 
 tests/model/test_pairs.py takes every pair of them, and `scripts.combinations` calibrates random combinations. A new
 feature joins both by a line in FEATURES. If it changes the likelihood, `scripts.oracle` must learn it too.
+A learner has an oracle of its own, and tests/model/test_learner_pairs.py gives it each of them.
 """
 
 from collections.abc import Collection, Iterable
@@ -167,8 +168,8 @@ class Case:
     @property
     def is_written(self) -> bool:
         """Whether the fit has a written model, though perhaps with no file."""
-        several = self.population or self.types > 1
-        return bool({"model", "discount"} & self.keys.keys() or (self.is_greedy and several))
+        several, learns = self.population or self.types > 1, self.keys.get("agent") == "learner"
+        return bool({"model", "discount"} & self.keys.keys() or learns or (self.is_greedy and several))
 
     @property
     def is_greedy(self) -> bool:

@@ -66,7 +66,7 @@ def ranked(kind: str, copies: int, seed: int) -> tuple[Ranked, bool]:
         mean, spread = rng.normal(LOC, SCALE), np.abs(rng.normal(0, SCALE))
         own = rng.normal(mean, spread, (8, 2))
         study = BANDIT | {"demos": bandits(rng, expit(own[:, 0]), np.exp(own[:, 1]), 60)}
-        truth = {"means": mean, "spreads": spread, "subjects": own.ravel()}
+        truth: dict[str, Any] = {"means": mean, "spreads": spread, "subjects": own.ravel()}
     else:
         reward, rate, eta = rng.normal(size=5), rng.normal(0, 1), rng.normal(0.5, 0.5)
         learner = PlainLearner(ring(5), gamma=HIDDEN["gamma"], rate=expit(rate), eta=np.exp(eta))
@@ -110,8 +110,8 @@ def large(*_: object) -> bool:
     for size in 10, 100, 1000:
         likelihood = SubjectLikelihood(Subjects(fit.belief.problem.of_subjects(np.arange(size))))
         began = time.process_time()
-        for _ in range(10_000 // size):
-            likelihood(np.zeros((size, 2)), np.ones(1))
+        for weights in np.zeros((10_000 // size, size, 2)):
+            likelihood(weights, np.ones(1))
         print(f"{200 * size:,} decisions: {(time.process_time() - began) * 500:.1f} ns each, in a gradient")
     return bool(fit.converged) and seconds < 300 and memory < 2
 

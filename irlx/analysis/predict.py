@@ -182,7 +182,7 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
     draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
     if world.learner and fitted.mdp.dynamics.uncertainty:
-        draws[TRANSITIONS] = 1 + np.arange(len(draws["weights"]))
+        draws[TRANSITIONS] = 1.0 + np.arange(len(draws["weights"]))
     if belief.mean is not None:
         draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
     before = _Result(belief, fitted, draws, progress)

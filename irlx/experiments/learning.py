@@ -11,6 +11,7 @@ from irlx.envs.scenario import Truth
 from irlx.experiments.metrics import Inferred
 from irlx.files.naming import Naming
 from irlx.fitting.written.terms import resolve
+from irlx.mcmc.posterior import one_draw
 from irlx.methods import Estimate, Method, run_method
 from irlx.model.population import SUBJECT_WEIGHTS, Kind
 from irlx.model.problem import Model
@@ -25,12 +26,14 @@ def study_of(subjects: list[Truth]) -> Study:
     pair, episode = map(np.concatenate, zip(*shown, strict=True))
     episode = np.unique(subject * len(pair) + episode, return_inverse=True)[1]
     step, trial = (np.arange(len(pair)) - np.searchsorted(x, x) for x in (episode, subject))
-    steps = [one.run.arrivals(world.dynamics) for one in subjects if one.run] or [np.full((2, len(pair)), -1)]
+    steps = [one.run.arrivals(world.dynamics) for one in subjects if one.run] or [(0 * pair - 1, pair < 0)]
     arrival, ended = map(np.concatenate, zip(*steps, strict=True))
     names = tuple(map(str, range(len(shown))))
     more = Experience(0 * pair, trial, arrival, np.empty((len(pair), 0)))
     rows = pair, episode, step, subject, np.ones(len(pair))
-    seen = Decisions(world.dynamics.n_pairs, *rows, names, ended=1 * ended, experience=more)
+    seen = Decisions(
+        world.dynamics.n_pairs, *rows, names, ended=1 * ended if subjects[0].run else None, experience=more
+    )
     if subjects[0].basis.family == "features" and not (features := world.table):
         values = sparse.csr_array(world.features).toarray()
         features = Features(list(subjects[0].env.feature_names()), ("state",), values, values)
@@ -47,7 +50,7 @@ def fit_learners(
     written, variation, _ = resolve(file, study, family, model, gamma, True, varying, Naming())
     problem = Specification(family, gamma, as_model(written, model.agent), variation).problem_of(study)
     estimate, found = run_method(method, problem, rng), []
-    draws = estimate.posterior.pooled if estimate.posterior else {"weights": np.atleast_2d(estimate.weights)}
+    draws = estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values or {})
     for i, truth in enumerate(subjects):
         own = draws[SUBJECT_WEIGHTS][:, i] if SUBJECT_WEIGHTS in draws else draws["weights"]
         weights = written.natural(own)[:, : truth.basis.n_weights].mean(axis=0)

@@ -31,7 +31,7 @@ from irlx.fitting.parts import PARTS
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY = "study.npz"
-PLACES = ("state", "action", "next_state", "task", "destination", *PREVIOUS)
+PLACES = ("state", "action", "next_state", "task", "destination", "total", *PREVIOUS)
 LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode", "block", "figure")
 NUMBERS = (*COLUMNS, "probability", "p_optimal", "predicted", "utility", "value", "prediction_error", "share")
 FIT_FILES = FileSet(

@@ -221,7 +221,7 @@ def average(
     else:
         return Averages(log_policy, unknown, {})
     if learns and problem.dynamics.uncertainty:
-        draws[TRANSITIONS] = 1 + np.arange(len(draws["weights"]))
+        draws[TRANSITIONS] = 1.0 + np.arange(len(draws["weights"]))
     if one_step:
         progress(0, 1, "summarising")
         size, eta = len(draws["weights"]), draws.get("eta", estimate.values["eta"])

@@ -1,4 +1,4 @@
-"""The two-step task, measured as `written` is. NumPyro's learner is one scan over the trials, for all subjects at once."""
+"""The two-step task, measured as `written` is. NumPyro's learner is one scan over all subjects' trials."""
 
 from collections.abc import Callable
 from typing import Any

@@ -109,6 +109,7 @@ def test_each_experiment_has_100_seeds_both_families_and_the_demonstrator(name):
         "elicitation": set(),
         "objectworld": set(),  # its demonstrator loses nothing
         "preferences": set(),
+        "learning": {"state"},
     }
     families = own.get(name, {"state", "state_action"})
     assert {case.scenario.reward for case in sweep.cases if case.method is None} == families

@@ -46,11 +46,14 @@ def refuse_beside_learner(arguments: Mapping[str, Any], model: Model) -> None:
         )
 
 
-def with_experience(columns: Columns, study: Study, habits: bool = False) -> RowColumns:
+def with_experience(
+    columns: Columns, study: Study, habits: bool = False, unrolled: bool = False
+) -> RowColumns:
     """Every row, and then each that a decision may have had, with the columns of the decisions."""
-    root, seen = study.mdp.root, recalled(study.mdp.root, study.decisions)
+    root, seen = study.mdp.root, study.decisions
     assert seen.experience
-    by = seen.pair if columns.keys[-1] != "state" else root.dynamics.state[seen.pair]
+    pair = study.mdp.copy.pair[seen.pair] if unrolled else recalled(root, seen).pair
+    by = pair if columns.keys[-1] != "state" else root.dynamics.state[pair]
     decision, row = needed_rows(root, columns.keys)[1][by].nonzero()
     row, decision = np.r_[: len(columns), row], np.r_[np.resize(decision, len(columns)), decision]
     names, values = list(seen.experience.names), seen.experience.columns[decision]
@@ -93,7 +96,9 @@ def check_learner(file: ModelFile, written: Written, study: Study) -> None:
 
 def scales_of(written: Written, study: Study, names: list[str]) -> dict[str, float]:
     """Of the default priors of those weights: a typical outcome of each column is worth LOG_ODDS."""
-    columns = with_experience(Columns(study.mdp.root, study.features, written.keys, written.aliases), study)
+    columns = with_experience(
+        Columns(study.mdp.root, study.features, written.keys, written.aliases), study, unrolled=True
+    )
     eta, each = float(written.value("eta", 0 * written.base)), map(columns.number, names)
     sizes = (np.sqrt(np.mean(x[x != 0] ** 2)) if x.any() else 1.0 for x in each)
     return {name: float(LOG_ODDS / eta / size) for name, size in zip(names, sizes, strict=True)}

@@ -132,7 +132,7 @@ def learner_basis(written: Written, study: Study, gamma: float) -> LearnerBasis:
     tape = tape_of(paid.formula, columns, written, None if paid.rewards is None else paid.rewards[row])
     utility = finite_rows("utility", paid.formula, tape, columns, design[step], natural)
     if logged:
-        rewards = _mean_outcomes(written, study, gamma, paid, utility, designs, design, row)
+        rewards: WrittenBasis = _mean_outcomes(written, study, gamma, paid, utility, designs, design, row)
     else:
         rewards = written_basis(written, mdp, gamma, study.features)
     if written.bias:

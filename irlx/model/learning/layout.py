@@ -135,7 +135,8 @@ def learning_of(layout: Layout, basis: LearnerBasis, counts: Floats) -> Learning
         layout.first_option,
         Terms.of(np.append(counts, 0)[layout.order]),
         passes,
-        *np.zeros((2, most[BIASES])),
+        np.zeros(most[BIASES]),
+        np.zeros(most[BIASES]),
         np.zeros(most[OPTIONS]),
         np.zeros((2, most[MENUS] + 1)),
     )

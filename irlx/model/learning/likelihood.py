@@ -89,7 +89,7 @@ def _learn(passes: Passes, steps: Ints) -> int:
         if step[FLAGS] & AT_ONCE:
             update(rule, trail, step, t, p, passes.utilities)
         t += ONE
-    return np.int64(looks)
+    return np.int64(looks)  # type: ignore[return-value]
 
 
 @kernel

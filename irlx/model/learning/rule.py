@@ -69,7 +69,13 @@ class Trail(NamedTuple):
     @classmethod
     def of(cls, pairs: int, steps: int, options: int, looks: int) -> "Trail":
         tables = np.zeros((steps, 4)), np.zeros((steps, 4), np.uint32), np.zeros((options, 3))
-        return cls(*np.zeros((2, pairs + 1)), np.zeros(pairs, np.uint32), *tables, np.zeros(looks, np.uint32))
+        return cls(
+            np.zeros(pairs + 1),
+            np.zeros(pairs + 1),
+            np.zeros(pairs, np.uint32),
+            *tables,
+            np.zeros(looks, np.uint32),
+        )
 
 
 @inline

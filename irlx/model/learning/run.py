@@ -85,7 +85,7 @@ class _Memory(NamedTuple):
 
 
 @inline
-def _entry(rows: Rows, row: int, u: float) -> int:
+def _entry(rows: Rows, row: int, u: float) -> Any:
     k, last = np.int64(rows.start[row]), np.int64(rows.start[row + 1]) - 1
     while k < last and u >= rows.value[k]:
         u, k = u - rows.value[k], k + 1
@@ -120,7 +120,8 @@ def _run(world: _World, memory: _Memory, schedule: Schedule, rng: np.random.Gene
     (earlier, step), trail, first = (memory.steps[0], memory.steps[1]), memory.trail, memory.rule.first_pair
     t, episode, cell, n_states = 0, -1, 0, world.terminal.size
     for e in range(schedule.start.size):
-        cell, opens, state = schedule.cell[e], True, schedule.start[e]
+        cell, state = schedule.cell[e], schedule.start[e]
+        opens: Any = True
         p, paid = world.parameters[cell], world.paid[cell]
         if schedule.afresh[e]:
             start_afresh(trail, p)
@@ -137,7 +138,8 @@ def _run(world: _World, memory: _Memory, schedule: Schedule, rng: np.random.Gene
                     else np.int64(world.starts.column[_entry(world.starts, 0, rng.random())])
                 )
             _chances(world, memory, state, cell, opens)
-            pair, u = np.int64(step[LOW]), rng.random()
+            pair: Any = np.int64(step[LOW])
+            u = rng.random()
             while pair + 1 < step[HIGH] and u >= memory.chances[pair - np.int64(step[LOW])]:
                 u, pair = u - memory.chances[pair - np.int64(step[LOW])], pair + 1
             if world.sarsa and not opens:
@@ -187,7 +189,7 @@ def run_learner(
         trail = Trail.of(n, room, widest, len(own.ahead.value))
         steps = np.zeros((2, rule.N_COLUMNS), np.uint32)
         scratch = np.zeros(dynamics.n_states, np.int64), np.zeros(n), np.zeros(widest), np.zeros(1)
-        run = Run(*np.zeros((3, room), np.int64), np.zeros(n))
+        run = Run._make((*np.zeros((3, room), np.int64), np.zeros(n)))
         if (taken := _run(world, _Memory(own, trail, steps, *scratch), schedule, rng, run)) >= 0:
             return Run(run.pair[:taken], run.entry[:taken], run.episode[:taken], run.policy)
         room, rng.bit_generator.state = 4 * room, state
