@@ -22,7 +22,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences learners tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences learners surveys tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -81,6 +81,10 @@ preferences: .venv/base
 learners: .venv/base
 	$(BIN)/python -m scripts.learners calibrate $(JOBS_FLAG)
 	$(BIN)/python -m scripts.learners large
+
+surveys: .venv/base
+	$(BIN)/python -m scripts.surveys weights $(JOBS_FLAG)
+	$(BIN)/python -m scripts.surveys items
 
 tasks: .venv/base
 	$(BIN)/python -m scripts.tasks logs $(JOBS_FLAG)

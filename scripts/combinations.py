@@ -31,12 +31,13 @@ from scripts.oracle import Values
 from scripts.tiny_study import NORMAL, TinyStudy, draws_of
 
 DRAWS, LEVEL, NULLS = 99, 0.01, 20_000
-# Only approximately; with no posterior; with no bearing on it; and by `scripts.written` and
-# `scripts.preferences`, as their priors differ.
+# Only approximately; with no posterior; with no bearing on it; with a model that follows the data;
+# and by `scripts.written` and `scripts.preferences`, as their priors differ.
 UNCALIBRATED = (
     "logs",
     "maxent",
     "holdout",
+    "ties",
     "written model",
     "total",
     "hyperbolic",

@@ -44,6 +44,7 @@ FEATURES: dict[str, dict[str, Any]] = {  # keys of `irlx.fit`, or fields of `Cas
     "types per step": {"types": 2, "types_per": "step"},
     "comparisons": {"comparisons": True},
     "comparisons alone": {"comparisons": True, "decisions": None},
+    "ties": {"comparisons": True, "ties": True},
     "holdout": {"holdout": True},
     "lapse": {"lapse": "infer"},
     "maxent": {"method": "maxent"},
@@ -69,7 +70,17 @@ DISCOUNTS = ("hyperbolic", "sophisticated")
 REFUSALS = (
     Refusal(
         "choices",
-        ("present bias", "unknown gamma", "gamma 1", "horizon", "memory", "comparisons", "total", *DISCOUNTS),
+        (
+            "present bias",
+            "unknown gamma",
+            "gamma 1",
+            "horizon",
+            "memory",
+            "comparisons",
+            "ties",
+            "total",
+            *DISCOUNTS,
+        ),
         "Nothing comes before or after a one-step choice, so there is no future and no path",
         "nothing follows a choice",
     ),
@@ -87,7 +98,7 @@ REFUSALS = (
     ),
     Refusal(
         "separate subjects",
-        (*TYPES, "covariates", "comparisons", *SHARED),
+        (*TYPES, "covariates", "comparisons", "ties", *SHARED),
         "Separate subjects share nothing: no types, no mean, and no gamma, bias, lapse or eta_ratio",
         "population=separate",
     ),
@@ -138,7 +149,7 @@ REFUSALS = (
     ),
     Refusal(
         "maxent",
-        (*TYPES, *POPULATIONS, "covariates", "comparisons", "comparisons alone", *SHARED),
+        (*TYPES, *POPULATIONS, "covariates", "comparisons", "comparisons alone", "ties", *SHARED),
         "It is a specialist, for the weights of one agent's choices",
         "hmc",
     ),
@@ -155,6 +166,7 @@ class Case:
     tasks: int = 1
     covariates: bool = False
     comparisons: bool = False
+    ties: bool = False
     holdout: bool = False
 
     @classmethod

@@ -32,6 +32,7 @@ class Comparison(NamedTuple):
     subject: int
     better: Episode
     worse: Episode
+    tie: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,10 +281,12 @@ class Oracle:
         paid = self.paid(thetas[comparison.subject % len(thetas)])
         better, worse = (
             paid[:, path.task, self.nodes(path), [*path.actions, A]] @ gamma ** np.arange(len(path.states))
-            for path in comparison[1:]
+            for path in comparison[1:3]
         )
         odds = values.get("eta_ratio", 1.0) * (better - worse)
-        return (1 - lapse) * np.exp(-np.logaddexp(0, -odds)) + lapse / 2
+        each = np.array([odds / 2, -odds / 2, 0 * odds + np.log(values.get("nu", 1e-300))])
+        meant = np.exp(each[2 * comparison.tie] - np.logaddexp.reduce(each))
+        return (1 - lapse) * meant + lapse / (2 + self.case.ties)
 
     def chain_of(self, number: int, item: Episode | Comparison) -> tuple[str, int]:
         """Items with the same label have one type, or one Markov chain of types."""

@@ -72,6 +72,8 @@ def _from_prior(oracle: Oracle, rng: np.random.Generator) -> Values:
             values[name] = rng.beta(*counts)
     if case.comparisons and case.decisions:
         values["eta_ratio"] = abs(rng.standard_t(4))
+    if case.ties:
+        values["nu"] = 3 + rng.random()  # so that there are some
     steps = np.array([[oracle.design[:, 0].std()], [1.0]])  # a number's typical change, and a group's
     if case.types > 1:
         values["shares"] = rng.dirichlet(np.ones(case.types))
@@ -173,8 +175,9 @@ def simulate(
         first, switching = oracle.type_chances(values, item.subject)
         kind = kinds.setdefault(chain := oracle.chain_of(number, item), rng.choice(len(first), p=first))
         if isinstance(item, Comparison):
-            if rng.random() > oracle.wins(values, item)[kind]:
-                items[number] = Comparison(item.subject, item.worse, item.better)
+            if (u := rng.random() - oracle.wins(values, item)[kind]) > 0:
+                tie = case.ties and u < oracle.wins(values, item._replace(tie=True))[kind]
+                items[number] = Comparison(item.subject, item.worse, item.better, tie)
             continue
         for step in range(1 if one_step else case.keys.get("horizon", LENGTH)):
             own = policies[item.subject, kind, item.task, item.destination]
@@ -262,8 +265,12 @@ class TinyStudy:
         ]
         # With no demonstrations, only this table could hold a destination.
         bound = {} if self.oracle.case.decisions else {"destination": STATES[DESTINATIONS[0]]}
+        ties = self.oracle.case.ties
+        first, second = ("first", "second") if ties else ("better", "worse")
         answers = [
-            {"subject": f"s{x.subject}", "better": names[id(x.better)], "worse": names[id(x.worse)]} | bound
+            {"subject": f"s{x.subject}", first: names[id(x.better)], second: names[id(x.worse)]}
+            | bound
+            | ({"winner": "tie" if x.tie else "first"} if ties else {})
             for x in self.items
             if isinstance(x, Comparison)
         ]
@@ -358,7 +365,7 @@ def _unshifted(fit: Fit, draws: Values) -> Values:
         shift = fit.arrays[f"shift.{name}"][row]
         if name in ("gamma", "present_bias", "lapse", "epsilon"):
             draws[name] = expit(logit(draws[name]) + shift)
-        elif name in ("eta", "subject_eta", "eta_ratio", "spread"):
+        elif name in ("eta", "subject_eta", "eta_ratio", "nu", "spread"):
             draws[name] = draws[name] * np.exp(shift)
         else:
             draws[name] = draws[name] + shift

@@ -13,6 +13,7 @@ from irlx.errors import InputError
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.generative import GenerativeModel
 from irlx.model.geometry.offsets import for_planning
+from irlx.model.parameters import NU
 from irlx.model.problem import Problem
 from irlx.model.specification import Specification
 from irlx.model.transition_uncertainty import added_covariance, narrowed
@@ -56,7 +57,7 @@ class Belief(Specification):
         if not (self.sampled and any(variation)):
             return self
         if name is None:
-            return self._of_anyone(rng)
+            return self.anyone(self.sampled, rng)
         if (number := subjects.number(name)) < 0:
             raise InputError(f"--subject {name}: there is none. The nearest is {subjects.nearest(name)!r}.")
         who, types = np.array([number]), variation.types
@@ -72,10 +73,9 @@ class Belief(Specification):
         study = replace(self.study, decisions=self.study.decisions.of_subjects(who))
         return replace(self, study=study, who=f"subject {short(name)!r}")._alone(own)
 
-    def _of_anyone(self, rng: np.random.Generator) -> "Belief":
-        """Its `mean` is at the mean of any covariates."""
-        variation, draws = self.variation, self.sampled
-        assert draws
+    def anyone(self, draws: Values, rng: np.random.Generator) -> "Belief":
+        """A new subject for each of our `draws`. Its `mean` is at the mean of any covariates."""
+        variation = self.variation
         mean, members, differ = draws["weights"], "subjects", variation.kind != "pooled"
         if variation.types:
             mean = np.einsum("di,dik->dk", self._shares_of_decisions(draws), mean)
@@ -140,4 +140,7 @@ class Belief(Specification):
             return one_draw(self.estimate)
         rng = np.random.default_rng(self.seed)
         problem, mean = self.problem, self.estimate["weights"]
-        return draws_around(problem, mean, self.covariance, self.df, self.shifts, most, rng)
+        found = draws_around(problem, mean, self.covariance, self.df, self.shifts, most, rng)
+        return found | (
+            {NU: np.full(len(found["weights"]), self.estimate[NU])} if NU in self.estimate else {}
+        )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from irlx.analysis.belief import Belief
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.data.features import Features, carried_rows, carry_over, in_order, needed_rows, position
 from irlx.data.labels import as_list, as_text
 from irlx.data.mdp import MDP, folded
@@ -88,12 +89,13 @@ class Situations(NamedTuple):
     new: Situation  # the same object, if nothing was changed
     changed: list[str]
     notes: list[str]
+    menus: Decisions | None = None  # as `read_menus` gives any new ones
 
 
 def worlds(belief: Belief, changes: Changes) -> Situations:
     study, old, naming = belief.study, belief.study.mdp.given, changes.naming
     mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
-    features = None
+    features = menus = None
     if isinstance(basis := study.learns and belief.problem.basis, LearnerBasis):
         check_outcomes(basis)
     if changes.choices is not None:
@@ -107,7 +109,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
             raise InputError(
                 "New menus cannot go with a fit that has memory, tasks, destinations or a horizon."
             )
-        mdp, features, count = read_menus(changes.choices, naming)
+        mdp, features, menus = read_menus(changes.choices, naming)
         features, changed = _in_order(features, belief), ["new menus"]
     if changes.transitions is not None:
         mdp = read_mdp(changes.transitions, changes.terminal, naming, study.terminal, trips)
@@ -117,9 +119,8 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     opened = open_features(changes.features, naming) if is_table(changes.features) else None
     mdp = for_tasks(mdp, tasks_of(opened) or old.tasks)
     before = observed_start(study)
-    if changes.start is None and changes.choices is not None:
-        menus = np.flatnonzero(~mdp.dynamics.terminal)
-        start = Start(Spots(menus, None), count / count.sum())
+    if changes.start is None and menus:
+        start = Start(Spots(mdp.dynamics.state[menus.pair], None), menus.count / menus.count.sum())
     elif changes.start is None:
         start, lost = moved(before, old, mdp)
         if lost:
@@ -178,7 +179,7 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
             f"A shift is not identified, so each reward that you set is a difference from {shift.what}."
         )
     new = new._replace(fixed=fixed, shift=shift) if changed else baseline
-    return Situations(baseline, new, changed, notes)
+    return Situations(baseline, new, changed, notes, menus)
 
 
 def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:

@@ -43,8 +43,9 @@ def in_time_order(decisions: Decisions, menus: Menus, action: Ints) -> bool:
     """Of independent rows. Counted ones are not, nor are those that were sorted by what was chosen.
 
     Nor are rows of longer episodes that were declared independent: there the last choice may be why the record ends.
+    The stages of a ranking count as such.
     """
-    if np.any(decisions.count != 1) or (decisions.step.any() and not menus.one_step):
+    if np.any(decisions.count != 1) or (decisions.step.any() and (menus.occasions or not menus.one_step)):
         return False
     order = np.argsort(decisions.subject[:ROWS_SEEN], kind="stable")
     subject, pair = decisions.subject[order].astype(np.int64), decisions.pair[order]

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from irlx.analysis.belief import Belief
+from irlx.analysis import market
+from irlx.analysis.belief import ANY_SUBJECT, Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, worlds
 from irlx.analysis.draws import LEVELS, batches, intervals, labelled, ranked, spread_out
 from irlx.analysis.learners import last_policies, usual_length
 from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
+from irlx.data.decisions import Decisions
 from irlx.data.mdp import folded
 from irlx.errors import InputError
 from irlx.mcmc.context import Progress
@@ -24,9 +26,19 @@ from irlx.model.agents import SoftBellman
 from irlx.model.parameters import TRANSITIONS
 from irlx.model.types import SHARES
 
-MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW = 2000, 40, 400
+MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW, MARKET_DRAWS = 2000, 40, 400, 500
 PLANNED_TRANSITIONS, KEPT_VALUES = 200_000_000, 25_000_000  # over all draws
 ENDLESS = HORIZON / 1000  # decisions in an episode, beyond which counts are only lower bounds
+MARKET = (
+    "The shares, the values and their changes are of the whole market of subjects, and so are their "
+    "intervals. Those of "
+    "policy.csv are for one subject, and include their differences. For one of the fit's subjects, pass --subject."
+)
+OWNERS = (
+    "Each menu is before its own subject: {:,} of the fit's, and {:,} new ones. Changes are from the fitted "
+    "menus before "
+    "a new subject. For the market's shares, give menus with no `subject` column."
+)
 
 
 class Outcomes(NamedTuple):
@@ -146,10 +158,20 @@ def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
 class _Result:
     """A world's tables, and the draws of its few totals."""
 
-    def __init__(self, belief: Belief, world: Situation, draws: Values, progress: Progress) -> None:
+    def __init__(
+        self,
+        belief: Belief,
+        world: Situation,
+        draws: Values,
+        progress: Progress,
+        found: Outcomes | None = None,
+    ) -> None:
         mdp, variation, best = world.mdp, belief.variation, None
         together = None if mdp.routes else Together(world.problem.planner, variation.classes, world.start)
-        found, visits = _outcomes(belief, world, together, draws, progress), together and together.visits
+        found, visits = (
+            found or _outcomes(belief, world, together, draws, progress),
+            together and together.visits,
+        )
         if not (belief.sampled or world.learner):
             best = _outcomes(belief, world, together, one_draw(belief.estimate), progress)
         policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
@@ -164,6 +186,15 @@ class _Result:
         self.endless = float(np.mean(found.states.sum(axis=1, where=np.isfinite(found.states)) > ENDLESS))
         self._totals = [None if x is None else (x.actions, x.values) for x in (found, best)]
 
+    def widen_to(self, totals: Floats) -> None:
+        """Take the draws (draw, A + 2) of a whole market for those of one subject."""
+        self.values = _intervals(totals[:, -2:], None)
+        actions = self.tables.actions[["action"]].join(_intervals(totals[:, :-2], None))
+        self.tables = self.tables._replace(actions=actions)
+
+    def take_totals(self, totals: Floats) -> None:
+        self._totals[0] = totals[:, :-2], totals[:, -2:]
+
     def totals(self, actions: pd.Index, at_estimate: bool) -> Floats | None:
         """(draw, A + 2) for `actions`, with 0 for those that this world lacks, and then the values."""
         if (totals := self._totals[at_estimate]) is None:
@@ -172,8 +203,28 @@ class _Result:
         return np.c_[np.where(place >= 0, totals[0][:, place], 0), totals[1]]
 
 
-def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
-    fitted, world, changed, notes = worlds(belief, changes)
+def _of_owners(everyone: Belief, world: Situation, menus: Decisions, size: int) -> Outcomes:
+    policy, flows = market.of_owners(everyone, world, menus, size)
+    totals, states = market.totals(world, flows), world.start + world.mdp.dynamics.terminal
+    return Outcomes(
+        policy.reshape(len(policy), -1), np.tile(states, (len(policy), 1)), totals[:, :-2], totals[:, -2:]
+    )
+
+
+def _as_market(everyone: Belief, worlds: list[Situation], results: list[_Result], size: int) -> int:
+    """A change is pooled over the subjects who are in both worlds. It gives their number."""
+    each = [market.of_market(everyone, world, size) for world in worlds]
+    shared = min(own.shape[1] for own in each)
+    for result, own in zip(results, each, strict=True):
+        result.widen_to(market.pooled(own))
+        both = own[:, :shared] + own.mean(axis=(0, 1)) - own[:, :shared].mean(axis=(0, 1))
+        result.take_totals(both.reshape(-1, own.shape[2]))
+    return shared
+
+
+def predict(everyone: Belief, subject: str | None, changes: Changes, progress: Progress) -> Prediction:
+    belief = everyone.of_subject(subject)
+    fitted, world, changed, notes, menus = worlds(belief, changes)
     size = np.max([each.mdp.dynamics.size for each in (fitted, world)], axis=0)
     cost = max(each.problem.planner.cost for each in (fitted, world))
     if (k := belief.variation.classes.count) > 1:  # each draw needs an MDP of its own
@@ -186,7 +237,22 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
     if belief.mean is not None:
         draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
     before = _Result(belief, fitted, draws, progress)
-    after = before if world is fitted else _Result(belief, world, draws, progress)
+    known, owned, subjects = 0 if subject else market.known_owners(everyone, menus), None, 0
+    if known and menus:
+        owned = _of_owners(everyone, world, menus, len(draws["weights"]))
+        belief = replace(
+            belief, who="each menu's own subject", notes=(OWNERS.format(known, len(menus.subjects) - known),)
+        )
+    after = before if world is fitted else _Result(belief, world, draws, progress, owned)
+    one_step = all(
+        one.mdp.dynamics.is_one_step and not (one.mdp.context or one.learner) for one in (fitted, world)
+    )
+    if ANY_SUBJECT in belief.notes and one_step:
+        both = slice(1 + (after is not before))
+        subjects = _as_market(
+            everyone, [fitted, world][both], [before, after][both], min(len(draws["weights"]), MARKET_DRAWS)
+        )
+        belief = replace(belief, who="the market", notes=(MARKET,))
     old, new = fitted.mdp.actions, world.mdp.actions
     # New tables may spell a label in another case.
     spelled = old.find(pd.Series(new.names))
@@ -199,7 +265,10 @@ def predict(belief: Belief, changes: Changes, progress: Progress) -> Prediction:
         with np.errstate(invalid="ignore"):
             return None if now is None or then is None else now - then
 
-    change = _intervals(difference(False), difference(True))
+    moved = difference(False)
+    change = _intervals(
+        market.pooled(moved.reshape(-1, subjects, moved.shape[1])) if subjects else moved, difference(True)
+    )
     if after.episodic != before.episodic:
         change.iloc[:-2] = np.nan
         notes.append(

@@ -44,7 +44,7 @@ class Clusters(NamedTuple):
         n = decisions.count.sum()
         surplus = scores - decisions.count @ scores / n
         if self.of_row is None:
-            squares = decisions.count @ surplus**2
+            squares = decisions.count @ (surplus**2 * (1 if decisions.weight is None else decisions.weight))
         else:
             totals = np.bincount(self.of_row, decisions.count * surplus)
             squares, n = totals @ totals, len(totals)
@@ -56,7 +56,7 @@ def held_out(
 ) -> dict[str, Any]:
     """The `scores` of the rows and the recommended `plan`, beside cloning of the counts `seen`."""
     count, groups = held.count, Clusters.coarsest(held, joint)
-    found = {"decisions": int(count.sum()), "unit": groups.unit, "se": groups.error(held, scores)}
+    found = {"decisions": round(count.sum()), "unit": groups.unit, "se": groups.error(held, scores)}
     for name, mass in {"uniform": np.ones(len(seen)), "cloning": seen + 1}.items():
         rival = np.log(dynamics.normalise(mass))[held.pair]
         found[f"{name}_log_likelihood"], found[f"{name}_se"] = count @ rival, groups.error(held, rival)

@@ -27,7 +27,7 @@ from irlx.model.demonstrator import MAX_DECISIONS
 from irlx.model.generative import GenerativeModel
 from irlx.model.learning.basis import LearnerBasis
 from irlx.model.learning.simulator import check_outcomes
-from irlx.model.parameters import ETA_RATIO
+from irlx.model.parameters import ETA_RATIO, NU
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.replicates import Cuts, TypeDraw
 from irlx.model.utility import basis_of, weight_rows
@@ -144,6 +144,7 @@ class Simulation(NamedTuple):
 def simulated(belief: Belief, sampling: Sampling, anew: bool = False) -> Simulation:
     """Unless told otherwise, collected as the data were. With `anew`, the fit's subjects are drawn afresh."""
     belief = belief.given_transitions()  # those that are written
+    belief = replace(belief, study=belief.study.unweighted()) if belief.study.is_weighted else belief
     study, variation, rng = belief.study, belief.variation, np.random.default_rng(sampling.seed)
     if isinstance(basis := belief.problem.basis, LearnerBasis):
         check_outcomes(basis)
@@ -189,9 +190,12 @@ def simulated(belief: Belief, sampling: Sampling, anew: bool = False) -> Simulat
     elif len(seen.pair):
         made, kind = _decisions(model, mdp, values, drawn, sampling, rng)
     if compared := study.comparisons:
-        compared = compared.answered(
-            1.0 * rng.binomial(compared.count.astype(np.int64), model.win_chances(values, drawn)[1])
-        )
+        won, count = model.answering(False).win_chances(values, drawn)[1], compared.count.astype(np.int64)
+        wins, ties = rng.binomial(count, won), 0 * count
+        if compared.tie is not None:
+            level = model.answering(True).win_chances(values, drawn)[1]
+            ties = rng.binomial(count - wins, np.minimum(level / (1 - won + 1e-300), 1))
+        compared = compared.answered(1.0 * wins, 1.0 * ties)
     return Simulation(values, variation, like, seen.subjects, own, made, kind, compared)
 
 
@@ -230,7 +234,7 @@ def _truth(belief: Belief, values: Values, who: pd.DataFrame, own: Floats | None
         reward=reward[..., paying].ravel()
     )
     free = [block.name for block in belief.model.behaviour if block.free] if belief.model else []
-    named: dict[str, Any] = {name: values.get(name, []) for name in (*free, ETA_RATIO, *CHANCES)}
+    named: dict[str, Any] = {name: values.get(name, []) for name in (*free, ETA_RATIO, NU, *CHANCES)}
     if written:
         names = [
             one.name for one in written.parameters if one.role != "reward" and written.terms_of(one.name)

@@ -39,9 +39,12 @@ def openers(mdp: MDP) -> Ints:
 
 
 def start_shares(study: Study) -> Floats:
-    """(S,) where the episodes began. Each independent decision is an episode. With none, any start is as likely."""
+    """(S,) where the episodes began. Each independent decision is an episode. With none, any start is as likely.
+
+    Of a ranking, only the first stage is a menu that was met.
+    """
     seen, dynamics = study.decisions, study.mdp.dynamics
-    rows = slice(None) if seen.independent else seen.firsts
+    rows = slice(None) if seen.independent and not study.coding else seen.firsts
     mass = np.bincount(dynamics.state[seen.pair[rows]], seen.count[rows], dynamics.n_states)
     mass = mass if len(seen.pair) else np.bincount(openers(study.mdp), minlength=dynamics.n_states)
     return mass / mass.sum()

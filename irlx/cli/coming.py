@@ -14,7 +14,7 @@ from irlx.methods.base import Sampler
 from irlx.model.agents import AGENTS
 from irlx.model.config import Config, fields_of
 
-REQUIRED = {"demos": ("action",), "choices": ("state", "action"), "comparisons": ("better", "worse")}
+TELLING = {"demos": ("action",), "choices": ("chosen", "rank", "count"), "comparisons": ("better", "winner")}
 
 
 def files_of_fit(
@@ -22,13 +22,14 @@ def files_of_fit(
 ) -> list[str]:
     """Those of `FIT_FILES.sometimes` that the options do not rule out. `given` has the files of each option."""
     name = fields_of(METHODS, config["method"]).get("name", "hmc")
-    method, features = METHODS.load(name), bool(given["features"] or given["choices"])
+    method, features = METHODS.load(name), bool(given["features"] or given["choices"] or given["options"])
     samples, types, rewards = issubclass(method, Sampler), config["types"] != 1, name != "cloning"
     population = config["population"] or usual_kind(config["types"], method.any_population)
     subjects = population != "pooled" and any((out / file).exists() for file in parts.population.FILES)
     possible = {
         "weights.csv": features,
-        "transitions.csv": not (given["transitions"] or gym or given["choices"]),
+        "transitions.csv": bool(given["demos"]) and not (given["transitions"] or gym),
+        **dict.fromkeys(parts.items.FILES, bool(given["comparisons"]) and not given["paths"]),
         "relative.csv": config["reference"] is not None,
         "centred.csv": rewards and not features and config["reference"] is None,
         "covariance.csv": name == "maxent",
@@ -51,7 +52,7 @@ def _has_subjects(given: Mapping[str, list[Path]], naming: Naming) -> bool:
     """By the headers. A pipe cannot be read twice, and may have."""
     return any(
         not path.is_file()
-        or "subject" in Opened(Table(path, role, required, ["subject"], naming)).table.written
-        for role, required in REQUIRED.items()
+        or "subject" in Opened(Table(path, role, (), ["subject"], naming, telling)).table.written
+        for role, telling in TELLING.items()
         for path in given[role][:1]
     )

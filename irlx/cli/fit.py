@@ -41,20 +41,23 @@ def fit(
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="One-step choices, in place of the files above: state, action, chosen; perhaps subject, "
-            "available, count; then the features. Repeat to stack files.",
+            help="One-step choices, long or wide, in place of the files above: state, action, and chosen, rank or "
+            "count; perhaps subject, available; then the features. Repeat to stack files.",
         ),
     ] = None,
     comparisons: Annotated[
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="better, worse; perhaps subject, count. With the demos, or in their place. Repeat to stack files.",
+            help="better, worse; or first, second, winner. Of plain items, or of --paths. Repeat to stack files.",
         ),
     ] = None,
     paths: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="episode, state, action: the paths that were compared. Repeat for more."),
+    ] = None,
+    options: Annotated[
+        Path | None, Option(metavar="FILE", help="option, then the features of the items that were compared.")
     ] = None,
     subjects: Annotated[
         Path | None,
@@ -77,13 +80,29 @@ def fit(
     ignore: Ignored = None,
     missing: Missing = None,
     not_missing: NotMissing = None,
+    constants: Annotated[
+        bool, Option("--constants", help="Give each option of the choices a constant.")
+    ] = False,
+    category: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Its numbers are codes. Repeat for more.")
+    ] = None,
+    base: Annotated[
+        list[str] | None, Option(metavar="COLUMN=LEVEL", help="The level to compare the others with.")
+    ] = None,
+    covariate: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column of the choices that describes the person.")
+    ] = None,
+    opt_out: Annotated[str | None, Option(metavar="LABEL", help="The option of choosing none.")] = None,
+    drop_incomplete: Annotated[
+        bool, Option("--drop-incomplete", help="Leave out subjects or occasions that lack a value.")
+    ] = False,
     independent: Annotated[
         bool, Option("--independent", help="The rows are separate decisions, not paths.")
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier fit in DIR.")] = False,
     jobs: Jobs = None,
 ) -> None:
-    """Infer what an agent wants from your own CSV, Excel or Parquet files.
+    """Infer what an agent wants from your own CSV, Excel, Parquet, Stata or SPSS files.
 
     Keys: gamma (inferred with --features, else 0.95), horizon, method (hmc), reward (state_action or state),
     agent (softmax), prior, eta_prior, present_bias, discount, sophisticated, lapse, memory, types, types_per,
@@ -92,6 +111,7 @@ def fit(
     \b
       irlx fit gamma=0.9 --transitions transitions.csv --demos demos.csv --out fit
       irlx fit --choices choices.csv --out fit
+      irlx fit --comparisons votes.csv --out fit
       irlx fit --choices gambles.csv --model prospect --out fit
 
     A fit that did not converge is still written, and exits with status 3.
@@ -113,12 +133,15 @@ def fit(
     if choices:
         refuse_beside_choices({"--gym": gym})
     elif not (demos or comparisons or paths):
-        raise InputError(
-            "Give either --demos FILE or --choices FILE, or --comparisons FILE with --paths FILE."
-        )
+        raise InputError("Give either --demos FILE or --choices FILE, or --comparisons FILE.")
     elif transitions and gym is not None:
         raise InputError("Give --transitions FILE or --gym ID, not both.")
-    single: dict[str, Any] = {"features": features, "subjects": subjects, "holdout": holdout}
+    single: dict[str, Any] = {
+        "features": features,
+        "subjects": subjects,
+        "holdout": holdout,
+        "options": options,
+    }
     stacks: dict[str, Any] = {"demos": demos, "choices": choices, "comparisons": comparisons, "paths": paths}
     given = {name: [path] if path else [] for name, path in (single | {"transitions": transitions}).items()}
     given |= {name: each or [] for name, each in stacks.items()}
@@ -138,7 +161,16 @@ def fit(
         bool(file or whole["discount"] or whole["sophisticated"] or whole["agent"]),
     )
     OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
-    lists = {"terminal": terminal, "ignore": ignore, "missing": missing, "not_missing": not_missing}
+    lists = {
+        "terminal": terminal,
+        "ignore": ignore,
+        "missing": missing,
+        "not_missing": not_missing,
+        "category": category,
+        "covariate": covariate,
+    }
+    config |= {"constants": constants, "opt_out": opt_out, "drop_incomplete": drop_incomplete}
+    config["base"] = pairs("--base", base, "COLUMN=LEVEL, as in --base brand=dannon")
     config |= single | {name: each or None for name, each in stacks.items()}
     config |= {name: each or () for name, each in lists.items()}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the answer opens with it

@@ -43,6 +43,7 @@ class Decisions:
     episodes: tuple[str, ...] = ()  # their labels, where a table will show them
     ended: Ints | None = None  # (m,) 1 if the step ended its episode, 0 if not, and -1 if unsaid
     experience: Experience | None = None  # of a learner
+    weight: Floats | None = None  # (m,) sampling weights, by which `count` has been multiplied
 
     @classmethod
     def tallied(
@@ -62,6 +63,16 @@ class Decisions:
     def from_counts(cls, counts: Floats) -> Self:
         return cls.tallied(len(counts), np.flatnonzero(counts), counts[counts > 0])
 
+    def weighted(self, weight: Floats) -> Self:
+        return replace(self, count=self.count * weight, weight=weight)
+
+    def unweighted(self) -> Self:
+        return (
+            self
+            if self.weight is None
+            else replace(self, count=np.rint(self.count / self.weight), weight=None)
+        )
+
     def tally(self) -> Self:
         """With one row for each subject and pair, and no order."""
         if not self.subjects:
@@ -73,9 +84,14 @@ class Decisions:
         """Those rows, with their episodes numbered afresh. Subjects keep their numbers."""
         episode = np.unique(self.episode[rows], return_inverse=True)[1]
         kept = {name: getattr(self, name)[rows] for name in ("pair", "step", "subject", "count")}
-        ended = None if self.ended is None else self.ended[rows]
+        kept |= {
+            name: x[rows]
+            for name in ("ended", "weight", "destination")
+            if (x := getattr(self, name)) is not None
+        }
         experience = self.experience and self.experience.take(rows)
-        return replace(self, episode=episode, episodes=(), ended=ended, experience=experience, **kept)
+        labels = tuple(self.episodes[i] for i in np.unique(self.episode[rows])) if self.episodes else ()
+        return replace(self, episode=episode, episodes=labels, experience=experience, **kept)
 
     def of_subjects(self, subjects: Ints) -> Self:
         """Theirs alone, numbered in that order."""
@@ -94,7 +110,7 @@ class Decisions:
         }
         more |= {"subject": subject[row], "count": np.ones(len(row)) if apart else count}
         columns = {name: np.r_[getattr(self, name), x] for name, x in more.items()}
-        return replace(self, n_pairs=self.n_pairs + len(count), ended=None, **columns)
+        return replace(self, n_pairs=self.n_pairs + len(count), ended=None, weight=None, **columns)
 
     @cached_property
     def firsts(self) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Bools, Floats, Ints
+from irlx.data.coding import Coding
 from irlx.data.decisions import Decisions
 from irlx.data.features import Features
 from irlx.data.labels import Labels
@@ -34,28 +35,53 @@ class Compared(NamedTuple):
     worse: Ints  # (m,)
     subject: Ints  # (m,) among the subjects of the study's decisions, or 0
     count: Floats  # type: ignore[assignment]  # (m,)
+    tie: Bools | None = None  # (m,) where neither was better, if that was an answer
+    weight: Floats | None = None  # (m,) as in `Decisions`
 
-    @classmethod
-    def tallied(
-        cls, paths: Paths, labels: Labels, better: Ints, worse: Ints, subject: Ints, count: Floats
-    ) -> "Compared":
-        distinct, place = np.unique([subject, better, worse], axis=1, return_inverse=True)
-        totals = np.bincount(place.ravel(), count).astype(float)
-        subject, better, worse = distinct[:, totals > 0].astype(np.int64)
-        return cls(paths, labels, better, worse, subject, totals[totals > 0])
-
-    def answered(self, kept: Floats) -> "Compared":
-        """With the better path winning only `kept` (m,) times."""
-        sides = np.r_[self.better, self.worse], np.r_[self.worse, self.better]
-        return self.tallied(
-            self.paths, self.labels, *sides, np.tile(self.subject, 2), np.r_[kept, self.count - kept]
+    def tallied(self) -> "Compared":
+        """From rows in any order, which may repeat."""
+        rows = self._asdict() | {
+            "tie": self.tied,
+            "weight": np.ones(len(self.count)) if self.weight is None else self.weight,
+        }
+        swap = self.tied & (self.better > self.worse)
+        rows["better"], rows["worse"] = np.where(swap, [self.worse, self.better], [self.better, self.worse])
+        keys = ["subject", "better", "worse", "tie", "weight"]
+        totals = pd.DataFrame({name: rows[name] for name in (*keys, "count")}).groupby(keys)["count"].sum()
+        found = totals[totals > 0].reset_index().astype(dict.fromkeys(keys[:3], np.int64) | {"count": float})
+        return self._replace(
+            **{name: found[name].to_numpy(copy=True) for name in found if getattr(self, name) is not None}
         )
 
+    @property
+    def tied(self) -> Bools:
+        return np.zeros(len(self.count), bool) if self.tie is None else self.tie
+
+    def take(self, rows: Ints | Bools) -> "Compared":
+        return Compared(*self[:2], *(None if x is None else x[rows] for x in self[2:]))  # type: ignore[arg-type]
+
+    def unweighted(self) -> "Compared":
+        return (
+            self
+            if self.weight is None
+            else self._replace(count=np.rint(self.count / self.weight), weight=None)
+        )
+
+    def answered(self, wins: Floats, ties: Floats) -> "Compared":
+        """With the first of each row's paths winning `wins` (m,) times, and so many `ties`."""
+        sides = np.r_[self.better, self.worse, self.better], np.r_[self.worse, self.better, self.worse]
+        tie = None if self.tie is None else np.arange(3 * len(wins)) >= 2 * len(wins)
+        count = np.r_[wins, self.count - wins - ties, ties]
+        return Compared(self.paths, self.labels, *sides, np.tile(self.subject, 3), count, tie).tallied()
+
     def table(self, subjects: tuple[str, ...]) -> pd.DataFrame:
-        """It reads back as these."""
+        """It reads back as these, but for any weights."""
         who = {"subject": np.array(subjects, object)[self.subject]} if subjects else {}
-        sides = {"better": self.labels.take(self.better), "worse": self.labels.take(self.worse)}
-        return pd.DataFrame(who | sides | {"count": self.count.astype(np.int64)})
+        first, second = self.labels.take(self.better), self.labels.take(self.worse)
+        sides = {"better": first, "worse": second}
+        if self.tie is not None:
+            sides = {"first": first, "second": second, "winner": np.where(self.tie, "tie", "first")}
+        return pd.DataFrame(who | sides | {"count": self.unweighted().count.astype(np.int64)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +96,21 @@ class Study:
     observed: Floats | None = None  # of estimated transitions: (n,) steps seen of each pair of `mdp.given`
     comparisons: Compared | None = None
     original: "Study | None" = None  # if this is its `by_decision`
+    coding: Coding | None = None  # of a table of choices
+    items: bool = False  # whether the paths that were compared are plain items: the actions of one state
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.decisions.weight is not None or bool(
+            self.comparisons and self.comparisons.weight is not None
+        )
+
+    def unweighted(self) -> "Study":
+        return replace(
+            self,
+            decisions=self.decisions.unweighted(),
+            comparisons=self.comparisons and self.comparisons.unweighted(),
+        )
 
     @property
     def learns(self) -> bool:

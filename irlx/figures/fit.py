@@ -12,6 +12,7 @@ from irlx.data.mdp import MDP, WORDS
 from irlx.figures import written
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.learning import draw_learning
+from irlx.figures.ranking import draw_ranking
 from irlx.figures.style import (
     BLACK,
     BLUE,
@@ -40,13 +41,18 @@ ARROWS_UP_TO = 110  # cells a side
 OF_TABLES = {  # the figures that a table adds, or draws in its own way
     "types": {"intervals": draw_rewards, "types": draw_labels},
     "subjects": {"subjects": draw_subjects},
+    "ranking": {"ranking": draw_ranking},
     "learning": {"learning": draw_learning},
 }
 
 
 def draw_fit(fit: Fit, folder: Path) -> None:
     """Each picture that the fit has something to show in."""
-    wanted = {"intervals": _intervals} if fit.rewards["mean"].notna().any() else {}
+    wanted = (
+        {"intervals": _intervals}
+        if fit.rewards["mean"].notna().any() and (fit.study.features or not fit.study.items)
+        else {}
+    )
     wanted |= {"choices": draw_choices} if fit.summary["decisions"] else {}
     wanted |= {"traces": _traces} if fit.draws else {}
     if not fit.summary.get("logged_outcomes"):

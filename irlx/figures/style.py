@@ -1,5 +1,7 @@
 """The look of every figure. Nothing here touches pyplot or leaves a global setting changed."""
 
+import logging
+import re
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -67,6 +69,7 @@ _SETTINGS: Any = {
     "svg.hashsalt": "irlx",
 }
 # All that counts of the user's matplotlibrc: labels may need their fonts, and journals a way to embed them.
+MISSING_GLYPH = r"Glyph (\d+) .*missing from font"
 _THEIRS = ("font.serif", "font.sans-serif", "font.monospace", "pdf.fonttype", "svg.fonttype")
 
 
@@ -102,6 +105,23 @@ def stacked_panels(figure: Figure, count: int, ticks: int = 4) -> list[Axes]:
 
 
 @contextmanager
+def _saying_what_fonts_lack(path: Path) -> Iterator[None]:
+    """Once, where Matplotlib would warn of each letter."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", MISSING_GLYPH)
+        yield
+    codes = [int(found[1]) for one in caught if (found := re.match(MISSING_GLYPH, str(one.message)))]
+    for one in (one for one in caught if not re.match(MISSING_GLYPH, str(one.message))):
+        warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+    if codes:
+        logging.getLogger("irlx").warning(
+            f"The font lacks {''.join(map(chr, dict.fromkeys(codes)))[:10]}, so {path.name} shows boxes for "
+            f"such letters. The tables are right. "
+            "Name a font that has them as font.family in a file matplotlibrc in this folder."
+        )
+
+
+@contextmanager
 def drawing(path: Path, width: float, height: float, margins: Margins | None = None) -> Iterator[Figure]:
     """A figure of that many inches, saved to `path` when the block ends.
 
@@ -113,8 +133,7 @@ def drawing(path: Path, width: float, height: float, margins: Margins | None = N
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
     if all(settings[key] == matplotlib.rcParamsDefault[key] for key in ("font.family", "font.sans-serif")):
         fonts["font.family"] = ["DejaVu Sans"]  # each further font is looked up for each label
-    with matplotlib.style.context(["default", fonts, _SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the label
+    with matplotlib.style.context(["default", fonts, _SETTINGS]), _saying_what_fonts_lack(path):
         figure = Figure(figsize=(width, height), layout=None if margins else ConstrainedLayoutEngine())
         if margins:
             left, top, bottom, between = margins

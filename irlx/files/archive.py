@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from irlx.data.coding import Coding
 from irlx.data.decisions import Decisions, Experience
 from irlx.data.features import Features, needed_rows
 from irlx.data.grid import Grid
@@ -76,7 +77,7 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
         if decisions:
             decisions = as_given(study.mdp, decisions)
             text[role] = {"subjects": decisions.subjects, "independent": decisions.independent}
-            for name in (*COLUMNS, "destination", "ended"):
+            for name in (*COLUMNS, "destination", "ended", "weight"):
                 if (column := getattr(decisions, name)) is not None:
                     constant = name in COLUMNS[1:] and len(column) and not np.ptp(column)
                     arrays[f"{role}.{name}"] = column[:1] if constant else column
@@ -86,10 +87,17 @@ def pack(study: Study) -> dict[str, NDArray[Any]]:
     if compared := study.comparisons:
         text["paths"] = list(compared.labels.names)
         arrays |= {f"paths.{name}": column for name, column in compared.paths._asdict().items()}
-        arrays |= {f"comparisons.{name}": getattr(compared, name) for name in COMPARED}
+        arrays |= {
+            f"comparisons.{name}": getattr(compared, name)
+            for name in (*COMPARED, "tie", "weight")
+            if getattr(compared, name) is not None
+        }
     if study.covariates:
         text |= {"covariates": study.covariates.terms, "bases": study.covariates.bases}
         arrays |= {f"covariates.{name}": getattr(study.covariates, name) for name in COVARIATES}
+    if coding := study.coding:
+        text["coding"] = coding._asdict() | {"bases": dict(coding.bases)}
+    text |= {"items": True} if study.items else {}
     return arrays | {"text": pack_json(text | {"terminal": study.terminal})}
 
 
@@ -109,6 +117,8 @@ def unpack(arrays: Arrays) -> Study:
     covariates = _covariates(arrays, text, seen, held) if "covariates" in text else None
     study = Study(root, features, seen, held, tuple(text["terminal"]), (), covariates, arrays.get("observed"))
     require(study.observed is None or study.observed.shape == (mdp.dynamics.n_pairs,), "counts of steps")
+    coding = Coding(**text["coding"]) if "coding" in text else None
+    study = replace(study, coding=coding, items=bool(text.get("items")))
     if "paths" in text:
         study = replace(study, comparisons=_compared(arrays, Labels(text["paths"]), seen, mdp))
     horizon = text.get("horizon")
@@ -125,7 +135,15 @@ def _compared(arrays: Arrays, labels: Labels, seen: Decisions, mdp: MDP) -> Comp
     require(_within(paths.pair, -1, mdp.dynamics.n_pairs), "paths")
     require(_within(np.r_[better, worse], 0, len(labels)) and (count > 0).all(), "comparisons")
     require(_within(subject, 0, len(seen.subjects) or 1), "comparisons")
-    return Compared.tallied(paths, labels, better, worse, subject, count)
+    tie, weight = arrays.get("comparisons.tie"), _weight(arrays, "comparisons", len(count))
+    require(tie is None or (tie.dtype == bool and tie.shape == count.shape), "ties")
+    return Compared(paths, labels, better, worse, subject, count, tie, weight).tallied()
+
+
+def _weight(arrays: Arrays, role: str, size: int) -> NDArray[Any] | None:
+    weight = arrays.get(f"{role}.weight")
+    require(weight is None or (weight.shape == (size,) and (weight > 0).all()), "weights")
+    return weight
 
 
 def _covariates(
@@ -192,4 +210,14 @@ def _decisions(arrays: Arrays, role: str, text: Mapping[str, Any], mdp: MDP) -> 
             more.columns.shape == (len(pair), len(more.names)) and np.isfinite(more.columns).all(), "outcomes"
         )
     independent = bool(text["independent"])
-    return Decisions(n_pairs, *columns, subjects, independent, (), bound, ended=ended, experience=more)
+    return Decisions(
+        n_pairs,
+        *columns,
+        subjects,
+        independent,
+        (),
+        bound,
+        ended=ended,
+        experience=more,
+        weight=_weight(arrays, role, len(pair)),
+    )

@@ -3,7 +3,7 @@
 import csv
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -30,6 +30,9 @@ def read_chunks(table: Table) -> Iterator[pd.DataFrame]:
         yield from _stack(table)
         return
     formats = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _excel, ".xlsm": _excel}
+    formats |= {".dta": _stata, ".sav": _spss, ".zsav": _spss} | dict.fromkeys(
+        (".rds", ".rda", ".rdata"), _of_r
+    )
     read = formats.get(Path(table.name).suffix.lower(), _csv)
     empty = True
     try:
@@ -68,7 +71,7 @@ def _stack(stack: Stack) -> Iterator[pd.DataFrame]:
     for part in stack.parts:
         above = stack.above[-1]
         for chunk in read_chunks(part):
-            stack.written, stack.others = first.written, first.others
+            stack.written, stack.others = dict(first.written), list(first.others)
             names = {name: stack.name_in(part, name) for name in first.written}
             for has, lacks, extra in (
                 (first, part, [name for name, own in names.items() if own not in part.written]),
@@ -147,6 +150,38 @@ def _parquet(table: Table) -> Iterator[pd.DataFrame]:
                     part[name] = index[done : done + len(part)]
             yield _from_typed(table, part, done)
             done += len(part)
+
+
+def _stata(table: Table) -> Iterator[pd.DataFrame]:
+    return _labelled(table, "a Stata file", pd.read_stata)
+
+
+def _spss(table: Table) -> Iterator[pd.DataFrame]:
+    return _labelled(table, "an SPSS file", pd.read_spss)
+
+
+def _labelled(table: Table, kind: str, read: Callable[[str], Any]) -> Iterator[pd.DataFrame]:
+    """Values that have labels come as those, and missing values as empty cells."""
+    try:
+        frame = read(table.name)
+    except OSError:
+        raise
+    except Exception as error:  # each layer of these formats has errors of its own
+        raise InputError(f"Cannot read {table.name} as {kind}: {error}") from None
+    # As text, a single-precision number keeps the digits that its program shows.
+    text = {
+        name: as_text(x.astype(object) if x.dtype == "category" else x)
+        for name, x in frame.items()
+        if x.dtype in ("category", "float32")
+    }
+    return _frame(table, frame.assign(**text))
+
+
+def _of_r(table: Table) -> Iterator[pd.DataFrame]:
+    raise InputError(
+        f"{table.name} is in R's own format, which irlx does not read. In R, save the table with "
+        'write.csv(x, "table.csv", row.names = FALSE).'
+    )
 
 
 def _from_text(

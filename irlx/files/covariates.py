@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from irlx.arrays import Floats, Ints
+from irlx.arrays import Bools, Floats, Ints
 from irlx.data.labels import Labels, as_text
 from irlx.data.study import Covariates
 from irlx.errors import InputError
-from irlx.files.cells import FALSE, TRUE, are_numbers
+from irlx.files.categories import blanks, levels_of
 from irlx.files.chunks import read_chunks
 from irlx.files.features import feature_names, feature_values
-from irlx.files.missing import is_missing
 from irlx.files.naming import Naming, quoted
 from irlx.files.table import Source, Table, first_of
 
@@ -20,20 +19,40 @@ MAX_TERMS = 50
 COLLINEAR = 1e-6  # of a term's spread, at most, is left by the terms before it
 
 
-def read_covariates(
-    source: Source, fitted: Sequence[str], held_out: Sequence[str] = (), naming: Naming | None = None
-) -> Covariates:
-    """Only the rows of those subjects are checked, as one who dropped out may well have empty cells."""
-    if not len(fitted):
-        raise InputError(
-            "--subjects needs a `subject` column in the demonstrations. Name yours with --column subject=NAME."
-        )
+def open_subjects(source: Source, naming: Naming | None = None) -> tuple[Table, pd.DataFrame]:
+    """Its rows hold `subject` and the covariates."""
     table = Table(source, "subjects", ["subject"], (), naming)
     rows = pd.concat(read_chunks(table))
-    names = feature_names(table, rows)
-    if not names:
+    if not (names := feature_names(table, rows)):
         raise InputError(f"{table.name} has no covariates. Add a column for each, beside `subject`.")
-    notes = table.notes([name for name in table.others if name not in names])
+    table.remarks = table.notes([name for name in table.others if name not in names])
+    return table, rows[["subject", *names]]
+
+
+def are_complete(table: Table, rows: pd.DataFrame, subjects: Sequence[str]) -> Bools:
+    """Which of the `subjects` have a row, and no missing value."""
+    listed = Labels.sorted(subject := table.labels(rows, "subject"))
+    gaps = np.any([blanks(table, rows[name]) for name in rows], axis=0)
+    return np.r_[np.bincount(listed.find(subject), gaps) == 0, False][_places(listed, subjects)]
+
+
+def _places(listed: Labels, wanted: Sequence[str]) -> Ints:
+    """`001` in one table is `1` in another, as spreadsheets drop the zeros, unless that would join two subjects."""
+    text = pd.Series(list(wanted), dtype="string[pyarrow]")
+    found, theirs, ours = (
+        listed.find(text),
+        *(x.str.replace(r"^0+([0-9]+)$", r"\1", regex=True) for x in (listed.names, text)),
+    )
+    if theirs.is_unique and ours.nunique() == text.nunique():
+        return np.where(found < 0, Labels(theirs).find(ours), found)
+    return found
+
+
+def read_covariates(
+    table: Table, rows: pd.DataFrame, fitted: Sequence[str], held_out: Sequence[str] = ()
+) -> Covariates:
+    """Only the rows of those subjects are checked, as one who dropped out may well have empty cells."""
+    names, notes = list(rows.columns[1:]), list(table.remarks)
     rows, first, place = _match(table, rows, [*fitted, *held_out], notes)
     levels = {name: found for name in names if (found := _levels(table, rows, name))}
     slopes = [name for name in names if name not in levels]
@@ -54,7 +73,7 @@ def read_covariates(
         if 3 <= len(codes := np.unique(cells[name][own])) <= 6 and (codes == np.rint(codes)).all():
             notes.append(
                 f"{name!r} holds only {len(codes)} whole numbers, and is fitted as a slope. If they are codes "
-                f"for groups, write them as text, such as g{codes[0]:.0f}."
+                f"for groups, pass --category {quoted(name)}."
             )
     titles, bases, columns = zip(*terms, strict=True)
     values, held = np.split(np.column_stack(columns)[place].astype(float), [len(fitted)])
@@ -68,16 +87,17 @@ def _match(
     """The rows of the `wanted`; for each of those rows, its subject's first; and the first of each wanted."""
     subject = table.labels(rows, "subject")
     listed = Labels.sorted(subject)
-    found = listed.find(pd.Series(wanted, dtype="string[pyarrow]"))
+    found = _places(listed, wanted)
     if missing := list(dict.fromkeys(wanted[i] for i in np.flatnonzero(found < 0))):
         more = f" It lacks {len(missing) - 1:,} more." if len(missing) > 1 else ""
         nearest = listed.nearest(missing[0])
         raise InputError(
-            f"{table.name} has no row for subject {missing[0]!r}. The nearest is {nearest!r}.{more}"
+            f"{table.name} has no row for subject {missing[0]!r}. The nearest is {nearest!r}.{more} "
+            "To leave such subjects out, pass --drop-incomplete."
         )
     if len(idle := np.setdiff1d(np.arange(len(listed)), found)):
         shown = ", ".join(listed.take(idle[:5])) + (", ..." if len(idle) > 5 else "")
-        notes.append(f"Left out {len(idle):,} subjects of {table.name} who made no decision: {shown}.")
+        notes.append(f"Left out {len(idle):,} subjects of {table.name} with no decision to fit: {shown}.")
     number = listed.find(subject)
     needed = np.isin(number, found)
     distinct, first, inverse = np.unique(number[needed], return_index=True, return_inverse=True)
@@ -86,30 +106,15 @@ def _match(
 
 def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
     """A column's groups, or None if it holds numbers."""
-    text, lines, ignore = as_text(rows[name]), rows.index, f"pass {table.ignoring(name)}"
-    if (i := first_of((text == "") | is_missing(table, text))) is not None:
-        cause = f"{name} is {repr(text.iloc[i]) + ', which means missing' if text.iloc[i] else 'empty'}."
-        advice = f"Give one, remove that subject's decisions, or {ignore}."
-        raise table.error(lines[i], f"{cause} Every subject who decided needs a value. {advice}")
-    numeric = are_numbers(text)
-    if numeric.all():
-        if name == "spread":
-            raise InputError(f"{table.name}: `spread` names the sd between subjects. Rename that column.")
-        return None
-    odd = numeric if numeric.mean() < 0.5 else ~numeric
-    if (i := first_of(odd)) is not None:
-        both = (
-            f"it is {text.iloc[i]!r} here, and {text.iloc[odd.argmin()]!r} at {table.at(lines[odd.argmin()])}"
+    if (i := first_of(blanks(table, rows[name]))) is not None:
+        cell = as_text(rows[name]).iloc[i]
+        raise table.error(
+            rows.index[i],
+            f"{name} is {repr(cell) + ', which means missing' if cell else 'empty'}. Every subject who decided needs a "
+            f"value. Give one, leave such subjects out with --drop-incomplete, or pass {table.ignoring(name)}.",
         )
-        advice = f"Write numbers for a slope or text for groups, or {ignore}."
-        raise table.error(lines[i], f"{name} mixes numbers and text: {both}. {advice}")
-    levels = Labels.sorted(text)
-    words = levels.names.str.lower().str.replace(r"[\s\xa0_]+", " ", regex=True).str.rstrip(" .,;")
-    twins = Labels(words.str[0] if words.isin(TRUE + FALSE).all() else words).twins  # Y is yes
-    level = levels.find(text)
-    if (i := first_of(twins[level] != level)) is not None:
-        cause = f"the {name} {text.iloc[i]!r} is also written {levels[twins[level[i]]]!r}."
-        raise table.error(lines[i], f"{cause} Spell it one way.")
+    if (levels := levels_of(table, rows, name)) is None and name == "spread":
+        raise InputError(f"{table.name}: `spread` names the sd between subjects. Rename that column.")
     return levels
 
 

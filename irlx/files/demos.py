@@ -23,8 +23,9 @@ from irlx.files.naming import Naming
 from irlx.files.order import Unused, check_order, in_order, is_ordered
 from irlx.files.steps import ONE_STEP, Decoded, check_menus, check_steps, log_chance, select, shown_endings
 from irlx.files.table import Sources, Stack, Table, first_of, stacked
+from irlx.files.weights import read_weights
 
-OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination", "order")
+OPTIONAL = ("episode", "subject", "count", "chosen", "available", "task", "destination", "order", "weight")
 OF_LOGS = ("next_state", "terminated")  # which are read if there are no transitions
 MAX_COUNT = 10**12
 MAX_SUBJECTS = 1_000_000
@@ -56,7 +57,7 @@ def read_decisions(
     """
     table, steps = opened.table, None
     logs = mdp.source != MDP.source and not mdp.dynamics.ending.nnz
-    whole = opened.rows if logs or horizon or named else pd.DataFrame()
+    whole = opened.rows if logs or horizon or named or table.is_weighted else pd.DataFrame()
     others, independent = [] if is_features else table.others, independent or "count" in table.written
     subjects: dict[str, int] = {}
     chunks, suspects, unused = [], None, Unused(table)
@@ -135,6 +136,8 @@ def read_decisions(
         labels = as_text(firsts["episode"]) + (" in " + as_text(firsts["task"]) if "task" in firsts else "")
         owners = [as_text(firsts["subject"])] if "subject" in firsts else []
         found = replace(found, episodes=tuple(table.told_apart(labels, *owners)))
+    if table.is_weighted:
+        found = found.weighted(read_weights(table, whole.loc[rows.line[acted]], count))
     if horizon or bound is not None:
         check_trips(table, rows.line[acted], found, mdp, horizon)
     return learner(mdp, found, rows, every[1]) if learner else found, steps
@@ -245,7 +248,7 @@ def read_counts(table: Table, chunk: pd.DataFrame, taken: Bools) -> Floats:
     if (i := first_of((count < 0) | (count > MAX_COUNT) | (count != np.rint(count)))) is not None:
         rule = f"a count of decisions is a whole number from 0 to {MAX_COUNT:,}"
         cause = f"{table.written['count']} is {count[i]:.15g}, but {rule}"
-        raise table.error(chunk.index[i], f"{cause}. Shares and sampling weights would give wrong intervals.")
+        raise table.error(chunk.index[i], f"{cause}. For sampling weights, pass --column weight=NAME.")
     return count
 
 

@@ -40,6 +40,10 @@ class Record(Opened):
         table, rows = self.table, self.rows
         if "count" in table.written:
             raise InputError(NO_ORDER.format(f"the column {table.written['count']!r} of {table.name}"))
+        if table.is_weighted:
+            raise InputError(
+                "agent=learner cannot go with sampling weights: its checks and signals follow whole records."
+            )
         if "state" in rows:  # the rest of a missed trial has neither
             blank = [
                 ((text := as_text(rows[name])) == "") | is_missing(table, text)

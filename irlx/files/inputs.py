@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from irlx.data.coding import Coding
 from irlx.data.decisions import Decisions
 from irlx.data.features import Features
-from irlx.data.labels import as_list
+from irlx.data.labels import as_list, as_text
 from irlx.data.mdp import MDP
 from irlx.data.memory import Memory, check_use, no_use, openings_of, remember
 from irlx.data.study import Study
@@ -20,19 +21,21 @@ from irlx.data.tasks import for_tasks
 from irlx.errors import InputError
 from irlx.files.arrays import counts_from_array, features_from_array
 from irlx.files.chunks import Opened
-from irlx.files.comparisons import read_comparisons
-from irlx.files.covariates import read_covariates
+from irlx.files.comparisons import open_comparisons, read_comparisons
+from irlx.files.covariates import are_complete, open_subjects, read_covariates
 from irlx.files.demos import open_demos, read_decisions
 from irlx.files.experience import NO_ORDER, Record, one_step
 from irlx.files.features import listed_openings, open_features, read_features
+from irlx.files.items import read_items
 from irlx.files.logs import estimated, menus_of
 from irlx.files.lookup import tasks_of
-from irlx.files.menus import read_choices
+from irlx.files.menus import People, read_choices
 from irlx.files.named import conditions_as_tasks
 from irlx.files.naming import Named, Naming
 from irlx.files.paths import read_paths
 from irlx.files.table import Source, Sources
 from irlx.files.transitions import declared_terminal, open_transitions, read_transitions
+from irlx.text import listed
 
 
 class Tables(NamedTuple):
@@ -59,6 +62,15 @@ class Tables(NamedTuple):
     not_missing: Iterable[object] = ()
     learns: bool = False
     myopic: bool = False  # whether gamma was stated to be 0
+    options: Source | None = None
+    coding: Coding = Coding()
+
+    @property
+    def has_items(self) -> bool:
+        """Whether what was compared are plain items."""
+        return self.comparisons is not None and all(
+            x is None for x in (self.paths, self.transitions, self.demos, self.counts, self.choices)
+        )
 
     def naming(self, named: Named | None = None) -> Naming:
         later = [
@@ -71,33 +83,94 @@ class Tables(NamedTuple):
         last = (
             "" if stacks else later[-1] if later else "demos"
         )  # a later file of a stack may match an option
-        return Naming(self.columns, self.ignore, last, self.missing, self.not_missing, named)
+        return Naming(self.columns, self.ignore, last, self.missing, self.not_missing, named, self.coding)
 
 
 def read_study(tables: Tables, report: Callable[[str], None], naming: Naming | None = None) -> Study:
     """Its decisions are in the MDP as it was given, until `unrolled_study` moves them to its copies."""
     naming = naming or tables.naming()
-    if tables.choices is None:
+    people = None
+    if tables.choices is None and (given := naming.coding.of_choices):
+        raise InputError(f"{given[0]} would be ignored: it is for --choices.")
+    if tables.options is not None and not tables.has_items:
+        raise InputError(
+            "--options would be ignored: it is for --comparisons of plain items, with no --paths."
+        )
+    if tables.has_items and tables.comparisons is not None:
+        unused = {
+            "--features": tables.features,
+            "--holdout": tables.holdout,
+            "--terminal": as_list(tables.terminal) or None,
+        }
+        for option in (option for option, value in unused.items() if value is not None):
+            raise InputError(
+                f"{option} cannot go with comparisons of plain items. Their features go in --options."
+            )
+        report("reading the comparisons")
+        study = read_items(tables.comparisons, tables.options, naming)
+    elif tables.choices is None:
         study = _read_demonstrated(tables, naming, report)
     else:
         files = "transitions", "demos", "features", "comparisons", "paths"
         others = {f"--{name}": getattr(tables, name) for name in files} | {"counts": tables.counts}
         refuse_beside_choices(others | {"--terminal": as_list(tables.terminal) or None})
         report("reading the choices")
-        study = read_choices(tables.choices, tables.holdout, naming)
+        study, people = read_choices(tables.choices, tables.holdout, naming)
     if tables.subjects is not None:
-        fitted, held = study.decisions.subjects, study.holdout
-        if fitted and held and not held.subjects:
-            raise InputError("--subjects needs a `subject` column in the holdout too.")
-        covariates = read_covariates(tables.subjects, fitted, held.subjects if held else (), naming)
-        study = replace(study, notes=study.notes + covariates.notes, covariates=covariates)
+        if people:
+            raise InputError(
+                "--covariate and --subjects both describe the subjects. Put all the columns in one table."
+            )
+        if not study.decisions.subjects:
+            raise InputError(
+                "--subjects needs a `subject` column in the demonstrations. Name yours with --column subject=NAME."
+            )
+        people = open_subjects(tables.subjects, naming)
+    if people:
+        study = _with_covariates(study, people, naming.coding.drop_incomplete)
+    elif naming.coding.drop_incomplete and tables.choices is None:
+        raise InputError("--drop-incomplete would be ignored: it is for --subjects or --choices.")
     naming.check()
+    naming.check_coding()
     return study
 
 
-def refuse_beside_choices(options: Mapping[str, object]) -> None:
+def _with_covariates(study: Study, people: People, drop_incomplete: bool) -> Study:
+    seen, held, compared, notes = study.decisions, study.holdout, study.comparisons, study.notes
+    if held and not held.subjects:
+        raise InputError("--subjects needs a `subject` column in the holdout too.")
+    if drop_incomplete:
+        every, kept = {*seen.subjects, *(held.subjects if held else ())}, are_complete(*people, seen.subjects)
+        if kept.sum() < 2:
+            raise InputError(f"Only {kept.sum()} of the subjects have every covariate of {people[0].name}.")
+        seen = seen.of_subjects(np.flatnonzero(kept))
+        held = held and held.of_subjects(np.flatnonzero(are_complete(*people, held.subjects)))
+        if compared:
+            compared = compared.take(kept[compared.subject])
+            compared = compared._replace(subject=(np.cumsum(kept) - 1)[compared.subject])
+        if gone := sorted(every - {*seen.subjects, *(held.subjects if held else ())}):
+            notes += (
+                f"Left out {len(gone):,} of the {len(every):,} subjects, who lack a covariate: {listed(gone)}.",
+            )
+            people = people[0], people[1][are_complete(*people, list(as_text(people[1]["subject"])))]
+    covariates = read_covariates(*people, seen.subjects, held.subjects if held else ())
+    return replace(
+        study,
+        decisions=seen,
+        holdout=held,
+        comparisons=compared,
+        covariates=covariates,
+        notes=notes + covariates.notes,
+    )
+
+
+def refuse_beside_choices(options: Mapping[str, object], items: bool = False) -> None:
     """Refuse those of the `options` that are not None."""
     if given := [name for name, value in options.items() if value is not None]:
+        if items:
+            raise InputError(
+                f"Plain items cannot go with {' or '.join(given)}: nothing follows one. Give --paths."
+            )
         raise InputError(
             f"--choices cannot go with {' or '.join(given)}: that table holds the menus, the features and the "
             "decisions, and nothing follows a choice, so gamma is 0."
@@ -108,7 +181,10 @@ def _check_given(tables: Tables) -> None:
     compared = tables.comparisons is not None
     shown = sum(x is not None for x in (tables.demos, tables.counts))
     if compared != (tables.paths is not None):
-        raise InputError("--comparisons and --paths go together: one names the paths that the other lists.")
+        raise InputError(
+            "--comparisons and --paths go together: one names the paths that the other lists. Only plain "
+            "items, with no MDP, need none."
+        )
     if compared and tables.transitions is None and tables.demos is None:
         raise InputError("--comparisons needs --transitions, --gym or logs, to check the paths by.")
     if shown > 1 or not (shown or compared):
@@ -182,7 +258,9 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     notes, compared = list(mdp.notes), None
     if tables.paths is not None and tables.comparisons is not None:
         paths, labels, of_paths = read_paths(tables.paths, mdp, naming, tables.horizon)
-        compared, seen, of_comparisons = read_comparisons(tables.comparisons, paths, labels, seen, naming)
+        compared, seen, of_comparisons = read_comparisons(
+            open_comparisons(tables.comparisons, naming), paths, labels, seen
+        )
         notes += of_paths + of_comparisons
         openings[0] = np.r_[openings[0], paths.state[paths.step == 0]]
     if tables.memory != "none":

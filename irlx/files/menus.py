@@ -1,6 +1,7 @@
 """One-step choices as an MDP: each occasion is a state, and every option leads to one terminal state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,25 +16,39 @@ from irlx.data.study import Study
 from irlx.errors import InputError
 from irlx.files.naming import Naming
 from irlx.files.occasions import ChoiceTable, check_limits, read_occasions
-from irlx.files.table import Source, Sources
+from irlx.files.table import Source, Sources, Table
 from irlx.mdp.dynamics import Dynamics
 
+People = tuple[Table, pd.DataFrame]  # as `open_subjects` gives them
 
-def read_choices(source: Sources, holdout: Source | None = None, naming: Naming | None = None) -> Study:
+
+def read_choices(
+    source: Sources, holdout: Source | None = None, naming: Naming | None = None
+) -> tuple[Study, People | None]:
     """The states are the occasions of `source`, by subject, then those of `holdout`, then the terminal one."""
     naming = naming or Naming()
     tables = [seen := read_occasions(source, "choices", naming, decided=True, to_fit=True)]
     if holdout is not None:
+        naming.options = seen.action.unique()
         tables.append(_aligned(read_occasions(holdout, "holdout", naming, decided=True, to_fit=False), seen))
     mdp, features = _world(tables)
     held = None if holdout is None else _decisions(tables[1], len(seen.occasion), mdp)
-    return Study(mdp, features, _decisions(seen, 0, mdp), held, (mdp.states[-1],), features.notes)
+    study = Study(
+        mdp, features, _decisions(seen, 0, mdp), held, (mdp.states[-1],), features.notes, coding=naming.coding
+    )
+    if naming.coding.slopes or not naming.coding.covariates:
+        return study, None
+    seen.table.remarks = []
+    return study, (seen.table, pd.concat(one.people.set_axis(seen.people.columns, axis=1) for one in tables))
 
 
-def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Features, Floats]:
-    """Menus on which nothing need have been chosen, and their counts. `subject` only tells occasions apart."""
+def read_menus(source: Source, naming: Naming | None = None) -> tuple[MDP, Features, Decisions]:
+    """Menus on which nothing need have been chosen, each with its owner and its count, as a pick of its
+    first option.
+    """
     menus = read_occasions(source, "choices", naming or Naming(), decided=False, to_fit=False)
-    return *_world([menus]), menus.count
+    mdp, features = _world([menus])
+    return mdp, features, _decisions(menus, 0, mdp)
 
 
 def _aligned(held: ChoiceTable, seen: ChoiceTable) -> ChoiceTable:
@@ -118,9 +133,11 @@ def one_step(
 
 
 def _decisions(table: ChoiceTable, first_pair: int, mdp: MDP) -> Decisions:
-    made = table.sequence[table.count[table.sequence] > 0]
-    pair, count = table.taken[made] + first_pair, table.count[made]
-    if table.subject is None:
-        return Decisions.tallied(mdp.dynamics.n_pairs, pair, count)
-    subject, subjects = pd.factorize(table.subject[made])
-    return Decisions.tallied(mdp.dynamics.n_pairs, pair, count, subject.astype(np.int32), tuple(subjects))
+    option, count, weight, stage = table.picks
+    subject, subjects = None, tuple[str, ...]()
+    if table.subject is not None:
+        codes, names = pd.factorize(table.subject[table.occasion[option]])
+        subject, subjects = codes.astype(np.int32), tuple(names)
+    found = Decisions.tallied(mdp.dynamics.n_pairs, option + first_pair, count, subject, subjects)
+    found = replace(found, episode=np.cumsum(stage == 0) - 1, step=stage) if stage.any() else found
+    return found if weight is None else found.weighted(weight)

@@ -51,6 +51,7 @@ def _refusal(table: Table, name: str, ours: str) -> InputError:
     advice = (
         f"name it {ours!r} or pass --column {ours}={quoted(name)}. Otherwise pass {table.ignoring(name)}."
     )
+    advice += f" If it is a sampling weight, pass --column weight={quoted(name)}." * (ours == "count")
     return InputError(f"{table.name} has a column {name!r}. If it {MEANING[ours]}, {advice}")
 
 
@@ -84,11 +85,15 @@ def check_outcomes(table: Table, rows: pd.DataFrame) -> None:
             for ours, what in (("count", "how often each answer was given"), ("subject", "who answered"))
             if ours not in table.written
         )
+        sides = (
+            f"Each row is read as a win for {table.written['better']!r}. If a column says who won or marks ties, name "
+            "three columns first, second and winner, with --column, where a winner may be `tie`. "
+            if "better" in table.written
+            else ""
+        )
         raise InputError(
             f"{table.name} has {'a column' if len(names) == 1 else 'the columns'} {', '.join(map(repr, names))}, "
-            f"which could change the answer. Each row is read as a win for {table.written['better']!r}, so if a "
-            f"column says who won or marks ties, put each winner under {table.written['better']!r}, remove the ties, "
-            f"and then the column. {uses}"
+            f"which could change the answer. {sides}{uses}"
             f"If it changes nothing, pass {' '.join(map(table.ignoring, names))}."
         )
 

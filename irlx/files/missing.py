@@ -17,8 +17,8 @@ NO_ACTION = (
     rf"{NO_STATE}|-|miss(ed)?|omi(t|tted|ssion)|time[d ]*out|too ?(slow|late)|no ?(resp(onse)?|answer|key)"
 )
 WITHOUT = {
-    "subjects": "remove that subject's decisions, ",
-    "choices": "remove that occasion, ",
+    "subjects": "pass --missing {} with --drop-incomplete, ",
+    "choices": "pass --missing {} with --drop-incomplete, ",
     "options": "remove that option, ",
 }
 FAR = 2  # ranges of the other values
@@ -59,7 +59,8 @@ def check_codes(table: Table, lines: pd.Index, names: list[str], values: Floats,
                 raise table.error(
                     lines[np.argmax(column == code)],
                     f"{name} is {shown}, far from its other values, which looks like a code for a missing one. "
-                    f"If so, give the true value, {WITHOUT.get(table.role, '')}or pass {table.ignoring(name)}. "
+                    f"If so, give the true value, {WITHOUT.get(table.role, '').format(shown)}or pass "
+                    f"{table.ignoring(name)}. "
                     f"If it is a real value, pass --not-missing {shown}.",
                 )
 

@@ -6,31 +6,22 @@ import numpy as np
 import pandas as pd
 
 from irlx.arrays import Floats
-from irlx.data.labels import Labels, as_text, key
+from irlx.data.labels import Labels, key
 from irlx.errors import InputError
-from irlx.files.cells import are_numbers, yes_or_no
+from irlx.files.categories import dummies, levels_of
+from irlx.files.cells import yes_or_no
 from irlx.files.chunks import Opened
-from irlx.files.missing import is_missing
-from irlx.files.table import Table, first_of
-
-MOST_LEVELS = 50
+from irlx.files.table import Table
 
 
 def _levels(table: Table, rows: pd.DataFrame, name: str) -> Labels | None:
     """None for a column of numbers, or of yes and no that no formula compares with text."""
-    if key(name) not in table.naming.named.text or rows[name].dtype.kind == "f":
+    named, declared = table.naming.named, table.naming.coding.is_category(name)
+    if key(name) not in named.text or (rows[name].dtype.kind == "f" and not declared):
         return None
-    if are_numbers(text := as_text(rows[name])).mean() > 0.5:
+    if not declared and key(name) not in named.compared and yes_or_no(rows[name]) is not None:
         return None
-    if key(name) not in table.naming.named.compared and yes_or_no(rows[name]) is not None:
-        return None
-    if (i := first_of(is_missing(table, text))) is not None:
-        raise table.error(rows.index[i], f"{name} is {text.iloc[i]!r}, which means missing.")
-    if len(levels := table.distinct(rows, name)) > MOST_LEVELS:
-        raise InputError(
-            f"The column {name!r} of {table.name} has {len(levels):,} levels, and the limit is {MOST_LEVELS}."
-        )
-    return levels
+    return levels_of(table, rows, name)
 
 
 def with_text(
@@ -42,12 +33,8 @@ def with_text(
     values = read(numeric) if numeric else np.empty((len(rows), 0))
     if not levels:
         return numeric, values
-    dummies = (
-        found.find(as_text(rows[name]))[:, None] == np.arange(len(found)) for name, found in levels.items()
-    )
-    return [*numeric, *(f"{name}={x}" for name, found in levels.items() for x in found.names)], np.hstack(
-        [values, *dummies]
-    )
+    names = [*numeric, *(f"{name}={x}" for name, found in levels.items() for x in found.names)]
+    return names, np.hstack([values, *(dummies(table, rows, name, found) for name, found in levels.items())])
 
 
 def conditions_as_tasks(shown: Sequence[Opened], has_tasks: bool) -> Labels | None:

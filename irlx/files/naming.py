@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from irlx.data.coding import Coding
 from irlx.data.labels import Labels, as_list, key
 from irlx.errors import InputError, suggestion
 from irlx.model.written.columns import TOTAL
@@ -15,8 +16,9 @@ from irlx.model.written.total import Total
 OURS = (
     *("state", "action", "next_state", "probability", "terminated", "available"),
     *("episode", "subject", "count", "chosen", "task", "destination", "previous_state", "previous_action"),
-    *("better", "worse", "option", "order", "block"),
+    *("better", "worse", "option", "order", "block", "rank", "weight", "first", "second", "winner"),
 )
+ONCE_NAMED = ("order", "weight")  # a feature may well have such a name
 
 
 def quoted(text: str) -> str:
@@ -87,9 +89,12 @@ class Naming:
         missing: Iterable[object] = (),
         not_missing: Iterable[object] = (),
         named: Named | None = None,
+        coding: Coding | None = None,
     ) -> None:
         """By the header of the table whose role is `last`, every option must have matched."""
-        self.last, self.named = last, named or Named()
+        self.last, self.named, self.coding = last, named or Named(), coding or Coding()
+        self.options: Sequence[str] = ()  # of the fit, by which a later wide table's columns pair
+        self._bases = dict(self.coding.bases) if self.coding.levels is None else {}  # yet to be used
         self.condition, self.unread = (
             "",
             set[str](),
@@ -119,6 +124,24 @@ class Naming:
         self.unmatched = [f"--column {ours}={yours}" for ours, yours in self.columns.items()]
         self.unmatched += [f"--ignore {name}" for name in self.ignore]
         self.unmatched += [f"--missing {column}={code}" for column, code in self.missing if column]
+        self._categories = list(self.coding.categories) * (self.coding.levels is None)  # likewise
+
+    def use_base(self, *names: str) -> str | None:
+        """Record that the column with these names has levels, and give the base that was chosen for it."""
+        keys = set(map(key, names))
+        self._bases = {column: x for column, x in self._bases.items() if key(column) not in keys}
+        self._categories = [column for column in self._categories if key(column) not in keys]
+        return next(filter(None, map(self.coding.base, names)), None)
+
+    def check_coding(self) -> None:
+        """Once every table is read."""
+        for column, level in self._bases.items():
+            needs = "--constants" if key(column) == "action" else "a column of categories with that name"
+            raise InputError(f"--base {column}={level} would be ignored: it needs {needs}.")
+        for column in self._categories:
+            raise InputError(
+                f"--category {column} would be ignored: no choices or subjects have a feature of that name."
+            )
 
     def is_real(self, text: str) -> bool:
         return self.not_missing.number(text) >= 0
@@ -136,12 +159,12 @@ class Naming:
         }
 
     def match(self, header: Sequence[str], known: Sequence[str], role: str = "") -> Header:
-        """Find the `known` columns in `header`. `order` is ours only once it has been named."""
+        """Find the `known` columns in `header`. Some are ours only ONCE_NAMED."""
         yours = {ours: self.columns[ours] for ours in known if ours in self.columns}
         renamed = [(ours, i) for ours, name in yours.items() for i in _places(name, header)]
         taken, given = {i for _, i in renamed}, {ours for ours, _ in renamed}
         ignored = sorted({i for places in self._ignored(header, role).values() for i in places} - taken)
-        by_key = {key(name): name for name in known if name != "order" or name in given}
+        by_key = {key(name): name for name in known if name not in ONCE_NAMED or name in given}
         free = [(key(cell), i) for i, cell in enumerate(header) if i not in taken and i not in ignored]
         plain = [(by_key[cell], i) for cell, i in free if cell in by_key]
         kept = [(ours, i) for ours, i in plain if ours not in given]

@@ -8,12 +8,12 @@ from irlx.data.labels import as_text
 from irlx.data.mdp import END
 from irlx.data.study import Study
 from irlx.errors import InputError
+from irlx.files.attributes import NOT_NUMBERS
 from irlx.files.chunks import read_chunks
 from irlx.files.features import feature_names, feature_values
 from irlx.files.menus import one_step
 from irlx.files.misnamed import says
 from irlx.files.naming import Naming, quoted
-from irlx.files.occasions import NOT_NUMBERS
 from irlx.files.table import Source, Table, first_of
 
 CHOICE = "choice"  # the one state

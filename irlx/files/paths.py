@@ -99,12 +99,12 @@ def _with_arrivals(
     return Paths(path, state, pair), line
 
 
-def find_paths(table: Table, text: pd.Series, labels: Labels) -> Ints:
+def find_paths(table: Table, text: pd.Series, labels: Labels, what: str = "path") -> Ints:
     if (i := first_of((found := labels.find(text)) < 0)) is not None:
         label = text.iloc[i][:200]
         asked = "Give the paths that `irlx ask` wrote with that question too."  # the nearest would be another
         advice = asked if re.fullmatch(MADE_UP, label) else f"The nearest is {labels.nearest(label)!r}."
-        raise table.error(text.index[i], f"there is no path {label!r}. {advice}")
+        raise table.error(text.index[i], f"there is no {what} {label!r}. {advice}")
     return found
 
 

@@ -36,12 +36,20 @@ class Table:
     """It has the `required` columns, and perhaps `optional` and other ones. `read_chunks` gives its rows."""
 
     def __init__(
-        self, source: Source, role: str, required: Names, optional: Names = (), naming: Naming | None = None
+        self,
+        source: Source,
+        role: str,
+        required: Names,
+        optional: Names = (),
+        naming: Naming | None = None,
+        any_of: Names = (),
     ):
+        """With none `required`, its header is the line that has `any_of` those columns."""
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise InputError(f"{role} must be a DataFrame or a file's path, not {type(source).__name__}.")
         self.source, self.role, self.naming = source, role, naming or Naming()
-        self.required, self.known = required, (*required, *optional)
+        self.required, self.known, self.any_of = required, (*required, *optional), any_of
+        self.header: list[str] = []
         self.name = role if isinstance(source, pd.DataFrame) else os.fspath(source)
         self.unit, self.separator = "row", ""
         self.others: list[str] = []  # the named columns that are neither required nor optional
@@ -86,6 +94,9 @@ class Table:
         """The number of each line's file."""
         return np.zeros(np.shape(lines), np.int64)
 
+    def file_name(self, line: int) -> str:
+        return self.name
+
     def told_apart(self, labels: pd.Series, *owners: pd.Series) -> pd.Series:
         """`labels`, by line, each after its file's name if any recurs between files with the same `owners`."""
         return labels
@@ -115,9 +126,10 @@ class Table:
 
     def score(self, cells: Names) -> float:
         """How well `cells` serve as the header, from 0 to 1."""
-        found = {name for name, _ in self.naming.match([cell.strip() for cell in cells], self.required).ours}
+        ours = self.naming.match([cell.strip() for cell in cells], self.required or self.any_of).ours
+        found, needed = {name for name, _ in ours}, len(self.required) or 1
         wide = len({key(cell) for cell in cells} - {""}) > 1
-        return (2 * len(found) + wide) / (2 * len(self.required) + 1)
+        return (2 * min(len(found), needed) + wide) / (2 * needed + 1)
 
     def match_header(self, header: Sequence[object]) -> dict[str, int]:
         """The position of each column to read, by the name to use. A saved row index has no name."""
@@ -128,13 +140,9 @@ class Table:
             (cell, i) for i, cell in enumerate(cells) if i not in taken and not NAMELESS.fullmatch(cell)
         ]
         found = pd.Index([name for name, _ in ours + others])
+        self.header = cells
         if missing := [name for name in self.required if name not in found]:
-            yours = self.naming.columns.get(missing[0])
-            advice = f"Nor has it {yours!r}." if yours else f"Name yours with --column {missing[0]}=NAME."
-            raise InputError(
-                f"{self.name} has no column {missing[0]!r}. It needs a header with {', '.join(self.required)}, "
-                f"and has: {', '.join(filter(None, cells))[:200] or 'nothing'}. {advice}"
-            )
+            raise self.lacks(missing[0], ", ".join(self.required))
         if found.has_duplicates:
             raise InputError(f"{self.name} has two columns named {found[found.duplicated()][0]!r}.")
         self.naming.tick_off(self.role, cells, self.known)
@@ -143,6 +151,19 @@ class Table:
         self._ignored = [cells[i] for i in ignored]
         self._unread += [cells[i] for i in displaced if cells[i] not in self._unread]
         return dict(sorted(ours + others, key=lambda column: column[1]))
+
+    @property
+    def is_weighted(self) -> bool:
+        """A column called `weight` is ours only once it has been named."""
+        return "weight" in self.written and "weight" not in self.others
+
+    def lacks(self, column: str, needed: str) -> InputError:
+        yours = self.naming.columns.get(column)
+        advice = f"Nor has it {yours!r}." if yours else f"Name yours with --column {column}=NAME."
+        return InputError(
+            f"{self.name} has no column {column!r}. It needs a header with {needed}, "
+            f"and has: {', '.join(filter(None, self.header))[:200] or 'nothing'}. {advice}"
+        )
 
     def wants_index(self, levels: Sequence[object], columns: Sequence[object]) -> bool:
         """Whether a pandas index holds a column of ours."""
@@ -182,6 +203,12 @@ class Stack(Table):
         part, line = self._locate(line)
         return part.error(line, cause)
 
+    def file_name(self, line: int) -> str:
+        return self._locate(line)[0].name
+
+    def lacks(self, column: str, needed: str) -> InputError:
+        return self.parts[0].lacks(column, needed)
+
     def file_of(self, lines: ArrayLike) -> Ints:
         return np.searchsorted(self.above, np.asarray(lines)) - 1
 
@@ -189,10 +216,14 @@ class Stack(Table):
         """A note that is the same for every file is given once."""
         said: dict[str, list[str]] = {}
         for part in self.parts:
-            for note in part.notes([self.name_in(part, name) for name in unused]):
+            for note in part.notes(
+                [own for name in unused if (own := self.name_in(part, name)) in part.written]
+            ):
                 said.setdefault(note.replace(part.name, "each file"), []).append(note)
         every = len(self.parts)
-        notes = [note for alike, each in said.items() for note in ([alike] if len(each) == every else each)]
+        notes = self.remarks + [
+            note for alike, each in said.items() for note in ([alike] if len(each) == every else each)
+        ]
         if "subject" not in self.written:
             notes.append(
                 f"The {every:,} files of {self.role} have no `subject` column, so they were pooled as one agent. "
@@ -213,9 +244,11 @@ class Stack(Table):
         return alike[0] if name not in part.written and len(alike) == 1 else name
 
 
-def stacked(sources: Sources, role: str, required: Names, optional: Names, naming: Naming | None) -> Table:
+def stacked(
+    sources: Sources, role: str, required: Names, optional: Names, naming: Naming | None, any_of: Names = ()
+) -> Table:
     """One table, or a list of them."""
     each, naming = sources if isinstance(sources, list | tuple) else [sources], naming or Naming()
-    if not (parts := [Table(source, role, required, optional, naming) for source in each]):
+    if not (parts := [Table(source, role, required, optional, naming, any_of) for source in each]):
         raise InputError(f"{role} is an empty list. Give at least one table.")
     return Stack(parts) if len(parts) > 1 else parts[0]

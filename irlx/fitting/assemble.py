@@ -15,6 +15,7 @@ from irlx.files.output import plain
 from irlx.fitting.agents import describe_agents, joined
 from irlx.fitting.assumptions import assumptions, of_parameters, used_settings
 from irlx.fitting.choose_variation import pooling_notes
+from irlx.fitting.constants_check import constants_check
 from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
@@ -25,6 +26,7 @@ from irlx.fitting.prepare import Recipe, Setup
 from irlx.fitting.relative import Reference
 from irlx.fitting.result import FORMAT_VERSION, Fit
 from irlx.fitting.uncertainty import scalar_summary
+from irlx.fitting.weighting import as_sampled
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import one_draw
 from irlx.mdp.planner import LARGEST_GAMMA
@@ -62,13 +64,14 @@ def assemble(
     found.said["assumptions"] = assumptions(work)
     for part in PARTS:
         part.add(work, found)
-    found.said["checks"][:0] = _checks(work, found)
-    found.said["checks"] += lapse_check(model, estimate, np.random.default_rng(recipe.seed))
+    sample = as_sampled(work)
+    found.said["checks"][:0] = constants_check(sample, found) + _checks(sample, found)
+    found.said["checks"] += lapse_check(sample.model, estimate, np.random.default_rng(recipe.seed))
     arrays, estimate = add_holdout(work, found), found.estimate
     tables, said = joined(found, problem.variation)
     blocks = problem.variation.parameters(problem.parameters).blocks[1 : len(problem.parameters.blocks)]
     said["assumptions"] |= of_parameters(work, blocks)
-    _add_gamma(work, estimate, tables, said)
+    _add_gamma(sample, estimate, tables, said)
     summary = plain(_summary(work, found, blocks, said))
     if not all(one["passed"] for one in summary["checks"]):  # regrets assume the model
         keys, each = ("regret_bound", "uniform_regret"), summary["types"]
@@ -158,13 +161,13 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
         "inferred": scalar_summary(posterior, blocks) if posterior and estimate.model else {},
         **typical,
         "log_likelihood": log_likelihood,
-        **_criteria(estimate, log_likelihood, problem.counts.sum()),
+        **_criteria(estimate, log_likelihood, work.model.observations.count.sum()),
         **{key: getattr(diagnostics, key, None) for key in ("rhat_max", "ess_min", "divergences")},
         "objections": list((diagnostics or estimate).objections),
         "converged": estimate.converged,
         "steps": posterior and posterior.steps,
         "accept_rate": posterior and posterior.accept_rate,
-        "decisions": int(problem.counts.sum()),
+        "decisions": round(problem.counts.sum()),
         "population": problem.variation.kind,
         "subjects": len(study.decisions.subjects) or None,
         "states": len(study.mdp.states),

@@ -34,7 +34,9 @@ def choose_variation(
         raise InputError(NO_SUBJECTS.format(f"population={given}"))
     if count == 1 and per:
         raise InputError(f"types_per={per} would be ignored: there is one type. Set types=2 or more.")
-    usual = usual_kind(count, not method or method.any_population)
+    if study.is_weighted:
+        _check_weighted(given not in (None, "pooled") or count > 1 or bool(study.covariates), method)
+    usual = usual_kind(count, (not method or method.any_population) and not study.is_weighted)
     kind = "pooled" if len(seen.subjects) < 2 else given or usual
     if study.covariates and count == 1 and kind in ("pooled", "separate"):
         cause = f"population={kind} has no mean"
@@ -47,6 +49,17 @@ def choose_variation(
     if variation.types:
         _check_types(variation.types, study)
     return variation
+
+
+def _check_weighted(varies: bool, method: Method | None) -> None:
+    if varies:
+        raise InputError(
+            "Sampling weights cannot go with a population or types: they would count as evidence of each subject's own "
+            "tastes, and bias the spreads. Fit one agent, whose intervals are clustered by subject. Or leave the "
+            "weights out, and give what the sample was stratified by as covariates."
+        )
+    if (errors := getattr(method, "errors", None)) in ("hessian", "bhhh"):
+        raise InputError(f"method.errors={errors} would be wrong under sampling weights. Leave it out.")
 
 
 def _check_types(types: Types, study: Study) -> None:
@@ -92,6 +105,6 @@ def pooling_notes(study: Study, problem: Problem, method: Method) -> list[str]:
     if problem.types:
         return [f"The {subjects:,} subjects share the types and their chances. {risk}"]
     why = "" if method.any_population else f", as {method.name} has no hierarchy"
-    if getattr(method, "errors", "") in (None, "cluster"):
+    if getattr(method, "errors", "") in (None, "cluster") or study.is_weighted:
         risk = "The errors are clustered by subject."
     return [f"The {subjects:,} subjects were pooled as one agent{why}. {risk}"]

@@ -54,6 +54,10 @@ def compare(
             raise InputError(f"{name} cannot be scored: method={fit.summary['method']} has no likelihood.")
     if unit == "holdout":
         return _by_holdout(named)
+    for name in (name for name, fit in named.items() if fit.study.is_weighted):
+        raise InputError(
+            f"{name} has sampling weights, so leaving one answer out of it has no meaning. {BY_HOLDOUT}"
+        )
     able = {name: fit.belief.variation.units(fit.study.decisions) for name, fit in named.items()}
     unit, notes = (unit, []) if unit else _default_unit(named, able)
     _check_unit(able, unit)

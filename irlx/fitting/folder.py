@@ -32,8 +32,20 @@ from irlx.fitting.result import FORMAT_VERSION, Fit
 
 STUDY = "study.npz"
 PLACES = ("state", "action", "next_state", "task", "destination", "total", *PREVIOUS)
-LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode", "block", "figure")
-NUMBERS = (*COLUMNS, "probability", "p_optimal", "predicted", "utility", "value", "prediction_error", "share")
+LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode", "block", "figure", "item")
+NUMBERS = (
+    *COLUMNS,
+    "probability",
+    "p_optimal",
+    "predicted",
+    "utility",
+    "value",
+    "prediction_error",
+    "share",
+    "rank_q05",
+    "rank_q95",
+    "p_best",
+)
 FIT_FILES = FileSet(
     ".irlx-fit.sha256",
     always=("rewards.csv", "policy.csv", "answer.txt", STUDY, "summary.json"),

@@ -10,6 +10,7 @@ from irlx.mdp.estimate import as_seen
 from irlx.mdp.planner import Planner
 from irlx.methods import Estimate
 from irlx.model.agents import SoftBellman, action_values
+from irlx.model.comparisons import TIES
 from irlx.model.geometry.compared import as_choices
 from irlx.model.geometry.sensitivity import Blind, Effects, blind, effects_of, generic_effects
 from irlx.model.geometry.shift import level_is_free
@@ -43,7 +44,7 @@ def identify(problem: Problem, names: list[str] | None, estimate: Estimate) -> I
     else:
         scale = "Scale against eta: only their product shows in choices, and the priors decide the split."
     for kind in problem.other_evidence:
-        for block in kind.blocks:
+        for block in (block for block in kind.blocks if block is not TIES):
             scale += f" What only the {kind.name} reveal is in units that rest on {block.name}."
     return found._replace(statements=[*found.statements, scale])
 

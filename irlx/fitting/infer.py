@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
+from irlx.data.coding import Coding
+from irlx.data.labels import as_list
 from irlx.data.mdp import MDP
 from irlx.data.memory import Memory
 from irlx.data.unroll import check_endings, unrolled_study
@@ -30,7 +32,7 @@ from irlx.fitting.written.learner import check_learner, refuse_beside_learner
 from irlx.fitting.written.scales import with_default_scales
 from irlx.fitting.written.terms import resolve
 from irlx.mdp.planner import check_gamma
-from irlx.methods import METHODS, refusal_of
+from irlx.methods import METHODS, Method, refusal_of
 from irlx.model.agents.epsilon_greedy import EpsilonGreedy
 from irlx.model.config import PARTS, Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
@@ -39,7 +41,7 @@ from irlx.model.geometry.surface import can_share_network
 from irlx.model.outline import Outline
 from irlx.model.population import Kind
 from irlx.model.rewards import Family
-from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL, Specification, as_model
+from irlx.model.specification import FEATURE_MODEL, ITEM_MODEL, TABULAR_MODEL, Specification, as_model
 from irlx.model.types import Per
 from irlx.model.written.declared import ModelFile
 from irlx.settings import Settings
@@ -71,6 +73,7 @@ def fit(
     choices: Sources | None = None,
     comparisons: Sources | None = None,
     paths: Sources | None = None,
+    options: Source | None = None,
     subjects: Source | None = None,
     model: ModelSource | None = None,
     set: Mapping[str, float] | None = None,
@@ -81,6 +84,12 @@ def fit(
     ignore: Iterable[str] = (),
     missing: Iterable[str | float] = (),
     not_missing: Iterable[str | float] = (),
+    constants: bool = False,
+    category: Iterable[str] = (),
+    base: Mapping[str, str | int] | None = None,
+    covariate: Iterable[str] = (),
+    opt_out: str | int | None = None,
+    drop_incomplete: bool = False,
     gamma: float | Literal["infer"] | None = None,
     horizon: int | None = None,
     reward: TabularFamily | Literal["features"] | None = None,
@@ -104,7 +113,8 @@ def fit(
     """Infer the reward behind demonstrations.
 
     Bad input raises InputError, and a fit that did not converge issues a ConvergenceWarning.
-    Each table is a DataFrame, or the path of a CSV, Parquet or Excel file. `demos`, `choices`, `comparisons`
+    Each table is a DataFrame, or the path of a CSV, Parquet, Excel, Stata or SPSS file. `demos`, `choices`,
+    `comparisons`
     and `paths` may be lists of those, which are stacked.
 
     Args:
@@ -115,9 +125,12 @@ def fit(
         counts: in place of `demos`, how often each action was chosen, as counts[state, action].
         features: `state`, perhaps `action` and `task`, and a column for each feature; or an array indexed
             [state, feature] or [state, action, feature]. The reward is then linear in them.
-        choices: in place of all the above, one-step choices with a row for each option: `state, action, chosen`,
-            perhaps `subject`, `available` or `count`, and a column for each feature.
-        comparisons: `better, worse`, and perhaps `subject` or `count`: beside `demos`, or in their place.
+        choices: in place of all the above, one-step choices: `state, action, chosen`, perhaps `subject`, `available`
+            or `count`, and a column for each feature. `rank` or `count` may stand for `chosen`. Or a row for each
+            occasion, with the `chosen` label and columns such as `price.bus`.
+        comparisons: `better, worse` or `first, second, winner`, and perhaps `subject` or `count`. Alone, they are of
+            plain items. With `paths`, they go beside `demos` or in their place.
+        options: `option`, and a column for each feature of those items.
         paths: `episode, state, action` and perhaps `task`: the paths that `comparisons` names by their episodes.
         subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes. They
             shift a population's mean, and predict any types.
@@ -131,6 +144,13 @@ def fit(
         ignore: columns to leave out of every table.
         missing: codes for a missing value, as in [-99, "None"], or "age=99" for one column.
         not_missing: real values that look like such codes.
+        constants: give each option of `choices` a constant.
+        category: columns of numbers that are codes for categories.
+        base: the level that the others are compared with, as in {"brand": "dannon", "action": "bus"}.
+        covariate: columns of `choices` that describe the person. They shift a population's mean or, with none, give
+            each constant a slope.
+        opt_out: the label of choosing none, which gets a constant and features of 0.
+        drop_incomplete: leave out the subjects, or the occasions of `choices`, that lack a value.
         gamma: the agent's discount: from 0 to 0.999999, 1 where episodes end, or "infer". By default it is
             inferred with `features`, 0.95 without them, 0 with `choices`, and 1 with
             destinations, a `total` or a hyperbolic discount.
@@ -158,7 +178,9 @@ def fit(
 
 def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
-    one_step = arguments["choices"] is not None
+    arguments |= {"named": False, "learns": False, "myopic": False, "coding": None}
+    items = Tables(*(arguments[key] for key in Tables._fields)).has_items
+    one_step = arguments["choices"] is not None or items
     bias = arguments["present_bias"]
     reference = arguments["reference"]
     if one_step:
@@ -169,17 +191,27 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
                 "memory": None if checked.memory == "none" else checked.memory,
                 "discount=hyperbolic": arguments["discount"] == "hyperbolic" or None,
                 "a `total`": file and file.total,
-            }
+            },
+            items,
         )
     if isinstance(checked.gamma, float):
         check_gamma(checked.gamma)
     formula = bool(file and file.utility is not None)
     if formula and checked.reward:
         raise InputError(f"reward={checked.reward} would be ignored: the model has a utility. Leave it out.")
-    family = family_of(checked.reward, arguments["features"] is not None or one_step or formula)
+    family = family_of(
+        checked.reward,
+        any(arguments[key] is not None for key in ("features", "choices", "options")) or formula,
+    )
+    if items and (checked.reward == "state" or (formula and arguments["options"] is None)):
+        raise InputError(
+            "Each plain item has a utility of its own. For any other kind, give their features with --options."
+        )
     fields = fields_of(METHODS, arguments["method"])
     named = build(METHODS, fields) if "name" in fields else None  # a mistake need not wait for the files
-    model = build_model(arguments, FEATURE_MODEL if family == "features" else TABULAR_MODEL)
+    model = build_model(
+        arguments, FEATURE_MODEL if family == "features" else ITEM_MODEL if items else TABULAR_MODEL
+    )
     explicit = [key for key in (*PARTS, "present_bias") if arguments[key] and arguments[key] != 1]
     explicit += [response.name for response in model.responses] + ["discount"] * bool(model.discounting)
     if arguments["sophisticated"] and not model.discounting:
@@ -191,7 +223,7 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     if model.learns:
         refuse_beside_learner(arguments, model)
     arguments |= dict(checked) | {"named": checked.types > 1 or model.learns}
-    arguments |= {"learns": model.learns, "myopic": checked.gamma == 0}
+    arguments |= {"learns": model.learns, "myopic": checked.gamma == 0, "coding": _coding(arguments, named)}
     tables, own_prior = Tables(*(arguments[key] for key in Tables._fields)), "prior" in explicit
     with (
         progress_bar(str(fields.get("name", "fit")), arguments["progress"]) as show,
@@ -260,6 +292,29 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
         found = assemble(study, recipe, setup, estimated, yardstick, show)
     found.warn_if_unconverged(4)
     return found
+
+
+def _coding(arguments: dict[str, Any], method: Method | None) -> Coding:
+    if not isinstance(bases := arguments["base"] or {}, Mapping):
+        raise InputError('base must be a dict such as {"brand": "dannon"}.')
+    categories, covariates = (
+        tuple(str(x).strip() for x in as_list(arguments[key])) for key in ("category", "covariate")
+    )
+    opt_out = None if arguments["opt_out"] is None else str(arguments["opt_out"]).strip()
+    pooled = (
+        arguments["population"] == "pooled"
+        or (method and not method.any_population)
+        or "weight" in (arguments["columns"] or ())
+    )
+    return Coding(
+        bool(arguments["constants"]),
+        categories,
+        {str(column): str(level) for column, level in bases.items()},
+        covariates,
+        opt_out,
+        bool(arguments["drop_incomplete"]),
+        bool(covariates and pooled and arguments["types"] == 1),
+    )
 
 
 def _demands(mdp: MDP, gamma: float) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ from irlx.model.outline import Outline
 from irlx.model.priors import Fixed
 from irlx.model.problem import Problem
 from irlx.model.rewards import RewardBasis
+from irlx.model.sandwich import widened
 from irlx.model.specification import Specification
 from irlx.model.utility import reward_rows
 from irlx.model.written.basis import shown_rows
@@ -118,6 +119,9 @@ def estimate(
         setup = _with_units(setup, planned, recipe, partial(show, 0, 1))
     context = Context(threads or usable_cores(), progress=show, **THOROUGH)
     found = run_method(recipe.method, setup.problem, Stream.METHOD.of(recipe.seed), context)
+    if study.is_weighted and found.posterior and found.model:
+        posterior = widened(replace(setup.problem, model=found.model), found.posterior)
+        found = replace(found, posterior=posterior)
     return _at_one_gamma(setup, found) if problem.model.gamma else (setup, found)
 
 

@@ -64,6 +64,9 @@ class Fit:
     trials = _table(
         "trials", "Of a learner: each decision's utility, value, prediction_error and probability."
     )
+    ranking = _table(
+        "ranking", "Of plain items: each one's utility less their mean, its rank, and intervals."
+    )
     transitions = _table("transitions", "If estimated: state, action, next_state, probability, observed.")
     relative = _table("relative", "With `reference`: weights as ratios to it, or rewards as differences.")
     centred = _table("centred", "If a shift is unidentified, with no `reference`: rewards less their mean.")
@@ -127,6 +130,7 @@ class Fit:
             estimate = {"weights": np.array(summary["estimate"], float)}
         else:
             estimate = {b.name: np.asarray(summary[b.name]) for b in (model.behaviour if model else ())}
+            estimate |= {"nu": np.asarray(summary["nu"])} if summary.get("nu") else {}
             estimate["weights"] = variation.stacked(
                 table["mean"].to_numpy().reshape(len(variation.labels), -1)
             )
@@ -171,7 +175,8 @@ class Fit:
             transitions: in place of the fit's. States and actions are matched by their labels.
             features: in place of the fit's, with the same columns.
             choices: new menus with their features, in place of both, as `irlx.fit` takes them.
-            subject: one of the fit's. By default a new one, drawn from the population.
+            subject: one of the fit's. By default a new one, drawn from the population, or each one that
+            `choices` names.
             set: new values of weights, as in {"price": -2}. Tabular rewards are named by a state, or by
                 (state, action).
             start: the table `state, probability`, with any `task` and `destination`. By default, where the
@@ -192,10 +197,12 @@ class Fit:
             missing,
             not_missing,
             Named.of(written, written.varied_by) if written else None,
+            self.study.coding,
         )
+        naming.options = list(self.study.mdp.actions.names)
         changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
         with progress_bar("predict", progress) as show:
-            found = predict(self.belief.of_subject(None if subject is None else str(subject)), changes, show)
+            found = predict(self.belief, None if subject is None else str(subject), changes, show)
         if self._without_gamma:
             found.summary["notes"].append("No gamma was given, so the value is that of the first step alone.")
         inherited = {"method": self.summary["method"], "converged": self.converged}

@@ -19,11 +19,13 @@ from irlx.arrays import Bools, Floats
 from irlx.data.decisions import Decisions
 from irlx.errors import InputError
 from irlx.mcmc.context import Context
+from irlx.methods import maxent_compared
 from irlx.methods.base import Errors, Estimate, Method, too_large, unserved
 from irlx.methods.clustered import clustered
 from irlx.methods.maxent_written import maximise
 from irlx.model.agents import SoftBellman
 from irlx.model.assumptions import LOGIT_AGENTS
+from irlx.model.comparisons import OWN_NOISE, Comparisons
 from irlx.model.demands import DEMANDS
 from irlx.model.geometry.peaks import climb, invert
 from irlx.model.geometry.surface import Local, Surface
@@ -42,6 +44,7 @@ STUCK = "Newton's method stopped short of a maximum. Use method=hmc agent=soft_b
 NO_MAXIMUM = (
     "The likelihood has no finite maximum in {}. Fix that with --set, or use method=hmc agent=soft_bellman."
 )
+ALWAYS_WINS = "The likelihood has no finite maximum, as something always wins or loses. Use method=hmc."
 MANY = 30  # decisions that bear on each weight
 ENOUGH_CLUSTERS = 20
 RIVAL = (
@@ -114,7 +117,7 @@ Clusters = tuple[str, sparse.csr_array] | None
 
 class MaxEnt(Method):
     name = "maxent"
-    any_formula = True
+    any_formula = any_evidence = True
     meets = DEMANDS
     errors: Literal["hessian", "bhhh", "cluster"] | None = None  # cluster if there are subjects, else hessian
     penalised: bool = False  # whether feature weights are too, as the few data of a sweep may need
@@ -128,6 +131,8 @@ class MaxEnt(Method):
         """What the errors are clustered by, and the counts (G, n) of each."""
         if decisions and len(decisions.subjects) > 1 and self.errors in (None, "cluster"):
             return "subject", decisions.counts("subject")
+        if decisions and decisions.weight is not None:
+            return ("episode", decisions.counts("episode")) if decisions.step.any() else None
         if self.errors != "cluster":
             return None
         if not decisions or not decisions.episode.any() or not decisions.step.any():
@@ -139,6 +144,11 @@ class MaxEnt(Method):
     def refusal(self, outline: Outline) -> str | None:
         if (written := outline.model.written) and written.parameters[0].role == "reward":
             return "cannot serve tabular rewards with --model or a learner, as they have no one maximum"
+        for kind in outline.other_evidence:
+            if not isinstance(kind, Comparisons):
+                return f"cannot serve {kind.name}"
+            if outline.plans or written or OWN_NOISE in kind.blocks:
+                return "cannot serve comparisons, unless they are alone, at gamma 0 and with no --model"
         return (
             unserved(outline, LOGIT_AGENTS, (Beta, Normal, StudentT, Standard), specialist=True)
             or too_large("weights", outline.n_weights, 4_000)
@@ -149,8 +159,8 @@ class MaxEnt(Method):
         instead = {}
         if not (isinstance(outline.model.agent, SoftBellman) or outline.model.learns):
             instead["agent"] = "assumes agent=soft_bellman"
-        if outline.family == "features":
-            instead["prior"] = "maximises the likelihood of feature weights, with no prior"
+        if outline.family == "features" or outline.other_evidence:
+            instead["prior"] = "maximises the likelihood of these weights, with no prior"
         if not isinstance(outline.model.eta_prior, Fixed):
             instead["eta_prior"] = "holds eta fixed, at the eta_prior.value of eta_prior=fixed"
         return instead
@@ -159,11 +169,13 @@ class MaxEnt(Method):
         def report(status: str) -> None:
             context.progress(0, 1, status)
 
-        clusters = self._clusters(problem.decisions)
+        clusters = None if problem.comparisons else self._clusters(problem.decisions)
         eta, k = problem.model.eta_prior.moments()[0], problem.basis.n_weights
         agent = problem.model.agent if problem.model.learns else SoftBellman()
         model = replace(problem.model, agent=agent, eta_prior=Fixed(value=eta))
         problem, survey = replace(problem, model=model), None
+        if problem.comparisons:
+            return self._of_comparisons(problem, problem.comparisons, eta)
         if isinstance(problem, WrittenProblem):
             return self._of_written(problem, clusters, rng, context)
         if problem.basis.family == "features" and not self.penalised:
@@ -208,7 +220,13 @@ class MaxEnt(Method):
         errors = Errors("hessian", dimension)
         covariance = basis @ spread @ basis.T
         caveats = tuple[str, ...]()
-        if self.errors == "bhhh":
+        if (seen := problem.decisions) and seen.weight is not None and not clusters:
+            squares = np.bincount(seen.pair, seen.count * seen.weight, seen.n_pairs)
+            errors, bread = Errors("sandwich", dimension), basis @ spread
+            covariance = (
+                bread @ ((local.jacobian * squares) @ local.jacobian.T + ridge * np.eye(len(z))) @ bread.T
+            )
+        elif self.errors == "bhhh":
             products: Floats = (local.jacobian * problem.counts) @ local.jacobian.T
             errors = Errors("bhhh", dimension)
             covariance = basis @ invert(products + ridge * np.eye(len(z)), z)[0] @ basis.T
@@ -218,6 +236,48 @@ class MaxEnt(Method):
             errors = Errors(f"clustered by {unit}", dimension, counts.shape[0] - 1, df.tolist())
             caveats = _few_clusters(df[~unknown], unit)
         return np.where(unknown | unknown[:, None], np.nan, covariance), errors, caveats
+
+    def _of_comparisons(self, problem: Problem, evidence: Comparisons, eta: float) -> Estimate:
+        found, k = maxent_compared.maximise(evidence, eta), problem.basis.n_weights
+        scores, counts, groups = found.scores, evidence.counts, len(np.unique(evidence.subject))
+        covariance, errors = found.spread, Errors("hessian", k + 1 - found.flat.shape[1])
+        if self.errors == "cluster" and groups < 2:
+            raise InputError("method.errors=cluster needs several subjects.")
+        if groups > 1 and self.errors in (None, "cluster"):
+            scores = sparse.csr_array((counts, (evidence.subject, np.arange(len(counts))))) @ scores
+            covariance = covariance @ (scores.T @ scores).toarray() @ covariance * groups / (groups - 1)
+            # Few raters may inform a weight, and no error is taken to be under the Hessian's.
+            covariance = covariance + np.diag((found.spread.diagonal() - covariance.diagonal()).clip(0))
+            errors = errors._replace(kind="clustered by subject", df=groups - 1)
+        elif self.errors == "bhhh" or evidence.weight is not None:
+            products = (
+                scores.T
+                @ scores.multiply((counts * (1 if evidence.weight is None else evidence.weight))[:, None])
+            ).toarray()
+            covariance = (
+                np.linalg.pinv(products, hermitian=True)
+                if self.errors
+                else covariance @ products @ covariance
+            )
+            errors = errors._replace(kind=self.errors or "sandwich")
+        # Of tabular rewards, only a shift of them all is harmless.
+        flat = found.flat[:k] - (problem.basis.family != "features") * found.flat[:k].mean(axis=0)
+        unknown, weights = found.endless[:k] | (np.abs(flat) > 1e-6).any(axis=1), found.x[:k]
+        nu, wide = np.exp(found.x[k]), np.exp(1.645 * np.sqrt(covariance[k, k]))
+        notes = [
+            f"nu is {nu:.5g}, with the 90% interval {nu / wide:.4g} to {nu * wide:.4g}."
+        ] * evidence.has_ties
+        return Estimate(
+            problem.planner.greedy_policy(problem.basis.reward(weights)),
+            weights,
+            problem.model,
+            problem.parameters.values(weights, nu=nu),
+            covariance=np.where(unknown | unknown[:, None], np.nan, covariance[:k, :k]),
+            errors=errors,
+            converged=not found.endless.any(),
+            objections=(ALWAYS_WINS,) * bool(found.endless.any()),
+            notes=tuple(notes),
+        )
 
     def _of_written(
         self, problem: WrittenProblem, clusters: Clusters, rng: np.random.Generator, context: Context

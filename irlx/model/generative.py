@@ -169,6 +169,15 @@ class GenerativeModel:
     def draw_types(self, values: Values, rng: np.random.Generator) -> TypeDraw:
         return TypeDraw.of(self.types, values, len(self.observations.subjects), rng)
 
+    def answering(self, tie: bool) -> "GenerativeModel":
+        """As if every comparison had been a tie, or none: its `win_chances` are then of that."""
+        if not ((kind := self.problem.comparisons) and kind.has_ties):
+            return self
+        evidence = (replace(kind, tie=np.full(kind.size, tie)),)
+        return GenerativeModel(
+            replace(self.problem, other_evidence=evidence), bool(self.panel and self.panel.closed)
+        )
+
     def win_chances(self, values: Values, drawn: TypeDraw) -> tuple[Floats, Floats]:
         """(m,) each: that the better path of each comparison wins, before and after the subjects' types are `drawn`."""
         (kind,) = self.agent.owned

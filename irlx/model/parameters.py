@@ -12,6 +12,7 @@ from irlx.model.priors import Distribution, Fixed
 
 TRANSITIONS = "transitions"  # beside a draw's parameters: which draw of estimated transitions it goes with
 ETA_RATIO = "eta_ratio"  # of comparisons. It comes with a fit's draws, and no choice depends on it
+NU = "nu"  # likewise, of ties
 
 
 class Block(NamedTuple):
@@ -41,7 +42,7 @@ class Parameters(Layout):
 
     def values(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
         """Values given in the blocks' order or by name. The other blocks take their priors' means."""
-        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS, ETA_RATIO}:
+        if unknown := named.keys() - {*self.shapes, LOG_LIKELIHOOD, TRANSITIONS, ETA_RATIO, NU}:
             raise TypeError(f"There is no parameter {min(unknown)!r}. They are: {', '.join(self.shapes)}.")
         given = dict(zip(self.shapes, ordered, strict=False)) | named
         values = {

@@ -14,7 +14,7 @@ from irlx.model.config import build_model, dump, dump_model
 from irlx.model.learning.basis import LearnerBasis, learner_basis
 from irlx.model.learning.problem import LearnerProblem
 from irlx.model.population import Kind
-from irlx.model.priors import Fixed, Gamma, Normal
+from irlx.model.priors import Fixed, Gamma, Normal, StudentT
 from irlx.model.problem import Problem
 from irlx.model.rewards import Family, RewardBasis
 from irlx.model.types import Per
@@ -26,6 +26,7 @@ from irlx.model.written.problem import WrittenProblem
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
 FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
+ITEM_MODEL = Model(StudentT(df=4, loc=0, scale=2), Fixed())  # in log-odds
 
 
 def variation_of(study: Study, population: Kind, count: int, per: Per | None) -> Variation:

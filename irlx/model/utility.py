@@ -15,7 +15,7 @@ from irlx.data.paths import Paths, Returns, gaps_between, pair_visits, state_vis
 from irlx.data.study import Study
 from irlx.data.totals import step_visits
 from irlx.errors import InputError
-from irlx.model.comparisons import OWN_NOISE, Comparisons
+from irlx.model.comparisons import OWN_NOISE, TIES, Comparisons
 from irlx.model.rewards import Family, RewardBasis, pair_features, state_features, tabular
 
 MOST_VALUES = 20_000_000  # comparisons times features
@@ -95,5 +95,7 @@ def evidence_of(study: Study, gamma: float | None, family: Family) -> tuple[Comp
         )
     sides = ((side[:, None] * depth + np.arange(depth)).ravel() for side in (compared.better, compared.worse))
     gaps = gaps_between(returns_in(study, gamma, family)(compared.paths), *sides)
-    blocks = (OWN_NOISE,) * bool(len(study.decisions.pair))
-    return (Comparisons(gaps, compared.count, compared.subject, blocks, depth),)
+    blocks = (OWN_NOISE,) * bool(len(study.decisions.pair)) + (TIES,) * (compared.tie is not None)
+    return (
+        Comparisons(gaps, compared.count, compared.subject, blocks, depth, compared.tie, compared.weight),
+    )

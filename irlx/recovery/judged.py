@@ -9,7 +9,7 @@ from irlx.analysis.belief import Belief
 from irlx.arrays import Floats
 from irlx.fitting.written.tables import coefficients
 from irlx.mcmc.posterior import Values
-from irlx.model.parameters import ETA_RATIO
+from irlx.model.parameters import ETA_RATIO, NU
 from irlx.model.population import SUBJECT_WEIGHTS
 from irlx.model.types import SHARES
 
@@ -79,6 +79,7 @@ def _of_linear(belief: Belief, draws: Values) -> Iterator[Judged]:
     for name in [
         *(block.name for block in (belief.model.behaviour if belief.model else ()) if block.free),
         ETA_RATIO,
+        NU,
     ]:
         for j, x in enumerate(np.atleast_2d(draws[name].T) if name in draws else ()):
             yield Judged(

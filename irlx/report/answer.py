@@ -65,7 +65,11 @@ def _status(summary: Summary) -> list[str]:
         figures += f", {count:,} divergent {'trajectory' if count == 1 else 'trajectories'}"
     lines = _failure(summary, figures) if summary["converged"] is False else []
     sizes = {"decisions": summary["decisions"], "comparisons": (summary["comparisons"] or {}).get("count")}
-    sizes |= {key: summary[key] for key in ("states", "actions")}
+    sizes |= (
+        {"items": summary["actions"]}
+        if summary.get("items")
+        else {key: summary[key] for key in ("states", "actions")}
+    )
     size = ", ".join(f"{n:,} {key[: -1 if n == 1 else None]}" for key, n in sizes.items() if n)
     words = Wording.of(summary)
     lines.append(f"Fitted with {method}: {size}{words.size}.")
@@ -75,7 +79,8 @@ def _status(summary: Summary) -> list[str]:
         criteria = "" if summary["aic"] is None else f" (AIC {summary['aic']:.1f}, BIC {summary['bic']:.1f})"
         lines.append(f"Log-likelihood at {words.estimate}: {summary['log_likelihood']:.3f}{criteria}")
     if compared := summary["comparisons"]:
-        lines.append(f"The estimate agrees with {compared['agreement']:.1%} of the comparisons.")
+        others = f", besides the {compared['ties']:,} ties" if compared.get("ties") else ""
+        lines.append(f"The estimate agrees with {compared['agreement']:.1%} of the comparisons{others}.")
     return [wrap(line) for line in lines]
 
 
@@ -105,6 +110,35 @@ def _relative(tables: Tables, summary: Summary, whose: str) -> list[str]:
         return _ranked(table, f"Rewards{whose}, less {summary['relative_to']}", summary)
     table = table.assign(identified=tables["weights"]["identified"])
     return _ranked(table, f"Weights{whose}, over {summary['relative_to']}", {**summary, "prior_scale": None})
+
+
+def _ranking(table: pd.DataFrame, whose: str) -> list[str]:
+    shown = table if len(table) <= 2 * SHOWN else extremes(table, 2 * SHOWN)
+    rows = [
+        [
+            "item",
+            "rank",
+            "90% interval",
+            "utility",
+            "90% interval",
+            "chance it is best",
+            "won",
+            "tied",
+            "lost",
+        ]
+    ]
+    for row in shown.to_dict("records"):
+        ranks, best = (
+            span({"q05": row["rank_q05"], "q95": row["rank_q95"]}, ".0f"),
+            number(row["p_best"], ".0%"),
+        )
+        tally = (f"{row[name]:,}" if table[name].any() else "" for name in ("wins", "ties", "losses"))
+        figures = number(row["mean"], ".3f"), span(row, ".3f"), best.replace("100%", ">99%")
+        rows.append([short(row["item"]), f"{row['rank']:,}", ranks, *figures, *tally])
+    part = f": the first {2 * SHOWN - 2 * SHOWN // 3} and last {2 * SHOWN // 3} of {len(table):,}" * (
+        len(shown) < len(table)
+    )
+    return grid(f"Ranking{whose}, with utilities in log-odds, less their mean{part}", rows)
 
 
 def _mark(row: pd.Series) -> str:
@@ -232,14 +266,16 @@ def answer(summary: Summary, tables: Tables) -> str:
             ]
         else:
             rewards += [
-                _ranked(estimates, title, said),
+                _ranked(estimates, title, said) if "weights" in own or "ranking" not in own else [],
                 *population_sections(own, said),
                 _relative(own, said, whose),
             ]
-        policy = folded(own["policy"])
+        if "ranking" in own:
+            rewards.append(_ranking(own["ranking"], whose))
+        policy, plans = folded(own["policy"]), not (summary.get("logged_outcomes") or "ranking" in own)
         visits = policy.groupby("state", sort=False)["visits"].sum()
-        policies.append([] if summary.get("logged_outcomes") else _policy(policy, visits, said, whose))
-        gaps.append([] if summary.get("logged_outcomes") else _gaps(said, policy, visits))
+        policies.append(_policy(policy, visits, said, whose) if plans else [])
+        gaps.append(_gaps(said, policy, visits) if plans else [])
     inferred = pd.DataFrame.from_dict(summary["inferred"], orient="index")
     return sections(
         _status(summary)

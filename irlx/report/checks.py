@@ -25,7 +25,7 @@ MISFITS = {
     ),
     "levels": (
         "A feature does not act as one slope",
-        "If its numbers are codes, or its effect bends, replace it with a column of 0 and 1 for each value but one.",
+        "If its numbers are codes, or its effect bends, give each value a weight: in --choices, with --category.",
     ),
     "dependence": (
         "Choices depend on the same agent's earlier ones",

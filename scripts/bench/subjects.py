@@ -27,7 +27,7 @@ XLOGIT_DRAWS = 600
 
 def _problem() -> tuple[Problem, list[str]]:
     """With the names of its features."""
-    study = read_choices(CHOICES, naming=Naming(COLUMNS))
+    study = read_choices(CHOICES, naming=Naming(COLUMNS))[0]
     assert study.features
     dynamics, decisions = study.mdp.dynamics, study.decisions
     problem = Problem(

@@ -281,7 +281,10 @@ def test_set_moves_the_mean_and_keeps_the_differences(kind):
         for value in (mean.mean(), -3):
             expected = np.sum(shares * expit(2 * (value + each - mean)), axis=1).mean()
             found = fit.predict(choices=menu, set={"price": value})
-            assert means(found.actions)[0] == pytest.approx(expected) and "the mean of price" in str(found)
+            assert found.policy["mean"][0] == pytest.approx(expected) or kind == "types"
+            assert means(found.actions)[0] == pytest.approx(
+                expected, abs=1e-7 if kind == "types" else 0.05
+            ) and "the mean of price" in str(found)
             assert expected > 1.3 * expit(2 * value)  # which identical agents would give
         known = fit.predict(choices=menu, set={"price": -3}, subject=5)
         assert means(known.actions)[0] == pytest.approx(expit(-6))
@@ -291,7 +294,7 @@ def test_a_tabular_reward_set_to_its_own_mean_changes_nothing(sampled):
     """In a single draw, whose subject differs from the population in level too."""
     mean, own = np.array([[1.0, 2, 6]]), np.array([[5.0, 3, 9]])
     belief = replace(sampled.belief, sampled={"weights": own}, mean=mean)
-    found = predict(belief, Changes(None, None, {"home": -2}, None, (), Naming()), lambda *_: None)
+    found = predict(belief, None, Changes(None, None, {"home": -2}, None, (), Naming()), lambda *_: None)
     assert np.abs(means(found.changes)).max() < 1e-12
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from irlx.errors import InputError
+from irlx.files import covariates
 from irlx.files.archive import pack, unpack
-from irlx.files.covariates import read_covariates
 from irlx.files.inputs import Tables, read_study
 from irlx.files.naming import Naming
 from tests.helpers import DEMOS, TRANSITIONS, frame, irlx_command, write
@@ -23,6 +23,10 @@ f,thirsty,19
 g,sated,64
 """
 FITTED = list("fedcba")
+
+
+def read_covariates(source, fitted, held=(), naming=None):
+    return covariates.read_covariates(*covariates.open_subjects(source, naming), fitted, held)
 
 
 def plus(**columns):
@@ -64,7 +68,7 @@ def test_yes_or_no_makes_groups_and_codes_are_noted():
     table = plus(group=[True, False] * 3 + [True], age=[1, 2, 3, 1, 2, 3, 1], name=list("tuvwxyz"))
     found = read_covariates(table, FITTED, (), Naming(ignore=["name"]))
     assert found.terms == ["group=True", "age"] and found.is_group.tolist() == [True, False]
-    for said in ("subjects: name.", "no decision: g.", "with 'False'", "only 3 whole numbers"):
+    for said in ("subjects: name.", "no decision to fit: g.", "with 'False'", "only 3 whole numbers"):
         assert said in " ".join(found.notes)
 
 

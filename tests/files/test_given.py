@@ -157,7 +157,7 @@ def test_a_code_among_covariates_is_refused_until_it_is_declared(code):
     values = [53, code, 21, 60, code, 45]
     with pytest.raises(InputError, match=f"row 2: age is {code}, .*--ignore age.*--not-missing {code}"):
         ages(values)
-    with pytest.raises(InputError, match=r"row 2: age is empty.*remove that subject's decisions"):
+    with pytest.raises(InputError, match=r"row 2: age is empty.*--drop-incomplete"):
         ages(values, missing=[code])
     assert ages(values, not_missing=[code]) == values
 
@@ -173,7 +173,7 @@ def test_ordinary_numbers_are_no_codes(values):
 def test_a_code_among_features_is_refused():
     with pytest.raises(InputError, match="row 5: fun is -999, "):
         study(frame(DEMOS), frame(TRANSITIONS), features=frame(FEATURES.replace(",3", ",-999")))
-    with pytest.raises(InputError, match=r"row 4: car is 99, .* remove that occasion"):
+    with pytest.raises(InputError, match=r"row 4: car is 99, .* --drop-incomplete"):
         study(choices=menus([1, 0], car=[0, 1, 0, 99]))
 
 

@@ -6,9 +6,9 @@ import pytest
 
 import irlx
 from irlx.errors import InputError
-from irlx.files import chunks, occasions
+from irlx.files import chunks, menus
 from irlx.files.archive import pack, unpack
-from irlx.files.menus import read_choices, read_menus
+from irlx.files.menus import read_menus
 from irlx.files.naming import Naming
 from irlx.mdp import dynamics
 from tests.helpers import frame, irlx_command, real_data, summary_of, write
@@ -22,6 +22,10 @@ ann,2,walk,0,0,90
 bob,1,car,0,6,20
 bob,1,walk,1,0,25
 """
+
+
+def read_choices(*tables):
+    return menus.read_choices(*tables)[0]
 
 
 def plus(**columns):
@@ -112,16 +116,14 @@ def test_new_menus_need_no_choice_and_no_variation():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (plus(chosen=[1, 0, 0, 0, 0, 0, 1]), "line 4: state '2' of subject 'ann' has no chosen"),
         (plus(chosen=[1, 0, 0, 1, 1, 0, 1]), "line 6: .* two chosen options, here and at line 5"),
         (plus(available=[1, 1, 1, 0, 1, 1, 1]), "line 5: .* is unavailable"),
         (frame(CHOICES.replace("bob,1,car", "Bob,1,car")), "line 7: .*'Bob' has only this row"),
         (plus(action=["bus"] * 7), "line 3: .* 'bus' twice, first at line 2"),
         (plus().rename(columns={"subject": "id"}), "twice.*--column subject=NAME"),
-        (plus(colour=list("abcdefg")), "line 2: colour is 'a'.*--ignore.*dummies"),
         (plus(price=[1, 2, None, 4, 5, 6, 7]), "line 4: price is empty.*--ignore"),
         (plus()[:5].rename(columns={"subject": "id"}), "never varies.*--column subject=id.*--ignore id"),
-        (plus(age=["30", "30.0", 30, 30, 30, 4, 4]), "'age' .* never varies.*--subjects"),
+        (plus(age=["30", "30.0", 30, 30, 30, 4, 4]), "'age' .* never varies.*--covariate"),
         (plus(weight=[2, 2, 1, 1, 1, 3, 3]), "--column count=weight"),
         (plus(count=range(1, 8)), "line 3: count differs"),
         (plus(count=0.5), "line 2: .*sampling weights"),
@@ -140,7 +142,7 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(dynamics, "LIMITS", dynamics.Size(5, 100, 100))
     with pytest.raises(InputError, match="7 states"):
         read_choices(frame(CHOICES), frame(CHOICES))
-    monkeypatch.setattr(occasions, "MAX_VALUES", 6)
+    monkeypatch.setattr("irlx.files.attributes.MAX_VALUES", 6)
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 10)
     with pytest.raises(InputError, match="with 4 options or more the limit is 1"):
         read_choices(frame(CHOICES))

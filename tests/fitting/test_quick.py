@@ -162,7 +162,7 @@ def test_a_table_that_is_read_in_chunks_gives_the_same_numbers(style, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("cell", "says"), [("n/a", "not a finite number"), ("1,5", "another decimal mark"), ("", "empty")]
+    ("cell", "says"), [("n/b", "not a finite number"), ("1,5", "another decimal mark"), ("", "empty")]
 )
 def test_a_bad_cell_in_a_late_chunk_is_named(cell, says, monkeypatch):
     table = survey(40, 3).astype(str)

@@ -102,10 +102,10 @@ def test_predictions_for_a_known_and_a_new_subject(fit):
     own = fit.draws["subject_weights"].reshape(-1, 24, 2)[:, list(fit.subjects["subject"][::2]).index("s3")]
     others = np.concatenate([new_subjects(fit.draws, sated).reshape(-1, 2) for sated in (0, 1)])
     for subject, weights in (("S3", own), (None, others)):
-        chance, row = expit(weights @ [1, 50]), fit.predict(choices=menu, subject=subject).actions.iloc[0]
+        chance, row = expit(weights @ [1, 50]), fit.predict(choices=menu, subject=subject).policy.iloc[0]
         expected = [chance.mean(), *np.quantile(chance, [0.05, 0.95])]
         assert list(row[["mean", "q05", "q95"]]) == pytest.approx(expected, abs=0.04)
-    assert "What a new subject would do" in str(fit.predict()) and "subject 's3'" in str(
+    assert "What the market would do" in str(fit.predict()) and "subject 's3'" in str(
         fit.predict(subject="s3")
     )
     thrifty = str(fit.predict(subject="s3", set={"price": -0.1}))

@@ -18,6 +18,7 @@ REFUSED = {
     "choices": "must meet the same ones again",
     "comparisons": "no place in time",
     "comparisons alone": "no place in time",
+    "ties": "no place in time",
     "present bias": "the same at each step",
     "hyperbolic": "the same at each step",
     "sophisticated": "the same at each step",

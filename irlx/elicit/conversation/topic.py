@@ -156,7 +156,7 @@ class Topic:
         ordered = [two[:: -1 if pick else 1] for two, (_, pick) in zip(sides, answers, strict=True) if two]
         if ordered:
             better, worse = np.transpose(ordered)
-            compared = Compared.tallied(paths, labels, better, worse, 0 * better, np.ones(len(better)))
+            compared = Compared(paths, labels, better, worse, 0 * better, np.ones(len(better))).tallied()
             study = replace(study, comparisons=compared)
         with progress_bar("fit", True) as show:
             found = estimate(study, self.recipe, threads, show)

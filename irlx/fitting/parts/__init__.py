@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from irlx.fitting.describe import Findings, Fitting
-from irlx.fitting.parts import comparisons, learner, population, transitions, types, written
+from irlx.fitting.parts import comparisons, items, learner, population, transitions, types, weights, written
 
 
 class FitPart(Protocol):
@@ -14,4 +14,4 @@ class FitPart(Protocol):
 
 
 # Types come last, as they gather what the others found.
-PARTS: tuple[FitPart, ...] = (transitions, comparisons, population, written, learner, types)
+PARTS: tuple[FitPart, ...] = (transitions, comparisons, population, written, learner, weights, items, types)

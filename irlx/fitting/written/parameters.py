@@ -36,12 +36,13 @@ USUAL: dict[str, dict[str, Any]] = {
 USUAL |= {
     "lapse": {"link": "logit", "loc": -2.7, "scale": 1.3},
     "eta_ratio": {"link": "log", "loc": -0.4, "scale": 1.2},
+    "nu": {"link": "log", "loc": -0.4, "scale": 1.2},
     "k": {"link": "log", "loc": -1.0, "scale": 2.0},
     "initial": {"link": "identity", "loc": 0.0, "scale": 1.0},
 }
 USUAL |= dict.fromkeys(("epsilon", "rate", "rate_down", "trace", "planning", "forgetting"), UNIFORM)
 BOUNDS = {"eta": "above 0", "eta_ratio": "above 0", "gamma": "from 0 to 1", "lapse": "from 0 to below 1"}
-BOUNDS |= {"k": "from 0 up"} | dict.fromkeys(learner.DEFAULTS, "from 0 to 1")
+BOUNDS |= {"k": "from 0 up", "nu": "above 0"} | dict.fromkeys(learner.DEFAULTS, "from 0 to 1")
 
 
 def _like_beta(prior: Beta) -> dict[str, Any]:
@@ -88,6 +89,7 @@ class Resolver:
             self.extra = {
                 x: usual for x, usual in learner.DEFAULTS.items() if x != "rate_down" or x in file.parameters
             }
+        self.extra |= {"nu": "infer"} if study.comparisons and study.comparisons.tie is not None else {}
         self.weights = self._weights()
         self.of_agent = [*self.extra, *OF_AGENT]
         self.declared = {self._spelled(name): one for name, one in file.parameters.items()}

@@ -16,7 +16,8 @@ from irlx.model.problem import Problem
 def as_choices(problem: Problem, values: Values | None = None) -> Problem:
     """With the same likelihood at the gamma and the eta_ratio of `values`. The latter is 1 by default.
 
-    Each comparison is a last state, whose two actions pay the gap and nothing. With no choices the MDP is left out.
+    Each comparison is a last state, whose two actions pay the gap and nothing. With no choices the MDP is left out,
+    and so are any ties.
     """
     problem = problem.at(values) if values else problem
     for kind in problem.owned:
@@ -28,7 +29,7 @@ def _with_states(problem: Problem, compared: Comparisons, ratio: float) -> Probl
     m = len(compared.counts)
     state, action = np.divmod(np.arange(2 * m), 2)
     dynamics = Dynamics.from_transitions(m, state, action, state, np.ones(2 * m), np.ones(2 * m))
-    rewards, counts = sparse.kron(compared.gaps, [[ratio], [0]]), np.kron(compared.counts, [1.0, 0])
+    rewards, counts = sparse.kron(compared.gaps, [[ratio], [0]]), np.kron(compared.decided, [1.0, 0])
     gamma, own = 0.0, problem.dynamics
     if problem.needs_plans:
         dynamics = Dynamics(

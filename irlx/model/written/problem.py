@@ -199,7 +199,9 @@ class WrittenProblem(Problem):
         basis = RewardBasis("features", as_table(self.basis.mixture.matrix @ columns))
         planner = self.at({"weights": weights}).planner
         known = (
-            replace(kind.at(planner.gamma), blocks=()) if kind.depth > 1 else replace(kind, blocks=())
+            replace(
+                kind.at(planner.gamma) if kind.depth > 1 else kind, blocks=(), counts=kind.decided, tie=None
+            )
             for kind in self.owned
         )
         evidence = tuple(replace(kind, gaps=sparse.csr_array(kind.gaps @ columns)) for kind in known)
