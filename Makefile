@@ -100,6 +100,8 @@ goals: .venv/base
 questions: .venv/base
 	$(BIN)/python -m scripts.questions calibrate $(JOBS_FLAG)
 	$(BIN)/python -m scripts.questions pace
+	$(BIN)/python -m scripts.people budgets $(JOBS_FLAG)
+	$(BIN)/python -m scripts.people delays $(JOBS_FLAG)
 
 tune: .venv/base
 	$(BIN)/python -m scripts.tune $(JOBS_FLAG)
@@ -132,6 +134,6 @@ compare: .venv/base
 	$(OLDEST_PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
 	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct \
-	  -r pyproject.toml --extra cluster --extra gymnasium
+	  -r pyproject.toml --extra cluster --extra gymnasium --extra web
 	$(@D)/bin/uv pip install --quiet --python $(@D) -e ".[dev]"
 	touch $@

@@ -1,5 +1,6 @@
 # The keys of `irlx elicit`. They mean what they do in fit.yaml.
 gamma: null  # needed with --features; 0.95 for tabular rewards
+bend: null  # with --options, false keeps tastes linear in the features
 reward: null
 agent: null
 prior: null

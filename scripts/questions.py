@@ -22,9 +22,9 @@ from irlx.data.mdp import MDP
 from irlx.data.paths import state_visits
 from irlx.data.study import Study
 from irlx.elicit.acquisition.particles import Particles
-from irlx.elicit.acquisition.questions import Asker, Kind, Question
-from irlx.elicit.conversation.conversation import Learner
-from irlx.elicit.conversation.topic import Answer, Topic
+from irlx.elicit.acquisition.questions import Answer, Asker, Kind, Question
+from irlx.elicit.conversation.interview import Choosing
+from irlx.elicit.conversation.topic import Topic
 from irlx.envs import ENVIRONMENTS
 from irlx.files.arrays import features_from_array
 from irlx.files.naming import Naming
@@ -105,12 +105,14 @@ def calibrate(replications: int = 200, jobs: int | None = None) -> None:
 def topic_of(options: bool, rng: np.random.Generator) -> Topic:
     """1,000 options, or a maze of 100 states, with 20 features."""
     if options:
-        study = read_options(pd.DataFrame(rng.normal(size=(1000, 20))).reset_index(names="option"), Naming())
+        study = read_options(pd.DataFrame(rng.normal(size=(1000, 20))).reset_index(names="option"), Naming())[
+            0
+        ]
     else:
         mdp = MDP.numbered(ENVIRONMENTS.build("random_maze", {"n_states": 100}).build(rng).dynamics)
         features = features_from_array(rng.normal(size=(100, 20)), mdp)
         study = Study(mdp, features, Decisions.from_counts(np.zeros(400)))
-    return Topic.of(study, compose("elicit", []), options, not options)
+    return Topic.of(study, compose("elicit", ["bend=false"]), not options)
 
 
 @app.command()
@@ -123,15 +125,15 @@ def pace(seeds: int = 3, answers: int = 100, threads: int = 2) -> None:
             topic = topic_of(name == "options", rng := np.random.default_rng(seed + 1))
             truth = topic.problem.parameters.values(topic.problem.model.prior.sample(rng, (20,)))
             given = list[Answer]()
-            learner = Learner(topic, kind, given, threads)
-            question = learner.next_question(given)
+            (learner := Choosing(topic, kind, [], threads, None)).learn([])
+            question = learner.next_question()
             while question and len(given) < (answers if seed >= 0 else 5):
                 given.append(Answer(question, pick(topic.problem, topic.asker, truth, question, rng)))
                 began = time.monotonic()
                 learner.learn(given[-1:])
-                question = learner.next_question(given)
+                question = learner.next_question()
                 waits += [time.monotonic() - began] * (seed >= 0)
-            if seed >= 0:
+            if seed >= 0 and learner.particles:
                 long = METHODS.build("hmc", {"samples": 1500})
                 posterior = run_method(long, learner.particles.problem, rng).posterior
                 assert posterior

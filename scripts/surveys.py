@@ -59,7 +59,7 @@ def covered(seed: int) -> list[Floats]:
     table, found = survey(seed), []
     for keys in ({"method": "maxent"}, {}, None):
         own = {"ignore": ["w"]} if keys is None else {"columns": {"weight": "w"}, **keys}
-        weights = irlx.fit(choices=table, seed=seed, threads=1, **own).weights  # type: ignore[arg-type]
+        weights = irlx.fit(choices=table, seed=seed, threads=1, **own).weights
         found.append(((weights["q05"] < census()) & (census() < weights["q95"])).to_numpy(float))
     return found
 

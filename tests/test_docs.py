@@ -15,7 +15,13 @@ import pytest
 from tests.helpers import ROOT, irlx_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PROSE = ("findings.md", "fitting.md", "model_files.md", "performance.md")  # the pages with nothing to run
+PROSE = (
+    "findings.md",
+    "fitting.md",
+    "model_files.md",
+    "performance.md",
+    "web.md",
+)  # the pages with nothing to run
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w[\w/.-]*\.\w+)\n")
 COMMAND = re.compile(r"[^\n]*<<-? ?['\"]?(\w+)[^\n]*\n.*?\n\1$|[^\n]+", re.MULTILINE | re.DOTALL)

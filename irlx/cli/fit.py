@@ -59,6 +59,9 @@ def fit(
     options: Annotated[
         Path | None, Option(metavar="FILE", help="option, then the features of the items that were compared.")
     ] = None,
+    answers: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder of irlx elicit, in place of the files above.")
+    ] = None,
     subjects: Annotated[
         Path | None,
         Option(metavar="FILE", help="subject, then covariates: text for groups, numbers for slopes."),
@@ -132,8 +135,10 @@ def fit(
     gym, env = gym_options(gym, config.pop("env"), "fit")
     if choices:
         refuse_beside_choices({"--gym": gym})
-    elif not (demos or comparisons or paths):
-        raise InputError("Give either --demos FILE or --choices FILE, or --comparisons FILE.")
+    elif not (demos or comparisons or paths or answers):
+        raise InputError(
+            "Give either --demos FILE or --choices FILE, or --comparisons FILE, or --answers DIR."
+        )
     elif transitions and gym is not None:
         raise InputError("Give --transitions FILE or --gym ID, not both.")
     single: dict[str, Any] = {
@@ -160,7 +165,9 @@ def fit(
         Naming(whole["columns"], ignore or ()),
         bool(file or whole["discount"] or whole["sophisticated"] or whole["agent"]),
     )
-    OutputFolder(out, FIT_FILES, overwrite).check([path for each in given.values() for path in each], coming)
+    OutputFolder(out, FIT_FILES, overwrite).check(
+        [path for each in given.values() for path in each], FIT_FILES.sometimes if answers else coming
+    )
     lists = {
         "terminal": terminal,
         "ignore": ignore,
@@ -169,7 +176,12 @@ def fit(
         "category": category,
         "covariate": covariate,
     }
-    config |= {"constants": constants, "opt_out": opt_out, "drop_incomplete": drop_incomplete}
+    config |= {
+        "constants": constants,
+        "opt_out": opt_out,
+        "drop_incomplete": drop_incomplete,
+        "answers": answers,
+    }
     config["base"] = pairs("--base", base, "COLUMN=LEVEL, as in --base brand=dannon")
     config |= single | {name: each or None for name, each in stacks.items()}
     config |= {name: each or () for name, each in lists.items()}

@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from irlx.cli.ask import ask, elicit
+from irlx.cli.ask import ask
 from irlx.cli.completion import step_past_equals
+from irlx.cli.elicit import elicit
 from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
 from irlx.cli.run import run

@@ -24,6 +24,7 @@ from irlx.files.chunks import Opened
 from irlx.files.comparisons import open_comparisons, read_comparisons
 from irlx.files.covariates import are_complete, open_subjects, read_covariates
 from irlx.files.demos import open_demos, read_decisions
+from irlx.files.elicited import Elicited
 from irlx.files.experience import NO_ORDER, Record, one_step
 from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.items import read_items
@@ -64,6 +65,7 @@ class Tables(NamedTuple):
     myopic: bool = False  # whether gamma was stated to be 0
     options: Source | None = None
     coding: Coding = Coding()
+    answers: Elicited | None = None
 
     @property
     def has_items(self) -> bool:
@@ -96,7 +98,14 @@ def read_study(tables: Tables, report: Callable[[str], None], naming: Naming | N
         raise InputError(
             "--options would be ignored: it is for --comparisons of plain items, with no --paths."
         )
-    if tables.has_items and tables.comparisons is not None:
+    if tables.answers:
+        others = "transitions", "demos", "counts", "features", "choices", "comparisons", "paths", "holdout"
+        for name in (name for name in others if getattr(tables, name) is not None):
+            raise InputError(
+                f"--answers cannot go with --{name}: that folder holds the questions and the answers."
+            )
+        study = tables.answers.study
+    elif tables.has_items and tables.comparisons is not None:
         unused = {
             "--features": tables.features,
             "--holdout": tables.holdout,
@@ -112,8 +121,8 @@ def read_study(tables: Tables, report: Callable[[str], None], naming: Naming | N
         study = _read_demonstrated(tables, naming, report)
     else:
         files = "transitions", "demos", "features", "comparisons", "paths"
-        others = {f"--{name}": getattr(tables, name) for name in files} | {"counts": tables.counts}
-        refuse_beside_choices(others | {"--terminal": as_list(tables.terminal) or None})
+        beside = {f"--{name}": getattr(tables, name) for name in files} | {"counts": tables.counts}
+        refuse_beside_choices(beside | {"--terminal": as_list(tables.terminal) or None})
         report("reading the choices")
         study, people = read_choices(tables.choices, tables.holdout, naming)
     if tables.subjects is not None:

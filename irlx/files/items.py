@@ -19,7 +19,7 @@ from irlx.files.table import Source, Sources
 
 
 def read_items(comparisons: Sources, options: Source | None, naming: Naming) -> Study:
-    study = None if options is None else read_options(options, naming)
+    study = None if options is None else read_options(options, naming)[0]
     answers = open_comparisons(comparisons, naming)
     if study is None:
         both = pd.concat([answers.rows["better"], answers.rows["worse"]]).to_frame("item")

@@ -72,6 +72,11 @@ def pairing_of(table: Table, rows: pd.DataFrame) -> Pairing:
     labels = {*own_columns(table), *table.naming.options}
     if "chosen" in rows:
         labels |= set(as_text(rows["chosen"])[~blanks(table, rows["chosen"])].unique())
+    if not labels and "chosen" not in rows:  # menus, on which nothing was chosen
+        ends = pd.Series(
+            [re.split(JOINT, name)[-1] for name in table.others if re.search(JOINT, name)], dtype=object
+        )
+        labels = set(ends) if ends.nunique() > 1 else labels
     if not 0 < len(labels) <= MOST_OPTIONS:
         return {}
     labels = set(pd.Series(sorted(labels), dtype=object).str.replace(r"^([0-9]+)\.0+$", r"\1", regex=True))

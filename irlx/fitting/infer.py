@@ -1,5 +1,6 @@
 """`fit`: from tables or arrays to an answer."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from irlx.data.memory import Memory
 from irlx.data.unroll import check_endings, unrolled_study
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
+from irlx.files.elicited import Elicited
 from irlx.files.inputs import Tables, read_study, refuse_beside_choices
 from irlx.files.model_file import ModelSource
 from irlx.files.naming import Named
@@ -33,6 +35,7 @@ from irlx.fitting.written.scales import with_default_scales
 from irlx.fitting.written.terms import resolve
 from irlx.mdp.planner import check_gamma
 from irlx.methods import METHODS, Method, refusal_of
+from irlx.model.agents import AGENTS
 from irlx.model.agents.epsilon_greedy import EpsilonGreedy
 from irlx.model.config import PARTS, Spec, build, build_model, fields_of
 from irlx.model.demands import DESTINATIONS, HORIZON, ROUTES, TASKS, UNDISCOUNTED
@@ -74,6 +77,7 @@ def fit(
     comparisons: Sources | None = None,
     paths: Sources | None = None,
     options: Source | None = None,
+    answers: str | os.PathLike[str] | None = None,
     subjects: Source | None = None,
     model: ModelSource | None = None,
     set: Mapping[str, float] | None = None,
@@ -131,6 +135,7 @@ def fit(
         comparisons: `better, worse` or `first, second, winner`, and perhaps `subject` or `count`. Alone, they are of
             plain items. With `paths`, they go beside `demos` or in their place.
         options: `option`, and a column for each feature of those items.
+        answers: in place of all those, a folder of `irlx elicit`. Its settings hold unless they are given here.
         paths: `episode, state, action` and perhaps `task`: the paths that `comparisons` names by their episodes.
         subjects: `subject`, and a column for each covariate. Text makes groups, and numbers make slopes. They
             shift a population's mean, and predict any types.
@@ -173,14 +178,28 @@ def fit(
         threads: chains run at once; all cores by default. It changes no result.
         progress: show it on standard error.
     """
-    return _fit(*with_model_file(locals()))
+    return _fit(*with_model_file(_with_answers(locals())))
+
+
+def _with_answers(given: dict[str, Any]) -> dict[str, Any]:
+    if given["answers"] is None:
+        return given
+    found = Elicited.read(given["answers"], given["model"] is None)
+    if given["model"] is not None:
+        found.keys.pop("columns", None)
+    if fields_of(AGENTS, given["agent"]).get("name") == "learner":
+        raise InputError("agent=learner cannot go with --answers: a question has no outcome to learn from.")
+    keys = {key: x for key, x in found.keys.items() if given[key] is None and key != "columns"}
+    columns = {**found.keys.get("columns", {}), **(given["columns"] or {})}
+    return given | keys | {"answers": found, "columns": columns}
 
 
 def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     checked = _Scalars.parse({key: arguments[key] for key in _Scalars.model_fields})
     arguments |= {"named": False, "learns": False, "myopic": False, "coding": None}
     items = Tables(*(arguments[key] for key in Tables._fields)).has_items
-    one_step = arguments["choices"] is not None or items
+    asked: Elicited | None = arguments["answers"]
+    one_step = arguments["choices"] is not None or items or bool(asked and asked.one_step)
     bias = arguments["present_bias"]
     reference = arguments["reference"]
     if one_step:
@@ -199,10 +218,8 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
     formula = bool(file and file.utility is not None)
     if formula and checked.reward:
         raise InputError(f"reward={checked.reward} would be ignored: the model has a utility. Leave it out.")
-    family = family_of(
-        checked.reward,
-        any(arguments[key] is not None for key in ("features", "choices", "options")) or formula,
-    )
+    described = any(arguments[key] is not None for key in ("features", "choices", "options"))
+    family = family_of(checked.reward, described or formula or bool(asked and asked.study.features))
     if items and (checked.reward == "state" or (formula and arguments["options"] is None)):
         raise InputError(
             "Each plain item has a utility of its own. For any other kind, give their features with --options."

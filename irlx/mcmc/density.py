@@ -17,6 +17,7 @@ class Density(ABC):
     cost: int  # of a gradient, roughly in multiplications
     expensive = False  # if so, each chain climbs to a peak, in place of a tempered search
     concave = False  # whether the log-likelihood is known to be, so that only the prior could add a mode
+    turn = 1.0  # of the usual trajectory. Where the density is nearly normal, a long one hardly changes the energy
     batch = 1  # points that are best evaluated together
 
     @abstractmethod

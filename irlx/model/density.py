@@ -75,20 +75,21 @@ def _log_posterior(pointer: Any, x: Floats, out: Floats, wanted: int) -> float:
 
 
 @kernel
-def _trade_scale(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
-    """Metropolis steps on u in (w / e^u, eta * e^u), which leaves the choices' likelihood as it is.
+def _along_ridges(pointer: Any, x: Floats, uniforms: Floats, _: int) -> float:
+    """Metropolis steps on u in (w / e^u, eta * e^u) and in w + u, where those leave the likelihood as it is.
 
-    That ridge is narrow and curved when data are plenty, and trajectories only creep along it.
+    Such a ridge is narrow when data are plenty, and trajectories only creep along it.
     """
-    factors, offset, trial, first, k, eta = opened(pointer)  # x[first : first + k] are the weights
+    factors, offset, trial, first, k, eta, shifts = opened(pointer)  # x[first : first + k] are the weights
     moved, current = 0.0, _log_prior(factors, x, VALUE)
     for i in range(0, uniforms.size, 2):
-        u = 7.0 * (uniforms[i] - 0.5) / math.sqrt(2.0 * k + 1)
+        size, scales = 7.0 * (uniforms[i] - 0.5) / math.sqrt(2.0 * k + 1), eta >= 0 and not (shifts and i % 4)
+        u, shift = size if scales else 0.0, 0.0 if scales else 1.6 * size
         shrink = math.exp(-u)
         copy(trial, x)
         for j in range(first, first + k):
-            trial[j] = (x[j] + offset) * shrink - offset
-        trial[eta] += u
+            trial[j] = (x[j] + offset) * shrink - offset + shift
+        trial[max(eta, 0)] += u
         proposed = _log_prior(factors, trial, VALUE)
         if proposed - current - k * u > math.log(uniforms[i + 1]):
             copy(x, trial)
@@ -111,6 +112,8 @@ class PosteriorDensity(Density):
         model, alone = problem.model, len(problem.owned) == len(problem.other_evidence)
         weights_alone = alone and model.is_logit and self.dimension == problem.basis.n_weights
         self.concave = weights_alone and (problem.is_concave or not problem.needs_plans)
+        if not problem.needs_plans:
+            self.turn = 0.6
         if weights_alone and is_one_step(problem) and not problem.other_evidence:
             self.batch = BATCH
 
@@ -154,12 +157,18 @@ class PosteriorDensity(Density):
     def own_move(self) -> Closure | None:
         model, prior, k = self.problem.model, self.problem.model.prior, self.problem.basis.n_weights
         scale_free = all(kind.scale_free for kind in self.problem.other_evidence)
-        if not (scale_free and isinstance(model.noise.prior, Gamma) and isinstance(prior, Normal | StudentT)):
+        if not (scale_free and isinstance(prior, Normal | StudentT)):
             return None
         factors, trial = self._factors(np.zeros(0, np.int64)), np.empty(self.dimension)
         in_x = dict(zip(factors.places.tolist(), self.starts.tolist(), strict=False))
-        places = in_x[self.layout.place("weights")], k, in_x[self.layout.place("eta")]
-        return Closure(_trade_scale, (factors, prior.loc / prior.scale, trial, *places), keep=self.priors)
+        eta = in_x[self.layout.place("eta")] if isinstance(model.noise.prior, Gamma) else -1
+        shifts = not (
+            self.problem.needs_plans
+            or model.gamma
+            or any((kind.gaps @ np.ones(k)).any() for kind in self.problem.owned)
+        )
+        data = factors, prior.loc / prior.scale, trial, in_x[self.layout.place("weights")], k, eta, shifts
+        return Closure(_along_ridges, data, keep=self.priors) if shifts or eta >= 0 else None
 
     def start(self, rng: np.random.Generator) -> Floats:
         x = np.concatenate([prior.start(rng, size) for prior, _, size in self.segments])

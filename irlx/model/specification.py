@@ -26,7 +26,7 @@ from irlx.model.written.problem import WrittenProblem
 
 TABULAR_MODEL = Model(Normal(loc=0, scale=1), Gamma())
 FEATURE_MODEL = Model(Normal(loc=0, scale=10), Fixed())  # what `prior.scale` or `prior.loc` alone changes
-ITEM_MODEL = Model(StudentT(df=4, loc=0, scale=2), Fixed())  # in log-odds
+ITEM_MODEL = Model(StudentT(df=4, loc=0, scale=1), Gamma())  # so eta is the spread of the utilities
 
 
 def variation_of(study: Study, population: Kind, count: int, per: Per | None) -> Variation:

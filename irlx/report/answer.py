@@ -48,7 +48,11 @@ def _failure(summary: Summary, figures: str) -> list[str]:
         return [f"{heading} {method} found several optima ({figures}).", *objections]
     can_go_on = "max_samples" in summary["settings"]["method"]
     remedy = "method.max_samples" if can_go_on else "method.samples, or use method=hmc"
-    if method != "forest" and summary["reward"] == "state_action" and not summary["written"]:
+    if (
+        method != "forest"
+        and summary["reward"] == "state_action"
+        and not (summary["written"] or summary["comparisons"])
+    ):
         remedy += Wording.of(summary).by_pair
     return [
         f"{heading} {method} did not settle.",

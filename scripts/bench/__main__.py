@@ -15,6 +15,7 @@ PARTS = (
     "subjects",
     "written",
     "learner",
+    "web",
     "sizes",
     "checks",
     "startup",

@@ -248,11 +248,11 @@ def test_it_finds_the_best_option_and_stops(capsys, outlier):
             shown = capsys.readouterr().out.split("[a] ")[1].split()[0:3:2]
             return max(shown, key=lambda option: utility[int(option)])
 
-    topic, given = Topic.of(read_options(table, Naming()), compose("elicit", []), True, False), []
+    topic, given = Topic.of(read_options(table, Naming())[0], compose("elicit", []), False), []
     Path("me").mkdir()
     record = Record(Path("me"), topic)
     assert "gain little" in Conversation(topic, record, "comparison", 1, Chooser()).hold(given, None)
-    policy = topic.fit(given, record.paths, record.labels, 1).policy
+    policy = topic.fit(given, 1).policy
     assert len(given) < 30 and policy["action"][policy["probability"].idxmax()] == str(utility.argmax())
 
 

@@ -160,10 +160,13 @@ def test_recover_serves_a_learner_whose_outcomes_are_features(quick_fits):
     assert rate["correlation"].max() > 0.6 and rate["coverage"].max() > 0.7
 
 
-def test_the_two_step_task_matches_numpyro_and_beats_a_planner():
+def two_step(**keys):
     folder = real_data("two_step")
-    study = {name: folder / f"{name}.csv" for name in ("transitions", "demos")} | {"terminal": ["end"]}
-    fit = irlx.fit(**study, model="two_step")
+    return irlx.fit(folder / "transitions.csv", folder / "demos.csv", terminal=["end"], **keys)
+
+
+def test_the_two_step_task_matches_numpyro():
+    fit = two_step(model="two_step")
     found = fit.population.set_index(["term", "parameter"])["mean"]
     expected = {  # means and sds, from the folder's README
         "mean": [(2.06, 0.74), (0.80, 0.76), (2.62, 0.67), (1.098, 0.122), (0.450, 0.123)],
@@ -173,6 +176,10 @@ def test_the_two_step_task_matches_numpyro_and_beats_a_planner():
     for term, figures in expected.items():
         for name, (mean, sd) in zip(("rate", "trace", "planning", "eta", "stickiness"), figures, strict=True):
             assert abs(found[term, name] - mean) < sd / 2
-    planner = irlx.fit(**study, gamma=1, ignore=["coin"], reward="state_action", population="normal")
-    table = irlx.compare({"learner": fit, "planner": planner}).set_index("fit")
+
+
+@pytest.mark.full
+def test_a_learner_beats_a_planner_in_the_two_step_task():
+    planner = two_step(gamma=1, ignore=["coin"], reward="state_action", population="normal")
+    table = irlx.compare({"learner": two_step(model="two_step"), "planner": planner}).set_index("fit")
     assert table["difference"]["planner"] < -4 * table["difference_se"]["planner"]

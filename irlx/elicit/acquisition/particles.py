@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from irlx.arrays import Floats
+from irlx.arrays import Bools, Floats
 from irlx.elicit.acquisition.outlook import Outlook
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.transitions import Moves
 from irlx.mcmc.posterior import LOG_LIKELIHOOD
-from irlx.model.comparisons import OWN_NOISE, Comparisons
+from irlx.model.comparisons import NO_TIES, OWN_NOISE, TIES, Comparisons
 from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem
 
@@ -36,9 +36,11 @@ def _effective(log_weight: Floats) -> float:
     return float(weight.sum() ** 2 / (weight @ weight))
 
 
-def no_comparisons(n_weights: int, own_noise: bool) -> Comparisons:
-    blocks = (OWN_NOISE,) if own_noise else ()
-    return Comparisons(sparse.csr_array((0, n_weights)), np.empty(0), np.empty(0, np.int64), blocks)
+def no_comparisons(n_weights: int, own_noise: bool, ties: bool = False) -> Comparisons:
+    blocks = (OWN_NOISE,) * own_noise + (TIES,) * ties
+    return Comparisons(
+        sparse.csr_array((0, n_weights)), np.empty(0), np.empty(0, np.int64), blocks, 1, NO_TIES
+    )
 
 
 class Particles:
@@ -50,10 +52,11 @@ class Particles:
         rng: np.random.Generator,
         threads: int = 1,
         size: int = 0,
+        ties: bool = False,
     ) -> None:
         """From the prior of `problem`, whose own data are left out. It is told which kinds of answer will come."""
         size = size or int(np.clip(WORK / (PosteriorDensity(problem).cost if chooses else 1), FEWEST, MOST))
-        evidence = (no_comparisons(problem.basis.n_weights, chooses),) if compares else ()
+        evidence = (no_comparisons(problem.basis.n_weights, chooses, ties),) if compares else ()
         self.problem = replace(problem.fresh(), counts=0 * problem.counts, other_evidence=evidence)
         self.rng, self.threads, self.log_weight = rng, threads, np.zeros(size)
         blocks = self.problem.parameters.blocks
@@ -74,22 +77,27 @@ class Particles:
         choices = np.exp(self.log_policy) if with_choices else None
         return Outlook(self.problem, self.draws, softmax(self.log_weight), choices)
 
-    def absorb(self, counts: Floats | None = None, gaps: sparse.csr_array | None = None) -> None:
-        """Further choices, as `counts` (n,), and comparisons, each a row of `gaps` (m, k)."""
+    def absorb(
+        self, counts: Floats | None = None, gaps: sparse.csr_array | None = None, tie: Bools | None = None
+    ) -> None:
+        """Further choices, as `counts` (n,), and comparisons, each a row of `gaps` (m, k) and perhaps a `tie`."""
         before, done = self.problem, 0.0
         while done < 1:
             gain = np.zeros(len(self.x))
             if counts is not None and counts.any():
                 gain += self.log_policy @ counts
-            if gaps is not None:
-                new = Comparisons(gaps, np.ones(gaps.shape[0]), np.zeros(gaps.shape[0], np.int64))
+            if gaps is not None and (old := before.comparisons):
+                none = np.zeros(gaps.shape[0], np.int64)
+                new = Comparisons(gaps, 1.0 + none, none, old.blocks, 1, none > 0 if tie is None else tie)
                 gain += new.log_likelihood(before, self.draws)
             rise = self._rise(gain, 1 - done)
             done, self.log_weight = 1.0 if rise == 1 - done else done + rise, self.log_weight + rise * gain
             self.problem = before if counts is None else replace(before, counts=before.counts + done * counts)
             if gaps is not None and (old := before.comparisons):
                 joined = sparse.vstack([old.gaps, gaps], format="csr"), np.r_[old.counts, done * new.counts]
-                evidence = Comparisons(*joined, np.r_[old.subject, new.subject], old.blocks)
+                evidence = Comparisons(
+                    *joined, np.r_[old.subject, new.subject], old.blocks, 1, np.r_[old.tie, new.tie]
+                )
                 self.problem = replace(self.problem, other_evidence=(evidence,))
             if done < 1:
                 self._renew()

@@ -20,6 +20,7 @@ LONGEST = 6  # actions in a path, which a person must read
 STARTS, FROM_EACH = 12, 4
 ONE_STEP_PATHS = 45
 FEWEST_PLANNED = 20  # questions
+TIE = 2
 
 
 class Question(NamedTuple):
@@ -31,6 +32,11 @@ class Question(NamedTuple):
     def key(self) -> Hashable:
         """Equal for the same question, in either order."""
         return frozenset(self.paths.keys()) if self.paths else self.state
+
+
+class Answer(NamedTuple):
+    question: Question
+    pick: int | None  # a pair; or 0 or 1 for the better path, or TIE; or None if the question was skipped
 
 
 def _best_pairs(dynamics: Dynamics, q: Floats) -> Ints:
@@ -146,5 +152,5 @@ class Asker:
         return np.einsum("gpd,gd->pd", each, shares)
 
     def gap(self, paths: Paths, better: int) -> sparse.csr_array:
-        """(1, k) for the answer that this one of the two is better."""
-        return gaps_between(self.returns(paths), np.array([better]), np.array([1 - better]))
+        """(1, k) for the answer that this one of the two is better. For a TIE either serves."""
+        return gaps_between(self.returns(paths), np.array([better % 2]), np.array([1 - better % 2]))

@@ -30,8 +30,9 @@ def _is_waiting(source: TextIO, seconds: float = 0) -> bool:
 
 
 class Replies:
-    def __init__(self, source: TextIO, folder: Path, resuming: bool) -> None:
-        self.source, self.file, self.typed = source, folder / PIPED, source.isatty()
+    def __init__(self, source: TextIO, folder: Path, resuming: bool, subject: str = "") -> None:
+        own = PIPED.replace("piped", f"piped-{_chained([], subject)}") if subject else PIPED
+        self.source, self.file, self.typed = source, folder / own, source.isatty()
         if not resuming:
             self.file.unlink(missing_ok=True)
         lines = self.file.read_text().splitlines() if self.file.exists() else []

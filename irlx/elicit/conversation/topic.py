@@ -5,23 +5,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from irlx.analysis.starts import openers
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
-from irlx.data.labels import Labels
 from irlx.data.mdp import MDP, PREVIOUS
-from irlx.data.paths import Paths
-from irlx.data.study import Compared, Study
+from irlx.data.study import Study
 from irlx.data.unroll import check_endings
-from irlx.elicit.acquisition.questions import Asker, Question
+from irlx.elicit.acquisition.grid import Grid
+from irlx.elicit.acquisition.questions import Answer, Asker
+from irlx.elicit.acquisition.tastes import Bends
 from irlx.envs.scenario import TabularFamily
 from irlx.errors import InputError
 from irlx.files import archive
+from irlx.files.elicited import save_topic, with_answers, with_bends
 from irlx.files.features import open_features, read_features
 from irlx.files.inputs import read_mdp
 from irlx.files.naming import Naming
@@ -38,27 +40,19 @@ from irlx.model.config import build_model
 from irlx.model.default_prior import scale_in_advance, with_default_prior
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.problem import Problem
+from irlx.model.rewards import tabular
 from irlx.model.specification import FEATURE_MODEL, TABULAR_MODEL
 from irlx.model.utility import basis_of, returns_in
 from irlx.model.variation import Variation
 
 MOST_TRANSITIONS, MOST_WEIGHTS = 50_000, 2000
-
-
-class Answer(NamedTuple):
-    question: Question
-    pick: int | None  # a pair, or 0 or 1 for the better path; None if the question was skipped
-
-
-def sides_of(answers: list[Answer], known: Paths) -> list[list[int]]:
-    """For each answer, the numbers of its two paths, or none."""
-    places = {key: i for i, key in enumerate(known.keys())}
-    return [list(map(places.__getitem__, paths.keys())) if paths else [] for (_, paths, _), _ in answers]
+WORK = 2e5  # as in `Asker`. Among options, the first order of a question's value is nearly all of it
 
 
 class _TopicKeys(Seeded):
     gamma: float | None
     reward: TabularFamily | None
+    bend: bool | None
 
 
 def read_world(
@@ -81,12 +75,20 @@ class Topic:
     recipe: Recipe
     problem: Problem  # likewise, in the units of the prior
     reference: Reference | None
-    of_options: bool
+    keys: dict[str, Any]  # for a fit of several people's answers
+    shown: pd.DataFrame | None = None  # the text of each option's columns
+    bends: Bends | None = None  # of options, unless tastes are linear
+    grid: Grid | None = None  # of menus
 
     @classmethod
-    def of(cls, study: Study, config: Mapping[str, Any], of_options: bool, chooses: bool) -> "Topic":
+    def of(
+        cls, study: Study, config: Mapping[str, Any], chooses: bool, shown: pd.DataFrame | None = None
+    ) -> "Topic":
         """`config` has the keys of configs/elicit.yaml. Unless it `chooses`, only comparisons are asked for."""
         keys = _TopicKeys.parse({key: config[key] for key in _TopicKeys.model_fields})
+        of_options, own_prior = study.items, config["prior"] or config["eta_prior"]
+        if keys.bend and (own_prior or not of_options):
+            raise InputError("bend=true is for --options, under the default prior. Leave it out.")
         if of_options and config["gamma"]:
             raise InputError("gamma would be ignored: nothing follows an option. Leave it out.")
         if not chooses and config["agent"]:
@@ -118,7 +120,25 @@ class Topic:
         name = config["reference"]
         reference = None if name is None else Reference.find(str(name), study, family)
         problem = problem if scale is None else with_default_prior(problem, scale)
-        return cls(study, recipe, problem, reference, of_options)
+        bends = None
+        if of_options and study.features and scale is not None and keys.bend is not False and not own_prior:
+            bends = Bends.of(study.features, scale)
+        kept = {key: config[key] for key in ("reward", "agent", "prior", "eta_prior", "reference")}
+        return cls(
+            study, recipe, problem, reference, kept | ({} if of_options else {"gamma": gamma}), shown, bends
+        )
+
+    @property
+    def one_step(self) -> bool:
+        return self.study.items or self.grid is not None
+
+    @cached_property
+    def utilities(self) -> Problem:
+        """Of options, with a weight for each."""
+        planner = self.problem.planner
+        return Problem(
+            planner, tabular(planner.dynamics, 0.0, "state_action"), self.problem.counts, FEATURE_MODEL
+        )
 
     @property
     def mdp(self) -> MDP:
@@ -126,6 +146,10 @@ class Topic:
 
     @cached_property
     def asker(self) -> Asker:
+        if self.bends:
+            return Asker(
+                openers(self.mdp), returns_in(replace(self.study, features=None), 0.0, "state_action"), WORK
+            )
         returns = returns_in(self.study, self.problem.planner.gamma, self.problem.basis.family)
         scale = self.recipe.scale
         units = sparse.diags_array(np.ones(self.problem.basis.n_weights) if scale is None else scale)
@@ -135,32 +159,22 @@ class Topic:
     def checksum(self) -> str:
         """Of the MDP and its features, in their labels."""
         digest = hashlib.sha256()
-        for _, array in sorted(archive.pack(self.study).items()):
+        for _, array in sorted(archive.pack(replace(self.study, items=False)).items()):
             # Coarse, as the order of rows can move a last digit.
             digest.update(array.astype(np.float32).tobytes())
         return digest.hexdigest()
 
-    def no_paths_yet(self) -> tuple[Paths, Labels]:
-        """An option is a path of one step, and is known from the start."""
-        if not self.of_options:
-            return Paths.none(), Labels(())
-        every = np.arange(len(self.mdp.actions))
-        return Paths(every, 0 * every, every), self.mdp.actions
+    def save(self, folder: Path) -> None:
+        save_topic(folder, self.study, self.keys, self.recipe.scale if self.bends else None, self.one_step)
 
-    def fit(self, answers: list[Answer], paths: Paths, labels: Labels, threads: int | None) -> Fit:
-        """Under the same prior as the conversation. `paths` holds all that were shown."""
-        answers = [answer for answer in answers if answer.pick is not None]
-        sides = sides_of(answers, paths)
-        pairs = [pick for question, pick in answers if not question.paths]
-        study = replace(self.study, decisions=Decisions.from_counts(self.counts(pairs)))
-        ordered = [two[:: -1 if pick else 1] for two, (_, pick) in zip(sides, answers, strict=True) if two]
-        if ordered:
-            better, worse = np.transpose(ordered)
-            compared = Compared(paths, labels, better, worse, 0 * better, np.ones(len(better))).tallied()
-            study = replace(study, comparisons=compared)
-        with progress_bar("fit", True) as show:
-            found = estimate(study, self.recipe, threads, show)
-            return assemble(study, self.recipe, *found, self.reference, show)
+    def fit(self, answers: list[Answer], threads: int | None, progress: bool = True) -> Fit:
+        """Under the prior of the conversation, with any bends that the answers show."""
+        study, recipe = with_answers(self.study, {"": answers}), self.recipe
+        if self.bends and recipe.scale is not None:
+            study, scale = with_bends(study, {"": answers}, recipe.scale)
+            recipe = replace(recipe, scale=scale)
+        with progress_bar("fit", progress) as show:
+            return assemble(study, recipe, *estimate(study, recipe, threads, show), self.reference, show)
 
     def counts(self, pairs: Sequence[Any]) -> Floats:
         return np.bincount(np.array(pairs, int), minlength=self.mdp.dynamics.n_pairs).astype(float)

@@ -7,14 +7,47 @@ import numpy as np
 from irlx.arrays import Floats
 from irlx.data.labels import Labels
 from irlx.elicit.acquisition.outlook import Standing
-from irlx.elicit.acquisition.questions import Question
+from irlx.elicit.acquisition.questions import TIE, Question
 from irlx.elicit.ask import LABEL, in_words
 from irlx.elicit.conversation.topic import Topic
-from irlx.text import grid, listed, number, short, wrap
+from irlx.text import grid, listed, short, wrap
 
 Command = Literal["skip", "undo", "quit"]
 COMMANDS: tuple[Command, ...] = ("skip", "undo", "quit")
 STATES_SHOWN = 5
+SAME = "about the same"
+
+
+class Card(NamedTuple):
+    """One answer, as it is shown."""
+
+    label: str
+    details: list[tuple[str, str]]
+    pick: int
+
+
+def cards(topic: Topic, question: Question) -> tuple[str, list[Card]]:
+    """The question, and its answers but for a tie."""
+    mdp, paths = topic.mdp, question.paths
+    if paths and not topic.study.items:
+        return "Which is better?", [Card(steps, [], i) for i, steps in enumerate(in_words(paths, mdp))]
+    pairs = paths.pair if paths else np.arange(*mdp.dynamics.first_pair[question.state : question.state + 2])
+    details = [
+        [] if topic.shown is None else list(zip(topic.shown, topic.shown.iloc[pair], strict=True))
+        for pair in pairs
+    ]
+    each = zip(
+        mdp.actions.take(mdp.dynamics.action[pairs]),
+        details,
+        range(2) if paths else pairs.tolist(),
+        strict=True,
+    )
+    where = (
+        "Which would you choose?"
+        if topic.grid
+        else f"What would you do in {short(mdp.states[question.state], LABEL)}?"
+    )
+    return "Which is better?" if paths else where, [Card(*one) for one in each]
 
 
 class Posed(NamedTuple):
@@ -22,19 +55,22 @@ class Posed(NamedTuple):
     labels: Labels  # of the answers
     keys: list[str]  # shorter ways to type them, if no label could be mistaken for one
     picks: list[int]
+    ties: bool = False  # whether the last label is SAME
 
     @property
     def prompt(self) -> str:
         """A command that is also a label needs a slash."""
         commands = [word if self.labels.number(word) < 0 else f"/{word}" for word in COMMANDS]
         ways = " or ".join(self.keys) if len(self.keys) == 2 else "its number" if self.keys else "its name"
-        return f"Type {ways} (or {', '.join(commands)}): "
+        return f"Type {ways}{', or = for ' + SAME if self.ties else ''} (or {', '.join(commands)}): "
 
     def meaning(self, typed: str) -> int | Command | None:
         """The place of an answer, a command, or None for a slip."""
         if (place := self.labels.number(typed)) >= 0:
             return place
-        if (word := typed.strip().casefold()) in self.keys:
+        if (word := typed.strip().casefold()) in ("=", "same", "tie") and self.ties:
+            return TIE
+        if word in self.keys:
             return self.keys.index(word)
         return next((command for command in COMMANDS if word.removeprefix("/") == command), None)
 
@@ -47,20 +83,19 @@ def _keys(count: int, labels: Labels) -> list[str]:
 
 
 def pose(topic: Topic, question: Question) -> Posed:
-    mdp, paths = topic.mdp, question.paths
-    if paths is None:
-        pairs = list(range(*mdp.dynamics.first_pair[question.state : question.state + 2]))
-        labels, keys = Labels(mdp.actions.take(mdp.dynamics.action[pairs])), _keys(len(pairs), mdp.actions)
-        title, shown = f"What would you do in {short(mdp.states[question.state], LABEL)}?", _short(labels)
-        return Posed([title, *(f"  {line}" for line in _keyed(keys, shown))], labels, keys, pairs)
-    if not topic.of_options:
-        lines = [f"  {line}" for line in _keyed(["1", "2"], in_words(paths, mdp))]
-        return Posed(["Which is better?", *lines], Labels(["1", "2"]), ["1", "2"], [0, 1])
-    assert topic.study.features
-    labels, keys, features = Labels(mdp.actions.take(paths.pair)), _keys(2, mdp.actions), topic.study.features
-    columns = zip(features.names, features.values[paths.pair].T, strict=True)
-    rows = [[short(name), *(number(x, ".10g") for x in both)] for name, both in columns]
-    return Posed(grid("Which is better?", [["", *_keyed(keys, _short(labels))], *rows]), labels, keys, [0, 1])
+    (title, each), ties = cards(topic, question), question.paths is not None
+    labels, picks = Labels(card.label for card in each), [card.pick for card in each] + [TIE] * ties
+    if ties and not topic.study.items:
+        lines = [f"  {line}" for line in _keyed(["1", "2"], list(labels.names))]
+        return Posed([title, *lines], Labels(["1", "2", f"({SAME})"]), ["1", "2"], picks, ties)
+    keys = _keys(len(each), labels if topic.grid else topic.mdp.actions)
+    names = _keyed(keys, _short(labels))
+    rows = [
+        [short(row[0][0]), *(short(text, LABEL) for _, text in row)]
+        for row in zip(*(card.details for card in each), strict=True)
+    ]
+    lines = grid(title, [["", *names], *rows]) if rows else [title, *(f"  {name}" for name in names)]
+    return Posed(lines, Labels([*labels.names, *[f"({SAME})"] * ties]), keys, picks, ties)
 
 
 def _short(labels: Labels) -> list[str]:
@@ -78,7 +113,7 @@ def standing_in_words(topic: Topic, policy: Floats, standing: Standing) -> str:
     pairs = pairs[np.unique(dynamics.state[pairs], return_index=True)[1]]
     choices = [
         short(mdp.actions[dynamics.action[pair]], LABEL)
-        + ("" if topic.of_options else f" in {short(mdp.states[dynamics.state[pair]], LABEL)}")
+        + ("" if topic.study.items else f" in {short(mdp.states[dynamics.state[pair]], LABEL)}")
         + f" ({standing.p_optimal[pair]:.0%} sure)".replace("100%", ">99%")
         for pair in pairs[np.argsort(-standing.p_optimal[pairs], kind="stable")]
     ]
@@ -86,3 +121,15 @@ def standing_in_words(topic: Topic, policy: Floats, standing: Standing) -> str:
         f"Best so far: {listed(choices, most=STATES_SHOWN)}. Regret bound: {standing.bound:.3g}. It is expected to "
         f"lose {standing.regret:.3g}, and a random choice {standing.stake:.3g}."
     )
+
+
+def estimates_in_words(topic: Topic, shares: Floats) -> str:
+    """Under those `shares` of the grid's draws."""
+    written, said = topic.problem.model.written, []
+    assert written and topic.grid
+    for one in (one for one in written.parameters if written.fixed(one.name) is None):
+        x = written.value(one.name, topic.grid.weights)
+        low, middle, high = np.quantile(x, [0.05, 0.5, 0.95], weights=shares, method="inverted_cdf")
+        said.append(f"{one.name} {middle:.3g} ({low:.3g} to {high:.3g})")
+    rough = " These are rough: the fit will be exact." * bool(shares @ shares > 0.02)
+    return wrap(f"So far, with 90% intervals: {', '.join(said)}.{rough}")

@@ -63,9 +63,9 @@ class LocalTuner:
 
     def _tune_metric(self, driver: Driver, steps: int, fresh: bool) -> None:
         """On a second try some direction is wider than the metric knows, so the trajectories lengthen."""
-        metric = None
+        metric, time = None, TIME * self.chains[0].density.turn
         for index, length in enumerate(windows(steps, WINDOWS)):
-            moves = Moves(1.0, 0, TIME * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0)
+            moves = Moves(1.0, 0, time * 3**self.tries, 16 if fresh and index < 2 else MAX_LEAPS, AIM, 0.0)
             for chain in self.chains:
                 chain.use(metric or chain.proposal, np.median(chain.state.step), moves)
             if index < len(WINDOWS) - 1 and length >= 8:

@@ -1,0 +1,1 @@
+"""`irlx elicit --web`: a whole study in the browser."""
