@@ -84,14 +84,14 @@ def budgets(pool: ProcessPoolExecutor, seeds: range) -> bool:
         figures = f"{asked.mean():.1f} | {regret.mean():.3f} ({error:.3f}) | {held.mean():.0%}"
         print(f"| {'With a budget' if budget else 'Linear'} | {bend} | {figures} |", flush=True)
     (_, linear, _, _), (_, bent, held, _) = found[True, "false"], found[True, "true"]
-    usual, regret, _, _ = found[False, "false"]
+    regret = found[False, "false"][1]
     # The first number of questions whose mean regret is as low as that of bend=false at its stop.
     needs = [int(np.argmax(np.r_[found[False, bend][3], 0] <= regret)) for bend in ("false", "true")]
     print(
         f"\nLinear people reach the regret {regret:.3f} after {needs[0]} questions with bend=false, and "
         f"{needs[1]} by default."
     )
-    return bool(bent <= linear / 3 and held >= 0.9 and needs[1] <= 1.5 * usual)
+    return bool(bent <= linear / 3 and held >= 0.9 and needs[1] <= 1.5 * needs[0])
 
 
 @cache

@@ -25,7 +25,8 @@ from irlx.files.staging import replacing
 from irlx.text import listed
 
 TOPIC = "topic.npz"  # the tables that were asked about, and the settings
-MOST_BENDS, MOST_OWN = 12, 300
+MOST_BENDS, MOST_OWN = 8, 300
+FEW = 0.1  # of the subjects, whose answers may show a step by chance
 
 
 def save_topic(
@@ -97,24 +98,31 @@ def with_bends(study: Study, everyone: Everyone, scale: Floats) -> tuple[Study, 
             (tastes := Tastes(bends, np.random.default_rng(0))).absorb(*seen)
             each.append(tastes.shown())
     sds = np.array([steps for steps, _ in each])
-    common = np.mean(sds**2, axis=0)
-    kept = np.sort(
-        np.argsort(-common, kind="stable")[: min(MOST_BENDS, np.sum(np.mean(sds > 0, axis=0) > 0.05))]
-    )
+    common, kept = np.mean(sds**2, axis=0), list[int]()
+    if np.mean(sds.any(axis=1)) > FEW:
+        known = np.c_[bends.line, np.ones(len(options))]
+        for j in np.argsort(-common, kind="stable")[: np.count_nonzero(common)]:
+            more = np.c_[known, bends.steps[:, j]]
+            if len(kept) < MOST_BENDS and np.linalg.matrix_rank(more) > np.linalg.matrix_rank(
+                known
+            ):  # or no answers could tell it from the rest
+                known, kept = more, sorted([*kept, j])
     own = each[0][1] if len(each) == 1 and len(options) <= MOST_OWN else 0.0
     names = [bends.names[j] for j in kept] + [f"option={name}" for name in options.names if own]
     given = np.c_[features.given, bends.steps[:, kept], np.eye(len(options), len(options) * bool(own))]
     features = features._replace(
         names=features.names + names, given=given, values=np.pad(given, [(0, 1), (0, 0)])
     )
-    said = [f"steps at {listed(names[: len(kept)], most=6)}"] * bool(len(kept)) + [
-        "something of each option's own"
-    ] * bool(own)
-    note = (
-        f"The answers show tastes that bend, so the fit has {', and '.join(said)}."
-        if said
-        else "The answers show no bend in the tastes, so the fit is linear."
-    )
+    said = [f"steps at {listed(names[: len(kept)], most=MOST_BENDS)}"] if kept else []
+    said += ["something of each option's own"] if own else []
+    count = int(sds.any(axis=1).sum())
+    whose = "The answers" if len(each) == 1 else f"The answers of {count:,} of the {len(each):,} subjects"
+    if said:
+        note = f"{whose} show tastes that bend, so the fit has {', and '.join(said)}."
+    elif count:
+        note = f"{whose} show tastes that bend, which may be chance. The fit is linear."
+    else:
+        note = "The answers show no bend in the tastes, so the fit is linear."
     scales = np.r_[scale, np.sqrt(common[kept]), np.full(len(names) - len(kept), own)]
     return replace(study, features=features, notes=(*study.notes, note)), scales
 
@@ -123,6 +131,7 @@ class Elicited(NamedTuple):
     study: Study  # with everyone's answers
     keys: dict[str, Any]  # of `irlx.fit`, as the questions were asked
     one_step: bool
+    scale: Floats | None  # of the features' prior, as one person's conversation had it
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], as_asked: bool) -> "Elicited":
@@ -159,8 +168,12 @@ class Elicited(NamedTuple):
         picks = [pick for answers in everyone.values() for _, pick in answers]
         if all(pick is None for pick in picks):
             raise InputError(f"{folder} has no answer to fit yet.")
-        notes += [f"{picks.count(None):,} questions were skipped."] * (None in picks)
+        if skipped := picks.count(None):
+            notes.append(f"{skipped:,} {'question was' if skipped == 1 else 'questions were'} skipped.")
         study = with_answers(replace(study, notes=tuple(notes)), everyone)
+        scale = None
         if about["scale"] and as_asked:
-            study = with_bends(study, everyone, np.array(about["scale"]))[0]
-        return cls(study, about["keys"], about["one_step"])
+            study, scale = with_bends(study, everyone, np.array(about["scale"]))
+        return cls(
+            study, about["keys"], about["one_step"], scale if len(study.decisions.subjects) < 2 else None
+        )

@@ -302,8 +302,9 @@ def _fit(arguments: dict[str, Any], file: ModelFile | None) -> Fit:
             basis, _ = Specification(
                 family, gamma, model := as_model(written, model.agent), variation
             ).parts_of(study)
+        scale = asked.scale if asked else None
         recipe = Recipe(
-            family, gamma, model, variation, chosen, own_prior, checked.seed, gamma_stated=given is not None
+            family, gamma, model, variation, chosen, own_prior, checked.seed, scale, given is not None
         )
         setup, estimated = estimate(study, recipe, checked.threads, show, basis)
         found = assemble(study, recipe, setup, estimated, yardstick, show)

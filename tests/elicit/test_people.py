@@ -137,7 +137,7 @@ def chances(topic, k, eta):
 def test_a_menus_score_is_its_mutual_information():
     topic = menus()
     k, eta = (topic.problem.model.written.value(name, topic.grid.weights)[:, None] for name in ("k", "eta"))
-    each = chances(topic, k, eta)
+    each = chances(topic, k, eta / 195)  # the typical amount
     exact = entr(each.mean(axis=0)).sum(axis=1) - entr(each).sum(axis=2).mean(axis=0)
     question = Interview.of(topic, "action", []).next_question()
     assert question.score == pytest.approx(exact[question.state], abs=0.03)

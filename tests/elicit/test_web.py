@@ -85,7 +85,8 @@ def test_a_restart_resumes_at_the_same_question(start):
     end = [answer(browser, path, 1).json for _ in range(2)][-1]
     assert end["finished"] and download(browser, "participants")["code"].astype(str).tolist() == [end["code"]]
     assert browser.post(path, json={"key": None, "answer": "back"}).status_code == 409
-    assert "1 questions were skipped" not in (text := irlx.fit(answers=".").text) and "skipped" in text
+    text = irlx.fit(answers=".").text
+    assert "1 question was skipped" in text and "no bend" in text
 
 
 def test_an_id_gives_no_way_to_anothers_answers(start):

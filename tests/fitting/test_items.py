@@ -52,7 +52,8 @@ def test_maxent_is_the_maximum_of_davidsons_model(weighted):
 
 def test_the_posterior_and_its_ranks_match_importance_sampling():
     rng, votes = np.random.default_rng(1), VOTES[:25]
-    utility, nu = 2 * rng.standard_t(4, (300_000, 4)), np.abs(rng.standard_t(4, 300_000))
+    utility = rng.exponential(size=(300_000, 1)) * rng.standard_t(4, (300_000, 4))
+    nu = np.abs(rng.standard_t(4, 300_000))
     share, utility = (
         softmax(log_likelihood(votes, utility, nu)),
         utility - utility.mean(axis=1, keepdims=True),

@@ -20,21 +20,22 @@ DRAWS, MOST_THRESHOLDS, QUANTILES = 600, 96, (0.2, 0.4, 0.6, 0.8)
 # and of an option's own part. The last row stands for one hypothesis at each threshold, with a step of the sd LIMIT.
 KINDS = np.array(
     [
-        (0.12, 0.25, 0.0, 0.0),
-        (0.25, 0.6, 0.0, 0.0),
-        (0.13, 1.4, 0.0, 0.0),
-        (0.05, 0.6, 0.0, 1.0),
-        (0.03, 0.4, 0.0, 3.0),
-        (0.05, 0.4, 1.2, 0.3),
-        (0.02, 0.4, 3.5, 0.3),
-        (0.35, 0.6, 0.0, 0.3),
+        (0.08, 0.35, 0.0, 0.0),
+        (0.4, 0.8, 0.0, 0.0),
+        (0.3, 1.6, 0.0, 0.0),
+        (0.01, 0.8, 0.0, 1.5),
+        (0.005, 0.5, 0.0, 4.0),
+        (0.01, 0.6, 1.5, 0.0),
+        (0.005, 0.6, 4.0, 0.0),
+        (0.19, 0.9, 0.0, 0.0),
     ]
 )
 LIMIT = 10.0
 # A logistic curve is nearly this mixture of two probits (Monahan and Stefanski 1992), and a tie's is normal.
 SHARES, SLOPES, TIE_VARIANCE = np.array([0.56443, 0.43557]), np.array([0.76863, 0.43525]), np.pi**2
 SWEEPS, DAMPING, SETTLED, HOPELESS = 25, 0.8, 0.02, 12.0  # the last two in nats
-SHOWN = 1.5  # log-odds: the expected sd of a step that the answers show
+SURE = 0.85  # the chance that tastes bend, above which the answers show it
+SHOWN = 1.5  # log-odds: the expected sd of a step that they then show
 
 
 class Bends(NamedTuple):
@@ -163,8 +164,7 @@ class Tastes:
 
     def shown(self) -> tuple[Floats, float]:
         """The root mean square of each step's sd (T,), and of an option's own; or 0, where the answers show little."""
-        steps, own = (
-            np.sqrt(self.chances @ self.bends.sds**2),
-            np.sqrt(self.chances @ self.bends.kinds[:, 3] ** 2),
-        )
-        return steps * (steps > SHOWN), float(own * (own > SHOWN * 2 / 3))
+        sds, own = self.bends.sds, self.bends.kinds[:, 3]
+        chances = self.chances * (self.chances @ (sds.any(axis=1) | (own > 0)) > SURE)
+        steps, size = np.sqrt(chances @ sds**2), np.sqrt(chances @ own**2)
+        return steps * (steps > SHOWN), float(size * (size > SHOWN * 2 / 3))

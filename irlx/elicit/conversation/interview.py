@@ -116,7 +116,8 @@ class Choosing(Interview):
 
     def is_settled(self, question: Question) -> bool:
         gain, stake = question.score / len(self.topic.asker.openers), self.stake
-        self.futile = self.futile + 1 if gain < FUTILE * stake else 0
+        floor = FUTILE * (2 if self.tastes else 1)  # a few draws of a rare step lend any question some value
+        self.futile = self.futile + 1 if gain < floor * stake else 0
         return self.standing.regret <= SETTLED * stake or self.futile >= PATIENCE
 
     def in_words(self) -> str:

@@ -55,22 +55,24 @@ def topic_of_menus(
         raise InputError(f"{name} would be ignored: with --menus, the model says it all. Leave it out.")
     given = dict.fromkeys([*KEYS, "set"]) | {"model": source, "columns": options["columns"]}
     arguments, file = with_model_file(given)
+    model = build_model(arguments, FEATURE_MODEL)
     if (
         not (file and file.utility)
+        or model.learns
         or file.total
         or file.varied_by
         or arguments["gamma"]
         or arguments["discount"]
     ):
         raise InputError(
-            "--menus needs a model of one choice: with a `utility`, and with no `total`, gamma or condition."
+            "--menus needs a model of one choice: with a `utility`, and with no `total`, gamma, learner or condition."
         )
     named = Named.of(file, (), [*file.columns, *show])
     named = named._replace(text=named.text | {*map(key, show)})
     naming = Naming(**{**options, "columns": arguments["columns"]}, named=named)
     mdp, features, _ = read_menus(menus, naming)
     naming.check()
-    shown, model = _shown(features), build_model(arguments, FEATURE_MODEL)
+    shown = _shown(features)
     for name in (name for name in show if key(name) not in map(key, shown)):
         raise InputError(f"--show {name}: the menus have no such column.")
     if mdp.dynamics.n_pairs > MOST_OPTIONS or (not model.is_logit and not model.responses):
