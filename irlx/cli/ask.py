@@ -1,4 +1,4 @@
-"""`irlx ask` and `irlx elicit`."""
+"""`irlx ask`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -38,7 +38,8 @@ def ask(
     if out:
         beside = out.parent / f"{out.stem}_paths.csv"
         file = OutputFile(out, "table", overwrite, [beside.name])
-        file.check(also=[beside.name] if (kind or default_kind(fitted.study)) == "comparison" else [])
+        has_paths = (kind or default_kind(fitted.study)) == "comparison" and not fitted.study.items
+        file.check(also=[beside.name] if has_paths else [])
     with progress_bar("ask"):
         table = fitted.ask(kind, number, subject=subject, seed=seed)
     try:

@@ -135,5 +135,6 @@ def _comparisons(study: Study, questions: list[Question]) -> tuple[pd.DataFrame,
             is_option = steps.endswith(f" -{short(name, LABEL)}->") and np.sum(~given.dynamics.terminal) == 1
             lines.append(f"    {short(name, LABEL)}" + ("" if is_option else f": {steps}"))
     table = pd.DataFrame(rows, columns=["first", "second", "score"])
-    table.attrs["paths"] = paths_table(known, labels, given).to_dict("list")
+    if not study.items:
+        table.attrs["paths"] = paths_table(known, labels, given).to_dict("list")
     return table, lines

@@ -108,7 +108,7 @@ class Store:
                 secrets.token_urlsafe(18),
                 name,
                 subject,
-                code or secrets.token_hex(4).upper(),
+                code or f"C{secrets.token_hex(4).upper()}",  # which no spreadsheet takes for a number
                 _now(),
                 None,
                 None,

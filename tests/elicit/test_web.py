@@ -81,7 +81,8 @@ def test_an_answer_counts_once_and_only_for_the_question_that_was_shown(start):
 def test_a_restart_resumes_at_the_same_question(start):
     path = join(browser := start(), "Ann")
     before = [answer(browser, path, what).json for what in (1, "same", "skip")][-1]
-    assert (browser := start()).get(path).json == before
+    browser = start()
+    assert browser.get(path).json == before
     end = [answer(browser, path, 1).json for _ in range(2)][-1]
     assert end["finished"] and download(browser, "participants")["code"].astype(str).tolist() == [end["code"]]
     assert browser.post(path, json={"key": None, "answer": "back"}).status_code == 409
@@ -177,7 +178,7 @@ def test_a_phone_goes_from_the_link_to_the_code_and_the_answers_are_fitted(start
                 page.keyboard.press(str(pick + 1)) if number % 2 else page.locator(".option").nth(pick).tap()
             expect(page.locator("#code")).to_have_text("C0DE")
         page.goto(link + server.experimenter[1:])
-        expect(page.locator("main")).to_contain_text("2 have finished")
+        expect(page.locator("main")).to_contain_text("Finished: 2 of the 2")
     assert not errors and all(url.startswith(link) for url in fetched)
     irlx_command("fit --answers study --out all")
     fit = irlx.load("all")

@@ -34,6 +34,7 @@ LIMIT = 10.0
 # A logistic curve is nearly this mixture of two probits (Monahan and Stefanski 1992), and a tie's is normal.
 SHARES, SLOPES, TIE_VARIANCE = np.array([0.56443, 0.43557]), np.array([0.76863, 0.43525]), np.pi**2
 SWEEPS, DAMPING, SETTLED, HOPELESS = 25, 0.8, 0.02, 12.0  # the last two in nats
+RULED_OUT = 4.0  # log-odds against an answer
 SURE = 0.85  # the chance that tastes bend, above which the answers show it
 SHOWN = 1.5  # log-odds: the expected sd of a step that they then show
 
@@ -161,6 +162,11 @@ class Tastes:
             ) @ bends.steps.T
             found += pull * own**2
         return found
+
+    def shares(self, utilities: Floats) -> Floats:
+        """(draw,) A normal site leaves a tail that its answer rules out, which matters where a gap can be huge."""
+        against = np.minimum(self.gaps[~self.tie] @ utilities.T + RULED_OUT, 0)
+        return softmax(against.sum(axis=0))
 
     def shown(self) -> tuple[Floats, float]:
         """The root mean square of each step's sd (T,), and of an option's own; or 0, where the answers show little."""

@@ -92,9 +92,7 @@ class Choosing(Interview):
             if len((seen := gaps_of(answers, self.problem.basis.n_weights))[1]):
                 self.tastes.absorb(*seen)
             utilities = self.tastes.utilities()
-            self.outlook = Outlook(
-                self.problem, {"weights": utilities}, np.full(len(utilities), 1 / len(utilities))
-            )
+            self.outlook = Outlook(self.problem, {"weights": utilities}, self.tastes.shares(utilities))
         else:
             self.outlook = self._of_particles(answers)
         self.answers, self.standing = self.answers + answers, self.outlook.standing(self.start)
@@ -116,8 +114,7 @@ class Choosing(Interview):
 
     def is_settled(self, question: Question) -> bool:
         gain, stake = question.score / len(self.topic.asker.openers), self.stake
-        floor = FUTILE * (2 if self.tastes else 1)  # a few draws of a rare step lend any question some value
-        self.futile = self.futile + 1 if gain < floor * stake else 0
+        self.futile = self.futile + 1 if gain < FUTILE * stake else 0
         return self.standing.regret <= SETTLED * stake or self.futile >= PATIENCE
 
     def in_words(self) -> str:

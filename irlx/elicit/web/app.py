@@ -152,10 +152,8 @@ def _with_headers(response: Response) -> Response:
 
 
 def _failed(error: HTTPException) -> tuple[str | Response, int]:
-    said = error.description
-    return jsonify(error=said) if request.path.startswith("/api/") else _page(
-        "error.html", said=said
-    ), error.code or 500
+    said, wants_json = error.description, request.path.startswith("/api/")
+    return jsonify(error=said) if wants_json else _page("error.html", said=said), error.code or 500
 
 
 def create_app(study: WebStudy) -> Flask:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 from waitress.server import create_server
@@ -22,11 +23,14 @@ def serve(record: Record, plan: Plan, host: str, port: int) -> None:
         record.keep_topic()
         app = create_app(WebStudy(topic, store, plan))
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it would report each request that waits
-        limits = {"max_request_body_size": LARGEST_REQUEST, "max_request_header_size": 4 * LARGEST_REQUEST}
+        limits: dict[str, Any] = {
+            "max_request_body_size": LARGEST_REQUEST,
+            "max_request_header_size": 4 * LARGEST_REQUEST,
+        }
         try:
             server = create_server(
                 app, host=host, port=port, threads=8, connection_limit=900, asyncore_use_poll=True, **limits
-            )  # type: ignore[arg-type]
+            )
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."

@@ -33,12 +33,10 @@ class WebStudy:
         self.room = max(2, KEPT_VALUES // (40_000 + 3000 * topic.mdp.dynamics.n_pairs * (not topic.grid)))
         self.interviews: OrderedDict[str, Interview] = OrderedDict()
         self.locks = [threading.Lock() for _ in range(LOCKS)]
-        self.thinking = (
-            threading.Lock()
-        )  # threads that take turns finish sooner than those that share the interpreter
-        Interview.of(
-            topic, plan.kind, []
-        ).next_question()  # or the first participant would wait for it to compile
+        # Threads that take turns finish sooner than those that share the interpreter.
+        self.thinking = threading.Lock()
+        # Or the first participant would wait for it to compile.
+        Interview.of(topic, plan.kind, []).next_question()
 
     def _interview(self, token: str, answers: list[Answer]) -> Interview:
         """One that was forgotten, or whose answers were taken back, starts again from the prior."""
