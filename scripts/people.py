@@ -44,7 +44,11 @@ def flats(rng: np.random.Generator, size: int = 30) -> pd.DataFrame:
 class Talk(NamedTuple):
     regrets: list[float]  # after each number of answers
     stop: int
-    held: bool  # whether the bound did, at the stop
+    bound: float  # at the stop
+
+    @property
+    def held(self) -> bool:
+        return self.regrets[self.stop] <= self.bound + 1e-9
 
 
 def talk(
@@ -52,15 +56,15 @@ def talk(
 ) -> Talk:
     """It goes on past the stop, to `least` answers. With no `rng`, they are free of noise."""
     topic = Topic.of(read_options(table, Naming())[0], compose("elicit", keys), False)
-    interview, regrets, stop, held = Interview.of(topic, "comparison", []), list[float](), 0, False
+    interview, regrets, stop, bound = Interview.of(topic, "comparison", []), list[float](), 0, 0.0
     assert isinstance(interview, Choosing)
     while True:
         regrets.append(utility.max() - interview.outlook.policy[:-1] @ utility)
         question, given = interview.next_question(), interview.given
         if not stop and given and (not question or interview.is_settled(question) or given == 100):
-            stop, held = given, regrets[-1] <= interview.standing.bound + 1e-9
+            stop, bound = given, interview.standing.bound
         if not (question and question.paths) or (stop and given >= least):
-            return Talk(regrets, stop, held)
+            return Talk(regrets, stop, bound)
         first, second = utility[question.paths.pair]
         interview.learn([Answer(question, int(first - second < (rng.logistic() if rng else 0)))])
 
@@ -73,15 +77,19 @@ def person(budget: bool, bend: str, seed: int) -> Talk:
 
 
 def budgets(pool: ProcessPoolExecutor, seeds: range) -> bool:
-    print("| People | bend | Questions | Regret at the stop | The bound held |", "| --- " * 5 + "|", sep="\n")
+    print(
+        "| People | bend | Questions | Regret at the stop | Median bound | It held |",
+        "| --- " * 6 + "|",
+        sep="\n",
+    )
     found = {}
     for budget, bend in ((x, bend) for x in (True, False) for bend in ("false", "true")):
         talks = list(pool.map(partial(person, budget, bend), seeds))
         asked, regret, held = np.transpose([(x.stop, x.regrets[x.stop], x.held) for x in talks])
         curve = np.mean([x.regrets[: LONGEST + 1] for x in talks], axis=0) if not budget else None
         found[budget, bend] = asked.mean(), regret.mean(), held.mean(), curve
-        error = regret.std() / len(regret) ** 0.5
-        figures = f"{asked.mean():.1f} | {regret.mean():.3f} ({error:.3f}) | {held.mean():.0%}"
+        error, bound = regret.std() / len(regret) ** 0.5, np.median([x.bound for x in talks])
+        figures = f"{asked.mean():.1f} | {regret.mean():.3f} ({error:.3f}) | {bound:.2f} | {held.mean():.0%}"
         print(f"| {'With a budget' if budget else 'Linear'} | {bend} | {figures} |", flush=True)
     (_, linear, _, _), (_, bent, held, _) = found[True, "false"], found[True, "true"]
     regret = found[False, "false"][1]

@@ -96,7 +96,8 @@ def read_comparisons(
     found = Compared(
         paths, labels, better, worse, subject, count * (1 if weight is None else weight), ties, weight
     ).tallied()
-    if not 0 < len(found.count) <= (most := MOST_OF_ITEMS if items else MOST_COMPARISONS):
+    most = MOST_OF_ITEMS if items else MOST_COMPARISONS
+    if not 0 < len(found.count) <= most:
         raise InputError(
             f"{table.name} has {len(found.count):,} distinct comparisons. It needs from 1 to {most:,}."
         )

@@ -29,11 +29,20 @@ def read_items(comparisons: Sources, options: Source | None, naming: Naming) -> 
             )
         names, none = pd.Series(labels.names), np.empty((len(labels), 0))
         mdp = one_step([CHOICE, END], np.zeros(len(labels), int), names, [], none, ())[0]
-        study = Study(mdp, None, Decisions.from_counts(np.zeros(len(labels) + 1)), None, (END,))
+        study = Study(
+            mdp, None, Decisions.from_counts(np.zeros(len(labels) + 1)), None, (END,), _alike(names)
+        )
     compared, seen, notes = read_comparisons(
         answers, *as_paths(study.mdp.actions), study.decisions, items=True
     )
     return replace(study, decisions=seen, comparisons=compared, notes=(*study.notes, *notes), items=True)
+
+
+def _alike(names: pd.Series) -> tuple[str, ...]:
+    """A slip of the hand makes a new item, as there is no list to check it against."""
+    bare = names.str.replace(r"[\s.,;:_-]+", "", regex=True).str.casefold()
+    twins = names[bare.duplicated(keep=False)].groupby(bare).agg(list)
+    return tuple(f"Took {first!r} and {second!r} for two items." for first, second, *_ in twins[:3])
 
 
 def as_paths(items: Labels) -> tuple[Paths, Labels]:

@@ -32,7 +32,8 @@ def against_importance_sampling(seed):
     for part in (slice(3), slice(3, 7)):
         ours.absorb(sparse.csr_array(gaps[part]), tie[part])
     exact, found = (
-        x - x.mean(axis=1, keepdims=True) for x in (utility, np.vstack([ours.utilities() for _ in range(20)]))
+        x - x.mean(axis=1, keepdims=True)
+        for x in (utility, np.vstack([ours.draw().utilities for _ in range(20)]))
     )
     sd = np.sqrt(share @ exact**2 - (share @ exact) ** 2)
     return np.abs((found.mean(axis=0) - share @ exact) / sd).max(), np.abs(

@@ -168,3 +168,10 @@ def test_the_battles_match_their_published_figures(quick_fits):
     found = fit.ranking.set_index("item")["mean"][["GPT 4", "Platypus-2 Instruct (70B)", "Dolly v2 (3B)"]]
     np.testing.assert_allclose(found, [1.752, 1.136, -1.555], atol=1e-3)
     assert irlx.fit(**study, ignore=["worker"]).converged
+
+
+def test_a_slip_in_a_label_is_named_and_a_table_with_no_winner_is_refused():
+    table = frame("better,worse\noak,elm\nelm,oak\noak.,elm\nelm,oak.\n")
+    assert "Took 'oak' and 'oak.' for two items" in irlx.fit(comparisons=table, method="maxent").text
+    with pytest.raises(irlx.InputError, match="has 0 distinct comparisons"):
+        irlx.fit(comparisons=VOTES.assign(winner=None))

@@ -34,7 +34,8 @@ LIMIT = 10.0
 # A logistic curve is nearly this mixture of two probits (Monahan and Stefanski 1992), and a tie's is normal.
 SHARES, SLOPES, TIE_VARIANCE = np.array([0.56443, 0.43557]), np.array([0.76863, 0.43525]), np.pi**2
 SWEEPS, DAMPING, SETTLED, HOPELESS = 25, 0.8, 0.02, 12.0  # the last two in nats
-RULED_OUT = 4.0  # log-odds against an answer
+WARY = 4  # it makes the odds even. The bound should serve those who bend, though they are the fewer
+RULED_OUT = 20.0  # log-odds against an answer
 SURE = 0.85  # the chance that tastes bend, above which the answers show it
 SHOWN = 1.5  # log-odds: the expected sd of a step that they then show
 
@@ -71,6 +72,22 @@ class Bends(NamedTuple):
         kinds = np.vstack([KINDS[:-1], np.tile(KINDS[-1] / [max(len(names), 1), 1, 1, 1], (len(names), 1))])
         sds = np.vstack([np.outer(KINDS[:-1, 2], usual), LIMIT * np.eye(len(names))])
         return cls((x - x.mean(axis=0)) * scale, np.hstack(steps), names, sds, kinds)
+
+    @property
+    def bent(self) -> Bools:
+        """(H,) whether each is more than a line."""
+        return self.sds.any(axis=1) | (self.kinds[:, 3] > 0)
+
+
+class Draws(NamedTuple):
+    utilities: Floats  # (draw, N)
+    share: Floats  # (draw,)
+    wary: Floats  # (draw,) the shares if the prior odds of a bend were WARY times as high
+
+    def bound(self, policy: Floats) -> float:
+        """The 95th percentile of the regret of `policy` (N,), under those odds."""
+        regret = self.utilities.max(axis=1) - self.utilities @ policy
+        return float(np.quantile(regret, 0.95, weights=self.wary, method="inverted_cdf"))
 
 
 class Tastes:
@@ -134,8 +151,8 @@ class Tastes:
         terms = 2 * log_mass - np.log(diagonal) + solved**2 / diagonal - centre * solved
         return (terms.sum(axis=1) - np.linalg.slogdet(whole)[1]) / 2
 
-    def utilities(self) -> Floats:
-        """(DRAWS, N) draws from the prior, each corrected by the sites of its hypothesis (Matheron's rule)."""
+    def draw(self) -> Draws:
+        """From the prior, each corrected by the sites of its hypothesis (Matheron's rule)."""
         bends, rng, gaps, half = self.bends, self.rng, self.gaps, DRAWS // 2
         which = np.searchsorted(np.cumsum(self.chances), (rng.random() + np.arange(half)) / half)
         which = np.tile(rng.permutation(which.clip(max=len(self.chances) - 1)), 2)
@@ -161,16 +178,13 @@ class Tastes:
                 pull @ bends.steps * steps**2
             ) @ bends.steps.T
             found += pull * own**2
-        return found
-
-    def shares(self, utilities: Floats) -> Floats:
-        """(draw,) A normal site leaves a tail that its answer rules out, which matters where a gap can be huge."""
-        against = np.minimum(self.gaps[~self.tie] @ utilities.T + RULED_OUT, 0)
-        return softmax(against.sum(axis=0))
+        # A normal site leaves a tail that its answer rules out, which matters where a gap can be huge.
+        against = np.minimum(gaps[~self.tie] @ found.T + RULED_OUT, 0).sum(axis=0)
+        return Draws(found, softmax(against), softmax(against + np.log(WARY) * bends.bent[which]))
 
     def shown(self) -> tuple[Floats, float]:
         """The root mean square of each step's sd (T,), and of an option's own; or 0, where the answers show little."""
         sds, own = self.bends.sds, self.bends.kinds[:, 3]
-        chances = self.chances * (self.chances @ (sds.any(axis=1) | (own > 0)) > SURE)
+        chances = self.chances * (self.chances @ self.bends.bent > SURE)
         steps, size = np.sqrt(chances @ sds**2), np.sqrt(chances @ own**2)
         return steps * (steps > SHOWN), float(size * (size > SHOWN * 2 / 3))

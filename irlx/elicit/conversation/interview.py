@@ -91,11 +91,16 @@ class Choosing(Interview):
         if self.tastes:
             if len((seen := gaps_of(answers, self.problem.basis.n_weights))[1]):
                 self.tastes.absorb(*seen)
-            utilities = self.tastes.utilities()
-            self.outlook = Outlook(self.problem, {"weights": utilities}, self.tastes.shares(utilities))
+            draws = self.tastes.draw()
+            self.outlook = Outlook(self.problem, {"weights": draws.utilities}, draws.share)
+            standing = self.outlook.standing(self.start)
+            self.standing = standing._replace(
+                bound=max(standing.bound, draws.bound(self.outlook.policy[:-1]))
+            )
         else:
             self.outlook = self._of_particles(answers)
-        self.answers, self.standing = self.answers + answers, self.outlook.standing(self.start)
+            self.standing = self.outlook.standing(self.start)
+        self.answers = self.answers + answers
 
     @property
     def stake(self) -> float:
@@ -114,7 +119,8 @@ class Choosing(Interview):
 
     def is_settled(self, question: Question) -> bool:
         gain, stake = question.score / len(self.topic.asker.openers), self.stake
-        self.futile = self.futile + 1 if gain < FUTILE * stake else 0
+        floor = FUTILE * (2 if self.tastes else 1)  # a few draws of a rare step lend any question some value
+        self.futile = self.futile + 1 if gain < floor * stake else 0
         return self.standing.regret <= SETTLED * stake or self.futile >= PATIENCE
 
     def in_words(self) -> str:
