@@ -105,9 +105,8 @@ def calibrate(replications: int = 200, jobs: int | None = None) -> None:
 def topic_of(options: bool, rng: np.random.Generator) -> Topic:
     """1,000 options, or a maze of 100 states, with 20 features."""
     if options:
-        study = read_options(pd.DataFrame(rng.normal(size=(1000, 20))).reset_index(names="option"), Naming())[
-            0
-        ]
+        table = pd.DataFrame(rng.normal(size=(1000, 20))).reset_index(names="option")
+        study = read_options(table, Naming())[0]
     else:
         mdp = MDP.numbered(ENVIRONMENTS.build("random_maze", {"n_states": 100}).build(rng).dynamics)
         features = features_from_array(rng.normal(size=(100, 20)), mdp)
