@@ -15,6 +15,7 @@ import pytest
 from tests.helpers import ROOT, irlx_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW = ("learners.md", "models.md", "types.md")
 PROSE = (
     "findings.md",
     "fitting.md",
@@ -81,7 +82,9 @@ def run_page(text, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name not in PROSE], ids=lambda page: page.name
+    "page",
+    [pytest.param(x, marks=[pytest.mark.full] * (x.name in SLOW)) for x in PAGES if x.name not in PROSE],
+    ids=lambda page: page.name,
 )
 def test_the_pages_commands_run(page, monkeypatch, workers, quick_fits):
     text = page.read_text(encoding="utf-8")

@@ -51,6 +51,7 @@ def test_that_fails_if_the_answers_are_taken_for_noisier(monkeypatch):
     assert max(max(against_importance_sampling(seed)) for seed in range(2)) > 0.15
 
 
+@pytest.mark.full
 def test_people_with_a_budget_lose_less_than_under_a_line():
     linear, bent = (
         np.mean([(one := person(True, bend, seed)).regrets[one.stop] for seed in range(12)])

@@ -77,6 +77,7 @@ def test_stopping_the_parent_stops_a_worker_that_is_in_endless_compiled_code(irl
     assert len(Results.read(Path("a")).rows) >= 1
 
 
+@pytest.mark.full
 def test_this_process_two_jobs_and_dask_with_a_killed_worker_give_the_same_rows(irlx, monkeypatch):
     distributed = pytest.importorskip("distributed")
     with monkeypatch.context() as patch:

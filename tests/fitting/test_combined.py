@@ -42,6 +42,7 @@ def test_types_that_switch_between_occasions_are_predicted_by_their_share_of_all
         fit.simulate(episodes=5)
 
 
+@pytest.mark.full
 def test_with_types_only_the_weight_that_is_tied_to_gamma_cannot_be_set():
     fit, gamma = fitted("types per subject", "unknown gamma"), np.linspace(0.1, 0.9, 200)
     weights = np.random.default_rng(0).normal(0, 0.01, (200, 2, 2))

@@ -118,6 +118,7 @@ def test_features_rank_an_item_that_nobody_compared_and_a_formula_can_bend_them(
         assert fit.summary["nu"] == pytest.approx(0.8, abs=0.2)
 
 
+@pytest.mark.full
 def test_raters_who_disagree_are_subjects_or_types(quick_fits):
     rng = np.random.default_rng(2)
     votes = pd.concat(

@@ -130,6 +130,7 @@ def test_logged_outcomes_cannot_be_simulated(command):
     assert "outcome" in irlx_command(command, expect=2).err and not Path("new").exists()
 
 
+@pytest.mark.full
 def test_groups_of_learners_differ_in_their_rate_and_losses_can_weigh_more(quick_fits):
     rng, slow = np.random.default_rng(3), np.arange(24) % 2 == 0
     demos = bandits(
@@ -142,6 +143,7 @@ def test_groups_of_learners_differ_in_their_rate_and_losses_can_weigh_more(quick
     assert rate["q95"]["group=slow"] < 0.3 < 0.55 < rate["q05"]["group=quick"]
 
 
+@pytest.mark.full
 def test_recover_serves_a_learner_whose_outcomes_are_features(quick_fits):
     rng = np.random.default_rng(4)
     moves = {"start": {"left": {"win": 0.7, "lose": 0.3}, "right": {"win": 0.3, "lose": 0.7}}}
@@ -165,6 +167,7 @@ def two_step(**keys):
     return irlx.fit(folder / "transitions.csv", folder / "demos.csv", terminal=["end"], **keys)
 
 
+@pytest.mark.full
 def test_the_two_step_task_matches_numpyro():
     fit = two_step(model="two_step")
     found = fit.population.set_index(["term", "parameter"])["mean"]

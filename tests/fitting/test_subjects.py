@@ -130,6 +130,7 @@ def test_it_is_saved_whole_and_simulates_known_and_new_subjects(fit):
 
 
 @pytest.mark.parametrize("unit", [None, "decision"])
+@pytest.mark.full
 def test_compare_prefers_the_hierarchy(fit, pooled, unit):
     table = irlx.compare({"pooled": pooled, "hierarchy": fit}, unit=unit)
     assert table["unit"][0] == (unit or "subject") and table["fit"][0] == "hierarchy"

@@ -267,6 +267,7 @@ def test_tabular_rewards_do_not_identify_gamma():
     ],
     ids=str,
 )
+@pytest.mark.full
 def test_they_combine_with_tasks_and_subjects(keys, tmp_path):
     (worlds, transitions, _), rng, parts = two_tasks(per_state=1), np.random.default_rng(0), {}
     for subject in range(8):

@@ -109,6 +109,7 @@ REFERENCE = {  # NumPyro's means and sds, on the log scale
 
 
 @pytest.mark.parametrize("name", [slow("attend"), "both", "delays"])
+@pytest.mark.full
 def test_real_studies_match_numpyro(name):
     expected = {
         f"{own}: {term}": x[j : j + 2]
@@ -189,6 +190,7 @@ def test_units_change_nothing_in_a_ready_model(name):
     assert max(gap(other.parameters, unit * one.parameters["mean"], unit * one.parameters["sd"])) < 0.15
 
 
+@pytest.mark.full
 def test_a_noisier_group_is_told_from_one_with_other_tastes():
     rng, who = np.random.default_rng(2), np.arange(1600) // 40
     x, patient = rng.normal(size=(1600, 2, 2)), np.arange(40) % 2
@@ -308,6 +310,7 @@ def test_a_population_inside_types_shares_it_too(population):
     assert np.array_equal(*np.moveaxis(fit.draws["weights"][..., 1], 2, 0))
 
 
+@pytest.mark.full
 def test_routes_that_share_a_network_match_their_features():
     study = city(9, 30, 200, 0)._asdict() | {"method": "maxent"}
     plain, names = irlx.fit(**study), [name for name in study["features"] if name not in ("state", "action")]

@@ -87,6 +87,7 @@ def test_a_funnel_down_to_its_neck():
     )
 
 
+@pytest.mark.full
 def test_a_funnel_too_steep_to_sample_is_not_converged():
     runs = [sample(partial(funnel, steepness=9), 10, seed, budget=3000) for seed in range(3)]
     assert all(x[:, 0].std() < 0.85 and not found.converged for x, found in runs)

@@ -75,6 +75,7 @@ def greedy_gap(family, prior):
     ],
     ids=str,
 )
+@pytest.mark.full
 def test_refraction_matches_importance_sampling(family, prior):
     assert greedy_gap(family, prior) < 0.08
 
@@ -84,6 +85,7 @@ def test_so_does_the_general_sampler(monkeypatch):
     assert greedy_gap("state", Normal()) < 0.08
 
 
+@pytest.mark.full
 def test_refraction_that_pays_half_of_each_step_does_not(monkeypatch):
     fly = refraction.fly
     monkeypatch.setattr(refraction, "fly", lambda *given: fly(*given[:-1], 0.5))

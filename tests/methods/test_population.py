@@ -204,6 +204,7 @@ def fit_doors(seed, **method):
     return fit, abs(np.mean(fit.draws["effects"] > 0) - mass[x > 0].sum())
 
 
+@pytest.mark.full
 def test_the_modes_of_groups_are_weighed_as_on_a_grid():
     fit, error = fit_doors(5, chains=2, max_samples=8000)
     assert fit.converged and error < 0.08

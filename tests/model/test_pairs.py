@@ -168,7 +168,11 @@ def test_a_pair_with_no_meaning_is_refused_before_any_work(names, monkeypatch):
     assert not re.search(EXCUSES, str(raised.value), re.IGNORECASE)
 
 
-@each(SERVED)
+@pytest.mark.parametrize(
+    "names",
+    [pytest.param(names, marks=[pytest.mark.full] * bool(i % 4)) for i, names in enumerate(SERVED)],
+    ids=" + ".join,
+)
 def test_any_other_pair_matches_the_oracle_and_serves_every_use(names):
     study, fit = fitted(names)
     oracle = study.oracle_of(fit)

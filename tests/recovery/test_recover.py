@@ -35,6 +35,7 @@ def test_intervals_cover_unless_the_refit_is_wrong(rivals, monkeypatch, copies, 
     assert (row["coverage"] >= 0.75) == right and abs(row["bias"]) < 0.7 * row["rmse"]
 
 
+@pytest.mark.full
 def test_subjects_come_back_as_well_as_their_data_allow():
     fit = irlx.fit(**gamblers(np.random.default_rng(3), 12, 150).arguments, method=BRIEF)
     found = fit.recover(2)
