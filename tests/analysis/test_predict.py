@@ -258,6 +258,7 @@ def test_the_demand_for_bus_engines():
 
 
 @pytest.mark.parametrize("kind", ["normal", "separate", "groups", "types"])
+@pytest.mark.full
 def test_set_moves_the_mean_and_keeps_the_differences(kind):
     """Against the logit formula, with a weight of price for each draw and each subject or type."""
     rng, own = np.random.default_rng(0), np.repeat([-2.0, 1.0], [4, 2])

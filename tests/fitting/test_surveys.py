@@ -51,6 +51,7 @@ def test_weights_that_undo_a_choice_based_sample_raise_no_alarm(quick_fits):
     ["unknown gamma", "rewards by pair", "logs", "comparisons", "horizon", "lapse", "gamma 1", "maxent"],
 )
 @pytest.mark.filterwarnings("ignore::irlx.ConvergenceWarning")
+@pytest.mark.full
 def test_weights_in_an_mdp_count_as_copies_of_their_episodes(name, quick_fits):
     given = TinyStudy.of(Case.of([name]), seed=0, each=20).arguments()
     demos, twice = given["demos"], given["demos"]["episode"].str.endswith(("0", "1", "2"))

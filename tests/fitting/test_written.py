@@ -39,6 +39,7 @@ def gap(table, mean, sd):
 
 
 @pytest.mark.parametrize("kind", ["choices", slow("unknown gamma"), "population"])
+@pytest.mark.full
 def test_a_linear_formula_gives_the_posterior_of_the_same_features(kind):
     study = {"choices": survey(subjects=12, spread=0.5) if kind == "population" else survey()}
     if kind == "unknown gamma":
