@@ -1,11 +1,11 @@
 """`irlx ask`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-Kind = Literal["action", "comparison"]
+from irlx.cli.options import Kind
 
 
 def ask(

@@ -3,15 +3,13 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, Terminal, pairs
+from irlx.cli.options import Columns, Ignored, Jobs, Kind, Missing, NotMissing, Terminal, pairs
 from irlx.cores import usable_cores
 from irlx.errors import InputError
-
-Kind = Literal["action", "comparison"]
 
 
 def elicit(
@@ -75,6 +73,7 @@ def elicit(
     """
     from irlx.api import from_gym
     from irlx.cli.compose import compose, gym_options
+    from irlx.elicit.acquisition.questions import answered
     from irlx.elicit.conversation.conversation import Conversation
     from irlx.elicit.conversation.menus import topic_of_menus
     from irlx.elicit.conversation.record import Record
@@ -145,7 +144,7 @@ def elicit(
         try:
             conversation = Conversation(topic, record, kind, jobs or usable_cores(), sys.stdin)
             print(conversation.hold(answers, questions))
-            if all(answer.pick is None for answer in answers):
+            if not answered(answers):
                 record.save_fit(None)
                 return print("There is no answer to fit yet.")
             record.save_fit(fitted := topic.fit(answers, jobs))

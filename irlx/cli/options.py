@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from irlx.errors import InputError
 
 COLUMN_FORM = "OURS=YOURS, as in --column state=bin"
+Kind = Literal["action", "comparison"]
 Columns = Annotated[
     list[str] | None,
     Option(metavar="OURS=YOURS", help="Your name for a column, as in state=bin. Repeat for more."),

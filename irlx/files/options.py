@@ -11,6 +11,7 @@ from irlx.data.labels import as_text, key
 from irlx.data.mdp import END
 from irlx.data.study import Study
 from irlx.errors import InputError, suggestion
+from irlx.files.attributes import NOT_NUMBERS
 from irlx.files.chunks import read_chunks
 from irlx.files.features import feature_names, feature_values
 from irlx.files.menus import one_step
@@ -20,7 +21,7 @@ from irlx.files.table import Source, Table, first_of
 
 CHOICE = "choice"  # the one state
 IDENTIFIER, SUMMARY = r"^(no|nr|number|key|ref|code)$|\bid$", r"((grand )?totals?|sum|mean|average):?"
-NOT_NUMBERS = "Leave a column out with --ignore. irlx elicit can display one, with --show."
+ADVICE = f"{NOT_NUMBERS} irlx elicit can display one, with --show."
 MOST_OPTIONS, MOST_FEATURES = 10_000, 200
 
 
@@ -50,7 +51,7 @@ def read_options(source: Source, naming: Naming, show: Sequence[str] = ()) -> tu
             f"{table.name} has a column {name!r}, which looks like a name. Pass --ignore {quoted(name)} or, if more of "
             "it can be better or worse, rename it."
         )
-    values, order = feature_values(table, rows, names, NOT_NUMBERS), np.argsort(action)
+    values, order = feature_values(table, rows, names, ADVICE), np.argsort(action)
     if (j := first_of(np.ptp(values, axis=0) == 0)) is not None:
         raise InputError(
             f"The column {names[j]!r} of {table.name} is the same for every option, so no answer can weigh it. "

@@ -12,6 +12,7 @@ from scipy.special import entr, softmax
 
 from irlx.arrays import Floats, Ints
 from irlx.elicit.acquisition.questions import Question
+from irlx.elicit.acquisition.resampling import resampled
 from irlx.model.written.problem import WrittenProblem
 
 MOST_DRAWS, FEWEST_DRAWS, VALUES = 40_000, 2000, 20_000_000  # the last over all draws and options
@@ -43,11 +44,8 @@ class Grid(NamedTuple):
 
     def best(self, shares: Floats, avoid: Collection[Hashable], rng: np.random.Generator) -> Question | None:
         """Its score is the mutual information of the answer and the parameters, in nats."""
-        some = np.searchsorted(np.cumsum(shares), (rng.random() + np.arange(USED)) / USED).clip(
-            max=len(shares) - 1
-        )
-        scores = np.add.reduceat(entr(self.chances[some].mean(axis=0)), self.first[:-1]) - self.noise[
-            some
-        ].mean(axis=0)
+        some = resampled(shares, USED, rng)
+        predicted = np.add.reduceat(entr(self.chances[some].mean(axis=0)), self.first[:-1])
+        scores = predicted - self.noise[some].mean(axis=0)
         scores[(np.diff(self.first) < 2) | np.isin(range(len(scores)), list(avoid))] = -np.inf  # type: ignore[arg-type]
         return Question(int(scores.argmax()), None, float(scores.max())) if scores.max() > -np.inf else None

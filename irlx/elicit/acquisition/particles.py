@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from irlx.arrays import Bools, Floats
 from irlx.elicit.acquisition.outlook import Outlook
+from irlx.elicit.acquisition.resampling import resampled
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.transitions import Moves
@@ -115,8 +116,7 @@ class Particles:
 
     def _renew(self) -> None:
         (size, d), density = self.x.shape, PosteriorDensity(self.problem)
-        total = np.cumsum(softmax(self.log_weight))
-        start = self.x[np.searchsorted(total, (self.rng.random() + np.arange(size)) / size * total[-1])]
+        start = self.x[resampled(softmax(self.log_weight), size, self.rng)]
         shares = 4 if density.cost >= SHARED_FROM else 1  # fixed, so that threads change no result
         chains = [HamiltonianChain(density, own, start[0]) for own in self.rng.spawn(shares)]
         points = np.zeros((size, len(chains[0].point)))

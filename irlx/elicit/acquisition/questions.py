@@ -39,6 +39,11 @@ class Answer(NamedTuple):
     pick: int | None  # a pair; or 0 or 1 for the better path, or TIE; or None if the question was skipped
 
 
+def answered(answers: list[Answer]) -> int:
+    """How many were not skipped."""
+    return sum(answer.pick is not None for answer in answers)
+
+
 def _best_pairs(dynamics: Dynamics, q: Floats) -> Ints:
     """(..., S) from (..., n)."""
     places = np.where(q == dynamics.max_by_state(q)[..., dynamics.state], np.arange(q.shape[-1]), -1)

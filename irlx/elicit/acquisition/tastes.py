@@ -14,6 +14,7 @@ from scipy.special import log_ndtr, softmax
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.features import Features
+from irlx.elicit.acquisition.resampling import resampled
 
 DRAWS, MOST_THRESHOLDS, QUANTILES = 600, 96, (0.2, 0.4, 0.6, 0.8)
 # Each row has a prior chance; the line's size, in its usual scales; and the sds in log-odds of the steps at QUANTILES,
@@ -154,8 +155,7 @@ class Tastes:
     def draw(self) -> Draws:
         """From the prior, each corrected by the sites of its hypothesis (Matheron's rule)."""
         bends, rng, gaps, half = self.bends, self.rng, self.gaps, DRAWS // 2
-        which = np.searchsorted(np.cumsum(self.chances), (rng.random() + np.arange(half)) / half)
-        which = np.tile(rng.permutation(which.clip(max=len(self.chances) - 1)), 2)
+        which = np.tile(rng.permutation(resampled(self.chances, half, rng)), 2)
 
         def noise(sd: Floats, size: int) -> Floats:
             """In opposite pairs, so that the mean under each hypothesis is exact."""

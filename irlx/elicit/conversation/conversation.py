@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from irlx.elicit.acquisition.questions import Answer, Kind
-from irlx.elicit.conversation.interview import Interview
+from irlx.elicit.conversation.interview import MOST_MENUS, Interview
 from irlx.elicit.conversation.record import Record
 from irlx.elicit.conversation.replies import NUMBERED, Replies
 from irlx.elicit.conversation.topic import Topic
@@ -11,7 +11,7 @@ from irlx.elicit.conversation.words import Command, Posed, pose
 from irlx.errors import InputError
 from irlx.text import short
 
-MOST_QUESTIONS, MOST_MENUS = 100, 30
+MOST_QUESTIONS = 100
 
 
 class Conversation:

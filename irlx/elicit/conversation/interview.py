@@ -8,7 +8,7 @@ from scipy import sparse
 from irlx.analysis.starts import start_shares
 from irlx.elicit.acquisition.outlook import Outlook
 from irlx.elicit.acquisition.particles import Particles
-from irlx.elicit.acquisition.questions import TIE, Answer, Kind, Question
+from irlx.elicit.acquisition.questions import TIE, Answer, Kind, Question, answered
 from irlx.elicit.acquisition.tastes import Tastes
 from irlx.elicit.conversation.topic import Topic
 from irlx.elicit.conversation.words import estimates_in_words, standing_in_words
@@ -17,7 +17,8 @@ from irlx.files.elicited import gaps_of
 # As shares of `Choosing.stake`:
 SETTLED = 0.01  # the expected regret, which bounds what all further questions could gain
 FUTILE, PATIENCE = 0.001, 3  # the best question's value, so many times running
-LITTLE = 0.05  # nats that the best menu tells
+
+MOST_MENUS, LITTLE = 30, 0.05  # the latter in nats that the best menu tells
 
 
 class Interview(ABC):
@@ -42,7 +43,7 @@ class Interview(ABC):
 
     @property
     def given(self) -> int:
-        return sum(answer.pick is not None for answer in self.answers)
+        return answered(self.answers)
 
     @abstractmethod
     def learn(self, answers: list[Answer]) -> None:

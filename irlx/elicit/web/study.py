@@ -4,13 +4,13 @@ import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
-from irlx.elicit.acquisition.questions import TIE, Answer, Kind
-from irlx.elicit.conversation.interview import Choosing, Interview
+from irlx.elicit.acquisition.questions import TIE, Answer, Kind, answered
+from irlx.elicit.conversation.interview import MOST_MENUS, Choosing, Interview
 from irlx.elicit.conversation.topic import Topic
 from irlx.elicit.conversation.words import cards
 from irlx.files.answer_store import Participant, Store
 
-MOST_QUESTIONS, MOST_MENUS, SKIPS = 40, 30, 10
+MOST_QUESTIONS, SKIPS = 40, 10
 KEPT_VALUES, LOCKS = 40_000_000, 64  # the former of the interviews that stay in memory
 
 
@@ -57,10 +57,7 @@ class WebStudy:
         if one.question or one.finished:
             return one
         answers, question = self.store.answers(token), None
-        if (
-            sum(answer.pick is not None for answer in answers) < self.most
-            and len(answers) < self.most + SKIPS
-        ):
+        if answered(answers) < self.most and len(answers) < self.most + SKIPS:
             with self.thinking:
                 question = (interview := self._interview(token, answers)).next_question()
                 if question and not self.plan.questions and answers and interview.is_settled(question):
@@ -70,7 +67,7 @@ class WebStudy:
 
     def _view(self, one: Participant) -> dict[str, Any]:
         answers = self.store.answers(one.token)
-        given = sum(answer.pick is not None for answer in answers)
+        given = answered(answers)
         found = {
             "finished": not one.question,
             "answered": given,
