@@ -150,7 +150,10 @@ def curved(study: Study, **parameters: str) -> Study:
     """With a utility that bends in its first feature."""
     priors = {"a": "normal(0, 2)", "b": "normal(0, 2)", "rho": "lognormal(0, 0.5)"} | parameters
     return study | {
-        "model": {"utility": "a * x0 * abs(x0) ** (rho - 1) + b * x1 + linear(x2)", "parameters": priors}
+        "model": {
+            "utility": "a * where(x0 < 0, -1, 1) * abs(x0) ** rho + b * x1 + linear(x2)",
+            "parameters": priors,
+        }
     }
 
 

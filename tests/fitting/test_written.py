@@ -440,6 +440,15 @@ BAD = {
         "utility": "rho * log(loss)",
         "parameters": RHO,
     },
+    r"utility is not finite .* loss is 0, with rho = 0\.\d+\. The prior allows": {
+        "utility": "loss * loss ** (rho - 1)",
+        "parameters": RHO,
+    },
+    r"utility is not finite .* with r = [1-9][.\d]*\. The prior allows": {
+        "utility": "a * loss ** (1 - r) / (1 - r)",
+        "parameters": {"r": "normal(0, 0.4)", "a": "normal(0, 1)"},
+    },
+    "bias is not finite .* with rho = ": {"utility": "gain", "bias": "log(rho - 0.1) * p", "parameters": RHO},
     "bias is not finite": {"utility": "rho * gain", "bias": "rho / loss", "parameters": RHO},
     "rho.by: 'one' never varies": {
         "utility": "gain**rho",
@@ -483,6 +492,19 @@ def test_bad_models_are_refused_by_their_place(says):
     choices = gamblers(np.random.default_rng(0), 2, 10).arguments["choices"].assign(one=1, site="here")
     with pytest.raises(irlx.InputError, match=says):
         irlx.fit(choices=choices, model=BAD[says])
+
+
+def test_a_formula_that_only_overflows_far_out_in_its_prior_is_fitted():
+    choices = gamblers(np.random.default_rng(0), 1, 100).arguments["choices"].drop(columns="subject")
+    fits = [
+        irlx.fit(
+            choices=choices,
+            model={"utility": "1 - exp(-r * (gain - loss))", "parameters": {"r": f"normal(0, {scale})"}},
+            method="maxent",
+        )
+        for scale in (0.1, 300)
+    ]
+    assert fits[1].parameters["mean"][0] == pytest.approx(fits[0].parameters["mean"][0], abs=1e-3)
 
 
 def test_the_command_line_wins_over_the_file():

@@ -18,19 +18,17 @@ from irlx.model.rewards import RewardBasis
 from irlx.model.utility import basis_of
 from irlx.model.written.basis import (
     Paid,
-    Rows,
     WrittenBasis,
     bias_keys,
     designs_of,
-    finite_rows,
     row_features,
     tape_of,
-    trial_values,
     written_basis,
 )
 from irlx.model.written.columns import Columns, RowColumns
 from irlx.model.written.formula import Formula
 from irlx.model.written.model import Written
+from irlx.model.written.rows import Rows, Trials
 from irlx.text import short
 
 HABITS = ("repeated", "tries", "first_step")  # as `Timeline.habits` gives them
@@ -128,9 +126,9 @@ def learner_basis(written: Written, study: Study, gamma: float) -> LearnerBasis:
             f"by: {' or '.join(written.varied_by)} changes after trial {timeline.trial[changes[0]] + 1:,}, inside an "
             "episode. A learner has one value of each parameter through an episode."
         )
-    natural, owner, bias = trial_values(written, designs), timeline.apart.dynamics.state, None
+    trials, owner, bias = Trials(written, designs), timeline.apart.dynamics.state, None
     tape = tape_of(paid.formula, columns, written, None if paid.rewards is None else paid.rewards[row])
-    utility = finite_rows("utility", paid.formula, tape, columns, design[step], natural)
+    utility = trials.rows("utility", paid.formula, tape, columns, design[step])
     if logged:
         rewards: WrittenBasis = _mean_outcomes(written, study, gamma, paid, utility, designs, design, row)
     else:
@@ -139,9 +137,7 @@ def learner_basis(written: Written, study: Study, gamma: float) -> LearnerBasis:
         formula, (plain, of_pair) = Formula.parse(written.bias, "bias"), bias_columns(written, mdp, paid)
         values = np.c_[timeline.columns[owner], timeline.habits()]
         options = habit_columns(plain, of_pair[timeline.option], names, values)
-        bias = finite_rows(
-            "bias", formula, tape_of(formula, options, written), options, design[owner], natural
-        )
+        bias = trials.rows("bias", formula, tape_of(formula, options, written), options, design[owner])
         logged += [name for name in formula.names if own.owns(name)]
     each, shape = np.arange(len(owner)), (len(owner), len(step))
     return LearnerBasis(

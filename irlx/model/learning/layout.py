@@ -13,9 +13,9 @@ from irlx.model.learning.basis import LearnerBasis
 from irlx.model.learning.likelihood import BIASES, MENUS, OPTIONS, ROWS, Learning, Passes
 from irlx.model.learning.rule import Rule, Trail
 from irlx.model.terms import Terms
-from irlx.model.written.basis import Rows
 from irlx.model.written.cells import Links
 from irlx.model.written.model import Written
+from irlx.model.written.rows import Rows
 from irlx.model.written.tape import NO_TAPE, Tape
 
 

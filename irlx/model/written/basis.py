@@ -21,34 +21,9 @@ from irlx.model.utility import basis_of
 from irlx.model.written.columns import Columns, StepColumns
 from irlx.model.written.formula import Formula, Step
 from irlx.model.written.model import Written
-from irlx.model.written.tape import Recording, Slot, Tape, forward_each
+from irlx.model.written.rows import Rows, Trials
+from irlx.model.written.tape import Recording, Slot, Tape
 from irlx.model.written.total import rise
-
-TRIALS = 12  # values of the parameters, at one of which a formula must be finite
-
-
-class Rows(NamedTuple):
-    """A formula over m rows, each under one of D designs."""
-
-    tape: Tape  # with its rows in the order of their designs
-    edges: Ints  # (D + 1,) of those
-    place: Ints  # (m,) of each row in it
-
-    @classmethod
-    def of(cls, tape: Tape, design: Ints, count: int) -> "Rows":
-        order = np.argsort(design, kind="stable")
-        return cls(tape.take(order), np.searchsorted(design[order], np.arange(count + 1)), np.argsort(order))
-
-    def values(self, natural: Floats) -> Floats:
-        """(..., m) from the parameters (..., D, P)."""
-        flat = np.ascontiguousarray(natural).reshape(-1, *natural.shape[-2:])
-        forward_each(self.tape.fresh(), flat, self.edges, out := np.empty((len(flat), len(self.place))))
-        return (out if len(self.edges) == 2 else out[:, self.place]).reshape(*natural.shape[:-2], -1)
-
-    def kinds(self) -> Ints:
-        """(m,) equal for the rows that have the same value under one design."""
-        columns = pd.DataFrame(np.r_[self.tape.data, [0.0 * self.place]].T)
-        return pd.factorize(pd.util.hash_pandas_object(columns, index=False))[0][self.place]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -220,26 +195,6 @@ def _pair_designs(mdp: MDP, rows: Features, row_design: Ints, plans: bool, names
     return design[dynamics.state]
 
 
-def finite_rows(
-    name: str, formula: Formula, tape: Tape, columns: Columns, design: Ints, natural: Floats
-) -> Rows:
-    """It must be finite at one of the parameters' values `natural` (trials, D, P)."""
-    rows = Rows.of(tape, design, natural.shape[1])
-    bad = np.array([~np.isfinite(rows.values(one)) for one in natural])
-    if bad.any(axis=1).all():
-        where = columns.describe(int(bad.sum(axis=0).argmax()), formula.names)
-        advice = "Look for a division by 0, or a logarithm, root or power of a number below 0."
-        raise InputError(f"{name} is not finite for {where}. {advice}")
-    return rows
-
-
-def trial_values(written: Written, designs: Floats, at: Floats | None = None) -> Floats:
-    """(trials, D, P) of the parameters: `at` those weights, or near 0."""
-    near = np.random.default_rng(0).normal(size=(TRIALS, len(written.terms)))
-    near *= np.geomspace(0.05, 2, TRIALS)[:, None]
-    return written.natural((near if at is None else at.reshape(-1, len(near.T)))[:, None], designs)
-
-
 class Paid(NamedTuple):
     """What the utility is a formula of, in one MDP."""
 
@@ -275,15 +230,15 @@ def written_basis(
     fitted: MDP | None = None,
     at: Floats | None = None,
 ) -> WrittenBasis:
-    """The formulas must be finite `at` those weights, or near 0. A learner's bias is left to `model.learning`."""
+    """The formulas must be finite `at` those weights, or over the priors. `model.learning` sees to a learner's bias."""
     keys, plain, columns, formula, rewards = Paid.of(written, mdp, features, fitted)
     root, rows, mixture, bias = mdp.root, row_features(mdp, keys), None, None
     designs, row_design = designs_of(plain, written)
     design = _pair_designs(mdp, rows, row_design, gamma > 0, " or ".join(written.varied_by))
     if totals := mdp.totals:
         row_design, mixture = row_design[totals.row], RewardBasis("features", totals.mixture)
-    natural, tape = trial_values(written, designs, at), tape_of(formula, columns, written, rewards)
-    utility = finite_rows("utility", formula, tape, columns, row_design, natural)
+    trials, tape = Trials(written, designs, at), tape_of(formula, columns, written, rewards)
+    utility = trials.rows("utility", formula, tape, columns, row_design)
     bias_row = np.zeros(len(design), np.int64)
     if written.bias and not written.learns:
         formula, own = Formula.parse(written.bias, "bias"), list(bias_keys(keys, mdp))
@@ -291,7 +246,7 @@ def written_basis(
         pair, row = needed_rows(root, own)[1].nonzero()
         bias_row[pair] = row
         tape = tape_of(formula, columns, written)
-        bias = finite_rows("bias", formula, tape, columns, design[pair[np.argsort(row)]], natural)
+        bias = trials.rows("bias", formula, tape, columns, design[pair[np.argsort(row)]])
     mixture, pairs = mixture or basis_of(mdp, gamma, "features", rows), mdp.copy.pair
     design = np.where(mdp.dynamics.real, design[pairs], -1)
     return WrittenBasis(
