@@ -190,3 +190,12 @@ def test_the_posterior_and_its_predictions_match_those_of_copies(agent, gamma, m
         pd.testing.assert_frame_equal(getattr(ours, name), getattr(theirs, name), atol=1e-5)
     if agent == "soft_bellman":
         assert ours.summary["surplus"]["new"] == pytest.approx(theirs.summary["surplus"]["new"], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", [301, 936, 1093, 1146])
+def test_the_general_planner_recovers_from_a_first_policy_that_hardly_ever_ends(seed):
+    town = city(3, 4, 32)
+    planner = problem_of(town.transitions, town.features, town.demos, SoftBellman()).planner
+    reward = -2 - np.random.default_rng(seed).uniform(0, 100, planner.network.n_pairs)
+    found = General(planner.routes, planner.whole, reward, True, None)
+    assert found.values == pytest.approx(Logit.of(planner.graph, reward).values)

@@ -230,6 +230,8 @@ def plan_soft(process: Process, work: Workspace, reward: Floats) -> None:
         step = work.q[:n_states]  # q is rewritten on the next pass
         solve(process, work, work.rhs, step, False)
         add_scaled(work.v, 1.0, step)
+        if work.safe.size and not restarted and largest_magnitude(step) > RUNAWAY:
+            work.flags[ENDLESS] = 1  # a policy that hardly ever ends: the way back would be lost in rounding
     raise RuntimeError("Soft policy iteration did not converge.")
 
 
