@@ -2,7 +2,8 @@
 
 With 2 features the reference is exact, from a polar grid. With more it is a long run of sequential Monte Carlo with
 differential-evolution moves, which shares only the likelihood with `hmc`. A converged fit is wrong if a mean is off
-by 0.3 sd, or if a 90% interval holds under 80% of the reference's mass.
+by 0.3 sd, or if a 90% interval holds under 80% of the reference's mass. With 20 features two runs of the reference
+can themselves be 0.7 sd apart, so a fit that one run calls wrong is judged by RUNS of them, pooled.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from scripts.polar import LogPrior, Small, exact_posterior, small_problem
 NORMAL = {"name": "normal", "scale": 10}
 STATES = {2: 6, 6: 10, 20: 20}  # by the number of features
 MOST_GAP, LEAST_MASS, MOST_FAILURES = 0.3, 0.8, 0.01
+RUNS = 6
 
 
 class Outcome(NamedTuple):
@@ -109,20 +111,27 @@ def check(
         squares = (w / scale) ** 2
         return (-2.5 * np.log1p(squares / 4) if default_prior else -squares / 2) @ np.ones(n_features)
 
-    if n_features == 2:
-        points, mass = exact_posterior(small, log_prior, scale.max() * (100 if default_prior else 7))
-    else:
-        size, problem = (5000, n_features), as_problem(small, Model())
-        start = scale * (rng.standard_t(4, size) if default_prior else rng.standard_normal(size))
-        points = tempered(
-            lambda w: problem.log_likelihood(w, 1.0), log_prior, start, moves or 4 * n_features, rng
-        )
-        mass = np.full(len(points), 1 / len(points))
     assert fit.weights is not None
     found, low, high = fit.weights[["mean", "q05", "q95"]].to_numpy().T
-    mean = mass @ points
-    gap = np.abs(found - mean) / np.sqrt(mass @ (points - mean) ** 2)
-    return Outcome(bool(fit.converged), gap.max(), np.min(mass @ ((low < points) & (points < high))), seconds)
+
+    def against(points: Floats, mass: Floats | None = None) -> Outcome:
+        mass = np.full(len(points), 1 / len(points)) if mass is None else mass
+        mean, inside = mass @ points, mass @ ((low < points) & (points < high))
+        gap = np.abs(found - mean) / np.sqrt(mass @ (points - mean) ** 2)
+        return Outcome(bool(fit.converged), gap.max(), inside.min(), seconds)
+
+    if n_features == 2:
+        return against(*exact_posterior(small, log_prior, scale.max() * (100 if default_prior else 7)))
+    size, problem = (5000, n_features), as_problem(small, Model())
+
+    def reference() -> Floats:
+        start = scale * (rng.standard_t(4, size) if default_prior else rng.standard_normal(size))
+        return tempered(
+            lambda w: problem.log_likelihood(w, 1.0), log_prior, start, moves or 4 * n_features, rng
+        )
+
+    outcome = against(first := reference())
+    return against(np.vstack([first, *(reference() for _ in range(RUNS - 1))])) if outcome.wrong else outcome
 
 
 def main() -> int:

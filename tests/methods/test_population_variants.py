@@ -210,7 +210,9 @@ def test_the_posterior_matches_importance_sampling(name):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.full
 def test_long_chains_match_importance_sampling(name):
-    assert worst_gap(CASES[name], fit(CASES[name], 3150)) < (0.08 if CASES[name].gamma else 0.04)
+    case = CASES[name]
+    samples = 12_600 if case.gamma and case.per else 3150  # those have an ESS of 30 in 1,000 draws
+    assert worst_gap(case, fit(case, samples)) < (0.08 if case.gamma else 0.04)
 
 
 def test_a_sampler_that_ignores_the_mass_outside_fails(monkeypatch):
