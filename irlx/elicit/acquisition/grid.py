@@ -12,7 +12,7 @@ from scipy.special import entr, softmax
 
 from irlx.arrays import Floats, Ints
 from irlx.elicit.acquisition.questions import Question
-from irlx.elicit.acquisition.resampling import resampled
+from irlx.mcmc.resampling import resampled
 from irlx.model.written.problem import WrittenProblem
 
 MOST_DRAWS, FEWEST_DRAWS, VALUES = 40_000, 2000, 20_000_000  # the last over all draws and options

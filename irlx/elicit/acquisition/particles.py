@@ -14,11 +14,11 @@ from scipy.special import softmax
 
 from irlx.arrays import Bools, Floats
 from irlx.elicit.acquisition.outlook import Outlook
-from irlx.elicit.acquisition.resampling import resampled
 from irlx.mcmc.hamiltonian.chain import HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.metric import estimate_metric
 from irlx.mcmc.hamiltonian.transitions import Moves
 from irlx.mcmc.posterior import LOG_LIKELIHOOD
+from irlx.mcmc.resampling import resampled
 from irlx.model.comparisons import NO_TIES, OWN_NOISE, TIES, Comparisons
 from irlx.model.density import PosteriorDensity
 from irlx.model.problem import Problem

@@ -14,7 +14,7 @@ from scipy.special import log_ndtr, softmax
 
 from irlx.arrays import Bools, Floats, Ints
 from irlx.data.features import Features
-from irlx.elicit.acquisition.resampling import resampled
+from irlx.mcmc.resampling import resampled
 
 DRAWS, MOST_THRESHOLDS, QUANTILES = 600, 96, (0.2, 0.4, 0.6, 0.8)
 # Each row has a prior chance; the line's size, in its usual scales; and the sds in log-odds of the steps at QUANTILES,

@@ -14,6 +14,7 @@ from irlx.mcmc.driver import Driver
 from irlx.mcmc.hamiltonian.chain import TIME, HamiltonianChain, parts
 from irlx.mcmc.hamiltonian.fit_proposal import fit_proposal
 from irlx.mcmc.hamiltonian.transitions import Moves
+from irlx.mcmc.resampling import resampled
 
 FEWEST, MOST = 120, 2000  # particles
 WORK = 4e6  # particles times the cost of a gradient, which only FEWEST overrules
@@ -88,8 +89,7 @@ def temper(driver: Driver, chains: Sequence[HamiltonianChain], rng: np.random.Ge
         gain = np.nan_to_num(log_density + np.sum(x**2, axis=1) / 2, nan=-np.inf, neginf=-np.inf)
         rise = _rise(gain, 1 - heat) if left > settling and heat < 1 else 1 - heat
         settling, heat = settling - (heat == 1), 1.0 if rise == 1 - heat else heat + rise
-        total = np.cumsum(np.exp(max(rise, 1e-300) * (gain - gain.max())))
-        points = points[np.searchsorted(total, (rng.random() + np.arange(n)) / n * total[-1])]
+        points = points[resampled(np.exp(max(rise, 1e-300) * (gain - gain.max())), n, rng)]
         x, _, gradient, _ = parts(points, d)
         proposal = fit_proposal(x, heat * gradient - (1 - heat) * x, rng)
         for chain in chains:

@@ -16,11 +16,8 @@ from irlx.model.written.model import Written
 from irlx.model.written.tape import PARAMETER, Tape, forward, forward_each
 from irlx.text import listed, short
 
-NEAR, CORNERS, REACH = (
-    12,
-    4,
-    3.0,
-)  # trials round the priors' centre; pairs of them far out; and how many scales
+NEAR, CORNERS = 12, 4  # trials round the priors' centre, and pairs of them far out
+REACH = 3.0  # how far, in the priors' scales
 HUGE, HALVINGS = 1e200, 80
 CAUSES = "Look for a division by 0, or a logarithm, root or power of a number below 0."
 REMEDY = "Treat that case with where(), or give a prior that rules it out, such as logitnormal with a range."
