@@ -166,3 +166,19 @@ class Problem(Behaviour):
         """(...) of all the evidence, with the arguments of `log_policy`."""
         values = self.parameters.values(*ordered, **named)
         return np.sum([kind.log_likelihood(self, values) for kind in self.evidence], axis=0)
+
+    @cached_property
+    def _compiled(self) -> Closure:
+        return self.fresh().closure()
+
+    def gradient(self, *ordered: ArrayLike, **named: ArrayLike) -> Values:
+        """Of `log_likelihood` at one value, by each parameter that is not fixed. It is NaN where that is not finite.
+
+        Each thread needs a `fresh` problem.
+        """
+        layout, values = self.parameters, self.parameters.values(*ordered, **named)
+        if any(values[name].shape != shape for name, shape in layout.shapes.items()):
+            raise ValueError(f"gradient takes one value of each parameter, with the shapes {layout.shapes}.")
+        finite = np.isfinite(self._compiled(layout.flat(values), gradient := np.zeros(layout.size)))
+        found = layout.named(gradient if finite else np.full(layout.size, np.nan))
+        return {name: x for name, x in found.items() if name not in layout.fixed}

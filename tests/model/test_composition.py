@@ -73,3 +73,17 @@ def test_the_fast_path_of_menus_is_the_general_one():
     for i, (fast, gradient) in enumerate(zip(*SubjectLikelihood(subjects)(weights, np.ones(1)), strict=True)):
         assert subjects.closure(i)(np.r_[weights[i], 1, 1], out) == pytest.approx(fast)
         assert out[:2] == pytest.approx(gradient[:2])
+
+
+@pytest.mark.parametrize("agent", ["softmax", "soft_bellman"])
+def test_a_plugin_gets_the_gradient_of_the_log_likelihood(agent):
+    problem = everything(agent)
+    layout = problem.parameters
+    x = np.random.default_rng(3).uniform(0.2, 0.8, layout.size)
+    found = problem.gradient(**layout.named(x))
+    exact = layout.named(approx_fprime(x, lambda x: problem.log_likelihood(**layout.named(x))))
+    assert list(found) == list(exact)
+    for name in exact:
+        assert found[name] == pytest.approx(exact[name], abs=1e-4)
+    with pytest.raises(ValueError, match="one value"):
+        problem.gradient(np.ones((4, 2)))
