@@ -134,6 +134,6 @@ compare: .venv/base
 	$(OLDEST_PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
 	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct \
-	  -r pyproject.toml --extra cluster --extra gymnasium --extra web
+	  -r pyproject.toml --extra arviz --extra cluster --extra gymnasium --extra web
 	$(@D)/bin/uv pip install --quiet --python $(@D) -e ".[dev]"
 	touch $@

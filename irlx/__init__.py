@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from irlx.analysis.predict import Prediction
+    from irlx.analysis.recommend import Recommendation
     from irlx.api import from_gym, save
     from irlx.data.mdp import MDP
     from irlx.errors import ConvergenceWarning, InputError
@@ -24,6 +25,7 @@ __all__ = [
     "Fit",
     "InputError",
     "Prediction",
+    "Recommendation",
     "Recovery",
     "compare",
     "fit",
@@ -40,6 +42,7 @@ _HOMES = {
     "Fit": "fitting.result",
     "InputError": "errors",
     "Prediction": "analysis.predict",
+    "Recommendation": "analysis.recommend",
     "compare": "fitting.compare",
     "fit": "fitting.infer",
     "from_arrays": "files.arrays",

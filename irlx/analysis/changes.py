@@ -1,4 +1,4 @@
-"""The world that `predict` is asked about, beside the fitted one."""
+"""The world that `predict` or `recommend` is asked about, beside the fitted one."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from irlx.analysis.belief import Belief
+from irlx.analysis.draws import spread_out
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
@@ -50,7 +51,7 @@ MEAN = "mean_weights"  # (draw, k) among the draws, from `Belief.mean`
 
 
 class Changes(NamedTuple):
-    """The arguments of `Fit.predict`."""
+    """The arguments that `Fit.predict` and `Fit.recommend` share."""
 
     transitions: Source | MDP | None
     features: Source | NDArray[Any] | None
@@ -92,7 +93,8 @@ class Situations(NamedTuple):
     menus: Decisions | None = None  # as `read_menus` gives any new ones
 
 
-def worlds(belief: Belief, changes: Changes) -> Situations:
+def worlds(belief: Belief, changes: Changes, may_share: bool = True) -> Situations:
+    """Destinations that share a network cannot score a given policy. The caller checks `changes.naming`."""
     study, old, naming = belief.study, belief.study.mdp.given, changes.naming
     mdp, notes, changed, trips = old, [], [], "destination" in study.mdp.context
     features = menus = None
@@ -147,7 +149,6 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     if changes.features is not None:
         features, changed = _features(opened or changes.features, belief, root), [*changed, "new features"]
     notes += features.notes if features else ()
-    naming.check()
     other_world, fixed = bool(changed), _fixed(belief, changes.weights)
     if fixed and belief.sampled and "gamma" in belief.sampled:
         weights = belief.sampled["weights"] if belief.mean is None else belief.mean
@@ -168,8 +169,8 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     fitted = study.mdp.root
     if memory != "none" and not np.isin(before.spots.state, study.mdp.openings).all():
         fitted = remember(old, memory, before.spots.state)  # which will lack rewards, and be refused for that
-    baseline = _world(belief, fitted, None, before)
-    new = _world(belief, root, features, start) if other_world else baseline
+    baseline = _world(belief, fitted, None, before, may_share)
+    new = _world(belief, root, features, start, may_share) if other_world else baseline
     shift = None
     if fixed and not (study.features or belief.written):
         states = folded(weight_rows(study, belief.family))["state"]
@@ -182,11 +183,28 @@ def worlds(belief: Belief, changes: Changes) -> Situations:
     return Situations(baseline, new, changed, notes, menus)
 
 
-def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -> Situation:
+def draws_for(belief: Belief, world: Situation, most: int) -> Values:
+    """With any MEAN. A learner's own draws do not show how uncertain any estimated transitions are."""
+    draws = belief.draws(most)
+    if world.learner and belief.study.mdp.dynamics.uncertainty:
+        draws[TRANSITIONS] = 1.0 + np.arange(len(draws["weights"]))
+    if belief.mean is not None:
+        draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
+    return draws
+
+
+def start_of(belief: Belief, changes: Changes) -> str:
+    """Where episodes begin, in a word."""
+    if changes.start is not None or changes.choices is not None:
+        return "menus" if changes.start is None else "given"
+    return "demonstrations" if len(belief.study.decisions.pair) else "anywhere"
+
+
+def _world(belief: Belief, root: MDP, features: Features | None, start: Start, may_share: bool) -> Situation:
     basis: RewardBasis
     if written := belief.written:
         features = _written_features(belief, root, features)
-        mdp, mass = set_out(belief, root, start, written.rule(root, features))
+        mdp, mass = set_out(belief, root, start, written.rule(root, features), may_share)
         basis = written_basis(
             written, mdp, belief.gamma, features, belief.study.mdp.root, belief.estimate["weights"]
         )
@@ -194,7 +212,7 @@ def _world(belief: Belief, root: MDP, features: Features | None, start: Start) -
             written.fixed("present_bias"), "infer" if written.fixed("gamma") is None else None
         )
     else:
-        mdp, mass = set_out(belief, root, start, None)
+        mdp, mass = set_out(belief, root, start, None, may_share)
         basis = _basis(belief, mdp, features)
     if basis.pays_ahead and belief.model and belief.model.gamma:
         raise InputError(

@@ -9,21 +9,21 @@ import pandas as pd
 
 from irlx.analysis import market
 from irlx.analysis.belief import ANY_SUBJECT, Belief
-from irlx.analysis.changes import MEAN, Changes, Situation, worlds
-from irlx.analysis.draws import LEVELS, batches, intervals, labelled, ranked, spread_out
+from irlx.analysis.changes import Changes, Situation, draws_for, start_of, worlds
+from irlx.analysis.draws import LEVELS, batches, intervals, labelled, ranked
 from irlx.analysis.learners import last_policies, usual_length
 from irlx.analysis.together import Together
 from irlx.analysis.trips import expected_flows
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
 from irlx.data.mdp import folded
+from irlx.display import Printed
 from irlx.errors import InputError
 from irlx.mcmc.context import Progress
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.mdp.routes.planner import RoutePlanner
 from irlx.mdp.visits import HORIZON
 from irlx.model.agents import SoftBellman
-from irlx.model.parameters import TRANSITIONS
 from irlx.model.types import SHARES
 
 MOST_DRAWS, FEWEST_DRAWS, ROUGH_BELOW, MARKET_DRAWS = 2000, 40, 400, 500
@@ -59,7 +59,7 @@ class Forecast(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Printed):
     """Tables that end in `mean, sd, q05, q95`. Printing it gives the answer in words."""
 
     policy: pd.DataFrame  # state, action: the chance that the agent chooses it
@@ -69,9 +69,6 @@ class Prediction:
     summary: dict[str, Any]
     fitted: Forecast  # the first three tables in the fitted world
     text: str = ""
-
-    def __repr__(self) -> str:
-        return self.text
 
     def folded(self) -> "Prediction":
         """With each state's task, destination and step written into its label."""
@@ -145,7 +142,7 @@ def _outcomes(
     return found
 
 
-def _intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
+def predictive_intervals(draws: Floats, centre: Floats | None) -> pd.DataFrame:
     """COLUMNS of `draws` (draw, m). The mean is `centre` (1, m), if there is one."""
     sd, low, high = np.full((3, draws.shape[1]), np.nan)
     with np.errstate(invalid="ignore"):
@@ -174,7 +171,7 @@ class _Result:
         )
         if not (belief.sampled or world.learner):
             best = _outcomes(belief, world, together, one_draw(belief.estimate), progress)
-        policy, states, actions, self.values = map(_intervals, found, best or [None] * 4)
+        policy, states, actions, self.values = map(predictive_intervals, found, best or [None] * 4)
         pairs = labelled(variation, mdp.pair_table(np.flatnonzero(mdp.dynamics.real)))
         rows = np.resize(mdp.dynamics.real, len(policy))
         self.tables = Forecast(
@@ -188,8 +185,8 @@ class _Result:
 
     def widen_to(self, totals: Floats) -> None:
         """Take the draws (draw, A + 2) of a whole market for those of one subject."""
-        self.values = _intervals(totals[:, -2:], None)
-        actions = self.tables.actions[["action"]].join(_intervals(totals[:, :-2], None))
+        self.values = predictive_intervals(totals[:, -2:], None)
+        actions = self.tables.actions[["action"]].join(predictive_intervals(totals[:, :-2], None))
         self.tables = self.tables._replace(actions=actions)
 
     def take_totals(self, totals: Floats) -> None:
@@ -225,17 +222,14 @@ def _as_market(everyone: Belief, worlds: list[Situation], results: list[_Result]
 def predict(everyone: Belief, subject: str | None, changes: Changes, progress: Progress) -> Prediction:
     belief = everyone.of_subject(subject)
     fitted, world, changed, notes, menus = worlds(belief, changes)
+    changes.naming.check()
     size = np.max([each.mdp.dynamics.size for each in (fitted, world)], axis=0)
     cost = max(each.problem.planner.cost for each in (fitted, world))
     if (k := belief.variation.classes.count) > 1:  # each draw needs an MDP of its own
         size, cost = size * k, cost * k**2 + PLANNED_TRANSITIONS // ROUGH_BELOW // 2
     cost += 100 * k * usual_length(belief.study) if world.learner else 0
     affordable = min(PLANNED_TRANSITIONS // cost, KEPT_VALUES // (size[0] + size[1]))
-    draws = belief.draws(int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
-    if world.learner and fitted.mdp.dynamics.uncertainty:
-        draws[TRANSITIONS] = 1.0 + np.arange(len(draws["weights"]))
-    if belief.mean is not None:
-        draws[MEAN] = spread_out({"weights": belief.mean}, len(draws["weights"]))["weights"]
+    draws = draws_for(belief, world, int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
     before = _Result(belief, fitted, draws, progress)
     known, owned, subjects = 0 if subject else market.known_owners(everyone, menus), None, 0
     if known and menus:
@@ -266,7 +260,7 @@ def predict(everyone: Belief, subject: str | None, changes: Changes, progress: P
             return None if now is None or then is None else now - then
 
     moved = difference(False)
-    change = _intervals(
+    change = predictive_intervals(
         market.pooled(moved.reshape(-1, subjects, moved.shape[1])) if subjects else moved, difference(True)
     )
     if after.episodic != before.episodic:
@@ -282,13 +276,11 @@ def predict(everyone: Belief, subject: str | None, changes: Changes, progress: P
         name: {key: part.iloc[j].to_dict() for key, part in parts.items()}
         for j, name in enumerate(["value", "surplus"][: 1 + bool(soft)])
     }
-    usual_start = "demonstrations" if len(belief.study.decisions.pair) else "anywhere"
-    usual_start = usual_start if changes.choices is None else "menus"
     summary = {
         "changed": changed,
         "measure": "count" if after.episodic else "share",
         "fitted_measure": "count" if before.episodic else "share",
-        "start": "given" if changes.start is not None else usual_start,
+        "start": start_of(belief, changes),
         "draws": len(draws["weights"]) if belief.uncertain else 0,
         **values,
         "notes": [*belief.notes, *notes, *_limits(belief, [before, after], len(draws["weights"]))],

@@ -81,7 +81,9 @@ def _under_way(root: MDP, spots: Spots, most: Ints | int) -> Bools:
     return (steps > 0) & (steps <= most)
 
 
-def set_out(belief: Belief, root: MDP, start: Start, rule: Rule | None) -> tuple[MDP, Floats]:
+def set_out(
+    belief: Belief, root: MDP, start: Start, rule: Rule | None, may_share: bool
+) -> tuple[MDP, Floats]:
     """`root` unrolled as the fit's MDP was, and `start` over its states (S,). With memory, it has those openings."""
     fitted, spots, model = belief.study.mdp, start.spots, belief.model
     if spots.destination is not None:
@@ -98,7 +100,7 @@ def set_out(belief: Belief, root: MDP, start: Start, rule: Rule | None) -> tuple
         kept = _under_way(root.given, Spots(state, bound), NEVER - 1)
         spots = Spots(np.r_[spots.state, state[kept]], np.r_[spots.destination, bound[kept]])
     shares = model is not None and not model.learns and can_share_network(model, belief.variation.classes)
-    mdp = unroll(root, fitted.horizon, spots, shares)
+    mdp = unroll(root, fitted.horizon, spots, shares and may_share)
     state = origin = (
         np.searchsorted(root.remembered.keys, start.spots.state) if root.remembered else start.spots.state
     )

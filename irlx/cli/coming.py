@@ -8,7 +8,7 @@ from irlx.files.naming import Naming
 from irlx.files.table import Table
 from irlx.fitting import parts
 from irlx.fitting.choose_variation import usual_kind
-from irlx.fitting.folder import FIT_FILES
+from irlx.fitting.folder import ESTIMATES, FIT_FILES
 from irlx.methods import METHODS
 from irlx.methods.base import Sampler
 from irlx.model.agents import AGENTS
@@ -27,6 +27,7 @@ def files_of_fit(
     population = config["population"] or usual_kind(config["types"], method.any_population)
     subjects = population != "pooled" and any((out / file).exists() for file in parts.population.FILES)
     possible = {
+        ESTIMATES: False,
         "weights.csv": features,
         "transitions.csv": bool(given["demos"]) and not (given["transitions"] or gym),
         **dict.fromkeys(parts.items.FILES, bool(given["comparisons"]) and not given["paths"]),

@@ -102,6 +102,7 @@ def fit(
     independent: Annotated[
         bool, Option("--independent", help="The rows are separate decisions, not paths.")
     ] = False,
+    no_data: Annotated[bool, Option("--no-data", help="Save the estimates alone, for sharing.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier fit in DIR.")] = False,
     jobs: Jobs = None,
 ) -> None:
@@ -166,7 +167,8 @@ def fit(
         bool(file or whole["discount"] or whole["sophisticated"] or whole["agent"]),
     )
     OutputFolder(out, FIT_FILES, overwrite).check(
-        [path for each in given.values() for path in each], FIT_FILES.sometimes if answers else coming
+        [path for each in given.values() for path in each],
+        FIT_FILES.sometimes if answers or no_data else coming,
     )
     lists = {
         "terminal": terminal,
@@ -192,7 +194,7 @@ def fit(
         print(result, flush=True)  # before the figures, which take a while
     finally:  # a closed pipe must not prevent this
         with progress_bar("writing"):
-            save(result, out, overwrite=overwrite)
-    print(f"\nThe full tables and the figures are in {out}")
+            save(result, out, overwrite=overwrite, data=not no_data)
+    print(f"\nThe {'estimates' if no_data else 'full tables'} and the figures are in {out}")
     if result.converged is False:
         raise Exit(3)

@@ -20,7 +20,7 @@ from irlx.cli.fit import fit
 from irlx.cli.results import plot, report
 from irlx.cli.run import run
 from irlx.cli.simulate import simulate
-from irlx.cli.use import compare, predict, recover
+from irlx.cli.use import compare, predict, recommend, recover
 from irlx.errors import ConvergenceWarning, InputError
 
 # Importing and compiling make millions of objects, and little garbage.
@@ -42,7 +42,7 @@ class Command(TyperCommand):
 
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, plot, report, fit, predict, compare, recover, simulate, ask, elicit):
+for command in (run, plot, report, fit, predict, recommend, compare, recover, simulate, ask, elicit):
     app.command(cls=Command)(command)
 
 

@@ -1,4 +1,4 @@
-"""`irlx predict` and `irlx compare`, which take saved fits."""
+"""`irlx predict`, `recommend`, `compare` and `recover`, which take saved fits."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,41 +7,71 @@ from typer import Argument, Exit, Option
 
 from irlx.cli.options import Columns, Ignored, Jobs, Missing, NotMissing, pairs
 
+Fitted = Annotated[Path, Argument(metavar="FIT", help="The folder that irlx fit wrote.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the tables and the figure.")]
+Transitions = Annotated[Path | None, Option(metavar="FILE", help="In place of the fit's.")]
+Features = Annotated[Path | None, Option(metavar="FILE", help="In place of the fit's; the same columns.")]
+Choices = Annotated[Path | None, Option(metavar="FILE", help="New menus with their features, in long form.")]
+Subject = Annotated[str | None, Option(metavar="NAME", help="One of the fit's. Default: a new subject.")]
+Weights = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="FEATURE=VALUE",
+        help="Change a weight, a parameter, or a STATE's or STATE,ACTION's reward.",
+    ),
+]
+Start = Annotated[
+    Path | None, Option(metavar="FILE", help="state, probability. Default: where the demonstrations began.")
+]
+Terminal = Annotated[
+    list[str] | None, Option(metavar="STATE", help="Where the new transitions end. Default: as in the fit.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace this command's earlier answer in DIR.")]
+
+
+def _answer(question: str, fit: Path, out: Path, overwrite: bool, given: dict[str, Any]) -> None:
+    """Put the `question` to the fit, with the options `given`."""
+    from irlx.api import PREDICTION_FILES, RECOMMENDATION_FILES, save
+    from irlx.files.output import OutputFolder
+    from irlx.fitting.folder import load
+    from irlx.fitting.progress import progress_bar
+
+    with progress_bar("reading"):
+        fitted = load(fit)
+    files = PREDICTION_FILES if question == "predict" else RECOMMENDATION_FILES
+    inputs = [path for path in (*given.values(), *(given.get("policy") or ())) if isinstance(path, Path)]
+    OutputFolder(out, files, overwrite).check(inputs, files.sometimes)
+    given["set"] = pairs("--set", given["set"], "FEATURE=VALUE, as in --set price=-2", last=True)
+    given["columns"] = pairs("--column", given["columns"])
+    found = getattr(fitted, question)(
+        **{name: x for name, x in given.items() if x is not None}, progress=True
+    )
+    try:
+        with progress_bar("writing"):
+            save(found, out, overwrite=overwrite)
+    finally:
+        print(found)  # after saving, which a closed pipe must not prevent
+    print(f"\nThe full tables and the figure are in {out}")
+    if fitted.converged is False:
+        raise Exit(3)
+
 
 def predict(
-    fit: Annotated[Path, Argument(metavar="FIT", help="The folder that irlx fit wrote.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and the figure.")],
-    transitions: Annotated[Path | None, Option(metavar="FILE", help="In place of the fit's.")] = None,
-    features: Annotated[
-        Path | None, Option(metavar="FILE", help="In place of the fit's; the same columns.")
-    ] = None,
-    choices: Annotated[
-        Path | None, Option(metavar="FILE", help="New menus with their features, in long form.")
-    ] = None,
-    subject: Annotated[
-        str | None, Option(metavar="NAME", help="One of the fit's. Default: a new subject.")
-    ] = None,
-    weights: Annotated[
-        list[str] | None,
-        Option(
-            "--set",
-            metavar="FEATURE=VALUE",
-            help="Change a weight, a parameter, or a STATE's or STATE,ACTION's reward.",
-        ),
-    ] = None,
-    start: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="state, probability. Default: where the demonstrations began."),
-    ] = None,
-    terminal: Annotated[
-        list[str] | None,
-        Option(metavar="STATE", help="Where the new transitions end. Default: as in the fit."),
-    ] = None,
+    fit: Fitted,
+    out: Out,
+    transitions: Transitions = None,
+    features: Features = None,
+    choices: Choices = None,
+    subject: Subject = None,
+    weights: Weights = None,
+    start: Start = None,
+    terminal: Terminal = None,
     column: Columns = None,
     ignore: Ignored = None,
     missing: Missing = None,
     not_missing: NotMissing = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction in DIR.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Predict what the fitted agent would do if something changed. For example:
 
@@ -50,38 +80,47 @@ def predict(
 
     If the fit did not converge, the prediction is still written, and exits with status 3.
     """
-    from irlx.api import PREDICTION_FILES, save
-    from irlx.files.output import OutputFolder
-    from irlx.fitting.folder import load
-    from irlx.fitting.progress import progress_bar
+    world = dict(transitions=transitions, features=features, choices=choices, start=start, terminal=terminal)
+    reading = dict(columns=column, ignore=ignore, missing=missing, not_missing=not_missing)
+    _answer("predict", fit, out, overwrite, {**world, **reading, "subject": subject, "set": weights})
 
-    with progress_bar("reading"):
-        fitted = load(fit)
-    inputs = [path for path in (transitions, features, choices, start) if path]
-    OutputFolder(out, PREDICTION_FILES, overwrite).check(inputs, PREDICTION_FILES.sometimes)
-    changed: Any = pairs("--set", weights, "FEATURE=VALUE, as in --set price=-2", last=True)
-    prediction = fitted.predict(
-        transitions,
-        features=features,
-        choices=choices,
-        subject=subject,
-        set=changed,
-        start=start,
-        terminal=terminal or (),
-        columns=pairs("--column", column),
-        ignore=ignore or (),
-        missing=missing or (),
-        not_missing=not_missing or (),
-        progress=True,
-    )
-    try:
-        with progress_bar("writing"):
-            save(prediction, out, overwrite=overwrite)
-    finally:
-        print(prediction)  # after saving, which a closed pipe must not prevent
-    print(f"\nThe full tables and the figure are in {out}")
-    if fitted.converged is False:
-        raise Exit(3)
+
+def recommend(
+    fit: Fitted,
+    out: Out,
+    policy: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="A policy to score: state, action, perhaps probability. Repeat for more."
+        ),
+    ] = None,
+    caution: Annotated[
+        float | None, Option(metavar="LEVEL", help="Guard against the worst draws: at 0.95, the worst 5%.")
+    ] = None,
+    transitions: Transitions = None,
+    features: Features = None,
+    choices: Choices = None,
+    subject: Subject = None,
+    weights: Weights = None,
+    start: Start = None,
+    terminal: Terminal = None,
+    column: Columns = None,
+    ignore: Ignored = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give the best policy for what the agent wants, and score it beside the demonstrated one and yours.
+
+    \b
+      irlx recommend fit --policy current.csv --caution 0.95 --out advice
+
+    If the fit did not converge, the answer is still written, and exits with status 3.
+    """
+    world = dict(transitions=transitions, features=features, choices=choices, start=start, terminal=terminal)
+    reading = dict(columns=column, ignore=ignore, missing=missing, not_missing=not_missing)
+    asked = dict(subject=subject, set=weights, policy=policy, caution=caution)
+    _answer("recommend", fit, out, overwrite, {**world, **reading, **asked})
 
 
 def compare(

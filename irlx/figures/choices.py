@@ -1,6 +1,5 @@
 """Observed choices beside a fit's predictions."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.special import rel_entr
 
 from irlx.data.mdp import PREVIOUS, WORDS, folded
-from irlx.figures.style import BLACK, BLUE, GREY, RED, Margins, drawing, entitle, stacked_panels
+from irlx.figures.style import BLACK, BLUE, GREY, RED, Margins, Target, drawing, entitle, stacked_panels
 from irlx.fitting.result import Fit
 from irlx.report.rows import MOST_SWITCHES, row_names, switches
 from irlx.text import short
@@ -51,13 +50,13 @@ def worst_misfits(seen: pd.DataFrame) -> pd.DataFrame:
     return ranked.drop_duplicates("state").head(MOST_LABELS)
 
 
-def draw_choices(fit: Fit, path: Path) -> None:
+def draw_choices(fit: Fit, target: Target) -> None:
     seen = _with_totals(folded(fit.policy))
     seen = seen[seen["total"] > 0].assign(share=lambda rows: rows["visits"] / rows["total"])
     has_agent, shown = seen["predicted"].notna().any(), seen.nlargest(MOST_POINTS, "total")
     worst = worst_misfits(seen) if has_agent else seen[:0]
     margins = Margins.of(fit.summary, 0.55 + 0.2 * len(worst) + 0.4 * bool(len(worst)))
-    with drawing(path, 5.6, 5.8 + 0.25 * len(worst), margins) as figure:
+    with drawing(target, 5.6, 5.8 + 0.25 * len(worst), margins) as figure:
         axes = figure.subplots()
         axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         predicted = shown["predicted" if has_agent else "probability"]
@@ -73,7 +72,7 @@ def draw_choices(fit: Fit, path: Path) -> None:
         entitle(figure, fit.summary, "Observed against predicted choices")
 
 
-def draw_along_states(fit: Fit, path: Path) -> None:
+def draw_along_states(fit: Fit, target: Target) -> None:
     """If the states are numbers, and not those of occasions."""
     if not fit.summary["gamma"] and fit.policy["visits"].max() == 1:
         return
@@ -83,7 +82,7 @@ def draw_along_states(fit: Fit, path: Path) -> None:
     policy = _with_totals(policy).assign(x=pd.to_numeric(policy["state"])).sort_values("x")
     actions = policy.groupby("action")["visits"].sum().nlargest(MOST_PANELS).index
     actions = actions[1:] if len(actions) == 2 else actions  # the rarer says it all
-    with drawing(path, 8, 1.6 + 2.2 * len(actions), Margins.of(fit.summary, 0.9, 0.15)) as figure:
+    with drawing(target, 8, 1.6 + 2.2 * len(actions), Margins.of(fit.summary, 0.9, 0.15)) as figure:
         panels = stacked_panels(figure, len(actions))
         for axes, action in zip(panels, actions, strict=True):
             _panel(axes, policy[policy["action"] == action], runs, action)

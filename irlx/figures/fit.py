@@ -1,5 +1,6 @@
 """The pictures of a fit."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from irlx.data.mdp import MDP, WORDS
 from irlx.figures import written
 from irlx.figures.choices import busiest, draw_along_states, draw_choices
 from irlx.figures.learning import draw_learning
+from irlx.figures.notebook import Figures, Kept
 from irlx.figures.ranking import draw_ranking
 from irlx.figures.style import (
     BLACK,
@@ -21,6 +23,7 @@ from irlx.figures.style import (
     ORANGE,
     PINK,
     Margins,
+    Target,
     drawing,
     entitle,
     stacked_panels,
@@ -38,37 +41,49 @@ SHORT_LABEL = 8  # letters, for which a margin can be guessed
 MOST_TRACED = 300  # draws of a chain
 MOST_CELLS = 4_000_000
 ARROWS_UP_TO = 110  # cells a side
-OF_TABLES = {  # the figures that a table adds, or draws in its own way
-    "types": {"intervals": draw_rewards, "types": draw_labels},
-    "subjects": {"subjects": draw_subjects},
-    "ranking": {"ranking": draw_ranking},
-    "learning": {"learning": draw_learning},
+OF_TABLES = {
+    "types": draw_labels,
+    "subjects": draw_subjects,
+    "ranking": draw_ranking,
+    "learning": draw_learning,
 }
 
 
 def draw_fit(fit: Fit, folder: Path) -> None:
-    """Each picture that the fit has something to show in."""
-    wanted = (
-        {"intervals": _intervals}
-        if fit.rewards["mean"].notna().any() and (fit.study.features or not fit.study.items)
-        else {}
-    )
-    wanted |= {"choices": draw_choices} if fit.summary["decisions"] else {}
+    for name, draw in _pictures(fit).items():
+        draw(fit, folder / f"{name}.png")
+
+
+def figures_of(fit: Fit) -> Figures:
+    found = Figures()
+    for name, draw in _pictures(fit).items():
+        draw(fit, Kept(name, found))
+    return found
+
+
+def _pictures(fit: Fit) -> dict[str, Callable[[Fit, Target], None]]:
+    """Those that the fit has something to show in."""
+    study, rewards = fit.stored, fit.tables.get("weights", fit.rewards)
+    has_rewards = rewards is not None and rewards["mean"].notna().any()
+    wanted: dict[str, Callable[[Fit, Target], None]] = {}
+    if has_rewards and ("weights" in fit.tables or "ranking" not in fit.tables):
+        wanted["intervals"] = draw_rewards if "shares" in fit.tables else _intervals
+    wanted |= {"choices": draw_choices} if study and fit.summary["decisions"] else {}
     wanted |= {"traces": _traces} if fit.draws else {}
-    if not fit.summary.get("logged_outcomes"):
-        wanted |= {"states": draw_along_states} if fit.study.mdp.grid is None else {"map": _map}
-    for table in fit.tables:
-        wanted |= OF_TABLES.get(table, {})
+    if study and not fit.summary.get("logged_outcomes"):
+        wanted |= {"states": draw_along_states} if study.mdp.grid is None else {"map": _map}
+    wanted |= {name: draw for name, draw in OF_TABLES.items() if name in fit.tables}
     if fit.summary.get("written"):
         own = {"subjects": written.draw_subjects, "groups": written.draw_groups}
         wanted |= {name: draw for name, draw in own.items() if name in fit.tables}
         wanted |= {"intervals": written.draw_parameters} if len(fit.parameters) else {}
-        wanted |= {"curve": written.draw_curve} if fit.summary["decisions"] and not fit.study.learns else {}
-    for name, draw in wanted.items():
-        draw(fit, folder / f"{name}.png")
+        wanted |= (
+            {"curve": written.draw_curve} if study and fit.summary["decisions"] and not study.learns else {}
+        )
+    return wanted
 
 
-def _intervals(fit: Fit, path: Path) -> None:
+def _intervals(fit: Fit, target: Target) -> None:
     table, text = shown_estimates(fit.tables, fit.summary, Wording.of(fit.summary).of_mean)
     shown = extremes(table, MOST_INTERVALS)
     flags = caveats(shown, fit.summary)
@@ -78,7 +93,7 @@ def _intervals(fit: Fit, path: Path) -> None:
     margins = (
         Margins.of(fit.summary, 0.55)._replace(left=0.5 + 0.14 * longest) if longest <= SHORT_LABEL else None
     )
-    with drawing(path, 6 + 0.07 * longest, 1.6 + 0.22 * len(shown), margins) as figure:
+    with drawing(target, 6 + 0.07 * longest, 1.6 + 0.22 * len(shown), margins) as figure:
         axes = figure.subplots()
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.hlines(y, shown["q05"], shown["q95"], colours)
@@ -94,7 +109,7 @@ def _intervals(fit: Fit, path: Path) -> None:
         entitle(figure, fit.summary, text)
 
 
-def _traces(fit: Fit, path: Path) -> None:
+def _traces(fit: Fit, target: Target) -> None:
     table, key = (fit.rewards, "rewards") if fit.weights is None else (fit.weights, "weights")
     if fit.summary.get("written") and len(fit.parameters):
         table, key = fit.parameters.rename(columns={"parameter": "feature"})[:6], "parameters"
@@ -111,7 +126,7 @@ def _traces(fit: Fit, path: Path) -> None:
     names = zip(row_names(shown), shown.index, strict=True)
     series += [(name if key == "parameters" else f"{key[:-1]} of {name}", flat[..., i]) for name, i in names]
     stride = 1 + fit.draws[key].shape[1] // MOST_TRACED
-    with drawing(path, 8, 0.9 + 1.2 * len(series), Margins.of(fit.summary, 0.55, 0.35)) as figure:
+    with drawing(target, 8, 0.9 + 1.2 * len(series), Margins.of(fit.summary, 0.55, 0.35)) as figure:
         panels = stacked_panels(figure, len(series), 3)
         for axes, (name, values) in zip(panels, series, strict=True):
             axes.set_prop_cycle(color=[BLUE, ORANGE, GREEN, PINK])
@@ -121,7 +136,7 @@ def _traces(fit: Fit, path: Path) -> None:
         entitle(figure, fit.summary, "Traces, one colour a chain")
 
 
-def _map(fit: Fit, path: Path) -> None:
+def _map(fit: Fit, target: Target) -> None:
     mdp, (policy, which), rewards = fit.study.mdp, busiest(fit.policy), fit.rewards
     if shared := [name for name in WORDS if name in rewards]:
         acting = rewards.merge(policy[[*shared, "state"]].drop_duplicates())
@@ -140,7 +155,7 @@ def _map(fit: Fit, path: Path) -> None:
     image[*(cells - low).T] = value.reindex(mdp.states.names, fill_value=0.0)
     has_reward = rewards["mean"].notna().any()
     inches = min(0.6, 11 / max(height, width))
-    with drawing(path, max(6.5, width * inches + 2), max(3, height * inches + 1.7)) as figure:
+    with drawing(target, max(6.5, width * inches + 2), max(3, height * inches + 1.7)) as figure:
         axes = figure.subplots()
         axes.set_facecolor("#444444")
         extent = (low[1] - 0.5, high[1] + 0.5, high[0] + 0.5, low[0] - 0.5)

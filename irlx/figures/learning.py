@@ -1,18 +1,16 @@
 """A learner's curve over the trials, and its staying after a win or a loss, beside the model's."""
 
-from pathlib import Path
-
 import numpy as np
 
-from irlx.figures.style import BLACK, BLUE, drawing, entitle
+from irlx.figures.style import BLACK, BLUE, Target, drawing, entitle
 from irlx.fitting.result import Fit
 
 
-def draw_learning(fit: Fit, path: Path) -> None:
+def draw_learning(fit: Fit, target: Target) -> None:
     table = fit.tables["learning"]
     curve, staying = (table[table["figure"] == name] for name in ("curve", "staying"))
     best = "the action that paid best" if fit.summary["logged_outcomes"] else "the recommended action"
-    with drawing(path, 9, 4.2) as figure:
+    with drawing(target, 9, 4.2) as figure:
         left, right = figure.subplots(1, 2, width_ratios=[3, 2])
         trial = [np.mean([int(end) for end in label.split(" to ")]) for label in curve["group"]]
         left.fill_between(trial, curve["q05"], curve["q95"], color=BLUE, alpha=0.2, linewidth=0)

@@ -1,14 +1,12 @@
 """The picture of a prediction."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from irlx.analysis.predict import Prediction
 from irlx.data.labels import positions
-from irlx.figures.style import BLUE, GREY, drawing, entitle
+from irlx.figures.style import BLUE, GREY, Target, drawing, entitle
 from irlx.report.prediction import MEASURES, beside, choices_met, visits_stand_still
 from irlx.text import listed, short
 
@@ -16,7 +14,7 @@ MOST_ROWS, MOST_CURVES, MOST_POINTS = 15, 3, 5000
 FITTED, NEW = "fitted world", "predicted"
 
 
-def draw_prediction(prediction: Prediction, path: Path) -> None:
+def draw_prediction(prediction: Prediction, target: Target) -> None:
     prediction = prediction.folded()
     summary, fitted = prediction.summary, prediction.fitted
     changed, measure = bool(summary["changed"]), MEASURES[summary["measure"]]
@@ -28,7 +26,7 @@ def draw_prediction(prediction: Prediction, path: Path) -> None:
     curves = list(actions[: 1 if len(actions) == 2 else MOST_CURVES]) if numbered else []
     with_states = not visits_stand_still(prediction)
     panels = 1 + with_states + max(len(curves), 1)
-    with drawing(path, 8, 3 * panels) as figure:
+    with drawing(target, 8, 3 * panels) as figure:
         first, *rest = figure.subplots(panels)
         if comparable:
             change = prediction.changes[:-1].rename(columns={"quantity": "action"})

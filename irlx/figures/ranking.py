@@ -1,11 +1,9 @@
 """The ranking of plain items: their utilities, and their ranks."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from irlx.figures.style import BLUE, GREY, drawing, entitle
+from irlx.figures.style import BLUE, GREY, Target, drawing, entitle
 from irlx.fitting.result import Fit
 from irlx.report.rows import extremes
 from irlx.text import short
@@ -13,11 +11,11 @@ from irlx.text import short
 MOST_ITEMS = 60
 
 
-def draw_ranking(fit: Fit, path: Path) -> None:
+def draw_ranking(fit: Fit, target: Target) -> None:
     table = fit.ranking.query("type == 1") if "type" in fit.ranking else fit.ranking
     shown = table if len(table) <= MOST_ITEMS else extremes(table, MOST_ITEMS)
     names, y = [short(name) for name in shown["item"]], np.arange(len(shown))
-    with drawing(path, 8 + 0.07 * max(map(len, names)), 1.6 + 0.2 * len(y)) as figure:
+    with drawing(target, 8 + 0.07 * max(map(len, names)), 1.6 + 0.2 * len(y)) as figure:
         left, right = figure.subplots(1, 2, sharey=True)
         for axes, columns in ((left, ["mean", "q05", "q95"]), (right, ["rank", "rank_q05", "rank_q95"])):
             middle, low, high = shown[columns].to_numpy(float).T

@@ -1,21 +1,19 @@
 """Each parameter's estimates against its true values."""
 
-from pathlib import Path
-
 import pandas as pd
 
-from irlx.figures.style import BLUE, GREY, drawing
+from irlx.figures.style import BLUE, GREY, Target, drawing
 from irlx.text import number, short
 
 MOST_PANELS, MOST_POINTS, COLUMNS = 16, 3000, 4
 
 
-def draw_recovery(estimates: pd.DataFrame, recovery: pd.DataFrame, path: Path) -> None:
+def draw_recovery(estimates: pd.DataFrame, recovery: pd.DataFrame, target: Target) -> None:
     """Subjects' own come first."""
     shown = recovery.sort_values("level", ascending=False, kind="stable")[:MOST_PANELS]
     columns, several = min(len(shown), COLUMNS), recovery["fit"].nunique() > 1
     rows = -(-len(shown) // columns)
-    with drawing(path, max(5, 3.2 * columns), 0.8 + 3.1 * rows) as figure:
+    with drawing(target, max(5, 3.2 * columns), 0.8 + 3.1 * rows) as figure:
         for place, row in enumerate(shown.to_dict("records"), 1):
             own = estimates[(estimates["fit"] == row["fit"]) & (estimates["parameter"] == row["parameter"])]
             own, axes = own[:: 1 + len(own) // MOST_POINTS], figure.add_subplot(rows, columns, place)

@@ -14,6 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from irlx.figures.notebook import Kept, ShownFigure
+
+Target = Path | Kept
+
 # Okabe and Ito's palette, with three of Paul Tol's: told apart under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INDIGO, WINE, OLIVE, GREY, BLACK = "#332288", "#882255", "#999933", "#777777", "#000000"
@@ -105,7 +109,7 @@ def stacked_panels(figure: Figure, count: int, ticks: int = 4) -> list[Axes]:
 
 
 @contextmanager
-def _saying_what_fonts_lack(path: Path) -> Iterator[None]:
+def _saying_what_fonts_lack(name: str) -> Iterator[None]:
     """Once, where Matplotlib would warn of each letter."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", MISSING_GLYPH)
@@ -115,15 +119,15 @@ def _saying_what_fonts_lack(path: Path) -> Iterator[None]:
         warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
     if codes:
         logging.getLogger("irlx").warning(
-            f"The font lacks {''.join(map(chr, dict.fromkeys(codes)))[:10]}, so {path.name} shows boxes for "
+            f"The font lacks {''.join(map(chr, dict.fromkeys(codes)))[:10]}, so {name} shows boxes for "
             f"such letters. The tables are right. "
             "Name a font that has them as font.family in a file matplotlibrc in this folder."
         )
 
 
 @contextmanager
-def drawing(path: Path, width: float, height: float, margins: Margins | None = None) -> Iterator[Figure]:
-    """A figure of that many inches, saved to `path` when the block ends.
+def drawing(target: Target, width: float, height: float, margins: Margins | None = None) -> Iterator[Figure]:
+    """A figure of that many inches, saved to `target` or kept there when the block ends.
 
     Finding the layout takes as long as drawing, so give `margins` where they are known.
     Math text is off, so a log axis needs a plain tick formatter.
@@ -133,8 +137,8 @@ def drawing(path: Path, width: float, height: float, margins: Margins | None = N
     fonts["font.family"] = [*settings["font.family"], "DejaVu Sans"]  # theirs may lack a minus sign
     if all(settings[key] == matplotlib.rcParamsDefault[key] for key in ("font.family", "font.sans-serif")):
         fonts["font.family"] = ["DejaVu Sans"]  # each further font is looked up for each label
-    with matplotlib.style.context(["default", fonts, _SETTINGS]), _saying_what_fonts_lack(path):
-        figure = Figure(figsize=(width, height), layout=None if margins else ConstrainedLayoutEngine())
+    with matplotlib.style.context(["default", fonts, _SETTINGS]), _saying_what_fonts_lack(target.name):
+        figure = ShownFigure(figsize=(width, height), layout=None if margins else ConstrainedLayoutEngine())
         if margins:
             left, top, bottom, between = margins
             figure.subplots_adjust(
@@ -148,6 +152,9 @@ def drawing(path: Path, width: float, height: float, margins: Margins | None = N
         if layout := figure.get_layout_engine():
             layout.execute(figure)
             figure.set_layout_engine(None)  # or saving would draw it twice
-        path.parent.mkdir(parents=True, exist_ok=True)
-        quickly: Any = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if path.suffix == ".png" else {}
-        figure.savefig(path, metadata={"Creator": CREATOR}, **quickly)
+        if isinstance(target, Kept):
+            target.keep(figure)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        quickly: Any = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if target.suffix == ".png" else {}
+        figure.savefig(target, metadata={"Creator": CREATOR}, **quickly)

@@ -1,7 +1,6 @@
 """The subjects round their population."""
 
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from irlx.arrays import Floats
-from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, drawing, entitle
+from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, SKY, Target, drawing, entitle
 from irlx.fitting.result import Fit
 from irlx.report.population import term_caveats
 from irlx.report.rows import caveats, row_names
@@ -46,7 +45,7 @@ def _title(fit: Fit, means: pd.DataFrame, j: int) -> str:
     return "\n".join([name, *lines])
 
 
-def draw_subjects(fit: Fit, path: Path) -> None:
+def draw_subjects(fit: Fit, target: Target) -> None:
     means, own = fit.tables.get("weights", fit.rewards), fit.tables["subjects"]
     centres = means["mean"].to_numpy().reshape(means["type"].max() if "type" in means else 1, -1)
     groups = group_of_each(fit)
@@ -58,7 +57,7 @@ def draw_subjects(fit: Fit, path: Path) -> None:
     columns = min(len(shown), 2 if len(shown) == 4 else 3)
     rows = -(-len(shown) // columns)
     legend: dict[str, Any] = {}
-    with drawing(path, max(7, 3.6 * columns), 1.2 + 2.8 * rows) as figure:
+    with drawing(target, max(7, 3.6 * columns), 1.2 + 2.8 * rows) as figure:
         for place, j in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, place)
             _panel(axes, own.iloc[j::k].assign(group=groups.to_numpy()), centres[:, j], spreads[j])

@@ -1,11 +1,9 @@
 """The types' rewards side by side, and the types along some episodes."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, drawing, entitle
+from irlx.figures.style import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, Target, drawing, entitle
 from irlx.fitting.result import Fit
 from irlx.report.population import Wording
 from irlx.report.rows import row_kind, row_names, shown_estimates
@@ -15,7 +13,7 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY, BLACK)
 MOST_ROWS, MOST_EPISODES, MOST_STEPS, MOST_UNITS = 25, 5, 300, 200
 
 
-def draw_rewards(fit: Fit, path: Path) -> None:
+def draw_rewards(fit: Fit, target: Target) -> None:
     table, title = shown_estimates(fit.tables, fit.summary, Wording.of(fit.summary).of_mean)
     parts = [part.drop(columns="type").reset_index(drop=True) for _, part in table.groupby("type")]
     means, sds = (np.array([part[name] for part in parts]) for name in ("mean", "sd"))
@@ -23,7 +21,7 @@ def draw_rewards(fit: Fit, path: Path) -> None:
     shown = np.sort(clearest[:MOST_ROWS])
     names, y, columns = row_names(parts[0].iloc[shown]), np.arange(len(shown)), min(len(parts), 5)
     rows, width = -(-len(parts) // columns), 1.5 + 0.07 * max(map(len, names)) + 2.4 * columns
-    with drawing(path, width, 1 + rows * (1 + 0.22 * len(shown))) as figure:
+    with drawing(target, width, 1 + rows * (1 + 0.22 * len(shown))) as figure:
         panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
         for j, (axes, part) in enumerate(zip(panels, parts, strict=False)):
             own, colour = part.iloc[shown], COLOURS[j % len(COLOURS)]
@@ -40,7 +38,7 @@ def draw_rewards(fit: Fit, path: Path) -> None:
         entitle(figure, fit.summary, f"{title}, with 90% intervals{which * (len(shown) < len(parts[0]))}")
 
 
-def draw_labels(fit: Fit, path: Path) -> None:
+def draw_labels(fit: Fit, target: Target) -> None:
     table, k, per = fit.tables["types"], fit.summary["types"]["count"], fit.summary["types"]["per"]
     chances, units = table["probability"].to_numpy().reshape(-1, k), table.iloc[::k].reset_index(drop=True)
     panels: list[tuple[str, pd.Index]] = []
@@ -54,7 +52,7 @@ def draw_labels(fit: Fit, path: Path) -> None:
     else:
         order = pd.Index(np.lexsort((-chances.max(axis=1), chances.argmax(axis=1))))
         panels.append(("", order[::stride]))
-    with drawing(path, 9, 1.4 + (1.2 if per == "step" else 2.5) * len(panels)) as figure:
+    with drawing(target, 9, 1.4 + (1.2 if per == "step" else 2.5) * len(panels)) as figure:
         for axes, (name, rows) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
             x = units["step"][rows].to_numpy() if per == "step" else np.arange(len(rows)) * stride
             end = x[-1] + 1 if per == "step" else len(units)

@@ -1,6 +1,5 @@
 """The pictures of a written model: its parameters in each group and subject, and its curve against binned choices."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from irlx.data.features import needed_rows
-from irlx.figures.style import BLACK, BLUE, GREY, drawing, entitle
+from irlx.figures.style import BLACK, BLUE, GREY, Target, drawing, entitle
 from irlx.figures.subjects import COLOURS, MOST_PANELS, draw_ranked, group_of_each
 from irlx.fitting.result import Fit
 from irlx.model.written.basis import WrittenBasis
@@ -43,14 +42,16 @@ def _scale(axes: Axes, which: str, values: pd.Series) -> None:
         )
 
 
-def _by_parameter(fit: Fit, table: pd.DataFrame, labels: pd.Series, title: str, path: Path) -> None:
+def _by_parameter(fit: Fit, table: pd.DataFrame, labels: pd.Series, title: str, target: Target) -> None:
     """A panel for each, as their units differ."""
     if "type" in table:
         labels = ("type " + table["type"].astype(str) + ", " + labels).str.removesuffix(", ")
     parts = list(table.assign(label=labels).groupby("parameter", sort=False))[:MOST_PANELS]
     height = 0.8 + 0.3 * min(MOST_ROWS, max(len(own) for _, own in parts))
     with drawing(
-        path, _size(len(parts))[0] + 0.1 * labels.str.len().clip(upper=40).max(), _size(len(parts), height)[1]
+        target,
+        _size(len(parts))[0] + 0.1 * labels.str.len().clip(upper=40).max(),
+        _size(len(parts), height)[1],
     ) as figure:
         for axes, (name, own) in zip(_panels(figure, len(parts)), parts, strict=True):
             own = own[:MOST_ROWS]
@@ -66,16 +67,18 @@ def _by_parameter(fit: Fit, table: pd.DataFrame, labels: pd.Series, title: str, 
         entitle(figure, fit.summary, f"{title}, with 90% intervals{more}")
 
 
-def draw_parameters(fit: Fit, path: Path) -> None:
+def draw_parameters(fit: Fit, target: Target) -> None:
     table = fit.tables["parameters"]
-    _by_parameter(fit, table, table["parameter"].str[:0], "Parameters", path)
+    _by_parameter(fit, table, table["parameter"].str[:0], "Parameters", target)
 
 
-def draw_groups(fit: Fit, path: Path) -> None:
-    _by_parameter(fit, fit.tables["groups"], fit.tables["groups"]["group"], "Parameters in each group", path)
+def draw_groups(fit: Fit, target: Target) -> None:
+    _by_parameter(
+        fit, fit.tables["groups"], fit.tables["groups"]["group"], "Parameters in each group", target
+    )
 
 
-def draw_subjects(fit: Fit, path: Path) -> None:
+def draw_subjects(fit: Fit, target: Target) -> None:
     table, typical = fit.tables["subjects"], fit.tables["parameters"]
     names = (
         table["parameter"] + (", " + table["group"]).replace(", ", "")
@@ -83,7 +86,7 @@ def draw_subjects(fit: Fit, path: Path) -> None:
         else table["parameter"]
     )
     parts, legend = list(table.groupby(names, sort=False))[:MOST_PANELS], dict[str, Any]()
-    with drawing(path, *_size(len(parts))) as figure:
+    with drawing(target, *_size(len(parts))) as figure:
         for axes, (name, own) in zip(_panels(figure, len(parts)), parts, strict=True):
             draw_ranked(axes, own.assign(group=group_of_each(fit).to_numpy()))
             for mean in typical["mean"][typical["parameter"] == name]:
@@ -159,10 +162,10 @@ def _curves(fit: Fit) -> dict[str, pd.DataFrame]:
     return found
 
 
-def draw_curve(fit: Fit, path: Path) -> None:
+def draw_curve(fit: Fit, target: Target) -> None:
     if not (curves := _curves(fit)):
         return
-    with drawing(path, *_size(len(curves))) as figure:
+    with drawing(target, *_size(len(curves))) as figure:
         for axes, (label, own) in zip(_panels(figure, len(curves)), curves.items(), strict=True):
             bins = (
                 own["x"] if own["x"].nunique() <= 1.5 * BINS else pd.qcut(own["x"], BINS, duplicates="drop")

@@ -28,7 +28,7 @@ from irlx.files.elicited import Elicited
 from irlx.files.experience import NO_ORDER, Record, one_step
 from irlx.files.features import listed_openings, open_features, read_features
 from irlx.files.items import read_items
-from irlx.files.logs import estimated, menus_of
+from irlx.files.logs import check_recurrence, estimated, menus_of
 from irlx.files.lookup import tasks_of
 from irlx.files.menus import People, read_choices
 from irlx.files.named import conditions_as_tasks
@@ -262,6 +262,7 @@ def _read_demonstrated(tables: Tables, naming: Naming, report: Callable[[str], N
     if not isinstance(given, Opened):
         ends = np.unique(mdp.place[mdp.dynamics.terminal])
     if steps is not None:
+        check_recurrence(steps, mdp, features is not None or listed is not None)
         report("estimating the transitions")
         mdp = estimated(mdp, steps, tables.seed)
     notes, compared = list(mdp.notes), None

@@ -24,6 +24,10 @@ from irlx.text import listed
 
 MOST_PAIRS = 100_000
 NEVER_LEFT = 10  # arrivals
+BINNING = (
+    "irlx needs a finite set of states that recur. Put each measure in about 10 to 100 bins, in `next_state` too, as "
+    'with pandas.cut(x, edges, labels=False). Number the bins of one measure in order, and join several as in "3_7".'
+)
 
 
 def _labels(
@@ -112,7 +116,8 @@ def _check_pairs(count: int) -> None:
     if count > MOST_PAIRS:
         raise InputError(
             f"Transitions can be estimated for at most {MOST_PAIRS:,} pairs, and these states and actions make "
-            f"{count:,}. Give --transitions, coarser states, or features that say which actions exist."
+            f"{count:,}. Give --transitions, coarser states, or features that say which actions exist. "
+            f"If the states are measurements: {BINNING}"
         )
 
 
@@ -187,6 +192,20 @@ def check_arrivals(table: Table, rows: Decoded, steps: sparse.csr_array, mdp: MD
             f"No row of {table.name} shows an arrival in {names}, where episodes end, so the chance of ending "
             f"there cannot be estimated, and {unshown:,.0f} steps do not say where they led. Give a `next_state` "
             "column, or end each episode with a row that has its last state and no action. Or give --transitions."
+        )
+
+
+def check_recurrence(steps: sparse.csr_array, mdp: MDP, has_features: bool) -> None:
+    """Refuse measurements for states. With features, whole numbers may be met once each, as their shifts are pooled."""
+    arrivals = np.bincount(mdp.place, steps.sum(axis=0) * ~mdp.dynamics.terminal)
+    once, total = mdp.states.names[arrivals == 1], arrivals.sum()
+    decimal = once.str.contains(r"\d\.\d*[1-9]|^-?\d+,\d{4,}$")
+    if (total >= 50 and decimal.sum() > total / 2) or (
+        total >= 200 and not has_features and once.str.fullmatch(r"[\d\s.,;_+()\[\]-]+").sum() > 0.8 * total
+    ):
+        raise InputError(
+            f"The states look continuous: {len(once):,} of the demonstrations' {total:,.0f} steps lead to a state, "
+            f"such as {once[0][:40]!r}, that no other step reaches. {BINNING}"
         )
 
 

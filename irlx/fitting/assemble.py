@@ -176,7 +176,9 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
         "settings": {"method": dump(method), **used_settings(problem, estimate)},
         "prior_scale": setup.survey and dict(zip(setup.names or (), 1 / setup.scale, strict=True)),
         "feature_scale": setup.scale.tolist() if setup.scaled else None,
+        "has_data": True,
         **said,
+        "notes_on_data": [*study.notes, *said.get("notes_on_data", ())],  # which may quote them
         "notes": [*notes, *_precision(estimate, len(found.each[0].averages.draws.get("weights", ())))],
     }
 

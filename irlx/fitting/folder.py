@@ -2,7 +2,7 @@
 
 Format 1 has the tables, the summary, the answer and the draws. Format 2 adds `study.npz`: the MDP, the features, the
 decisions, and a checksum of each of the other files that a result depends on. Format 3 adds the whole model to the
-summary, as `model`.
+summary, as `model`. A fit without its data has `estimates.npz` for the checksums, in place of `study.npz`.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ from irlx.files.staging import recover
 from irlx.fitting.parts import PARTS
 from irlx.fitting.result import FORMAT_VERSION, Fit
 
-STUDY = "study.npz"
+STUDY, ESTIMATES = "study.npz", "estimates.npz"
 PLACES = ("state", "action", "next_state", "task", "destination", "total", *PREVIOUS)
 LABELS = (*PLACES, "feature", "subject", "term", "group", "parameter", "episode", "block", "figure", "item")
 NUMBERS = (
@@ -52,7 +52,15 @@ FIT_FILES = FileSet(
     sometimes=(
         *(f"figures/{name}.png" for name in ("intervals", "choices", "states", "traces", "map")),
         *("parameters.csv", "weights.csv", "relative.csv", "centred.csv", "covariance.csv", "draws.npz"),
+        ESTIMATES,
         *(name for part in PARTS for name in part.FILES),
+    ),
+)
+SHARED_FILES = FileSet(
+    FIT_FILES.receipt,
+    always=("answer.txt", ESTIMATES, "summary.json"),
+    sometimes=tuple(
+        name for name in FIT_FILES.names if name not in ("answer.txt", ESTIMATES, "summary.json")
     ),
 )
 WHOLE = ("visits", "step", "observed", "type")
@@ -71,7 +79,9 @@ def _checksum(path: Path) -> str:
 
 
 def write_fit(fit: Fit, folder: Path) -> None:
-    arrays: dict[str, Any] = archive.pack(fit.study) | dict(sorted(fit.arrays.items()))
+    arrays: dict[str, Any] = (archive.pack(fit.study) if fit.has_data else {}) | dict(
+        sorted(fit.arrays.items())
+    )
     for name, table in fit.tables.items():
         write_csv(table, folder / f"{name}.csv")
     if fit.draws:
@@ -81,7 +91,9 @@ def write_fit(fit: Fit, folder: Path) -> None:
     if (covariance := fit.covariance) is not None and len(covariance) <= COVARIANCE_UP_TO:
         write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
     # As `np.savez_compressed` would, but its level takes several times as long.
-    with ZipFile(folder / STUDY, "w", ZIP_DEFLATED, compresslevel=1) as packed:
+    with ZipFile(
+        folder / (STUDY if fit.has_data else ESTIMATES), "w", ZIP_DEFLATED, compresslevel=1
+    ) as packed:
         for name, array in ({"checksums": archive.pack_json(checksums)} | arrays).items():
             with packed.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)
@@ -130,14 +142,16 @@ def load(folder: str | os.PathLike[str]) -> Fit:
             f"{path} has format {version}, and this irlx reads up to {FORMAT_VERSION}. Upgrade irlx."
         )
     study, arrays, checksums = None, {}, {}
+    packed = STUDY if (has_data := summary.get("has_data", True)) else ESTIMATES
     if version > 1:
-        with _reading(path / STUDY) as file:
+        with _reading(path / packed) as file:
             arrays = _arrays(file)
-            study, checksums = archive.unpack(arrays), dict(archive.unpack_json(arrays["checksums"]))
+            study = archive.unpack(arrays) if has_data else None
+            checksums = dict(archive.unpack_json(arrays["checksums"]))
         for name in (name for name in FIT_FILES.names if name in checksums):
             with _reading(path / name) as file:
                 if _checksum(file) != checksums[name]:
-                    raise ValueError(f"it has changed since the fit wrote it, or {STUDY} is another fit's")
+                    raise ValueError(f"it has changed since the fit wrote it, or {packed} is another fit's")
     written = summary.get("written")
     headers = {
         "rewards": ["state", "action", *COLUMNS],
@@ -145,14 +159,14 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         "policy": ["state", "action", "probability", "p_optimal", "visits", "predicted"],
         "relative" if summary.get("reference") else "centred": COLUMNS if summary.get("relative_to") else [],
     }
-    tables, draws = {}, {}
+    tables, draws, headers = {}, {}, headers if has_data else {}
     for name in (name.removesuffix(".csv") for name in FIT_FILES.names if name.endswith(".csv")):
         if headers.get(name) or f"{name}.csv" in checksums:  # which vouch for its columns
             with _reading(path / f"{name}.csv") as file:
                 tables[name] = _table(file, headers.get(name, []))
     key = "parameters" if written else "weights" if family == "features" else "rewards"
     with _reading(path / "policy.csv"):
-        archive.require(tables["policy"]["visits"].sum() == summary["decisions"], "visits")
+        archive.require(not has_data or tables["policy"]["visits"].sum() == summary["decisions"], "visits")
     if sampled:
         with _reading(path / "draws.npz") as file:
             draws = _arrays(file)

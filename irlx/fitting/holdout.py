@@ -61,7 +61,8 @@ def add_holdout(work: Fitting, found: Findings) -> Values:
     joint, draws = None, estimate.posterior.pooled if estimate.posterior else one_draw(estimate.values or {})
     if estimate.posterior and any(problem.variation):
         draws = narrowed(problem, draws, estimate.shifts or {})
-        scores, joint = _where_agents_vary(work, draws, found.said["notes"])
+        scores, joint = _where_agents_vary(work, draws, notes := found.said.setdefault("notes_on_data", []))
+        found.said["notes"] += notes
     elif own := work.study.learns and work.study.by_decision.holdout:
         theirs = problem.of_others(own, problem.variation)
         scores = _given_weights(problem, theirs, np.array([-1]), draws, work.progress)

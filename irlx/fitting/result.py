@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from numpy.typing import NDArray
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Changes
+from irlx.analysis.policies import Policies
 from irlx.analysis.predict import Prediction, predict
+from irlx.analysis.recommend import Recommendation, recommend
 from irlx.analysis.simulate import Sampling, simulate
 from irlx.arrays import Floats
 from irlx.data.mdp import MDP, folded
 from irlx.data.study import Study
+from irlx.display import Printed
 from irlx.elicit.acquisition.questions import Kind
 from irlx.elicit.ask import Request, ask
 from irlx.errors import ConvergenceWarning, InputError
@@ -27,6 +31,7 @@ from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
 from irlx.model.specification import Specification, from_format_2
 from irlx.report.prediction import forecast_text
+from irlx.report.recommendation import recommendation_text
 from irlx.text import listed, short
 
 OF_TABLES = {"parameters", "population"}  # draws that are the rows of those tables
@@ -39,14 +44,14 @@ def _table(name: str, doc: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Printed):
     """The tables of a fit, in the user's labels and units. Printing it gives the answer in words."""
 
     tables: dict[str, pd.DataFrame]  # by the names of their files
     summary: dict[str, Any]  # plain values, fit for strict JSON
     draws: dict[str, Floats]  # each (chain, draw, ...); empty unless the method samples
     text: str
-    stored: Study | None  # None for a folder of format 1
+    stored: Study | None  # None for a folder of format 1, or with no data
     arrays: dict[str, Floats]  # any of `covariance`, `holdout` with a score for each row, and `shift.NAME`
     folder: str | None = None  # that it was loaded from
 
@@ -105,11 +110,17 @@ class Fit:
     def failed_checks(self) -> list[str]:
         return [check["name"] for check in self.summary["checks"] if not check["passed"]]
 
-    def __repr__(self) -> str:
-        return self.text
+    @property
+    def has_data(self) -> bool:
+        """False once it has been saved without them."""
+        return self.summary.get("has_data", True)
 
     @property
     def study(self) -> Study:
+        if not self.has_data:
+            raise InputError(
+                f"{self.folder} was saved without its data, so it holds the estimates alone. Use the whole fit."
+            )
         if self.stored is None:
             raise InputError(
                 f"{self.folder} is a fit of format 1, which holds neither the transitions nor the data. "
@@ -185,30 +196,78 @@ class Fit:
             columns, ignore, missing, not_missing: as for `irlx.fit`, for these tables.
             progress: show it on standard error.
         """
-        if not isinstance(set, Mapping | None):
-            raise InputError('set must be a dict such as {"price": -2}.')
-        if transitions is not None:
-            self._needs_gamma("other transitions")
-        written = self.belief.written
-        naming = Naming(
-            columns,
-            ignore,
-            "",
-            missing,
-            not_missing,
-            Named.of(written, written.varied_by) if written else None,
-            self.study.coding,
-        )
-        naming.options = list(self.study.mdp.actions.names)
-        changes = Changes(transitions, features, set or {}, start, terminal, naming, choices)
+        naming = self._naming(columns, ignore, missing, not_missing)
+        changes = self._checked(Changes(transitions, features, set or {}, start, terminal, naming, choices))
         with progress_bar("predict", progress) as show:
             found = predict(self.belief, None if subject is None else str(subject), changes, show)
-        if self._without_gamma:
-            found.summary["notes"].append("No gamma was given, so the value is that of the first step alone.")
-        inherited = {"method": self.summary["method"], "converged": self.converged}
-        found = replace(found, summary=plain(found.summary | inherited | {"warnings": self._doubts(changes)}))
-        self.warn_if_unconverged()
+        found = replace(
+            found, summary=self._with_caveats(found.summary, changes, "the real agent may act otherwise")
+        )
         return replace(found, text=forecast_text(found))
+
+    def recommend(
+        self,
+        transitions: Source | MDP | None = None,
+        *,
+        policy: Policies | None = None,
+        caution: float | None = None,
+        features: Source | NDArray[Any] | None = None,
+        choices: Source | None = None,
+        subject: str | int | None = None,
+        set: Mapping[Any, float] | None = None,
+        start: Source | None = None,
+        terminal: Iterable[str | int] = (),
+        columns: Mapping[str, str] | None = None,
+        ignore: Iterable[str] = (),
+        missing: Iterable[str | float] = (),
+        not_missing: Iterable[str | float] = (),
+        progress: bool = False,
+    ) -> Recommendation:
+        """The best policy for what the agent wants, scored beside the demonstrated one and any of yours.
+
+        Args:
+            policy: a table `state, action`, perhaps with `probability`; or a list of them, or a dict that names them.
+            caution: a level such as 0.95, to minimise the mean regret in the draws beyond it, and not in all.
+
+        The other arguments are those of `predict`.
+        """
+        if not (caution is None or (isinstance(caution, Real) and 0 < caution < 1)):
+            raise InputError(
+                f"--caution {caution}: give a level above 0 and below 1, such as 0.95 for the worst 5%."
+            )
+        naming = self._naming(columns, ignore, missing, not_missing)
+        changes = self._checked(Changes(transitions, features, set or {}, start, terminal, naming, choices))
+        with progress_bar("recommend", progress) as show:
+            found = recommend(
+                self.belief, None if subject is None else str(subject), changes, policy, caution, show
+            )
+        if self.failed_checks:  # as in the fit's own answer
+            found.policies["regret_bound"] = np.nan
+        so = "its reward may be wrong. These figures assume the model, and no regret bound is given"
+        found = replace(found, summary=self._with_caveats(found.summary, changes, so))
+        return replace(found, text=recommendation_text(found))
+
+    def _naming(self, columns: Mapping[str, str] | None, ignore: Iterable[str], *codes: Any) -> Naming:
+        """For new tables, which are read as the fit's were."""
+        written, (missing, not_missing) = self.belief.written, codes
+        named = Named.of(written, written.varied_by) if written else None
+        naming = Naming(columns, ignore, "", missing, not_missing, named, self.study.coding)
+        naming.options = list(self.study.mdp.actions.names)
+        return naming
+
+    def _checked(self, changes: Changes) -> Changes:
+        if not isinstance(changes.weights, Mapping):
+            raise InputError('set must be a dict such as {"price": -2}.')
+        if changes.transitions is not None:
+            self._needs_gamma("other transitions")
+        return changes
+
+    def _with_caveats(self, summary: dict[str, Any], changes: Changes, if_misfit: str) -> dict[str, Any]:
+        if self._without_gamma:
+            summary["notes"].append("No gamma was given, so the value is that of the first step alone.")
+        self.warn_if_unconverged(4)
+        inherited = {"method": self.summary["method"], "converged": self.converged}
+        return plain(summary | inherited | {"warnings": self._doubts(changes, if_misfit)})
 
     @property
     def _without_gamma(self) -> bool:
@@ -221,11 +280,11 @@ class Fit:
                 f"This fit needed no gamma, but {what} may. Fit again with the agent's, as in gamma=0.95."
             )
 
-    def _doubts(self, changes: Changes) -> list[str]:
-        """What in this fit bears on a prediction."""
+    def _doubts(self, changes: Changes, if_misfit: str) -> list[str]:
+        """What in this fit bears on a prediction or a recommendation."""
         said = list(self.summary["warnings"])
         if failed := listed(self.failed_checks):
-            said.append(f"The fit failed the checks of {failed}, so the real agent may act otherwise.")
+            said.append(f"The fit failed the checks of {failed}, so {if_misfit}.")
         same = all(x is None for x in (changes.transitions, changes.features, changes.choices))
         if same and not changes.weights:
             return said
@@ -246,7 +305,7 @@ class Fit:
         elif self.summary.get("shaping", by_pair):
             said.append(
                 "Rewards by pair are identified only up to shaping under the fitted transitions. The part of this "
-                f"prediction that depends on the shaping {rests}. Features, or rewards by state, transfer better."
+                f"answer that depends on the shaping {rests}. Features, or rewards by state, transfer better."
             )
         return said
 
@@ -300,6 +359,16 @@ class Fit:
         self.warn_if_unconverged()
         return tables["demos"]
 
+    # The modules behind these three build on this class.
+
     def recover(self, runs: int = 20, **options: Any) -> Any:
         """How well each parameter comes back from data like these. The `options` are those of `irlx.recover`."""
-        return import_module("irlx").recover(self, runs=runs, **options)  # which builds on this class
+        return import_module("irlx").recover(self, runs=runs, **options)
+
+    def plot(self) -> dict[str, Any]:
+        """The Matplotlib figures that `irlx.save` would write, by name. In a notebook they show by themselves."""
+        return import_module("irlx.figures.fit").figures_of(self)
+
+    def to_arviz(self, log_likelihood: bool = True) -> Any:
+        """An `xarray.DataTree` with the groups `posterior`, `sample_stats` and, pointwise, `log_likelihood`."""
+        return import_module("irlx.fitting.labelled").to_arviz(self, log_likelihood)

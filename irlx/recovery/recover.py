@@ -16,6 +16,7 @@ import pandas as pd
 from pydantic import Field
 
 from irlx.cores import die_with_parent
+from irlx.display import Printed
 from irlx.errors import InputError
 from irlx.files.output import FileSet, OutputFolder, plain, write_answer, write_csv
 from irlx.fitting.compare import Given, named_fits
@@ -45,7 +46,7 @@ class _Options(Settings):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery:
+class Recovery(Printed):
     """Printing it gives the answer in words."""
 
     recovery: pd.DataFrame  # fit, parameter, level, scale, correlation, bias, rmse, coverage
@@ -53,9 +54,6 @@ class Recovery:
     estimates: pd.DataFrame  # fit, run, parameter, level, scale, truth, mean, q05, q95
     summary: dict[str, Any]
     text: str
-
-    def __repr__(self) -> str:
-        return self.text
 
 
 def _check(named: Mapping[str, Fit]) -> None:

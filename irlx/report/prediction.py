@@ -12,6 +12,12 @@ from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 SHOWN = 12  # rows of a table
 MEASURES = {"count": "expected count in an episode", "share": "long-run share of steps"}
+STARTS = {
+    "given": "the given start",
+    "menus": "a random menu",
+    "anywhere": "a random state",
+    "demonstrations": "where the demonstrations began",
+}
 
 
 def beside(new: pd.DataFrame, fitted: pd.DataFrame, most: int, by_change: bool) -> pd.DataFrame:
@@ -57,16 +63,13 @@ def _changes(prediction: Prediction) -> list[str]:
 
 
 def _values(summary: Mapping[str, Any]) -> list[str]:
-    start = {"given": "the given start", "menus": "a random menu", "anywhere": "a random state"}.get(
-        summary["start"], "where the demonstrations began"
-    )
     meanings = {"value": "expected reward, with any discount", "surplus": "that, with the choice shocks"}
     rows = [
         [name, meaning, number(summary[name]["new"]["mean"]), span(summary[name]["new"])]
         for name, meaning in meanings.items()
         if name in summary
     ]
-    return grid(f"Value, from {start}", [["", "", "mean", "90% interval"], *rows], 2)
+    return grid(f"Value, from {STARTS[summary['start']]}", [["", "", "mean", "90% interval"], *rows], 2)
 
 
 def forecast_text(prediction: Prediction) -> str:

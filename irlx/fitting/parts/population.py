@@ -242,8 +242,8 @@ def _say_what_is_open(
         )
     if len(whose := np.flatnonzero(np.any(~bounds.subjects.identified & ~pooled.blind, axis=1))):
         said["not_identified"].append(
-            f"One or more own weights of {len(whose):,} of the {len(subjects):,} subjects "
-            f"({listed([short(subjects[i]) for i in whose.tolist()], most=4)}). See `identified` in subjects.csv."
+            f"One or more own weights of {len(whose):,} of the {len(subjects):,} subjects. "
+            "See `identified` in subjects.csv."
         )
 
 
