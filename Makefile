@@ -1,15 +1,13 @@
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
 SEEDS ?= 100
-# One seed of it takes nearly a minute.
-MULTITASK_SEEDS ?= 20
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The Pythons for which everything in constraints.txt has a wheel.
 CHECK_PYTHON := import sys; (3, 11) <= sys.version_info[:2] <= (3, 15) or \
   sys.exit("make needs Python 3.11 to 3.15. Name one, as in: make test PYTHON=python3.13")
 PAPER := mdp_eta maze_eta mdp_length mdp_states
-OURS := maze_states misspecification cpu_time printed elicitation tuned objectworld preferences learning
+OURS := maze_states misspecification cpu_time printed elicitation tuned objectworld preferences learning multitask
 JOBS_FLAG := $(if $(JOBS),--jobs $(JOBS))
 # After an edit to numerical code: make reproduce RECOMPUTE=1
 RUN_FLAGS := $(JOBS_FLAG) $(if $(RECOMPUTE),--recompute)
@@ -22,7 +20,7 @@ define experiments
 	done
 endef
 
-.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses population written preferences learners surveys tasks goals questions tune reference compare
+.PHONY: reproduce test test-full lowest lint bench calibrate combinations modes uses caution population written preferences learners surveys tasks goals questions tune reference compare
 
 reproduce: .venv/base
 	$(call experiments,$(PAPER),results,$(SEEDS))
@@ -64,6 +62,9 @@ modes: .venv/base
 uses: .venv/base
 	$(BIN)/python -m scripts.uses $(JOBS_FLAG)
 	$(BIN)/python -m scripts.alarms $(JOBS_FLAG)
+
+caution: .venv/base
+	$(BIN)/python -m scripts.caution
 
 population: .venv/base
 	$(BIN)/python -m scripts.population calibrate $(JOBS_FLAG)
@@ -108,9 +109,8 @@ tune: .venv/base
 
 # The published run is replaced only once the new one is whole.
 reference: .venv/base
-	$(call experiments,multitask,results/next_reference,$(MULTITASK_SEEDS))
 	$(call experiments,$(PAPER) $(OURS),results/next_reference,$(SEEDS))
-	$(BIN)/irlx report $(addprefix results/next_reference/,$(PAPER) $(OURS) multitask)
+	$(BIN)/irlx report $(addprefix results/next_reference/,$(PAPER) $(OURS))
 	$(BIN)/irlx report results/next_reference/tuned --against hmc
 	$(BIN)/irlx report results/next_reference/objectworld --against hmc
 	for y in transfer log_score starc; do $(BIN)/irlx plot results/next_reference/objectworld --y $$y || exit; done

@@ -15,7 +15,15 @@ import pytest
 from tests.helpers import ROOT, irlx_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW = ("eliciting.md", "learners.md", "models.md", "types.md")
+SLOW = (
+    "eliciting.md",
+    "for_economics.md",
+    "for_psychology.md",
+    "for_rl.md",
+    "learners.md",
+    "models.md",
+    "types.md",
+)
 PROSE = (
     "findings.md",
     "fitting.md",

@@ -3,99 +3,99 @@
 blocks:
   - {env: [random_mdp, random_maze], reward: [state_action, state], true_reward: beta, demo.eta: [1, 4, 16], method: [demonstrator, mh, gmh, lp, birl, mwal, cloning, hmc, maxent]}
   - {env: [random_mdp, random_maze], reward: [state_action, state], true_reward: sparse, true_reward.density: 0.2, demo.eta: 4, method: [demonstrator, mh, gmh, lp, birl, mwal, cloning, hmc, maxent]}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.015625, method.samples: 70000, method.burn_in: 14000}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 36000, method.burn_in: 7200}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.015625, method.samples: 66000, method.burn_in: 13200}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 28000, method.burn_in: 5600}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 0.125}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: lp, label: tuned, method.penalty: 0.1}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 77000, method.burn_in: 15400, method.confidence: 0.5, method.step: 0.25}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 5}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 83000, method.burn_in: 16600}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 44000, method.burn_in: 8800}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 98000, method.burn_in: 19600, method.confidence: 0.5, method.step: 0.25, method.start: lp}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 72000, method.burn_in: 14400}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 32000, method.burn_in: 6400}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 4.0}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 76000, method.burn_in: 15200, method.confidence: 2.0, method.step: 0.25}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 9500}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 88000, method.burn_in: 17600, method.confidence: 4.0, method.step: 0.1, method.start: lp}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 94000, method.burn_in: 18800}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 48000, method.burn_in: 9600}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 34000, method.burn_in: 6800}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 8.0}
   - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 70000, method.burn_in: 14000, method.confidence: 8.0, method.step: 0.1}
-  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 12500}
-  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 86000, method.burn_in: 17200}
-  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 44000, method.burn_in: 8800}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 85000, method.burn_in: 17000, method.confidence: 8.0, method.step: 0.25}
+  - {env: random_maze, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 77000, method.burn_in: 15400}
+  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 30000, method.burn_in: 6000}
   - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 80000, method.burn_in: 16000, method.confidence: 8.0, method.step: 0.25}
-  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 9700}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 63000, method.burn_in: 12600}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 18000, method.burn_in: 3600}
+  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 79000, method.burn_in: 15800, method.confidence: 8.0, method.step: 0.25, method.start: lp}
+  - {env: random_maze, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 64000, method.burn_in: 12800}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 11000, method.burn_in: 2200}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 8.0}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: lp, label: tuned, method.penalty: 0.0}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 41000, method.burn_in: 8200, method.confidence: 4.0, method.step: 0.25}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 10000}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 108000, method.burn_in: 21600}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 47000, method.burn_in: 9400}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 46000, method.burn_in: 9200, method.confidence: 4.0, method.step: 0.25, method.start: lp}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 99000, method.burn_in: 19800}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 26000, method.burn_in: 5200}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 8.0}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.0}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 50000, method.burn_in: 10000, method.confidence: 4.0, method.step: 0.1}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 10600}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 116000, method.burn_in: 23200}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 48000, method.burn_in: 9600}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 51000, method.burn_in: 10200, method.confidence: 2.0, method.step: 0.25, method.start: lp}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 117000, method.burn_in: 23400}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 28000, method.burn_in: 5600}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 8.0}
   - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: lp, label: tuned, method.penalty: 0.0}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 54000, method.burn_in: 10800, method.confidence: 8.0, method.step: 0.1}
-  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 18100}
-  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 128000, method.burn_in: 25600}
-  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 49000, method.burn_in: 9800}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 56000, method.burn_in: 11200, method.confidence: 8.0, method.step: 0.1}
+  - {env: random_mdp, reward: state_action, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 16300, method.policy: greedy}
+  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 110000, method.burn_in: 22000}
+  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 26000, method.burn_in: 5200}
   - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 54000, method.burn_in: 10800, method.confidence: 4.0, method.step: 0.1}
-  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 13400}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 45000, method.burn_in: 9000}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 13000, method.burn_in: 2600}
+  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 51000, method.burn_in: 10200, method.confidence: 4.0, method.step: 0.1, method.start: lp}
+  - {env: random_mdp, reward: state_action, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 50, method.policy: greedy}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.015625, method.samples: 34000, method.burn_in: 6800}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 10000, method.burn_in: 2000}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 0.5}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: lp, label: tuned, method.penalty: 0.03}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 44000, method.burn_in: 8800, method.confidence: 1.0, method.step: 0.1}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 5}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.25, method.samples: 47000, method.burn_in: 9400}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 35000, method.burn_in: 7000}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 41000, method.burn_in: 8200, method.confidence: 2.0, method.step: 0.1, method.start: lp}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 42000, method.burn_in: 8400}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 28000, method.burn_in: 5600}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 2.0}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 41000, method.burn_in: 8200, method.confidence: 4.0, method.step: 0.1}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 5300}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 66000, method.burn_in: 13200}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 48000, method.burn_in: 9600}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 38000, method.burn_in: 7600, method.confidence: 4.0, method.step: 0.1, method.start: lp}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 54000, method.burn_in: 10800}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 36000, method.burn_in: 7200}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 50000, method.burn_in: 10000, method.confidence: 8.0, method.step: 0.1}
-  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 10100}
-  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 55000, method.burn_in: 11000}
-  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 40000, method.burn_in: 8000}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 43000, method.burn_in: 8600, method.confidence: 16.0, method.step: 0.1, method.start: lp}
+  - {env: random_maze, reward: state, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 0.0625, method.samples: 45000, method.burn_in: 9000}
+  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 30000, method.burn_in: 6000}
   - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 1.0}
   - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 1.0}
-  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 41000, method.burn_in: 8200, method.confidence: 8.0, method.step: 0.1}
-  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 6100}
+  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 39000, method.burn_in: 7800, method.confidence: 8.0, method.step: 0.25, method.start: lp}
+  - {env: random_maze, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: mh, label: tuned, method.samples: 10000, method.burn_in: 2000}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 10000, method.burn_in: 2000}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 2.0}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: lp, label: tuned, method.penalty: 0.1}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 32000, method.burn_in: 6400, method.confidence: 0.5, method.step: 0.25}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 9600}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 82000, method.burn_in: 16400}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: birl, label: tuned, method.samples: 40000, method.burn_in: 8000, method.confidence: 1.0, method.step: 0.25, method.start: lp}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 1.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 1.0, method.samples: 72000, method.burn_in: 14400}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: gmh, label: tuned, method.samples: 10000, method.burn_in: 2000}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.03}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 32000, method.burn_in: 6400, method.confidence: 2.0, method.step: 0.25}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 7700}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 71000, method.burn_in: 14200}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 54000, method.burn_in: 10800}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: birl, label: tuned, method.samples: 27000, method.burn_in: 5400, method.confidence: 16.0, method.step: 0.1}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 69000, method.burn_in: 13800}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 16.0, method.samples: 33000, method.burn_in: 6600}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: lp, label: tuned, method.penalty: 0.3}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 32000, method.burn_in: 6400, method.confidence: 16.0, method.step: 0.1}
-  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 9100}
-  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 82000, method.burn_in: 16400}
-  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 50000, method.burn_in: 10000}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: birl, label: tuned, method.samples: 28000, method.burn_in: 5600, method.confidence: 16.0, method.step: 0.1, method.start: lp}
+  - {env: random_mdp, reward: state, true_reward: beta, demo.eta: 16.0, method: mwal, label: tuned, method.rounds: 6100, method.policy: greedy}
+  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 70000, method.burn_in: 14000}
+  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: gmh, label: tuned, eta_prior: fixed, eta_prior.value: 4.0, method.samples: 31000, method.burn_in: 6200}
   - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: maxent, label: tuned, eta_prior: fixed, eta_prior.value: 16.0}
   - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: lp, label: tuned, method.penalty: 0.01}
-  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 29000, method.burn_in: 5800, method.confidence: 4.0, method.step: 0.25}
-  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 8500}
+  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: birl, label: tuned, method.samples: 27000, method.burn_in: 5400, method.confidence: 4.0, method.step: 0.25, method.start: lp}
+  - {env: random_mdp, reward: state, true_reward: sparse, true_reward.density: 0.2, demo.eta: 4.0, method: mwal, label: tuned, method.rounds: 1, method.policy: greedy}

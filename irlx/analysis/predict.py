@@ -270,7 +270,11 @@ def predict(everyone: Belief, subject: str | None, changes: Changes, progress: P
         )
     names = [*new.names, *gone]
     quantity = [f"action {name}" for name in names] if "value" in names else names
-    soft = belief.model and belief.model.is_logit and isinstance(belief.model.agent, SoftBellman)
+    soft = (
+        belief.model
+        and belief.model.is_logit
+        and (isinstance(belief.model.agent, SoftBellman) or _is_static(belief))
+    )
     parts = {"new": after.values, "fitted": before.values, "change": change[-2:]}
     values = {
         name: {key: part.iloc[j].to_dict() for key, part in parts.items()}
@@ -288,6 +292,11 @@ def predict(everyone: Belief, subject: str | None, changes: Changes, progress: P
     }
     table = pd.DataFrame({"quantity": [*quantity, "value"]}).join(change)
     return Prediction(*after.tables, table, summary, before.tables)
+
+
+def _is_static(belief: Belief) -> bool:
+    """With no future, the softmax agent is the soft one."""
+    return belief.gamma == 0 and not belief.study.learns
 
 
 def _limits(belief: Belief, results: list[_Result], n_draws: int) -> list[str]:

@@ -251,6 +251,11 @@ def _limits(
         said.append(
             f"{unseen_share:.0%} of the demonstrated policy's steps are in states with no decision, where it {does}."
         )
+    if unseen_share is not None and belief.model:
+        said.append(
+            "Values count the reward alone, so the agent's noise counts as error. If it answers to payoffs that you "
+            "do not see, as in a random utility model, the demonstrated policy's regret is no loss."
+        )
     if unseen_share is not None and belief.study.learns:
         said.append(
             "The demonstrated policy has the shares of the learner's whole record, and not only of its end."

@@ -196,5 +196,7 @@ def fit(
         with progress_bar("writing"):
             save(result, out, overwrite=overwrite, data=not no_data)
     print(f"\nThe {'estimates' if no_data else 'full tables'} and the figures are in {out}")
+    if result.subjects is not None and not no_data:
+        print(f"Each subject's own estimates are in {out / 'subjects.csv'}")
     if result.converged is False:
         raise Exit(3)

@@ -63,7 +63,7 @@ def figures_of(fit: Fit) -> Figures:
 
 def _pictures(fit: Fit) -> dict[str, Callable[[Fit, Target], None]]:
     """Those that the fit has something to show in."""
-    study, rewards = fit.stored, fit.tables.get("weights", fit.rewards)
+    study, rewards = fit.has_data and fit.study, fit.tables.get("weights", fit.rewards)
     has_rewards = rewards is not None and rewards["mean"].notna().any()
     wanted: dict[str, Callable[[Fit, Target], None]] = {}
     if has_rewards and ("weights" in fit.tables or "ranking" not in fit.tables):

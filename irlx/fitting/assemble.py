@@ -170,7 +170,7 @@ def _summary(work: Fitting, found: Findings, blocks: Sequence[Block], said: dict
         "decisions": round(problem.counts.sum()),
         "population": problem.variation.kind,
         "subjects": len(study.decisions.subjects) or None,
-        "states": len(study.mdp.states),
+        "states": len(study.mdp.states) - bool(study.coding),  # a table of choices does not name its end
         "actions": len(study.mdp.actions),
         "unmoved_by_data": _unmoved(estimate),
         "settings": {"method": dump(method), **used_settings(problem, estimate)},

@@ -152,7 +152,7 @@ def to_arviz(fit: Fit, log_likelihood: bool) -> Any:
 
 def _no_pointwise(fit: Fit) -> str | None:
     if not fit.stored:
-        return "was saved without its data"
+        return "holds no data"
     if fit.summary["log_likelihood"] is None:
         return "has no likelihood"
     return (

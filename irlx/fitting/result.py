@@ -30,9 +30,9 @@ from irlx.files.output import plain
 from irlx.files.table import Source
 from irlx.fitting.progress import progress_bar
 from irlx.model.specification import Specification, from_format_2
+from irlx.report.doubts import doubts
 from irlx.report.prediction import forecast_text
 from irlx.report.recommendation import recommendation_text
-from irlx.text import listed, short
 
 OF_TABLES = {"parameters", "population"}  # draws that are the rows of those tables
 FORMAT_VERSION = 3  # of the files that a fit is saved as
@@ -267,7 +267,9 @@ class Fit(Printed):
             summary["notes"].append("No gamma was given, so the value is that of the first step alone.")
         self.warn_if_unconverged(4)
         inherited = {"method": self.summary["method"], "converged": self.converged}
-        return plain(summary | inherited | {"warnings": self._doubts(changes, if_misfit)})
+        return plain(
+            summary | inherited | {"warnings": doubts(self.summary, self.tables, changes, if_misfit)}
+        )
 
     @property
     def _without_gamma(self) -> bool:
@@ -279,35 +281,6 @@ class Fit(Printed):
             raise InputError(
                 f"This fit needed no gamma, but {what} may. Fit again with the agent's, as in gamma=0.95."
             )
-
-    def _doubts(self, changes: Changes, if_misfit: str) -> list[str]:
-        """What in this fit bears on a prediction or a recommendation."""
-        said = list(self.summary["warnings"])
-        if failed := listed(self.failed_checks):
-            said.append(f"The fit failed the checks of {failed}, so {if_misfit}.")
-        same = all(x is None for x in (changes.transitions, changes.features, changes.choices))
-        if same and not changes.weights:
-            return said
-        rests = "rests on the prior" if "prior" in self.summary["settings"] else "is arbitrary"
-        by_pair = self.summary["reward"] == "state_action" and self.summary["gamma"] > 0
-        if self.summary.get("written"):
-            unknown = self.parameters["parameter"][~self.parameters["identified"]].unique()
-            if names := listed([repr(short(name)) for name in unknown]):
-                said.append(
-                    f"The data do not identify {names}. Whatever they decide here is not from the data."
-                )
-        elif self.weights is not None:
-            unknown = self.weights["feature"][~self.weights["identified"]].unique()
-            if names := listed([repr(short(name)) for name in unknown]):
-                said.append(
-                    f"The data do not identify the weight of {names}. Whatever it decides here {rests}."
-                )
-        elif self.summary.get("shaping", by_pair):
-            said.append(
-                "Rewards by pair are identified only up to shaping under the fitted transitions. The part of this "
-                f"answer that depends on the shaping {rests}. Features, or rewards by state, transfer better."
-            )
-        return said
 
     def ask(
         self, kind: Kind | None = None, number: int = 5, *, subject: str | int | None = None, seed: int = 0

@@ -10,16 +10,15 @@ from irlx.mcmc.diagnostics import ESS_AT_LEAST, RHAT_AT_MOST
 from irlx.report.checks import checks_section, misfits, staying_section
 from irlx.report.population import Wording, population_sections
 from irlx.report.rows import (
-    MOST_SWITCHES,
     Summary,
     Tables,
+    along_states,
     caveats,
     extremes,
     row_kind,
     row_names,
     shown_estimates,
     span,
-    switches,
 )
 from irlx.report.types import each_type, merged, several_optima, types_sections
 from irlx.report.written import written_sections
@@ -165,14 +164,7 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Summary, whose: st
         chances = chances if len(options) > 1 else ["only one", ""]
         chosen = f"{top['visits']:,} of {visits[state]:,}" if decided else ""
         rows.append([short(state), short(top["action"]) + share, *chances, chosen, _mark(top)])
-    said, runs = [], switches(policy)
-    if runs is not None and 1 < len(runs) <= min(MOST_SWITCHES, len(visits) // 4) + 1:
-        steps = [
-            f"{short(row['action'])} from {short(row['state'])}"
-            + (" (never seen there)" if row.get("observed") == 0 else "")
-            for row in runs.to_dict("records")
-        ]
-        said.append(f"Along the states, it is {', then '.join(steps)}.")
+    said = along_states(policy)
     if misfits(summary):
         said.append("No regret bound is given: it would assume the model, which failed a check.")
     elif (bound := summary["regret_bound"]) is not None:

@@ -6,19 +6,24 @@ from irlx.analysis.policies import DEMONSTRATED, GREEDY, RECOMMENDED
 from irlx.analysis.recommend import Recommendation
 from irlx.data.mdp import folded
 from irlx.report.prediction import SHOWN, STARTS
-from irlx.report.rows import span
+from irlx.report.rows import along_states, span
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
 
+def _percent(share: float | None) -> str:
+    return number(share, ".0%") if share in (0, 1) else number(share, ".0%").replace("100%", ">99%")
+
+
 def _policies(found: Recommendation) -> list[str]:
-    rows = [["policy", "value", "90% interval", "regret", "95% bound", "tail", "chance best"]]
+    rows = [["policy", "value", "90% interval", "regret", "95% bound", "tail", "chance it is best"]]
     for r in found.policies.to_dict("records"):
         regrets = (number(r.get(key)) for key in ("regret", "regret_bound", "tail_regret"))
-        rows.append([short(r["policy"]), number(r["mean"]), span(r), *regrets, number(r["p_best"], ".0%")])
+        rows.append([short(r["policy"]), number(r["mean"]), span(r), *regrets, _percent(r["p_best"])])
     key = (
         "Regret is the value lost against the best policy for the true reward. Compare by it: the values share "
         "most of their uncertainty, and choices may not fix their level."
     )
+    key += " Policies that always tie share their chance." * bool(found.regrets.T.round(9).duplicated().any())
     return [*grid(f"Policies, from {STARTS[found.summary['start']]}", rows), wrap(key, "  ", "  ")]
 
 
@@ -39,20 +44,18 @@ def _caution(found: Recommendation) -> list[str]:
 
 
 def _actions(policy: pd.DataFrame) -> list[str]:
-    taken = policy[policy["probability"] >= 0.005]
-    if len(taken) > SHOWN:
-        visits = policy.groupby("state", sort=False)["occupancy"].sum().round(12)
-        rank = visits.rank(method="first", ascending=False)[taken["state"]].to_numpy()
-        shown = taken[rank <= pd.Series(rank).nsmallest(SHOWN).max()][: 2 * SHOWN]
-    else:
-        shown = taken
-    rows = [["state", "action", "probability", "chance optimal", "as demonstrated"]]
+    """Of many states, those with the most steps that differ from the demonstrated policy's."""
+    differs = (policy["probability"] - policy.get(DEMONSTRATED, 0)).clip(0) / policy["probability"]
+    steps = (policy["occupancy"] * (differs + 1e-9)).groupby(policy["state"], sort=False).sum()
+    shown = policy[policy["probability"] >= 0.005]
+    shown = shown[shown["state"].isin(steps.nlargest(SHOWN).index)][: 3 * SHOWN]
+    rows = [["state", "action", "probability", "chance it is best", DEMONSTRATED]]
     for r in shown.to_dict("records"):
-        chances = (number(r.get(key), ".2f") for key in ("probability", "p_optimal", DEMONSTRATED))
-        rows.append([short(r["state"]), short(r["action"]), *chances])
-    part, whole = shown["state"].nunique(), policy["state"].nunique()
-    where = f", in the {part} of {whole:,} states that it visits most" if part < whole else ""
-    return grid(f"Recommended policy{where}", rows, 2)
+        chances = (_percent(r.get(key)) for key in ("p_optimal", DEMONSTRATED))
+        rows.append([short(r["state"]), short(r["action"]), number(r["probability"], ".0%"), *chances])
+    which = "it departs most from the demonstrated one" if DEMONSTRATED in policy else "it goes most"
+    part = f": the {shown['state'].nunique()} of {len(steps):,} states where {which}" * (len(steps) > SHOWN)
+    return [*grid(f"Recommended policy{part}", rows, 2), *(wrap(x, "  ", "  ") for x in along_states(policy))]
 
 
 def recommendation_text(found: Recommendation) -> str:

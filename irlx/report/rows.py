@@ -69,3 +69,16 @@ def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
     best = policy.assign(position=position).sort_values(["position", "probability"], ascending=[True, False])
     best = best.drop_duplicates("position")
     return best[best["action"] != best["action"].shift()]
+
+
+def along_states(policy: pd.DataFrame) -> list[str]:
+    """A sentence on where the policy switches, if it seldom does."""
+    runs = switches(policy)
+    if runs is None or not 1 < len(runs) <= min(MOST_SWITCHES, policy["state"].nunique() // 4) + 1:
+        return []
+    steps = [
+        f"{short(row['action'])} from {short(row['state'])}"
+        + " (never seen there)" * (row.get("observed") == 0)
+        for row in runs.to_dict("records")
+    ]
+    return [f"Along the states, it is {', then '.join(steps)}."]

@@ -104,6 +104,11 @@ def test_a_changed_price_follows_the_logit_formula():
     assert list(dearer.changes["quantity"]) == ["buy", "leave", "value"]
     assert means(dearer.changes) == pytest.approx([0.15, -0.15, 0.9 * odds - 0.75 * odds / 2])
     assert dearer.summary["surplus"]["change"]["mean"] == pytest.approx(np.log(10 / 4))
+    sampled = irlx.fit(
+        menu, demos, features=features.drop(columns="good"), terminal=["end"], gamma=0, method=QUICK
+    )
+    surplus = sampled.predict(set={"price": np.log(3)}).summary["surplus"]["new"]["mean"]
+    assert surplus == pytest.approx(np.log(10))
     assert means(fit.predict(set={"price": np.log(3)}).policy) == pytest.approx([0.9, 0.1])
     third = pd.concat([menu, frame("state,action,next_state,probability\nshop,borrow,end,1\n")])
     with pytest.raises(irlx.InputError, match="no features for state 'shop' and action 'borrow'"):

@@ -12,7 +12,11 @@ from scripts.features import FEATURES, Case
 from scripts.tiny_study import TinyStudy
 from tests.helpers import slow
 
-QUICK = ("choices+normal population+covariates+holdout", "written model+normal population", "types per subject+horizon")
+QUICK = (
+    "choices+normal population+covariates+holdout",
+    "written model+normal population",
+    "types per subject+horizon",
+)
 COMBINED = (
     "written model+types per subject+normal population",
     "written model+unknown gamma",
@@ -68,7 +72,9 @@ def test_its_pointwise_log_likelihoods_sum_to_the_samplers(kind):
     assert terms.dims[:2] == ("chain", "draw") and terms.ndim == 3
     assert set(tree["posterior"].dims) <= set(tree["posterior"].coords)
     if not ("types" in kind and "population" in kind):  # whose chains hold each subject's type
-        np.testing.assert_allclose(terms.sum(terms.dims[2]), tree["sample_stats"]["total_log_likelihood"], rtol=1e-5)
+        np.testing.assert_allclose(
+            terms.sum(terms.dims[2]), tree["sample_stats"]["total_log_likelihood"], rtol=1e-5
+        )
 
 
 def test_it_plots_what_it_saves_and_is_shared_without_its_data(kind):
@@ -77,8 +83,12 @@ def test_it_plots_what_it_saves_and_is_shared_without_its_data(kind):
     irlx.save(fit, "fit", overwrite=True, data=False)
     shared = irlx.load("fit")
     assert not any(b"secret" in path.read_bytes() for path in Path("fit").rglob("*.*"))
-    assert not {"study.npz", "subjects.csv", "types.csv", "trials.csv"} & {path.name for path in Path("fit").iterdir()}
-    assert not any(name.startswith("subject") for name in shared.draws) and "visits" not in shared.tables.get("policy", ())
+    assert not {"study.npz", "subjects.csv", "types.csv", "trials.csv"} & {
+        path.name for path in Path("fit").iterdir()
+    }
+    assert not any(name.startswith("subject") for name in shared.draws) and "visits" not in shared.tables.get(
+        "policy", ()
+    )
     assert (shared.rewards is None) == ("choices" in kind) and "saved without its data" in shared.text
     for name in shared.tables.keys() - {"policy"}:
         pd.testing.assert_frame_equal(shared.tables[name], fit.tables[name], check_dtype=False)

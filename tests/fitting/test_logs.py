@@ -347,3 +347,22 @@ def test_a_label_that_begins_or_ends_like_a_missing_value_is_an_action():
     actions = ["nap", "banana", "file.a", "NA"]
     demos = pd.DataFrame({"episode": 1, "state": "a", "action": actions * 3})
     assert set(irlx.fit(demos=demos, method="cloning").policy["action"]) == set(actions[:3])
+
+
+@pytest.mark.parametrize(
+    ("label", "features"),
+    [("{:.4f}".format, True), ("[{:.3f}, 0.5]".format, False), (lambda x: int(1e6 * x), False)],
+)
+def test_continuous_states_are_refused_and_their_bins_are_fitted(label, features):
+    rng = np.random.default_rng(0)
+    x = np.sin(np.cumsum(rng.normal(0, 0.5, 1500))) * 5
+    log = pd.DataFrame({"state": list(map(label, x)), "action": rng.choice(["a", "b"], 1500)})
+    table = log[["state"]].assign(x=x).drop_duplicates("state") if features else None
+    with pytest.raises(
+        irlx.InputError, match=r"look continuous: 1,\d+ of the demonstrations' 1,499 steps.*bins"
+    ):
+        irlx.fit(None, log, features=table, method="cloning")
+    assert (
+        irlx.fit(None, log.assign(state=pd.cut(x, 10, labels=False)), method="cloning").summary["states"]
+        == 10
+    )
