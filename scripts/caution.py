@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ class Found(NamedTuple):
     reported_tail: float
 
 
-def fits(env: dict[str, object], reward: str, length: int, seed: int, count: int) -> list[irlx.Fit]:
+def fits(env: dict[str, object], reward: Any, length: int, seed: int, count: int) -> list[irlx.Fit]:
     """Of one demonstration, with other random numbers."""
     config = {"env": env, "reward": reward, "gamma": 0.95, "demo": {"length": length}}
     truth = Scenario.from_config(config).realise(seed)

@@ -9,44 +9,53 @@ import pandas as pd
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import Situation
-from irlx.arrays import Bools, Floats
+from irlx.arrays import Floats, Ints
 from irlx.data.mdp import MDP
 from irlx.errors import InputError
 from irlx.files.table import Source
 from irlx.mcmc.posterior import Values
 
 Policies = Source | Sequence[Source] | Mapping[str, Source]
-RECOMMENDED, GREEDY, DEMONSTRATED = OURS = "recommended", "greedy", "demonstrated"
+OURS = "recommended", "greedy", "at the estimate", "demonstrated"
+RECOMMENDED, GREEDY, AT_ESTIMATE, DEMONSTRATED = OURS
 
 
-def _carried(amounts: Floats, old: MDP, new: MDP) -> Floats:
-    """From the pairs of one to those of the other that have the same labels."""
-    if new is old:
-        return amounts
+def _carried(counts: Floats, old: MDP, new: MDP) -> tuple[Floats, Floats]:
+    """From the pairs of one to the pairs (n,) and the states (S,) of the other that have the same labels."""
     theirs, ours = old.dynamics, new.dynamics
-    before = [
-        old.states.among(new.states)[old.place[theirs.state]],
-        old.actions.among(new.actions)[theirs.action],
-    ]
-    after = [new.place[ours.state], ours.action]
-    for name in old.context.keys() & new.context.keys():
+    if new is old:
+        return counts, ours.sum_by_state(counts)
+    before, after = [old.states.among(new.states)[old.place]], [new.place]
+    for name in sorted(old.context.keys() & new.context.keys()):
         (names, codes), (others, own) = old.context[name], new.context[name]
-        before.append(
-            (codes if names is None or others is None else names.among(others)[codes])[theirs.state]
+        before.append(codes if names is None or others is None else names.among(others)[codes])
+        after.append(own)
+
+    def moved(amounts: Floats, keys: list[Ints], onto: list[Ints]) -> Floats:
+        totals = (
+            pd.Series(amounts, pd.MultiIndex.from_arrays(keys)).groupby(level=list(range(len(keys)))).sum()
         )
-        after.append(own[ours.state])
-    totals = pd.Series(amounts).groupby(before).sum()
-    return totals.reindex(pd.MultiIndex.from_arrays(after), fill_value=0.0).to_numpy()
+        return totals.reindex(
+            pd.MultiIndex.from_arrays(onto) if len(onto) > 1 else onto[0], fill_value=0.0
+        ).to_numpy()
+
+    pairs = [*(x[theirs.state] for x in before), old.actions.among(new.actions)[theirs.action]]
+    by_pair = moved(counts, pairs, [*(x[ours.state] for x in after), ours.action])
+    return by_pair, moved(theirs.sum_by_state(counts), before, after)
 
 
-def demonstrated(belief: Belief, world: Situation, central: Values) -> tuple[Floats, Bools]:
-    """The shares of the decisions in each state, and the pairs of the states with none, where the model stands in."""
+def demonstrated(belief: Belief, world: Situation, estimate: Values) -> tuple[Floats, Floats]:
+    """The shares (n,) of the decisions in each state, and the part (S,) of them for which the model stands in.
+
+    That is all of a state with no decision, and the share of any actions that this world lacks.
+    """
     study, dynamics = belief.study, world.mdp.dynamics
-    counts = _carried(study.decisions.counts(), study.mdp, world.mdp)
-    unseen = (dynamics.sum_by_state(counts) == 0)[dynamics.state]
-    if belief.model and not study.learns and unseen[dynamics.real].any():
-        counts = np.where(unseen, np.nan_to_num(np.exp(world.problem.log_policy(**central))), counts)
-    return dynamics.normalise(counts), unseen
+    counts, visits = _carried(study.decisions.counts(), study.mdp, world.mdp)
+    visits = np.where(visits > 0, visits, 1)
+    unseen, modelled = np.maximum(1 - dynamics.sum_by_state(counts) / visits, 0), np.ones(dynamics.n_pairs)
+    if belief.model and not study.learns:
+        modelled = np.nan_to_num(np.exp(world.problem.log_policy(**estimate)))
+    return counts / visits[dynamics.state] + unseen[dynamics.state] * dynamics.normalise(modelled), unseen
 
 
 def named(given: Policies | None) -> dict[str, Source]:

@@ -17,7 +17,15 @@ from irlx.analysis import market
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Changes, Situation, draws_for, start_of, worlds
 from irlx.analysis.draws import batches
-from irlx.analysis.policies import DEMONSTRATED, GREEDY, RECOMMENDED, Policies, demonstrated, named
+from irlx.analysis.policies import (
+    AT_ESTIMATE,
+    DEMONSTRATED,
+    GREEDY,
+    RECOMMENDED,
+    Policies,
+    demonstrated,
+    named,
+)
 from irlx.analysis.predict import (
     FEWEST_DRAWS,
     MOST_DRAWS,
@@ -151,16 +159,21 @@ def _greedy(
 
 
 def _places(regrets: Floats, caution: float | None) -> dict[str, int]:
-    """Among our candidates, with `regrets` (draw, m). With `caution`, the last is the cautious one."""
-    means = regrets[:, : None if caution is None else -1].mean(axis=0)
-    greedy = int(np.argmax(means <= means.min() * (1 + ROUNDING)))
-    if caution is None:
-        return {RECOMMENDED: greedy}
-    tails = tail_mean(regrets, caution)
-    return {
-        RECOMMENDED: len(tails) - 1 if tails[-1] < tails[greedy] * (1 - ROUNDING) else greedy,
-        GREEDY: greedy,
-    }
+    """Among our candidates, with `regrets` (draw, m). With `caution`, the last is the cautious one.
+
+    The first is the fit's own, which gives way only to one that is clearly better.
+    """
+    rival = regrets.shape[1] - 1 - (caution is not None)
+    gain = regrets[:, 0] - regrets[:, rival]
+    greedy = rival if gain.mean() > 3 * gain.std() / len(gain) ** 0.5 + ROUNDING * regrets.max() else 0
+    places = {RECOMMENDED: greedy}
+    if caution is not None:
+        tails = tail_mean(regrets, caution)
+        places = {
+            RECOMMENDED: rival + 1 if tails[-1] < tails[greedy] * (1 - ROUNDING) else greedy,
+            GREEDY: greedy,
+        }
+    return places | ({AT_ESTIMATE: 0} if greedy else {})
 
 
 def recommend(
@@ -173,6 +186,8 @@ def recommend(
 ) -> Recommendation:
     belief = everyone.of_subject(subject).of_one_type()
     _, world, changed, notes, menus = worlds(belief, changes, may_share=False)
+    if subject is not None and menus and menus.subjects:
+        notes.append(f"Every menu is put before {belief.who}, whatever its `subject` column says.")
     if subject is None and market.known_owners(everyone, menus):
         raise InputError(
             "These menus name subjects of the fit, but a recommendation is for one agent. Pass --subject NAME or, for "
@@ -197,10 +212,12 @@ def recommend(
         policy, gap = cautious_policy(planner, gaps, world.start, caution, ours[-1], progress)
         ours.append(policy)
     if len(belief.study.decisions.pair) and not menus:
-        shown, unseen = demonstrated(belief, world, central)
+        shown, unseen = demonstrated(
+            belief, world, _central(everyone, belief, world._replace(fixed={}), scoring)
+        )
         others = {DEMONSTRATED: planner.plan_like(shown)} | others
         met = planner.occupancy(others[DEMONSTRATED], world.start).clip(0) * dynamics.real
-        unseen_share = float(met @ unseen / met.sum())
+        unseen_share = float(met @ unseen[dynamics.state] / met.sum())
     every = [planner.plan_like(one) for one in (*ours, *others.values())]
     values, regrets, p_optimal = _score(world, scoring, every, progress)
     places = _places(regrets[:, : len(ours)], caution) | {
@@ -215,6 +232,13 @@ def recommend(
     if caution is not None:
         table["tail_regret"] = tail_mean(regrets, caution)
     table["p_best"] = known * _p_best(regrets)
+    ahead = predictive_intervals(regrets[:, :1] - regrets, None)
+    table[["difference", "difference_q05", "difference_q95"]] = ahead[["mean", "q05", "q95"]]
+    if AT_ESTIMATE in places:
+        notes.append(
+            f"The policy {AT_ESTIMATE!r} takes the fit's estimates for the truth, as the fit's own policy.csv does. "
+            "It is not the best on average, as values here are not linear in what is uncertain."
+        )
 
     policy, real = every[places[RECOMMENDED]], np.flatnonzero(dynamics.real)
     columns = {"probability": policy, "p_optimal": known * p_optimal}
@@ -249,7 +273,8 @@ def _limits(
             else "picks at random"
         )
         said.append(
-            f"{unseen_share:.0%} of the demonstrated policy's steps are in states with no decision, where it {does}."
+            f"{unseen_share:.0%} of the demonstrated policy's steps have no decision to copy, as the state was "
+            f"never seen or the action is no longer on offer. There it {does}."
         )
     if unseen_share is not None and belief.model:
         said.append(

@@ -199,9 +199,10 @@ def check_recurrence(steps: sparse.csr_array, mdp: MDP, has_features: bool) -> N
     """Refuse measurements for states. With features, whole numbers may be met once each, as their shifts are pooled."""
     arrivals = np.bincount(mdp.place, steps.sum(axis=0) * ~mdp.dynamics.terminal)
     once, total = mdp.states.names[arrivals == 1], arrivals.sum()
-    decimal = once.str.contains(r"\d\.\d*[1-9]|^-?\d+,\d{4,}$")
+    numeric = once.str.fullmatch(r"[\d\s.,;_+()\[\]-]+")
+    decimal = numeric & once.str.contains(r"\d\.\d*[1-9]") | once.str.contains(r"\d\.\d{4}|^-?\d+,\d{4,}$")
     if (total >= 50 and decimal.sum() > total / 2) or (
-        total >= 200 and not has_features and once.str.fullmatch(r"[\d\s.,;_+()\[\]-]+").sum() > 0.8 * total
+        total >= 200 and not has_features and numeric.sum() > 0.8 * total
     ):
         raise InputError(
             f"The states look continuous: {len(once):,} of the demonstrations' {total:,.0f} steps lead to a state, "

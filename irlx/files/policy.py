@@ -36,6 +36,7 @@ def _chances(table: Table, rows: pd.DataFrame, rule: Ints, action: Ints) -> tupl
         advice = (
             "" if given else " To mix actions, add a `probability` column, or pass --column probability=NAME."
         )
+        advice = " It has a policy for each `type`, so keep the rows of one." if "type" in rows else advice
         raise table.error(
             lines[i], f"state {states.iloc[i]!r} is listed again{' with that action' * given}.{advice}"
         )

@@ -20,6 +20,7 @@ from irlx.fitting.describe import Findings, Fitting
 from irlx.fitting.discount import gamma_doubt, mark_tied_weights
 from irlx.fitting.gamma_check import gamma_check
 from irlx.fitting.holdout import add_holdout
+from irlx.fitting.impossible import impossible_actions
 from irlx.fitting.lapse_check import lapse_check
 from irlx.fitting.parts import PARTS
 from irlx.fitting.prepare import Recipe, Setup
@@ -71,6 +72,7 @@ def assemble(
     tables, said = joined(found, problem.variation)
     blocks = problem.variation.parameters(problem.parameters).blocks[1 : len(problem.parameters.blocks)]
     said["assumptions"] |= of_parameters(work, blocks)
+    said["warnings"] += impossible_actions(tables["policy"])
     _add_gamma(sample, estimate, tables, said)
     summary = plain(_summary(work, found, blocks, said))
     if not all(one["passed"] for one in summary["checks"]):  # regrets assume the model

@@ -84,6 +84,10 @@ class Fit(Printed):
         """
         if "covariance" not in self.arrays:
             return None
+        if shared := self.summary.get("covariance"):
+            return pd.DataFrame(
+                self.arrays["covariance"], pd.Index(shared["labels"], name=shared["of"]), shared["labels"]
+            )
         if self.summary.get("written") and (written := self.belief.written):
             owners = (written.parameters[term.parameter].name for term in written.terms)
             labels = [

@@ -147,7 +147,7 @@ def _ranking(table: pd.DataFrame, whose: str) -> list[str]:
 def _mark(row: pd.Series) -> str:
     if row.get("observed") == 0:
         return "NEVER SEEN"
-    return "leads to one never seen" if row.get("rests_on_unseen", 0) > LIKELY else ""
+    return "may lead to an action never seen" if row.get("rests_on_unseen", 0) > LIKELY else ""
 
 
 def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Summary, whose: str) -> list[str]:

@@ -64,6 +64,10 @@ OF_FORMULAS = {
     "levels": "The utility does not follow that column as the choices do. See curve.png, and try another curve.",
     "subjects": "Let more parameters vary by subject, or try population=correlated, types or covariates.",
 }
+WITH_LAPSE = (
+    "See choices.png. Try another utility, or a bias. If none does better, report this misfit, and whether your "
+    "conclusions hold under each model."
+)
 OF_LEARNERS = {
     "choices": "See choices.png. Try a bias for an action, lapse=infer, or another utility.",
     "subjects": "Let more parameters vary by subject, such as eta or a bias on `repeated`, or try types.",
@@ -89,6 +93,7 @@ def misfits(summary: Summary) -> list[str]:
                 symptom = symptom.replace(
                     "A feature does not act as one slope", "A column does not act as written"
                 )
+            remedy = WITH_LAPSE if "lapse=infer" in remedy and "lapse" in summary["assumptions"] else remedy
             figures = f"{number(check['observed'], '.3g')} in the data, {span(check, '.3g')} in replicates"
             said.append(f"{symptom} ({check['what']}: {figures}). {remedy}")
     return said

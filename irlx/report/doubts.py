@@ -9,6 +9,15 @@ def doubts(summary: Summary, tables: Tables, changes: Changes, if_misfit: str) -
     said = list(summary["warnings"])
     if failed := listed([check["name"] for check in summary["checks"] if not check["passed"]]):
         said.append(f"The fit failed the checks of {failed}, so {if_misfit}.")
+    if (
+        (estimated := summary.get("estimated_transitions"))
+        and estimated["unseen"]
+        and changes.transitions is None
+    ):
+        said.append(
+            f"{estimated['unseen']:,} of the {estimated['pairs']:,} pairs of a state and an action were never seen, so "
+            "where they lead is guessed. The fit's policy.csv has each one's `observed` steps."
+        )
     same = all(x is None for x in (changes.transitions, changes.features, changes.choices))
     if same and not changes.weights:
         return said

@@ -9,6 +9,8 @@ from irlx.report.prediction import SHOWN, STARTS
 from irlx.report.rows import along_states, span
 from irlx.text import bullets, grid, listed, number, sections, short, wrap
 
+SELDOM = 1e-6  # a share of the steps
+
 
 def _percent(share: float | None) -> str:
     return number(share, ".0%") if share in (0, 1) else number(share, ".0%").replace("100%", ">99%")
@@ -20,11 +22,27 @@ def _policies(found: Recommendation) -> list[str]:
         regrets = (number(r.get(key)) for key in ("regret", "regret_bound", "tail_regret"))
         rows.append([short(r["policy"]), number(r["mean"]), span(r), *regrets, _percent(r["p_best"])])
     key = (
-        "Regret is the value lost against the best policy for the true reward. Compare by it: the values share "
-        "most of their uncertainty, and choices may not fix their level."
+        "All are in units of the reward. Regret is the value lost against the best policy for the true reward. Compare "
+        "by it: the values share most of their uncertainty, and choices may not fix their level."
     )
     key += " Policies that always tie share their chance." * bool(found.regrets.T.round(9).duplicated().any())
     return [*grid(f"Policies, from {STARTS[found.summary['start']]}", rows), wrap(key, "  ", "  ")]
+
+
+def _differences(found: Recommendation) -> list[str]:
+    rows = [
+        [
+            short(r["policy"]),
+            number(r["difference"], "+.4g"),
+            span({"q05": r["difference_q05"], "q95": r["difference_q95"]}),
+        ]
+        for r in found.policies[1:].to_dict("records")
+    ]
+    return (
+        grid("Value less the recommended policy's", [["policy", "mean", "90% interval"], *rows])
+        if rows
+        else []
+    )
 
 
 def _caution(found: Recommendation) -> list[str]:
@@ -55,7 +73,9 @@ def _actions(policy: pd.DataFrame) -> list[str]:
         rows.append([short(r["state"]), short(r["action"]), number(r["probability"], ".0%"), *chances])
     which = "it departs most from the demonstrated one" if DEMONSTRATED in policy else "it goes most"
     part = f": the {shown['state'].nunique()} of {len(steps):,} states where {which}" * (len(steps) > SHOWN)
-    return [*grid(f"Recommended policy{part}", rows, 2), *(wrap(x, "  ", "  ") for x in along_states(policy))]
+    visits = policy.groupby("state")["occupancy"].transform("sum")
+    said = along_states(policy[visits > SELDOM * visits.sum()], "the states that it visits")
+    return [*grid(f"Recommended policy{part}", rows, 2), *(wrap(line, "  ", "  ") for line in said)]
 
 
 def recommendation_text(found: Recommendation) -> str:
@@ -69,6 +89,7 @@ def recommendation_text(found: Recommendation) -> str:
         bullets("WARNING", summary["warnings"]),
         bullets("Notes", summary["notes"]),
         _policies(found),
+        _differences(found),
         _caution(found),
         _actions(folded(found.policy)),
     )

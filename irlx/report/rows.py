@@ -71,7 +71,7 @@ def switches(policy: pd.DataFrame) -> pd.DataFrame | None:
     return best[best["action"] != best["action"].shift()]
 
 
-def along_states(policy: pd.DataFrame) -> list[str]:
+def along_states(policy: pd.DataFrame, which: str = "the states") -> list[str]:
     """A sentence on where the policy switches, if it seldom does."""
     runs = switches(policy)
     if runs is None or not 1 < len(runs) <= min(MOST_SWITCHES, policy["state"].nunique() // 4) + 1:
@@ -81,4 +81,4 @@ def along_states(policy: pd.DataFrame) -> list[str]:
         + " (never seen there)" * (row.get("observed") == 0)
         for row in runs.to_dict("records")
     ]
-    return [f"Along the states, it is {', then '.join(steps)}."]
+    return [f"Along {which}, it is {', then '.join(steps)}."]

@@ -69,6 +69,7 @@ def test_values_and_regrets_match_a_dense_solve_for_each_draw(seed, keys, moved)
     table = found.policies.set_index("policy")
     assert table["mean"]["mine"] == pytest.approx(values.mean())
     assert table["p_best"]["mine"] == np.mean(found.values.idxmax(axis=1) == "mine")
+    assert table["difference"]["mine"] == pytest.approx(np.mean(values - found.values["recommended"]))
     assert table["regret"].idxmin() == "recommended"
     if not (keys or moved):
         assert found.policy["probability"].equals(fit.policy["probability"])
@@ -111,7 +112,7 @@ def test_the_command_writes_its_tables_and_names_policies_by_their_files(errands
         "recommended.csv",
         "idle",
     ]
-    assert list(table)[1:] == ["mean", "sd", "q05", "q95", "regret", "regret_bound", "tail_regret", "p_best"]
+    assert list(table)[1:9] == ["mean", "sd", "q05", "q95", "regret", "regret_bound", "tail_regret", "p_best"]
     assert table["p_best"][3] == table["p_best"][4]
     assert "Unused columns of policy (old/idle.csv): note" in said and "Caution" in said
     assert Path("advice/figures/regret.png").exists()
@@ -200,3 +201,29 @@ def test_rusts_manager_is_told_a_mileage_and_a_cheaper_engine_lowers_it():
     found = fit.recommend(policy={"early": early.reindex(range(90), method="ffill").assign(state=range(90))})
     assert found.policies["p_best"][0] > 0.95 and "keep from 0, then replace from 7" in found.text
     assert "then replace from 4" in fit.recommend(set={"RC": 4}).text
+
+
+def test_from_logs_the_estimates_policy_gives_way_to_one_that_allows_for_guessed_transitions(monkeypatch):
+    monkeypatch.setattr("irlx.analysis.recommend.MOST_DRAWS", 400)
+    folder, columns = real_data("rust_bus"), {"state": "mileage_bin", "action": "decision", "episode": "bus"}
+    keys = {"features": folder / "features.csv", "columns": columns, "gamma": 0.9999, "method": "maxent"}
+    fit = irlx.fit(None, folder / "panel.csv", **keys)
+    found = fit.recommend(policy={"own": fit.policy})
+    assert found.regrets["own"].equals(found.regrets["at the estimate"])
+    assert (
+        found.regrets["recommended"].mean() < 0.8 * found.regrets["own"].mean() and "is guessed" in found.text
+    )
+
+
+def test_the_demonstrated_policy_carries_on_as_before_where_it_can(errands):
+    def shown(*world, **keys):
+        found = errands.recommend(*world, **keys)
+        return found.policy.set_index(["state", "action"])["demonstrated"], found.text
+
+    def renamed(text):
+        return frame(text.replace("home,go", "home,leave"))
+
+    policy, said = shown(renamed(TRANSITIONS), features=renamed(FEATURES))
+    model = errands.policy.set_index(["state", "action"])["predicted"]["home", "go"]
+    assert policy["home", "leave"] == pytest.approx(2 / 3 * model, abs=0.1) and "no longer on offer" in said
+    assert shown(renamed(TRANSITIONS), features=renamed(FEATURES), set={"effort": -9})[0].equals(policy)

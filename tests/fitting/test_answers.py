@@ -161,3 +161,14 @@ def test_the_last_observation_changes_nothing():
     )
     assert first.summary == second.summary and first.summary["decisions"] == 4
     pd.testing.assert_frame_equal(first.rewards, second.rewards)
+
+
+def test_an_action_that_is_expected_often_and_never_chosen_may_be_impossible():
+    counts = "state,action,count\nhome,go,300\nhome,stay,{}\nroad,go,300\nroad,stay,300\n"
+    same = frame("state,action,moves\nhome,go,1\nhome,stay,0\nroad,go,1\nroad,stay,0\nshop,go,1\n")
+    for stays in (0, 100):
+        fit = irlx.fit(
+            frame(TRANSITIONS), frame(counts.format(stays)), features=same, gamma=0, method="maxent"
+        )
+        warned = any("'stay' was never chosen in state 'home'" in line for line in fit.summary["warnings"])
+        assert warned == (not stays)

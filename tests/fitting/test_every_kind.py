@@ -28,6 +28,7 @@ COMBINED = (
     "normal population+destinations",
     "tasks+memory+horizon",
     "maxent+logs",
+    "written model+maxent",
     "learner+normal population",
     "learner+logs",
 )
@@ -83,7 +84,7 @@ def test_it_plots_what_it_saves_and_is_shared_without_its_data(kind):
     irlx.save(fit, "fit", overwrite=True, data=False)
     shared = irlx.load("fit")
     assert not any(b"secret" in path.read_bytes() for path in Path("fit").rglob("*.*"))
-    assert not {"study.npz", "subjects.csv", "types.csv", "trials.csv"} & {
+    assert not {"study.npz", "subjects.csv", "types.csv", "trials.csv", "learning.csv"} & {
         path.name for path in Path("fit").iterdir()
     }
     assert not any(name.startswith("subject") for name in shared.draws) and "visits" not in shared.tables.get(
@@ -93,6 +94,8 @@ def test_it_plots_what_it_saves_and_is_shared_without_its_data(kind):
     for name in shared.tables.keys() - {"policy"}:
         pd.testing.assert_frame_equal(shared.tables[name], fit.tables[name], check_dtype=False)
     assert set(shared.plot()) == {path.stem for path in Path("fit/figures").iterdir()} >= {"intervals"}
+    if fit.covariance is not None:
+        pd.testing.assert_frame_equal(shared.covariance, fit.covariance, check_index_type=False)
     if fit.draws:
         assert shared.to_arviz(log_likelihood=False)["posterior"].data_vars
     with pytest.raises(irlx.InputError, match="saved without its data"):

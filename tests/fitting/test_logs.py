@@ -34,7 +34,7 @@ def test_the_bus_panel_alone_gives_rusts_estimates():
     said = irlx_command(f"fit gamma=0.9999 method=maxent {files} --column episode=bus --out fit").out
     weights = read("fit/weights.csv")
     assert np.all(np.abs(weights["mean"] - [9.7558, 2.6275]) < weights["sd"] / 2)
-    assert "64 of the 180 pairs were never seen" in said and "leads to one never seen" in said
+    assert "64 of the 180 pairs were never seen" in said and "may lead to an action never seen" in said
     unseen = (
         read("fit/transitions.csv")
         .query("observed == 0")
@@ -366,3 +366,8 @@ def test_continuous_states_are_refused_and_their_bins_are_fitted(label, features
         irlx.fit(None, log.assign(state=pd.cut(x, 10, labels=False)), method="cloning").summary["states"]
         == 10
     )
+
+
+def test_names_with_a_point_are_no_measurements():
+    log = pd.DataFrame({"state": [f"room {i}.25" for i in range(80)], "action": ["a", "b"] * 40})
+    assert irlx.fit(None, log, method="cloning").summary["states"] == 80

@@ -54,7 +54,8 @@ def test_arviz_gets_named_draws_and_each_decisions_log_likelihood(fit, choices):
     assert list(weights["feature"]) == ["price", ODD]
     signed = (choices[["price", ODD]].to_numpy() * np.where(choices["chosen"], 1, -1)[:, None])[:80]
     ours, exact = tree["log_likelihood"]["choices"], log_expit(weights.to_numpy() @ signed.T)
-    np.testing.assert_allclose(ours, exact, atol=1e-9)
+    np.testing.assert_allclose(ours, exact[..., ours["state"].astype(int)], atol=1e-9)
+    assert list(ours["action"]) == list(choices.query("chosen").sort_values("state")["action"])
     assert summary(tree, round_to="none").loc["weights[price]", "mean"] == pytest.approx(
         fit.weights["mean"][0], abs=0.02
     )
@@ -118,3 +119,22 @@ def test_a_fit_of_format_1_has_its_draws_and_says_what_it_lacks():
         assert fit.to_arviz()["posterior"].data_vars
     with pytest.raises(irlx.InputError, match="format 1"):
         fit.plot()
+
+
+def test_a_written_models_draws_by_group_and_by_subject_are_those_of_its_tables(choices):
+    table = choices.drop(columns=ODD).assign(
+        subject=choices["state"] % 4, mood=np.where(choices["state"] < 40, "a", "b")
+    )
+    model = {
+        "utility": "w * price",
+        "parameters": {"w": {"prior": "normal(0, 2)", "by": "mood + age + (1 + mood | subject)"}},
+    }
+    people = pd.DataFrame({"subject": range(4), "age": ["old", "young"] * 2})
+    fit = irlx.fit(choices=table, model=model, subjects=people, method=BRIEF)
+    means = fit.to_arviz(False)["posterior"].mean(("chain", "draw")).sel(parameter="w")
+    for row in fit.groups.query("parameter == 'w'").itertuples():
+        assert means["group_parameters"].sel(group=row.group) == pytest.approx(row.mean)
+    for row in fit.subjects.query("parameter == 'w'").itertuples():
+        assert means["subject_parameters"].sel(subject=row.subject, condition=row.group) == pytest.approx(
+            row.mean
+        )
