@@ -61,7 +61,8 @@ def in_order(table: Table, lines: Ints, times: Times, episode: Ints, steps: Bool
     rows = order[steps[order]]
     joined = episode[rows[1:]] == episode[rows[:-1]]
     # In an episode that is in order already, tied rows can stay as they are.
-    moved = np.isin(episode[rows[1:]], episode[rows[1:]][joined & (np.diff(rows) < 0)])
+    later = episode[rows[1:]]
+    moved = np.isin(later, later[joined & (np.diff(rows) < 0)], kind="sort")  # NumPy 2.0's table overflows
     if (i := first_of(joined & moved & (np.diff(times.values(times.readings[0])[rows]) == 0))) is not None:
         raise table.error(
             lines[rows[i + 1]],

@@ -15,7 +15,8 @@ from irlx.arrays import Floats, Ints
 from irlx.data.decisions import Decisions
 from irlx.mcmc.posterior import Values, one_draw
 from irlx.model.panel import Panel
-from irlx.model.population import every_subject, known_subject
+from irlx.model.parameters import TRANSITIONS
+from irlx.model.population import SUBJECT_WEIGHTS, every_subject, known_subject
 from irlx.model.problem import Problem
 from irlx.model.replicates import Replicates, TypeDraw
 from irlx.model.types.hidden import Hidden, Tally, hidden_of
@@ -85,8 +86,29 @@ class GenerativeModel:
                 for own in self.variation.each(values)
             )
             return np.stack([np.concatenate(row, axis=-1) for row in rows], axis=-2)
-        each = [every_subject(one) if self.panel else one for one in self.variation.each(values)]
-        return np.stack([function(agent, own) for agent, own in zip(self.agents, each, strict=True)], axis=-2)
+        each = zip(self.agents, self.variation.each(values), strict=True)
+        return np.stack(
+            [self._of_panel(function, *one) if self.panel else function(*one) for one in each], axis=-2
+        )
+
+    def _of_panel(
+        self, function: Callable[[Problem, Values], Floats], agent: Problem, values: Values
+    ) -> Floats:
+        """One plan serves all subjects, so one who would have infinite values as this type must be set apart."""
+        found = function(agent, every_subject(values))
+        if self.types.count == 1 or agent.model.written or not (failed := np.isnan(found).any(axis=-1)).any():
+            return found
+        assert self.panel
+        weights, shared = values[SUBJECT_WEIGHTS], values.keys() & {"eta", TRANSITIONS}
+        flat = {name: np.broadcast_to(values[name][..., None], weights.shape[:-1]).ravel() for name in shared}
+        finite = self.problem.finite(flat | {"weights": weights.reshape(-1, weights.shape[-1])})
+        kept = finite.reshape(weights.shape[:-1]) | ~np.expand_dims(failed, -1)
+        stand_in = np.take_along_axis(weights, kept.argmax(axis=-1)[..., None, None], -2)
+        found = function(
+            agent, every_subject(values | {SUBJECT_WEIGHTS: np.where(kept[..., None], weights, stand_in)})
+        )
+        found[..., : self.n_pairs][~kept[..., self.panel.subject]] = np.nan
+        return found
 
     def log_policies(self, values: Values) -> Floats:
         """(..., K, pairs). A subject who would have infinite values as some type acts as one that they can be."""

@@ -49,3 +49,15 @@ def test_a_shared_network_gives_what_copies_give(monkeypatch, keys):
     again = other.predict(subject=1 if keys.get("types_per") is None else None)
     assert shared.actions["mean"].to_numpy() == pytest.approx(again.actions["mean"].to_numpy(), abs=1e-5)
     assert shared.summary["value"]["new"] == pytest.approx(again.summary["value"]["new"], rel=1e-5)
+
+
+def test_a_subject_who_cannot_be_a_type_does_not_bar_the_others_from_it():
+    tables = {"transitions": TOWN.transitions, "demos": TRIPS, "features": TOWN.features}
+    model = GenerativeModel(irlx.fit(**tables, method=BRIEF, types=2, population="normal").belief.problem)
+    means = np.array([[-1.0, -1, -1, -1], [-1, -1, -9, -1]])
+    draw = {"weights": means, "subject_weights": means[[0, 0, 0, 1, 0]], "subject_type": np.eye(5)[3]}
+    usual = model.log_chances(draw)
+    draw["subject_weights"][3, 2] = -2  # as the first type, each link would then pay 6
+    found, theirs = model.log_chances(draw), model.panel.subject == 3
+    assert np.isneginf(found[0, theirs]).all() and np.isfinite(found[1]).all()
+    np.testing.assert_allclose(found[:, ~theirs], usual[:, ~theirs])
