@@ -199,7 +199,7 @@ def test_the_gradient_matches_differences(name):
 
 @pytest.mark.parametrize("name", QUICK)
 def test_the_posterior_matches_importance_sampling(name):
-    case, estimate = CASES[name], fit(CASES[name], 650)
+    case, estimate = CASES[name], fit(CASES[name], 1150 if CASES[name].gamma else 650)
     draws = estimate.posterior.pooled
     assert is_finite(case, draws["weights"]).all() and is_finite(case, draws["subject_weights"]).all()
     assert worst_gap(case, estimate) < (0.1 if case.gamma else 0.06)
