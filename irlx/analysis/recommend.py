@@ -53,9 +53,7 @@ class Recommendation(Printed):
     """Printing it gives the answer in words."""
 
     policy: pd.DataFrame  # state, action, probability, p_optimal, occupancy, and any demonstrated
-    policies: (
-        pd.DataFrame
-    )  # policy; the value's mean, sd, q05, q95; regret, regret_bound, any tail_regret; p_best
+    policies: pd.DataFrame  # policy, the interval of its value, regret, regret_bound, p_best, and so on
     values: pd.DataFrame  # a row for each draw, and a column for each policy
     regrets: pd.DataFrame  # likewise
     summary: dict[str, Any]
@@ -193,12 +191,8 @@ def recommend(
             "These menus name subjects of the fit, but a recommendation is for one agent. Pass --subject NAME or, for "
             "a new subject, --ignore subject."
         )
-    mdp, dynamics, must_end, others = (
-        world.mdp,
-        world.mdp.dynamics,
-        bool(world.problem.planner.loops.any()),
-        {},
-    )
+    mdp, dynamics = world.mdp, world.mdp.dynamics
+    must_end, others = bool(world.problem.planner.loops.any()), {}
     for name, source in named(policies).items():
         others[name], said = read_policy(source, name, mdp, world.start, must_end, changes.naming)
         notes += said
@@ -212,17 +206,15 @@ def recommend(
         policy, gap = cautious_policy(planner, gaps, world.start, caution, ours[-1], progress)
         ours.append(policy)
     if len(belief.study.decisions.pair) and not menus:
-        shown, unseen = demonstrated(
-            belief, world, _central(everyone, belief, world._replace(fixed={}), scoring)
-        )
+        as_fitted = _central(everyone, belief, world._replace(fixed={}), scoring)
+        shown, unseen = demonstrated(belief, world, as_fitted)
         others = {DEMONSTRATED: planner.plan_like(shown)} | others
         met = planner.occupancy(others[DEMONSTRATED], world.start).clip(0) * dynamics.real
         unseen_share = float(met @ unseen[dynamics.state] / met.sum())
     every = [planner.plan_like(one) for one in (*ours, *others.values())]
     values, regrets, p_optimal = _score(world, scoring, every, progress)
-    places = _places(regrets[:, : len(ours)], caution) | {
-        name: len(ours) + i for i, name in enumerate(others)
-    }
+    places = _places(regrets[:, : len(ours)], caution)
+    places |= {name: len(ours) + i for i, name in enumerate(others)}
     values, regrets = values[:, list(places.values())], regrets[:, list(places.values())]
 
     known = 1.0 if belief.uncertain else np.nan

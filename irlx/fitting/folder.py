@@ -79,9 +79,8 @@ def _checksum(path: Path) -> str:
 
 
 def write_fit(fit: Fit, folder: Path) -> None:
-    arrays: dict[str, Any] = (archive.pack(fit.study) if fit.has_data else {}) | dict(
-        sorted(fit.arrays.items())
-    )
+    file_name, data = (STUDY, archive.pack(fit.study)) if fit.has_data else (ESTIMATES, {})
+    arrays: dict[str, Any] = data | dict(sorted(fit.arrays.items()))
     for name, table in fit.tables.items():
         write_csv(table, folder / f"{name}.csv")
     if fit.draws:
@@ -91,9 +90,7 @@ def write_fit(fit: Fit, folder: Path) -> None:
     if (covariance := fit.covariance) is not None and len(covariance) <= COVARIANCE_UP_TO:
         write_csv(covariance.reset_index(allow_duplicates=True), folder / "covariance.csv")
     # As `np.savez_compressed` would, but its level takes several times as long.
-    with ZipFile(
-        folder / (STUDY if fit.has_data else ESTIMATES), "w", ZIP_DEFLATED, compresslevel=1
-    ) as packed:
+    with ZipFile(folder / file_name, "w", ZIP_DEFLATED, compresslevel=1) as packed:
         for name, array in ({"checksums": archive.pack_json(checksums)} | arrays).items():
             with packed.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)
