@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irlx.arrays import Bools, Floats, Ints
+from irlx.arrays import Floats, Ints
 from irlx.data.labels import as_text
 from irlx.data.mdp import MDP, PREVIOUS, folded
 from irlx.errors import InputError
@@ -14,8 +14,8 @@ from irlx.files.lookup import label_text, look_up
 from irlx.files.naming import Naming
 from irlx.files.table import Source, Table, first_of
 from irlx.files.transitions import renormalised, wrong_sums
-from irlx.mdp.dynamics import Dynamics
 from irlx.mdp.endings import NEVER, steps_to_end
+from irlx.mdp.visits import reachable
 
 
 def _codes(mdp: MDP, table: Table, rows: pd.DataFrame, name: str) -> Ints:
@@ -51,13 +51,6 @@ def _chances(table: Table, rows: pd.DataFrame, rule: Ints, action: Ints) -> tupl
     return p / total[rule], renormalised(total)
 
 
-def _entered(dynamics: Dynamics, policy: Floats, start: Floats) -> Bools:
-    """(S,) the states that `policy` (n,) can lead to."""
-    graph = sparse.csr_array(dynamics.policy_matrix(policy) @ dynamics.continuing > 0)
-    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-    return np.isfinite(sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(start), min_only=True))
-
-
 def read_policy(
     source: Source, name: str, mdp: MDP, start: Floats, must_end: bool, naming: Naming
 ) -> tuple[Floats, list[str]]:
@@ -90,7 +83,7 @@ def read_policy(
     )
     forced = (np.diff(dynamics.first_pair) == 1) & (own < 0) | dynamics.terminal
     policy = np.where(row >= 0, p[row], 0) + forced[dynamics.state]
-    entered = _entered(dynamics, policy, start)
+    entered = reachable(sparse.csr_array(dynamics.policy_matrix(policy) @ dynamics.continuing > 0), start)
 
     def called(state: int) -> str:
         return repr(folded(mdp.state_table(np.array([state])))["state"].iloc[0])

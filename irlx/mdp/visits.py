@@ -32,11 +32,10 @@ class Visits:
             factor.cost // SWEEP_COST if factor.order.size else MOST_SWEEPS
         ]  # shared with its copies
         graph = dynamics.graph()
-        graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-        steps = sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
+        entered = reachable(graph, start)
         ends = dynamics.sum_by_state(dynamics.leaks) > 0
-        self.episodic = bool(np.any(ends & np.isfinite(steps)))
-        self.traps = _closed(graph, ends) & np.isfinite(steps) & self.episodic
+        self.episodic = bool(np.any(ends & entered))
+        self.traps = _closed(graph, ends) & entered & self.episodic
 
     def under(self, dynamics: Dynamics, start: Floats) -> "Visits":
         """With other chances for the same transitions and starts."""
@@ -72,6 +71,13 @@ class Visits:
             f"The agent's visits have not settled after {MOST_SWEEPS:,} steps, and this MDP is too tangled to "
             "solve for them directly."
         )
+
+
+def reachable(graph: sparse.csr_array, start: Floats) -> Bools:
+    """(S,) the states that the edges of `graph` (S, S) lead to from `start` (S,)."""
+    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+    steps = sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
+    return np.isfinite(steps)
 
 
 def _closed(graph: sparse.csr_array, ends: Bools) -> Bools:

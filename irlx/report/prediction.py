@@ -72,20 +72,23 @@ def _values(summary: Mapping[str, Any]) -> list[str]:
     return grid(f"Value, from {STARTS[summary['start']]}", [["", "", "mean", "90% interval"], *rows], 2)
 
 
+def opening(summary: Mapping[str, Any], question: str, kind: str) -> list[list[str]]:
+    """The first sections of an answer from a fit: the `question` and its world, and any caveats."""
+    world = f"with {listed(summary['changed'])}" if summary["changed"] else "in the fitted world"
+    lines = [wrap(f"{question} {world}.")]
+    if summary["converged"] is False:
+        lines.insert(0, f"NOT CONVERGED: the fit did not converge, so do not rely on this {kind}.")
+    return [lines, bullets("WARNING", summary["warnings"]), bullets("Notes", summary["notes"])]
+
+
 def forecast_text(prediction: Prediction) -> str:
     prediction = prediction.folded()
     summary, fitted = prediction.summary, prediction.fitted
     changed, measure = bool(summary["changed"]), MEASURES[summary["measure"]]
     comparable = changed and summary["measure"] == summary["fitted_measure"]
-    world = f"with {listed(summary['changed'])}" if changed else "in the fitted world"
     states = _table(f"States, by {measure}", prediction.states, fitted.states, comparable)
-    opening = [wrap(f"What {summary['agent']} would do {world}.")]
-    if summary["converged"] is False:
-        opening.insert(0, "NOT CONVERGED: the fit did not converge, so do not rely on this prediction.")
     return sections(
-        opening,
-        bullets("WARNING", summary["warnings"]),
-        bullets("Notes", summary["notes"]),
+        *opening(summary, f"What {summary['agent']} would do", "prediction"),
         _changes(prediction) if changed else [],
         _table(f"Actions, by {measure}", prediction.actions, fitted.actions, comparable),
         [] if visits_stand_still(prediction) else states,

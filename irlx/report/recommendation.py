@@ -5,9 +5,9 @@ import pandas as pd
 from irlx.analysis.policies import DEMONSTRATED, GREEDY, RECOMMENDED
 from irlx.analysis.recommend import Recommendation
 from irlx.data.mdp import folded
-from irlx.report.prediction import SHOWN, STARTS
+from irlx.report.prediction import SHOWN, STARTS, opening
 from irlx.report.rows import along_states, span
-from irlx.text import bullets, grid, listed, number, sections, short, wrap
+from irlx.text import grid, number, sections, short, wrap
 
 SELDOM = 1e-6  # a share of the steps
 
@@ -79,15 +79,8 @@ def _actions(policy: pd.DataFrame) -> list[str]:
 
 
 def recommendation_text(found: Recommendation) -> str:
-    summary = found.summary
-    world = f"with {listed(summary['changed'])}" if summary["changed"] else "in the fitted world"
-    opening = [wrap(f"What is best for {summary['agent'].rstrip(',')} {world}.")]
-    if summary["converged"] is False:
-        opening.insert(0, "NOT CONVERGED: the fit did not converge, so do not rely on this recommendation.")
     return sections(
-        opening,
-        bullets("WARNING", summary["warnings"]),
-        bullets("Notes", summary["notes"]),
+        *opening(found.summary, f"What is best for {found.summary['agent'].rstrip(',')}", "recommendation"),
         _policies(found),
         _differences(found),
         _caution(found),
