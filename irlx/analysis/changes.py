@@ -1,6 +1,5 @@
 """The world that `predict` or `recommend` is asked about, beside the fitted one."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,16 +10,17 @@ from numpy.typing import NDArray
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.draws import spread_out
+from irlx.analysis.set_weights import as_typed, set_weights
 from irlx.analysis.starts import Start, moved, observed_start, set_out
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
-from irlx.data.features import Features, carried_rows, carry_over, in_order, needed_rows, position
-from irlx.data.labels import as_list, as_text
+from irlx.data.features import Features, carried_rows, carry_over, in_order
+from irlx.data.labels import as_list
 from irlx.data.mdp import MDP, folded
 from irlx.data.memory import no_use, remember
 from irlx.data.tasks import for_tasks
 from irlx.data.unroll import Spots, check_endings
-from irlx.errors import InputError, suggestion
+from irlx.errors import InputError
 from irlx.files.arrays import features_from_array
 from irlx.files.chunks import Opened
 from irlx.files.features import listed_openings, open_features, read_features
@@ -32,7 +32,6 @@ from irlx.files.start import read_start
 from irlx.files.table import Source
 from irlx.mcmc.posterior import Values
 from irlx.model.agents import Softmax
-from irlx.model.gamma_draws import tied_to_gamma
 from irlx.model.geometry.offsets import for_planning
 from irlx.model.geometry.shift import Shift, shift_of
 from irlx.model.learning.basis import LearnerBasis, task_planner
@@ -43,7 +42,6 @@ from irlx.model.rewards import RewardBasis
 from irlx.model.specification import problem_class
 from irlx.model.utility import basis_from, basis_of, tabular_keys, weight_rows
 from irlx.model.written.basis import WrittenBasis, written_basis
-from irlx.model.written.model import Written
 from irlx.model.written.problem import WrittenProblem
 from irlx.text import listed
 
@@ -149,16 +147,9 @@ def worlds(belief: Belief, changes: Changes, may_share: bool = True) -> Situatio
     if changes.features is not None:
         features, changed = _features(opened or changes.features, belief, root), [*changed, "new features"]
     notes += features.notes if features else ()
-    other_world, fixed = bool(changed), _fixed(belief, changes.weights)
-    if fixed and belief.sampled and "gamma" in belief.sampled:
-        weights = belief.sampled["weights"] if belief.mean is None else belief.mean
-        if tied_to_gamma(weights, belief.sampled["gamma"])[..., list(fixed)].any():
-            raise InputError(
-                "--set: what a value of that weight means depends on gamma, which this fit inferred. "
-                f"{belief.state_gamma()}."
-            )
+    other_world, fixed = bool(changed), set_weights(belief, changes.weights)
     of = "" if belief.mean is None else "the mean of "
-    changed += [f"{of}{_name(name)} set to {float(value):g}" for name, value in changes.weights.items()]
+    changed += [f"{of}{as_typed(name)} set to {float(value):g}" for name, value in changes.weights.items()]
     if fixed and belief.mean is not None:
         notes.append(f"The {belief.members} keep their differences from the mean that you set.")
     if not np.isin(before.spots.state, study.mdp.openings).all() and memory != "none" and other_world:
@@ -275,83 +266,3 @@ def _written_features(belief: Belief, root: MDP, features: Features | None) -> F
     if features and not set(features.keys) <= {"task", *written.keys}:
         raise InputError(f"The new features must be by {', '.join(written.keys)}, as the fit's were.")
     return features or fitted
-
-
-def _standardised(written: Written, name: str, value: float, estimate: Floats) -> tuple[int, float]:
-    """The place and the value of the weight that is that parameter's mean."""
-    means = {
-        written.parameters[term.parameter].name: j for j, term in enumerate(written.terms) if not term.columns
-    }
-    if (place := position(name.strip(), list(means))) < 0:
-        fixed = position(name.strip(), list(written.places)) >= 0
-        cause = (
-            "the fit held it fixed. Fit again with --set."
-            if fixed
-            else f"the model has no such parameter. {suggestion(name, means)}"
-        )
-        raise InputError(f"--set {name}: {cause}")
-    one = written.parameters[written.terms[j := list(means.values())[place]].parameter]
-    if written.log_units and (
-        one.name == "gamma" or np.ptp(written.link_units(np.array([0 * estimate, 1 + 0 * estimate]))[..., j])
-    ):
-        raise InputError(
-            f"--set {name}: the weights' scales follow gamma, which this fit inferred. Fit again with a stated gamma."
-        )
-    if not np.isfinite(linked := one.linked(value)):
-        raise InputError(f"--set {name}={value:g}: it must lie inside the range of its prior.")
-    return j, (linked - one.loc) / written.units[j]
-
-
-def _name(name: object) -> str:
-    return ",".join(map(str, name)) if isinstance(name, tuple) else str(name)
-
-
-def _fixed(belief: Belief, weights: Mapping[Any, float]) -> dict[int, float]:
-    fixed: dict[int, float] = {}
-    for name, value in weights.items():
-        try:
-            number = float(value)
-        except (TypeError, ValueError):
-            number = math.nan
-        if not abs(number) < 1e100:
-            raise InputError(f"--set {_name(name)}={value}: the value must be a finite number, such as 1.5.")
-        if belief.written:
-            place, number = _standardised(belief.written, _name(name), number, belief.estimate["weights"])
-        else:
-            place = _place(belief, _name(name))
-        if place in fixed:
-            raise InputError(f"--set names {_name(name)!r} twice.")
-        fixed[place] = number
-    return fixed
-
-
-def _place(belief: Belief, name: str) -> int:
-    """Of the weight of a feature, a state, or a pair written `state,action`."""
-    mdp, features = belief.study.mdp.root, belief.study.features
-    if features:
-        if (place := position(name.strip(), features.names)) < 0:
-            raise InputError(f"--set {name}: the fit has no such feature. {suggestion(name, features.names)}")
-        return place
-    if mdp.remembered:
-        keys = tabular_keys(mdp, belief.family)
-        names = [",".join(row) for row in weight_rows(belief.study, belief.family)[list(keys)].to_numpy()]
-        if names.count(name) != 1:
-            raise InputError(
-                f"--set {name}: name one of this fit's rewards as {','.join(keys).upper()}, as in {names[-1]}."
-            )
-        return names.index(name)
-    if belief.family == "state":
-        if (place := mdp.states.number(name)) < 0:
-            raise InputError(
-                f"--set {name}: there is no such state. The nearest is {mdp.states.nearest(name)!r}."
-            )
-        return place
-    commas = [i for i, letter in enumerate(name) if letter == ","]  # either label may hold one
-    state = mdp.states.find(as_text(pd.Series([name[:i] for i in commas], dtype=object)))
-    action = mdp.actions.find(as_text(pd.Series([name[i + 1 :] for i in commas], dtype=object)))
-    places = needed_rows(mdp, ("state", "action"))[0].get_indexer(pd.MultiIndex.from_arrays([state, action]))
-    if np.sum(places >= 0) != 1:
-        raise InputError(
-            f"--set {name}: this fit has a reward for each available pair. Name one as STATE,ACTION."
-        )
-    return int(places.max())

@@ -5,7 +5,7 @@ the gaps V* - Q*.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -143,15 +143,15 @@ def _p_best(regrets: Floats) -> Floats:
 
 
 def _greedy(
-    belief: Belief, world: Situation, planner: Planner, central: Values, draws: Values, progress: Progress
+    belief: Belief, world: Situation, planner: Planner, central: Values, draws: Values, gaps: Iterable[Floats]
 ) -> list[Floats]:
     """The policy of the mean reward, which is best on average if values are linear in all that is uncertain.
 
-    If they are not, also that of the mean gaps.
+    If they are not, also that of the mean of the `gaps`, which come as (run, n) for runs of the `draws`.
     """
     found = [planner.greedy_policy(world.problem.basis.reward(central["weights"]))]
     if belief.uncertain and (belief.written or draws.keys() & {"gamma", TRANSITIONS}):
-        total = reduce(np.add, (gaps.sum(axis=0) for _, _, gaps, _ in _plans(world, draws, progress)))
+        total = reduce(np.add, (run.sum(axis=0) for run in gaps))
         found.append(planner.greedy_policy(-total))
     return found
 
@@ -200,9 +200,12 @@ def recommend(
     choosing, scoring = _draws(belief, world, caution)
     central = _central(everyone, belief, world, scoring)
     planner = world.problem.at(central).planner.fresh()
-    ours, gap, unseen_share = _greedy(belief, world, planner, central, choosing, progress), 0.0, None
-    if caution is not None:
-        gaps = np.vstack([gaps for _, _, gaps, _ in _plans(world, choosing, progress)])
+    runs, gap, unseen_share = (gaps for _, _, gaps, _ in _plans(world, choosing, progress)), 0.0, None
+    if caution is None:
+        ours = _greedy(belief, world, planner, central, choosing, runs)
+    else:
+        gaps = np.vstack(list(runs))
+        ours = _greedy(belief, world, planner, central, choosing, [gaps])
         policy, gap = cautious_policy(planner, gaps, world.start, caution, ours[-1], progress)
         ours.append(policy)
     if len(belief.study.decisions.pair) and not menus:

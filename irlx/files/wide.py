@@ -56,6 +56,21 @@ def _pairing(table: Table, labels: Iterable[str], last: bool) -> Pairing:
     return found
 
 
+def _check_unpaired(table: Table, labels: list[str]) -> None:
+    """A row for each occasion, whose columns call the options by other names than its answers do."""
+    endings: dict[str, list[str]] = {}
+    for found in filter(None, (re.fullmatch(rf"(.+){JOINT}(.+)", x) for x in table.others)):
+        endings.setdefault(found[1], []).append(found[2])
+    stem, options = max(endings.items(), key=lambda x: len(x[1]), default=("", []))
+    if len(options) > 1:
+        raise InputError(
+            f"{table.name} seems to have a row for each occasion. Its columns give the {stem!r} of the options "
+            f"{listed(options)}, but {table.written['chosen']!r} holds {listed(labels)}. Use the same names in both: "
+            f"write {options[0]!r} there, or call a column {f'{stem}_{labels[0]}'!r}. If it has a row for each option, "
+            "name the occasion's column with --column state=NAME."
+        )
+
+
 def own_columns(table: Table) -> list[str]:
     """The options of columns such as `rank.bus`."""
     found = (re.fullmatch(rf"(?:chosen|rank|count){JOINT}(.+)", x, re.IGNORECASE) for x in table.others)
@@ -83,6 +98,8 @@ def pairing_of(table: Table, rows: pd.DataFrame) -> Pairing:
     known = Labels(sorted(labels))
     distinct = list(known.take(np.unique(known.twins)))
     last, first = (_pairing(table, distinct, side) for side in (True, False))
+    if not (last or first) and "chosen" in rows:
+        _check_unpaired(table, distinct)
     if last and first:
         column = next((x for x in last if x in first), None)
         raise _two_ways(
@@ -132,7 +149,7 @@ def to_long(table: Table, rows: pd.DataFrame, pairing: Pairing) -> pd.DataFrame:
             f"Options whose cells are all empty in {table.name} were taken to be unavailable."
         )
     if "chosen" in rows:
-        columns["chosen"] = _chosen(table, rows, options).repeat(size) == option
+        columns["chosen"] = _chosen(table, rows, options, next(iter(sources))).repeat(size) == option
     features = [stem for stem in sources if stem not in BY_OPTION]
     table.others = [*features, *(name for name in table.others if name not in pairing)]
     table.written = {name: name for name in ("state", *columns)} | table.written
@@ -142,14 +159,15 @@ def to_long(table: Table, rows: pd.DataFrame, pairing: Pairing) -> pd.DataFrame:
     return long.assign(**columns)
 
 
-def _chosen(table: Table, rows: pd.DataFrame, options: Labels) -> Ints:
+def _chosen(table: Table, rows: pd.DataFrame, options: Labels, stem: str) -> Ints:
     """-1 where nothing was, or the opt-out."""
     text, none = as_text(rows["chosen"]), Labels([table.naming.coding.opt_out or ""])
     found = options.find(text)
     if (i := first_of((found < 0) & ~blanks(table, text) & (none.find(text) < 0))) is not None:
         raise table.error(
             rows.index[i],
-            f"{text.iloc[i]!r} was chosen, but no column is for that option. The nearest is "
-            f"{options.nearest(text.iloc[i])!r}. If it means none of these, pass --opt-out {quoted(text.iloc[i])}.",
+            f"{text.iloc[i]!r} was chosen, but no column is for that option, as "
+            f"{f'{stem}_{text.iloc[i]}'!r} would be. The nearest option is {options.nearest(text.iloc[i])!r}. "
+            f"If it means none of these, pass --opt-out {quoted(text.iloc[i])}.",
         )
     return found

@@ -14,6 +14,7 @@ from irlx.report.rows import (
     Tables,
     along_states,
     caveats,
+    chance,
     extremes,
     row_kind,
     row_names,
@@ -131,12 +132,9 @@ def _ranking(table: pd.DataFrame, whose: str) -> list[str]:
         ]
     ]
     for row in shown.to_dict("records"):
-        ranks, best = (
-            span({"q05": row["rank_q05"], "q95": row["rank_q95"]}, ".0f"),
-            number(row["p_best"], ".0%"),
-        )
+        ranks = span({"q05": row["rank_q05"], "q95": row["rank_q95"]}, ".0f")
         tally = (f"{row[name]:,}" if table[name].any() else "" for name in ("wins", "ties", "losses"))
-        figures = number(row["mean"], ".3f"), span(row, ".3f"), best.replace("100%", ">99%")
+        figures = number(row["mean"], ".3f"), span(row, ".3f"), chance(row["p_best"])
         rows.append([short(row["item"]), f"{row['rank']:,}", ranks, *figures, *tally])
     part = f": the first {2 * SHOWN - 2 * SHOWN // 3} and last {2 * SHOWN // 3} of {len(table):,}" * (
         len(shown) < len(table)
@@ -160,7 +158,7 @@ def _policy(policy: pd.DataFrame, visits: pd.Series, summary: Summary, whose: st
     for state, options in policy[policy["state"].isin(states)].groupby("state", sort=False):
         top = options.loc[options["probability"].idxmax()]
         share = f" ({top['probability']:.0%} of the time)" if top["probability"] < 0.995 else ""
-        chances = [number(top[name], ".0%").replace("100%", ">99%") for name in ("p_optimal", "predicted")]
+        chances = [chance(top[name]) for name in ("p_optimal", "predicted")]
         chances = chances if len(options) > 1 else ["only one", ""]
         chosen = f"{top['visits']:,} of {visits[state]:,}" if decided else ""
         rows.append([short(state), short(top["action"]) + share, *chances, chosen, _mark(top)])

@@ -6,21 +6,18 @@ from irlx.analysis.policies import DEMONSTRATED, GREEDY, RECOMMENDED
 from irlx.analysis.recommend import Recommendation
 from irlx.data.mdp import folded
 from irlx.report.prediction import SHOWN, STARTS, opening
-from irlx.report.rows import along_states, span
+from irlx.report.rows import along_states, chance, span
 from irlx.text import grid, number, sections, short, wrap
 
 SELDOM = 1e-6  # a share of the steps
-
-
-def _percent(share: float | None) -> str:
-    return number(share, ".0%") if share in (0, 1) else number(share, ".0%").replace("100%", ">99%")
 
 
 def _policies(found: Recommendation) -> list[str]:
     rows = [["policy", "value", "90% interval", "regret", "95% bound", "tail", "chance it is best"]]
     for r in found.policies.to_dict("records"):
         regrets = (number(r.get(key)) for key in ("regret", "regret_bound", "tail_regret"))
-        rows.append([short(r["policy"]), number(r["mean"]), span(r), *regrets, _percent(r["p_best"])])
+        best = chance(r["p_best"]) if len(found.policies) > 1 else ""
+        rows.append([short(r["policy"]), number(r["mean"]), span(r), *regrets, best])
     key = (
         "All are in units of the reward. Regret is the value lost against the best policy for the true reward. Compare "
         "by it: the values share most of their uncertainty, and choices may not fix their level."
@@ -68,9 +65,11 @@ def _actions(policy: pd.DataFrame) -> list[str]:
     shown = policy[policy["probability"] >= 0.005]
     shown = shown[shown["state"].isin(steps.nlargest(SHOWN).index)][: 3 * SHOWN]
     rows = [["state", "action", "probability", "chance it is best", DEMONSTRATED]]
+    options = policy["state"].value_counts()
     for r in shown.to_dict("records"):
-        chances = (_percent(r.get(key)) for key in ("p_optimal", DEMONSTRATED))
-        rows.append([short(r["state"]), short(r["action"]), number(r["probability"], ".0%"), *chances])
+        ours, theirs = (number(r.get(key), ".0%") for key in ("probability", DEMONSTRATED))
+        best = chance(r["p_optimal"]) if options[r["state"]] > 1 else "only one"
+        rows.append([short(r["state"]), short(r["action"]), ours, best, theirs])
     which = "it departs most from the demonstrated one" if DEMONSTRATED in policy else "it goes most"
     part = f": the {shown['state'].nunique()} of {len(steps):,} states where {which}" * (len(steps) > SHOWN)
     visits = policy.groupby("state")["occupancy"].transform("sum")

@@ -22,6 +22,11 @@ def span(row: Mapping[Any, Any], form: str = ".4g") -> str:
     return f"{number(row['q05'], form)} to {number(row['q95'], form)}" if number(row["q05"]) else ""
 
 
+def chance(probability: float | None) -> str:
+    """Draws cannot show that anything is certain."""
+    return number(probability, ".0%").replace("100%", ">99%")
+
+
 def row_kind(table: pd.DataFrame) -> str:
     """What the rows of the rewards or the weights stand for."""
     if "action" not in table:

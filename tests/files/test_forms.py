@@ -215,7 +215,12 @@ REFUSED = [
     (pd.DataFrame({"chosen": [1, 2], "x_1": 1, "x_2": 2, "1_y": 3, "2_y": 5}), {}, "paired in two ways"),
     (pd.DataFrame({"chosen": [*"ab"], "a.a": 1, "a.b": 2, "b.a": 3, "b.b": 5}), {}, "paired in two ways"),
     (wide(PRICED).assign(price_bus=1), {}, "both 'price.bus' and 'price_bus'"),
-    (wide(PRICED).replace("rail", "train"), {}, "'train' was chosen, but no column"),
+    (wide(PRICED).replace("rail", "train"), {}, "'train' was chosen, but no column.*'price_train'"),
+    (
+        pd.DataFrame({"chosen": [0, 1], "sum_now": 1, "sum_later": 2}),
+        {},
+        "now, later, but 'chosen' holds 0, 1",
+    ),
     (wide(PRICED).assign(age=30, income=2), {}, "'age'.*'income'.*--covariate"),
     (PRICED, {"opt_out": "rial"}, "no such option.*'rail'"),
     (PRICED, {"base": {"action": "car"}}, "it needs --constants"),

@@ -10,6 +10,7 @@ from irlx.elicit.acquisition.outlook import Standing
 from irlx.elicit.acquisition.questions import TIE, Question
 from irlx.elicit.ask import LABEL, in_words
 from irlx.elicit.conversation.topic import Topic
+from irlx.report.rows import chance
 from irlx.text import grid, listed, short, wrap
 
 Command = Literal["skip", "undo", "quit"]
@@ -114,7 +115,7 @@ def standing_in_words(topic: Topic, policy: Floats, standing: Standing) -> str:
     choices = [
         short(mdp.actions[dynamics.action[pair]], LABEL)
         + ("" if topic.study.items else f" in {short(mdp.states[dynamics.state[pair]], LABEL)}")
-        + f" ({standing.p_optimal[pair]:.0%} sure)".replace("100%", ">99%")
+        + f" ({chance(standing.p_optimal[pair])} sure)"
         for pair in pairs[np.argsort(-standing.p_optimal[pairs], kind="stable")]
     ]
     return wrap(
