@@ -29,6 +29,7 @@ settings:
     demonstrator: {}
     cloning: {}
   first_seed: 0
-  seeds: 20
+  seeds: 100
 versions:
+- {irlx: 0.1.0, python: 3.11.2, numpy: 2.4.6, scipy: 1.17.1, numba: 0.68.1}
 - {irlx: 0.1.0, python: 3.11.7, numpy: 2.4.6, scipy: 1.17.1, numba: 0.68.1}
