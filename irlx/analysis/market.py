@@ -1,8 +1,10 @@
 """One-step choices by many subjects: the shares of a whole market, and each known subject's own menus."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Situation
@@ -17,10 +19,11 @@ from irlx.model.rewards import RewardBasis
 from irlx.model.types import SHARES
 
 MOST_SUBJECTS, FEWEST_SUBJECTS, WORK = 200, 8, 20_000_000  # the last in pairs, over all of those
+VALUES_AT_ONCE = 500_000  # enough for a product of matrices, and few enough for the cache
 
 
 def acted(agent: Belief, problem: Problem, basis: RewardBasis, values: Values) -> tuple[Floats, Floats]:
-    """For `values` (draw, ...): each type's policy (draw, K, n), and (draw, 3, n) over the types: the chances, and
+    """For `values` (draw, ...): each type's policy (draw, K, n), and (3, draw, n) over the types: the chances, and
     those times the reward, without and with the entropy."""
     each = agent.variation.each_type(values)
     shape = len(values["weights"]), -1, problem.dynamics.n_pairs
@@ -29,19 +32,24 @@ def acted(agent: Belief, problem: Problem, basis: RewardBasis, values: Values) -
         basis.reward(each["weights"]).reshape(shape),
     )
     eta = np.reshape(
-        problem.parameters.values(**each).get("eta", 1.0) + 0 * each["weights"][..., 0], (*shape[:2], 1)
+        problem.parameters.values(**each).get("eta", 1.0) + 0 * each["weights"][..., 0], shape[:2]
     )
-    policy, shares = np.exp(log_policy), values.get(SHARES, np.ones((shape[0], 1)))[..., None]
-    paid = [np.ones(1), reward, reward - np.where(policy > 0, log_policy, 0) / eta]
-    return policy, np.stack([np.sum(shares * policy * x, axis=1) for x in paid], axis=1)
+    policy, shares = np.exp(log_policy), values.get(SHARES, np.ones((shape[0], 1)))
+    flows = np.empty((3, shape[0], shape[2]))
+    np.einsum("dk,dkn->dn", shares, policy, out=flows[0])
+    np.einsum("dk,dkn,dkn->dn", shares, policy, reward, out=flows[1])
+    np.einsum("dk,dkn,dkn->dn", -shares / eta, policy, np.where(policy > 0, log_policy, 0), out=flows[2])
+    flows[2] += flows[1]
+    return policy, flows
 
 
-def totals(world: Situation, flows: Floats) -> Floats:
-    """(draw, A + 2) each action's share and the two values, from the second part of `acted`."""
+def totals(world: Situation, flows: Iterable[Floats]) -> Floats:
+    """(draw, A + 2) each action's share and the two values, from the second part of `acted` for runs of draws."""
     dynamics = world.mdp.dynamics
     mass = world.start[dynamics.state] * dynamics.real
-    shares = [np.bincount(dynamics.action + 1, mass * x, len(world.mdp.actions) + 1)[1:] for x in flows[:, 0]]
-    return np.c_[shares, flows[:, 1:] @ mass]
+    shape = len(world.mdp.actions) + 1, len(mass)
+    by_action = csr_array((mass, (dynamics.action + 1, np.arange(len(mass)))), shape)[1:]
+    return np.concatenate([np.c_[[by_action @ one for one in x[0]], (x[1:] @ mass).T] for x in flows])
 
 
 def of_market(belief: Belief, world: Situation, size: int) -> Floats:
@@ -51,11 +59,12 @@ def of_market(belief: Belief, world: Situation, size: int) -> Floats:
         spread_out(belief.sampled, size),
         world.mdp.dynamics.n_pairs * belief.variation.classes.count,
     )
-    size, found = len(draws["weights"]), []
+    size, step, found = len(draws["weights"]), max(VALUES_AT_ONCE // pairs, 1), []
     for i in range(int(np.clip(WORK // (size * pairs), FEWEST_SUBJECTS, MOST_SUBJECTS))):
         agent = belief.anyone(draws, np.random.default_rng([belief.seed, i]))
         values = world.values(agent.sampled | {MEAN: agent.mean})  # type: ignore[arg-type, operator]
-        found.append(totals(world, acted(agent, world.problem, world.basis, values)[1]))
+        runs = ({name: x[j : j + step] for name, x in values.items()} for j in range(0, size, step))
+        found.append(totals(world, (acted(agent, world.problem, world.basis, run)[1] for run in runs)))
     return np.stack(found, axis=1)
 
 
@@ -82,7 +91,7 @@ def of_owners(belief: Belief, world: Situation, menus: Decisions, size: int) -> 
     assert belief.sampled
     draws, n = spread_out(belief.sampled, size), problem.dynamics.n_pairs
     belief, size = replace(belief, sampled=draws), len(draws["weights"])
-    policy, flows = np.zeros((size, belief.variation.classes.count, n)), np.zeros((size, 3, n))
+    policy, flows = np.zeros((size, belief.variation.classes.count, n)), np.zeros((3, size, n))
     anyone, numbers = belief.of_subject(None), numbers_among(menus.subjects, belief.study.decisions.subjects)
     for i, (name, number) in enumerate(zip(menus.subjects, numbers, strict=True)):
         agent = (

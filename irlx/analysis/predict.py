@@ -202,7 +202,7 @@ class _Result:
 
 def _of_owners(everyone: Belief, world: Situation, menus: Decisions, size: int) -> Outcomes:
     policy, flows = market.of_owners(everyone, world, menus, size)
-    totals, states = market.totals(world, flows), world.start + world.mdp.dynamics.terminal
+    totals, states = market.totals(world, [flows]), world.start + world.mdp.dynamics.terminal
     return Outcomes(
         policy.reshape(len(policy), -1), np.tile(states, (len(policy), 1)), totals[:, :-2], totals[:, -2:]
     )

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import irlx
+from irlx.analysis import market
 from scripts.features import Case
 from scripts.surveys import survey
 from scripts.tiny_study import TinyStudy
@@ -114,3 +115,21 @@ def test_the_markets_interval_is_not_one_persons_and_known_subjects_come_in_one_
     together = fit.predict(choices=pd.concat(menu.assign(subject=name) for name in ("3", "7", "someone")))
     each = [fit.predict(choices=menu, subject=name).policy["mean"][0] for name in ("3", "7", None)]
     np.testing.assert_allclose(together.policy["mean"][::2], each, atol=0.04)
+
+
+@pytest.mark.parametrize("keys", [{}, {"types": 2, "population": "normal"}])
+def test_the_markets_value_and_surplus_match_their_integrals(keys, quick_fits, monkeypatch):
+    monkeypatch.setattr(market, "VALUES_AT_ONCE", 1000)  # several runs of draws
+    fit, menu = (
+        irlx.fit(choices=panel().drop(columns="age"), **keys),
+        pd.DataFrame({"x.a": [2.0], "x.b": [0.0]}),
+    )
+    spread = fit.draws["spread"].reshape(-1, 1, 1)
+    mean = fit.draws["weights"].reshape(len(spread), -1, 1)
+    shares = fit.draws["shares"].reshape(mean.shape) if keys else 1
+    nodes, mass = np.polynomial.hermite_e.hermegauss(60)
+    utility, found = 2 * (mean + spread * nodes), fit.predict(choices=menu).summary
+    for name, paid in {"value": utility * expit(utility), "surplus": np.logaddexp(0, utility)}.items():
+        exact = np.sum(shares * paid * mass / mass.sum(), axis=(1, 2))
+        assert found[name]["new"]["mean"] == pytest.approx(exact.mean(), abs=0.02)
+        assert found[name]["new"]["sd"] == pytest.approx(exact.std(), rel=0.2)
