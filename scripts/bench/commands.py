@@ -19,7 +19,7 @@ def _clocks() -> np.ndarray:
     return np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
 
 
-def _use_every_core() -> None:
+def use_every_core() -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, range(os.cpu_count() or 1))
 
@@ -38,7 +38,7 @@ def seconds(command: str, tree: Path, scratch: Path, warm: bool) -> np.ndarray:
         [sys.executable, "-m", "irlx", *(word.format(scratch) for word in command.split())],
         cwd=tree,
         env=env | {"IRLX_CACHE_DIR": str(cache)},
-        preexec_fn=_use_every_core,
+        preexec_fn=use_every_core,
         capture_output=True,
         check=True,
     )

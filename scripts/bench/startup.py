@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from scripts.bench.commands import COMMIT, ROOT, both_trees, seconds
+from scripts.bench.commands import COMMIT, ROOT, both_trees, seconds, use_every_core
 from scripts.bench.measure import figure, spread, table
 
 INPUTS = (
@@ -43,7 +43,9 @@ def _seconds(command: str, tree: Path, scratch: Path, warm: bool) -> np.ndarray:
 
 def _to_first_line(*words: str) -> float:
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *words], cwd=ROOT, stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, *words], cwd=ROOT, stdout=subprocess.PIPE, preexec_fn=use_every_core
+    ) as child:
         assert child.stdout
         child.stdout.readline()
         seconds = time.perf_counter() - began
