@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from irlx.analysis.belief import Belief
 from irlx.analysis.changes import MEAN, Situation
-from irlx.analysis.draws import spread_out
+from irlx.analysis.draws import batches, spread_out
 from irlx.arrays import Floats
 from irlx.data.decisions import Decisions
 from irlx.data.labels import numbers_among
@@ -19,7 +19,6 @@ from irlx.model.rewards import RewardBasis
 from irlx.model.types import SHARES
 
 MOST_SUBJECTS, FEWEST_SUBJECTS, WORK = 200, 8, 20_000_000  # the last in pairs, over all of those
-VALUES_AT_ONCE = 500_000  # enough for a product of matrices, and few enough for the cache
 
 
 def acted(agent: Belief, problem: Problem, basis: RewardBasis, values: Values) -> tuple[Floats, Floats]:
@@ -59,11 +58,11 @@ def of_market(belief: Belief, world: Situation, size: int) -> Floats:
         spread_out(belief.sampled, size),
         world.mdp.dynamics.n_pairs * belief.variation.classes.count,
     )
-    size, step, found = len(draws["weights"]), max(VALUES_AT_ONCE // pairs, 1), []
+    size, found = len(draws["weights"]), []
     for i in range(int(np.clip(WORK // (size * pairs), FEWEST_SUBJECTS, MOST_SUBJECTS))):
         agent = belief.anyone(draws, np.random.default_rng([belief.seed, i]))
         values = world.values(agent.sampled | {MEAN: agent.mean})  # type: ignore[arg-type, operator]
-        runs = ({name: x[j : j + step] for name, x in values.items()} for j in range(0, size, step))
+        runs = batches(values, pairs, lambda *_: None, "")
         found.append(totals(world, (acted(agent, world.problem, world.basis, run)[1] for run in runs)))
     return np.stack(found, axis=1)
 

@@ -6,7 +6,6 @@ import pytest
 from scipy.special import expit
 
 import irlx
-from irlx.analysis import market
 from scripts.features import Case
 from scripts.surveys import survey
 from scripts.tiny_study import TinyStudy
@@ -119,11 +118,9 @@ def test_the_markets_interval_is_not_one_persons_and_known_subjects_come_in_one_
 
 @pytest.mark.parametrize("keys", [{}, {"types": 2, "population": "normal"}])
 def test_the_markets_value_and_surplus_match_their_integrals(keys, quick_fits, monkeypatch):
-    monkeypatch.setattr(market, "VALUES_AT_ONCE", 1000)  # several runs of draws
-    fit, menu = (
-        irlx.fit(choices=panel().drop(columns="age"), **keys),
-        pd.DataFrame({"x.a": [2.0], "x.b": [0.0]}),
-    )
+    monkeypatch.setattr("irlx.analysis.draws.VALUES_AT_ONCE", 100)  # several runs of draws
+    fit = irlx.fit(choices=panel().drop(columns="age"), **keys)
+    menu = pd.DataFrame({"x.a": [2.0], "x.b": [0.0]})
     spread = fit.draws["spread"].reshape(-1, 1, 1)
     mean = fit.draws["weights"].reshape(len(spread), -1, 1)
     shares = fit.draws["shares"].reshape(mean.shape) if keys else 1
